@@ -1,0 +1,1 @@
+"""Agent definitions, and the one place where the parts are wired together."""

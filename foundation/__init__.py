@@ -1,0 +1,1 @@
+"""Messages, errors, limits, the clock and the database."""

@@ -1,0 +1,110 @@
+"""Transactions on the store."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import Session, create_engine
+
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.migrations import migrate
+
+BUSY_SECONDS = 60
+
+_REMEDIES = {
+    "SQLITE_FULL": "The disk is full. Free some space and try again",
+    "SQLITE_IOERR": "The disk is full or failing. Free some space and try again",
+    "SQLITE_BUSY": "Another program has locked it for too long. Close that and try again",
+    "SQLITE_READONLY": "Check its permissions",
+    "SQLITE_CANTOPEN": "Check the folder's permissions and free space",
+    "SQLITE_CORRUPT": "The file is damaged. Restore it from a backup",
+    "SQLITE_NOTADB": "The file is damaged or is not a Pagefault store. Restore it from a backup",
+}
+
+
+class Database:
+    """A SQLite file in WAL mode.
+
+    A `read` or `write` inside a `write` on the same thread joins that transaction. This is how
+    a memory tool's effect and its result commit together without either knowing of the other.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            max_overflow=-1,
+            # Unescaped, so that stored text can be found and erased in any script.
+            json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
+        )
+        event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "begin", _begin)
+        self._writer = self._engine.execution_options(writing=True)
+        # SQLite makes waiting writers sleep and poll; a lock hands over at once.
+        self._write_lock = threading.Lock()
+        self._thread = threading.local()
+        self._closed = False
+        with self._explained():
+            migrate(self._writer, path)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        if session := getattr(self._thread, "session", None):
+            yield session
+            return
+        with self._explained(), Session(self._engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        if session := getattr(self._thread, "session", None):
+            yield session
+            return
+        with (
+            self._explained(),
+            self._write_lock,
+            Session(self._writer, expire_on_commit=False) as session,
+        ):
+            self._thread.session = session
+            try:
+                yield session
+                session.commit()
+            finally:
+                self._thread.session = None
+
+    def close(self) -> None:
+        self._closed = True
+        self._engine.dispose()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        if self._closed:
+            raise PagefaultError("This Runtime is closed. Open a new one.")
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", error)
+            family = "_".join(getattr(cause, "sqlite_errorname", "").split("_")[:2])
+            if family not in _REMEDIES:
+                raise
+            raise StorageError(f"Cannot use {self.path}: {cause}. {_REMEDIES[family]}.") from error
+
+
+def _configure(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA secure_delete=ON")
+
+
+def _begin(connection: Connection) -> None:
+    # A writer locks at once: upgrading a read lock fails without waiting if another wrote first.
+    writing = connection.get_execution_options().get("writing")
+    connection.connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")

@@ -1,0 +1,25 @@
+"""Errors that the caller can fix. Each message is one line that names cause and remedy."""
+
+
+class PagefaultError(Exception):
+    """The root of every error that Pagefault raises on purpose."""
+
+
+class NotFoundError(PagefaultError):
+    """A name, id or ref matches nothing that the caller may see."""
+
+
+class ConflictError(PagefaultError):
+    """A name is taken, or a write was based on a version that is no longer current."""
+
+
+class LimitError(PagefaultError):
+    """Input is past a stated limit, or can never fit in the window."""
+
+
+class StorageError(PagefaultError):
+    """The store cannot be read or written."""
+
+
+class ModelError(PagefaultError):
+    """A model or an embedder cannot be reached, or refused the request."""

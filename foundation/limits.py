@@ -1,0 +1,17 @@
+"""Stated limits. Each is set well above real use, and input past it is refused."""
+
+from pagefault.foundation.errors import LimitError
+
+MB = 1_000_000
+
+MESSAGE_BYTES = 10 * MB
+IMAGE_BYTES = 20 * MB
+IMAGES_IN_A_MESSAGE = 20
+NAME_CHARS = 200
+
+
+def check_size(what: str, size: int, limit: int, remedy: str) -> None:
+    if size > limit:
+        raise LimitError(
+            f"{what} is {size:,} bytes, over the limit of {limit // MB:,} MB. {remedy}"
+        )

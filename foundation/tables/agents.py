@@ -1,0 +1,49 @@
+"""Agents, and what is stored once for an agent or for the whole store."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NEVER_REUSE_IDS,
+    Instant,
+    Table,
+    belongs_to,
+    key,
+    public_id,
+)
+
+
+class AgentRow(Table, table=True):
+    __tablename__ = "agent"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: int = key()
+    uuid: str = public_id()
+    name: str = Field(unique=True)
+    settings: dict[str, Any] = Field(sa_type=JSON)
+    observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    """What the model's server turned out to be like, such as its real window."""
+    recall_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
+    archive_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
+    created_at: datetime = Field(sa_type=Instant)
+
+
+class BlobRow(Table, table=True):
+    """An image, a system text or a set of tool schemas, stored once under its hash."""
+
+    __tablename__ = "blob"
+
+    agent_id: int = belongs_to("agent", primary_key=True)
+    digest: str = Field(primary_key=True)
+    data: bytes
+
+
+class StoreSettingRow(Table, table=True):
+    __tablename__ = "store_setting"
+
+    name: str = Field(primary_key=True)
+    value: dict[str, Any] = Field(sa_type=JSON)

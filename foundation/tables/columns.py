@@ -1,0 +1,73 @@
+"""The base class and column types that the tables share."""
+
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from pydantic import TypeAdapter
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+from pagefault.foundation.messages import Part
+
+_NAMES = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+# On SQLite only a plain INTEGER key is the row id, and it has 64 bits already.
+BIG_ID: Any = BigInteger().with_variant(Integer(), "sqlite")
+NULLABLE_JSON: Any = JSON(none_as_null=True)
+
+# Caches are keyed by these ids, so a deleted row's id must never come back.
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Table(SQLModel, registry=registry(metadata=MetaData(naming_convention=_NAMES))):
+    """Has its own registry, so our tables never mix with an application's SQLModel tables."""
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware datetime, stored in UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Parts(TypeDecorator[tuple[Part, ...]]):
+    """A message's parts as JSON."""
+
+    impl = Text
+    cache_ok = True
+    _json = TypeAdapter(tuple[Part, ...])
+
+    def process_bind_param(self, value: tuple[Part, ...] | None, dialect: Dialect) -> str | None:
+        return None if value is None else self._json.dump_json(value, exclude_none=True).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[Part, ...] | None:
+        return None if value is None else self._json.validate_json(value)
+
+
+def key() -> Any:
+    """A primary key that the database assigns."""
+    return Field(default=None, primary_key=True, sa_type=BIG_ID)
+
+
+def public_id() -> Any:
+    """The id that APIs and files use."""
+    return Field(default_factory=lambda: str(uuid4()), unique=True)
+
+
+def belongs_to(table: str, **options: Any) -> Any:
+    """A reference to the row that owns this one, which is deleted with it."""
+    options.setdefault("index", not options.get("primary_key"))
+    return Field(foreign_key=f"{table}.id", ondelete="CASCADE", sa_type=BIG_ID, **options)

@@ -1,0 +1,80 @@
+"""The queue of work, the inbox of turns and the ledger of model calls."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, Index, UniqueConstraint
+from sqlmodel import Field
+
+from pagefault.foundation.messages import Part
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NEVER_REUSE_IDS,
+    Instant,
+    Parts,
+    Table,
+    belongs_to,
+    key,
+    public_id,
+)
+
+
+class WorkRow(Table, table=True):
+    """Something that one process at a time may work on, such as a conversation or an index."""
+
+    __tablename__ = "work"
+
+    kind: str = Field(primary_key=True)
+    target: int = Field(primary_key=True, sa_type=BIG_ID)
+    due_at: datetime | None = Field(default=None, sa_type=Instant, index=True)
+    holder: str | None = Field(default=None, index=True)
+    held_until: float = 0.0
+    """In real seconds since the epoch: a test's fake clock must not expire a live lease."""
+    fence: int = 0
+    """Counts the claims, so that a holder who was replaced can no longer write."""
+
+
+class TurnRow(Table, table=True):
+    __tablename__ = "turn"
+    __table_args__ = (
+        UniqueConstraint("conversation_id", "key"),
+        Index("ix_turn_status", "conversation_id", "status"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: int = key()
+    uuid: str = public_id()
+    conversation_id: int = belongs_to("conversation", index=False)
+    key: str | None = None
+    status: str = "queued"
+    input: tuple[Part, ...] | None = Field(default=None, sa_type=Parts)
+    """The accepted message, until the turn starts and moves it to recall memory."""
+    input_ref: str | None = None
+    tools: list[str] = Field(default_factory=list, sa_type=JSON)
+    """The sender's own tools, by name, which a process must have to run this turn."""
+    in_flight: list[str] = Field(default_factory=list, sa_type=JSON)
+    """Calls of the current step that have been started."""
+    steps: int = 0
+    attempts: int = 0
+    cancelled: bool = False
+    reply_ref: str | None = None
+    stop_reason: str | None = None
+    error: str | None = None
+    created_at: datetime = Field(sa_type=Instant)
+
+
+class ModelCallRow(Table, table=True):
+    __tablename__ = "model_call"
+
+    id: int = key()
+    agent_id: int = belongs_to("agent")
+    turn_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    purpose: str
+    model: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    rebuild_id: int | None = Field(default=None, sa_type=BIG_ID)
+    entries: int | None = None
+    """How many entries the window held. With the rebuild, this gives the exact prompt."""
+    created_at: datetime = Field(sa_type=Instant)

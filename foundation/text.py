@@ -1,0 +1,33 @@
+"""Rules for text that users give us."""
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import PagefaultError
+
+
+def storable(text: str) -> str:
+    """Replace lone surrogates, which neither a database nor an SDK can encode."""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def checked_text(what: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise PagefaultError(f"{what} must be text, not {type(text).__name__}.")
+    text = storable(text)
+    remedy = "Split it, or save it as a file and ingest that."
+    limits.check_size(what, len(text.encode()), limits.MESSAGE_BYTES, remedy)
+    return text
+
+
+def checked_name(what: str, name: str) -> str:
+    if not isinstance(name, str) or not name.strip() or len(name) > limits.NAME_CHARS:
+        raise PagefaultError(f"{what} must be text of 1 to {limits.NAME_CHARS} characters.")
+    return storable(name)
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"

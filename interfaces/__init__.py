@@ -1,0 +1,1 @@
+"""Pagefault: LLM agents that page their own memory."""

@@ -1,0 +1,104 @@
+"""Items: what recall and archival memory hold, and the short refs that name them."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pagefault.foundation.messages import Origin
+from pagefault.foundation.tables.memory import ItemRow
+
+_SEQUENCE_BITS = 32
+_RECALL_LETTERS = {"message": "m", "summary": "s"}
+_ARCHIVAL_LETTER = "a"
+_REF = re.compile(r"([msa])(\d{1,9})(?:\.(\d{1,9}))?")
+
+
+def item_id(scope: int, sequence: int) -> int:
+    return (scope << _SEQUENCE_BITS) + sequence
+
+
+def scope_of(id: int) -> int:
+    return id >> _SEQUENCE_BITS
+
+
+def sequence_of(id: int) -> int:
+    return id & ((1 << _SEQUENCE_BITS) - 1)
+
+
+def id_range(scope: int) -> tuple[int, int]:
+    """The lowest and highest id that an item of this scope can have."""
+    return item_id(scope, 0), item_id(scope + 1, 0) - 1
+
+
+@dataclass(frozen=True)
+class Item:
+    """A message, a summary or something in archival memory."""
+
+    id: str
+    ref: str
+    kind: str
+    text: str
+    role: str | None
+    speaker: str | None
+    origin: Origin
+    source: str | None
+    derived_from: tuple[str, ...]
+    tags: tuple[str, ...]
+    metadata: dict[str, Any]
+    created_at: datetime
+    """When it was said or written, which for an import is long before `stored_at`."""
+    stored_at: datetime
+
+
+@dataclass(frozen=True)
+class Hit(Item):
+    score: float
+    """Higher is better. Comparable only within one search."""
+
+
+@dataclass(frozen=True)
+class Refs:
+    """Turns ids into refs and back, as one agent sees them: m12 is a message, s40 a summary,
+    a7 an item in its own archive and a7.3 one in the shared archive 3."""
+
+    recall: int
+    archive: int
+
+    def of(self, row: ItemRow) -> str:
+        scope, sequence = scope_of(row.id), sequence_of(row.id)
+        if scope == self.recall:
+            return f"{_RECALL_LETTERS[row.kind]}{sequence}"
+        return f"{_ARCHIVAL_LETTER}{sequence}" + ("" if scope == self.archive else f".{scope}")
+
+    def id_of(self, ref: str) -> int | None:
+        """The id that a ref spells. Whether the agent may read it is not decided here."""
+        if not (match := _REF.fullmatch(ref)):
+            return None
+        letter, sequence, shared = match.groups()
+        if letter == _ARCHIVAL_LETTER:
+            return item_id(int(shared or self.archive), int(sequence))
+        return None if shared else item_id(self.recall, int(sequence))
+
+    def item(self, row: ItemRow) -> Item:
+        return Item(**self._fields(row))
+
+    def hit(self, row: ItemRow, score: float) -> Hit:
+        return Hit(**self._fields(row), score=score)
+
+    def _fields(self, row: ItemRow) -> dict[str, Any]:
+        return {
+            "id": row.uuid,
+            "ref": self.of(row),
+            "kind": row.kind,
+            "text": row.text,
+            "role": row.role,
+            "speaker": row.speaker,
+            "origin": row.origin,
+            "source": row.source,
+            "derived_from": tuple(row.derived_from or ()),
+            "tags": tuple(row.tags or ()),
+            "metadata": row.details or {},
+            "created_at": row.said_at,
+            "stored_at": row.stored_at,
+        }

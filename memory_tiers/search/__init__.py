@@ -1,0 +1,1 @@
+"""Keyword and vector search over stored items."""

@@ -1,0 +1,116 @@
+"""The seam between the loop and any model: a request in, text pieces and a completion out."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from pagefault.foundation.errors import ModelError
+from pagefault.foundation.messages import Message
+
+
+@dataclass(frozen=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Always well formed: it starts with a user message, no two user or assistant messages are
+    adjacent, and each call is followed by its result, in order, and then by the assistant."""
+
+    system: str
+    messages: tuple[Message, ...]
+    max_output_tokens: int
+    tools: tuple[ToolSchema, ...] = ()
+    output_schema: dict[str, Any] | None = None
+    """Constrains the reply's text to JSON of this shape."""
+    cache_key: str | None = None
+    """Shared by requests that extend each other. None for a request that nothing will extend."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens as the provider counted them. Both cache figures are parts of `input_tokens`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class Completion:
+    message: Message
+    usage: Usage = Usage()
+    ending: Literal["complete", "max_tokens", "refusal"] = "complete"
+    """Unless it is "complete", the message's calls are not run."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known about a model before it is called. A small model's needs are data here."""
+
+    window: int | None = None
+    max_output_tokens: int | None = None
+    takes_images: bool = True
+    takes_tools: bool = True
+    memory_tools: tuple[str, ...] | None = None
+    """The memory tools to offer, if not all of them."""
+    instructions: str | None = None
+    """Replaces the standard explanation of the memory system."""
+    template_tokens: int = 0
+    """What the model's chat template adds to a request that has tools, such as worked examples."""
+    caveat: str | None = None
+    """What a user should be told before relying on this model."""
+
+
+class Model(Protocol):
+    name: str
+    profile: Profile
+
+    def stream(self, request: Request) -> Generator[str | Completion]:
+        """Yield pieces of the reply's text, then one completion. Make one attempt, and raise
+        only a `ModelError`. Closing the generator abandons the request."""
+
+    def close(self) -> None: ...
+
+
+class TransientError(ModelError):
+    """The same request may work later: a rate limit, an overload, a dead or cut connection."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RejectedError(ModelError):
+    """The provider refuses what this request holds, so sending it again cannot help."""
+
+
+class WindowExceededError(RejectedError):
+    """The request was too long. The figures are the provider's own, where it gave them."""
+
+    def __init__(self, message: str, window: int | None = None, counted: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+        self.counted = counted
+
+
+class StaleReasoningError(RejectedError):
+    """Signed reasoning in the request no longer matches what comes before it."""
+
+
+class UnsupportedError(RejectedError):
+    def __init__(self, message: str, feature: Literal["tools", "images"]) -> None:
+        super().__init__(message)
+        self.feature = feature

@@ -1,0 +1,1 @@
+"""Adapters between our requests and each kind of model."""
