@@ -1,0 +1,48 @@
+"""The one way in which items enter recall and archival memory, and leave them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, update
+from sqlmodel import Session, col
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.memory_tiers.items import item_id
+from pagefault.memory_tiers.search.index import SearchIndex
+
+_RESERVE = (
+    update(ScopeRow)
+    .where(col(ScopeRow.id) == bindparam("scope"))
+    .values(last_sequence=ScopeRow.last_sequence + bindparam("count"))
+    .returning(col(ScopeRow.last_sequence))
+)
+
+
+class ItemLog:
+    def __init__(self, db: Database, index: SearchIndex, clock: Clock) -> None:
+        self.db = db
+        self.index = index
+        self.clock = clock
+
+    def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
+        """Give the rows their ids and times, store them, and make them searchable."""
+        with self.db.write() as session:
+            reserved = session.connection().execute(_RESERVE, {"scope": scope, "count": len(rows)})
+            now = self.clock.now()
+            for sequence, row in enumerate(rows, reserved.scalar_one() - len(rows) + 1):
+                row.id = item_id(scope, sequence)
+                row.stored_at = now
+                row.said_at = row.said_at or now
+            session.add_all(rows)
+            self.index.add(session, _searchable(rows))
+
+    def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
+        self.index.remove(session, _searchable(rows))
+        for row in rows:
+            session.delete(row)
+
+
+def _searchable(rows: Sequence[ItemRow]) -> list[ItemRow]:
+    # Summaries, notices and recalled text only repeat memory, and would crowd it out.
+    return [row for row in rows if row.origin != "runtime" and row.text.strip()]
