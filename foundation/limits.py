@@ -9,6 +9,13 @@ IMAGE_BYTES = 20 * MB
 IMAGES_IN_A_MESSAGE = 20
 NAME_CHARS = 200
 
+DOCUMENT_BYTES = 200 * MB
+UNPACKED_DOCUMENT_BYTES = 500 * MB
+EXPORT_BYTES = 4_000 * MB
+"""The chats of an export, unpacked. Its pictures and recordings are never read."""
+JSON_DEPTH = 200
+FOLDER_DEPTH = 100
+
 
 def check_size(what: str, size: int, limit: int, remedy: str) -> None:
     if size > limit:
