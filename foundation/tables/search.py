@@ -1,0 +1,59 @@
+"""What search keeps about items. All of it can be rebuilt from the items themselves."""
+
+from sqlalchemy import Index, text
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import BIG_ID, Table, belongs_to
+
+
+class EntryRow(Table, table=True):
+    """What ranking needs to know of a searchable item, under the item's id."""
+
+    __tablename__ = "search_entry"
+    __table_args__ = (
+        Index("ix_search_entry_time", "scope_id", "second"),
+        Index(
+            "ix_search_entry_speaker",
+            "scope_id",
+            "speaker",
+            sqlite_where=text("speaker IS NOT NULL"),
+        ),
+    )
+
+    id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
+    scope_id: int = Field(sa_type=BIG_ID)
+    thread: int | None = Field(default=None, sa_type=BIG_ID)
+    """A checksum of the conversation or document. A note belongs to none."""
+    sitting: int = Field(sa_type=BIG_ID)
+    """The id that began this run of one thread with no long pause."""
+    second: int = Field(sa_type=BIG_ID)
+    """When it was said, in Unix time."""
+    speaker: str | None = None
+    role: str | None = None
+    asks: bool
+    size: int
+    """How many distinct terms it has."""
+    terms: str
+
+
+class VectorRow(Table, table=True):
+    __tablename__ = "search_vector"
+
+    id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
+    vector: bytes
+    """A direction, as one signed byte for each dimension."""
+
+
+class WatermarkRow(Table, table=True):
+    """How far the vectors of a scope have come."""
+
+    __tablename__ = "search_watermark"
+
+    scope_id: int = belongs_to("scope", primary_key=True)
+    embedder: str
+    generation: str
+    """Changes whenever stored vectors become void, which voids all copies of them."""
+    embedded: int = Field(sa_type=BIG_ID)
+    """Every entry up to this id has a vector."""
+    in_chroma: int = Field(sa_type=BIG_ID)
+    """Every vector up to this id is in Chroma too."""

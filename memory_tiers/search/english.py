@@ -1,0 +1,35 @@
+"""English word lists. Other languages are searched without them."""
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+STOP_WORDS = _set("""
+    a about above after again against all also am an and any anything are as at be because been
+    before being below between both but by ca can could did do does doing done down during each
+    either else ever few for from further had has have having he her here hers herself him
+    himself his how i if in into is it its itself just many may me might more most much must my
+    myself no nor not now of off on once only or other our ours ourselves out over own same shall
+    she should so some something such than that the their theirs them themselves then there these
+    they this those through to too under until up upon us very was we were what when where whether
+    which while who whom whose why will with wo would yet you your yours yourself yourselves
+""")
+
+# Verbs and nouns that no stemmer brings back to their base: the base, then its other forms.
+_IRREGULAR = """
+    become became, begin began begun, break broke broken, bring brought, build built, buy bought,
+    catch caught, child children, choose chose chosen, come came, draw drew drawn,
+    drink drank drunk, drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt,
+    fight fought, find found, fly flew flown, foot feet, forget forgot forgotten, get got gotten,
+    give gave given, go went gone goes, grow grew grown, hear heard, hide hid hidden, hold held,
+    keep kept, know knew known, lead led, learn learnt, lend lent, lose lost, make made, man men,
+    mean meant, meet met, mouse mice, pay paid, ride rode ridden, run ran, say said, see saw seen,
+    sell sold, send sent, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken,
+    spend spent, stand stood, steal stole stolen, swim swam swum, take took taken, teach taught,
+    tell told, think thought, throw threw thrown, tooth teeth, understand understood,
+    wake woke woken, wear wore worn, win won, woman women, write wrote written
+"""
+BASE_FORMS = {
+    form: base for base, *others in map(str.split, _IRREGULAR.split(",")) for form in others
+}

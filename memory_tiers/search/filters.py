@@ -1,0 +1,51 @@
+"""What a search may be narrowed by."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func
+from sqlmodel import col
+
+from pagefault.foundation.tables.memory import ItemRow
+
+
+@dataclass(frozen=True)
+class Filters:
+    """An item must pass all that are given. `after` is inclusive and `before` is not."""
+
+    after: datetime | None = None
+    before: datetime | None = None
+    role: str | None = None
+    speaker: str | None = None
+    conversation_id: int | None = None
+    tags: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] | None = None
+    kinds: tuple[str, ...] = ()
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """The filters as conditions on the item table."""
+        found = [_holds(ItemRow.tags, tag) for tag in self.tags]
+        found += [_holds(ItemRow.details, v, key) for key, v in (self.metadata or {}).items()]
+        if self.after:
+            found.append(col(ItemRow.said_at) >= self.after)
+        if self.before:
+            found.append(col(ItemRow.said_at) < self.before)
+        if self.role:
+            found.append(col(ItemRow.role) == self.role)
+        if self.speaker:
+            found.append(func.lower(ItemRow.speaker) == func.lower(self.speaker))
+        if self.conversation_id is not None:
+            found.append(col(ItemRow.conversation_id) == self.conversation_id)
+        if self.kinds:
+            found.append(col(ItemRow.kind).in_(self.kinds))
+        return found
+
+
+def _holds(column: Any, value: Any, key: str | None = None) -> ColumnElement[bool]:
+    member = func.json_each(column).table_valued("key", "value")
+    wanted = func.json_extract(json.dumps(value, ensure_ascii=False), "$")
+    found = exists().where(member.c.value.is_not_distinct_from(wanted))
+    return found if key is None else found.where(member.c.key == key)

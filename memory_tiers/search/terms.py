@@ -1,0 +1,112 @@
+"""Turns text in any script into the terms by which it is found."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import Stemmer  # type: ignore[import-not-found]
+
+from pagefault.memory_tiers.search.english import BASE_FORMS
+
+LONGEST_TERM = 64
+KEY_LETTERS = 4
+
+_HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_HANGUL = "\uac00-\ud7a3"
+# Thai, Lao, Myanmar, Khmer and kana, besides the two above.
+_UNSPACED = f"{_HAN}{_HANGUL}\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3005"
+# Indic vowel signs are marks, which `\w` leaves out.
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
+_WORD = re.compile(rf"[{_UNSPACED}]+|{_LETTER}++(?:[-_./:@+#]{_LETTER}++)*+|[{_EMOJI}]")
+_JOINER = re.compile(r"[-_./:@+#]")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_HAN_CHARACTER = re.compile(f"[{_HAN}]")
+# Accents, Hebrew and Arabic vowel points, and invisible characters inside words.
+_IGNORED = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u0640\xad\u200c\u200d]"
+)
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"}
+)
+_CONTRACTION = re.compile(r"(?<=\w)(?:n't|'(?:s|m|d|ll|re|ve))\b")
+_STRETCHED = re.compile(r"([a-z])\1{2,}")
+# Arabic and Hebrew write "and", "in", "to" and "the" as the first letters of the next word.
+_PARTICLES = frozenset("وفبكلاובכלמשה")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+
+
+def fold(text: str) -> str:
+    """Drop the differences of case, accent and width."""
+    if text.isascii():
+        return text.lower()
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+
+
+def words(text: str) -> list[str]:
+    """Folded words. One with inner punctuation, such as an address or a UUID, stays whole."""
+    return _WORD.findall(_CONTRACTION.sub("", fold(text)))
+
+
+def terms(text: str) -> list[str]:
+    """The distinct terms of a text, in order of first use."""
+    distinct = dict.fromkeys(words(text))
+    return list(dict.fromkeys(term for word in distinct for term in word_terms(word)))
+
+
+def word_terms(word: str) -> Iterator[str]:
+    if is_unspaced(word):
+        yield from pairs(word)
+        yield from _HAN_CHARACTER.findall(word)
+        # A Korean word may be one syllable and a particle.
+        yield word[0]
+        return
+    pieces = parts(word)
+    if len(pieces) > 1:
+        yield joined(word)
+    for piece in pieces:
+        yield from forms(piece[:LONGEST_TERM])
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_IS_UNSPACED.match(word))
+
+
+def pairs(run: str) -> list[str]:
+    """Where no spaces show the words, any two characters in a row may be one."""
+    return [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+
+
+def parts(word: str) -> list[str]:
+    return _JOINER.split(word)
+
+
+def joined(word: str) -> str:
+    """One term for a whole identifier, however it is punctuated."""
+    return stem("".join(parts(word))[-LONGEST_TERM:])
+
+
+@lru_cache(maxsize=20_000)
+def forms(word: str) -> tuple[str, ...]:
+    """A word's stem, and what is left when particles are taken off its front."""
+    found = [stem(word)]
+    while len(word) > 3 and word[0] in _PARTICLES and len(found) <= 3:
+        word = word[1:]
+        found.append(word)
+    return tuple(found)
+
+
+def stem(word: str) -> str:
+    if not word.isalpha():
+        return word
+    word = _STRETCHED.sub(r"\1\1", word)
+    return str(_stemmer.stemWord(BASE_FORMS.get(word, word)))
+
+
+def key(term: str) -> str | None:
+    """A term's first letters, which survive most endings and many typos."""
+    start = term[:KEY_LETTERS]
+    return f"{start}_" if len(start) == KEY_LETTERS and not start[-1].isdigit() else None
