@@ -1,0 +1,1 @@
+"""Models that run inside the process, on llama.cpp."""

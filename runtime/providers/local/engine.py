@@ -1,0 +1,79 @@
+"""llama.cpp's server, on threads of this process."""
+
+import os
+import secrets
+import weakref
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import psutil
+import xllamacpp
+
+from pagefault.foundation.errors import ModelError
+
+SLOTS = 2
+# The server notices a cancelled request or a shutdown only between batches.
+_CPU_BATCH, _GPU_BATCH = 64, 512
+_SILENT = -1
+
+
+class Engine:
+    """Serves one model on a loopback port, to whoever has `key`. Each of its slots remembers
+    the last prompt that it read, of up to `window` tokens."""
+
+    def __init__(
+        self, gguf: Path, window: int, template: str | None = None, saves: Path | None = None
+    ) -> None:
+        self.key = secrets.token_urlsafe()
+        devices = [device["name"] for device in xllamacpp.get_device_info()]
+        on_gpu = bool(set(devices) - {"CPU", "BLAS"})
+        stat = gguf.stat()
+        self.identity = (xllamacpp.__version__, devices, str(gguf), stat.st_size, stat.st_mtime_ns)
+        """All that decides whether a saved slot can be restored."""
+
+        params = xllamacpp.CommonParams()
+        params.model.path = str(gguf)
+        params.chat_template = template or ""
+        params.api_keys = [self.key]
+        params.ui = False
+        params.verbosity = _SILENT
+        params.warmup = False
+        params.n_parallel = SLOTS
+        params.n_ctx = window * SLOTS
+        params.cache_ram_mib = 1024  # Other conversations' prompts, while they wait for a slot.
+        params.cache_idle_slots = False
+        params.slot_save_path = f"{saves}{os.sep}" if saves else ""
+        params.n_batch = params.n_ubatch = _GPU_BATCH if on_gpu else _CPU_BATCH
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _cores()
+        params.sampling.temp = 0
+        if not on_gpu:
+            params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        try:
+            # The server stops when its last reference goes, so this list holds the only one.
+            running = [xllamacpp.Server(params)]
+        except RuntimeError as error:
+            raise ModelError(
+                f"llama.cpp cannot load {gguf}. Delete the file if it is damaged, lower "
+                "context_tokens if memory is short, or choose another model."
+            ) from error
+        self.url: str = running[0].listening_address
+        # No proxy from the environment may come between the process and itself.
+        self.http = httpx2.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self.key}"},
+            timeout=None,
+            trust_env=False,
+        )
+        self.close = weakref.finalize(self, _stop, self.http, running)
+
+
+def _stop(http: httpx2.Client, running: list[Any]) -> None:
+    http.close()
+    running.clear()
+
+
+def _cores() -> int:
+    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
+    return min(physical, allowed)
