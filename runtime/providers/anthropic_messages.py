@@ -1,0 +1,182 @@
+"""Anthropic's Messages API."""
+
+import json
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+
+from pagefault.foundation.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from pagefault.foundation.text import storable
+from pagefault.runtime.model import Completion, RejectedError, Request, TransientError, Usage
+from pagefault.runtime.providers.endpoint import Json
+from pagefault.runtime.providers.network import (
+    NOTHING,
+    CallIds,
+    NetworkModel,
+    in_base64,
+    joined,
+    or_nothing,
+)
+
+_THINKING = ("thinking", "redacted_thinking")
+_DELTA_FIELDS = ("text", "partial_json", "thinking", "signature")
+
+
+class MessagesModel(NetworkModel):
+    path = "/v1/messages"
+
+    def body(self, request: Request) -> Json:
+        history = _history(request.messages)
+        system = [{"type": "text", "text": request.system}] if request.system.strip() else []
+        body: Json = {"messages": history, "max_tokens": request.max_output_tokens}
+        if system:
+            body["system"] = system
+        if request.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in request.tools
+            ]
+        if request.output_schema:
+            shape = {"type": "json_schema", "schema": _accepted_schema(request.output_schema)}
+            body["output_config"] = {"format": shape}
+        if request.cache_key:
+            _mark_cache_breakpoints(system, history)
+        return body
+
+    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
+        blocks: dict[int, Json] = {}
+        pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        usage: Json = {}
+        stop_reason, has_text = None, False
+        for event in events:
+            match event["type"]:
+                case "message_start":
+                    usage = event["message"].get("usage") or {}
+                case "content_block_start":
+                    blocks[event["index"]] = event["content_block"]
+                case "content_block_delta":
+                    index, delta = event["index"], event["delta"]
+                    if text := delta.get("text"):
+                        between = "\n\n" if has_text and (index, "text") not in pieces else ""
+                        has_text = True
+                        yield between + storable(text)
+                    for name in filter(delta.get, _DELTA_FIELDS):
+                        pieces[index, name].append(delta[name])
+                case "message_delta":
+                    stop_reason = event["delta"].get("stop_reason") or stop_reason
+                    usage |= {name: n for name, n in (event.get("usage") or {}).items() if n}
+        if stop_reason is None:
+            return None
+        for (index, name), written in pieces.items():
+            blocks[index][name] = (blocks[index].get(name) or "") + joined(written)
+        parts = tuple(filter(None, map(_part, blocks.values())))
+        return self._completion(Message("assistant", parts), _usage(usage), stop_reason)
+
+    def _completion(self, message: Message, usage: Usage, stop_reason: str) -> Completion:
+        match stop_reason:
+            case "max_tokens" | "model_context_window_exceeded":
+                return Completion(message, usage, "max_tokens")
+            case "refusal":
+                return Completion(message, usage, "refusal")
+            case "schema_enforcement_failed":
+                raise TransientError(f"{self.name} did not keep to the schema. Try again.")
+        return Completion(message, usage)
+
+
+def _history(messages: tuple[Message, ...]) -> list[Json]:
+    sent: list[Json] = []
+    ids = CallIds()
+    for message in messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        blocks = _blocks(message, ids)
+        if sent and sent[-1]["role"] == role and sent[-1]["content"][-1]["type"] == "tool_result":
+            sent[-1]["content"] += blocks
+        else:
+            sent.append({"role": role, "content": blocks})
+    return sent
+
+
+def _blocks(message: Message, ids: CallIds) -> list[Json]:
+    blocks: list[Json] = []
+    for part in message.parts:
+        if isinstance(part, Text):
+            if part.text.strip():
+                blocks.append({"type": "text", "text": part.text})
+        elif isinstance(part, ToolResult):
+            return [_result(part, message.images, ids)]
+        elif isinstance(part, ToolCall):
+            call = {"type": "tool_use", "id": ids.of_call(part.id), "name": part.name}
+            blocks.append({**call, "input": _arguments(part)})
+        elif isinstance(part, Image):
+            blocks.append(_image(part))
+        elif part.payload.get("type") in _THINKING:
+            blocks.append(part.payload)
+    if not blocks or blocks[-1]["type"] in _THINKING:
+        blocks.append({"type": "text", "text": NOTHING})
+    return blocks
+
+
+def _arguments(call: ToolCall) -> object:
+    try:
+        return json.loads(call.arguments)
+    except ValueError:
+        raise RejectedError(f"The arguments of a call to {call.name} are not JSON.") from None
+
+
+def _result(result: ToolResult, images: list[Image], ids: CallIds) -> Json:
+    block: Json = {
+        "type": "tool_result",
+        "tool_use_id": ids.of_result(result.call_id),
+        "content": [{"type": "text", "text": or_nothing(result.text)}, *map(_image, images)],
+    }
+    if result.is_error:
+        block["is_error"] = True
+    return block
+
+
+def _image(image: Image) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": in_base64(image)}
+    return {"type": "image", "source": source}
+
+
+def _mark_cache_breakpoints(system: list[Json], history: list[Json]) -> None:
+    """The system text outlives the history. The last request's end is marked as well as this
+    one's, since the cache looks back only 20 blocks and a batch of calls can be longer."""
+    for blocks in (system, *(message["content"] for message in history[-1:-4:-2])):
+        if blocks:
+            blocks[-1] = {**blocks[-1], "cache_control": {"type": "ephemeral"}}
+
+
+def _accepted_schema(schema: Json) -> Json:
+    from anthropic import transform_schema
+
+    try:
+        return transform_schema(schema)
+    except (ValueError, AssertionError) as error:
+        raise RejectedError(f"Anthropic cannot enforce this output schema: {error}") from error
+
+
+def _part(block: Json) -> Part | None:
+    if block["type"] == "text" and block["text"]:
+        return Text(block["text"])
+    if block["type"] == "tool_use":
+        arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
+        return ToolCall(block["id"], block["name"], arguments)
+    # Thinking that was cut off has no signature, and could not be sent back.
+    if block["type"] in _THINKING and (block.get("signature") or block.get("data")):
+        return Reasoning(block)
+    return None
+
+
+def _usage(usage: Json) -> Usage:
+    read = usage.get("cache_read_input_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+    fresh = usage.get("input_tokens") or 0
+    return Usage(fresh + read + written, usage.get("output_tokens") or 0, read, written)

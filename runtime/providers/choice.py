@@ -1,0 +1,94 @@
+"""From a model string to a model. Nothing here imports an SDK, reads a key or downloads."""
+
+import os
+from importlib import import_module
+from urllib.parse import urlsplit
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.foundation.text import one_line
+from pagefault.runtime.model import Model
+from pagefault.runtime.providers.anthropic_messages import MessagesModel
+from pagefault.runtime.providers.catalog import known_profile
+from pagefault.runtime.providers.chat_completions import ChatModel
+from pagefault.runtime.providers.endpoint import Endpoint
+from pagefault.runtime.providers.openai_responses import ResponsesModel
+
+_DEFAULT_BY_KEY = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-6",
+    "OPENAI_API_KEY": "openai/gpt-6.1-terra",
+}
+_LOCAL_DEFAULT = "local/ibm-granite/granite-3.3-2b-instruct"
+_EXAMPLE_URL = "http://localhost:11434/v1"
+
+
+def default_model_name() -> str:
+    by_key = (name for variable, name in _DEFAULT_BY_KEY.items() if _setting(variable))
+    return _setting("PAGEFAULT_MODEL") or next(by_key, _LOCAL_DEFAULT)
+
+
+def open_model(
+    name: str,
+    base_url: str | None = None,
+    context_tokens: int | None = None,
+    progress: OnProgress = ignore_progress,
+) -> Model:
+    kind, model_id = _split(name)
+    name = f"{kind}/{model_id}"
+    if kind == "local":
+        if base_url:
+            raise PagefaultError(
+                f"{name} runs in this process and takes no base_url. "
+                "For a model on a server, write compatible/ID."
+            )
+        local = import_module("pagefault.runtime.providers.local.model")
+        model: Model = local.LocalModel(model_id, context_tokens, progress)
+        return model
+    profile = known_profile(name)
+    if kind == "anthropic":
+        url = _server_url(base_url, "ANTHROPIC_BASE_URL")
+        url = url and url.removesuffix("/v1")  # This SDK's paths start with it.
+        return MessagesModel(name, Endpoint("anthropic", url, "ANTHROPIC_API_KEY"), profile)
+    url = _server_url(base_url, "OPENAI_BASE_URL")
+    if kind == "openai":
+        return ResponsesModel(name, Endpoint("openai", url, "OPENAI_API_KEY"), profile)
+    if not url:
+        raise PagefaultError(
+            f"{name} needs its server's address. "
+            f"Give base_url or set OPENAI_BASE_URL, such as {_EXAMPLE_URL} for Ollama."
+        )
+    return ChatModel(name, Endpoint("openai", url, "PAGEFAULT_API_KEY"), profile)
+
+
+def _split(name: str) -> tuple[str, str]:
+    kind, _, model_id = str(name).strip().partition("/")
+    known = kind.lower() in ("anthropic", "openai", "compatible", "local")
+    if not (known and model_id.strip() and model_id.isprintable()):
+        raise PagefaultError(
+            f"{one_line(str(name), 80)!r} is not a model. Write KIND/ID, such as "
+            f"{', '.join(_DEFAULT_BY_KEY.values())}, {_LOCAL_DEFAULT}, "
+            "or compatible/llama3.2 with a base_url."
+        )
+    return kind.lower(), model_id.strip()
+
+
+def _server_url(given: str | None, variable: str) -> str | None:
+    url = str(given or "").strip() or _setting(variable)
+    if url and not _is_web_address(url):
+        raise PagefaultError(
+            f"{'base_url' if given else variable} is not a URL. Write it like {_EXAMPLE_URL}."
+        )
+    return url.rstrip("/") or None
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_host and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
+
+
+def _setting(variable: str) -> str:
+    return os.environ.get(variable, "").strip()

@@ -1,0 +1,150 @@
+"""Sorts what servers say went wrong by who can fix it.
+
+Few of these causes have a code, so most are known by the words of the servers that report them.
+"""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from pagefault.foundation.errors import ModelError
+from pagefault.foundation.text import one_line, storable
+from pagefault.runtime.model import (
+    RejectedError,
+    StaleReasoningError,
+    TransientError,
+    UnsupportedError,
+    WindowExceededError,
+)
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_OUT_OF_CREDIT = _any_of(
+    "insufficient_quota", "spend_limit", "billing_(error|not_active)", "credit.balance",
+    "specified( workspace)? API usage limits",
+)  # fmt: skip
+_WRONG_KEY = _any_of("authentication_error", "invalid_api_key", "API key not valid")
+_TOO_LONG = _any_of(
+    "context_length_exceeded", "exceed_context_size", "(prompt|input) is too long",
+    "maximum (context|prompt|model) length", "exceeds? (the )?(available )?context",
+    "context length of only", "greater than the context length", "input token count .* exceeds",
+)  # fmt: skip
+_WINDOW = _any_of(
+    r"> (\d+)", r"length (?:is|of only|of) (\d+)", r"limit of (\d+)", r"n_ctx: (\d+)",
+    r"(?:context size|tokens allowed) \((\d+)",
+)  # fmt: skip
+_COUNTED = _any_of(
+    r"(?:too long:|context limit:|resulted in|keep the first|n_prompt_tokens:) (\d+)",
+    r"(\d+) (?:input tokens|in the messages|of text input)", r"(?:request|token count) \((\d+)",
+)  # fmt: skip
+_STALE_REASONING = _any_of(
+    "bound to a different conversation", "invalid .?signature.? in .?thinking",
+    "thinking.? blocks .* cannot be modified", "invalid_encrypted_content",
+    "of type 'reasoning' was provided without", "required 'reasoning' item",
+)  # fmt: skip
+_LACKS = r"(not support|No endpoints found that support) "
+_NO_TOOLS = _any_of(
+    _LACKS + "(tool|function)", "(tools|tool use|(tool|function) calling).? (is|are) not supported",
+    "enable-auto-tool-choice", "requires --jinja",
+)  # fmt: skip
+_NO_IMAGES = _any_of(
+    _LACKS + "(image|vision|multimodal)", "image inputs? (is|are) not supported",
+    "not a multimodal model", "image_url is only supported", "required for image input",
+)  # fmt: skip
+_NO_MODEL = _any_of("model_not_found", "not a valid model")
+_INVALID = _any_of("invalid_", "_policy", "image_")
+_RETRIED_STATUSES = (408, 409, 425, 429)
+
+
+class Failure(Exception):
+    """An error as a server sent it. One that arrives inside a stream has status 200."""
+
+    def __init__(
+        self, body: object, status: int = 200, headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.fields = _fields(body)
+        self.headers = headers or {}
+        self.status = status
+        self.said = storable(str(self.fields.get("message") or self.fields.get("detail") or ""))
+        self.evidence = " ".join(f"{name}: {value}" for name, value in self.fields.items())[:4000]
+        if status == 200:
+            code = self.fields.get("code")
+            guess = 400 if _INVALID.search(f"{code} {self.fields.get('type')}") else 500
+            self.status = code if isinstance(code, int) and 400 <= code < 600 else guess
+
+    def sorted(
+        self, model: str, address: str, key_variable: str | None, hide: Callable[[str], str]
+    ) -> ModelError:
+        status, shows = self.status, self._shows
+        quote = one_line(hide(self.said), 300).rstrip(".")
+        why = f"(HTTP {status}: {quote})" if quote else f"(HTTP {status})"
+        if status == 401 or shows(_WRONG_KEY):
+            return ModelError(f"{address} wants a valid key for {model}. Set {key_variable}.")
+        if status == 402 or shows(_OUT_OF_CREDIT):
+            return ModelError(
+                f"The account for {model} is out of credit {why}. Add credit or raise its limit."
+            )
+        if status != 429 and (rejection := self._known_rejection(model, why)):
+            return rejection
+        if status in _RETRIED_STATUSES or (status >= 500 and status != 501):
+            state = "rate limited" if status == 429 else "unavailable"
+            return TransientError(f"{model} is {state} {why}. Try again later.", self._wait())
+        if status == 403:
+            return ModelError(f"Access to {model} is denied {why}. Check {key_variable}.")
+        if status < 400:
+            return ModelError(f"{address} redirects {why}. Set base_url to the final address.")
+        if status in (404, 405, 501) or shows(_NO_MODEL):
+            return ModelError(
+                f"{address} does not serve {model} {why}. "
+                "Check the model's name, and base_url, which usually ends in /v1."
+            )
+        return RejectedError(f"{model} refused the request {why}. Change it, or the model.")
+
+    def _known_rejection(self, model: str, why: str) -> RejectedError | None:
+        if self.status == 413 or self._shows(_TOO_LONG):
+            return WindowExceededError(
+                f"The request is too long for {model} {why}. Lower context_tokens.",
+                self._figure(_WINDOW),
+                self._figure(_COUNTED),
+            )
+        if self._shows(_STALE_REASONING):
+            return StaleReasoningError(
+                f"{model} no longer accepts its earlier reasoning {why}. Compact the conversation."
+            )
+        if self._shows(_NO_TOOLS):
+            return UnsupportedError(f"{model} takes no tools {why}. Choose one that does.", "tools")
+        if self._shows(_NO_IMAGES):
+            return UnsupportedError(
+                f"{model} takes no images {why}. Choose one that does.", "images"
+            )
+        return None
+
+    def _shows(self, cause: re.Pattern[str]) -> bool:
+        return cause.search(self.evidence) is not None
+
+    def _figure(self, pattern: re.Pattern[str]) -> int | None:
+        found = pattern.search(self.evidence)
+        return int(next(filter(None, found.groups()))) if found else None
+
+    def _wait(self) -> float | None:
+        for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            value = self.headers.get(header, "")
+            if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+                return float(value) * seconds
+            if date := parsedate_tz(value):
+                return max(0.0, mktime_tz(date) - time.time())
+        return None
+
+
+def _fields(body: object) -> dict[str, Any]:
+    """The error itself, out of whatever it is wrapped in."""
+    if isinstance(body, list) and body:
+        return _fields(body[0])
+    if isinstance(body, dict):
+        return _fields(body["error"]) if body.get("error") else body
+    return {"message": body}

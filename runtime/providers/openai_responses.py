@@ -1,0 +1,158 @@
+"""OpenAI's Responses API, with nothing stored on its servers."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from pagefault.foundation.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from pagefault.foundation.text import storable
+from pagefault.runtime.model import Completion, Request, Usage
+from pagefault.runtime.providers.endpoint import Json
+from pagefault.runtime.providers.failures import Failure
+from pagefault.runtime.providers.network import NOTHING, CallIds, NetworkModel, data_url, or_nothing
+
+_FEWEST_OUTPUT_TOKENS = 16
+_CACHE_KEY_CHARS = 64
+
+
+class ResponsesModel(NetworkModel):
+    path = "/responses"
+
+    def body(self, request: Request) -> Json:
+        ids = CallIds()
+        body: Json = {
+            "input": [item for message in request.messages for item in _items(message, ids)],
+            "max_output_tokens": max(request.max_output_tokens, _FEWEST_OUTPUT_TOKENS),
+            "store": False,
+        }
+        if request.system:
+            body["instructions"] = request.system
+        if request.tools:
+            # Strict tools may have no optional arguments.
+            body["tools"] = [
+                {"type": "function", **vars(t), "strict": False} for t in request.tools
+            ]
+        if request.output_schema:
+            shape = {"name": "reply", "schema": _closed(request.output_schema), "strict": True}
+            body["text"] = {"format": {"type": "json_schema", **shape}}
+        if request.cache_key:
+            body["prompt_cache_key"] = request.cache_key[-_CACHE_KEY_CHARS:]
+        return body
+
+    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
+        items: list[Json] = []
+        response: Json | None = None
+        writing: list[str | None] = []
+        for event in events:
+            match event["type"]:
+                case "response.output_text.delta" | "response.refusal.delta" if event["delta"]:
+                    between = "\n\n" if writing and writing != [event.get("item_id")] else ""
+                    writing = [event.get("item_id")]
+                    yield between + storable(event["delta"])
+                case "response.output_item.done":
+                    items.append(event["item"])
+                case "response.completed" | "response.incomplete":
+                    response = event["response"]
+                case "response.failed":
+                    raise Failure(event["response"].get("error"))
+                case "error":
+                    raise Failure(event)
+        if response is None:
+            return None
+        # An item that was cut off may have had no event of its own.
+        items += (response.get("output") or [])[len(items) :]
+        return _completion(response, items)
+
+
+def _items(message: Message, ids: CallIds) -> list[Json]:
+    if message.role == "user":
+        return [{"role": "user", "content": _content(message)}]
+    items: list[Json] = []
+    for part in message.parts:
+        if isinstance(part, Text):
+            if part.text.strip():
+                items.append(_said(part))
+        elif isinstance(part, ToolResult):
+            result = {"type": "function_call_output", "call_id": ids.of_result(part.call_id)}
+            return [{**result, "output": _content(message)}]
+        elif isinstance(part, ToolCall):
+            call = {"type": "function_call", "call_id": ids.of_call(part.id)}
+            items.append({**call, "name": part.name, "arguments": part.arguments})
+        elif isinstance(part, Reasoning) and part.payload.get("type") == "reasoning":
+            items.append(part.payload)
+    if not items or items[-1]["type"] == "reasoning":
+        items.append(_said(Text(NOTHING)))
+    return items
+
+
+def _said(text: Text) -> Json:
+    item = {"type": "message", "role": "assistant", "content": text.text}
+    return {**item, "phase": text.phase} if text.phase else item
+
+
+def _content(message: Message) -> str | list[Json]:
+    if not message.images:
+        return or_nothing(message.text)
+    content: list[Json] = []
+    for part in message.parts:
+        if isinstance(part, Image):
+            content.append({"type": "input_image", "image_url": data_url(part), "detail": "auto"})
+        elif isinstance(part, Text | ToolResult) and part.text.strip():
+            content.append({"type": "input_text", "text": part.text})
+    return content
+
+
+def _closed(schema: Any) -> Any:
+    """A schema is enforced only if each object requires all its properties and allows no more."""
+    if isinstance(schema, list):
+        return [_closed(choice) for choice in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {key: value for key, value in schema.items() if key != "default"}
+    for key in closed.keys() & {"items", "anyOf", "prefixItems"}:
+        closed[key] = _closed(closed[key])
+    for key in closed.keys() & {"properties", "$defs"}:
+        closed[key] = {name: _closed(inner) for name, inner in closed[key].items()}
+    if "properties" in closed:
+        closed |= {"required": list(closed["properties"]), "additionalProperties": False}
+    return closed
+
+
+def _completion(response: Json, items: list[Json]) -> Completion:
+    message = Message("assistant", tuple(filter(None, map(_part, items))))
+    usage = _usage(response.get("usage") or {})
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    contents = [content for item in items for content in item.get("content") or ()]
+    if reason == "content_filter" or any(content["type"] == "refusal" for content in contents):
+        return Completion(message, usage, "refusal")
+    cut_off = response.get("status") == "incomplete"
+    return Completion(message, usage, "max_tokens" if cut_off else "complete")
+
+
+def _part(item: Json) -> Part | None:
+    if item["type"] == "message":
+        text = "".join(c.get("text") or c.get("refusal") or "" for c in item["content"])
+        return Text(storable(text), item.get("phase")) if text else None
+    if item["type"] == "function_call":
+        return ToolCall(item["call_id"], item["name"], storable(item["arguments"]) or "{}")
+    # Reasoning that is only an id refers to a stored response, and none is stored.
+    if item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
+        return Reasoning({name: value for name, value in item.items() if value is not None})
+    return None
+
+
+def _usage(usage: Json) -> Usage:
+    details = usage.get("input_tokens_details") or {}
+    return Usage(
+        usage.get("input_tokens") or 0,
+        usage.get("output_tokens") or 0,
+        details.get("cached_tokens") or 0,
+        details.get("cache_write_tokens") or 0,
+    )
