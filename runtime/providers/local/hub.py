@@ -26,7 +26,7 @@ class Repository:
         constants.HF_HUB_DISABLE_TELEMETRY = True
         self.name = name
         with self._explaining():
-            info = hub.model_info(name, timeout=_TIMEOUT_SECONDS)
+            info = hub.HfApi().model_info(name, timeout=_TIMEOUT_SECONDS)
         self.commit = str(info.sha)
         self.files = sorted(file.rfilename for file in info.siblings or ())
 
