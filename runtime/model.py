@@ -7,6 +7,9 @@ from typing import Any, Literal, Protocol
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.messages import Message
 
+SETUP_HEADING = "# Your setup"
+"""The line of the system text before which nothing belongs to any one user."""
+
 
 @dataclass(frozen=True)
 class ToolSchema:

@@ -16,7 +16,7 @@ from pagefault.runtime.providers.local.engine import Engine
 from pagefault.runtime.providers.local.weights import gguf_file
 
 TINY_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_CACHE = user_cache_path("pagefault") / "models"
+_CACHE = user_cache_path("pagefault")
 
 # The model's own template drops tools.
 TOOLS_TEMPLATE = """\
@@ -39,10 +39,10 @@ To use a tool, write <tool_call>{"name": NAME, "arguments": ARGUMENTS}</tool_cal
 
 def tiny_gguf() -> Path:
     """Downloaded and converted by the first run, then kept in the user's cache folder."""
-    return gguf_file(TINY_REPOSITORY, _CACHE, ignore_progress)
+    return gguf_file(TINY_REPOSITORY, _CACHE / "models", ignore_progress)
 
 
 def tiny_server(window=2048, template=TOOLS_TEMPLATE):
     """A context manager for a server with `.url` (no /v1) and `.key`. With `template=None` it
     uses the model's own template, and so does not support tools."""
-    return closing(Engine(tiny_gguf(), window, template))
+    return closing(Engine(tiny_gguf(), window, template, _CACHE / "prompts"))

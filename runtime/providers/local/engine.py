@@ -11,8 +11,9 @@ import psutil
 import xllamacpp
 
 from pagefault.foundation.errors import ModelError
+from pagefault.foundation.text import one_line
 
-SLOTS = 2
+CHAT_SLOT, SIDE_SLOT = _SLOTS = (0, 1)
 # The server notices a cancelled request or a shutdown only between batches.
 _CPU_BATCH, _GPU_BATCH = 64, 512
 _SILENT = -1
@@ -20,11 +21,10 @@ _SILENT = -1
 
 class Engine:
     """Serves one model on a loopback port, to whoever has `key`. Each of its slots remembers
-    the last prompt that it read, of up to `window` tokens."""
+    the last prompt that it read, of up to `window` tokens, and can be saved in `saves`."""
 
-    def __init__(
-        self, gguf: Path, window: int, template: str | None = None, saves: Path | None = None
-    ) -> None:
+    def __init__(self, gguf: Path, window: int, template: str | None, saves: Path) -> None:
+        self.saves = saves
         self.key = secrets.token_urlsafe()
         devices = [device["name"] for device in xllamacpp.get_device_info()]
         on_gpu = bool(set(devices) - {"CPU", "BLAS"})
@@ -39,11 +39,11 @@ class Engine:
         params.ui = False
         params.verbosity = _SILENT
         params.warmup = False
-        params.n_parallel = SLOTS
-        params.n_ctx = window * SLOTS
+        params.n_parallel = len(_SLOTS)
+        params.n_ctx = window * len(_SLOTS)
         params.cache_ram_mib = 1024  # Other conversations' prompts, while they wait for a slot.
         params.cache_idle_slots = False
-        params.slot_save_path = f"{saves}{os.sep}" if saves else ""
+        params.slot_save_path = f"{saves}{os.sep}"
         params.n_batch = params.n_ubatch = _GPU_BATCH if on_gpu else _CPU_BATCH
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _cores()
         params.sampling.temp = 0
@@ -66,6 +66,19 @@ class Engine:
             trust_env=False,
         )
         self.close = weakref.finalize(self, _stop, self.http, running)
+        properties = self.http.get("/props").json()
+        self.window: int = properties["default_generation_settings"]["n_ctx"]
+        self.takes_tools: bool = properties["chat_template_caps"]["supports_tools"]
+
+    def post(self, path: str, **body: object) -> Any:
+        """Call one of llama.cpp's own routes."""
+        try:
+            response = self.http.post(path, json=body)
+        except httpx2.HTTPError as error:
+            raise ModelError(f"llama.cpp has stopped ({error}). Restart Pagefault.") from error
+        if response.is_error:
+            raise ModelError(f"llama.cpp failed: {one_line(response.text)}. Try another model.")
+        return response.json()
 
 
 def _stop(http: httpx2.Client, running: list[Any]) -> None:

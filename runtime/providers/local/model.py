@@ -1,0 +1,60 @@
+"""The model behind `local/`. Nothing heavy is imported, fetched or loaded until it is asked."""
+
+import threading
+from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from platformdirs import user_cache_path
+
+from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.runtime.model import Completion, Request
+from pagefault.runtime.providers.local.profiles import profile_and_template
+
+if TYPE_CHECKING:
+    from pagefault.runtime.providers.local.loaded import LoadedModel
+
+# A window is memory that is set aside at the start, however little of it is used.
+_DEFAULT_WINDOW = 8192
+
+
+class LocalModel:
+    """`spec` is `REPO[:FILE]` on Hugging Face, a GGUF file, or a model's folder."""
+
+    def __init__(
+        self,
+        spec: str,
+        context_tokens: int | None = None,
+        progress: OnProgress = ignore_progress,
+        cache: Path | None = None,
+    ) -> None:
+        self.name = f"local/{spec}"
+        profile, self._template = profile_and_template(spec)
+        self._window = context_tokens or profile.window or _DEFAULT_WINDOW
+        self.profile = replace(profile, window=self._window)
+        self._spec = spec
+        self._progress = progress
+        self._cache = cache or user_cache_path("pagefault")
+        self._loaded: LoadedModel | None = None
+        self._lock = threading.Lock()
+
+    def stream(self, request: Request) -> Generator[str | Completion]:
+        yield from self._load().stream(request)
+
+    def close(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        if loaded:
+            loaded.close()
+
+    def _load(self) -> "LoadedModel":
+        from pagefault.runtime.providers.local.engine import Engine
+        from pagefault.runtime.providers.local.loaded import LoadedModel
+        from pagefault.runtime.providers.local.weights import gguf_file
+
+        with self._lock:
+            if self._loaded is None:
+                gguf = gguf_file(self._spec, self._cache / "models", self._progress)
+                engine = Engine(gguf, self._window, self._template, self._cache / "prompts")
+                self._loaded = LoadedModel(self.name, self.profile, engine, self._progress)
+            return self._loaded
