@@ -1,0 +1,35 @@
+"""What a reader makes of a file."""
+
+from dataclasses import dataclass
+
+from pagefault.foundation.text import one_line
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A run of text with its own line breaks. Joined, the blocks are the whole document."""
+
+    text: str
+    section: str = ""
+    """The page or heading that it stands under. No chunk spans two sections."""
+    unit: str = ""
+    """What `spot` counts, such as "line"."""
+    spot: str = ""
+    """A line or row number, or a JSON path."""
+    is_heading: bool = False
+    scanned: bool = False
+    """Stands for a page that is only a picture."""
+
+
+class Outline:
+    """The headings above the text that is being read."""
+
+    def __init__(self, section: str = "") -> None:
+        self._titles = {0: section}
+        self.section = section
+
+    def heading(self, level: int, title: str, text: str) -> Block:
+        self._titles = {above: kept for above, kept in self._titles.items() if above < level}
+        self._titles[level] = one_line(title, 80)
+        self.section = " > ".join(filter(None, self._titles.values()))
+        return Block(text, self.section, is_heading=True)

@@ -1,0 +1,42 @@
+"""One reader for each kind of file. Each yields blocks as it goes, so no file is held whole."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.documents.blocks import Block
+from pagefault.memory_tiers.documents.readers.docx import read_docx
+from pagefault.memory_tiers.documents.readers.html import read_html
+from pagefault.memory_tiers.documents.readers.json import read_json
+from pagefault.memory_tiers.documents.readers.pdf import read_pdf
+from pagefault.memory_tiers.documents.readers.table import read_table
+from pagefault.memory_tiers.documents.readers.text import read_markdown, read_text
+
+Reader = Callable[[Path], Iterator[Block]]
+
+_READERS: dict[str, Reader] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), read_markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), read_html),
+    **dict.fromkeys((".docx", ".docm", ".dotx"), read_docx),
+    **dict.fromkeys((".csv", ".tsv"), read_table),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
+    ".pdf": read_pdf,
+}
+_REMEDIES = {
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), "Save it as DOCX"),
+    **dict.fromkeys((".xls", ".xlsx", ".ods", ".numbers"), "Save it as CSV"),
+    **dict.fromkeys((".ppt", ".pptx", ".odp", ".epub"), "Save it as PDF"),
+    **dict.fromkeys((".zip", ".gz", ".tgz", ".tar", ".7z", ".rar"), "Unpack it first"),
+    **dict.fromkeys(
+        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".tif", ".tiff"),
+        "Run OCR on it if it shows text",
+    ),
+}
+
+
+def reader_for(path: Path) -> Reader:
+    """Whatever has no reader of its own is taken for text or code."""
+    suffix = path.suffix.lower()
+    if suffix in _REMEDIES:
+        raise PagefaultError(f"There is no reader for {suffix} files. {_REMEDIES[suffix]}.")
+    return _READERS.get(suffix, read_text)

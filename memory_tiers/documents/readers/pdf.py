@@ -1,0 +1,45 @@
+"""The text of a PDF, page by page."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.documents.blocks import Block
+
+# PDFium allows one thread at a time, even for different documents.
+_PDFIUM = threading.Lock()
+# It marks with these the hyphen of a word that runs over the end of a line.
+_CLEANUP = str.maketrans("", "", "\r\x02\ufffe")
+
+
+def read_pdf(path: Path) -> Iterator[Block]:
+    from pypdfium2 import PdfDocument, PdfiumError, raw
+
+    try:
+        with _PDFIUM:
+            document = PdfDocument(path)
+            pages = len(document)
+        try:
+            for index in range(pages):
+                with _PDFIUM, closing(document[index]) as page:
+                    block = _page_block(page, index + 1)
+                yield block
+        finally:
+            with _PDFIUM:
+                document.close()
+    except PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise PagefaultError("It is encrypted. Save a copy without a password.") from None
+        raise PagefaultError("It is damaged or is not a PDF. Save or download it again.") from None
+
+
+def _page_block(page: Any, number: int) -> Block:
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+
+    with closing(page.get_textpage()) as layer:
+        text = layer.get_text_range().translate(_CLEANUP)
+    scanned = not text.strip() and any(page.get_objects(filter=[FPDF_PAGEOBJ_IMAGE]))
+    return Block(text + "\n\n", f"page {number}", scanned=scanned)

@@ -1,0 +1,79 @@
+"""CSV and its kin. Each row names its columns, so that any chunk makes sense alone."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import open_text
+from pagefault.memory_tiers.documents.blocks import Block
+
+# Commas come last: a tie means that they are decimal marks or part of the text.
+_SEPARATORS = "\t;|,"
+_SAMPLE_CHARS = 100_000
+_SAMPLE_ROWS = 100
+
+Row = tuple[int, list[str]]
+
+
+def read_table(path: Path) -> Iterator[Block]:
+    with open_text(path) as text:
+        sample = text.read(_SAMPLE_CHARS)
+        readings = {
+            separator: list(islice(_rows(io.StringIO(sample), separator), _SAMPLE_ROWS))
+            for separator in _SEPARATORS
+        }
+        separator = max(readings, key=lambda separator: _regularity(readings[separator]))
+        header_row = _header_row(readings[separator])
+        header: list[str] = []
+        text.seek(0)
+        for number, cells in _rows(text, separator):
+            if number == header_row:
+                header = [" ".join(cell.split()) for cell in cells]
+                line = "Columns: " + "; ".join(filter(None, header))
+            else:
+                pairs = zip_longest(header[: len(cells)], cells, fillvalue="")
+                line = "; ".join(
+                    f"{name}: {cell}" if name else cell for name, cell in pairs if cell
+                )
+            yield Block(line + "\n", unit="row", spot=str(number))
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that hold anything, numbered as a spreadsheet would, without trailing blanks."""
+    number = 0
+    try:
+        for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True)):
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            # Excel's own line for naming the separator.
+            if cells and not (number == 0 and cells[0].lower() in ("sep=", "sep=;", "sep=,")):
+                yield number + 1, cells
+    except csv.Error as error:
+        raise PagefaultError(
+            f"The row after row {number + 1} cannot be read ({error}). Look for an unclosed quote."
+        ) from None
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """How many rows have the commonest width above one, and that width."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _regularity(rows: list[Row]) -> tuple[int, int]:
+    """The right separator splits the most rows, and splits them alike."""
+    return sum(len(cells) > 1 for _, cells in rows), _usual_width(rows)[0]
+
+
+def _header_row(rows: list[Row]) -> int | None:
+    """The first row that spans the table. A title or a date above it does not."""
+    width = _usual_width(rows)[1]
+    for number, cells in rows:
+        if len(cells) >= width or sum(map(bool, cells)) > max(2, width / 2):
+            return number
+    return None

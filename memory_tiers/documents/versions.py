@@ -1,0 +1,123 @@
+"""Swaps one version of a document for another, whole or not at all.
+
+Most documents take one transaction. A long one would lock other writers out, so it goes in by
+batches that stay loose until the last is stored, and are cleared away if that never happens.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from uuid import uuid4
+
+from sqlalchemy import func
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.errors import ConflictError
+from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.documents.chunking import Chunk
+from pagefault.memory_tiers.documents.spool import Spool
+from pagefault.memory_tiers.log import ItemLog
+
+BATCH_CHUNKS = 1000
+
+
+def at_path(session: Session, scope: int, path: str) -> DocumentRow | None:
+    found = select(DocumentRow).where(DocumentRow.scope_id == scope, DocumentRow.path == path)
+    return session.exec(found).first()
+
+
+def chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
+    found = select(ItemRow).where(col(ItemRow.id).between(run[0], run[1])).order_by(col(ItemRow.id))
+    return list(session.exec(found))
+
+
+class Swap:
+    """One change to the document at a path. A later Swap of the same path takes over from it."""
+
+    def __init__(self, log: ItemLog, scope: int, path: str) -> None:
+        self._log = log
+        self._scope = scope
+        self._path = path
+        self._writer = str(uuid4())
+
+    def store(self, name: str, digest: str, spool: Spool) -> DocumentRow:
+        with self._taken_over(spool.count):
+            for batch in spool.batches(BATCH_CHUNKS):
+                items = [_item(name, chunk) for chunk in batch]
+                with self._owned() as (_, row):
+                    self._log.append(self._scope, items)
+                    row.loose_runs = [*row.loose_runs, [items[0].id, items[-1].id]]
+            with self._owned() as (_, row):
+                row.runs, row.loose_runs = row.loose_runs, row.runs
+                row.name, row.digest, row.chunks = name, digest, spool.count
+                row.stored_at = self._log.clock.now()
+        return row
+
+    def remove(self) -> None:
+        with self._taken_over(0), self._owned() as (_, row):
+            row.runs, row.loose_runs = [], row.runs
+            row.digest, row.chunks = None, 0
+
+    @contextmanager
+    def _taken_over(self, adding: int) -> Iterator[None]:
+        with self._log.db.read() as session:
+            row = at_path(session, self._scope, self._path)
+            short = adding <= BATCH_CHUNKS and (not row or len(row.runs + row.loose_runs) <= 1)
+        try:
+            with self._log.db.write() if short else nullcontext():
+                self._claim()
+                self._clear_loose()
+                yield
+                self._tidy()
+        except BaseException:
+            if not short:
+                self._tidy()
+            raise
+
+    def _claim(self) -> None:
+        with self._log.db.write() as session:
+            if not (row := at_path(session, self._scope, self._path)):
+                last = select(func.max(DocumentRow.number))
+                last = last.where(DocumentRow.scope_id == self._scope)
+                row = DocumentRow(
+                    scope_id=self._scope,
+                    number=(session.exec(last).one() or 0) + 1,
+                    path=self._path,
+                    stored_at=self._log.clock.now(),
+                )
+                session.add(row)
+            row.writer = self._writer
+
+    @contextmanager
+    def _owned(self) -> Iterator[tuple[Session, DocumentRow]]:
+        with self._log.db.write() as session:
+            row = at_path(session, self._scope, self._path)
+            if not row or row.writer != self._writer:
+                raise ConflictError("Another ingest or removal of it began meanwhile.")
+            yield session, row
+
+    def _clear_loose(self) -> None:
+        while True:
+            with self._owned() as (session, row):
+                if not row.loose_runs:
+                    return
+                self._log.remove(session, chunk_rows(session, row.loose_runs[-1]))
+                row.loose_runs = row.loose_runs[:-1]
+
+    def _tidy(self) -> None:
+        # Whoever took over clears up in our place.
+        with suppress(ConflictError):
+            self._clear_loose()
+            with self._owned() as (_, row):
+                if row.digest is None:
+                    row.path, row.name = None, ""
+
+
+def _item(name: str, chunk: Chunk) -> ItemRow:
+    return ItemRow(  # type: ignore[call-arg, unused-ignore]
+        kind="chunk",
+        text=chunk.text,
+        origin="import",
+        source=f"{name}, {chunk.place}" if chunk.place else name,
+        details={"document": name},
+    )
