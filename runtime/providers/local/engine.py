@@ -8,7 +8,6 @@ from typing import Any
 
 import httpx2
 import psutil
-import xllamacpp
 
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.text import one_line
@@ -24,6 +23,11 @@ class Engine:
     the last prompt that it read, of up to `window` tokens, and can be saved in `saves`."""
 
     def __init__(self, gguf: Path, window: int, template: str | None, saves: Path) -> None:
+        # OpenMP reads this as it loads. By default its threads spin while they wait for each
+        # other, which is five times slower when another program wants the same cores.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        import xllamacpp
+
         self.saves = saves
         self.key = secrets.token_urlsafe()
         devices = [device["name"] for device in xllamacpp.get_device_info()]
