@@ -13,7 +13,7 @@ def storable(text: str) -> str:
     )
 
 
-def checked_text(what: str, text: str) -> str:
+def checked_text(what: str, text: object) -> str:
     if not isinstance(text, str):
         raise PagefaultError(f"{what} must be text, not {type(text).__name__}.")
     text = storable(text)

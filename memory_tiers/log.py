@@ -1,14 +1,16 @@
-"""The one way in which items enter recall and archival memory, and leave them."""
+"""The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from sqlalchemy import bindparam, update
-from sqlmodel import Session, col
+from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
+from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
-from pagefault.memory_tiers.items import item_id
+from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.items import Refs, item_id, scope_of
 from pagefault.memory_tiers.search.index import SearchIndex
 
 _RESERVE = (
@@ -36,6 +38,20 @@ class ItemLog:
                 row.said_at = row.said_at or now
             session.add_all(rows)
             self.index.add(session, _searchable(rows))
+
+    def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
+        """What lies outside `scopes` looks exactly like what does not exist."""
+        with self.db.read() as session:
+            if id := refs.id_of(ref_or_id):
+                row = session.get(ItemRow, id)
+            else:
+                row = session.exec(select(ItemRow).filter_by(uuid=storable(ref_or_id))).first()
+        if row and scope_of(row.id) in scopes:
+            return row
+        raise NotFoundError(
+            f"Nothing in this memory has the ref {one_line(ref_or_id, 60)!r}. "
+            "Search first, and use a ref from the results."
+        )
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
         self.index.remove(session, _searchable(rows))

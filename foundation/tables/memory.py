@@ -69,6 +69,23 @@ class ScopeRow(Table, table=True):
     last_sequence: int = 0
 
 
+class ArchiveRow(Table, table=True):
+    """An archive that has a name, so that several agents can share it."""
+
+    __tablename__ = "archive"
+
+    scope_id: int = belongs_to("scope", primary_key=True)
+    name: str = Field(unique=True)
+
+
+class AgentArchiveRow(Table, table=True):
+    __tablename__ = "agent_archive"
+
+    agent_id: int = belongs_to("agent", primary_key=True)
+    scope_id: int = belongs_to("scope", primary_key=True)
+    read_only: bool = False
+
+
 class ItemRow(Table, table=True):
     """A message, summary or note. Its id is `(scope << 32) + sequence`, so that a scope is one
     range of ids in every table and index."""

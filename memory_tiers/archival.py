@@ -1,0 +1,122 @@
+"""Archival memory: what an agent keeps on purpose, in its own archive and in shared ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, or_, select
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.messages import Origin
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text
+from pagefault.memory_tiers.archives import Archives
+from pagefault.memory_tiers.fields import (
+    When,
+    check_paging,
+    checked_metadata,
+    checked_tags,
+    optional_moment,
+)
+from pagefault.memory_tiers.items import Hit, Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.search.filters import Filters
+
+
+class ArchivalMemory:
+    """Where a method takes `archive`, it names a shared archive. Without it, writes go to the
+    agent's own archive and reads cover all."""
+
+    def __init__(self, log: ItemLog, refs: Refs, archives: Archives, zone: ZoneInfo) -> None:
+        self._log = log
+        self._refs = refs
+        self._archives = archives
+        self._zone = zone
+
+    def insert(
+        self,
+        text: str,
+        tags: Iterable[str] | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        created_at: When | None = None,
+        archive: str | None = None,
+        origin: Origin = "user",
+        source: str | None = None,
+        derived_from: Iterable[str] = (),
+    ) -> Item:
+        text = checked_text("A note", text)
+        if not text.strip():
+            raise PagefaultError("The note is empty. Give it some text.")
+        row = ItemRow(
+            kind="note",
+            text=text,
+            origin=origin,
+            source=source,
+            derived_from=list(derived_from) or None,
+            tags=checked_tags(tags) or None,
+            details=checked_metadata(metadata),
+            said_at=optional_moment(created_at, self._zone),
+        )
+        with self._log.db.write():
+            self._log.append(self._archives.writable(archive), [row])
+        return self._refs.item(row)
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        after: When | None = None,
+        before: When | None = None,
+        tags: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        archive: str | None = None,
+    ) -> list[Hit]:
+        """Best first. An empty query lists what passes the filters, newest first."""
+        check_paging(limit, offset)
+        filters = Filters(
+            after=optional_moment(after, self._zone),
+            before=optional_moment(before, self._zone),
+            tags=tuple(checked_tags(tags)),
+            metadata=checked_metadata(metadata),
+        )
+        found = self._log.index.search(
+            self._archives.readable(archive),
+            checked_text("A query", query),
+            zone=self._zone,
+            filters=filters,
+            limit=limit,
+            offset=offset,
+        )
+        return [self._refs.hit(row, score) for row, score in found]
+
+    def items(
+        self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
+    ) -> list[Item]:
+        """Oldest first, one archive after another."""
+        check_paging(limit, offset)
+        ranges = [col(ItemRow.id).between(*id_range(s)) for s in self._archives.readable(archive)]
+        listed = select(ItemRow).where(or_(*ranges)).order_by(col(ItemRow.id))
+        with self._log.db.read() as session:
+            return [self._refs.item(r) for r in session.exec(listed.limit(limit).offset(offset))]
+
+    def get(self, ref_or_id: str) -> Item:
+        return self._refs.item(self._log.find(ref_or_id, self._refs, self._archives.readable()))
+
+    def delete(self, ref_or_id: str) -> None:
+        with self._log.db.write() as session:
+            row = self._log.find(ref_or_id, self._refs, self._archives.readable())
+            self._archives.check_writable(scope_of(row.id))
+            self._log.remove(session, [row])
+
+    def attach(self, archive: str, *, read_only: bool = False) -> None:
+        """Share the named archive with every other agent that attaches it. The first creates it."""
+        self._archives.attach(archive, read_only)
+
+    def detach(self, archive: str) -> None:
+        self._archives.detach(archive)
+
+    def shared(self) -> list[str]:
+        return [share.name for share in self._archives.shared()]

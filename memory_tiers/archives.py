@@ -1,0 +1,80 @@
+"""Which archives an agent may read and write: its own, and the shared ones attached to it."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete
+from sqlmodel import col, select
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.tables.memory import AgentArchiveRow, ArchiveRow, ScopeRow
+from pagefault.foundation.text import checked_name
+
+_ATTACHED = (
+    select(ArchiveRow.name, ArchiveRow.scope_id, AgentArchiveRow.read_only)
+    .join(AgentArchiveRow, col(AgentArchiveRow.scope_id) == ArchiveRow.scope_id)
+    .where(AgentArchiveRow.agent_id == bindparam("agent"))
+)
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    scope: int
+    read_only: bool
+
+
+class Archives:
+    def __init__(self, db: Database, agent_id: int, own: int) -> None:
+        self._db = db
+        self._agent_id = agent_id
+        self.own = own
+
+    def shared(self) -> list[Share]:
+        with self._db.read() as session:
+            rows = session.exec(_ATTACHED, params={"agent": self._agent_id})
+            return [Share(*row) for row in rows]
+
+    def readable(self, name: str | None = None) -> list[int]:
+        """The scope of the named shared archive, or of all archives."""
+        if name is None:
+            return [self.own, *(share.scope for share in self.shared())]
+        return [self._named(name).scope]
+
+    def writable(self, name: str | None = None) -> int:
+        """The scope of the named shared archive, or of the agent's own."""
+        return self.own if name is None else self.check_writable(self._named(name).scope)
+
+    def check_writable(self, scope: int) -> int:
+        for share in self.shared():
+            if share.scope == scope and share.read_only:
+                raise PagefaultError(
+                    f"The archive {share.name!r} is read-only for this agent. "
+                    "Write to its own archive instead."
+                )
+        return scope
+
+    def attach(self, name: str, read_only: bool) -> None:
+        name = checked_name("An archive's name", name)
+        with self._db.write() as session:
+            archive = session.exec(select(ArchiveRow).filter_by(name=name)).first()
+            if not archive:
+                session.add(scope := ScopeRow())
+                session.flush()
+                session.add(archive := ArchiveRow(scope_id=scope.id, name=name))
+            session.merge(
+                AgentArchiveRow(
+                    agent_id=self._agent_id, scope_id=archive.scope_id, read_only=read_only
+                )
+            )
+
+    def detach(self, name: str) -> None:
+        with self._db.write() as session:
+            link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
+            session.exec(delete(AgentArchiveRow).filter_by(**link))
+
+    def _named(self, name: str) -> Share:
+        for share in self.shared():
+            if share.name == name:
+                return share
+        raise NotFoundError(f"This agent shares no archive named {name!r}. Attach it first.")

@@ -1,0 +1,227 @@
+"""Blocks of core memory, and their rules: limits, read-only, versions and undo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import unified_diff
+
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.messages import Origin
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.text import checked_name, checked_text
+
+DEFAULT_LIMIT = 5_000
+
+
+@dataclass(frozen=True)
+class Block:
+    id: str
+    label: str
+    value: str
+    limit: int
+    """In characters."""
+    description: str
+    read_only: bool
+    """The model may not edit it. Its user still may."""
+    version: int
+
+
+@dataclass(frozen=True)
+class Revision:
+    version: int
+    value: str
+    author: Origin
+    source: str | None
+    created_at: datetime
+    diff: str
+    """What changed since the version before, as a unified diff."""
+
+
+class Blocks:
+    """Every block in the store, by id, whether it belongs to no agent, one, or several."""
+
+    def __init__(self, db: Database, clock: Clock, check_fit: Callable[[int], None]) -> None:
+        self._db = db
+        self._clock = clock
+        self._check_fit = check_fit
+
+    def create(
+        self,
+        label: str,
+        value: str = "",
+        *,
+        limit: int | None = None,
+        description: str = "",
+        read_only: bool = False,
+    ) -> Block:
+        value = checked_text("A block's value", value)
+        row = BlockRow(
+            label=checked_name("A block's label", label),
+            value=value,
+            limit=max(DEFAULT_LIMIT, len(value)) if limit is None else limit,
+            description=checked_text("A block's description", description),
+            read_only=read_only,
+        )
+        _check_limit(row)
+        with self._db.write() as session:
+            session.add(row)
+            session.flush()
+            self._revise(session, row, "user")
+            return as_block(row)
+
+    def get(self, id: str) -> Block:
+        with self._db.read() as session:
+            return as_block(block_row(session, id))
+
+    def update(
+        self,
+        id: str,
+        value: str | None = None,
+        *,
+        label: str | None = None,
+        limit: int | None = None,
+        description: str | None = None,
+        read_only: bool | None = None,
+        if_version: int | None = None,
+        author: Origin = "user",
+        source: str | None = None,
+    ) -> Block:
+        """Change what is given. With `if_version`, fail if the block has been edited since."""
+        with self._db.write() as session:
+            row = block_row(session, id)
+            before = as_block(row)
+            check_writable(before, author)
+            if if_version is not None and if_version != row.version:
+                raise ConflictError(
+                    f"Block {row.label!r} is at version {row.version}, not {if_version}. "
+                    "Read it again and redo the edit."
+                )
+            if label is not None and label != row.label:
+                for agent_id in _agents_of(session, row):
+                    check_label_free(session, agent_id, label)
+                row.label = checked_name("A block's label", label)
+            if value is not None:
+                row.value = checked_text("A block's value", value)
+            if description is not None:
+                row.description = checked_text("A block's description", description)
+            row.limit = row.limit if limit is None else limit
+            row.read_only = row.read_only if read_only is None else read_only
+            _check_limit(row)
+            if row.value != before.value:
+                self._revise(session, row, author, source)
+            self._check_growth(session, row, before)
+            return as_block(row)
+
+    def undo(self, id: str) -> Block:
+        """Take back the latest edit that still stands. The undo is itself a revision."""
+        with self._db.write() as session:
+            row = block_row(session, id)
+            before = as_block(row)
+            undone = standing_revision(session, row.id, row.version)
+            if undone.version == 1:
+                raise PagefaultError(f"Block {row.label!r} has no edit to undo.")
+            restored = standing_revision(session, row.id, undone.version - 1)
+            row.value = restored.value
+            _check_limit(row)
+            self._revise(session, row, "user", restores=restored.version)
+            self._check_growth(session, row, before)
+            return as_block(row)
+
+    def history(self, id: str) -> list[Revision]:
+        """Oldest first."""
+        with self._db.read() as session:
+            of_block = select(RevisionRow).where(RevisionRow.block_id == block_row(session, id).id)
+            rows = session.exec(of_block.order_by(col(RevisionRow.version))).all()
+        earlier = ["", *(row.value for row in rows)]
+        return [
+            Revision(r.version, r.value, r.author, r.source, r.created_at, _diff(old, r.value))
+            for old, r in zip(earlier, rows, strict=False)
+        ]
+
+    def delete(self, id: str) -> None:
+        """Remove the block, with its history, from every agent that has it."""
+        with self._db.write() as session:
+            session.delete(block_row(session, id))
+
+    def list(self) -> list[Block]:
+        with self._db.read() as session:
+            return [as_block(r) for r in session.exec(select(BlockRow).order_by(col(BlockRow.id)))]
+
+    def _revise(
+        self,
+        session: Session,
+        row: BlockRow,
+        author: Origin,
+        source: str | None = None,
+        restores: int | None = None,
+    ) -> None:
+        row.version += 1
+        session.add(
+            RevisionRow(
+                block_id=row.id,
+                version=row.version,
+                value=row.value,
+                author=author,
+                source=source,
+                restores=restores,
+                created_at=self._clock.now(),
+            )
+        )
+
+    def _check_growth(self, session: Session, row: BlockRow, before: Block) -> None:
+        if len((row.value + row.description).encode()) > len(
+            (before.value + before.description).encode()
+        ):
+            for agent_id in _agents_of(session, row):
+                self._check_fit(agent_id)
+
+
+def as_block(row: BlockRow, *, read_only: bool = False) -> Block:
+    locked = row.read_only or read_only
+    return Block(row.uuid, row.label, row.value, row.limit, row.description, locked, row.version)
+
+
+def block_row(session: Session, id: str) -> BlockRow:
+    if row := session.exec(select(BlockRow).where(BlockRow.uuid == id)).first():
+        return row
+    raise NotFoundError(f"No block has the id {id!r}.")
+
+
+def standing_revision(session: Session, block_id: int, version: int) -> RevisionRow:
+    """The edit whose value this version holds: itself, unless it is an undo."""
+    row = session.get_one(RevisionRow, (block_id, version))
+    return session.get_one(RevisionRow, (block_id, row.restores)) if row.restores else row
+
+
+def check_writable(block: Block, author: Origin) -> None:
+    if block.read_only and author != "user":
+        raise PagefaultError(f"Block {block.label!r} is read-only. Only the user can change it.")
+
+
+def check_label_free(session: Session, agent_id: int, label: str) -> None:
+    same = select(BlockRow.id).join(AgentBlockRow).where(AgentBlockRow.agent_id == agent_id)
+    if session.exec(same.where(BlockRow.label == label)).first():
+        raise ConflictError(f"The agent already has a block {label!r}. Choose another label.")
+
+
+def _agents_of(session: Session, row: BlockRow) -> list[int]:
+    holders = select(AgentBlockRow.agent_id).where(AgentBlockRow.block_id == row.id)
+    return list(session.exec(holders))
+
+
+def _check_limit(row: BlockRow) -> None:
+    if not 0 < row.limit < 2**31:
+        raise PagefaultError("A block's limit must be a positive number of characters.")
+    if len(row.value) > row.limit:
+        raise LimitError(
+            f"Block {row.label!r} would hold {len(row.value):,} characters, over its limit of "
+            f"{row.limit:,}. Shorten it, or raise the limit."
+        )
+
+
+def _diff(old: str, new: str) -> str:
+    return "\n".join(list(unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])

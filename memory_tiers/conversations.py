@@ -1,0 +1,47 @@
+"""An agent's conversations, by name."""
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.text import checked_name
+
+MAIN = "main"
+
+_NAMED = select(ConversationRow.id).filter_by(agent_id=bindparam("agent"), name=bindparam("name"))
+
+
+class Conversations:
+    def __init__(self, db: Database, clock: Clock, agent_id: int) -> None:
+        self._db = db
+        self._clock = clock
+        self._agent_id = agent_id
+
+    def names(self) -> list[str]:
+        with self._db.read() as session:
+            mine = select(ConversationRow.name).filter_by(agent_id=self._agent_id)
+            return list(session.exec(mine.order_by(col(ConversationRow.id))))
+
+    def find(self, name: str) -> int:
+        if id := self._id_of(name):
+            return id
+        known = ", ".join(self.names()[:20])
+        raise NotFoundError(f"No conversation is named {name!r}. There are: {known}.")
+
+    def open(self, name: str) -> int:
+        """Find the conversation, or start it."""
+        with self._db.write() as session:
+            if id := self._id_of(name):
+                return id
+            row = ConversationRow(agent_id=self._agent_id, name=name, created_at=self._clock.now())
+            session.add(row)
+            session.flush()
+            return row.id
+
+    def _id_of(self, name: str) -> int | None:
+        wanted = {"agent": self._agent_id, "name": checked_name("A conversation's name", name)}
+        with self._db.read() as session:
+            return session.exec(_NAMED, params=wanted).first()

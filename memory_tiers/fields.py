@@ -1,0 +1,37 @@
+"""Checks what callers attach to an item, and what they narrow a search by."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pagefault.foundation.clock import moment
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import checked_name, checked_text
+
+When = datetime | str
+
+
+def checked_tags(tags: Iterable[str] | None) -> list[str]:
+    named = [tags] if isinstance(tags, str) else tags or ()
+    return list(dict.fromkeys(checked_name("A tag", tag) for tag in named))
+
+
+def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not metadata:
+        return None
+    try:
+        text = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise PagefaultError(f"Metadata must be a dict of plain JSON values: {error}.") from None
+    return dict(json.loads(checked_text("Metadata", text)))
+
+
+def optional_moment(when: When | None, zone: ZoneInfo) -> datetime | None:
+    return None if when is None else moment(when, zone)
+
+
+def check_paging(limit: int | None, offset: int) -> None:
+    if not all(0 <= number < 2**31 for number in (limit or 0, offset)):
+        raise PagefaultError("A limit and an offset must be from 0 to 2,147,483,647.")

@@ -1,0 +1,79 @@
+"""What a ref opens to."""
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, select
+
+from pagefault.foundation.messages import Image, Message
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.items import Item, id_range, scope_of
+from pagefault.memory_tiers.memory import AgentMemory
+
+_NEIGHBOURS = 2
+
+
+@dataclass(frozen=True)
+class Content:
+    """All that stands behind a ref. Whoever shows it cuts `text` into pages."""
+
+    ref: str
+    title: str
+    text: str
+    around: str = ""
+    """What stands next to it, to be shown beside the first page."""
+    images: tuple[Image, ...] = ()
+
+
+def caption(item: Item, zone: ZoneInfo) -> str:
+    """How an item is introduced to a model: 'm12 · Fri 2026-12-25 13:44 · Sam'."""
+    who = item.speaker or item.role or item.source or item.kind
+    return f"{item.ref} · {item.created_at.astimezone(zone):%a %Y-%m-%d %H:%M} · {one_line(who)}"
+
+
+def content_of(memory: AgentMemory, ref: str) -> Content:
+    row = memory.find(ref)
+    item = memory.refs.item(row)
+    title = caption(item, memory.zone)
+    if row.kind == "summary":
+        return Content(item.ref, title, f"{row.text}\n\nIt covers:\n{_covered(memory, item)}")
+    around = _neighbours(memory, row) if row.kind == "message" else ", ".join(item.derived_from)
+    if around and row.kind != "message":
+        around = f"From: {around}"
+    images = tuple(part for part in row.parts or () if isinstance(part, Image))
+    return Content(item.ref, title, _with_calls(row), around, images)
+
+
+def _covered(memory: AgentMemory, summary: Item) -> str:
+    ids = [memory.refs.id_of(ref) for ref in summary.derived_from]
+    with memory.db.read() as session:
+        found = {r.id: r for r in session.exec(select(ItemRow).where(col(ItemRow.id).in_(ids)))}
+    return _lines(memory, [found[id] for id in ids if id in found])
+
+
+def _neighbours(memory: AgentMemory, row: ItemRow) -> str:
+    id = col(ItemRow.id)
+    beside = select(ItemRow).where(
+        id.between(*id_range(scope_of(row.id))),
+        ItemRow.conversation_id == row.conversation_id,
+        ItemRow.origin != "runtime",
+        ItemRow.text != "",
+    )
+    with memory.db.read() as session:
+        before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(_NEIGHBOURS))
+        after = session.exec(beside.where(id > row.id).order_by(id).limit(_NEIGHBOURS))
+        sides = {"Before": before.all()[::-1], "After": after.all()}
+    return "\n".join(f"{side}:\n{_lines(memory, list(rows))}" for side, rows in sides.items() if rows)
+
+
+def _lines(memory: AgentMemory, rows: list[ItemRow]) -> str:
+    return "\n".join(
+        f"[{caption(memory.refs.item(row), memory.zone)}] {one_line(_with_calls(row))}"
+        for row in rows
+    )
+
+
+def _with_calls(row: ItemRow) -> str:
+    calls = Message("assistant", row.parts or ()).calls
+    return "\n".join(filter(None, [row.text, *(f"{c.name}({c.arguments})" for c in calls)]))

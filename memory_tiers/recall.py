@@ -1,0 +1,116 @@
+"""Recall memory: every message of every conversation, and every summary of them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, select
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_name, checked_text
+from pagefault.memory_tiers.conversations import MAIN, Conversations
+from pagefault.memory_tiers.fields import (
+    When,
+    check_paging,
+    checked_metadata,
+    checked_tags,
+    optional_moment,
+)
+from pagefault.memory_tiers.items import Hit, Item, Refs, id_range
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.search.filters import Filters
+
+_ROLES = ("user", "assistant", "tool", "system")
+_KEYS = ("role", "content", "name", "created_at", "tags", "metadata")
+
+
+class RecallMemory:
+    def __init__(
+        self, log: ItemLog, refs: Refs, conversations: Conversations, zone: ZoneInfo
+    ) -> None:
+        self._log = log
+        self._refs = refs
+        self._conversations = conversations
+        self._zone = zone
+
+    def messages(
+        self, *, conversation: str | None = None, role: str | None = None, last: int | None = None
+    ) -> list[Item]:
+        """Oldest first, from all conversations unless one is named. `last` keeps the newest."""
+        check_paging(last, 0)
+        filters = Filters(role=role, conversation_id=self._id_of(conversation), kinds=("message",))
+        mine = select(ItemRow).where(col(ItemRow.id).between(*id_range(self._refs.recall)))
+        newest = mine.where(*filters.conditions()).order_by(col(ItemRow.id).desc()).limit(last)
+        with self._log.db.read() as session:
+            return [self._refs.item(row) for row in session.exec(newest)][::-1]
+
+    def add(self, messages: Iterable[Mapping[str, Any]], *, conversation: str = MAIN) -> list[Item]:
+        """Store past messages, all or none, out of view and with no model call. Each has a `role`
+        and a `content`, and may have a `name`, `created_at`, `tags` and `metadata`."""
+        rows = [self._row(number, message) for number, message in enumerate(messages, 1)]
+        with self._log.db.write():
+            conversation_id = self._conversations.open(conversation)
+            for row in rows:
+                row.conversation_id = conversation_id
+            self._log.append(self._refs.recall, rows)
+        return [self._refs.item(row) for row in rows]
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        after: When | None = None,
+        before: When | None = None,
+        role: str | None = None,
+        speaker: str | None = None,
+        conversation: str | None = None,
+        tags: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Hit]:
+        """Best first. An empty query lists what passes the filters, newest first."""
+        check_paging(limit, offset)
+        filters = Filters(
+            after=optional_moment(after, self._zone),
+            before=optional_moment(before, self._zone),
+            role=role,
+            speaker=speaker,
+            conversation_id=self._id_of(conversation),
+            tags=tuple(checked_tags(tags)),
+            metadata=checked_metadata(metadata),
+        )
+        found = self._log.index.search(
+            [self._refs.recall],
+            checked_text("A query", query),
+            zone=self._zone,
+            filters=filters,
+            limit=limit,
+            offset=offset,
+        )
+        return [self._refs.hit(row, score) for row, score in found]
+
+    def _id_of(self, conversation: str | None) -> int | None:
+        return None if conversation is None else self._conversations.find(conversation)
+
+    def _row(self, number: int, message: Mapping[str, Any]) -> ItemRow:
+        if not isinstance(message, Mapping) or message.get("role") not in _ROLES:
+            raise PagefaultError(
+                f"Message {number} must be a dict whose role is one of: {', '.join(_ROLES)}."
+            )
+        if unknown := [key for key in message if key not in _KEYS]:
+            raise PagefaultError(
+                f"Message {number} has the unknown key {unknown[0]!r}. Use: {', '.join(_KEYS)}."
+            )
+        name = message.get("name")
+        return ItemRow(
+            kind="message",
+            text=checked_text(f"The content of message {number}", message.get("content")),
+            role=message["role"],
+            speaker=checked_name(f"The name of message {number}", name) if name else None,
+            origin="import",
+            tags=checked_tags(message.get("tags")) or None,
+            details=checked_metadata(message.get("metadata")),
+            said_at=optional_moment(message.get("created_at"), self._zone),
+        )

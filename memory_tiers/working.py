@@ -1,0 +1,176 @@
+"""Working memory: what one conversation has in view, and the log of how that changed."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from cachetools import LRUCache
+from sqlalchemy import bindparam, update
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
+from pagefault.memory_tiers.memory import AgentMemory
+
+Kind = Literal[
+    "summary", "task_note", "pin", "notice", "pressure", "recalled", "message", "page", "stub"
+]
+"""A "page" is a tool result that opened its first `shows`; a "stub" is what was paged out."""
+
+_APPENDED = (
+    select(EntryRow)
+    .where(EntryRow.rebuild_id == bindparam("rebuild"), col(EntryRow.id) > bindparam("after"))
+    .order_by(col(EntryRow.id))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One piece of a prompt. It has an id once it is stored."""
+
+    kind: Kind
+    message: Message
+    tokens: int
+    ref: str | None = None
+    shows: tuple[str, ...] = ()
+    turn_id: int | None = None
+    id: int | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The part of a prompt that is frozen from one rebuild to the next."""
+
+    setup: str = ""
+    system: str = ""
+    tools: str = "[]"
+    tokens: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Window:
+    frame: Frame = field(default_factory=Frame)
+    entries: tuple[Entry, ...] = ()
+    rebuild_id: int | None = None
+    last_id: int = 0
+
+    @cached_property
+    def fixed_tokens(self) -> int:
+        return sum(self.frame.tokens.values())
+
+    @cached_property
+    def entry_tokens(self) -> int:
+        return sum([entry.tokens for entry in self.entries])
+
+    def in_view(self) -> set[str]:
+        shown = [entry for entry in self.entries if entry.kind != "stub"]
+        return {e.ref for e in shown if e.ref} | {ref for e in shown for ref in e.shows}
+
+    def of_turn(self, turn_id: int | None) -> list[Entry]:
+        return [entry for entry in self.entries if turn_id and entry.turn_id == turn_id]
+
+
+class WindowCache:
+    """Recent windows by rebuild. Since entries are only appended, a copy can never be wrong."""
+
+    def __init__(self) -> None:
+        self._windows: LRUCache[int, Window] = LRUCache(256)
+        self._lock = threading.Lock()
+
+    def take(self, rebuild_id: int) -> Window | None:
+        with self._lock:
+            return self._windows.get(rebuild_id)
+
+    def keep(self, rebuild_id: int, window: Window) -> None:
+        with self._lock:
+            self._windows[rebuild_id] = window
+
+
+class WorkingMemory:
+    def __init__(self, memory: AgentMemory, conversation_id: int, cache: WindowCache) -> None:
+        self.conversation_id = conversation_id
+        self._memory = memory
+        self._db = memory.db
+        self._cache = cache
+
+    def state(self) -> ConversationRow:
+        """The task note, the summary's ref, the pins, and what is about to leave."""
+        with self._db.read() as session:
+            if row := session.get(ConversationRow, self.conversation_id):
+                return row
+        raise NotFoundError("This conversation has been deleted. Start a new one.")
+
+    def change(self, **fields: Any) -> None:
+        with self._db.write() as session:
+            session.exec(update(ConversationRow).filter_by(id=self.conversation_id).values(fields))
+
+    def window(self, rebuild_id: int | None) -> Window:
+        """Call it outside any write, so that nothing uncommitted is cached."""
+        if rebuild_id is None:
+            return Window()
+        with self._db.read() as session:
+            window = self._cache.take(rebuild_id) or self._as_rebuilt(session, rebuild_id)
+            since = {"rebuild": rebuild_id, "after": window.last_id}
+            if rows := session.exec(_APPENDED, params=since).all():
+                entries = (*window.entries, *map(_entry, rows))
+                window = replace(window, entries=entries, last_id=rows[-1].id)
+        self._cache.keep(rebuild_id, window)
+        return window
+
+    def append(self, rebuild_id: int | None, entries: Sequence[Entry]) -> None:
+        with self._db.write() as session:
+            session.add_all([_row(rebuild_id, entry) for entry in entries])
+
+    def rebuild(self, frame: Frame, entries: Sequence[Entry]) -> None:
+        """Start the prompt afresh. Entries that are stored already are reused, not copied."""
+        with self._db.write() as session:
+            rebuild = RebuildRow(
+                conversation_id=self.conversation_id,
+                setup=frame.setup,
+                system_digest=self._memory.blobs.put(frame.system.encode()),
+                tools_digest=self._memory.blobs.put(frame.tools.encode()),
+                tokens=frame.tokens,
+                entry_ids=[],
+                created_at=self._memory.clock.now(),
+            )
+            session.add(rebuild)
+            session.flush()
+            new = {n: _row(rebuild.id, entry) for n, entry in enumerate(entries) if not entry.id}
+            session.add_all(new.values())
+            session.flush()
+            rebuild.entry_ids = [entry.id or new[n].id for n, entry in enumerate(entries)]
+            self.change(rebuild_id=rebuild.id)
+
+    def _as_rebuilt(self, session: Session, rebuild_id: int) -> Window:
+        rebuild = session.get_one(RebuildRow, rebuild_id)
+        kept = select(EntryRow).where(col(EntryRow.id).in_(rebuild.entry_ids))
+        entries = {row.id: _entry(row) for row in session.exec(kept)}
+        system, tools = map(self._memory.blobs.get, (rebuild.system_digest, rebuild.tools_digest))
+        return Window(
+            Frame(rebuild.setup, system.decode(), tools.decode(), rebuild.tokens),
+            tuple(entries[id] for id in rebuild.entry_ids),
+            rebuild_id,
+            max(rebuild.entry_ids, default=0),
+        )
+
+
+def _entry(row: EntryRow) -> Entry:
+    kind: Any = row.kind
+    message = Message(row.role, row.parts)
+    return Entry(kind, message, row.tokens, row.ref, tuple(row.shows), row.turn_id, row.id)
+
+
+def _row(rebuild_id: int | None, entry: Entry) -> EntryRow:
+    return EntryRow(
+        rebuild_id=rebuild_id,
+        kind=entry.kind,
+        role=entry.message.role,
+        parts=entry.message.parts,
+        tokens=entry.tokens,
+        ref=entry.ref,
+        shows=list(entry.shows),
+        turn_id=entry.turn_id,
+    )

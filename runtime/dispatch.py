@@ -1,0 +1,143 @@
+"""Runs the tool calls of one step, and commits each result as it comes."""
+
+import json
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any
+
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.messages import ToolCall
+from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.working import Window
+from pagefault.runtime import transcript
+from pagefault.runtime.events import Event, ToolCalled, ToolReturned
+from pagefault.runtime.queue import LeaseLost
+from pagefault.runtime.run import Run
+from pagefault.runtime.tool import Output, Tool
+from pagefault.runtime.watch import in_background
+
+_LEAST_TOKENS = 60
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What a memory tool is given before the model's arguments."""
+
+    run: Run
+    window: Window
+
+
+@dataclass(frozen=True)
+class _Bound:
+    call: ToolCall
+    tool: Tool
+    arguments: dict[str, Any]
+
+
+def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[int]]:
+    """Returns a fingerprint of each call with its result, by which repetition is noticed."""
+    step = _Step(run, len(calls))
+    inside, outside = [], []
+    for call in calls:
+        yield ToolCalled(call.id, call.name, transcript.arguments_of(call) or {})
+        bound = _bind(run, call)
+        if isinstance(bound, Output):
+            yield step.commit(call, bound)
+        elif bound.tool.memory:
+            inside.append(bound)
+        elif call.id in run.turn.in_flight and not bound.tool.idempotent:
+            yield step.commit(call, transcript.UNKNOWN_OUTCOME)
+        else:
+            outside.append(bound)
+    for bound in inside:
+        yield step.run_memory_tool(bound)
+    if outside:
+        yield from step.run_together(outside)
+    return step.fingerprints
+
+
+class _Step:
+    def __init__(self, run: Run, calls: int) -> None:
+        self.fingerprints: set[int] = set()
+        self._run = run
+        self._window = run.view.load()[1]
+        self._open = calls
+        self._tokens = run.view.room(self._window).results
+
+    def commit(self, call: ToolCall, output: Output) -> ToolReturned:
+        share = max(self._tokens // (1 if output.is_page else self._open), _LEAST_TOKENS)
+        self._tokens -= transcript.add_result(self._run, self._window, call, output, share)
+        self._open -= 1
+        arguments = json.dumps(transcript.arguments_of(call), sort_keys=True)
+        self.fingerprints.add(hash((call.name, arguments, output.text)))
+        return ToolReturned(call.id, call.name, output.text, output.is_error)
+
+    def run_memory_tool(self, bound: _Bound) -> ToolReturned:
+        run = self._run
+        context = ToolContext(run, run.view.load()[1])
+        try:
+            if bound.tool.memory == "reads":
+                return self.commit(bound.call, bound.tool.run(bound.arguments, context))
+            with run.commit():
+                with run.view.own_edit():
+                    output = bound.tool.run(bound.arguments, context)
+                return self.commit(bound.call, output)
+        except (StorageError, LeaseLost):
+            raise
+        except PagefaultError as error:
+            return self.commit(bound.call, _failure(str(error)))
+
+    def run_together(self, calls: Sequence[_Bound]) -> Iterator[ToolReturned]:
+        run = self._run
+        running = {bound.call.id: bound for bound in calls}
+        run.watch.check()
+        with run.commit():
+            run.inbox.change(run.turn, in_flight=sorted({*run.turn.in_flight, *running}))
+        finished: SimpleQueue[tuple[str, Output]] = SimpleQueue()
+        for bound in calls:
+            _start(bound, finished)
+        began = time.monotonic()
+        while running:
+            if (done := run.watch.poll(finished)) and done[0] in running:
+                yield self.commit(running.pop(done[0]).call, done[1])
+            elif finished.empty():
+                for bound in list(running.values()):
+                    if (limit := bound.tool.timeout) and time.monotonic() - began > limit:
+                        late = f"No result after {limit:g} seconds. The outcome is unknown."
+                        yield self.commit(running.pop(bound.call.id).call, _failure(late))
+
+
+def _bind(run: Run, call: ToolCall) -> _Bound | Output:
+    if not (tool := run.setup.tools.get(call.name)):
+        offered = ", ".join(run.setup.tools) or "none"
+        return _failure(f"There is no tool {one_line(call.name, 70)!r}. The tools are: {offered}.")
+    arguments = transcript.arguments_of(call)
+    # Some servers send nothing at all for a call that needs no arguments.
+    if arguments is None and (call.arguments.strip() or tool.schema.parameters.get("required")):
+        return _failure(
+            f"The arguments were not a complete JSON object: {one_line(call.arguments)!r}. "
+            "Nothing was run. Call it again with valid JSON."
+        )
+    try:
+        return _Bound(call, tool, tool.parse(arguments or {}))
+    except Exception as error:
+        return _failure(f"Bad arguments, so nothing was run. {error}")
+
+
+def _start(bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -> None:
+    def work() -> None:
+        try:
+            output = bound.tool.run(bound.arguments)
+        except PagefaultError as error:
+            output = _failure(str(error))
+        except BaseException as error:
+            output = _failure(f"{type(error).__name__}: {error}")
+        finished.put((bound.call.id, output))
+
+    in_background(work)
+
+
+def _failure(text: str) -> Output:
+    return Output(f"Error: {storable(text)}", is_error=True)

@@ -1,0 +1,80 @@
+"""What a turn reports as it goes, and how it ends."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pagefault.memory_tiers.items import Hit
+from pagefault.runtime.model import Usage
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    stop_reason: str
+    """end_turn, max_tokens, refusal, max_steps, max_seconds, repeating or cancelled."""
+    usage: Usage
+    """Of every model call that the turn made, summaries included."""
+    turn_id: str
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCalled:
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolReturned:
+    call_id: str
+    name: str
+    text: str
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """Automatic recall brought these into view."""
+
+    hits: tuple[Hit, ...]
+
+
+@dataclass(frozen=True)
+class Compacted:
+    summary_ref: str
+    messages: int
+    """How many left the window."""
+    tokens_before: int
+    tokens_after: int
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, such as a server's window being smaller than set."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """A model call failed and will be made again. Any text that it streamed is void."""
+
+    reason: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TurnEnded:
+    """Always the last event."""
+
+    reply: Reply
+
+
+Event = (
+    TextDelta | ToolCalled | ToolReturned | Recalled | Compacted | Notice | Retrying | TurnEnded
+)

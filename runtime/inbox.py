@@ -1,0 +1,125 @@
+"""The inbox: each accepted message is a turn, which any process may run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import bindparam, update
+from sqlmodel import col, select
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.messages import Text
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.text import checked_name, checked_text, one_line, storable
+from pagefault.memory_tiers.images import ImageSource, read_image
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.queue import WorkQueue
+
+TURNS = "turns"
+"""The kind of work whose target is a conversation with unfinished turns."""
+UNFINISHED = ("queued", "running", "waiting")
+
+_NEXT = (
+    select(TurnRow)
+    .where(TurnRow.conversation_id == bindparam("conversation"))
+    .where(col(TurnRow.status).in_(UNFINISHED))
+    # One that has begun goes on first, even if an older one was queued again meanwhile.
+    .order_by(col(TurnRow.status) == "queued", col(TurnRow.id))
+    .limit(1)
+)
+_CANCELLED = select(TurnRow.cancelled).where(TurnRow.id == bindparam("turn"))
+_UPDATE = update(TurnRow).where(col(TurnRow.id) == bindparam("turn"))
+
+
+class Inbox:
+    def __init__(self, log: ItemLog, queue: WorkQueue) -> None:
+        self._db = log.db
+        self._clock = log.clock
+        self._queue = queue
+
+    def accept(
+        self,
+        memory: AgentMemory,
+        conversation: str,
+        text: str,
+        *,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+        tools: Sequence[str] = (),
+    ) -> TurnRow:
+        """Commit a message. If one with this `key` was accepted before, return that turn."""
+        text = checked_text("The message", text)
+        if not text.strip() and not images:
+            raise PagefaultError("The message is empty. Write something to send.")
+        if len(images) > limits.IMAGES_IN_A_MESSAGE:
+            raise LimitError(f"A message takes {limits.IMAGES_IN_A_MESSAGE} images. Send fewer.")
+        pictures = [read_image(image) for image in images]
+        key = None if key is None else checked_name("A message's key", key)
+        with self._db.write() as session:
+            conversation_id = memory.conversations.open(conversation)
+            if key:
+                same = select(TurnRow).filter_by(conversation_id=conversation_id, key=key)
+                if earlier := session.exec(same).first():
+                    return earlier
+            stored = [replace(p, digest=memory.blobs.put(p.data), data=b"") for p in pictures]
+            turn = TurnRow(
+                conversation_id=conversation_id,
+                key=key,
+                input=(Text(text), *stored),
+                tools=list(tools),
+                created_at=self._clock.now(),
+            )
+            session.add(turn)
+            self._queue.schedule(TURNS, conversation_id)
+        return turn
+
+    def get(self, id: int) -> TurnRow:
+        with self._db.read() as session:
+            if turn := session.get(TurnRow, id):
+                return turn
+        raise NotFoundError("This turn has been deleted, with its agent or conversation.")
+
+    def find(self, agent_id: int, uuid: str) -> TurnRow:
+        mine = select(TurnRow).join(ConversationRow).where(ConversationRow.agent_id == agent_id)
+        with self._db.read() as session:
+            if turn := session.exec(mine.where(TurnRow.uuid == storable(uuid))).first():
+                return turn
+        raise NotFoundError(f"This agent has no turn {one_line(uuid, 60)!r}. List its turns.")
+
+    def next(self, conversation_id: int) -> TurnRow | None:
+        with self._db.read() as session:
+            return session.exec(_NEXT, params={"conversation": conversation_id}).first()
+
+    def unfinished_conversations(self) -> list[int]:
+        unfinished = select(TurnRow.conversation_id).where(col(TurnRow.status).in_(UNFINISHED))
+        with self._db.read() as session:
+            return list(session.exec(unfinished.distinct()))
+
+    def is_cancelled(self, id: int) -> bool:
+        with self._db.read() as session:
+            return session.connection().scalar(_CANCELLED, {"turn": id}) is not False
+
+    def change(self, turn: TurnRow, **fields: Any) -> None:
+        """Write only these fields, so that a cancellation made meanwhile stands."""
+        with self._db.write() as session:
+            session.connection().execute(_UPDATE, {"turn": turn.id, **fields})
+        turn.sqlmodel_update(fields)
+
+    def retry(self, id: int) -> None:
+        with self._db.write():
+            turn = self._parked(id)
+            fresh = {"attempts": 0, "steps": 0, "cancelled": False, "stop_reason": None}
+            self.change(turn, status="queued", error=None, **fresh)
+            self._queue.schedule(TURNS, turn.conversation_id)
+
+    def drop(self, id: int) -> None:
+        with self._db.write():
+            self.change(self._parked(id), status="done", stop_reason="cancelled")
+
+    def _parked(self, id: int) -> TurnRow:
+        if (turn := self.get(id)).status != "parked":
+            raise PagefaultError(f"That turn is {turn.status}. Choose one that is parked.")
+        return turn

@@ -1,0 +1,37 @@
+"""The loop. Every turn, however it was started, runs through this one function."""
+
+from collections import Counter
+from collections.abc import Generator
+
+from pagefault.runtime import dispatch, transcript
+from pagefault.runtime.asking import ask
+from pagefault.runtime.events import Event
+from pagefault.runtime.run import Run
+from pagefault.runtime.watch import Stopped
+
+
+def run_turn(run: Run) -> Generator[Event]:
+    """Begin the turn, or pick it up where a crash left it, and go on until it has ended."""
+    limits = run.setup.settings
+    repeats: Counter[int] = Counter()
+    try:
+        if run.turn.cancelled:
+            raise Stopped("cancelled")
+        if run.turn.status == "queued":
+            yield from transcript.begin(run)
+            calls = []
+        else:
+            calls = transcript.unanswered(run, run.view.load()[1])
+
+        while run.turn.status == "running":
+            if calls:
+                repeats.update((yield from dispatch.answer(run, calls)))
+                run.watch.check()
+            if max(repeats.values(), default=0) >= limits.max_repeats:
+                raise Stopped("repeating")
+            if run.turn.steps >= limits.max_steps:
+                raise Stopped("max_steps")
+            completion, window = yield from ask(run)
+            calls = transcript.add_reply(run, completion, window)
+    except Stopped as stopped:
+        transcript.stop(run, stopped.reason)

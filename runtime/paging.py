@@ -1,0 +1,32 @@
+"""Opens what a ref names, a page at a time."""
+
+from dataclasses import dataclass, field
+
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import Image
+from pagefault.memory_tiers.pages import content_of
+from pagefault.runtime.setup import Setup
+
+
+@dataclass(frozen=True)
+class Page:
+    ref: str
+    number: int
+    pages: int
+    text: str
+    """The texts of all pages join to the original, word for word."""
+    shown: str = field(repr=False)
+    """As the model reads it: with a heading, and on the first page what stands around it."""
+    images: tuple[Image, ...] = field(repr=False)
+
+
+def open_page(setup: Setup, ref: str, number: int = 1) -> Page:
+    content = content_of(setup.memory, ref.strip())
+    texts = setup.counter.split(content.text, setup.budget.page)
+    if not 1 <= number <= len(texts):
+        raise NotFoundError(f"{content.ref} has no page {number}. Its pages are 1 to {len(texts)}.")
+    text, first = texts[number - 1], number == 1
+    shown = f"[{content.title} · page {number} of {len(texts)}]\n{text}"
+    if first and content.around:
+        shown += f"\n\n{setup.counter.head(content.around, setup.budget.page // 2)}"
+    return Page(content.ref, number, len(texts), text, shown, content.images if first else ())

@@ -1,0 +1,142 @@
+"""The durable queue of work, and the leases under which one process at a time does each piece."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import uuid4
+
+from sqlalchemy import bindparam, delete, update
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.work import WorkRow
+
+LEASE_SECONDS = 15.0
+
+_FENCE = select(WorkRow.fence).filter_by(kind=bindparam("kind"), target=bindparam("target"))
+
+
+@dataclass(frozen=True)
+class Lease:
+    kind: str
+    target: int
+    fence: int
+
+
+class LeaseLost(PagefaultError):
+    """Another process took the work over, and will finish it."""
+
+
+class WorkQueue:
+    """Work is pending while it is due, or while its holder has stopped without releasing it."""
+
+    def __init__(self, db: Database, clock: Clock, lease_seconds: float = LEASE_SECONDS) -> None:
+        self.lease_seconds = lease_seconds
+        self._db = db
+        self._clock = clock
+        self._me = f"{os.getpid()} {uuid4().hex[:8]} {_machine()}"
+        self._held: set[Lease] = set()
+        self._closing = threading.Event()
+        self._renewer: threading.Thread | None = None
+
+    def schedule(self, kind: str, target: int, at: datetime | None = None) -> None:
+        """Make the work due at `at`, or now, unless it is due sooner already."""
+        at = at or self._clock.now()
+        with self._db.write() as session:
+            row = session.get(WorkRow, (kind, target)) or WorkRow(kind=kind, target=target)
+            if row.due_at is None or at < row.due_at:
+                row.due_at = at
+                session.add(row)
+
+    def forget(self, kind: str, target: int) -> None:
+        with self._db.write() as session:
+            session.exec(delete(WorkRow).filter_by(kind=kind, target=target))
+
+    def pending(self, kinds: Collection[str], limit: int | None = None) -> list[tuple[str, int]]:
+        """Kinds and targets, the longest waiting first."""
+        wanted = select(WorkRow).where(col(WorkRow.kind).in_(kinds))
+        due = wanted.where(col(WorkRow.due_at) <= self._clock.now(), col(WorkRow.holder).is_(None))
+        with self._db.read() as session:
+            held = session.exec(wanted.where(col(WorkRow.holder) > "")).all()
+            rows = [row for row in held if self._is_free(row)]
+            rows += session.exec(due.order_by(col(WorkRow.due_at)).limit(limit))
+        return [(row.kind, row.target) for row in rows][:limit]
+
+    def claim(self, kind: str, target: int) -> Lease | None:
+        """Take the work, due or not, unless someone has it. Release it when done."""
+        with self._db.write() as session:
+            row = session.get(WorkRow, (kind, target)) or WorkRow(kind=kind, target=target)
+            if not self._is_free(row):
+                return None
+            row.holder, row.due_at, row.fence = self._me, None, row.fence + 1
+            row.held_until = time.time() + self.lease_seconds
+            session.add(row)
+            session.flush()
+            self._held.add(lease := Lease(kind, target, row.fence))
+            if not self._renewer:
+                self._renewer = threading.Thread(target=self._renew, daemon=True)
+                self._renewer.start()
+        return lease
+
+    @contextmanager
+    def fenced(self, lease: Lease) -> Iterator[Session]:
+        """A write that commits only if nobody has taken the work over."""
+        with self._db.write() as session:
+            if session.connection().scalar(_FENCE, vars(lease)) != lease.fence:
+                raise LeaseLost("Another process has taken this work over. It will finish it.")
+            yield session
+
+    def release(self, lease: Lease, again: datetime | None = None) -> None:
+        """If the store cannot be written, the lease lapses by itself."""
+        try:
+            with suppress(PagefaultError), self._db.write() as session:
+                mine = update(WorkRow).filter_by(**vars(lease))
+                if session.connection().execute(mine.values(holder=None)).rowcount and again:
+                    self.schedule(lease.kind, lease.target, again)
+        finally:
+            self._held.discard(lease)
+
+    def close(self) -> None:
+        self._closing.set()
+        for lease in list(self._held):
+            self.release(lease, again=self._clock.now())
+
+    def _is_free(self, row: WorkRow) -> bool:
+        if row.holder == self._me:
+            return Lease(row.kind, row.target, row.fence) not in self._held
+        return row.holder is None or row.held_until < time.time() or _has_died(row.holder)
+
+    def _renew(self) -> None:
+        mine = update(WorkRow).filter_by(
+            kind=bindparam("k"), target=bindparam("t"), fence=bindparam("f")
+        )
+        while not self._closing.wait(self.lease_seconds / 3):
+            if held := [{"k": x.kind, "t": x.target, "f": x.fence} for x in list(self._held)]:
+                with suppress(PagefaultError), self._db.write() as session:
+                    until = time.time() + self.lease_seconds
+                    session.connection().execute(mine.values(held_until=until), held)
+
+
+def _machine() -> str:
+    # Containers may share a host name and a volume, and still not see each other's processes.
+    with suppress(OSError):
+        return f"{socket.gethostname()}/{os.stat('/proc/self/ns/pid').st_ino}"  # noqa: PTH116
+    return socket.gethostname()
+
+
+def _has_died(holder: str) -> bool:
+    """Spares a restart on the same machine the wait for the lease to lapse."""
+    import psutil
+
+    pid, _, machine = holder.split(" ", 2)
+    try:
+        return machine == _machine() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)

@@ -1,0 +1,30 @@
+"""Automatic recall: brings a few relevant items into view with a new message."""
+
+from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.working import Entry, Window
+from pagefault.runtime import render
+from pagefault.runtime.run import Run
+
+_MOST_ITEMS = 5
+_LEAST_TOKENS = 50
+
+
+def recall_for(run: Run, window: Window, text: str) -> tuple[list[Hit], list[Entry]]:
+    settings, counter = run.setup.settings, run.setup.counter
+    if not settings.auto_recall or not text.strip():
+        return [], []
+    in_view = window.in_view() | {run.turn.input_ref or ""}
+    found = run.memory.relevant(text, in_view - {""}, _MOST_ITEMS)
+    left = min(settings.recall_tokens, run.view.room(window).recalled) - 15
+    each = max(left // min(len(found) or 1, 3) - 30, _LEAST_TOKENS)
+    hits, lines = [], []
+    for hit in found:
+        line = render.hit(counter, hit, run.memory.zone, each)
+        if (cost := counter.count(line) + 1) <= left:
+            left -= cost
+            hits.append(hit)
+            lines.append(line)
+    if not hits:
+        return [], []
+    recalled = render.tagged("recalled", "\n".join(lines))
+    return hits, [run.view.entry("recalled", recalled, run.turn.id, [hit.ref for hit in hits])]

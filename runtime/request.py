@@ -1,0 +1,84 @@
+"""Turns a window into a well-formed request. The same entries always give the same messages, and
+appending entries only appends messages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from pagefault.foundation.messages import Image, Message, Part, Text, ToolResult
+from pagefault.memory_tiers.working import Entry, Window
+from pagefault.runtime.model import Request
+from pagefault.runtime.setup import Setup
+
+# Within a user message the live request comes last, where it weighs most.
+_LATE = {"recalled": 1, "message": 2, "stub": 2}
+
+
+def build_request(setup: Setup, window: Window, cache_key: str) -> Request:
+    def filled(part: Part) -> Part:
+        if not isinstance(part, Image):
+            return part
+        if setup.takes_images:
+            return replace(part, data=setup.memory.blobs.get(part.digest))
+        return Text("[An image, which this model cannot see.]")
+
+    messages = [_with_images(message, filled) for message in messages_of(window.entries)]
+    tools = tuple(tool.schema for tool in setup.tools.values())
+    if not tools:
+        messages = _without_calls(messages)
+    return Request(window.frame.system, (*messages,), setup.budget.output, tools, None, cache_key)
+
+
+def messages_of(entries: Sequence[Entry]) -> list[Message]:
+    messages: list[Message] = []
+    for role, group in groupby(entries, lambda entry: entry.message.role):
+        run = list(group)
+        if role == "assistant":
+            messages.append(_joined([entry.message for entry in run]))
+        elif role == "tool":
+            # Results are stored as they finish, and sent in the order of their calls.
+            order = {call.id: place for place, call in enumerate(messages[-1].calls)}
+            messages += sorted((e.message for e in run), key=lambda m: order[_result(m).call_id])
+        elif messages and messages[-1].role == "tool":
+            # Some servers refuse a user message after a result, so a notice rides on the result.
+            last = messages[-1]
+            text = "\n\n".join([last.text, *(entry.message.text for entry in run)])
+            messages[-1] = Message("tool", (replace(_result(last), text=text), *last.parts[1:]))
+        else:
+            run.sort(key=lambda entry: _LATE.get(entry.kind, 0))
+            messages.append(_joined([entry.message for entry in run]))
+    return messages
+
+
+def _result(message: Message) -> ToolResult:
+    return next(part for part in message.parts if isinstance(part, ToolResult))
+
+
+def _joined(messages: Sequence[Message]) -> Message:
+    if len(messages) == 1:
+        return messages[0]
+    text = Text("\n\n".join(filter(None, (message.text for message in messages))))
+    others = [part for m in messages for part in (*m.images, *m.calls)]
+    return Message(messages[0].role, (text, *others))
+
+
+def _with_images(message: Message, filled: Callable[[Part], Part]) -> Message:
+    if len(message.parts) == 1 or not message.images:
+        return message
+    parts = tuple(map(filled, message.parts))
+    if message.role == "tool":
+        return Message("tool", tuple(part for part in parts if not isinstance(part, Text)))
+    return Message(message.role, parts)
+
+
+def _without_calls(messages: Sequence[Message]) -> list[Message]:
+    """A model that takes no tools reads another model's calls and their results as plain text."""
+
+    def plain(message: Message) -> Message:
+        if message.role == "user":
+            return message
+        text = f"[Result: {message.text}]" if message.role == "tool" else message.text
+        text += "".join(f"\n[Called {call.name} {call.arguments}]" for call in message.calls)
+        return Message("assistant", (Text(text),))
+
+    return [_joined(list(run)) for _, run in groupby(map(plain, messages), lambda m: m.role)]

@@ -1,0 +1,188 @@
+"""Runs a conversation's turns in order under its lease, and lets callers follow one of them."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.errors import LimitError, ModelError, PagefaultError, StorageError
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.text import one_line
+from pagefault.runtime import transcript
+from pagefault.runtime.caller import ModelCaller
+from pagefault.runtime.channel import Channel
+from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
+from pagefault.runtime.inbox import TURNS, UNFINISHED, Inbox
+from pagefault.runtime.ledger import Ledger
+from pagefault.runtime.loop import run_turn
+from pagefault.runtime.model import RejectedError
+from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
+from pagefault.runtime.run import Hold, Run
+from pagefault.runtime.view import View
+from pagefault.runtime.watch import Watch
+
+MOST_ATTEMPTS = 3
+_POLL_SECONDS = 0.05
+_RETRY_AFTER = timedelta(minutes=1)
+
+
+@dataclass
+class _Follower:
+    turn_id: int
+    heard: SimpleQueue[Event]
+    patient_until: float
+    """How long an earlier turn may wait for a process that has its tools."""
+
+
+@dataclass
+class TurnRunner:
+    clock: Clock
+    queue: WorkQueue
+    inbox: Inbox
+    ledger: Ledger
+    caller: ModelCaller
+    channel: Channel
+    view_of: Callable[[int], View]
+    """Assembles a conversation's agent, as it is set up now."""
+
+    def follow(self, turn: TurnRow) -> Generator[Event]:
+        """Yield the turn's events, running it and those before it unless someone else is.
+        Closing the generator early cancels the turn."""
+        streamed = False
+        with self.channel.subscribe(turn.id) as heard:
+            follower = _Follower(turn.id, heard, time.monotonic() + self.queue.lease_seconds)
+            try:
+                while turn.status in UNFINISHED or not heard.empty():
+                    with closing(self._advance(turn, follower)) as events:
+                        for event in events:
+                            streamed |= isinstance(event, TextDelta)
+                            yield event
+                    turn = self.inbox.get(turn.id)
+                    if turn.cancelled and turn.status == "queued":
+                        break
+            except (GeneratorExit, KeyboardInterrupt):
+                with suppress(PagefaultError):
+                    self.inbox.change(turn, cancelled=True)
+                raise
+        reply = self.reply_of(turn)
+        if reply.text and not streamed:
+            yield TextDelta(reply.text)
+        yield TurnEnded(reply)
+
+    def work(self, lease: Lease) -> None:
+        """Run a conversation's turns for nobody in particular. A failure is kept on its turn."""
+        for _ in self._drain(lease, None):
+            pass
+
+    def reply_of(self, turn: TurnRow) -> Reply:
+        if turn.status == "parked":
+            raise ModelError(f"{turn.error} The message is kept, as the parked turn {turn.uuid}.")
+        text = turn.reply_ref and self.view_of(turn.conversation_id).setup.memory.find(turn.reply_ref).text
+        usage = self.ledger.usage_of(turn.id)
+        return Reply(text or "", turn.stop_reason or "cancelled", usage, turn.uuid)
+
+    @contextmanager
+    def holding(self, conversation_id: int) -> Iterator[Hold]:
+        """Hold a conversation between turns, waiting for the one that is running."""
+        while not (lease := self.queue.claim(TURNS, conversation_id)):
+            time.sleep(_POLL_SECONDS)
+        turn = None
+        try:
+            turn = self.inbox.next(conversation_id)
+            live = turn.id if turn and turn.status != "queued" else None
+            yield self._hold(lease, self.view_of(conversation_id), Watch(self.clock), live)
+        finally:
+            self.queue.release(lease, self.clock.now() if turn else None)
+
+    def _advance(self, turn: TurnRow, follower: _Follower) -> Generator[Event]:
+        if follower.heard.empty() and (lease := self.queue.claim(TURNS, turn.conversation_id)):
+            if (yield from self._drain(lease, follower)):
+                return
+        with suppress(Empty):
+            yield follower.heard.get(timeout=_POLL_SECONDS)
+            while True:
+                yield follower.heard.get_nowait()
+
+    def _drain(self, lease: Lease, follower: _Follower | None) -> Generator[Event, None, bool]:
+        """Run turns until the follower's has ended, or all have. False if one must wait."""
+        again: datetime | None = self.clock.now()
+        try:
+            while turn := self.inbox.next(lease.target):
+                if follower and turn.id > follower.turn_id and not self._is_unfinished(follower):
+                    return True
+                if not (yield from self._attempt(lease, turn, follower)):
+                    again = self.clock.now() + _RETRY_AFTER * turn.attempts**2
+                    return False
+            again = None
+        except LeaseLost:
+            pass
+        finally:
+            self.queue.release(lease, again and max(again, self.clock.now() + timedelta(seconds=1)))
+        return True
+
+    def _attempt(
+        self, lease: Lease, turn: TurnRow, follower: _Follower | None
+    ) -> Generator[Event, None, bool]:
+        """True if the turn has ended, one way or another."""
+        view = self.view_of(turn.conversation_id)
+        cancelled = partial(self.inbox.is_cancelled, turn.id)
+        watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)
+        run = Run(**vars(self._hold(lease, view, watch, turn.id)), turn=turn, inbox=self.inbox)
+        followed = follower is not None and follower.turn_id == turn.id
+
+        if not turn.cancelled and (missing := view.setup.missing_tools.intersection(turn.tools)):
+            if not follower or time.monotonic() < follower.patient_until:
+                return False
+            cause = f"It needs {', '.join(sorted(missing))}, which this process cannot load."
+            transcript.stop(run, "error", f"{cause} Retry it from the program that has them.")
+            return True
+        if turn.attempts > MOST_ATTEMPTS:
+            cause = turn.error or "Its process died each time that it was run."
+            transcript.stop(run, "error", cause)
+            return True
+
+        try:
+            if turn.status != "queued" or turn.error:
+                with run.commit():
+                    self.inbox.change(turn, attempts=turn.attempts + 1, error=None)
+            with closing(run_turn(run)) as events:
+                for event in events:
+                    self.channel.publish(turn.id, event, but=follower.heard if follower else None)
+                    if followed:
+                        yield event
+        except (GeneratorExit, KeyboardInterrupt):
+            if followed:
+                with suppress(PagefaultError):
+                    transcript.stop(run, "cancelled")
+            raise
+        except (LeaseLost, StorageError):
+            raise
+        except Exception as error:
+            return self._failed(run, error, followed, blocking=bool(follower) and not followed)
+        return True
+
+    def _failed(self, run: Run, error: Exception, followed: bool, blocking: bool) -> bool:
+        known = isinstance(error, PagefaultError)
+        cause = one_line(str(error) if known else repr(error), 600)
+        hopeless = isinstance(error, RejectedError | LimitError) or not known
+        if hopeless or blocking or run.turn.attempts >= MOST_ATTEMPTS:
+            transcript.stop(run, "error", cause)
+            if followed and not known:
+                raise error
+            return True
+        with run.commit():
+            self.inbox.change(run.turn, error=cause)
+        if followed:
+            raise ModelError(f"{cause} The message is kept, and will be tried again.") from error
+        return False
+
+    def _hold(self, lease: Lease, view: View, watch: Watch, turn_id: int | None) -> Hold:
+        commit = partial(self.queue.fenced, lease)
+        return Hold(view, lambda: self.view_of(lease.target).setup, commit, self.caller, watch, turn_id)
+
+    def _is_unfinished(self, follower: _Follower) -> bool:
+        return self.inbox.get(follower.turn_id).status in UNFINISHED

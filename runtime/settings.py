@@ -1,0 +1,65 @@
+"""What a user can set on an agent."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from pagefault.foundation.clock import time_zone
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import checked_text, one_line
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Window = Annotated[int, Field(ge=1_000)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Settings(BaseModel, frozen=True, extra="forbid"):
+    model: str
+    base_url: str | None = None
+    context_tokens: Window | None = None
+    """By default, the smaller of the model's window and 32,000."""
+    instructions: str = ""
+    timezone: str = "UTC"
+
+    auto_recall: bool = True
+    recall_tokens: Count = 400
+    consolidate: bool = True
+
+    max_steps: Count = 25
+    max_seconds: Annotated[float, Field(gt=0)] | None = 1_800
+    max_repeats: Annotated[int, Field(ge=2)] = 3
+
+    overflow: Literal["summarize", "slide"] = "summarize"
+    pressure_at: Share = 0.7
+    compact_at: Share = 1.0
+    compact_to: Share = 0.5
+    summary_keep: str = ""
+    summary_model: str | None = None
+    summary_base_url: str | None = None
+    summary_context_tokens: Window | None = None
+
+    daily_tokens: Annotated[int, Field(ge=0)] | None = None
+    daily_usd: Annotated[float, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        time_zone(self.timezone)
+        if self.compact_to >= self.compact_at:
+            raise PagefaultError("compact_to must be less than compact_at, such as 0.5 and 1.0.")
+        return self
+
+
+def checked_settings(values: Mapping[str, Any]) -> Settings:
+    storable = {k: checked_text(k, v) if isinstance(v, str) else v for k, v in values.items()}
+    try:
+        return Settings.model_validate(storable)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        name = str(error["loc"][0])
+        if error["type"] != "extra_forbidden":
+            given = one_line(repr(error["input"]), 60)
+            raise PagefaultError(f"{name} cannot be {given}. {error['msg']}.") from None
+        known = get_close_matches(name, Settings.model_fields, n=1) or Settings.model_fields
+        raise PagefaultError(f"There is no setting {name!r}. Try: {', '.join(known)}.") from None

@@ -1,0 +1,72 @@
+"""Everything that the loop needs to know of one agent."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.budget import DEFAULT_WINDOW, Budget
+from pagefault.runtime.model import Model, Profile
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.tokens import TokenCounter
+from pagefault.runtime.tool import Tool
+
+
+class Observed(BaseModel, frozen=True):
+    """What the model's server turned out to be like. Forgotten when the model changes."""
+
+    window: int | None = None
+    scale: float = 1.0
+    takes_tools: bool = True
+    takes_images: bool = True
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    observed: Observed
+    memory: AgentMemory
+    counter: TokenCounter
+    model: Model
+    summarizer: Model
+    guide: str
+    """Explains the memory system to the model. The user's instructions follow it."""
+    tools: dict[str, Tool]
+    missing_tools: frozenset[str]
+    """Tools that the agent was given, and that this process cannot load."""
+
+    @property
+    def takes_images(self) -> bool:
+        return self.model.profile.takes_images and self.observed.takes_images
+
+    @cached_property
+    def budget(self) -> Budget:
+        profile, observed = self.model.profile, self.observed
+        return _budget(profile, self.settings.context_tokens, observed.window, observed.scale)
+
+    @cached_property
+    def summary_budget(self) -> Budget:
+        wanted = self.settings.summary_context_tokens
+        if self.summarizer is self.model:
+            return _budget(self.model.profile, wanted, self.budget.window, self.budget.scale)
+        # Nothing corrects our counts for this model, so leave a margin.
+        return _budget(self.summarizer.profile, wanted or self.budget.window, None, 1.15)
+
+    @cached_property
+    def tools_json(self) -> str:
+        return f"[{','.join(tool.json for tool in self.tools.values())}]"
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that makes the frozen part of the prompt out of date."""
+        s = self.settings
+        model = (s.model, s.base_url, self.budget.window, self.takes_images)
+        return digest_of(repr((model, self.guide, s.instructions, self.tools_json)).encode())
+
+
+def _budget(profile: Profile, wanted: int | None, ceiling: int | None, scale: float) -> Budget:
+    window = wanted or min(DEFAULT_WINDOW, profile.window or DEFAULT_WINDOW)
+    window = min(window, ceiling or window)
+    return Budget(window, min(window // 8, profile.max_output_tokens or window), scale)

@@ -1,0 +1,98 @@
+"""Counts tokens, and cuts text to a count."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+from pagefault.foundation.messages import Image, Message, Part, Reasoning, ToolCall
+
+PIXELS_PER_TOKEN = 750
+
+_VOCABULARY_SECONDS = 5
+# tiktoken is slow on a long run of one character, and panics on a longer one.
+_SLICE_CHARS = 20_000
+_MOST_CHARS_PER_TOKEN = 12
+_FRAMING_TOKENS = 5
+_PIECE = re.compile(
+    r" ?[A-Z]?[b-df-hj-np-tv-xz]{0,3}[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,3}e?"
+    r"| ?[A-Z]?[a-z]{1,2}| ?[A-Z]{1,2}|\d{1,2}|\s{1,4}| ?[\x80-\u07ff]{1,2}"
+    r'|"[:,]"?|[{\[]"|.'
+)
+
+
+class TokenCounter:
+    """Uses tiktoken, or a cautious estimate where its vocabulary cannot be downloaded."""
+
+    @property
+    def exact(self) -> bool:
+        return self._count is not _estimate
+
+    def count(self, text: str) -> int:
+        starts = range(0, len(text), _SLICE_CHARS)
+        return sum([self._count(text[start : start + _SLICE_CHARS]) for start in starts])
+
+    def message(self, message: Message) -> int:
+        return sum([self._part(part) for part in message.parts])
+
+    def fits(self, text: str, tokens: int) -> bool:
+        return len(text) <= tokens * _MOST_CHARS_PER_TOKEN and self.count(text) <= tokens
+
+    def head(self, text: str, tokens: int) -> str:
+        return self._fitted(text, tokens, lambda length: text[:length])
+
+    def tail(self, text: str, tokens: int) -> str:
+        return self._fitted(text, tokens, lambda length: text[len(text) - length :])
+
+    def split(self, text: str, tokens: int) -> list[str]:
+        """Pieces that join to exactly `text`, ending at a line or a word where one is near."""
+        pieces, start = [], 0
+        while start < len(text):
+            piece = self.head(text[start : start + tokens * 5], tokens) or text[start]
+            if start + len(piece) < len(text):
+                near = len(piece) * 4 // 5
+                piece = piece[: piece.rfind("\n", near) + 1 or piece.rfind(" ", near) + 1 or None]
+            pieces.append(piece)
+            start += len(piece)
+        return pieces or [""]
+
+    def _fitted(self, text: str, tokens: int, cut: Callable[[int], str]) -> str:
+        length = min(len(text), max(tokens, 0) * 5)
+        while length and (count := self.count(cut(length))) > tokens:
+            length = int(length * tokens / count * 0.98)
+        return cut(length)
+
+    def _part(self, part: Part) -> int:
+        if isinstance(part, Image):
+            return 100 + part.width * part.height // PIXELS_PER_TOKEN
+        if isinstance(part, ToolCall):
+            return 4 * _FRAMING_TOKENS + self.count(part.id + part.name + part.arguments)
+        if isinstance(part, Reasoning):
+            return 0  # Encrypted, so only the provider's usage tells its length.
+        framing = _FRAMING_TOKENS if part.kind == "text" else 4 * _FRAMING_TOKENS
+        return framing + self.count(part.text)
+
+    @cached_property
+    def _count(self) -> Callable[[str], int]:
+        loaded: list[Callable[[str], int]] = []
+
+        def load() -> None:
+            import tiktoken
+
+            with suppress(Exception):
+                encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+                loaded.append(lambda text: len(encode(text)))
+
+        # The download has no timeout of its own.
+        thread = threading.Thread(target=load, daemon=True)
+        thread.start()
+        thread.join(_VOCABULARY_SECONDS)
+        return loaded[0] if loaded else _estimate
+
+
+def _estimate(text: str) -> int:
+    """About a token for each syllable, pair of digits or mark, and more for rarer scripts."""
+    rare = (len(text.encode(errors="replace")) - len(text)) // 6
+    wide = len(text.encode("utf-16-le", "replace")) // 2 - len(text)
+    return max(_PIECE.subn("", text)[1] + rare + wide, len(text) // 4)

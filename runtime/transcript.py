@@ -1,0 +1,201 @@
+"""Writes each step of a turn: whole into recall memory, and into the window as it will be sent."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from pagefault.foundation.clock import stamp
+from pagefault.foundation.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import storable
+from pagefault.memory_tiers.images import scaled
+from pagefault.memory_tiers.working import Entry, Kind, Window
+from pagefault.runtime import pager, render
+from pagefault.runtime.events import Event, Recalled
+from pagefault.runtime.model import Completion
+from pagefault.runtime.recalling import recall_for
+from pagefault.runtime.run import Run
+from pagefault.runtime.tokens import PIXELS_PER_TOKEN
+from pagefault.runtime.tool import Output
+
+UNKNOWN_OUTCOME = Output(
+    "Outcome unknown: this call was interrupted while it ran, and was not repeated. "
+    "Check whether it took effect before you call it again.",
+    is_error=True,
+)
+_NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
+_WORTH_A_REF = 800
+
+
+def begin(run: Run) -> Iterator[Event]:
+    """Move the accepted message into recall memory and into view, after what it calls to mind."""
+    state, window = run.view.load()
+    if run.view.is_stale(state, window):
+        window = pager.rebuild(run, window.entries)
+    row, tokens = _request_row(run), run.view.room(window).message
+    hits, entries = recall_for(run, window, row.text)
+    with run.commit():
+        ref = run.turn.input_ref or run.memory.record(row)
+        images = _affordable(run, row.parts or (), tokens * 2 // 3)
+        tokens -= run.setup.counter.message(Message("user", images))
+        text = render.excerpt(run.setup.counter, row.text, tokens, ref)
+        text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}]\n{text}"
+        entries.append(_entry(run, "message", Message("user", (Text(text), *images)), ref))
+        run.view.working.append(window.rebuild_id, entries)
+        run.inbox.change(run.turn, status="running", attempts=1, input=None, input_ref=ref)
+    if hits:
+        yield Recalled(tuple(hits))
+
+
+def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall]:
+    """Commit the model's message, and return the calls that it must have answered."""
+    message, counter = completion.message, run.setup.counter
+    text = storable(message.text)
+    calls = _identified(message.calls, window) if completion.ending == "complete" else []
+    with run.commit():
+        row = _row(run, "assistant", text, (*calls,), origin="assistant")
+        ref = run.memory.record(row)
+        most = max(run.view.room(window).message, 2 * run.setup.budget.output)
+        shown = _replayable(run, message, calls, ref, most)
+        entry = _entry(run, "message", shown, ref)
+        if any(isinstance(part, Reasoning) for part in shown.parts):
+            entry = replace(entry, tokens=max(counter.message(shown), completion.usage.output_tokens))
+        run.view.working.append(window.rebuild_id, [entry])
+        step: dict[str, Any] = {"steps": run.turn.steps + 1, "attempts": 1, "in_flight": []}
+        if text.strip():
+            step["reply_ref"] = ref
+        if not calls:
+            ending = "end_turn" if completion.ending == "complete" else completion.ending
+            step |= {"status": "done", "stop_reason": ending}
+        run.inbox.change(run.turn, **step)
+    run.streamed = []
+    return calls
+
+
+def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens: int) -> int:
+    """Commit a tool's result, shown in about `tokens` at most. Returns what it took."""
+    tool = run.setup.tools.get(call.name)
+    ours = output.is_error or tool is None or tool.memory is not None
+    link = (ToolResult(call.id, "", output.is_error),)
+    row = _row(run, "tool", output.text, link, origin="runtime" if ours else "tool", source=call.name)
+    with run.commit():
+        ref = run.memory.record(row)
+        text = render.excerpt(run.setup.counter, output.text, tokens, ref) or "(empty)"
+        if not ours and len(text) > _WORTH_A_REF:
+            text = f"[{ref}]\n{text}"
+        images = _affordable(run, output.images, tokens - run.setup.counter.count(text))
+        message = Message("tool", (ToolResult(call.id, text, output.is_error), *images))
+        entry = _entry(run, "page" if output.is_page else "message", message, ref)
+        run.view.working.append(window.rebuild_id, [replace(entry, shows=output.shows)])
+    return entry.tokens
+
+
+def unanswered(run: Run, window: Window) -> list[ToolCall]:
+    """The calls of the turn's latest step that have no result yet, as the model wrote them."""
+    answered = set()
+    for entry in reversed(window.of_turn(run.turn.id)):
+        answered |= {p.call_id for p in entry.message.parts if isinstance(p, ToolResult)}
+        if entry.message.role == "assistant" and entry.ref and run.turn.status != "queued":
+            written = Message("assistant", run.memory.find(entry.ref).parts or ())
+            return [call for call in written.calls if call.id not in answered]
+    return []
+
+
+def stop(run: Run, reason: str, error: str | None = None) -> None:
+    """End the turn early, and leave a history that any provider accepts. With an `error`, park it
+    and page its messages out, since they may be what keeps failing."""
+    run.turn = turn = run.inbox.get(run.turn.id)
+    if turn.status in ("done", "parked"):
+        return
+    _, window = run.view.load()
+    ending: dict[str, Any] = {"status": "parked" if error else "done", "error": error}
+    with run.commit():
+        if turn.status == "queued":
+            ending["input_ref"] = turn.input_ref or run.memory.record(_request_row(run))
+        else:
+            for call in unanswered(run, window):
+                output = UNKNOWN_OUTCOME if call.id in turn.in_flight else _NOT_RUN
+                add_result(run, window, call, output, 100)
+            text, ref = storable("".join(run.streamed)), None
+            if text.strip() and not error:
+                row = _row(run, "assistant", text, (), origin="assistant")
+                ending["reply_ref"] = ref = run.memory.record(row)
+            said = render.excerpt(run.setup.counter, text, run.setup.budget.output, ref) if ref else ""
+            closing = Message("assistant", (Text(f"{said}\n[Stopped: {reason}]".strip()),))
+            run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, ref)])
+            if error:
+                refs = [entry.ref for entry in window.of_turn(turn.id) if entry.ref]
+                run.view.working.change(leaving=[*run.view.working.state().leaving, *refs])
+        run.inbox.change(turn, stop_reason=reason, input=None, in_flight=[], **ending)
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None unless the model wrote a JSON object."""
+    try:
+        arguments = json.loads(call.arguments)
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def _request_row(run: Run) -> ItemRow:
+    if run.turn.input_ref:
+        return run.memory.find(run.turn.input_ref)
+    accepted = Message("user", run.turn.input or ())
+    images = tuple(accepted.images)
+    return _row(run, "user", accepted.text, images, origin="user", said_at=run.turn.created_at)
+
+
+def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any) -> ItemRow:
+    conversation_id = run.turn.conversation_id
+    return ItemRow(
+        kind="message", role=role, text=text, parts=parts or None, conversation_id=conversation_id, **fields
+    )
+
+
+def _entry(run: Run, kind: Kind, message: Message, ref: str | None) -> Entry:
+    return Entry(kind, message, run.setup.counter.message(message), ref, (), run.turn.id)
+
+
+def _affordable(run: Run, parts: Sequence[Part], tokens: int) -> tuple[Image, ...]:
+    images = [part for part in parts if isinstance(part, Image)][: max(1, tokens // 150)]
+    each = max(tokens // max(len(images), 1) - 100, 30)
+    return tuple(scaled(image, each * PIXELS_PER_TOKEN, run.memory.blobs) for image in images)
+
+
+def _identified(calls: Sequence[ToolCall], window: Window) -> list[ToolCall]:
+    """Providers refuse a history in which a call has no id, or shares one."""
+    taken = {call.id for entry in window.entries for call in entry.message.calls} if calls else set()
+    identified = []
+    for call in calls:
+        id = call.id if call.id and call.id not in taken else f"call_{uuid4().hex[:12]}"
+        taken.add(id)
+        identified.append(ToolCall(id, storable(call.name), storable(call.arguments)))
+    return identified
+
+
+def _replayable(
+    run: Run, message: Message, calls: Sequence[ToolCall], ref: str, tokens: int
+) -> Message:
+    """The model's message as it may be sent back: never empty or too long, with valid calls."""
+    counter, fresh = run.setup.counter, iter(calls)
+    parts: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, Text) and part.text.strip():
+            parts.append(replace(part, text=render.excerpt(counter, storable(part.text), tokens, ref)))
+        elif isinstance(part, ToolCall) and (call := next(fresh, None)):
+            arguments = call.arguments
+            if arguments_of(call) is None:
+                arguments = "{}"
+            elif not counter.fits(arguments, tokens):
+                arguments = json.dumps({"too_long_to_show": ref})
+            name = call.name if call.name.isascii() and call.name.replace("-", "_").isidentifier() else ""
+            parts.append(ToolCall(call.id, name[:64] or "unnamed", arguments))
+        elif isinstance(part, Reasoning) and len(calls) == len(message.calls):
+            parts.append(part)
+    if all(isinstance(part, Reasoning) for part in parts):
+        parts = [Text("[No reply]")]
+    return Message("assistant", tuple(parts))

@@ -1,0 +1,63 @@
+"""Waiting that a cancellation or a deadline can cut short."""
+
+import time
+from collections.abc import Callable
+from contextvars import copy_context
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import TypeVar
+
+from pagefault.foundation.clock import Clock
+
+POLL_SECONDS = 0.1
+
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    """The turn must end now, for this stop reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Watch:
+    def __init__(
+        self,
+        clock: Clock,
+        seconds: float | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._clock = clock
+        self._seconds = seconds
+        self._cancelled = cancelled
+        self._began = clock.now()
+        self._polled = time.monotonic()
+
+    def check(self) -> None:
+        self._polled = time.monotonic()
+        if self._cancelled():
+            raise Stopped("cancelled")
+        if self._seconds and (self._clock.now() - self._began).total_seconds() >= self._seconds:
+            raise Stopped("max_seconds")
+
+    def poll(self, queue: SimpleQueue[T]) -> T | None:
+        """The queue's next value, or None if none came within a moment."""
+        if time.monotonic() - self._polled >= POLL_SECONDS:
+            self.check()
+        try:
+            return queue.get(timeout=POLL_SECONDS)
+        except Empty:
+            return None
+
+    def sleep(self, seconds: float) -> None:
+        while seconds > 0:
+            self._clock.sleep(min(seconds, POLL_SECONDS))
+            seconds -= POLL_SECONDS
+            self.check()
+
+
+def in_background(work: Callable[[], None]) -> None:
+    """Work that may hang, and that must not keep the process alive once it is abandoned."""
+    Thread(target=copy_context().run, args=(work,), daemon=True).start()

@@ -1,0 +1,53 @@
+"""Helps a model past a core memory edit that fails, so that neither fact nor reply is lost."""
+
+from collections.abc import Callable
+
+from pagefault.foundation.errors import LimitError, NotFoundError
+from pagefault.foundation.messages import ToolResult
+from pagefault.memory_tiers.blocks import Block
+from pagefault.runtime.dispatch import ToolContext
+from pagefault.runtime.tool import Output
+from pagefault.runtime.transcript import arguments_of
+
+_TRIES = 3
+_FAILED = "Error: the edit was not made."
+
+
+def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., Block]) -> Output:
+    run = context.run
+    block = run.memory.core.get(label)
+    try:
+        with run.memory.db.write() as session, session.begin_nested():
+            block = edit(text, author="assistant", source=run.turn.input_ref)
+    except (LimitError, NotFoundError) as error:
+        return _failed(context, block, text, str(error))
+    return Output(f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters.")
+
+
+def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:
+    earlier = _failed_texts(context)
+    if len(earlier) + 1 < _TRIES:
+        lines = "\n".join(f"#{n} {line}" for n, line in enumerate(block.value.split("\n"), 1))
+        return Output(
+            f"{_FAILED} {cause} {block.limit - len(block.value):,} characters are free. To change "
+            'or delete a whole line, give old_content as its number, such as "#1". Or use '
+            f"archival_memory_insert. It now holds:\n{lines}",
+            is_error=True,
+        )
+    saved = set(earlier) if len(earlier) >= _TRIES else set()
+    run = context.run
+    for unsaved in dict.fromkeys([*earlier, text]):
+        if unsaved.strip() and unsaved not in saved:
+            sources = filter(None, [run.turn.input_ref])
+            run.memory.archival.insert(unsaved, origin="assistant", derived_from=sources)
+    advice = "Your text is in archival memory instead. Stop editing, and answer the user now."
+    return Output(f"{_FAILED} {advice}", is_error=True)
+
+
+def _failed_texts(context: ToolContext) -> list[str]:
+    """What the model tried and failed to write earlier in this turn."""
+    messages = [entry.message for entry in context.window.of_turn(context.run.turn.id)]
+    results = (part for message in messages for part in message.parts)
+    failed = {r.call_id for r in results if isinstance(r, ToolResult) and _FAILED in r.text}
+    tries = (arguments_of(c) or {} for m in messages for c in m.calls if c.id in failed)
+    return [str(tried.get("content", tried.get("new_content", ""))) for tried in tries]

@@ -1,0 +1,123 @@
+"""The eight tools with which a model manages its memory. Docstrings are what it reads of them."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from pagefault.foundation.clock import moment
+from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.items import Hit
+from pagefault.runtime import render
+from pagefault.runtime.dispatch import ToolContext
+from pagefault.runtime.paging import open_page
+from pagefault.runtime.tool import Output, memory_tool
+from pagefault.tools.core_edits import edit_core
+
+HITS_ON_A_PAGE = 5
+
+# Small models often write a list of one as a bare string.
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+@memory_tool("writes")
+def core_memory_append(context: ToolContext, label: str, content: str) -> Output:
+    """Add a line to a core memory block."""
+    return edit_core(context, label, content, partial(context.run.memory.core.append, label))
+
+
+@memory_tool("writes")
+def core_memory_replace(
+    context: ToolContext, label: str, old_content: str, new_content: str
+) -> Output:
+    """Replace exact text in a core memory block. Empty new_content deletes it."""
+    replace = partial(context.run.memory.core.replace, label, old_content)
+    return edit_core(context, label, new_content, replace)
+
+
+@memory_tool("writes")
+def working_memory_update(context: ToolContext, content: str) -> str:
+    """Rewrite your task note: goal, progress, next steps. Empty clears it."""
+    context.run.view.set_task_note(content)
+    return "Task note saved." if content else "Task note cleared."
+
+
+@memory_tool("writes")
+def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) -> Output:
+    """Open a ref you have seen, such as m12, s40 or a7. pin keeps it in view."""
+    run = context.run
+    opened = run.view.pin(ref, page) if pin else open_page(run.setup, ref, page)
+    return Output(opened.shown, shows=(opened.ref,), is_page=True, images=opened.images)
+
+
+@memory_tool("writes")
+def page_out(context: ToolContext, refs: Names) -> str:
+    """Unpin refs and move them out of view. They stay stored."""
+    context.run.view.page_out(refs, context.window, staying=context.run.turn.input_ref)
+    return f"Paged out: {', '.join(refs)}."
+
+
+@memory_tool("reads")
+def conversation_search(
+    context: ToolContext,
+    query: str,
+    start_date: str | None = None,
+    end_date: str | None = None,
+    page: int = 1,
+) -> Output:
+    """Search all past messages. Dates are YYYY-MM-DD."""
+    memory = context.run.memory
+    before = moment(end_date, memory.zone) if end_date else None
+    if before and end_date and ":" not in end_date and before.year < 9999:
+        before += timedelta(days=1)
+    search = partial(memory.recall.search, query, after=start_date or None, before=before)
+    return _results(context, search, page)
+
+
+@memory_tool("writes")
+def archival_memory_insert(context: ToolContext, content: str, tags: Names | None = None) -> Output:
+    """Save a self-contained note to archival memory."""
+    sources = filter(None, [context.run.turn.input_ref])
+    note = context.run.memory.archival.insert(
+        content, tags, origin="assistant", derived_from=sources
+    )
+    return Output(f"Saved as {note.ref}.", shows=(note.ref,))
+
+
+@memory_tool("reads")
+def archival_memory_search(
+    context: ToolContext, query: str, tags: Names | None = None, page: int = 1
+) -> Output:
+    """Search your notes and documents."""
+    return _results(context, partial(context.run.memory.archival.search, query, tags=tags), page)
+
+
+MEMORY_TOOLS = (
+    core_memory_append,
+    core_memory_replace,
+    working_memory_update,
+    page_in,
+    page_out,
+    conversation_search,
+    archival_memory_insert,
+    archival_memory_search,
+)
+
+
+def _results(context: ToolContext, search: Callable[..., Sequence[Hit]], page: int) -> Output:
+    if not 1 <= page <= 200:
+        raise PagefaultError("page must be from 1 to 200. To see less, narrow the search.")
+    run, start = context.run, (page - 1) * HITS_ON_A_PAGE
+    # The question being answered is always the best match for itself.
+    found = search(limit=start + HITS_ON_A_PAGE + 2)
+    found = [hit for hit in found if hit.ref != run.turn.input_ref]
+    hits = found[start : start + HITS_ON_A_PAGE]
+    if not hits:
+        return Output("Nothing found. Try other words or the other search, or say you don't know.")
+    tokens = max(run.view.room(context.window).results // len(hits) - 45, 30)
+    lines = [render.hit(run.setup.counter, hit, run.memory.zone, min(tokens, 400)) for hit in hits]
+    if len(found) > start + HITS_ON_A_PAGE:
+        lines.append(f"More on page {page + 1}.")
+    return Output("\n".join(lines), shows=tuple(hit.ref for hit in hits))
