@@ -14,6 +14,7 @@ UNPACKED_DOCUMENT_BYTES = 500 * MB
 EXPORT_BYTES = 4_000 * MB
 """The chats of an export, unpacked. Its pictures and recordings are never read."""
 JSON_DEPTH = 200
+HTML_DEPTH = 2_000
 FOLDER_DEPTH = 100
 
 

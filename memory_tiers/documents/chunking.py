@@ -10,7 +10,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.documents.blocks import Block
 
 # The embedder reads 256 tokens. Bytes track tokens across scripts better than characters do.
-CHUNK_BYTES = 1000
+CHUNK_BYTES = 800
 
 # Best first. An unindented line after a blank one starts a paragraph, or a definition in code.
 _PAUSES = [

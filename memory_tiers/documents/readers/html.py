@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pagefault.foundation import limits
+from pagefault.foundation.errors import LimitError
 from pagefault.foundation.files import ENCODING, open_text
 from pagefault.memory_tiers.documents.blocks import Block
 from pagefault.memory_tiers.documents.readers.markup import LINE, PARAGRAPH, Flow
@@ -33,11 +35,17 @@ def read_html(path: Path) -> Iterator[Block]:
 class _Page(Flow):
     def __init__(self) -> None:
         super().__init__()
+        self._depth = 0
         self._unseen = 0
         self._verbatim = 0
         self._cells = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self._depth += 1
+        if self._depth > limits.HTML_DEPTH:
+            raise LimitError(
+                f"Its tags nest deeper than the limit of {limits.HTML_DEPTH:,}. Save it as text."
+            )
         if self._unseen or tag in _UNSEEN:
             self._unseen += 1
             return
@@ -55,6 +63,7 @@ class _Page(Flow):
             self.data(f" {attributes['alt']} ")
 
     def end(self, tag: str) -> None:
+        self._depth -= 1
         if self._unseen:
             self._unseen -= 1
             return

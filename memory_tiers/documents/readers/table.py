@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
 from pagefault.foundation.errors import PagefaultError
@@ -73,7 +73,10 @@ def _regularity(rows: list[Row]) -> tuple[int, int]:
 def _header_row(rows: list[Row]) -> int | None:
     """The first row that spans the table. A title or a date above it does not."""
     width = _usual_width(rows)[1]
-    for number, cells in rows:
-        if len(cells) >= width or sum(map(bool, cells)) > max(2, width / 2):
+    for (number, cells), (_, below) in pairwise([*rows, (0, [])]):
+        spans = len(cells) >= width or sum(map(bool, cells)) > max(2, width / 2)
+        # Merged cells over groups of columns leave gaps, and have the names below them.
+        groups = "" in cells[1:] and len(below) >= width and all(c[:1].isalpha() for c in below)
+        if spans and not groups:
             return number
     return None

@@ -22,5 +22,5 @@ def test_chunks_fit_the_embedder_and_hold_all_the_text_in_order(document):
 
 def test_a_long_paragraph_is_cut_between_sentences():
     texts = [chunk.text for chunk in chunks([Block("The kettle is on the stove. " * 100)])]
-    assert len(texts) == 3
+    assert len(texts) == 4
     assert all(text.startswith("The") and text.endswith("stove.") for text in texts)

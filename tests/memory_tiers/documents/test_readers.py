@@ -72,7 +72,7 @@ def test_html_is_read_in_the_encoding_that_it_declares(read, tmp_path):
 
 
 def test_deeply_nested_html_loses_nothing(read, tmp_path):
-    assert read(write(tmp_path / "deep.html", "<div>" * 5000 + "bottom")).endswith("\nbottom")
+    assert read(write(tmp_path / "deep.html", "<div>" * 1500 + "bottom")).endswith("\nbottom")
 
 
 def test_a_word_document_keeps_its_headings_and_tables(read, tmp_path):
@@ -118,7 +118,9 @@ def test_a_table_reads_the_same_however_it_was_saved(read, tmp_path, table):
     assert read(write(tmp_path / "staff.csv", table)).partition("\n")[2] == STAFF
 
 
-@pytest.mark.parametrize("title", ["Staff", "Staff;;\n;;", "Staff, March, 2026", "Staff;March;"])
+@pytest.mark.parametrize(
+    "title", ["Staff", "Staff;;\n;;", "Staff, March, 2026", "Staff;March;", "Staff;;Costs"]
+)
 def test_a_title_above_the_header_is_kept_and_not_taken_for_it(read, tmp_path, title):
     table = f"{title}\nname;city;rent\nAda;Köln;900\nBen;;950\n"
     _, first, rest = read(write(tmp_path / "staff.csv", table)).split("\n", 2)
@@ -142,6 +144,7 @@ def test_json_keeps_its_keys_and_is_cut_between_records(read, tmp_path):
     [
         ("cut.json", b'{"a": [1,', "not valid JSON"),
         ("deep.json", b"[" * 100_000, "nested deeper than the limit of 200"),
+        ("deep.html", b"<div>a</b>" * 100_000, "deeper than the limit of 2,000"),
         ("huge.json", b"1" * 5000, "too large"),
         ("quote.csv", b'a,b\n1,"' + b"x\n" * 100_000, "unclosed quote"),
         ("cut.pdf", b"%PDF-1.7\n1 0 obj", "damaged"),
