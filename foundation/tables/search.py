@@ -22,6 +22,8 @@ class EntryRow(Table, table=True):
 
     id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
     scope_id: int = Field(sa_type=BIG_ID)
+    place: int
+    """Counts the entries of a scope, where ids also count what is not searchable."""
     thread: int | None = Field(default=None, sa_type=BIG_ID)
     """A checksum of the conversation or document. A note belongs to none."""
     sitting: int = Field(sa_type=BIG_ID)
@@ -51,6 +53,7 @@ class WatermarkRow(Table, table=True):
 
     scope_id: int = belongs_to("scope", primary_key=True)
     embedder: str
+    dimensions: int
     generation: str
     """Changes whenever stored vectors become void, which voids all copies of them."""
     embedded: int = Field(sa_type=BIG_ID)

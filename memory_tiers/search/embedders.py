@@ -1,7 +1,32 @@
-"""What turns text into vectors."""
+"""What turns text into vectors, and which one a store uses."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import os
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ModelError, PagefaultError
+from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.agents import StoreSettingRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.search.local_embedder import LocalEmbedder
+from pagefault.memory_tiers.search.remote_embedder import RemoteEmbedder
+
+DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
+NONE = "none"
+LONGEST_TEXT = 2000
+REST = timedelta(seconds=60)
+
+Floats = NDArray[np.float32]
+OnUsage = Callable[[int, str, int], None]
+
+_SETTING = "embedder"
 
 
 class Embedder(Protocol):
@@ -9,3 +34,122 @@ class Embedder(Protocol):
     """Stored beside the vectors: under another name, they are made afresh."""
 
     def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]: ...
+
+
+class StoreEmbedder:
+    """The embedder of one store: remembered, metered, checked, and given a rest when it fails."""
+
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        choice: str | Embedder | None,
+        url: str | None,
+        progress: OnProgress,
+        on_usage: OnUsage,
+    ) -> None:
+        self._db, self._clock, self._on_usage = db, clock, on_usage
+        self._rest_until: datetime | None = None
+        self.error: str | None = None
+
+        stored = self._stored()
+        choice = choice or os.environ.get("PAGEFAULT_EMBEDDER") or None
+        url = url or os.environ.get("PAGEFAULT_EMBEDDER_URL") or None
+        if choice is None and stored.get("object"):
+            # Falling back on the default would throw away all that the object has made.
+            self._embedder, self.name = None, NONE
+            self.error = f"Pass the embedder {stored['name']!r} to Runtime, or name another."
+            return
+        choice = choice or stored.get("name") or DEFAULT
+        if choice == stored.get("name"):
+            url = url or stored.get("url")
+        self._embedder = _open(choice, url, progress) if isinstance(choice, str) else choice
+        self.name = _name_of(self._embedder)
+        setting = {"name": self.name, "url": url, "object": not isinstance(choice, str)}
+        if setting != stored:
+            with db.write() as session:
+                session.merge(StoreSettingRow(name=_SETTING, value=setting))
+
+    @property
+    def present(self) -> bool:
+        return self._embedder is not None
+
+    @property
+    def resting(self) -> bool:
+        """Searches leave a failed embedder alone for a while, so that each doesn't wait for it."""
+        return self._rest_until is not None and self._clock.now() < self._rest_until
+
+    def embed(self, scope: int, texts: Sequence[str]) -> Floats:
+        """Unit vectors, one row for each text."""
+        assert self._embedder
+        texts = [text[:LONGEST_TEXT] for text in texts]
+        try:
+            if isinstance(self._embedder, RemoteEmbedder):
+                answer, tokens = self._embedder.metered(texts)
+                self._on_usage(scope, self.name, tokens)
+            else:
+                answer = self._embedder.embed(texts)
+            vectors = np.asarray(answer, dtype=np.float32)
+            if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
+                raise ValueError("it did not return one vector for each text")
+            if not np.isfinite(vectors).all():
+                raise ValueError("it returned values that are not numbers")
+        except Exception as error:
+            cause = one_line(str(error) or type(error).__name__)
+            if not isinstance(error, ModelError):
+                cause = f"The embedder {self.name} failed: {cause}. Fix it, or name another."
+            raise self.failure(cause) from error
+        self.error = self._rest_until = None
+        return unit(vectors)
+
+    def check_still_chosen(self) -> None:
+        """Two processes with different embedders must not keep undoing each other's work."""
+        if (chosen := self._stored().get("name")) != self.name:
+            raise self.failure(f"The store's embedder is now {chosen}. Restart to use it.")
+
+    def failure(self, message: str) -> ModelError:
+        self.error, self._rest_until = message, self._clock.now() + REST
+        return ModelError(message)
+
+    def close(self) -> None:
+        if isinstance(self._embedder, LocalEmbedder | RemoteEmbedder):
+            self._embedder.close()
+
+    def _stored(self) -> dict[str, Any]:
+        with self._db.read() as session:
+            row = session.get(StoreSettingRow, _SETTING)
+            return row.value if row else {}
+
+
+def unit(vectors: Floats) -> Floats:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    scaled: Floats = vectors / np.maximum(lengths, 1e-12)[:, None]
+    return scaled
+
+
+def _open(choice: str, url: str | None, progress: OnProgress) -> Embedder | None:
+    kind, _, model = choice.partition("/")
+    if choice.lower() == NONE:
+        return None
+    if kind == "local" and model:
+        folder = Path(model).expanduser()
+        return LocalEmbedder(folder.resolve() if folder.is_dir() else model, progress)
+    if kind == "compatible" and model and not url:
+        raise PagefaultError(
+            f"The embedder {choice} needs its server's address. "
+            "Give embedder_url, or set PAGEFAULT_EMBEDDER_URL."
+        )
+    if kind in ("openai", "compatible") and model:
+        return RemoteEmbedder(choice, url)
+    raise PagefaultError(
+        f"Unknown embedder {choice!r}. "
+        "Use local/REPO, local/PATH, openai/ID, compatible/ID or none."
+    )
+
+
+def _name_of(embedder: Embedder | None) -> str:
+    if embedder is None:
+        return NONE
+    if not isinstance(getattr(embedder, "name", None), str) or not hasattr(embedder, "embed"):
+        raise PagefaultError("An embedder object needs a `name` and a method `embed(texts)`.")
+    return embedder.name

@@ -1,5 +1,7 @@
 """English word lists. Other languages are searched without them."""
 
+import re
+
 
 def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -33,3 +35,11 @@ _IRREGULAR = """
 BASE_FORMS = {
     form: base for base, *others in map(str.split, _IRREGULAR.split(",")) for form in others
 }
+
+FIRST_PERSON = _set("i my me mine myself")
+ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b")
+TIME_WORDS = _set("""
+    yesterday today tonight tomorrow ago last next recently since week weekend month year morning
+    night monday tuesday wednesday thursday friday saturday sunday january february march april
+    june july august september october november december
+""")

@@ -1,29 +1,51 @@
-"""Writes the entry and the keywords of each searchable item."""
+"""The entry of each searchable item: written with its keywords, and looked up by scope."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Container, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
-from sqlmodel import col
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow
 from pagefault.memory_tiers.items import id_range, scope_of
-from pagefault.memory_tiers.search import keywords
+from pagefault.memory_tiers.search import keywords, watermarks
+from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.terms import terms
 
 PAUSE_SECONDS = 3 * 3600
+MOST_SPEAKERS = 200
 _BATCH = 1000
 
 _ID = col(EntryRow.id)
 _INSERT = insert(EntryRow)
 _PREVIOUS = (
-    select(col(EntryRow.thread), col(EntryRow.sitting), col(EntryRow.second))
+    select(col(EntryRow.place), col(EntryRow.thread), col(EntryRow.sitting), col(EntryRow.second))
     .where(_ID.between(bindparam("low"), bindparam("high")))
     .order_by(_ID.desc())
     .limit(1)
 )
+_IN_RANGE = select(_ID, col(EntryRow.place)).where(_ID.between(bindparam("low"), bindparam("high")))
+_OLDEST_FIRST = _IN_RANGE.order_by(_ID)
+_ENDS = (_OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1))
+_NEXT_SPEAKER = select(func.min(EntryRow.speaker)).where(
+    col(EntryRow.scope_id) == bindparam("scope"), col(EntryRow.speaker) > bindparam("last")
+)
+
+
+class Extent(NamedTuple):
+    scope: int
+    first: int
+    last: int
+    size: int
+    """Counts removed entries too, since a true count would read them all."""
+
+
+def is_searchable(row: ItemRow) -> bool:
+    # Summaries, notices and recalled text only repeat memory, and would crowd it out.
+    return row.origin != "runtime" and bool(row.text.strip())
 
 
 def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
@@ -31,9 +53,9 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
     scope = scope_of(rows[0].id)
     earlier = {"low": id_range(scope)[0], "high": rows[0].id - 1}
     previous = connection.execute(_PREVIOUS, earlier).first()
-    last_thread, sitting, last_second = previous or (None, 0, 0)
+    last_place, last_thread, sitting, last_second = previous or (0, None, 0, 0)
     entries: list[dict[str, Any]] = []
-    for row in rows:
+    for place, row in enumerate(rows, last_place + 1):
         thread, second, found = _thread(row), int(row.said_at.timestamp()), terms(row.text)
         if thread is None or thread != last_thread or abs(second - last_second) > PAUSE_SECONDS:
             sitting = row.id
@@ -42,6 +64,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
             {
                 "id": row.id,
                 "scope_id": scope,
+                "place": place,
                 "thread": thread,
                 "sitting": sitting,
                 "second": second,
@@ -66,7 +89,64 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
 
 
 def remove_scope(connection: Connection, scope: int) -> None:
+    watermarks.void_vectors(connection, scope)
     remove(connection, connection.scalars(select(_ID).where(_ID.between(*id_range(scope)))).all())
+
+
+def rebuild(session: Session, scopes: Sequence[int]) -> None:
+    connection = session.connection()
+    connection.execute(delete(EntryRow))
+    keywords.clear(connection)
+    for scope in scopes:
+        items = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
+        ordered = items.order_by(col(ItemRow.id)).execution_options(yield_per=_BATCH)
+        for batch in session.scalars(ordered).partitions():
+            if rows := [row for row in batch if is_searchable(row)]:
+                add(connection, rows)
+
+
+def extent(connection: Connection, scope: int) -> Extent | None:
+    first, last = (connection.execute(end, _range(scope)).first() for end in _ENDS)
+    if not first or not last:
+        return None
+    return Extent(scope, first.id, last.id, last.place - first.place + 1)
+
+
+def any_outside(connection: Connection, scope: int, exclude: Container[int]) -> bool:
+    with connection.execute(_OLDEST_FIRST, _range(scope)) as rows:
+        return any(id not in exclude for id, _ in rows)
+
+
+def speakers(connection: Connection, scope: int) -> list[str]:
+    """One step through the index for each, where DISTINCT would read every entry."""
+    found = [""]
+    while len(found) <= MOST_SPEAKERS and (
+        name := connection.scalar(_NEXT_SPEAKER, {"scope": scope, "last": found[-1]})
+    ):
+        found.append(name)
+    return found[1:]
+
+
+def newest(
+    connection: Connection,
+    scopes: Sequence[int],
+    filters: Filters,
+    exclude: Container[int],
+    count: int,
+) -> list[int]:
+    second = col(EntryRow.second)
+    listed = select(second, _ID).where(*passing(_ID, filters.conditions()))
+    listed = listed.order_by(second.desc(), _ID.desc())
+    found: list[tuple[int, int]] = []
+    for scope in scopes:
+        with connection.execute(listed.where(col(EntryRow.scope_id) == scope)) as rows:
+            found += islice(((when, id) for when, id in rows if id not in exclude), count)
+    return [id for _, id in sorted(found, reverse=True)[:count]]
+
+
+def _range(scope: int) -> dict[str, int]:
+    low, high = id_range(scope)
+    return {"low": low, "high": high}
 
 
 def _thread(row: ItemRow) -> int | None:

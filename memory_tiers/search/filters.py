@@ -1,12 +1,12 @@
 """What a search may be narrowed by."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
@@ -42,6 +42,14 @@ class Filters:
         if self.kinds:
             found.append(col(ItemRow.kind).in_(self.kinds))
         return found
+
+
+def passing(id: Any, conditions: Sequence[ColumnElement[bool]]) -> list[ColumnElement[bool]]:
+    """The conditions as a test of an id in another table."""
+    if not conditions:
+        return []
+    # As a subquery, so that the planner can never put the item table in the outer loop.
+    return [select(col(ItemRow.id)).where(col(ItemRow.id) == id, *conditions).exists()]
 
 
 def _holds(column: Any, value: Any, key: str | None = None) -> ColumnElement[bool]:

@@ -1,27 +1,33 @@
 """The one search that recall and archival memory share."""
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import numpy as np
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import EntryRow
-from pagefault.memory_tiers.items import id_range
-from pagefault.memory_tiers.search import entries, keywords
-from pagefault.memory_tiers.search.embedders import Embedder
-from pagefault.memory_tiers.search.english import STOP_WORDS
+from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.search import entries, signals
+from pagefault.memory_tiers.search.candidates import SEEDS, Candidates, Finder
+from pagefault.memory_tiers.search.chroma import Chroma
+from pagefault.memory_tiers.search.embedders import Embedder, OnUsage, StoreEmbedder
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.terms import terms, words
+from pagefault.memory_tiers.search.indexer import Indexer
+from pagefault.memory_tiers.search.query import understand
 
 Scored = list[tuple[ItemRow, float]]
+
+# How much of a backlog, in terms, a caller waits for: a few seconds, or half of one.
+_SEARCH_PATIENCE = 20_000
+_RECALL_PATIENCE = 2_000
 _UNFILTERED = Filters()
 
 
@@ -46,13 +52,19 @@ class SearchIndex:
         embedder_url: str | None = None,
         progress: OnProgress = ignore_progress,
         on_backlog: Callable[[int], None] = lambda scope: None,
-        on_usage: Callable[[int, str, int], None] = lambda scope, model, tokens: None,
+        on_usage: OnUsage = lambda scope, model, tokens: None,
     ) -> None:
-        self._db = db
+        self._db, self._clock, self._on_backlog = db, clock, on_backlog
+        self._embedder = StoreEmbedder(db, clock, embedder, embedder_url, progress, on_usage)
+        self._chroma = Chroma(db, home / "chroma")
+        self._indexer = Indexer(db, self._embedder, self._chroma, progress)
 
     def add(self, session: Session, rows: Sequence[ItemRow]) -> None:
-        if rows:
+        """Rows are of one scope. Their words are searchable at once, and vectors follow."""
+        if rows := [row for row in rows if entries.is_searchable(row)]:
             entries.add(session.connection(), rows)
+            if self._embedder.present:
+                self._on_backlog(scope_of(rows[0].id))
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
         entries.remove(session.connection(), [row.id for row in rows])
@@ -71,22 +83,17 @@ class SearchIndex:
         offset: int = 0,
         exclude: Container[int] = (),
     ) -> Scored:
-        wanted = terms(" ".join(w for w in words(query[:2000]) if w not in STOP_WORDS))
-        scores: dict[int, float] = defaultdict(float)
-        with self._db.read() as session:
-            for scope in scopes:
-                if not query.strip():
-                    listed = select(EntryRow.id).join(ItemRow, col(ItemRow.id) == EntryRow.id)
-                    listed = listed.where(col(EntryRow.id).between(*id_range(scope)))
-                    scores |= dict.fromkeys(session.exec(listed.where(*filters.conditions())), 1.0)
-                for term in wanted:
-                    ids = keywords.holders(
-                        session.connection(), scope, [term], 2000, filters.conditions()
-                    )
-                    for id in ids:
-                        scores[id] += math.log(1 + 2000 / len(ids))
-            best = sorted((i for i in scores if i not in exclude), key=lambda i: (-scores[i], -i))
-            return [(session.get_one(ItemRow, i), scores[i]) for i in best[offset : offset + limit]]
+        """The best matches first. An empty query lists what passes the filters, newest first."""
+        page = slice(offset, offset + limit)
+        if not query.strip():
+            with self._db.read() as session:
+                ids = entries.newest(session.connection(), scopes, filters, exclude, page.stop)
+            return self._rows(dict.fromkeys(ids[page], 0.0))
+        found = self._find(scopes, query, zone, filters, exclude, page.stop, _SEARCH_PATIENCE)
+        if not found:
+            return []
+        score, matches, _ = signals.scores(found)
+        return self._page(found, score, matches, page)
 
     def relevant(
         self,
@@ -97,20 +104,84 @@ class SearchIndex:
         limit: int,
         exclude: Container[int] = (),
     ) -> Scored:
-        return self.search(scopes, query, zone=zone, limit=limit, exclude=exclude)
+        """Like `search`, but only what is worth showing unasked, which is often nothing."""
+        found = self._find(scopes, query, zone, _UNFILTERED, exclude, limit, _RECALL_PATIENCE)
+        if not found:
+            return []
+        score, _, relevant = signals.scores(found)
+        return self._page(found, score, relevant, slice(limit))
 
     def catch_up(self, scope: int | None = None) -> None:
-        """Keywords are written with their items, so they are never behind."""
+        """Return when the scope, or every scope, is indexed. May raise `ModelError`."""
+        self._indexer.catch_up(scope)
 
     def rebuild(self) -> None:
-        self.catch_up()
+        """Make keywords, vectors and Chroma's folders afresh from the items."""
+        self._indexer.rebuild()
 
     def purge(self, scopes: Sequence[int]) -> None:
-        with self._db.write() as session:
-            keywords.purge(session.connection())
+        """Leave no trace, in any index, of the items that were removed from these scopes."""
+        self._indexer.purge(scopes)
+        for scope in scopes:
+            if self._indexer.is_behind(scope):
+                self._on_backlog(scope)
 
     def status(self) -> IndexStatus:
-        return IndexStatus("none", 0, None, "not needed yet")
+        embedder = self._embedder
+        return IndexStatus(embedder.name, self._indexer.owed(), embedder.error, self._chroma.state)
 
     def close(self) -> None:
-        pass
+        self._indexer.stop()
+        self._chroma.close()
+        self._embedder.close()
+
+    def _find(
+        self,
+        scopes: Sequence[int],
+        text: str,
+        zone: ZoneInfo,
+        filters: Filters,
+        exclude: Container[int],
+        count: int,
+        patience: int,
+    ) -> Candidates | None:
+        with self._db.read() as session:
+            connection = session.connection()
+            scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
+            speakers = {name for scope in scopes for name in entries.speakers(connection, scope)}
+        if not scopes:
+            return None
+        query = understand(text, self._clock.now().astimezone(zone), sorted(speakers))
+        vector = None
+        if self._embedder.present and not self._embedder.resting:
+            with suppress(ModelError):
+                vector = self._embedder.embed(scopes[0], [query.text])[0]
+                for scope in scopes:
+                    self._indexer.freshen(scope, len(vector), patience)
+        with self._db.read() as session:
+            found = Finder(
+                session.connection(),
+                self._chroma,
+                self._embedder.name,
+                scopes,
+                query,
+                vector,
+                filters.conditions(),
+                exclude,
+                max(SEEDS, count),
+            ).candidates()
+        for scope in scopes:
+            if self._indexer.is_behind(scope):
+                self._on_backlog(scope)
+        return found
+
+    def _page(self, found: Candidates, score: np.ndarray, keep: np.ndarray, page: slice) -> Scored:
+        keep = keep & found.eligible
+        ranked = sorted(zip(score[keep].tolist(), found.pool.id[keep].tolist(), strict=True))
+        return self._rows({id: score for score, id in ranked[::-1][page]})
+
+    def _rows(self, scores: dict[int, float]) -> Scored:
+        with self._db.read() as session:
+            rows = session.exec(select(ItemRow).where(col(ItemRow.id).in_(scores)))
+            by_id = {row.id: row for row in rows}
+        return [(by_id[id], score) for id, score in scores.items() if id in by_id]

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, column, select, table
-from sqlmodel import col
 
-from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.search.filters import passing
 from pagefault.memory_tiers.search.terms import key
 
 _INDEX = table("search_keyword", column("rowid"), column("search_keyword"))
@@ -31,23 +29,25 @@ def purge(connection: Connection) -> None:
 
 def holders(
     connection: Connection,
-    scope: int,
+    span: tuple[int, int],
     terms: Sequence[str],
     limit: int,
     conditions: Sequence[ColumnElement[bool]] = (),
 ) -> Sequence[int]:
-    """The newest entries of a scope that hold all of the terms."""
+    """The newest entries in a range of ids that hold all of the terms."""
     # Terms hold no ASCII punctuation, so quoting keeps them from being read as operators.
     match = " AND ".join(f'"{term}"' for term in terms)
     if not conditions:
-        found = connection.exec_driver_sql(_HOLDERS, (match, *id_range(scope), limit))
-        return found.scalars().all()
-    # As a subquery, so that the planner can never put the item table in the outer loop.
-    passes = select(col(ItemRow.id)).where(col(ItemRow.id) == _INDEX.c.rowid, *conditions).exists()
-    query = select(_INDEX.c.rowid).where(
-        _INDEX.c.search_keyword.match(match), _INDEX.c.rowid.between(*id_range(scope)), passes
+        return connection.exec_driver_sql(_HOLDERS, (match, *span, limit)).scalars().all()
+    id = _INDEX.c.rowid
+    query = select(id).where(
+        _INDEX.c.search_keyword.match(match), id.between(*span), *passing(id, conditions)
     )
-    return connection.scalars(query.order_by(_INDEX.c.rowid.desc()).limit(limit)).all()
+    return connection.scalars(query.order_by(id.desc()).limit(limit)).all()
+
+
+def clear(connection: Connection) -> None:
+    connection.exec_driver_sql("INSERT INTO search_keyword(search_keyword) VALUES ('delete-all')")
 
 
 def _with_keys(terms: str) -> str:

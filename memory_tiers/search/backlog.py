@@ -1,0 +1,115 @@
+"""Gives entries their vectors, oldest first, so that one watermark says how far that has come."""
+
+import math
+import threading
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection, and_, bindparam, func, insert, select
+from sqlmodel import col
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.foundation.tables.search import EntryRow, VectorRow, WatermarkRow
+from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.search import vectors, watermarks
+from pagefault.memory_tiers.search.embedders import LONGEST_TEXT, Floats, StoreEmbedder
+from pagefault.memory_tiers.search.watermarks import Watermark
+
+BATCH = 64
+# What one text costs to embed is bounded on both sides.
+_FEWEST_TERMS, _MOST_TERMS = 8, 200
+
+_ID = col(EntryRow.id)
+_OWED = _ID.between(bindparam("low"), bindparam("high"))
+_SIZES = select(col(EntryRow.size)).where(_OWED).limit(bindparam("most"))
+_TEXTS = (
+    select(_ID, col(ItemRow.speaker), func.substr(ItemRow.text, 1, LONGEST_TEXT))
+    .join(ItemRow, col(ItemRow.id) == _ID)
+    .where(_OWED)
+    .order_by(_ID)
+    .limit(BATCH)
+)
+
+
+class Backlog:
+    def __init__(self, db: Database, embedder: StoreEmbedder) -> None:
+        self._db, self._embedder = db, embedder
+        self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._guard = threading.Lock()
+
+    def counts(self, scope: int | None = None) -> dict[int, int]:
+        """How many vectors are owed, for each scope that is owed any."""
+        ours = and_(
+            col(WatermarkRow.scope_id) == ScopeRow.id,
+            col(WatermarkRow.embedder) == self._embedder.name,
+        )
+        low, high = (col(ScopeRow.id) * id_range(1)[0] + end for end in id_range(0))
+        owed = _ID.between(func.coalesce(WatermarkRow.embedded, low) + 1, high)
+        count = select(func.count()).select_from(EntryRow).where(owed).scalar_subquery()
+        query = select(col(ScopeRow.id), count).outerjoin(WatermarkRow, ours)
+        if scope is not None:
+            query = query.where(col(ScopeRow.id) == scope)
+        with self._db.read() as session:
+            return {id: n for id, n in session.connection().execute(query) if n}
+
+    def owes(self, connection: Connection, scope: int, mark: Watermark | None) -> bool:
+        return connection.scalar(_SIZES, {**self._owed(scope, mark), "most": 1}) is not None
+
+    def batches_within(self, scope: int, terms: int) -> int:
+        """How many batches are owed, or 0 if they hold more than so many terms."""
+        with self._db.read() as session:
+            connection = session.connection()
+            owed = self._owed(scope, watermarks.read(connection, scope))
+            sizes = connection.scalars(_SIZES, {**owed, "most": terms // _FEWEST_TERMS + 1}).all()
+        work = sum(min(max(size, _FEWEST_TERMS), _MOST_TERMS) for size in sizes)
+        return math.ceil(len(sizes) / BATCH) if work <= terms else 0
+
+    def expect(self, scope: int, dimensions: int) -> None:
+        """Vectors of another length mean that another model now answers to the same name."""
+        with self._db.read() as session:
+            mark = watermarks.read(session.connection(), scope)
+        if mark and mark.embedder == self._embedder.name and mark.dimensions != dimensions:
+            with self._db.write() as session:
+                watermarks.void_vectors(session.connection(), scope)
+
+    def step(self, scope: int) -> int:
+        """Embed and commit one batch. Returns its size, which is 0 when nothing is owed."""
+        with self._guard:
+            lock = self._locks.setdefault(scope, threading.Lock())
+        with lock:
+            with self._db.read() as session:
+                mark = watermarks.read(session.connection(), scope)
+                rows = session.connection().execute(_TEXTS, self._owed(scope, mark)).all()
+            if not rows:
+                return 0
+            if mark and mark.embedder != self._embedder.name:
+                self._embedder.check_still_chosen()
+            texts = [f"{speaker}: {text}" if speaker else text for _, speaker, text in rows]
+            made = self._embedder.embed(scope, texts)
+            self.expect(scope, made.shape[1])
+            self._store(scope, mark, [row[0] for row in rows], made)
+            return len(rows)
+
+    def _owed(self, scope: int, mark: Watermark | None) -> dict[str, int]:
+        low, high = id_range(scope)
+        current = mark and mark.embedder == self._embedder.name
+        return {"low": mark.embedded + 1 if mark and current else low, "high": high}
+
+    def _store(self, scope: int, seen: Watermark | None, ids: Sequence[int], made: Floats) -> None:
+        with self._db.write() as session:
+            connection = session.connection()
+            mark = watermarks.read(connection, scope)
+            # Items may have been removed, and another process at work, while the embedder ran.
+            kept = set(connection.scalars(select(_ID).where(_ID.in_(ids))))
+            if self._owed(scope, mark) != self._owed(scope, seen) or not kept:
+                return
+            if not mark or mark.embedder != self._embedder.name:
+                mark = watermarks.begin(connection, scope, self._embedder.name, made.shape[1])
+            rows = [
+                {"id": id, "vector": vectors.packed(vector)}
+                for id, vector in zip(ids, made, strict=True)
+                if id in kept
+            ]
+            connection.execute(insert(VectorRow), rows)
+            watermarks.advance(connection, mark, embedded=ids[-1])

@@ -1,0 +1,196 @@
+"""Finds the entries worth ranking, at a cost that hardly depends on how many there are."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, select
+from sqlmodel import col
+
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.search import EntryRow
+from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
+from pagefault.memory_tiers.search.chroma import Chroma
+from pagefault.memory_tiers.search.embedders import Floats
+from pagefault.memory_tiers.search.filters import passing
+from pagefault.memory_tiers.search.pool import Column, Pool, load
+from pagefault.memory_tiers.search.query import Query
+from pagefault.memory_tiers.search.terms import key
+from pagefault.memory_tiers.search.watermarks import Watermark
+
+SEEDS = 60
+"""How many entries each way of finding them puts forward."""
+REACH = 4
+"""How many ids on either side of those are read as their context."""
+HOLDERS = 500
+"""How many of a term's holders are read, newest first."""
+SAMPLE = 128
+_IN_A_PERIOD = 1000
+_MOST_PAIRS = 6
+
+_ID = col(EntryRow.id)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    query: Query
+    pool: Pool
+    eligible: Column
+    """The rest only lend their context."""
+    rarity: Mapping[str, float]
+    """The inverse document frequency of each term of the query and of its key."""
+    vector: Floats | None
+    background: Floats | None
+    """Vectors from all over the scopes, which show what an unrelated entry looks like."""
+
+
+@dataclass(frozen=True)
+class Finder:
+    """One search, inside one read transaction."""
+
+    connection: Connection
+    chroma: Chroma
+    embedder: str
+    scopes: Sequence[int]
+    query: Query
+    vector: Floats | None
+    conditions: Sequence[ColumnElement[bool]]
+    exclude: Container[int]
+    count: int
+
+    def candidates(self) -> Candidates | None:
+        extents = [e for scope in self.scopes if (e := entries.extent(self.connection, scope))]
+        marks = self._comparable()
+        holders, rarity = self._holders(extents)
+        seeds = set(self._by_words(holders, rarity))
+        seeds.update(id for term in self.query.identifiers for id in self._first(holders[term]))
+        for scope, mark in marks.items():
+            seeds.update(self._by_meaning(scope, mark))
+        for scope in self.scopes:
+            seeds.update(self._by_date(scope, rarity, scope in marks))
+
+        around = {id + step for id in seeds for step in range(-REACH, REACH + 1)}
+        dimensions = 0 if self.vector is None else len(self.vector)
+        if not (found := load(self.connection, around, marks, dimensions)):
+            return None
+        eligible = np.isin(found.id, self._passing(found.id.tolist()))
+        background = self._background([e for e in extents if e.scope in marks], marks)
+        vector = None if background is None else self.vector
+        return Candidates(self.query, found, eligible, rarity, vector, background)
+
+    def _comparable(self) -> dict[int, Watermark]:
+        if self.vector is None:
+            return {}
+        ours = (self.embedder, len(self.vector))
+        marks = {scope: watermarks.read(self.connection, scope) for scope in self.scopes}
+        return {s: m for s, m in marks.items() if m and (m.embedder, m.dimensions) == ours}
+
+    def _holders(
+        self, extents: Sequence[entries.Extent]
+    ) -> tuple[dict[str, list[int]], dict[str, float]]:
+        """Who holds each term and passes the filters, and how rare it is among all."""
+        terms = self.query.terms
+        wanted = dict.fromkeys([*terms, *self.query.identifiers, *filter(None, map(key, terms))])
+        limit, total = max(HOLDERS, self.count), sum(extent.size for extent in extents)
+        holders: dict[str, list[int]] = {term: [] for term in wanted}
+        rarity = {}
+        for term in wanted:
+            held = 0.0
+            for extent in extents:
+                span = (extent.first, extent.last)
+                ids = keywords.holders(self.connection, span, [term], limit)
+                # Past the limit, the newest holders show how dense all of them are.
+                read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
+                held += min(len(ids) / read, extent.size)
+                if ids and self.conditions:
+                    ids = keywords.holders(self.connection, span, [term], limit, self.conditions)
+                holders[term] += ids
+            rarity[term] = math.log(1 + (total - held + 0.5) / (held + 0.5))
+        self._add_older_holders(holders, rarity)
+        return holders, rarity
+
+    def _add_older_holders(self, holders: dict[str, list[int]], rarity: dict[str, float]) -> None:
+        """Common words can be rare together, and then age must not hide the entry."""
+        held = sorted((t for t in self.query.terms if holders[t]), key=lambda t: -rarity[t])
+        common = {term for term in held if len(holders[term]) >= HOLDERS}
+        pairs = [pair for pair in combinations(held[:4], 2) if common.intersection(pair)]
+        for group in dict.fromkeys([tuple(held), *pairs[:_MOST_PAIRS]] if pairs else ()):
+            for span in map(id_range, self.scopes):
+                ids = keywords.holders(self.connection, span, group, self.count, self.conditions)
+                for term in group:
+                    holders[term] += ids
+
+    def _by_words(
+        self, holders: Mapping[str, Sequence[int]], rarity: Mapping[str, float]
+    ) -> list[int]:
+        scores: dict[int, float] = defaultdict(float)
+        for term, ids in holders.items():
+            weight = rarity[term] * (1 if term in self.query.terms else 0.5)
+            for id in set(ids):
+                scores[id] += weight
+        return self._best(scores)
+
+    def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
+        """Chroma's answer, and an exact scan of what Chroma does not cover."""
+        assert self.vector is not None
+        low, high = id_range(scope)
+        wide = 3 * self.count
+        found: vectors.Similarities = {}
+        if ids := self.chroma.nearest(mark, self.vector, wide):
+            found = vectors.similarities(self.connection, self.vector, ids, self.conditions)
+            # Where filters or removals leave little of that answer, the best lie outside it.
+            if len(found) >= self.count // 3:
+                low = mark.in_chroma + 1
+        found |= vectors.scan(self.connection, self.vector, (low, high), wide, self.conditions)
+        return self._best(found)
+
+    def _by_date(self, scope: int, rarity: Mapping[str, float], comparable: bool) -> list[int]:
+        seeds: list[int] = []
+        for start, end in self.query.periods:
+            second = col(EntryRow.second)
+            inside = (col(EntryRow.scope_id) == scope, second >= start, second < end)
+            dated = select(_ID).where(*inside, *passing(_ID, self.conditions))
+            ids = self.connection.scalars(dated.order_by(second.desc()).limit(_IN_A_PERIOD)).all()
+            seeds += self._first(ids)
+            if len(ids) <= self.count:
+                continue
+            oldest = self.connection.scalars(dated.order_by(second).limit(1)).one()
+            span = (min(oldest, *ids), max(oldest, *ids))
+            holders = {
+                term: keywords.holders(self.connection, span, [term], HOLDERS, self.conditions)
+                for term in self.query.terms
+            }
+            seeds += self._by_words(holders, rarity)
+            if comparable and self.vector is not None:
+                seeds += self._best(vectors.similarities(self.connection, self.vector, ids))
+        return seeds
+
+    def _background(
+        self, extents: Sequence[entries.Extent], marks: Mapping[int, Watermark]
+    ) -> Floats | None:
+        ids = {
+            extent.first + (marks[extent.scope].embedded - extent.first) * i // (SAMPLE - 1)
+            for extent in extents
+            for i in range(SAMPLE)
+        }
+        rows = self.connection.execute(vectors.ROWS.where(vectors.ID.in_(ids))).all() if ids else []
+        return vectors.unpacked([blob for _, blob in rows]) if rows else None
+
+    def _passing(self, ids: Sequence[int]) -> Sequence[int]:
+        ids = [id for id in ids if id not in self.exclude]
+        if not self.conditions:
+            return ids
+        item = col(ItemRow.id)
+        return self.connection.scalars(select(item).where(item.in_(ids), *self.conditions)).all()
+
+    def _best(self, scores: Mapping[int, float]) -> list[int]:
+        allowed = ((score, id) for id, score in scores.items() if id not in self.exclude)
+        return [id for _, id in heapq.nlargest(self.count, allowed)]
+
+    def _first(self, ids: Iterable[int]) -> list[int]:
+        return [id for id in ids if id not in self.exclude][: self.count]

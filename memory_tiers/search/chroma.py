@@ -1,0 +1,151 @@
+"""Chroma as a disposable copy of the vectors of large scopes, which makes their search fast.
+
+Each scope has a folder of its own, since deleting the folder is the only way to make Chroma
+forget. One process at a time holds it. The others, and any failure, fall back on SQL.
+"""
+
+import shutil
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import Connection, Select
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.search import vectors, watermarks
+from pagefault.memory_tiers.search.chroma_folder import ChromaFolder
+from pagefault.memory_tiers.search.embedders import Floats
+from pagefault.memory_tiers.search.watermarks import Watermark
+
+FIRST_ROWS = 2000
+"""A scope with fewer vectors is scanned about as fast as Chroma answers."""
+LATER_ROWS = 250
+OPEN_FOLDERS = 8
+_BATCH = 2000
+
+
+class Chroma:
+    def __init__(self, db: Database, root: Path) -> None:
+        self._db, self._root = db, root
+        self._open: OrderedDict[int, tuple[ChromaFolder, ExitStack]] = OrderedDict()
+        self._lock = threading.RLock()
+        self._closed = False
+        self.state = "not in use"
+
+    def nearest(self, mark: Watermark, query: Floats, count: int) -> list[int] | None:
+        """Ids from among those up to `mark.in_chroma`, or None if SQL must answer instead."""
+        if mark.uses_chroma:
+            with self._guarded(mark.scope_id):
+                if folder := self._folder(mark):
+                    return folder.nearest(query, count)
+        return None
+
+    def is_behind(self, connection: Connection, mark: Watermark) -> bool:
+        enough = LATER_ROWS if mark.uses_chroma else FIRST_ROWS
+        if mark.embedded - mark.in_chroma < enough:
+            return False
+        last = _tail(mark).with_only_columns(vectors.ID).offset(enough - 1).limit(1)
+        return connection.scalar(last) is not None
+
+    def step(self, scope: int) -> int:
+        """Copy one batch, if that is due and the folder is ours. Returns its size."""
+        with self._db.read() as session:
+            mark = watermarks.read(session.connection(), scope)
+            if not mark or not self.is_behind(session.connection(), mark):
+                return 0
+            rows = session.connection().execute(_tail(mark).limit(_BATCH)).all()
+        ids, blobs = zip(*rows, strict=True)
+        with self._guarded(scope):
+            if folder := self._folder(mark):
+                folder.add(ids, vectors.unpacked(blobs))
+                with self._db.write() as session:
+                    watermarks.advance(session.connection(), mark, in_chroma=ids[-1])
+                return len(ids)
+        return 0
+
+    def check(self, scope: int) -> None:
+        """Open the scope's folder and ask it something, so that damage is found."""
+        if mark := self._watermark(scope):
+            self.nearest(mark, vectors.unpacked([b"\1" * mark.dimensions])[0], 1)
+
+    def discard(self, scope: int) -> None:
+        with self._lock:
+            self._release(scope)
+            with self._db.write() as session:
+                watermarks.void_copies(session.connection(), scope)
+            shutil.rmtree(self._root / str(scope), ignore_errors=True)
+
+    def sweep(self) -> None:
+        """Delete the folders of scopes that are gone, and of vectors that are void."""
+        for path in list(self._root.glob("[0-9]*/*/")):
+            scope = int(path.parent.name)
+            with self._lock:
+                mark = self._watermark(scope)
+                if not mark or path != self._path(mark):
+                    self._release(scope)
+                    shutil.rmtree(path, ignore_errors=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for scope in list(self._open):
+                self._release(scope)
+
+    def _folder(self, mark: Watermark) -> ChromaFolder | None:
+        scope = mark.scope_id
+        if scope in self._open and self._open[scope][0].path == self._path(mark):
+            self._open.move_to_end(scope)
+            return self._open[scope][0]
+        self._release(scope)
+        with ExitStack() as held:
+            try:
+                self._root.mkdir(exist_ok=True)
+                lock = FileLock(self._root / f"{scope}.lock", blocking=False, thread_local=False)
+                held.enter_context(lock)
+            except OSError:
+                self.state = "held by another process"
+                return None
+            # The last holder may have moved on since `mark` was read.
+            now = self._watermark(scope)
+            if self._closed or not now or now.generation != mark.generation:
+                return None
+            if len(self._open) == OPEN_FOLDERS:
+                self._release(next(iter(self._open)))
+            folder = ChromaFolder(self._path(now), now.in_chroma if now.uses_chroma else None)
+            held.callback(folder.close)
+            self._open[scope] = (folder, held.pop_all())
+        self.state = "in use"
+        return folder
+
+    def _release(self, scope: int) -> None:
+        if scope in self._open:
+            self._open.pop(scope)[1].close()
+
+    def _watermark(self, scope: int) -> Watermark | None:
+        with self._db.read() as session:
+            return watermarks.read(session.connection(), scope)
+
+    def _path(self, mark: Watermark) -> Path:
+        return self._root / str(mark.scope_id) / mark.generation
+
+    @contextmanager
+    def _guarded(self, scope: int) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (PagefaultError, KeyboardInterrupt, SystemExit):
+                raise
+            # A panic in Chroma's Rust arrives as a BaseException.
+            except BaseException as error:
+                self.state = f"to be rebuilt: {one_line(str(error), 100)}"
+                self.discard(scope)
+
+
+def _tail(mark: Watermark) -> Select[int, bytes]:
+    uncopied = vectors.ID.between(mark.in_chroma + 1, mark.embedded)
+    return vectors.ROWS.where(uncopied).order_by(vectors.ID)

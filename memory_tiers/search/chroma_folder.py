@@ -1,0 +1,69 @@
+"""One folder of embedded Chroma, holding the ids and vectors of one scope."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pagefault.memory_tiers.search.embedders import Floats
+
+# Named, or a variable in the environment could send the vectors to a server.
+_EMBEDDED = "chromadb.api.rust.RustBindingsAPI"
+
+
+class ChromaFolder:
+    """Chroma can crash the process on a damaged index file. So a seal records the files as we
+    left them, and a folder that differs from its seal is never opened."""
+
+    def __init__(self, path: Path, must_cover: int | None) -> None:
+        """Open the folder, which has to hold all up to the id `must_cover`, or begin it anew."""
+        self.path = path
+        self._seal_path = path / "seal.json"
+        self._sealed: dict[str, Any] | None = None
+        if must_cover is None:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            self._covers = 0
+        else:
+            seal = json.loads(self._seal_path.read_bytes())
+            self._covers = seal["covers"]
+            if seal != self._state() or self._covers < must_cover:
+                raise ValueError("its files have changed")
+            # Until it has answered once: a crash while loading is then not repeated.
+            self._seal_path.unlink()
+
+        import chromadb
+        from chromadb.config import Settings
+
+        settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
+        self._client: Any = chromadb.PersistentClient(path, settings)
+        self._collection: Any = self._client.get_or_create_collection(
+            "vectors", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
+        )
+
+    def nearest(self, query: Floats, count: int) -> list[int]:
+        found = self._collection.query(query_embeddings=[query], n_results=count, include=[])
+        self._seal()
+        return [int(id) for id in found["ids"][0]]
+
+    def add(self, ids: Sequence[int], vectors: Floats) -> None:
+        self._collection.upsert(ids=[str(id) for id in ids], embeddings=vectors)
+        self._covers = max(self._covers, ids[-1])
+        self._seal()
+
+    def close(self) -> None:
+        self._collection = None
+        self._client.close()
+
+    def _seal(self) -> None:
+        if (state := self._state()) != self._sealed:
+            # Another process may have erased the folder since.
+            with suppress(FileNotFoundError):
+                self._seal_path.write_text(json.dumps(state), encoding="utf-8")
+            self._sealed = state
+
+    def _state(self) -> dict[str, Any]:
+        stats = {file.name: file.stat() for file in self.path.glob("*/*")}
+        files = {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
+        return {"covers": self._covers, "files": files}

@@ -1,0 +1,113 @@
+"""What a query asks for: which words, whose, and from when."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, time
+from difflib import SequenceMatcher
+
+from pagefault.foundation.text import storable
+from pagefault.memory_tiers.search import dates
+from pagefault.memory_tiers.search.english import ASKS_WHEN, FIRST_PERSON, STOP_WORDS
+from pagefault.memory_tiers.search.terms import (
+    fold,
+    is_unspaced,
+    joined,
+    pairs,
+    parts,
+    word_terms,
+    words,
+)
+
+LONGEST_QUERY = 2000
+MOST_TERMS = 48
+
+_NAME = re.compile(r"([^\W\d_]+)(?:['’]s\b)?")
+_QUANTITY = re.compile(r"\d{1,4}|\d+(?:st|nd|rd|th|s|am|pm|k)")
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    """For the embedder: without the dates and speakers' names, which have signals of their own."""
+    terms: tuple[str, ...]
+    identifiers: tuple[str, ...]
+    """Terms such as an order number, which mean one thing and must match exactly."""
+    speakers: tuple[str, ...]
+    """In the order in which the query names them."""
+    about_user: bool
+    periods: tuple[tuple[float, float], ...]
+    asks_when: bool
+
+
+def understand(text: str, now: datetime, speakers: Collection[str]) -> Query:
+    """Dates are read in the time zone of `now`."""
+    text = storable(text.strip()[:LONGEST_QUERY])
+    days, undated = dates.find(text, now.date())
+    named: dict[str, None] = {}
+
+    def take_name(match: re.Match[str]) -> str:
+        meant = _meant(match[1], speakers)
+        named.update(dict.fromkeys(meant))
+        return "" if meant else match[0]
+
+    topic = " ".join(_NAME.sub(take_name, undated).split()) if speakers else undated
+    spelled = words(text)
+    terms = _terms(topic) or _terms(text) or _terms(text, but=())
+    return Query(
+        text=topic if _terms(topic) else text,
+        terms=terms[:MOST_TERMS],
+        identifiers=tuple(joined(w) for w in words(undated) if _is_identifier(w))[:MOST_TERMS],
+        speakers=tuple(named),
+        about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
+        periods=tuple(
+            (
+                datetime.combine(first, time(), now.tzinfo).timestamp(),
+                datetime.combine(end, time(), now.tzinfo).timestamp(),
+            )
+            for first, end in days[:MOST_TERMS]
+        ),
+        asks_when=bool(ASKS_WHEN.search(fold(text))),
+    )
+
+
+def _terms(text: str, but: Collection[str] = STOP_WORDS) -> tuple[str, ...]:
+    found = (
+        term
+        for word in words(text)
+        if word not in but
+        for term in (_run_terms(word) if is_unspaced(word) else word_terms(word))
+        if term not in but or term == word or len(parts(word)) == 1
+    )
+    return tuple(dict.fromkeys(found))
+
+
+def _run_terms(run: str) -> list[str]:
+    """A pair of characters is asked for alone: its first one would find too much."""
+    return pairs(run) if len(run) == 2 else list(word_terms(run))
+
+
+def _is_identifier(word: str) -> bool:
+    if is_unspaced(word) or _QUANTITY.fullmatch(word):
+        return False
+    return (len(word) >= 4 and any(map(str.isdigit, word))) or any(c in word for c in "@_")
+
+
+def _meant(word: str, speakers: Collection[str]) -> list[str]:
+    """The speakers that a word names: outright, or else by a short form or with a typo."""
+    folded = fold(word)
+    if len(folded) < 2 or folded in STOP_WORDS:
+        return []
+    names = {speaker: _NAME.findall(fold(speaker)) for speaker in speakers}
+    if outright := [speaker for speaker in speakers if folded in names[speaker]]:
+        return outright
+    if len(folded) < 3 or not word[0].isupper():
+        return []
+    return [s for s in speakers if any(_is_variant(folded, name) for name in names[s][:1])]
+
+
+def _is_variant(word: str, name: str) -> bool:
+    if len(name) < 3 or word[0] != name[0]:
+        return False
+    shortened = name.startswith(word) or word.startswith(name)
+    return shortened or SequenceMatcher(None, word, name).ratio() >= 0.75

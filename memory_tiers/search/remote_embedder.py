@@ -1,0 +1,80 @@
+"""Embeddings from OpenAI, or from a server that speaks its protocol."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pagefault.foundation.errors import ModelError
+from pagefault.foundation.text import one_line
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+_TIMEOUT_SECONDS = 30
+_SHORTEST_CUT = 100
+# Servers disagree on the status for a text that is longer than their model reads.
+_MAYBE_TOO_LONG = (400, 413, 422, 500)
+
+
+class RemoteEmbedder:
+    def __init__(self, name: str, url: str | None) -> None:
+        self.name = name
+        kind, _, self._model = name.partition("/")
+        self._is_openai = kind == "openai"
+        self._key_variable = "OPENAI_API_KEY" if self._is_openai else "PAGEFAULT_API_KEY"
+        self._url = url
+        self._connecting = threading.Lock()
+        self._client: OpenAI | None = None
+
+    def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        return self.metered(texts)[0]
+
+    def metered(self, texts: Sequence[str]) -> tuple[Sequence[Sequence[float]], int]:
+        """The vectors, and how many tokens they cost."""
+        import openai
+
+        client = self._connect()
+        try:
+            answer = client.embeddings.create(model=self._model, input=list(texts))
+        except openai.APIConnectionError as error:
+            raise ModelError(
+                f"Cannot reach the embedder at {client.base_url}. Check that it is running."
+            ) from error
+        except openai.APIStatusError as error:
+            longest = max(map(len, texts))
+            if error.status_code in _MAYBE_TOO_LONG and longest > _SHORTEST_CUT:
+                # One such text would otherwise hold up every item after it, for ever.
+                return self.metered([text[: longest // 2] for text in texts])
+            refused = error.status_code in (401, 403)
+            raise ModelError(
+                f"The embedder {self.name} refused the key. Check {self._key_variable}."
+                if refused
+                else f"The embedder {self.name} failed: {one_line(error.message, 100)}. "
+                "Check its name, or try again later."
+            ) from error
+        ordered = sorted(answer.data, key=lambda entry: entry.index or 0)
+        return [entry.embedding for entry in ordered], getattr(answer.usage, "prompt_tokens", 0)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _connect(self) -> "OpenAI":
+        import openai
+
+        key = os.environ.get(self._key_variable)
+        if self._is_openai and not key:
+            raise ModelError(f"The embedder {self.name} needs a key. Set OPENAI_API_KEY.")
+        # The SDK adds these from the environment, and they are for OpenAI alone.
+        private = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        with self._connecting:
+            # No retries here: a search goes on by keywords, and the backlog is tried again.
+            self._client = self._client or openai.OpenAI(
+                api_key=key or "none",
+                base_url=self._url,
+                timeout=_TIMEOUT_SECONDS,
+                max_retries=0,
+                default_headers=None if self._is_openai else private,  # type: ignore[arg-type]
+            )
+            return self._client

@@ -1,0 +1,70 @@
+"""Vectors as SQL holds them: how they are stored, read and scanned."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlmodel import col
+
+from pagefault.foundation.tables.search import VectorRow
+from pagefault.memory_tiers.search.embedders import Floats, unit
+from pagefault.memory_tiers.search.filters import passing
+
+Ids = NDArray[np.int64]
+Similarities = dict[int, float]
+
+ID = col(VectorRow.id)
+ROWS = select(ID, col(VectorRow.vector))
+_SCAN_ROWS = 4096
+
+
+def packed(vector: Floats) -> bytes:
+    """A byte for each dimension ranks as well as four."""
+    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
+    return bytes(np.rint(vector * scale).astype(np.int8))
+
+
+def unpacked(blobs: Sequence[bytes]) -> Floats:
+    matrix = np.frombuffer(b"".join(blobs), dtype=np.int8).reshape(len(blobs), -1)
+    return unit(matrix.astype(np.float32))
+
+
+def similarities(
+    connection: Connection,
+    query: Floats,
+    ids: Collection[int],
+    conditions: Sequence[ColumnElement[bool]] = (),
+) -> Similarities:
+    """The cosine of each of these items that has a vector and passes."""
+    rows = connection.execute(ROWS.where(ID.in_(ids), *passing(ID, conditions))).all()
+    return dict(_best(rows, query, len(rows)))
+
+
+def scan(
+    connection: Connection,
+    query: Floats,
+    span: tuple[int, int],
+    count: int,
+    conditions: Sequence[ColumnElement[bool]] = (),
+) -> Similarities:
+    """The exact nearest in a range of ids, among others, in bounded memory."""
+    rows = connection.execute(ROWS.where(ID.between(*span), *passing(ID, conditions)))
+    return {
+        id: cos for part in rows.partitions(_SCAN_ROWS) for id, cos in _best(part, query, count)
+    }
+
+
+def _best(rows: Sequence[Row[Any, Any]], query: Floats, count: int) -> Iterator[tuple[int, float]]:
+    if rows:
+        ids, blobs = zip(*rows, strict=True)
+        cosines = cosine(unpacked(blobs), query)
+        for i in np.argsort(-cosines)[:count].tolist():
+            yield ids[i], float(cosines[i])
+
+
+def cosine(matrix: Floats, query: Floats) -> Floats:
+    # Not `@`: BLAS wakes a pool of spinning threads, which costs more than so small a product.
+    product: Floats = np.einsum("ij,j->i", matrix, query)
+    return product

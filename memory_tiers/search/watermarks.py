@@ -1,0 +1,58 @@
+"""How far the vectors of each scope have come, and by which embedder."""
+
+from typing import NamedTuple
+from uuid import uuid4
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlmodel import col
+
+from pagefault.foundation.tables.search import VectorRow, WatermarkRow
+from pagefault.memory_tiers.items import id_range
+
+
+class Watermark(NamedTuple):
+    scope_id: int
+    embedder: str
+    dimensions: int
+    generation: str
+    embedded: int
+    in_chroma: int
+
+    @property
+    def uses_chroma(self) -> bool:
+        return self.in_chroma > id_range(self.scope_id)[0]
+
+
+_OF_SCOPE = col(WatermarkRow.scope_id) == bindparam("scope")
+_READ = select(*(getattr(WatermarkRow, name) for name in Watermark._fields)).where(_OF_SCOPE)
+_UPDATE = update(WatermarkRow).where(_OF_SCOPE)
+
+
+def read(connection: Connection, scope: int) -> Watermark | None:
+    row = connection.execute(_READ, {"scope": scope}).first()
+    return Watermark(*row) if row else None
+
+
+def begin(connection: Connection, scope: int, embedder: str, dimensions: int) -> Watermark:
+    void_vectors(connection, scope)
+    start = id_range(scope)[0]
+    mark = Watermark(scope, embedder, dimensions, uuid4().hex, start, start)
+    connection.execute(insert(WatermarkRow), mark._asdict())
+    return mark
+
+
+def advance(connection: Connection, mark: Watermark, **ids: int) -> None:
+    """Does nothing if what `mark` describes has become void."""
+    current = _UPDATE.where(col(WatermarkRow.generation) == mark.generation)
+    connection.execute(current, {"scope": mark.scope_id, **ids})
+
+
+def void_copies(connection: Connection, scope: int) -> None:
+    """From now on no process trusts what Chroma holds for this scope."""
+    fresh = {"generation": uuid4().hex, "in_chroma": id_range(scope)[0]}
+    connection.execute(_UPDATE, {"scope": scope, **fresh})
+
+
+def void_vectors(connection: Connection, scope: int) -> None:
+    connection.execute(delete(WatermarkRow).where(_OF_SCOPE), {"scope": scope})
+    connection.execute(delete(VectorRow).where(col(VectorRow.id).between(*id_range(scope))))
