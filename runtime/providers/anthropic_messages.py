@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 from pagefault.foundation.messages import (
     Image,
@@ -20,6 +20,7 @@ from pagefault.runtime.providers.network import (
     NOTHING,
     CallIds,
     NetworkModel,
+    Reading,
     in_base64,
     joined,
     or_nothing,
@@ -27,6 +28,7 @@ from pagefault.runtime.providers.network import (
 
 _THINKING = ("thinking", "redacted_thinking")
 _DELTA_FIELDS = ("text", "partial_json", "thinking", "signature")
+_STRICT_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 class MessagesModel(NetworkModel):
@@ -50,7 +52,7 @@ class MessagesModel(NetworkModel):
             _mark_cache_breakpoints(system, history)
         return body
 
-    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
+    def _read(self, events: Iterator[Json]) -> Reading:
         blocks: dict[int, Json] = {}
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         usage: Json = {}
@@ -124,10 +126,13 @@ def _blocks(message: Message, ids: CallIds) -> list[Json]:
 
 
 def _arguments(call: ToolCall) -> object:
+    """Python reads JSON that the SDK cannot write again, such as NaN or half a surrogate pair."""
     try:
-        return json.loads(call.arguments)
+        arguments = json.loads(call.arguments)
+        _STRICT_JSON.encode(arguments).encode()
     except ValueError:
-        raise RejectedError(f"The arguments of a call to {call.name} are not JSON.") from None
+        return {"as_written": call.arguments}
+    return arguments
 
 
 def _result(result: ToolResult, images: list[Image], ids: CallIds) -> Json:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pagefault.foundation.messages import (
@@ -18,7 +18,7 @@ from pagefault.foundation.text import storable
 from pagefault.runtime.model import Completion, Request, Usage
 from pagefault.runtime.providers.endpoint import Json
 from pagefault.runtime.providers.failures import Failure
-from pagefault.runtime.providers.network import NetworkModel, data_url, joined, or_nothing
+from pagefault.runtime.providers.network import NetworkModel, Reading, data_url, joined, or_nothing
 
 _OUR_REASONING = "chat_reasoning"
 _RESULT_IMAGES = "The images from these results:"
@@ -40,7 +40,7 @@ class ChatModel(NetworkModel):
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         return body
 
-    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
+    def _read(self, events: Iterator[Json]) -> Reading:
         reply = _Reply()
         for chunk in events:
             if piece := reply.add(chunk):
@@ -81,7 +81,7 @@ def _with_images(text: str, images: list[Image]) -> Json:
 
 
 def _assistant(message: Message) -> Json:
-    calls = [
+    calls: list[Json] = [
         {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
         for c in message.calls
     ]
@@ -91,6 +91,8 @@ def _assistant(message: Message) -> Json:
     for part in message.parts:
         if isinstance(part, Reasoning) and part.payload.get("type") == _OUR_REASONING:
             sent |= part.payload["fields"]
+            for call, signed in zip(calls, part.payload["of_calls"], strict=False):
+                call |= signed
     return sent
 
 
@@ -99,6 +101,7 @@ class _Call:
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    signed: Json = field(default_factory=dict)
 
 
 class _Reply:
@@ -118,6 +121,8 @@ class _Reply:
         """Returns the text that the chunk adds."""
         if chunk.get("error"):
             raise Failure(chunk)
+        if not chunk.keys() & {"choices", "usage", "id", "type"}:
+            raise ValueError("This is not a chunk.")
         self._usage = chunk.get("usage") or self._usage
         if not chunk.get("choices"):
             if chunk.get("usage") and (self._text or self._calls):
@@ -145,12 +150,14 @@ class _Reply:
     def _add_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
         index, call_id, name = fragment.get("index"), fragment.get("id"), function.get("name")
-        call = self._call_at.get(index)
-        if call is None or (name and _is_another(call, call_id, name)):
+        call, arguments = self._call_at.get(index), function.get("arguments")
+        if call is None or (name and _is_another(call, call_id, name, bool(arguments))):
             call = self._call_at[index] = _Call(call_id or "")
             self._calls.append(call)
         call.name = call.name or name or ""
-        if arguments := function.get("arguments"):
+        if "extra_content" in fragment:  # Gemini signs the call itself.
+            call.signed["extra_content"] = fragment["extra_content"]
+        if arguments:
             call.arguments.append(
                 arguments if isinstance(arguments, str) else json.dumps(arguments)
             )
@@ -174,8 +181,9 @@ class _Reply:
         if self._details:
             fields["reasoning_details"] = self._details
         # Servers want reasoning back only beside the calls that it led to.
-        if fields and self._calls:
-            parts.append(Reasoning({"type": _OUR_REASONING, "fields": fields}))
+        signed = [call.signed for call in self._calls]
+        if self._calls and (fields or any(signed)):
+            parts.append(Reasoning({"type": _OUR_REASONING, "fields": fields, "of_calls": signed}))
         if self._text:
             parts.append(Text(joined(self._text)))
         taken = {""}
@@ -191,11 +199,11 @@ class _Reply:
         return Completion(message, usage, "max_tokens" if cut_off else "complete")
 
 
-def _is_another(call: _Call, call_id: str | None, name: str) -> bool:
+def _is_another(call: _Call, call_id: str | None, name: str, has_arguments: bool) -> bool:
     """Some servers give every call one index, or none; others repeat the name in each fragment."""
     if call.name and (name != call.name or (call_id and call_id != call.id)):
         return True
-    if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
+    if not (has_arguments and call.arguments and call.arguments[-1].rstrip().endswith("}")):
         return False
     try:
         json.loads("".join(call.arguments))

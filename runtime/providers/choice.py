@@ -1,7 +1,6 @@
 """From a model string to a model. Nothing here imports an SDK, reads a key or downloads."""
 
 import os
-from importlib import import_module
 from urllib.parse import urlsplit
 
 from pagefault.foundation.errors import PagefaultError
@@ -12,6 +11,7 @@ from pagefault.runtime.providers.anthropic_messages import MessagesModel
 from pagefault.runtime.providers.catalog import known_profile
 from pagefault.runtime.providers.chat_completions import ChatModel
 from pagefault.runtime.providers.endpoint import Endpoint
+from pagefault.runtime.providers.local.model import LocalModel
 from pagefault.runtime.providers.openai_responses import ResponsesModel
 
 _DEFAULT_BY_KEY = {
@@ -41,9 +41,7 @@ def open_model(
                 f"{name} runs in this process and takes no base_url. "
                 "For a model on a server, write compatible/ID."
             )
-        local = import_module("pagefault.runtime.providers.local.model")
-        model: Model = local.LocalModel(model_id, context_tokens, progress)
-        return model
+        return LocalModel(model_id, context_tokens, progress)
     profile = known_profile(name)
     if kind == "anthropic":
         url = _server_url(base_url, "ANTHROPIC_BASE_URL")

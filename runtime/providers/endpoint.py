@@ -48,10 +48,13 @@ class Endpoint:
 
         Plain JSON goes both ways: the SDKs' typed methods walk the whole history at each request
         and build a model of each event, which costs more than the rest of a turn."""
+        import httpx2
+
         client, sdk = self._connected(), import_module(self.sdk)
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
         try:
             stream = client.post(
-                path, body=body, cast_to=object, stream=True, stream_cls=sdk.Stream[object]
+                path, content=content, cast_to=object, stream=True, stream_cls=sdk.Stream[object]
             )
             with stream:
                 media_type = stream.response.headers.get("content-type", "")
@@ -64,11 +67,11 @@ class Endpoint:
         except sdk.APIStatusError as error:
             response = error.response
             raise Failure(error.body, response.status_code, response.headers) from None
-        except (sdk.APITimeoutError, import_module("httpx2").TimeoutException) as error:
+        except (sdk.APITimeoutError, httpx2.TimeoutException) as error:
             raise TransientError(
                 f"{self.address} did not answer in time. Check the server and the network."
             ) from error
-        except (sdk.APIConnectionError, import_module("httpx2").RequestError) as error:
+        except (sdk.APIConnectionError, httpx2.RequestError) as error:
             raise TransientError(
                 f"The connection to {self.address} failed ({self._cause(error)}). "
                 "Check that the server is running and can be reached."
@@ -109,22 +112,24 @@ class Endpoint:
 
     def _new_client(self, key: str) -> Any:
         sdk = import_module(self.sdk)
+        # llama.cpp hangs up after a stream without saying so, and only TLS makes connecting dear.
+        headers = {"Connection": "close"} if self.address.startswith("http:") else {}
         settings = {
             "api_key": key,
             "base_url": self.base_url or _VENDOR_URLS[self.sdk],
             "max_retries": 0,
             "timeout": sdk.Timeout(self.stall_seconds, connect=_CONNECT_SECONDS),
-            # A redirect would carry the conversation, and Anthropic's key, to another host.
+            # A redirect would carry the conversation to a host that nobody chose.
             "http_client": sdk.DefaultHttpxClient(
                 follow_redirects=False, trust_env=self.use_proxies
             ),
         }
         if self.sdk == "anthropic":
-            return sdk.Anthropic(**settings)
+            return sdk.Anthropic(**settings, default_headers=headers)
         if self.key_variable != "OPENAI_API_KEY":
-            withheld = dict.fromkeys(_openai_account_headers(), sdk.omit)
-            settings["default_headers"] = withheld | {"Authorization": f"Bearer {key}"}
-        return sdk.OpenAI(**settings)
+            headers |= dict.fromkeys(_openai_account_headers(), sdk.omit)
+            headers["Authorization"] = f"Bearer {key}"
+        return sdk.OpenAI(**settings, default_headers=headers)
 
 
 def _openai_account_headers() -> list[str]:

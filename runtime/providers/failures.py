@@ -6,6 +6,7 @@ Few of these causes have a code, so most are known by the words of the servers t
 import re
 import time
 from collections.abc import Callable, Mapping
+from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
@@ -81,7 +82,7 @@ class Failure(Exception):
         self, model: str, address: str, key_variable: str | None, hide: Callable[[str], str]
     ) -> ModelError:
         status, shows = self.status, self._shows
-        quote = one_line(hide(self.said), 300).rstrip(".")
+        quote = "".join(filter(str.isprintable, one_line(hide(self.said), 300))).rstrip(".")
         why = f"(HTTP {status}: {quote})" if quote else f"(HTTP {status})"
         if status == 401 or shows(_WRONG_KEY):
             return ModelError(f"{address} wants a valid key for {model}. Set {key_variable}.")
@@ -136,7 +137,7 @@ class Failure(Exception):
             value = self.headers.get(header, "")
             if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
                 return float(value) * seconds
-            if date := parsedate_tz(value):
+            if (date := parsedate_tz(value)) and date[0] <= MAXYEAR:
                 return max(0.0, mktime_tz(date) - time.time())
         return None
 

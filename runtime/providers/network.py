@@ -19,6 +19,9 @@ from pagefault.runtime.providers.failures import Failure
 NOTHING = "(empty)"
 """Stands in for a message with no content, which providers refuse."""
 
+Reading = Generator[str, None, Completion | None]
+"""Yields pieces of text and returns the completion, or None if the stream ended early."""
+
 
 class NetworkModel(ABC):
     path: ClassVar[str]
@@ -37,8 +40,8 @@ class NetworkModel(ABC):
         """The request in this API's format."""
 
     @abstractmethod
-    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
-        """Yield pieces of text and return the completion, or None if the stream ended early."""
+    def _read(self, events: Iterator[Json]) -> Reading:
+        """Turn this API's events into text and a completion."""
 
     def stream(self, request: Request) -> Generator[str | Completion]:
         endpoint = self._endpoint
@@ -54,7 +57,7 @@ class NetworkModel(ABC):
             raise RejectedError("The request holds a lone surrogate. Remove it.") from error
         except (json.JSONDecodeError, UnicodeDecodeError):
             completion = None
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(
                 f"{endpoint.address} does not answer as {self.path} should. "
                 f"Check base_url, and that {self.name} names the right kind of server."

@@ -1,6 +1,8 @@
 """OpenAI's Responses API, with nothing stored on its servers."""
 
 from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from pagefault.foundation.messages import (
@@ -16,7 +18,14 @@ from pagefault.foundation.text import storable
 from pagefault.runtime.model import Completion, Request, Usage
 from pagefault.runtime.providers.endpoint import Json
 from pagefault.runtime.providers.failures import Failure
-from pagefault.runtime.providers.network import NOTHING, CallIds, NetworkModel, data_url, or_nothing
+from pagefault.runtime.providers.network import (
+    NOTHING,
+    CallIds,
+    NetworkModel,
+    Reading,
+    data_url,
+    or_nothing,
+)
 
 _FEWEST_OUTPUT_TOKENS = 16
 _CACHE_KEY_CHARS = 64
@@ -46,7 +55,16 @@ class ResponsesModel(NetworkModel):
             body["prompt_cache_key"] = request.cache_key[-_CACHE_KEY_CHARS:]
         return body
 
-    def _read(self, events: Iterator[Json]) -> Generator[str, None, Completion | None]:
+    def stream(self, request: Request) -> Generator[str | Completion]:
+        limit = max(request.max_output_tokens, _FEWEST_OUTPUT_TOKENS)
+        with closing(super().stream(request)) as pieces:
+            for piece in pieces:
+                # llama.cpp reports a response that stopped at the limit as completed.
+                if isinstance(piece, Completion) and piece.usage.output_tokens == limit:
+                    piece = replace(piece, ending="max_tokens")
+                yield piece
+
+    def _read(self, events: Iterator[Json]) -> Reading:
         items: list[Json] = []
         response: Json | None = None
         writing: list[str | None] = []

@@ -124,6 +124,7 @@ class MockProvider:
             return reply, events(request, reply, Usage(len(data) // 4, 2))
         try:
             self._check_key(api, headers)
+            require(headers.get("content-type") == "application/json", "The body must be JSON.")
             if api == "embeddings":
                 return self._embed(json.loads(data))
             request = read(api, json.loads(data), headers)
@@ -139,7 +140,7 @@ class MockProvider:
 
     def _check_key(self, api, headers):
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        given = headers.get("x-api-key") if api == "messages" else bearer
+        given = headers.get("x-api-key", bearer) if api == "messages" else bearer
         if self.key is not None and given != self.key:
             raise Refused(f"Incorrect API key provided: {given}.", 401, "invalid_api_key")
 
