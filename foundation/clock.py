@@ -24,6 +24,15 @@ def time_zone(name: str) -> ZoneInfo:
         ) from None
 
 
+def local_zone_name() -> str:
+    from tzlocal import get_localzone_name
+
+    try:
+        return time_zone(get_localzone_name() or "UTC").key
+    except (PagefaultError, LookupError, ValueError, OSError):
+        return "UTC"
+
+
 def moment(when: datetime | str, zone: ZoneInfo) -> datetime:
     """Read a datetime or an ISO 8601 text. One with no offset is local time in `zone`."""
     try:

@@ -56,7 +56,7 @@ class ArchivalMemory:
             derived_from=list(derived_from) or None,
             tags=checked_tags(tags) or None,
             details=checked_metadata(metadata),
-            said_at=optional_moment(created_at, self._zone),
+            said_at=optional_moment(created_at, self._zone) or self._log.clock.now(),
         )
         with self._log.db.write():
             self._log.append(self._archives.writable(archive), [row])

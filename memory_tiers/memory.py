@@ -45,7 +45,7 @@ class AgentMemory:
 
     def relevant(self, text: str, in_view: Iterable[str], limit: int) -> list[Hit]:
         """What bears on this text and is out of view. Often nothing."""
-        exclude = {self.refs.id_of(ref) for ref in in_view}
+        exclude = {id for ref in in_view if (id := self.refs.id_of(ref))}
         found = self.log.index.relevant(
             self.scopes(), text, zone=self.zone, limit=limit, exclude=exclude
         )

@@ -64,7 +64,9 @@ def _neighbours(memory: AgentMemory, row: ItemRow) -> str:
         before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(_NEIGHBOURS))
         after = session.exec(beside.where(id > row.id).order_by(id).limit(_NEIGHBOURS))
         sides = {"Before": before.all()[::-1], "After": after.all()}
-    return "\n".join(f"{side}:\n{_lines(memory, list(rows))}" for side, rows in sides.items() if rows)
+    return "\n".join(
+        f"{side}:\n{_lines(memory, list(rows))}" for side, rows in sides.items() if rows
+    )
 
 
 def _lines(memory: AgentMemory, rows: list[ItemRow]) -> str:

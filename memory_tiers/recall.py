@@ -112,5 +112,5 @@ class RecallMemory:
             origin="import",
             tags=checked_tags(message.get("tags")) or None,
             details=checked_metadata(message.get("metadata")),
-            said_at=optional_moment(message.get("created_at"), self._zone),
+            said_at=optional_moment(message.get("created_at"), self._zone) or self._log.clock.now(),
         )

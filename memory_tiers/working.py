@@ -165,7 +165,7 @@ def _entry(row: EntryRow) -> Entry:
 
 def _row(rebuild_id: int | None, entry: Entry) -> EntryRow:
     return EntryRow(
-        rebuild_id=rebuild_id,
+        rebuild_id=rebuild_id or 0,
         kind=entry.kind,
         role=entry.message.role,
         parts=entry.message.parts,

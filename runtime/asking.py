@@ -33,7 +33,9 @@ def ask(run: Run) -> Generator[Event, None, tuple[Completion, Window]]:
 
 
 def _stream(run: Run, window: Window, request: Request) -> Generator[Event, None, Completion]:
-    charge = Charge(run.memory.agent_id, "reply", run.turn.id, window.rebuild_id, len(window.entries))
+    charge = Charge(
+        run.memory.agent_id, "reply", run.turn.id, window.rebuild_id, len(window.entries)
+    )
     held = ""
     with closing(run.caller.stream(run.setup.model, request, charge, run.watch)) as events:
         while True:

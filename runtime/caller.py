@@ -54,7 +54,9 @@ class ModelCaller:
                 return completion
 
 
-def _attempt(model: Model, request: Request, watch: Watch) -> Generator[TextDelta, None, Completion]:
+def _attempt(
+    model: Model, request: Request, watch: Watch
+) -> Generator[TextDelta, None, Completion]:
     arrived: SimpleQueue[str | Completion | Exception] = SimpleQueue()
     abandoned = Flag()
 

@@ -1,5 +1,7 @@
 """What a turn reports as it goes, and how it ends."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +77,19 @@ class TurnEnded:
     reply: Reply
 
 
-Event = (
-    TextDelta | ToolCalled | ToolReturned | Recalled | Compacted | Notice | Retrying | TurnEnded
-)
+Event = TextDelta | ToolCalled | ToolReturned | Recalled | Compacted | Notice | Retrying | TurnEnded
+
+
+def reported(events: Iterable[Event]) -> list[Event]:
+    """Run to the end for a caller that watches no events, and log what it should still know."""
+    kept: list[Event] = []
+    for event in events:
+        if isinstance(event, Notice):
+            logging.getLogger("pagefault").warning("%s", event.text)
+        elif not isinstance(event, TextDelta):
+            kept.append(event)
+    return kept
+
+
+def reply_from(events: Iterable[Event]) -> Reply:
+    return next(event.reply for event in reported(events) if isinstance(event, TurnEnded))

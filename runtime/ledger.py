@@ -7,6 +7,8 @@ from sqlmodel import col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.memory import AgentArchiveRow
 from pagefault.foundation.tables.work import ModelCallRow
 from pagefault.runtime.model import Usage
 
@@ -37,6 +39,16 @@ class Ledger:
         row = ModelCallRow(**vars(charge), **vars(usage), model=model, created_at=self._clock.now())
         with self._db.write() as session:
             session.add(row)
+
+    def record_embedding(self, scope: int, model: str, tokens: int) -> None:
+        """A shared archive is charged to the first agent that has it."""
+        owners = select(AgentRow.id).where(
+            (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
+        )
+        sharers = select(AgentArchiveRow.agent_id).filter_by(scope_id=scope)
+        with self._db.write() as session:
+            if agent_id := session.exec(owners).first() or session.exec(sharers).first():
+                self.record(Charge(agent_id, "embedding"), model, Usage(tokens))
 
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
         with self._db.read() as session:

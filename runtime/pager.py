@@ -123,7 +123,9 @@ def _cut_request(hold: Hold, window: Window) -> Window:
     text = render.excerpt(counter, request.message.text, spare * 2 // 3, request.ref)
     message = Message("user", (Text(text),))
     cut = replace(request, message=message, tokens=counter.message(message), id=None)
-    window = rebuild(hold, [cut if e is request else e for e in window.entries if e.kind != "recalled"])
+    window = rebuild(
+        hold, [cut if e is request else e for e in window.entries if e.kind != "recalled"]
+    )
     if window.entry_tokens > hold.view.room(window).tokens:
         raise LimitError(
             "The task note and pinned pages leave no room for a message. "

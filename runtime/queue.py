@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
 
-from sqlalchemy import bindparam, delete, update
+from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
@@ -54,10 +54,6 @@ class WorkQueue:
             if row.due_at is None or at < row.due_at:
                 row.due_at = at
                 session.add(row)
-
-    def forget(self, kind: str, target: int) -> None:
-        with self._db.write() as session:
-            session.exec(delete(WorkRow).filter_by(kind=kind, target=target))
 
     def pending(self, kinds: Collection[str], limit: int | None = None) -> list[tuple[str, int]]:
         """Kinds and targets, the longest waiting first."""

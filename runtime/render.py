@@ -11,9 +11,6 @@ from pagefault.memory_tiers.items import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.runtime.tokens import TokenCounter
 
-SETUP_HEADING = "# Your setup"
-"""All of the system text before this line is the same for every agent, and holds no user's text."""
-
 
 def tagged(tag: str, text: str, **attributes: object) -> str:
     named = "".join(f' {name}="{_attribute(value)}"' for name, value in attributes.items() if value)

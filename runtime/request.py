@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from pagefault.foundation.messages import Image, Message, Part, Text, ToolResult
+from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall, ToolResult
 from pagefault.memory_tiers.working import Entry, Window
 from pagefault.runtime.model import Request
 from pagefault.runtime.setup import Setup
@@ -58,7 +58,7 @@ def _joined(messages: Sequence[Message]) -> Message:
     if len(messages) == 1:
         return messages[0]
     text = Text("\n\n".join(filter(None, (message.text for message in messages))))
-    others = [part for m in messages for part in (*m.images, *m.calls)]
+    others = [p for m in messages for p in m.parts if isinstance(p, Image | ToolCall)]
     return Message(messages[0].role, (text, *others))
 
 

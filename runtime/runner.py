@@ -66,7 +66,7 @@ class TurnRunner:
                         break
             except (GeneratorExit, KeyboardInterrupt):
                 with suppress(PagefaultError):
-                    self.inbox.change(turn, cancelled=True)
+                    self.cancel(turn)
                 raise
         reply = self.reply_of(turn)
         if reply.text and not streamed:
@@ -78,10 +78,24 @@ class TurnRunner:
         for _ in self._drain(lease, None):
             pass
 
+    def cancel(self, turn: TurnRow) -> None:
+        """Whoever runs the turn will see the mark. If nobody does, it is closed here."""
+        self.inbox.change(turn, cancelled=True)
+        first = self.inbox.next(turn.conversation_id)
+        if (
+            first
+            and first.id == turn.id
+            and (lease := self.queue.claim(TURNS, turn.conversation_id))
+        ):
+            list(self._drain(lease, _Follower(turn.id, SimpleQueue(), 0)))
+
     def reply_of(self, turn: TurnRow) -> Reply:
         if turn.status == "parked":
             raise ModelError(f"{turn.error} The message is kept, as the parked turn {turn.uuid}.")
-        text = turn.reply_ref and self.view_of(turn.conversation_id).setup.memory.find(turn.reply_ref).text
+        text = (
+            turn.reply_ref
+            and self.view_of(turn.conversation_id).setup.memory.find(turn.reply_ref).text
+        )
         usage = self.ledger.usage_of(turn.id)
         return Reply(text or "", turn.stop_reason or "cancelled", usage, turn.uuid)
 
@@ -99,9 +113,9 @@ class TurnRunner:
             self.queue.release(lease, self.clock.now() if turn else None)
 
     def _advance(self, turn: TurnRow, follower: _Follower) -> Generator[Event]:
-        if follower.heard.empty() and (lease := self.queue.claim(TURNS, turn.conversation_id)):
-            if (yield from self._drain(lease, follower)):
-                return
+        lease = self.queue.claim(TURNS, turn.conversation_id) if follower.heard.empty() else None
+        if lease and (yield from self._drain(lease, follower)):
+            return
         with suppress(Empty):
             yield follower.heard.get(timeout=_POLL_SECONDS)
             while True:
@@ -182,7 +196,9 @@ class TurnRunner:
 
     def _hold(self, lease: Lease, view: View, watch: Watch, turn_id: int | None) -> Hold:
         commit = partial(self.queue.fenced, lease)
-        return Hold(view, lambda: self.view_of(lease.target).setup, commit, self.caller, watch, turn_id)
+        return Hold(
+            view, lambda: self.view_of(lease.target).setup, commit, self.caller, watch, turn_id
+        )
 
     def _is_unfinished(self, follower: _Follower) -> bool:
         return self.inbox.get(follower.turn_id).status in UNFINISHED

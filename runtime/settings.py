@@ -43,6 +43,12 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     daily_tokens: Annotated[int, Field(ge=0)] | None = None
     daily_usd: Annotated[float, Field(ge=0)] | None = None
 
+    @property
+    def summary_url(self) -> str | None:
+        """A summarizer of the agent's own kind of model is on its server, unless told otherwise."""
+        same_kind = str(self.summary_model).partition("/")[0] == self.model.partition("/")[0]
+        return self.summary_base_url or (self.base_url if same_kind else None)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         time_zone(self.timezone)

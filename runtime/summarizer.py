@@ -46,7 +46,7 @@ def summarize(
         origin="runtime",
         derived_from=list(dict.fromkeys(refs)),
         conversation_id=hold.view.working.conversation_id,
-        said_at=memory.find(refs[-1]).said_at if refs else None,
+        said_at=memory.find(refs[-1]).said_at if refs else memory.clock.now(),
     )
 
 

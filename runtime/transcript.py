@@ -7,7 +7,15 @@ from typing import Any
 from uuid import uuid4
 
 from pagefault.foundation.clock import stamp
-from pagefault.foundation.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from pagefault.foundation.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.images import scaled
@@ -61,7 +69,9 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
         shown = _replayable(run, message, calls, ref, most)
         entry = _entry(run, "message", shown, ref)
         if any(isinstance(part, Reasoning) for part in shown.parts):
-            entry = replace(entry, tokens=max(counter.message(shown), completion.usage.output_tokens))
+            entry = replace(
+                entry, tokens=max(counter.message(shown), completion.usage.output_tokens)
+            )
         run.view.working.append(window.rebuild_id, [entry])
         step: dict[str, Any] = {"steps": run.turn.steps + 1, "attempts": 1, "in_flight": []}
         if text.strip():
@@ -79,7 +89,9 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     tool = run.setup.tools.get(call.name)
     ours = output.is_error or tool is None or tool.memory is not None
     link = (ToolResult(call.id, "", output.is_error),)
-    row = _row(run, "tool", output.text, link, origin="runtime" if ours else "tool", source=call.name)
+    row = _row(
+        run, "tool", output.text, link, origin="runtime" if ours else "tool", source=call.name
+    )
     with run.commit():
         ref = run.memory.record(row)
         text = render.excerpt(run.setup.counter, output.text, tokens, ref) or "(empty)"
@@ -122,7 +134,9 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
             if text.strip() and not error:
                 row = _row(run, "assistant", text, (), origin="assistant")
                 ending["reply_ref"] = ref = run.memory.record(row)
-            said = render.excerpt(run.setup.counter, text, run.setup.budget.output, ref) if ref else ""
+            said = (
+                render.excerpt(run.setup.counter, text, run.setup.budget.output, ref) if ref else ""
+            )
             closing = Message("assistant", (Text(f"{said}\n[Stopped: {reason}]".strip()),))
             run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, ref)])
             if error:
@@ -152,7 +166,12 @@ def _request_row(run: Run) -> ItemRow:
 def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any) -> ItemRow:
     conversation_id = run.turn.conversation_id
     return ItemRow(
-        kind="message", role=role, text=text, parts=parts or None, conversation_id=conversation_id, **fields
+        kind="message",
+        role=role,
+        text=text,
+        parts=parts or None,
+        conversation_id=conversation_id,
+        **fields,
     )
 
 
@@ -168,7 +187,9 @@ def _affordable(run: Run, parts: Sequence[Part], tokens: int) -> tuple[Image, ..
 
 def _identified(calls: Sequence[ToolCall], window: Window) -> list[ToolCall]:
     """Providers refuse a history in which a call has no id, or shares one."""
-    taken = {call.id for entry in window.entries for call in entry.message.calls} if calls else set()
+    taken = (
+        {call.id for entry in window.entries for call in entry.message.calls} if calls else set()
+    )
     identified = []
     for call in calls:
         id = call.id if call.id and call.id not in taken else f"call_{uuid4().hex[:12]}"
@@ -185,14 +206,20 @@ def _replayable(
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, Text) and part.text.strip():
-            parts.append(replace(part, text=render.excerpt(counter, storable(part.text), tokens, ref)))
+            parts.append(
+                replace(part, text=render.excerpt(counter, storable(part.text), tokens, ref))
+            )
         elif isinstance(part, ToolCall) and (call := next(fresh, None)):
             arguments = call.arguments
             if arguments_of(call) is None:
                 arguments = "{}"
             elif not counter.fits(arguments, tokens):
                 arguments = json.dumps({"too_long_to_show": ref})
-            name = call.name if call.name.isascii() and call.name.replace("-", "_").isidentifier() else ""
+            name = (
+                call.name
+                if call.name.isascii() and call.name.replace("-", "_").isidentifier()
+                else ""
+            )
             parts.append(ToolCall(call.id, name[:64] or "unnamed", arguments))
         elif isinstance(part, Reasoning) and len(calls) == len(message.calls):
             parts.append(part)

@@ -13,6 +13,7 @@ from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.working import Entry, Frame, Kind, Window, WorkingMemory
 from pagefault.runtime import render
 from pagefault.runtime.budget import Room
+from pagefault.runtime.model import SETUP_HEADING
 from pagefault.runtime.paging import Page, open_page
 from pagefault.runtime.setup import Setup
 
@@ -22,7 +23,7 @@ HEAD: tuple[Kind, ...] = ("summary", "task_note", "pin")
 
 def frame_of(setup: Setup) -> Frame:
     core = "\n".join(map(render.block, setup.memory.core.blocks()))
-    text = "\n\n".join(filter(None, [setup.guide, render.SETUP_HEADING, setup.settings.instructions]))
+    text = "\n\n".join(filter(None, [setup.guide, SETUP_HEADING, setup.settings.instructions]))
     # Each vendor wraps a schema in a few tokens of its own.
     wrapping = 8 * len(setup.tools) + setup.model.profile.template_tokens
     tokens = {
@@ -73,7 +74,9 @@ class View:
         texts = self._standing(state)
         return {name: digest_of(text.encode())[:12] for name, text in texts.items()}
 
-    def news(self, state: ConversationRow, turn_id: int | None) -> tuple[list[Entry], dict[str, str]]:
+    def news(
+        self, state: ConversationRow, turn_id: int | None
+    ) -> tuple[list[Entry], dict[str, str]]:
         """A notice of what was changed behind the prompt's back, and the marks that it brings."""
         marks = self.marks(state)
         if marks == state.seen:
@@ -180,6 +183,10 @@ class View:
             if len(parts) == len(entry.message.parts):
                 return entry
             message = Message(entry.message.role, parts)
-            return replace(entry, message=message, tokens=self.setup.counter.message(message), id=None)
+            return replace(
+                entry, message=message, tokens=self.setup.counter.message(message), id=None
+            )
         message = render.stub(entry.message, note)
-        return Entry("stub", message, self.setup.counter.message(message), entry.ref, (), entry.turn_id)
+        return Entry(
+            "stub", message, self.setup.counter.message(message), entry.ref, (), entry.turn_id
+        )

@@ -25,6 +25,8 @@ class AgentRow(Table, table=True):
     uuid: str = public_id()
     name: str = Field(unique=True)
     settings: dict[str, Any] = Field(sa_type=JSON)
+    tools: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    """Each of the user's tools by name, with its import path if it has one."""
     observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """What the model's server turned out to be like, such as its real window."""
     recall_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)

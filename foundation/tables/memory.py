@@ -100,7 +100,9 @@ class ItemRow(Table, table=True):
         ),
     )
 
-    id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
+    id: int = Field(
+        default=0, primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False}
+    )
     uuid: str = public_id()
     kind: str
     text: str
@@ -116,5 +118,6 @@ class ItemRow(Table, table=True):
     tags: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
     """The user's own metadata."""
-    said_at: datetime = Field(sa_type=Instant)
-    stored_at: datetime = Field(sa_type=Instant)
+    said_at: datetime = Field(default=None, sa_type=Instant)
+    stored_at: datetime = Field(default=None, sa_type=Instant)
+    """Like the id, set by the log that stores it. `said_at` is the same unless given."""

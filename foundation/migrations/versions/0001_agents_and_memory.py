@@ -84,6 +84,7 @@ def upgrade() -> None:
         sa.Column("uuid", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("tools", sa.JSON(), nullable=False),
         sa.Column("observed", sa.JSON(), nullable=False),
         sa.Column("recall_id", BIG_ID, nullable=False),
         sa.Column("archive_id", BIG_ID, nullable=False),
@@ -98,6 +99,16 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "archive",
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scope_id"], ["scope.id"], name="fk_archive_scope_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("scope_id", name="pk_archive"),
+        sa.UniqueConstraint("name", name="uq_archive_name"),
+    )
+    op.create_table(
         "revision",
         sa.Column("block_id", BIG_ID, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -110,6 +121,19 @@ def upgrade() -> None:
             ["block_id"], ["block.id"], name="fk_revision_block_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("block_id", "version", name="pk_revision"),
+    )
+    op.create_table(
+        "agent_archive",
+        sa.Column("agent_id", BIG_ID, nullable=False),
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["agent_id"], ["agent.id"], name="fk_agent_archive_agent_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["scope_id"], ["scope.id"], name="fk_agent_archive_scope_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("agent_id", "scope_id", name="pk_agent_archive"),
     )
     op.create_table(
         "agent_block",

@@ -1,0 +1,170 @@
+"""An agent, as a program holds it."""
+
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from typing import Any
+
+from pagefault.agents.toolbox import ToolLike
+from pagefault.agents.turns import Turn, Turns
+from pagefault.agents.wiring import Wiring
+from pagefault.agents.working import Working
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.memory_tiers.archival import ArchivalMemory
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.core import CoreMemory
+from pagefault.memory_tiers.images import ImageSource
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall import RecallMemory
+from pagefault.runtime.bridge import on_event_loop
+from pagefault.runtime.context import Context, upcoming
+from pagefault.runtime.events import Event, Reply, reply_from
+from pagefault.runtime.paging import Page, open_page
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.setup import Setup
+
+
+class Agent:
+    """A handle that holds no state of its own, so it sees what other processes change, and any
+    thread may use it."""
+
+    def __init__(self, wiring: Wiring, row: AgentRow) -> None:
+        self.id = row.uuid
+        self.name = row.name
+        self.created_at = row.created_at
+        self._wiring = wiring
+        self._key = row.id
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r})"
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self._row().settings)
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that it was given, beside its memory tools."""
+        return list(self._row().tools)
+
+    @property
+    def core(self) -> CoreMemory:
+        return self._memory().core
+
+    @property
+    def working(self) -> Working:
+        return Working(self._wiring, self._memory())
+
+    @property
+    def recall(self) -> RecallMemory:
+        return self._memory().recall
+
+    @property
+    def archival(self) -> ArchivalMemory:
+        return self._memory().archival
+
+    @property
+    def turns(self) -> Turns:
+        return Turns(self._wiring, self._memory())
+
+    def send(
+        self,
+        text: str,
+        *,
+        conversation: str = MAIN,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+    ) -> Reply:
+        """Send a message and wait for the reply. The same `key` again returns the same reply."""
+        return reply_from(self.stream(text, conversation=conversation, images=images, key=key))
+
+    def stream(
+        self,
+        text: str,
+        *,
+        conversation: str = MAIN,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+    ) -> Generator[Event]:
+        """Accept the message now, and yield its turn's events. Stopping early cancels the turn."""
+        return self._events(*self._accept(text, conversation, images, key))
+
+    async def asend(
+        self,
+        text: str,
+        *,
+        conversation: str = MAIN,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+    ) -> Reply:
+        events = self.astream(text, conversation=conversation, images=images, key=key)
+        return reply_from([event async for event in events])
+
+    def astream(
+        self,
+        text: str,
+        *,
+        conversation: str = MAIN,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+    ) -> AsyncGenerator[Event]:
+        return on_event_loop(
+            lambda: self._accept(text, conversation, images, key),
+            lambda accepted: self._events(*accepted),
+            lambda accepted: self._wiring.runner.cancel(accepted[1]),
+        )
+
+    def submit(
+        self,
+        text: str,
+        *,
+        conversation: str = MAIN,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+    ) -> Turn:
+        """Accept a message without waiting. `turns.wait`, `run_pending` or a worker runs it."""
+        return self.turns.get(self._accept(text, conversation, images, key)[1].uuid)
+
+    def conversations(self) -> list[str]:
+        return self._memory().conversations.names()
+
+    def context(self, conversation: str = MAIN) -> Context:
+        """What is in the window now: tokens by section, and the prompt itself."""
+        return upcoming(
+            self._wiring.assembler.view(self._memory().conversations.find(conversation))
+        )
+
+    def page(self, ref: str, page: int = 1) -> Page:
+        """Read what `page_in` would show the model, without changing the window."""
+        return open_page(self._wiring.assembler.setup(self._row()), ref, page)
+
+    def update(
+        self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any
+    ) -> None:
+        """Change its name, its whole list of tools, or any of its `Settings`. Memory is kept."""
+        self._wiring.directory.update(self._key, name, tools, settings)
+        self.name = self._row().name
+
+    def delete(self) -> None:
+        """Delete the agent with all its memory, except blocks and archives that others share."""
+        self._wiring.directory.delete(self._key)
+
+    def _row(self) -> AgentRow:
+        return self._wiring.assembler.row(self._key)
+
+    def _memory(self) -> AgentMemory:
+        return self._wiring.assembler.memory(self._row())
+
+    def _accept(
+        self, text: str, conversation: str, images: Sequence[ImageSource], key: str | None
+    ) -> tuple[Setup, TurnRow]:
+        row = self._row()
+        setup = self._wiring.assembler.setup(row)
+        tools = [name for name in row.tools if name not in setup.missing_tools]
+        inbox = self._wiring.inbox
+        return setup, inbox.accept(
+            setup.memory, conversation, text, images=images, key=key, tools=tools
+        )
+
+    def _events(self, setup: Setup, turn: TurnRow) -> Generator[Event]:
+        yield from self._wiring.first_use.notices(setup)
+        yield from self._wiring.runner.follow(turn)

@@ -1,0 +1,139 @@
+"""Puts an agent together from its row and from what this process has."""
+
+import threading
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam
+from sqlmodel import select
+
+from pagefault.agents import prompts, toolbox
+from pagefault.foundation.clock import time_zone
+from pagefault.foundation.errors import ModelError, NotFoundError, PagefaultError
+from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working import WindowCache, WorkingMemory
+from pagefault.runtime.model import Completion, Model, Profile, Request
+from pagefault.runtime.providers.choice import open_model
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.setup import Observed, Setup
+from pagefault.runtime.tokens import TokenCounter
+from pagefault.runtime.tool import Tool
+from pagefault.runtime.view import View, frame_of
+from pagefault.tools.memory import MEMORY_TOOLS
+
+_OWNER = select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
+_DELETED = "This agent has been deleted. Create it again, or open another."
+
+
+@dataclass
+class Lent:
+    """Objects that a program gave to an agent, which cannot be stored."""
+
+    models: dict[str, Model] = field(default_factory=dict)
+    """By the setting that each stands for."""
+    tools: dict[str, Tool] = field(default_factory=dict)
+
+
+class Assembler:
+    def __init__(self, log: ItemLog, progress: OnProgress) -> None:
+        self.lent: dict[int, Lent] = {}
+        self.counter = TokenCounter()
+        self._log = log
+        self._progress = progress
+        self._windows = WindowCache()
+        self._models: dict[tuple[str, str | None, int | None], Model] = {}
+        self._loaded: dict[str, Tool] = {}
+        self._lock = threading.Lock()
+
+    def row(self, agent_id: int) -> AgentRow:
+        with self._log.db.read() as session:
+            if row := session.get(AgentRow, agent_id):
+                return row
+        raise NotFoundError(_DELETED)
+
+    def memory(self, row: AgentRow, *, check_fit: bool = True) -> AgentMemory:
+        guard = self.check_fit if check_fit else lambda agent_id: None
+        return AgentMemory(row, time_zone(row.settings["timezone"]), self._log, guard)
+
+    def setup(self, row: AgentRow) -> Setup:
+        settings, observed = Settings(**row.settings), Observed(**row.observed)
+        lent = self.lent.get(row.id) or Lent()
+        model = self._model(
+            lent, "model", settings.model, settings.base_url, settings.context_tokens
+        )
+        summarizer = model
+        if name := settings.summary_model:
+            url, window = settings.summary_url, settings.summary_context_tokens
+            summarizer = self._model(lent, "summary_model", name, url, window)
+
+        profile = model.profile
+        own = self._own_tools(row, lent)
+        offered = [t for t in MEMORY_TOOLS if t.name in (profile.memory_tools or (t.name,))]
+        tools = {tool.name: tool for tool in offered} | own
+        guide = profile.instructions or prompts.GUIDE
+        if not (profile.takes_tools and observed.takes_tools):
+            tools, guide = {}, prompts.GUIDE_WITHOUT_TOOLS
+        missing = frozenset(row.tools.keys() - own.keys())
+        memory = self.memory(row)
+        return Setup(
+            settings, observed, memory, self.counter, model, summarizer, guide, tools, missing
+        )
+
+    def view(self, conversation_id: int) -> View:
+        with self._log.db.read() as session:
+            row = session.exec(_OWNER, params={"id": conversation_id}).first()
+        if not row:
+            raise NotFoundError(_DELETED)
+        setup = self.setup(row)
+        return View(setup, WorkingMemory(setup.memory, conversation_id, self._windows))
+
+    def check_fit(self, agent_id: int) -> None:
+        setup = self.setup(self.row(agent_id))
+        setup.budget.check(frame_of(setup).tokens)
+
+    def close(self) -> None:
+        for model in self._models.values():
+            model.close()
+
+    def _model(
+        self, lent: Lent, setting: str, name: str, url: str | None, window: int | None
+    ) -> Model:
+        if (model := lent.models.get(setting)) and model.name == name:
+            return model
+        with self._lock:
+            try:
+                if (name, url, window) not in self._models:
+                    self._models[name, url, window] = open_model(name, url, window, self._progress)
+            except PagefaultError as error:
+                return _Unavailable(name, str(error))
+            return self._models[name, url, window]
+
+    def _own_tools(self, row: AgentRow, lent: Lent) -> dict[str, Tool]:
+        tools = {}
+        for name, path in row.tools.items():
+            if name not in lent.tools and path and path not in self._loaded:
+                with suppress(PagefaultError):
+                    self._loaded[path] = toolbox.load(path)
+            if tool := lent.tools.get(name) or self._loaded.get(path):
+                tools[name] = tool
+        return tools
+
+
+@dataclass
+class _Unavailable:
+    """Stands in for a model that cannot be opened here, so that the agent's memory still can."""
+
+    name: str
+    cause: str
+    profile: Profile = field(default_factory=Profile)
+
+    def stream(self, request: Request) -> Generator[str | Completion]:
+        raise ModelError(self.cause)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,176 @@
+"""Creates, finds, changes and deletes agents."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from difflib import get_close_matches
+from typing import Any
+
+from sqlalchemy import delete
+from sqlmodel import Session, col, select
+
+from pagefault.agents import toolbox
+from pagefault.agents.assembler import Assembler, Lent
+from pagefault.agents.prompts import STARTING_BLOCKS
+from pagefault.agents.toolbox import ToolLike
+from pagefault.foundation.clock import local_zone_name
+from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
+from pagefault.foundation.text import checked_name, checked_text
+from pagefault.memory_tiers.blocks import Block
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.core import CoreMemory
+from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.runtime.providers.choice import default_model_name, open_model
+from pagefault.runtime.settings import checked_settings
+
+BlockLike = str | Block | Mapping[str, Any]
+"""A block's text, a block to share, or its value, limit, description and read_only."""
+
+_BLOCK_FIELDS = ("value", "limit", "description", "read_only")
+_SERVERS = {"model": "base_url", "summary_model": "summary_base_url"}
+
+
+class Directory:
+    def __init__(self, log: ItemLog, assembler: Assembler) -> None:
+        self._log = log
+        self._db = log.db
+        self._assembler = assembler
+
+    def all(self) -> list[AgentRow]:
+        with self._db.read() as session:
+            return list(session.exec(select(AgentRow).order_by(col(AgentRow.id))))
+
+    def find(self, name_or_id: str) -> AgentRow:
+        wanted = checked_text("An agent's name", name_or_id)
+        with self._db.read() as session:
+            for column in (AgentRow.name, AgentRow.uuid):
+                if row := session.exec(select(AgentRow).where(column == wanted)).first():
+                    return row
+            names = session.exec(select(AgentRow.name).limit(1_000)).all()
+        near = get_close_matches(wanted[:200], names, n=1)
+        remedy = f"Did you mean {near[0]!r}?" if near else "Create it first."
+        raise NotFoundError(f"No agent is named {wanted[:200]!r}. {remedy}")
+
+    def create(
+        self,
+        name: str,
+        blocks: Mapping[str, BlockLike],
+        tools: Iterable[ToolLike],
+        settings: Mapping[str, Any],
+    ) -> AgentRow:
+        given = {key: value for key, value in settings.items() if value is not None}
+        settings = {**settings, "model": given.get("model") or default_model_name()}
+        settings["timezone"] = given.get("timezone") or local_zone_name()
+        loaded = toolbox.gather(tools)
+        with self._db.write() as session:
+            session.add_all(scopes := [ScopeRow(), ScopeRow()])
+            session.flush()
+            row = AgentRow(
+                name=self._free(session, name),
+                settings={},
+                recall_id=scopes[0].id,
+                archive_id=scopes[1].id,
+                created_at=self._log.clock.now(),
+            )
+            session.add(row)
+            session.flush()
+            with self._changing(row, settings, loaded):
+                memory = self._assembler.memory(row, check_fit=False)
+                memory.conversations.open(MAIN)
+                for label in dict.fromkeys([*STARTING_BLOCKS, *blocks]):
+                    _add_block(memory.core, label, blocks.get(label))
+        return row
+
+    def update(
+        self,
+        agent_id: int,
+        name: str | None,
+        tools: Iterable[ToolLike] | None,
+        settings: Mapping[str, Any],
+    ) -> None:
+        loaded = None if tools is None else toolbox.gather(tools)
+        with self._db.write() as session:
+            row = self._assembler.row(agent_id)
+            with self._changing(row, settings, loaded):
+                if name is not None and name != row.name:
+                    row.name = self._free(session, name)
+
+    def delete(self, agent_id: int) -> None:
+        """Blocks and archives that other agents share stay."""
+        with self._db.write() as session:
+            row = self._assembler.row(agent_id)
+            mine = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id == agent_id)
+            shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
+            block_id = col(BlockRow.id)
+            session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
+            session.delete(row)
+            session.flush()
+            for scope in (row.recall_id, row.archive_id):
+                self._log.index.drop_scope(session, scope)
+                session.exec(delete(ItemRow).where(col(ItemRow.id).between(*id_range(scope))))
+                session.exec(delete(ScopeRow).filter_by(id=scope))
+        self._assembler.lent.pop(agent_id, None)
+
+    @contextmanager
+    def _changing(
+        self, row: AgentRow, changes: Mapping[str, Any], tools: toolbox.Gathered | None
+    ) -> Iterator[None]:
+        """Apply the changes, and refuse them whole unless the agent then fits its window."""
+        before = self._assembler.lent.get(row.id) or Lent()
+        lent = Lent(copy(before.models), before.tools)
+        _apply_settings(row, dict(changes), lent)
+        if tools is not None:
+            lent.tools, row.tools = tools
+        self._assembler.lent[row.id] = lent
+        try:
+            yield
+            self._assembler.check_fit(row.id)
+        except BaseException:
+            self._assembler.lent[row.id] = before
+            raise
+
+    def _free(self, session: Session, name: str) -> str:
+        name = checked_name("An agent's name", name)
+        if session.exec(select(AgentRow.id).filter_by(name=name)).first():
+            raise ConflictError(f"An agent named {name!r} exists. Open it, or choose another name.")
+        return name
+
+
+def _apply_settings(row: AgentRow, changes: dict[str, Any], lent: Lent) -> None:
+    for setting, server in _SERVERS.items():
+        if (model := changes.get(setting)) and hasattr(model, "stream"):
+            lent.models[setting], changes[setting] = model, model.name
+        # An address belongs to one kind of model, and must never be sent another vendor's key.
+        if _kind(changes.get(setting, row.settings.get(setting))) != _kind(
+            row.settings.get(setting)
+        ):
+            changes.setdefault(server, None)
+    settings = checked_settings(row.settings | changes)
+    given = lent.models.get("model")
+    if {"model", "base_url"} & changes.keys() and not (given and given.name == settings.model):
+        open_model(settings.model, settings.base_url)
+    if isinstance(changes.get("summary_model"), str) and "summary_model" not in lent.models:
+        open_model(changes["summary_model"], settings.summary_url)
+    if {"model", "base_url", "context_tokens"} & changes.keys():
+        row.observed = {}
+    row.settings = settings.model_dump(exclude_defaults=True) | {"timezone": settings.timezone}
+
+
+def _kind(model: object) -> str:
+    return str(model).partition("/")[0]
+
+
+def _add_block(core: CoreMemory, label: str, given: BlockLike | None) -> None:
+    if isinstance(given, Block):
+        core.attach(given.id)
+        return
+    value, description = STARTING_BLOCKS.get(label, ("", ""))
+    fields = {"value": value, "description": description}
+    if given is not None:
+        fields |= given if isinstance(given, Mapping) else {"value": given}
+    if unknown := [key for key in fields if key not in _BLOCK_FIELDS]:
+        raise PagefaultError(f"A block has no {unknown[0]!r}. Use: {', '.join(_BLOCK_FIELDS)}.")
+    core.set(label, **fields)  # type: ignore[arg-type]

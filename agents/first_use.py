@@ -1,0 +1,35 @@
+"""What a user is told once for a store, before the first turn that it bears on."""
+
+from collections.abc import Iterator
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.agents import StoreSettingRow
+from pagefault.runtime.events import Notice
+from pagefault.runtime.setup import Setup
+
+_ESTIMATING = (
+    "tiktoken's vocabulary could not be downloaded, so token counts are a cautious estimate, "
+    "corrected by what the model reports."
+)
+
+
+class FirstUse:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._told: set[str] = set()
+
+    def notices(self, setup: Setup) -> Iterator[Notice]:
+        if (caveat := setup.model.profile.caveat) and self._is_news(setup.model.name):
+            yield Notice(caveat)
+        if not setup.counter.exact and self._is_news("estimated tokens"):
+            yield Notice(_ESTIMATING)
+
+    def _is_news(self, subject: str) -> bool:
+        if subject in self._told:
+            return False
+        self._told.add(subject)
+        with self._db.write() as session:
+            if session.get(StoreSettingRow, name := f"told: {subject}"):
+                return False
+            session.add(StoreSettingRow(name=name, value={}))
+        return True

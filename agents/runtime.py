@@ -1,0 +1,80 @@
+"""The runtime, as a program opens it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from platformdirs import user_data_path
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.directory import BlockLike
+from pagefault.agents.toolbox import ToolLike
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.memory_tiers.search.embedders import Embedder
+from pagefault.runtime.model import Model
+from pagefault.runtime.queue import LEASE_SECONDS
+
+
+class Runtime:
+    """A store of agents in one folder: `home`, else $PAGEFAULT_HOME, else the platform's data
+    folder. Any number of runtimes, in any number of processes, may have it open."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        embedder: str | Embedder | None = None,
+        embedder_url: str | None = None,
+        progress: OnProgress = ignore_progress,
+        clock: Clock | None = None,
+        lease_seconds: float = LEASE_SECONDS,
+    ) -> None:
+        folder = home or os.environ.get("PAGEFAULT_HOME") or user_data_path("pagefault", False)
+        self.home = Path(folder).expanduser().absolute()
+        self._wiring = Wiring(
+            self.home, clock or Clock(), embedder, embedder_url, progress, lease_seconds
+        )
+        self.blocks = self._wiring.blocks
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._wiring.close()
+
+    def create_agent(
+        self,
+        name: str,
+        *,
+        model: str | Model | None = None,
+        blocks: Mapping[str, BlockLike] | None = None,
+        tools: Iterable[ToolLike] = (),
+        **settings: Any,
+    ) -> Agent:
+        """`settings` are those of `Settings`. The time zone is this machine's unless given."""
+        row = self._wiring.directory.create(name, blocks or {}, tools, settings | {"model": model})
+        return Agent(self._wiring, row)
+
+    def agent(self, name: str, *, tools: Iterable[ToolLike] | None = None) -> Agent:
+        """Open an agent by name or id. `tools`, if given, becomes its whole list of tools."""
+        agent = Agent(self._wiring, self._wiring.directory.find(name))
+        if tools is not None:
+            agent.update(tools=tools)
+        return agent
+
+    def agents(self) -> list[Agent]:
+        return [Agent(self._wiring, row) for row in self._wiring.directory.all()]
+
+    def run_pending(self) -> None:
+        """Run what is due and every unfinished turn, then return. A failure stays on its turn."""
+        self._wiring.run_pending()
+
+    def reindex(self) -> None:
+        """Return when all indexes have caught up."""
+        self._wiring.index.catch_up()

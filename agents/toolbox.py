@@ -1,0 +1,46 @@
+"""Remembers users' tools by import path, so that another process can find them."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pkgutil import resolve_name
+from typing import Any
+
+from pagefault.foundation.errors import ConflictError, PagefaultError
+from pagefault.foundation.text import one_line
+from pagefault.runtime.tool import Tool, as_tool
+from pagefault.tools.memory import MEMORY_TOOLS
+
+ToolLike = Callable[..., Any] | str
+"""A function, a `Tool`, or the import path of either, as "module:name"."""
+Gathered = tuple[dict[str, Tool], dict[str, str]]
+"""Tools by name, and the path of each, which is empty if only this process can know it."""
+
+
+def gather(given: Iterable[ToolLike]) -> Gathered:
+    tools: dict[str, Tool] = {}
+    paths = {}
+    for each in [given] if isinstance(given, str) or callable(given) else given:
+        tool = load(each) if isinstance(each, str) else as_tool(each)
+        if tool.name in tools or any(tool.name == ours.name for ours in MEMORY_TOOLS):
+            raise ConflictError(f"Two tools are named {tool.name}. Rename one: @tool(name=...).")
+        tools[tool.name] = tool
+        paths[tool.name] = each if isinstance(each, str) else _path_of(each)
+    return tools, paths
+
+
+def load(path: str) -> Tool:
+    try:
+        found = resolve_name(path)
+    except Exception as error:
+        raise PagefaultError(
+            f"Cannot load the tool {path!r}: {one_line(str(error), 120)}. Write it like "
+            "my_module:my_function, and install the module or put it on PYTHONPATH."
+        ) from error
+    return as_tool(found)
+
+
+def _path_of(given: Callable[..., Any]) -> str:
+    function = given.function if isinstance(given, Tool) else given
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    reachable = module != "__main__" and getattr(sys.modules.get(module), name, None) is given
+    return f"{module}:{name}" if reachable else ""

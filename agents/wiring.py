@@ -1,0 +1,107 @@
+"""The one place where the parts of a runtime are connected."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.directory import Directory
+from pagefault.agents.first_use import FirstUse
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ModelError, StorageError
+from pagefault.foundation.progress import OnProgress
+from pagefault.memory_tiers.blocks import Blocks
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.search.embedders import Embedder
+from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.runtime.caller import ModelCaller
+from pagefault.runtime.channel import Channel
+from pagefault.runtime.inbox import TURNS, Inbox
+from pagefault.runtime.ledger import Ledger
+from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.runner import TurnRunner
+
+INDEXING = "indexing"
+"""The kind of work whose target is a scope with items that have no vector yet."""
+
+_INDEX_AGAIN_AFTER = timedelta(minutes=5)
+
+
+class Wiring:
+    def __init__(
+        self,
+        home: Path,
+        clock: Clock,
+        embedder: str | Embedder | None,
+        embedder_url: str | None,
+        progress: OnProgress,
+        lease_seconds: float,
+    ) -> None:
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(
+                f"Cannot use {home} as the data folder: {error.strerror}. Choose another."
+            ) from error
+        self.home = home
+        self.clock = clock
+        self.progress = progress
+        self.db = Database(home / "pagefault.db")
+        self.queue = WorkQueue(self.db, clock, lease_seconds)
+        self.ledger = Ledger(self.db, clock)
+        self.index = SearchIndex(
+            self.db,
+            home,
+            clock,
+            embedder=embedder,
+            embedder_url=embedder_url,
+            progress=progress,
+            on_backlog=lambda scope: self.queue.schedule(INDEXING, scope),
+            on_usage=self.ledger.record_embedding,
+        )
+        self.log = ItemLog(self.db, self.index, clock)
+        self.assembler = Assembler(self.log, progress)
+        self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
+        self.directory = Directory(self.log, self.assembler)
+        self.first_use = FirstUse(self.db)
+        self.inbox = Inbox(self.log, self.queue)
+        self.caller = ModelCaller(self.ledger)
+        self.channel = Channel()
+        self.runner = TurnRunner(
+            clock,
+            self.queue,
+            self.inbox,
+            self.ledger,
+            self.caller,
+            self.channel,
+            self.assembler.view,
+        )
+        self.handlers: dict[str, Callable[[Lease], None]] = {
+            TURNS: self.runner.work,
+            INDEXING: self._index,
+        }
+        """What does each kind of queued work. A handler releases its lease."""
+
+    def run_pending(self) -> None:
+        for conversation_id in self.inbox.unfinished_conversations():
+            self.queue.schedule(TURNS, conversation_id)
+        while pending := self.queue.pending(self.handlers.keys() - {INDEXING}):
+            for kind, target in pending:
+                if lease := self.queue.claim(kind, target):
+                    self.handlers[kind](lease)
+
+    def close(self) -> None:
+        self.queue.close()
+        self.assembler.close()
+        self.index.close()
+        self.db.close()
+
+    def _index(self, lease: Lease) -> None:
+        again = None
+        try:
+            self.index.catch_up(lease.target)
+        except ModelError:
+            again = self.clock.now() + _INDEX_AGAIN_AFTER
+        finally:
+            self.queue.release(lease, again)

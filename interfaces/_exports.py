@@ -1,0 +1,66 @@
+"""Every name that `pagefault` exports. Each is supported for good."""
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.runtime import Runtime
+from pagefault.agents.turns import Turn
+from pagefault.foundation.errors import (
+    ConflictError,
+    LimitError,
+    ModelError,
+    NotFoundError,
+    PagefaultError,
+    StorageError,
+)
+from pagefault.foundation.progress import Progress
+from pagefault.memory_tiers.blocks import Block, Revision
+from pagefault.memory_tiers.items import Hit, Item
+from pagefault.runtime.context import Context
+from pagefault.runtime.events import (
+    Compacted,
+    Event,
+    Notice,
+    Recalled,
+    Reply,
+    Retrying,
+    TextDelta,
+    ToolCalled,
+    ToolReturned,
+    TurnEnded,
+)
+from pagefault.runtime.model import Usage
+from pagefault.runtime.paging import Page
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.tool import Tool, tool
+
+__all__ = [
+    "Agent",
+    "Block",
+    "Compacted",
+    "ConflictError",
+    "Context",
+    "Event",
+    "Hit",
+    "Item",
+    "LimitError",
+    "ModelError",
+    "NotFoundError",
+    "Notice",
+    "Page",
+    "PagefaultError",
+    "Progress",
+    "Recalled",
+    "Reply",
+    "Retrying",
+    "Revision",
+    "Runtime",
+    "Settings",
+    "StorageError",
+    "TextDelta",
+    "Tool",
+    "ToolCalled",
+    "ToolReturned",
+    "Turn",
+    "TurnEnded",
+    "Usage",
+    "tool",
+]

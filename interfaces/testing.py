@@ -1,0 +1,86 @@
+"""For testing programs that use Pagefault: a model that follows a script, and a clock to set."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Callable, Generator
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+from pagefault.foundation.clock import Clock, moment, time_zone
+from pagefault.foundation.errors import ModelError
+from pagefault.foundation.messages import Message, Text, ToolCall
+from pagefault.runtime.model import Completion, Profile, Request
+
+__all__ = ["FakeClock", "ScriptedModel", "call"]
+
+Step: TypeAlias = "str | ToolCall | list[str | ToolCall] | Exception | Callable[[Request], Step]"
+
+
+def call(tool: str, /, **arguments: Any) -> ToolCall:
+    """A step of a script in which the model calls a tool."""
+    return ToolCall("", tool, json.dumps(arguments, ensure_ascii=False))
+
+
+class ScriptedModel:
+    """Answers each request with the next step: text, a `call`, a list of those, an exception to
+    raise, or a function from the request to a step. After the last step it uses `default`.
+
+    Requests for a summary take no step. They get `summary`.
+    """
+
+    name = "scripted"
+    profile = Profile()
+
+    def __init__(
+        self, *steps: Step, default: "Step | None" = None, summary: Step = "Earlier conversation."
+    ) -> None:
+        self.requests: list[Request] = []
+        self._steps = deque(steps)
+        self._default = default
+        self._summary = summary
+        self._lock = threading.Lock()
+
+    def add(self, *steps: Step) -> None:
+        self._steps.extend(steps)
+
+    def stream(self, request: Request) -> Generator[str | Completion]:
+        with self._lock:
+            self.requests.append(request)
+            if request.cache_key is None and request.output_schema is None:
+                step: Step | None = self._summary
+            else:
+                step = self._steps.popleft() if self._steps else self._default
+        while callable(step):
+            step = step(request)
+        if step is None:
+            raise ModelError("The script has run out. Add a step, or give it a default.")
+        if isinstance(step, Exception):
+            raise step
+        pieces = step if isinstance(step, list) else [step]
+        yield from (piece for piece in pieces if isinstance(piece, str))
+        parts = (Text(piece) if isinstance(piece, str) else piece for piece in pieces)
+        yield Completion(Message("assistant", tuple(parts)))
+
+    def close(self) -> None:
+        pass
+
+
+class FakeClock(Clock):
+    """Stands still until it is moved. Sleeping on it moves it at once."""
+
+    def __init__(self, start: datetime | str = "2030-01-01T12:00Z") -> None:
+        self.set(start)
+
+    def now(self) -> datetime:
+        return self._now
+
+    def sleep(self, seconds: float) -> None:
+        self.advance(seconds=seconds)
+
+    def set(self, when: datetime | str) -> None:
+        self._now = moment(when, time_zone("UTC")).astimezone(UTC)
+
+    def advance(self, **duration: float) -> None:
+        """Takes what `timedelta` takes, such as `days=3`."""
+        self._now += timedelta(**duration)
