@@ -1,0 +1,54 @@
+"""The `pagefault` command. Importing it loads no SDK, index or database library."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from pkgutil import iter_modules
+
+import typer
+
+from pagefault.cli import commands, output
+from pagefault.cli.app import app
+from pagefault.foundation.errors import PagefaultError
+
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. What a user can fix is one line on stderr."""
+    for module in iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    args = sys.argv[1:] if args is None else args
+    try:
+        with output.terminal():
+            status = app(args or ["--help"], prog_name="pagefault", standalone_mode=False)
+            sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritten_output()
+        return BROKEN_PIPE
+    except typer.TyperException as error:
+        command = context.command_path if (context := getattr(error, "ctx", None)) else "pagefault"
+        output.error(f"{error.format_message()} See '{command} --help'.")
+        return error.exit_code
+    except PagefaultError as error:
+        output.error(str(error))
+        return 1
+    except OSError as error:
+        _drop_unwritten_output()
+        place = f"use {error.filename}" if error.filename else "go on"
+        output.error(f"Cannot {place}: {error.strerror or error}. Put that right and try again.")
+        return 1
+    return status if isinstance(status, int) else 0
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes stdout again as it exits, and would report the same failure a second time."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        return
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,3 @@
+from pagefault.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,93 @@
+"""The tree of commands, and the arguments that they share."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from pagefault.cli import output
+
+if TYPE_CHECKING:
+    from pagefault import Agent, Runtime
+
+TALK, MEMORY, WORK, STORE = _PANELS = ("Agents", "Memory", "Unattended", "The store")
+"""The headings of `pagefault --help`. A command names one as its `rich_help_panel`."""
+
+MAIN = "main"
+
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="An agent's name or id.")]
+Conversation = Annotated[str, typer.Option("--conversation", "-c", help="Which conversation.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+class _ByPanel(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        def place(name: str) -> tuple[int, bool]:
+            panel = getattr(self.commands[name], "rich_help_panel", None)
+            return _PANELS.index(panel) if panel in _PANELS else len(_PANELS), name != "chat"
+
+        return sorted(self.commands, key=place)
+
+
+app = typer.Typer(
+    cls=_ByPanel,
+    help="Agents that page their own memory. Start with: pagefault chat",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def group(name: str, help: str, *, panel: str, default: str) -> typer.Typer:
+    """Add a group of commands. Where none of them is named, `default` runs."""
+
+    class WithDefault(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            named = args and args[0] in (*self.commands, *ctx.help_option_names)
+            return super().parse_args(ctx, args if named else [default, *args])
+
+    commands = typer.Typer(cls=WithDefault, help=help)
+    app.add_typer(commands, name=name, rich_help_panel=panel)
+    return commands
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.say(f"pagefault {version('pagefault')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    home: Annotated[
+        Path | None, typer.Option(help="The store's folder. Overrides $PAGEFAULT_HOME.")
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    if home:
+        os.environ["PAGEFAULT_HOME"] = str(home)
+
+
+def open_runtime(**options: Any) -> "Runtime":
+    """The user's store, with a progress bar for whatever is slow. Use it in a `with`."""
+    from pagefault import Runtime
+
+    return Runtime(progress=output.progress, **options)
+
+
+@contextmanager
+def open_agent(name: str) -> Iterator["Agent"]:
+    with open_runtime() as runtime:
+        yield runtime.agent(name)

@@ -1,0 +1,1 @@
+"""The chat: its prompt, its slash commands, and how a turn is shown."""

@@ -1,0 +1,46 @@
+"""The commands that a chat understands, such as /memory."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pagefault import Agent, Runtime
+
+
+@dataclass
+class Chat:
+    """What a slash command acts on."""
+
+    runtime: "Runtime"
+    agent: "Agent"
+    conversation: str
+
+
+Handler = Callable[[Chat, str], None]
+"""Takes the rest of the line. A `PagefaultError` is shown, and the chat goes on."""
+Choices = Callable[[Chat], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    name: str
+    argument: str
+    help: str
+    run: Handler
+    choices: Choices
+
+
+COMMANDS: dict[str, SlashCommand] = {}
+
+
+def slash(
+    name: str, argument: str = "", *, choices: Choices = lambda chat: ()
+) -> Callable[[Handler], Handler]:
+    """Add a command. Its docstring is its help, and `choices` completes its argument."""
+
+    def register(run: Handler) -> Handler:
+        COMMANDS[name] = SlashCommand(name, argument, run.__doc__ or "", run, choices)
+        return run
+
+    return register
