@@ -37,7 +37,7 @@ class ItemLog:
                 row.stored_at = now
                 row.said_at = row.said_at or now
             session.add_all(rows)
-            self.index.add(session, _searchable(rows))
+            self.index.add(session, rows)
 
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""
@@ -54,11 +54,6 @@ class ItemLog:
         )
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
-        self.index.remove(session, _searchable(rows))
+        self.index.remove(session, rows)
         for row in rows:
             session.delete(row)
-
-
-def _searchable(rows: Sequence[ItemRow]) -> list[ItemRow]:
-    # Summaries, notices and recalled text only repeat memory, and would crowd it out.
-    return [row for row in rows if row.origin != "runtime" and row.text.strip()]

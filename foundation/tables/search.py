@@ -35,6 +35,8 @@ class EntryRow(Table, table=True):
     asks: bool
     size: int
     """How many distinct terms it has."""
+    names: int
+    """How many names and titles it holds, going by capitals and quotes."""
     terms: str
 
 

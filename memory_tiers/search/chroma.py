@@ -26,7 +26,7 @@ FIRST_ROWS = 2000
 """A scope with fewer vectors is scanned about as fast as Chroma answers."""
 LATER_ROWS = 250
 OPEN_FOLDERS = 8
-_BATCH = 2000
+_BATCH = 1000
 
 
 class Chroma:

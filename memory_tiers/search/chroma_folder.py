@@ -11,6 +11,7 @@ from pagefault.memory_tiers.search.embedders import Floats
 
 # Named, or a variable in the environment could send the vectors to a server.
 _EMBEDDED = "chromadb.api.rust.RustBindingsAPI"
+_INDEX: Any = {"hnsw": {"space": "ip", "sync_threshold": 2000}}
 
 
 class ChromaFolder:
@@ -39,7 +40,7 @@ class ChromaFolder:
         settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
         self._client: Any = chromadb.PersistentClient(path, settings)
         self._collection: Any = self._client.get_or_create_collection(
-            "vectors", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
+            "vectors", configuration=_INDEX, embedding_function=None
         )
 
     def nearest(self, query: Floats, count: int) -> list[int]:

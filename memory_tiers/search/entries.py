@@ -1,5 +1,6 @@
 """The entry of each searchable item: written with its keywords, and looked up by scope."""
 
+import re
 import zlib
 from collections.abc import Container, Sequence
 from itertools import islice
@@ -18,6 +19,8 @@ from pagefault.memory_tiers.search.terms import terms
 PAUSE_SECONDS = 3 * 3600
 MOST_SPEAKERS = 200
 _BATCH = 1000
+# After a word in lower case, which leaves out the start of a sentence and "Thanks, Sam".
+_NAME = re.compile(r'\b[a-z]+ (?!I\b)[A-ZÀ-Þ"“]')
 
 _ID = col(EntryRow.id)
 _INSERT = insert(EntryRow)
@@ -72,6 +75,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
                 "role": row.role,
                 "asks": row.text.rstrip().endswith(("?", "？", "؟")),
                 "size": len(found),
+                "names": len(_NAME.findall(row.text, 0, 2000)),
                 "terms": " ".join(found),
             }
         )

@@ -17,7 +17,7 @@ from pagefault.memory_tiers.search.embedders import Floats
 Column = NDArray[Any]
 
 _ID = col(EntryRow.id)
-_COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "terms")
+_COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "names", "terms")
 _ROWS = (
     select(*(getattr(EntryRow, name) for name in _COLUMNS), col(VectorRow.vector))
     .outerjoin(VectorRow, vectors.ID == _ID)
@@ -38,7 +38,7 @@ class Pool:
     speaker: Column
     role: Column
     asks: Column
-    size: Column
+    names: Column
     terms: Sequence[str]
     """Each with a space before and after every term."""
     vector: Floats

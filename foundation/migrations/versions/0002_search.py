@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("role", sa.String(), nullable=True),
         sa.Column("asks", sa.Boolean(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("names", sa.Integer(), nullable=False),
         sa.Column("terms", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_search_entry"),
     )
