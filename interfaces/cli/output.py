@@ -82,8 +82,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str 
     for heading, column in zip(headings, zip(*cells, strict=True), strict=True):
         # Short columns keep their width, so that long text gives way first.
         short = max(cell.cell_len for cell in column) <= out.width // 4
-        justify = column[0].justify or "left"
-        shown.add_column(plain(heading), overflow="fold", no_wrap=short, justify=justify)
+        title = Text(safe(heading), justify=column[0].justify)
+        shown.add_column(title, overflow="fold", no_wrap=short)
     for row in cells:
         shown.add_row(*row)
     options = out.options if out.is_terminal else out.options.update_width(_UNWRAPPED)
