@@ -29,6 +29,8 @@ class AgentRow(Table, table=True):
     """Each of the user's tools by name, with its import path if it has one."""
     observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """What the model's server turned out to be like, such as its real window."""
+    erasures: int = 0
+    """Counts the erasures that changed its stored prompts, which voids every cached copy."""
     recall_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
     archive_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
     created_at: datetime = Field(sa_type=Instant)

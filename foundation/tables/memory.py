@@ -55,6 +55,7 @@ class RevisionRow(Table, table=True):
     source: str | None = None
     restores: int | None = None
     """For an undo, the version whose value came back."""
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     created_at: datetime = Field(sa_type=Instant)
 
 
@@ -114,6 +115,8 @@ class ItemRow(Table, table=True):
     origin: Origin = Field(sa_type=String)
     source: str | None = None
     derived_from: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """The tools, documents and other agents whose text it holds or was written from."""
     conversation_id: int | None = Field(default=None, sa_type=BIG_ID)
     tags: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)

@@ -9,6 +9,7 @@ from pagefault.foundation.messages import Part, Role
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
+    NULLABLE_JSON,
     Instant,
     Parts,
     Table,
@@ -27,6 +28,8 @@ class ConversationRow(Table, table=True):
     agent_id: int = belongs_to("agent", index=False)
     name: str
     task_note: str = ""
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """Those of the task note."""
     summary_ref: str | None = None
     pins: list[tuple[str, int]] = Field(default_factory=list, sa_type=JSON)
     """Refs and page numbers that stay in view through every rebuild."""
@@ -72,4 +75,5 @@ class EntryRow(Table, table=True):
     """The stored item that this entry shows."""
     shows: list[str] = Field(default_factory=list, sa_type=JSON)
     """Other items that it brought into view."""
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     turn_id: int | None = Field(default=None, sa_type=BIG_ID)

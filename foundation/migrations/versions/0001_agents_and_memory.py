@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.String(), nullable=False),
         sa.Column("source", sa.String(), nullable=True),
         sa.Column("derived_from", sa.JSON(), nullable=True),
+        sa.Column("outside_sources", sa.JSON(), nullable=True),
         sa.Column("conversation_id", BIG_ID, nullable=True),
         sa.Column("tags", sa.JSON(), nullable=True),
         sa.Column("details", sa.JSON(), nullable=True),
@@ -86,6 +87,7 @@ def upgrade() -> None:
         sa.Column("settings", sa.JSON(), nullable=False),
         sa.Column("tools", sa.JSON(), nullable=False),
         sa.Column("observed", sa.JSON(), nullable=False),
+        sa.Column("erasures", sa.Integer(), nullable=False),
         sa.Column("recall_id", BIG_ID, nullable=False),
         sa.Column("archive_id", BIG_ID, nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -116,6 +118,7 @@ def upgrade() -> None:
         sa.Column("author", sa.String(), nullable=False),
         sa.Column("source", sa.String(), nullable=True),
         sa.Column("restores", sa.Integer(), nullable=True),
+        sa.Column("outside_sources", sa.JSON(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["block_id"], ["block.id"], name="fk_revision_block_id", ondelete="CASCADE"
@@ -168,6 +171,7 @@ def upgrade() -> None:
         sa.Column("agent_id", BIG_ID, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("task_note", sa.String(), nullable=False),
+        sa.Column("outside_sources", sa.JSON(), nullable=True),
         sa.Column("summary_ref", sa.String(), nullable=True),
         sa.Column("pins", sa.JSON(), nullable=False),
         sa.Column("leaving", sa.JSON(), nullable=False),
@@ -263,6 +267,7 @@ def upgrade() -> None:
         sa.Column("tokens", sa.Integer(), nullable=False),
         sa.Column("ref", sa.String(), nullable=True),
         sa.Column("shows", sa.JSON(), nullable=False),
+        sa.Column("outside_sources", sa.JSON(), nullable=True),
         sa.Column("turn_id", BIG_ID, nullable=True),
         sa.ForeignKeyConstraint(
             ["rebuild_id"], ["rebuild.id"], name="fk_entry_rebuild_id", ondelete="CASCADE"

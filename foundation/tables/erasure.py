@@ -1,0 +1,21 @@
+"""The journal of erasures that have begun and not yet ended."""
+
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import BIG_ID, NEVER_REUSE_IDS, NULLABLE_JSON, Table, key
+
+
+class ErasureRow(Table, table=True):
+    __tablename__ = "erasure"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: int = key()
+    agent_id: int = Field(sa_type=BIG_ID)
+    """Not a foreign key, since the row outlives an agent that is deleted."""
+    target: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """What to erase. The transaction that erases it clears this too."""
+    scopes: list[int] = Field(default_factory=list, sa_type=JSON)
+    """Whose indexes are still to be purged."""
