@@ -60,7 +60,7 @@ class Wiring:
             on_backlog=lambda scope: self.queue.schedule(INDEXING, scope),
             on_usage=self.ledger.record_embedding,
         )
-        self.log = ItemLog(self.db, self.index, clock)
+        self.log = ItemLog(self.db, self.index, clock, progress)
         self.assembler = Assembler(self.log, progress)
         self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
         self.directory = Directory(self.log, self.assembler)

@@ -7,10 +7,13 @@ from zoneinfo import ZoneInfo
 from sqlmodel import col, or_, select
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import PathName
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archives import Archives
+from pagefault.memory_tiers.documents.ingest import Ingest, IngestReport
+from pagefault.memory_tiers.documents.library import Document, Library
 from pagefault.memory_tiers.fields import (
     When,
     check_paging,
@@ -32,6 +35,7 @@ class ArchivalMemory:
         self._refs = refs
         self._archives = archives
         self._zone = zone
+        self._library = Library(log, archives)
 
     def insert(
         self,
@@ -110,6 +114,24 @@ class ArchivalMemory:
             row = self._log.find(ref_or_id, self._refs, self._archives.readable())
             self._archives.check_writable(scope_of(row.id))
             self._log.remove(session, [row])
+
+    def ingest(
+        self, paths: PathName | Iterable[PathName], *, archive: str | None = None
+    ) -> IngestReport:
+        """Read files and folders, replacing what changed since the last time. A file that cannot
+        be read is in the report's `skipped`, or raises if it is all that `paths` names."""
+        return Ingest(self._log, self._library, self._archives.writable(archive)).run(paths)
+
+    def documents(self, *, archive: str | None = None) -> list[Document]:
+        return self._library.documents(archive)
+
+    def read_document(self, document: PathName) -> str:
+        """The whole text, with its citations, of the document with this ref, name or path."""
+        return self._library.read(document)[1]
+
+    def remove_document(self, document: PathName) -> Document:
+        """Remove the document with this ref, name or path. The file itself is left alone."""
+        return self._library.remove(document)
 
     def attach(self, archive: str, *, read_only: bool = False) -> None:
         """Share the named archive with every other agent that attaches it. The first creates it."""

@@ -7,7 +7,8 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.errors import ModelError, NotFoundError
+from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items import Refs, item_id, scope_of
@@ -22,10 +23,13 @@ _RESERVE = (
 
 
 class ItemLog:
-    def __init__(self, db: Database, index: SearchIndex, clock: Clock) -> None:
+    def __init__(
+        self, db: Database, index: SearchIndex, clock: Clock, progress: OnProgress = ignore_progress
+    ) -> None:
         self.db = db
         self.index = index
         self.clock = clock
+        self.progress = progress
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
         """Give the rows their ids and times, store them, and make them searchable."""
@@ -38,6 +42,14 @@ class ItemLog:
                 row.said_at = row.said_at or now
             session.add_all(rows)
             self.index.add(session, rows)
+
+    def embed(self, scope: int) -> str | None:
+        """Make the vectors that a bulk write owes. If the embedder fails, return a warning."""
+        try:
+            self.index.catch_up(scope)
+        except ModelError as error:
+            return f"All is stored, but found only by its words until the embedder works. {error}"
+        return None
 
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""

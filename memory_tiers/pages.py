@@ -8,6 +8,7 @@ from sqlmodel import col, select
 from pagefault.foundation.messages import Image, Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.documents.library import DOCUMENT_REF, Library
 from pagefault.memory_tiers.items import Item, id_range, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 
@@ -33,9 +34,19 @@ def caption(item: Item, zone: ZoneInfo) -> str:
 
 
 def content_of(memory: AgentMemory, ref: str) -> Content:
+    library = Library(memory.log, memory.archives)
+    if ref == "documents":
+        lines = [f"{d.ref} · {one_line(d.name)}" for d in library.documents()]
+        return Content(ref, ref, "\n".join(lines) or "There are no documents.")
+    if DOCUMENT_REF.fullmatch(ref):
+        document, text = library.read(ref)
+        return Content(document.ref, f"{document.ref} · {one_line(document.name)}", text)
     row = memory.find(ref)
     item = memory.refs.item(row)
     title = caption(item, memory.zone)
+    if row.kind == "chunk" and (whole := library.containing(row)):
+        around = f"Part of {whole.ref}.\n{_neighbours(memory, row, 1)}"
+        return Content(item.ref, title, row.text, around)
     if row.kind == "summary":
         return Content(item.ref, title, f"{row.text}\n\nIt covers:\n{_covered(memory, item)}")
     around = _neighbours(memory, row) if row.kind == "message" else ", ".join(item.derived_from)
@@ -52,7 +63,7 @@ def _covered(memory: AgentMemory, summary: Item) -> str:
     return _lines(memory, [found[id] for id in ids if id in found])
 
 
-def _neighbours(memory: AgentMemory, row: ItemRow) -> str:
+def _neighbours(memory: AgentMemory, row: ItemRow, count: int = _NEIGHBOURS) -> str:
     id = col(ItemRow.id)
     beside = select(ItemRow).where(
         id.between(*id_range(scope_of(row.id))),
@@ -61,8 +72,8 @@ def _neighbours(memory: AgentMemory, row: ItemRow) -> str:
         ItemRow.text != "",
     )
     with memory.db.read() as session:
-        before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(_NEIGHBOURS))
-        after = session.exec(beside.where(id > row.id).order_by(id).limit(_NEIGHBOURS))
+        before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(count))
+        after = session.exec(beside.where(id > row.id).order_by(id).limit(count))
         sides = {"Before": before.all()[::-1], "After": after.all()}
     return "\n".join(
         f"{side}:\n{_lines(memory, list(rows))}" for side, rows in sides.items() if rows

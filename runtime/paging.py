@@ -22,11 +22,12 @@ class Page:
 
 def open_page(setup: Setup, ref: str, number: int = 1) -> Page:
     content = content_of(setup.memory, ref.strip())
-    texts = setup.counter.split(content.text, setup.budget.page)
-    if not 1 <= number <= len(texts):
-        raise NotFoundError(f"{content.ref} has no page {number}. Its pages are 1 to {len(texts)}.")
-    text, first = texts[number - 1], number == 1
-    shown = f"[{content.title} · page {number} of {len(texts)}]\n{text}"
+    breaks = setup.counter.breaks(content.text, setup.budget.page)
+    pages = len(breaks) - 1
+    if not 1 <= number <= pages:
+        raise NotFoundError(f"{content.ref} has no page {number}. Its pages are 1 to {pages}.")
+    text, first = content.text[breaks[number - 1] : breaks[number]], number == 1
+    shown = f"[{content.title} · page {number} of {pages}]\n{text}"
     if first and content.around:
         shown += f"\n\n{setup.counter.head(content.around, setup.budget.page // 2)}"
-    return Page(content.ref, number, len(texts), text, shown, content.images if first else ())
+    return Page(content.ref, number, pages, text, shown, content.images if first else ())

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 
 from pagefault.foundation.messages import Image, Message, Part, Reasoning, ToolCall
 
@@ -15,6 +16,7 @@ _VOCABULARY_SECONDS = 5
 _SLICE_CHARS = 20_000
 _MOST_CHARS_PER_TOKEN = 12
 _FRAMING_TOKENS = 5
+_REMEMBERED_SPLITS = 64
 _PIECE = re.compile(
     r" ?[A-Z]?[b-df-hj-np-tv-xz]{0,3}[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,3}e?"
     r"| ?[A-Z]?[a-z]{1,2}| ?[A-Z]{1,2}|\d{1,2}|\s{1,4}| ?[\x80-\u07ff]{1,2}"
@@ -24,6 +26,9 @@ _PIECE = re.compile(
 
 class TokenCounter:
     """Uses tiktoken, or a cautious estimate where its vocabulary cannot be downloaded."""
+
+    def __init__(self) -> None:
+        self._splits: dict[tuple[int, int, int], list[int]] = {}
 
     @property
     def exact(self) -> bool:
@@ -56,6 +61,15 @@ class TokenCounter:
             pieces.append(piece)
             start += len(piece)
         return pieces or [""]
+
+    def breaks(self, text: str, tokens: int) -> list[int]:
+        """Where `split` cuts, with both ends. Kept, so a book is not counted for each page."""
+        key = hash(text), len(text), tokens
+        if not (breaks := self._splits.get(key)):
+            if len(self._splits) >= _REMEMBERED_SPLITS:
+                self._splits.clear()
+            breaks = self._splits[key] = [0, *accumulate(map(len, self.split(text, tokens)))]
+        return breaks
 
     def _fitted(self, text: str, tokens: int, cut: Callable[[int], str]) -> str:
         length = min(len(text), max(tokens, 0) * 5)

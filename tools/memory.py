@@ -46,7 +46,7 @@ def working_memory_update(context: ToolContext, content: str) -> str:
 
 @memory_tool("writes")
 def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) -> Output:
-    """Open a ref you have seen, such as m12, s40 or a7. pin keeps it in view."""
+    """Open a ref you saw, such as m12 or d3, or "documents" to list files. pin keeps it in view."""
     run = context.run
     opened = run.view.pin(ref, page) if pin else open_page(run.setup, ref, page)
     return Output(opened.shown, shows=(opened.ref,), is_page=True, images=opened.images)

@@ -114,7 +114,7 @@ class Swap:
 
 
 def _item(name: str, chunk: Chunk) -> ItemRow:
-    return ItemRow(  # type: ignore[call-arg, unused-ignore]
+    return ItemRow(
         kind="chunk",
         text=chunk.text,
         origin="import",

@@ -1,23 +1,9 @@
-from contextlib import closing
-
 import pytest
-
-from pagefault.foundation.clock import Clock
-from pagefault.foundation.database import Database
-from pagefault.foundation.tables.memory import ScopeRow
-from pagefault.memory_tiers.documents.library import Library
-from pagefault.memory_tiers.log import ItemLog
-from pagefault.memory_tiers.search.index import SearchIndex
 
 
 @pytest.fixture
-def archival(tmp_path_factory):
-    home = tmp_path_factory.mktemp("store")
-    with closing(Database(home / "store.db")) as db:
-        with db.write() as session:
-            session.add(scope := ScopeRow())
-        index = SearchIndex(db, home, Clock(), embedder="none")
-        yield Library(ItemLog(db, index, Clock()), scope.id)
+def archival(ada):
+    return ada.archival
 
 
 @pytest.fixture
@@ -26,6 +12,6 @@ def read(archival):
 
     def ingest_and_read(path):
         archival.ingest(path)
-        return "\n\n".join(archival.read(path))
+        return archival.read_document(path)
 
     return ingest_and_read

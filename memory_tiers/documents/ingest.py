@@ -1,0 +1,92 @@
+"""Brings files into an archive, replacing what changed and skipping the rest."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sqlmodel import select
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
+from pagefault.foundation.progress import Progress
+from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.documents.finding import Found, find
+from pagefault.memory_tiers.documents.library import Document, Library, identity
+from pagefault.memory_tiers.documents.spool import spooled
+from pagefault.memory_tiers.documents.versions import Swap, at_path
+from pagefault.memory_tiers.log import ItemLog
+
+# A folder may hold any number of copies of one file, such as a licence.
+_COPIES_CHECKED = 20
+
+
+@dataclass
+class IngestReport:
+    added: list[Document] = field(default_factory=list)
+    replaced: list[Document] = field(default_factory=list)
+    unchanged: list[Document] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    warning: str | None = None
+    """Why the embedder could not finish. All is stored, and found by its words meanwhile."""
+
+
+class Ingest:
+    def __init__(self, log: ItemLog, library: Library, scope: int) -> None:
+        self._log = log
+        self._library = library
+        self._scope = scope
+        self._report = IngestReport()
+
+    def run(self, paths: PathName | Iterable[PathName]) -> IngestReport:
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        named = [located(path) for path in given]
+        files = [file for path in named for file in find(path)]
+        for done, file in enumerate(files):
+            self._log.progress(Progress("Reading files", done, len(files)))
+            if isinstance(file, Skipped):
+                self._report.skipped.append(file)
+                continue
+            try:
+                self._take(file)
+            except StorageError:
+                raise
+            except PagefaultError as error:
+                # With one file there is no rest to go on with, and a report is easily overlooked.
+                if given is not paths and file.path == named[0]:
+                    raise type(error)(f"Cannot ingest {file.path}: {error}") from error
+                self._report.skipped.append(Skipped(file.name, str(error)))
+        self._log.progress(Progress("Reading files", len(files), len(files)))
+        self._report.warning = self._log.embed(self._scope)
+        return self._report
+
+    def _take(self, file: Found) -> None:
+        with explained():
+            limits.check_size("It", file_size(file.path), limits.DOCUMENT_BYTES, "Split it.")
+            with file.path.open("rb") as content:
+                digest = hashlib.file_digest(content, "sha256").hexdigest()
+        path, report = identity(file.path), self._report
+        with self._log.db.read() as session:
+            known = at_path(session, self._scope, path)
+        if known and known.digest == digest and not known.loose_runs:
+            report.unchanged.append(self._library.document(known))
+            return
+        with spooled(file.path) as spool:
+            replaces = known.digest is not None if known else self._follow_move(digest, path)
+            row = Swap(self._log, self._scope, path).store(file.name, digest, spool)
+        (report.replaced if replaces else report.added).append(self._library.document(row))
+        if spool.scanned:
+            pages = f"{file.name}, {one_line(', '.join(spool.scanned))}"
+            report.skipped.append(Skipped(pages, "Scanned, with no text. Run OCR on the file."))
+
+    def _follow_move(self, digest: str, path: str) -> bool:
+        """The same bytes at a path that is gone are this document, which keeps its ref."""
+        copies = select(DocumentRow).filter_by(scope_id=self._scope, digest=digest)
+        with self._log.db.write() as session:
+            for row in session.exec(copies.limit(_COPIES_CHECKED)).all():
+                if not os.path.lexists(row.path or "") and not at_path(session, self._scope, path):
+                    row.path = path
+                    return True
+        return False
