@@ -9,6 +9,8 @@ from platformdirs import user_data_path
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.directory import BlockLike
+from pagefault.agents.importing.formats import import_file
+from pagefault.agents.importing.job import ImportReport, Job
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.clock import Clock
@@ -70,6 +72,13 @@ class Runtime:
 
     def agents(self) -> list[Agent]:
         return [Agent(self._wiring, row) for row in self._wiring.directory.all()]
+
+    def import_file(
+        self, path: str | os.PathLike[str], *, agent: str | None = None
+    ) -> ImportReport:
+        """Import another program's export. Old chats go to `agent`, or to the only agent if none
+        is named, and create it if it does not exist. Importing again adds only what is new."""
+        return import_file(path, Job(self._wiring, agent))
 
     def run_pending(self) -> None:
         """Run what is due and every unfinished turn, then return. A failure stays on its turn."""

@@ -1,6 +1,7 @@
 """Every name that `pagefault` exports. Each is supported for good."""
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import (
@@ -11,8 +12,11 @@ from pagefault.foundation.errors import (
     PagefaultError,
     StorageError,
 )
+from pagefault.foundation.files import Skipped
 from pagefault.foundation.progress import Progress
 from pagefault.memory_tiers.blocks import Block, Revision
+from pagefault.memory_tiers.documents.ingest import IngestReport
+from pagefault.memory_tiers.documents.library import Document
 from pagefault.memory_tiers.items import Hit, Item
 from pagefault.runtime.context import Context
 from pagefault.runtime.events import (
@@ -38,8 +42,11 @@ __all__ = [
     "Compacted",
     "ConflictError",
     "Context",
+    "Document",
     "Event",
     "Hit",
+    "ImportReport",
+    "IngestReport",
     "Item",
     "LimitError",
     "ModelError",
@@ -54,6 +61,7 @@ __all__ = [
     "Revision",
     "Runtime",
     "Settings",
+    "Skipped",
     "StorageError",
     "TextDelta",
     "Tool",

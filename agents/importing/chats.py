@@ -1,0 +1,109 @@
+"""Puts old chats into recall memory, oldest first, leaving out what is there already."""
+
+import math
+import pickle
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+from typing import IO
+from uuid import NAMESPACE_OID, uuid5
+
+from pydantic import ValidationError
+from sqlmodel import col, select
+
+from pagefault.agents.importing import chatgpt, claude, transcript
+from pagefault.agents.importing.job import Job
+from pagefault.agents.importing.records import Record
+from pagefault.agents.importing.said import Chat, Said
+from pagefault.foundation import limits
+from pagefault.foundation.clock import moment
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import Skipped
+from pagefault.foundation.progress import Progress
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text, one_line, storable
+from pagefault.memory_tiers.memory import AgentMemory
+
+FORMATS = "ChatGPT and Claude exports, JSON Lines of role and content"
+
+_BATCH = 500
+_IN_MEMORY_BYTES = 4 * limits.MB
+
+
+def recognises(record: Record) -> bool:
+    return any(kind.recognises(record) for kind in (chatgpt, claude, transcript))
+
+
+def load(records: Iterable[Record], job: Job) -> None:
+    # The whole file is read first: a damaged one stores nothing, and chats can be put in order.
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+        places, total = [], 0
+        for chat in _chats(records, job.report.skipped):
+            places.append((chat.began.timestamp() if chat.began else math.inf, spool.tell()))
+            pickle.dump(chat, spool)
+            total += len(chat.messages)
+        if not total:
+            return
+        agent, memory = job.destination()
+        messages = _messages(spool, sorted(places))
+        done = 0
+        while batch := list(islice(messages, _BATCH)):
+            added = _store(memory, agent.id, batch)
+            job.report.messages += added
+            job.report.duplicates += len(batch) - added
+            done += len(batch)
+            memory.log.progress(Progress("Importing messages", done, total))
+    job.report.warning = memory.log.embed(memory.refs.recall)
+
+
+def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:
+    lines = transcript.Transcript()
+    for record in records:
+        try:
+            if chatgpt.recognises(record):
+                chat = chatgpt.read(record)
+            elif claude.recognises(record):
+                chat = claude.read(record)
+            else:
+                chat = lines.read(record, skipped)
+            for said in chat.messages:
+                checked_text("A message", said.text)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = one_line(".".join(map(str, fault["loc"])))
+            skipped.append(record.skipped(f"It is not in a known form ({field}: {fault['msg']})."))
+        except PagefaultError as error:
+            skipped.append(record.skipped(error))
+        else:
+            yield chat
+
+
+def _messages(spool: IO[bytes], places: list[tuple[float, int]]) -> Iterator[tuple[str, Said]]:
+    for _, offset in places:
+        spool.seek(offset)
+        chat: Chat = pickle.load(spool)
+        source = one_line(storable(chat.source))
+        yield from ((source, said) for said in chat.messages)
+
+
+def _store(memory: AgentMemory, agent_id: str, batch: list[tuple[str, Said]]) -> int:
+    """A message's id comes from its agent and its key, so it can be stored only once."""
+    rows: dict[str, ItemRow] = {}
+    for source, said in batch:
+        row = ItemRow(
+            uuid=str(uuid5(NAMESPACE_OID, storable(f"{agent_id} {said.key}"))),
+            kind="message",
+            text=storable(said.text),
+            role=said.role,
+            speaker=said.speaker,
+            origin="import",
+            source=source,
+            said_at=moment(said.when, memory.zone) if said.when else memory.clock.now(),
+        )
+        rows.setdefault(row.uuid, row)
+    with memory.db.write() as session:
+        for uuid in session.exec(select(ItemRow.uuid).where(col(ItemRow.uuid).in_(rows))):
+            del rows[uuid]
+        if rows:
+            memory.log.append(memory.refs.recall, list(rows.values()))
+    return len(rows)

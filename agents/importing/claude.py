@@ -1,0 +1,88 @@
+"""Claude's export, where a conversation is a list whose messages may name their parents."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from pagefault.agents.importing.records import Record
+from pagefault.agents.importing.said import Chat, Said, branch, read_time
+
+_ROLES = {"human": "user", "user": "user", "assistant": "assistant"}
+
+
+class _Part(BaseModel):
+    type: str = "text"
+    text: str | None = None
+    name: str | None = None
+    input: Any = None
+
+
+class _Attachment(BaseModel):
+    file_name: str | None = None
+    extracted_content: str | None = None
+
+
+class _Message(BaseModel):
+    uuid: str = ""
+    parent_message_uuid: str | None = None
+    sender: str
+    created_at: Any = None
+    text: str | None = None
+    content: list[_Part] | None = None
+    attachments: list[_Attachment] | None = None
+
+
+class _Conversation(BaseModel):
+    name: str | None = None
+    created_at: Any = None
+    current_leaf_message_uuid: str | None = None
+    chat_messages: list[_Message]
+
+
+def recognises(record: Record) -> bool:
+    return record.has("chat_messages")
+
+
+def read(record: Record) -> Chat:
+    conversation = _Conversation.model_validate(record.value)
+    when = read_time(conversation.created_at)
+    messages = []
+    for message in _current_branch(conversation):
+        if message.sender in _ROLES and (text := _text(message)):
+            when = read_time(message.created_at) or when
+            # Not by its text, which newer exports spell differently for the same message.
+            key = f"claude {message.uuid or text} {when}"
+            messages.append(Said(key, _ROLES[message.sender], text, when))
+    source = f"Claude: {conversation.name or 'Untitled'}"
+    return Chat(source, messages, messages[0].when if messages else None)
+
+
+def _current_branch(conversation: _Conversation) -> list[_Message]:
+    listed = conversation.chat_messages
+    by_id = {message.uuid: message for message in listed}
+    parents = [message.parent_message_uuid for message in listed[1:]]
+    if not all(parents) or by_id.keys().isdisjoint(parents):
+        return listed
+    leaf = conversation.current_leaf_message_uuid
+    if leaf is None or leaf not in by_id:
+        leaf = listed[-1].uuid
+    return [by_id[id] for id in branch(by_id, leaf, lambda message: message.parent_message_uuid)]
+
+
+def _text(message: _Message) -> str:
+    # Where there are parts, `text` repeats them mixed with reasoning and placeholders.
+    texts = [_part_text(part) for part in message.content or ()]
+    if not any(texts) and all(part.type == "text" for part in message.content or ()):
+        texts = [message.text]
+    texts += [
+        f"[Attached: {attachment.file_name or 'pasted text'}]\n{attachment.extracted_content}"
+        for attachment in message.attachments or ()
+        if attachment.extracted_content
+    ]
+    return "\n\n".join(text for text in texts if text and text.strip())
+
+
+def _part_text(part: _Part) -> str | None:
+    if part.type == "tool_use" and part.name == "artifacts" and isinstance(part.input, dict):
+        return str(part.input.get("content") or "")
+    return part.text if part.type in ("text", "voice_note") else None

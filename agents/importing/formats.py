@@ -1,0 +1,63 @@
+"""Tells a file's format by its content, and hands the file to that format's importer."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Protocol
+
+from pagefault.agents.importing import chats
+from pagefault.agents.importing.job import ImportReport, Job
+from pagefault.agents.importing.records import Record, records
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.files import PathName, Skipped, explained, located
+
+# A title or a note may stand before the first record that shows the format.
+_RECORDS_TRIED = 20
+
+
+class Importer(Protocol):
+    """A module that imports one family of formats."""
+
+    FORMATS: str
+
+    def recognises(self, record: Record) -> bool: ...
+
+    def load(self, records: Iterable[Record], job: Job) -> None: ...
+
+
+IMPORTERS: tuple[Importer, ...] = (chats,)
+"""The first to recognise a file gets it, so the most particular goes first."""
+
+
+def import_file(path: PathName, job: Job) -> ImportReport:
+    file, report = located(path), job.report
+    try:
+        found = _readable(file, report.skipped)
+        first = list(islice(found, _RECORDS_TRIED))
+        if first:
+            _importer_for(first).load(chain(first, found), job)
+        if not report.agents:
+            skipped = report.skipped
+            raise PagefaultError(str(skipped[0]) if skipped else "It is empty, or has no messages.")
+    except StorageError:
+        raise
+    except PagefaultError as error:
+        raise type(error)(f"Cannot import {file}: {error}") from error
+    return report
+
+
+def _readable(file: Path, skipped: list[Skipped]) -> Iterator[Record]:
+    with explained():
+        for record in records(file):
+            if isinstance(record, Skipped):
+                skipped.append(record)
+            else:
+                yield record
+
+
+def _importer_for(first: list[Record]) -> Importer:
+    for importer in IMPORTERS:
+        if any(map(importer.recognises, first)):
+            return importer
+    known = ", ".join(importer.FORMATS for importer in IMPORTERS)
+    raise PagefaultError(f"It is in no format that can be imported. Those are: {known}.")

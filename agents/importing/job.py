@@ -1,0 +1,51 @@
+"""What each importer is handed, and what it reports."""
+
+from dataclasses import dataclass, field
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.files import Skipped
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.memory_tiers.memory import AgentMemory
+
+FIRST_AGENT = "assistant"
+
+
+@dataclass
+class ImportReport:
+    agents: list[Agent] = field(default_factory=list)
+    """Those that the file went into."""
+    messages: int = 0
+    """How many were added."""
+    duplicates: int = 0
+    """How many were there already."""
+    skipped: list[Skipped] = field(default_factory=list)
+    warning: str | None = None
+    """Why the embedder could not finish. All is stored, and found by its words meanwhile."""
+
+
+@dataclass
+class Job:
+    wiring: Wiring
+    agent_name: str | None
+    report: ImportReport = field(default_factory=ImportReport)
+
+    def destination(self) -> tuple[Agent, AgentMemory]:
+        """For a file that describes no agent: the named one or the only one, created if need be."""
+        row = self._chosen()
+        self.report.agents.append(agent := Agent(self.wiring, row))
+        return agent, self.wiring.assembler.memory(row)
+
+    def _chosen(self) -> AgentRow:
+        directory, name = self.wiring.directory, self.agent_name
+        if name is None:
+            rows = directory.all()
+            if len(rows) > 1:
+                names = ", ".join(row.name for row in rows[:5]) + (", …" if rows[5:] else "")
+                raise PagefaultError(f"There are several agents ({names}). Name the one to use.")
+            name = rows[0].uuid if rows else FIRST_AGENT
+        try:
+            return directory.find(name)
+        except NotFoundError:
+            return directory.create(name, {}, (), {})

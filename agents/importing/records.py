@@ -1,0 +1,96 @@
+"""Finds the JSON in an export, which may be a zip, a folder or one file."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+from pagefault.foundation import json_stream, limits
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import Skipped, as_text, file_size, open_member, open_text
+
+# Large exports are split into numbered parts.
+_CHATS = re.compile(r"(?:.*/)?conversations(?:[-_]\d+)?\.json", re.IGNORECASE)
+_WHAT_TO_IMPORT = "Import the zip that ChatGPT or Claude sent you, or the JSON file in it."
+
+
+@dataclass(frozen=True)
+class Record:
+    """An element of a top-level array, a line of JSON Lines, or a file's only value."""
+
+    file: str
+    place: str
+    value: Any
+
+    def has(self, *keys: str) -> bool:
+        return isinstance(self.value, dict) and all(key in self.value for key in keys)
+
+    def skipped(self, reason: object) -> Skipped:
+        return Skipped(f"{self.file}, {self.place}", str(reason))
+
+
+def records(path: Path) -> Iterator[Record | Skipped]:
+    if path.is_dir():
+        parts = [path / name for name in _chat_files([file.name for file in path.iterdir()])]
+        _check_size(sum(map(file_size, parts)))
+        for part in parts:
+            yield from _parsed(part.name, open_text(part))
+    elif _is_zip(path):
+        with ZipFile(path) as archive:
+            members = [archive.getinfo(name) for name in _chat_files(archive.namelist())]
+            _check_size(sum(member.file_size for member in members))
+            for member in members:
+                yield from _parsed(member.filename, as_text(open_member(archive, member)))
+    else:
+        _check_size(file_size(path))
+        yield from _parsed(path.name, open_text(path))
+
+
+def _is_zip(path: Path) -> bool:
+    """By its start, since a download that was cut short lacks a zip's end."""
+    if file_size(path) < 2:
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def _chat_files(names: list[str]) -> list[str]:
+    if found := sorted(set(filter(_CHATS.fullmatch, names))):
+        return found
+    if inner := next((name for name in sorted(names) if name.endswith(".zip")), None):
+        raise PagefaultError(f"It holds other zip files, such as {inner}. Import each of those.")
+    raise PagefaultError(f"It holds no conversations.json. {_WHAT_TO_IMPORT}")
+
+
+def _check_size(size: int) -> None:
+    limits.check_size("Its JSON", size, limits.EXPORT_BYTES, "Split it.")
+
+
+def _parsed(name: str, text: IO[str]) -> Iterator[Record | Skipped]:
+    with text:
+        start = text.read(4096).lstrip()
+        text.seek(0)
+        # Read line by line, JSON Lines lose only the line that is broken.
+        by_lines = name.lower().endswith((".jsonl", ".ndjson")) and not start.startswith(
+            ("[", "{\n")
+        )
+        if not by_lines:
+            for number, value in enumerate(json_stream.values(text), 1):
+                yield Record(name, f"entry {number}", value)
+            return
+        for number, line in enumerate(text, 1):
+            if line.strip():
+                yield _line(name, f"line {number}", line)
+
+
+def _line(name: str, place: str, line: str) -> Record | Skipped:
+    try:
+        return Record(name, place, json.loads(line, strict=False))
+    except json.JSONDecodeError as error:
+        reason = f"It is not valid JSON ({error.msg}, column {error.pos + 1})."
+    except (RecursionError, ValueError):
+        reason = "It is nested too deeply, or holds a number that is too large."
+    return Skipped(f"{name}, {place}", f"{reason} Fix it and import the file again.")

@@ -1,0 +1,90 @@
+"""What every chat format is read into."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TypeVar
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import one_line
+
+Node = TypeVar("Node")
+
+# As seconds, this is in the year 5138. As milliseconds, it is in 1973.
+_LATEST_SECONDS = 1e11
+_UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Said:
+    key: str
+    """The same in every export that holds this message, and in no other message."""
+    role: str
+    text: str
+    when: datetime | None
+    """With no offset, it is in the agent's time zone."""
+    speaker: str | None = None
+
+
+@dataclass(frozen=True)
+class Chat:
+    source: str
+    messages: list[Said]
+    began: datetime | None = None
+    """Given by formats whose own order of chats means nothing."""
+
+
+def branch(nodes: Mapping[str, Node], leaf: str, parent: Callable[[Node], str | None]) -> list[str]:
+    """The ids from the root to `leaf`. Edits and retries leave other branches behind."""
+    path: dict[str, None] = {}
+    at: str | None = leaf
+    while at and at in nodes and at not in path:
+        path[at] = None
+        at = parent(nodes[at])
+    return list(reversed(path))
+
+
+def read_time(value: object) -> datetime | None:
+    """From Unix time at any precision, or any spelling of a date that has only one meaning."""
+    if not value:
+        return None
+    try:
+        if isinstance(value, int | float | Decimal | str) and _UNIX_TIME.fullmatch(str(value)):
+            seconds = float(value)
+            while seconds > _LATEST_SECONDS:
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        when = _spelled(str(value).strip())
+    except (ValueError, OverflowError):
+        when = None
+    # Some programs write the year 1 for "unknown", and it cannot be moved between time zones.
+    if not when or not 1900 <= when.year < 9999:
+        raise PagefaultError(
+            f"The date {one_line(str(value), 40)!r} is unclear. Write it like 2026-03-14T09:30."
+        )
+    return when
+
+
+def _spelled(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        from dateutil.parser import parse
+
+    # The two readings differ if a part is missing, or if day and month could be swapped.
+    one, other = (
+        parse(text[:100], default=default, dayfirst=day_first, tzinfos=_offset)
+        for default, day_first in (
+            (datetime.fromisoformat("2000-01-01"), False),
+            (datetime.fromisoformat("2004-03-02"), not text[:4].isdecimal()),
+        )
+    )
+    return one if one == other else None
+
+
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    if name and seconds is None:
+        raise ValueError(f"{name} names several time zones")
+    return seconds

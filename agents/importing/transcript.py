@@ -1,0 +1,92 @@
+"""Messages of role and content: one on each line, in an array, or in lists named "messages"."""
+
+from collections import Counter
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any
+
+from pagefault.agents.importing.records import Record
+from pagefault.agents.importing.said import Chat, Said, read_time
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import Skipped
+from pagefault.foundation.text import checked_name, one_line
+
+_ROLES = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "bot", "model"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_INSTRUCTIONS = ("system", "developer")
+_TIME_KEYS = ("createdat", "timestamp", "createtime", "datetime", "date", "time")
+
+
+def recognises(record: Record) -> bool:
+    fields = _fields(record.value)
+    if isinstance(listed := fields.get("messages"), list) and listed:
+        fields = _fields(listed[0])
+    return "role" in fields and "content" in fields
+
+
+class Transcript:
+    """Reads one file. Its messages have no ids, so they are known by their words and dates."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[bytes] = Counter()
+        self._opening = ""
+        self._when: datetime | None = None
+        self._told_of_instructions = False
+
+    def read(self, record: Record, skipped: list[Skipped]) -> Chat:
+        listed = _fields(record.value).get("messages")
+        messages = []
+        for message in listed if isinstance(listed, list) else [record.value]:
+            try:
+                if said := self._said(_fields(message)):
+                    messages.append(said)
+            except PagefaultError as error:
+                skipped.append(record.skipped(error))
+        return Chat(record.file, messages)
+
+    def _said(self, fields: dict[str, Any]) -> Said | None:
+        role = str(fields.get("role")).strip().lower()
+        if role in _INSTRUCTIONS:
+            if self._told_of_instructions:
+                return None
+            self._told_of_instructions = True
+            raise PagefaultError("System messages, here and below, are instructions, not history.")
+        if "role" not in fields:
+            raise PagefaultError("It is not a message. Give it a 'role' and a 'content'.")
+        if role not in _ROLES:
+            raise PagefaultError(
+                f"Its role is {one_line(role, 40)!r}. Use 'user', 'assistant' or 'tool', "
+                "and put a speaker in 'name'."
+            )
+        if not (text := _text(fields)).strip():
+            return None
+        speaker = checked_name("Its name", str(fields["name"])) if fields.get("name") else None
+        when = read_time(next(filter(None, map(fields.get, _TIME_KEYS)), None))
+        self._when = when or self._when
+        # An undated "Thanks" is told from that of another file by how its file opens.
+        self._opening = self._opening or blake2b(ascii(text).encode()).hexdigest()
+        known_by = ascii((_ROLES[role], speaker, text, str(when or self._opening)))
+        digest = blake2b(known_by.encode(), digest_size=16).digest()
+        self._seen[digest] += 1
+        key = f"transcript {digest.hex()} {self._seen[digest]}"
+        return Said(key, _ROLES[role], text, self._when, speaker)
+
+
+def _fields(value: object) -> dict[str, Any]:
+    """Keys in one spelling: created_at, createdAt and "Created At" are the same."""
+    if not isinstance(value, dict):
+        return {}
+    return {"".join(filter(str.isalnum, key)).lower(): field for key, field in value.items()}
+
+
+def _text(fields: dict[str, Any]) -> str:
+    content = fields.get("content")
+    if isinstance(content, dict) or not fields.keys() & {"content", "toolcalls"}:
+        raise PagefaultError("It needs a 'content' that is text, or a list of parts with text.")
+    if not isinstance(content, list):
+        return "" if content is None else str(content)
+    parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+    return "\n\n".join(part for part in parts if isinstance(part, str))
