@@ -14,7 +14,7 @@ from pagefault.runtime.model import Completion, Model, Request, TransientError
 from pagefault.runtime.watch import Watch, in_background
 
 _LONGEST_WAIT = 120
-_backoff = wait_exponential_jitter(0.5, jitter=0.25)
+_backoff = wait_exponential_jitter(multiplier=0.5, jitter=0.25)
 
 
 class ModelCaller:

@@ -1,0 +1,121 @@
+import pytest
+
+from pagefault import ToolReturned
+from tests.support.chatting import of_type, prose
+from tests.support.mock_provider import call
+
+
+@pytest.fixture
+def use(ada, mock):
+    def results(*calls):
+        mock.script(*calls)
+        return [result.text for result in of_type(ToolReturned, ada.stream("Go"))]
+
+    return results
+
+
+def replace(old, new):
+    return call("core_memory_replace", label="human", old_content=old, new_content=new)
+
+
+def test_the_model_edits_core_memory_under_its_own_name(ada, use):
+    append = call("core_memory_append", label="human", content="Lives in Porto")
+
+    use(append, append, replace("Porto", "Lisbon"))
+
+    assert ada.core.get("human").value == "Lives in Lisbon"
+    assert [(r.author, r.source) for r in ada.core.history("human")[1:]] == [
+        ("assistant", "m1")
+    ] * 2
+
+
+def test_the_model_cannot_edit_a_read_only_block_or_invent_one(ada, use):
+    ada.core.set("human", "Sam", read_only=True)
+
+    results = use(replace("Sam", "Eve"), call("core_memory_append", label="user", content="x"))
+
+    assert "read-only" in results[0]
+    assert "persona, human" in results[1]
+    assert ada.core.get("human").value == "Sam"
+
+
+def test_a_full_block_shows_the_way_out_and_then_saves_to_archival(ada, use):
+    ada.core.set("human", "Sam's dog is Rex\n".ljust(195, "."), limit=200)
+    misquoted = replace("Sam’s dog is Rex", "Dog: Rex")
+
+    full, missed, given_up = use(
+        call("core_memory_append", label="human", content="Allergic to nuts and to sesame"),
+        misquoted,
+        misquoted,
+    )
+
+    assert "5 characters are free" in full and "#1 Sam's dog is Rex" in full
+    assert "nearest is line #1" in missed
+    assert "answer the user" in given_up
+    assert ada.archival.search("sesame")[0].text == "Allergic to nuts and to sesame"
+    assert ada.recall.messages()[-1].text == "OK."
+
+
+def test_a_line_can_be_replaced_by_its_number_and_an_ambiguous_quote_cannot(ada, use):
+    ada.core.set("human", "Likes tea\nLikes rain")
+
+    ambiguous, _ = use(replace("Likes", "Hates"), replace("#2", ""))
+
+    assert "2 times" in ambiguous
+    assert ada.core.get("human").value == "Likes tea"
+
+
+def test_search_results_have_dates_refs_and_further_pages(ada, use):
+    days = [f"2029-03-0{day}T20:00" for day in range(1, 9)]
+    ada.recall.add({"role": "user", "content": "A swim", "created_at": day} for day in days)
+
+    first, second, one_day = use(
+        call("conversation_search", query="swim"),
+        call("conversation_search", query="swim", page=2),
+        call("conversation_search", query="swim", start_date="2029-03-02", end_date="2029-03-02"),
+    )
+
+    assert (first.count("A swim"), second.count("A swim")) == (5, 3)
+    assert first.endswith("More on page 2.")
+    assert one_day == "[m2 · Fri 2029-03-02 20:00 · user] A swim"
+
+
+def test_a_note_is_found_by_tag_and_knows_where_it_came_from(ada, use):
+    _, found = use(
+        call("archival_memory_insert", content="Gate code 4471", tags="home"),
+        call("archival_memory_search", query="gate", tags=["home"]),
+    )
+
+    note = ada.archival.get("a1")
+    assert "Gate code 4471" in found
+    assert (note.origin, note.derived_from) == ("assistant", ("m1",))
+
+
+def test_a_message_opens_with_its_neighbours(ada, use):
+    ada.recall.add({"role": "user", "content": text} for text in ("Where?", "Lisbon", "Nice"))
+
+    (page,) = use(call("page_in", ref="m2"))
+
+    assert page.index("Lisbon") < page.index("Where?") < page.index("Nice")
+
+
+def test_paging_out_frees_the_window_and_unpins(ada, use, mock):
+    ada.archival.insert(f"Manual. {prose(200)}")
+    use(call("page_in", ref="a1", pin=True))
+    assert "Manual." in mock.requests[-1].text
+
+    use(call("page_out", refs=["a1"]))
+
+    assert "Manual." not in mock.requests[-1].text
+    assert ada.working.pins() == []
+    assert not mock.rejections
+
+
+def test_wrong_refs_get_errors_that_say_what_to_do(use):
+    invented, no_page, live = use(
+        call("page_in", ref="dog"), call("page_in", ref="m1", page=9), call("page_out", refs=["m1"])
+    )
+
+    assert "Search first" in invented
+    assert "pages are 1 to 1" in no_page
+    assert "current request" in live
