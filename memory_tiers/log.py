@@ -1,5 +1,6 @@
 """The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
+import logging
 from collections.abc import Container, Sequence
 
 from sqlalchemy import bindparam, update
@@ -13,6 +14,8 @@ from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items import Refs, item_id, scope_of
 from pagefault.memory_tiers.search.index import SearchIndex
+
+_logger = logging.getLogger(__name__)
 
 _RESERVE = (
     update(ScopeRow)
@@ -43,13 +46,12 @@ class ItemLog:
             session.add_all(rows)
             self.index.add(session, rows)
 
-    def embed(self, scope: int) -> str | None:
-        """Make the vectors that a bulk write owes. If the embedder fails, return a warning."""
+    def embed(self, scope: int) -> None:
+        """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
         try:
             self.index.catch_up(scope)
         except ModelError as error:
-            return f"All is stored, but found only by its words until the embedder works. {error}"
-        return None
+            _logger.warning("Stored, but found only by keyword until the embedder works. %s", error)
 
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""

@@ -53,7 +53,7 @@ def load(records: Iterable[Record], job: Job) -> None:
             job.report.duplicates += len(batch) - added
             done += len(batch)
             memory.log.progress(Progress("Importing messages", done, total))
-    job.report.warning = memory.log.embed(memory.refs.recall)
+    memory.log.embed(memory.refs.recall)
 
 
 def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:

@@ -21,8 +21,6 @@ class ImportReport:
     duplicates: int = 0
     """How many were there already."""
     skipped: list[Skipped] = field(default_factory=list)
-    warning: str | None = None
-    """Why the embedder could not finish. All is stored, and found by its words meanwhile."""
 
 
 @dataclass

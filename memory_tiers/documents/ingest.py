@@ -29,8 +29,6 @@ class IngestReport:
     replaced: list[Document] = field(default_factory=list)
     unchanged: list[Document] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    warning: str | None = None
-    """Why the embedder could not finish. All is stored, and found by its words meanwhile."""
 
 
 class Ingest:
@@ -44,23 +42,25 @@ class Ingest:
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         named = [located(path) for path in given]
         files = [file for path in named for file in find(path)]
-        for done, file in enumerate(files):
-            self._log.progress(Progress("Reading files", done, len(files)))
+        for done, file in enumerate(files, 1):
             if isinstance(file, Skipped):
                 self._report.skipped.append(file)
-                continue
-            try:
-                self._take(file)
-            except StorageError:
-                raise
-            except PagefaultError as error:
-                # With one file there is no rest to go on with, and a report is easily overlooked.
-                if given is not paths and file.path == named[0]:
-                    raise type(error)(f"Cannot ingest {file.path}: {error}") from error
-                self._report.skipped.append(Skipped(file.name, str(error)))
-        self._log.progress(Progress("Reading files", len(files), len(files)))
-        self._report.warning = self._log.embed(self._scope)
+            else:
+                self._try(file, alone=given is not paths and file.path == named[0])
+            self._log.progress(Progress("Reading files", done, len(files)))
+        self._log.embed(self._scope)
         return self._report
+
+    def _try(self, file: Found, alone: bool) -> None:
+        try:
+            self._take(file)
+        except StorageError:
+            raise
+        except PagefaultError as error:
+            # With one file there is no rest to go on with, and a report is easily overlooked.
+            if alone:
+                raise type(error)(f"Cannot ingest {file.path}: {error}") from error
+            self._report.skipped.append(Skipped(file.name, str(error)))
 
     def _take(self, file: Found) -> None:
         with explained():

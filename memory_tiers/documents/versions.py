@@ -12,6 +12,7 @@ from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.errors import ConflictError
+from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.documents.chunking import Chunk
@@ -42,11 +43,15 @@ class Swap:
 
     def store(self, name: str, digest: str, spool: Spool) -> DocumentRow:
         with self._taken_over(spool.count):
+            done = 0
             for batch in spool.batches(BATCH_CHUNKS):
                 items = [_item(name, chunk) for chunk in batch]
                 with self._owned() as (_, row):
                     self._log.append(self._scope, items)
                     row.loose_runs = [*row.loose_runs, [items[0].id, items[-1].id]]
+                done += len(batch)
+                if spool.count > BATCH_CHUNKS:
+                    self._log.progress(Progress(f"Storing {name}", done, spool.count))
             with self._owned() as (_, row):
                 row.runs, row.loose_runs = row.loose_runs, row.runs
                 row.name, row.digest, row.chunks = name, digest, spool.count

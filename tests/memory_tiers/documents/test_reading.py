@@ -49,7 +49,7 @@ def test_deleting_an_agent_that_has_documents_frees_its_name(rt, ada, tmp_path):
     assert rt.create_agent("ada", model=ScriptedModel()).archival.documents() == []
 
 
-def test_a_failing_embedder_is_reported_and_loses_nothing(home, tmp_path):
+def test_a_failing_embedder_is_reported_and_loses_nothing(home, tmp_path, caplog):
     class Down:
         name = "down"
 
@@ -58,6 +58,6 @@ def test_a_failing_embedder_is_reported_and_loses_nothing(home, tmp_path):
 
     with Runtime(home, embedder=Down()) as rt:
         archival = rt.create_agent("ada", model=ScriptedModel()).archival
-        report = archival.ingest(write(tmp_path / "rent.txt", "The rent is 900."))
-        assert "no answer" in report.warning
+        archival.ingest(write(tmp_path / "rent.txt", "The rent is 900."))
+        assert "no answer" in caplog.text
         assert archival.search("rent")[0].text == "The rent is 900."
