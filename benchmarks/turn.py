@@ -1,0 +1,183 @@
+"""What a turn costs, against an instant mock in another process.
+
+    uv run python -m benchmarks.turn [cpu recall footprint prefix start age]
+
+CPU is the whole process's, every thread counted. The mock is scripted, so these figures measure
+the runtime and say nothing of any model.
+"""
+
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import openai
+
+from pagefault import Agent, Runtime
+from tests.support.mock_provider import MockProvider, call, mock_process
+
+WORDS = """garden train letter sister coffee meeting budget winter doctor kitchen project weekend
+museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river""".split()
+dice = random.Random(0)
+
+
+def sentence(words: int = 5) -> str:
+    return f"I thought about the {' '.join(dice.choices(WORDS, k=words))} today."
+
+
+@contextmanager
+def fresh_agent(url: str, **settings: Any) -> Iterator[tuple[Runtime, Agent]]:
+    with tempfile.TemporaryDirectory() as home, Runtime(home) as rt:
+        settings = {"auto_recall": False} | settings
+        yield rt, rt.create_agent("ada", model="compatible/m", base_url=url, **settings)
+
+
+def chat(agent: Agent, turns: int) -> None:
+    for _ in range(turns):
+        agent.send(sentence())
+
+
+def cpu_seconds(work: Callable[[], object], times: int = 5) -> float:
+    began = time.process_time()
+    for _ in range(times):
+        work()
+    return (time.process_time() - began) / times
+
+
+def bare_call(client: openai.OpenAI, agent: Agent) -> Callable[[], str]:
+    """The agent's latest request, as a program with no runtime would send it."""
+    sent = agent.turns.context(agent.turns.list(last=1)[0].id)
+    messages: Any = [{"role": "system", "content": sent.system}]
+    messages += [{"role": message.role, "content": message.text} for message in sent.messages]
+    tools: Any = [{"type": "function", "function": vars(tool)} for tool in sent.tools]
+
+    def send() -> str:
+        chunks = client.chat.completions.create(
+            model="m", messages=messages, tools=tools, stream=True
+        )
+        return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+
+    return send
+
+
+def over_bare(url: str, agent: Agent, turn: Callable[[], object]) -> str:
+    chat(agent, 275)
+    client, ours, bare = openai.OpenAI(base_url=url, api_key="none"), [], []
+    for _ in range(10):
+        ours.append(cpu_seconds(turn))
+        bare.append(cpu_seconds(bare_call(client, agent)))
+    a, b = statistics.median(ours), statistics.median(bare)
+    size = len(agent.context().messages)
+    return f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f} ({size} messages in view)"
+
+
+def cpu(url: str) -> str:
+    """Turns 276 to 325, over a bare streamed SDK call"""
+    with fresh_agent(url) as (_, agent):
+        return over_bare(url, agent, lambda: agent.send(sentence()))
+
+
+def recall(url: str) -> str:
+    """The same with automatic recall over 5,000 older messages, and indexing"""
+    with fresh_agent(url) as (rt, agent):
+        agent.recall.add({"role": "user", "content": sentence(8)} for _ in range(5_000))
+        rt.reindex()
+
+        def turn() -> None:
+            if not agent.settings.auto_recall:
+                agent.update(auto_recall=True)
+                rt.reindex()
+            agent.send(sentence())
+
+        return over_bare(url, agent, turn)
+
+
+def footprint(url: str) -> str:
+    """Bytes stored for a short turn, vectors aside, and resident memory with default settings"""
+    with fresh_agent(url) as (rt, agent):
+        rt.close()
+        empty = _bytes_in(rt.home)
+        with Runtime(rt.home) as again:
+            chat(again.agent("ada"), 1_000)
+        stored = (_bytes_in(rt.home) - empty) / 1_000
+        work = (
+            "a.update(auto_recall=True); [a.send('Which garden?') for _ in range(20)];"
+            "import psutil; print(psutil.Process().memory_info().rss)"
+        )
+        resident = int(_python(_opened(rt.home, work)))
+    return f"{stored:,.0f} bytes a turn, {resident / 1e6:.0f} MB resident"
+
+
+def prefix(url: str) -> str:
+    """Input tokens that repeat a prefix: 1,000 turns of 150 tokens, an edit every tenth"""
+    shares = []
+    for auto_recall in (False, True):
+        with MockProvider() as mock, fresh_agent(mock.url, auto_recall=auto_recall) as (_, agent):
+            mock.respond = lambda request: None if request.tools else sentence(300)
+            cached = sent = 0
+            for turn in range(1_000):
+                if turn % 10 == 0:
+                    mock.script(call("core_memory_append", label="human", content=f"Fact {turn}"))
+                mock.script(sentence(40))
+                usage = agent.send(sentence(40)).usage
+                cached, sent = cached + usage.cached_tokens, sent + usage.input_tokens
+                mock.requests.clear()
+            shares.append(cached / sent)
+    return "{:.1%}, and {:.1%} with automatic recall".format(*shares)
+
+
+def start(url: str) -> str:
+    """From start to the first request, over importing the SDK alone"""
+    ratios = []
+    for auto_recall in (False, True):
+        with MockProvider() as mock, fresh_agent(mock.url, auto_recall=auto_recall) as (rt, agent):
+            agent.recall.add([{"role": "user", "content": sentence()}])
+            rt.reindex()
+            arrived: list[float] = []
+            mock.respond = lambda request, note=arrived.append: note(time.time())
+            ours, bare = [], []
+            for _ in range(7):
+                began = time.time()
+                _python(_opened(rt.home, "a.send('Which train?')"))
+                ours.append(arrived[-1] - began)
+                began = time.time()
+                bare.append(float(_python("import openai, time; print(time.time())")) - began)
+            ratios.append(statistics.median(ours) / statistics.median(bare))
+    return "{:.2f}, and {:.2f} with automatic recall".format(*ratios)
+
+
+def age(url: str) -> str:
+    """CPU for turn 100,000 over turn 1,000, in a window of 4,096 tokens"""
+    with (
+        fresh_agent(url, context_tokens=4096) as (_, young),
+        fresh_agent(url, context_tokens=4096) as (_, old),
+    ):
+        chat(young, 1_000)
+        chat(old, 100_000)
+        pairs = [[cpu_seconds(lambda a=a: chat(a, 50), 1) for a in (old, young)] for _ in range(10)]
+    return f"{sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs):.2f}"
+
+
+def _opened(home: Path, work: str) -> str:
+    return f"from pagefault import Runtime; a = Runtime({str(home)!r}).agent('ada'); {work}"
+
+
+def _python(code: str) -> str:
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.glob("pagefault.db*"))
+
+
+if __name__ == "__main__":
+    measures = {f.__name__: f for f in (cpu, recall, footprint, prefix, start, age)}
+    with mock_process() as mock_url:
+        for name in sys.argv[1:] or measures:
+            print(f"{measures[name].__doc__}: {measures[name](mock_url)}", flush=True)
