@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.directory import BlockLike
+from pagefault.agents.doctor import Check, diagnose
 from pagefault.agents.importing.formats import import_file
 from pagefault.agents.importing.job import ImportReport, Job
 from pagefault.agents.toolbox import ToolLike
@@ -84,6 +85,14 @@ class Runtime:
         """Run what is due and every unfinished turn, then return. A failure stays on its turn."""
         self._wiring.run_pending()
 
-    def reindex(self) -> None:
-        """Return when all indexes have caught up."""
-        self._wiring.index.catch_up()
+    def reindex(self, *, rebuild: bool = False) -> None:
+        """Return when all indexes have caught up. `rebuild` makes them afresh from the text."""
+        if rebuild:
+            self._wiring.index.rebuild()
+        else:
+            self._wiring.index.catch_up()
+
+    def diagnose(self, *, repair: bool = False, online: bool = False) -> list[Check]:
+        """Check the store, its indexes, models and turns. `repair` mends the indexes, and
+        `online` sends a short request to each hosted model and to the embedder."""
+        return diagnose(self._wiring, repair, online)

@@ -80,6 +80,15 @@ class Database:
             finally:
                 self._thread.session = None
 
+    def damage(self) -> list[str]:
+        """What is wrong with the file, if anything. This reads all of it."""
+        with self.read() as session:
+            ask = session.connection().exec_driver_sql
+            found = [line for (line,) in ask("PRAGMA integrity_check") if line != "ok"]
+            orphans = [f"a row of {row[0]} has no owner" for row in ask("PRAGMA foreign_key_check")]
+        # Newer SQLite reports on the keyword index too, which has its own check and repair.
+        return [line for line in found if "fts5" not in line.lower()] + orphans
+
     def close(self) -> None:
         self._closed = True
         self._engine.dispose()

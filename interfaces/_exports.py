@@ -1,6 +1,7 @@
 """Every name that `pagefault` exports. Each is supported for good."""
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.doctor import Check
 from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.turns import Turn
@@ -39,6 +40,7 @@ from pagefault.runtime.tool import Tool, tool
 __all__ = [
     "Agent",
     "Block",
+    "Check",
     "Compacted",
     "ConflictError",
     "Context",

@@ -1,6 +1,8 @@
 """What a user can set on an agent."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -67,5 +69,24 @@ def checked_settings(values: Mapping[str, Any]) -> Settings:
         if error["type"] != "extra_forbidden":
             given = one_line(repr(error["input"]), 60)
             raise PagefaultError(f"{name} cannot be {given}. {error['msg']}.") from None
-        known = get_close_matches(name, Settings.model_fields, n=1) or Settings.model_fields
-        raise PagefaultError(f"There is no setting {name!r}. Try: {', '.join(known)}.") from None
+        raise _unknown(name) from None
+
+
+def setting_from_text(name: str, text: str) -> tuple[str, Any]:
+    """A setting as a person types it. "none" clears it, and a list or a table is JSON."""
+    name = name.lower().replace("-", "_")
+    if name not in Settings.model_fields:
+        raise _unknown(name)
+    if Settings.model_fields[name].annotation is str:
+        return name, text
+    if text.strip().lower() in ("", "none", "null"):
+        return name, None
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith(("[", "{")):
+            return name, json.loads(text)
+    return name, text
+
+
+def _unknown(name: str) -> PagefaultError:
+    known = get_close_matches(name, Settings.model_fields, n=1) or Settings.model_fields
+    return PagefaultError(f"There is no setting {name!r}. Try: {', '.join(known)}.")

@@ -10,7 +10,7 @@ from pkgutil import iter_modules
 import typer
 
 from pagefault.cli import commands, output
-from pagefault.cli.app import app
+from pagefault.cli.app import app as root
 from pagefault.foundation.errors import PagefaultError
 
 INTERRUPTED = 130
@@ -24,7 +24,7 @@ def main(args: Sequence[str] | None = None) -> int:
     args = sys.argv[1:] if args is None else args
     try:
         with output.terminal():
-            status = app(args or ["--help"], prog_name="pagefault", standalone_mode=False)
+            status = root(args or ["--help"], prog_name="pagefault", standalone_mode=False)
             sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED

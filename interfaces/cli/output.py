@@ -35,8 +35,8 @@ class _Console(Console):
 
 out = _Console(markup=False, emoji=False, highlight=False)
 err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
-_bars = Bars(err)
-progress = _bars.report
+bars = Bars(err)
+progress = bars.report
 
 
 def safe(text: object) -> str:
@@ -64,7 +64,11 @@ def remark(text: object, style: str = "dim") -> None:
 
 def error(message: str) -> None:
     line = Text.assemble(("Error: ", "bold red"), safe(" ".join(message.split())))
-    err.print(line, soft_wrap=True)
+    err.print(line, soft_wrap=not err.is_terminal)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def when(moment: datetime | None) -> str:
@@ -89,6 +93,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str 
     options = out.options if out.is_terminal else out.options.update_width(_UNWRAPPED)
     for segments in out.render_lines(shown, options, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
+def indented(text: Text, columns: int = 2) -> None:
+    """Print data below its heading. On a terminal, lines that wrap keep the indent."""
+    room = max(out.width - columns, 10)
+    for line in text.wrap(out, room) if out.is_terminal else text.split(allow_blank=True):
+        line.pad_left(columns)
         line.rstrip()
         out.print(line, soft_wrap=True)
 
@@ -119,7 +132,7 @@ def terminal() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(remarks)
-        _bars.close()
+        bars.close()
 
 
 class _Remarks(logging.Handler):

@@ -109,6 +109,18 @@ def rebuild(session: Session, scopes: Sequence[int]) -> None:
                 add(connection, rows)
 
 
+def are_whole(session: Session) -> bool:
+    """Whether each searchable item has its entry, and each entry its keywords."""
+    unlisted = select(ItemRow).where(
+        col(ItemRow.origin) != "runtime", col(ItemRow.id).not_in(select(_ID))
+    )
+    with session.scalars(unlisted.execution_options(yield_per=_BATCH)) as rows:
+        if any(map(is_searchable, rows)):
+            return False
+    worded = session.scalar(select(func.count()).where(col(EntryRow.terms) != ""))
+    return worded == keywords.count(session.connection())
+
+
 def extent(connection: Connection, scope: int) -> Extent | None:
     first, last = (connection.execute(end, _range(scope)).first() for end in _ENDS)
     if not first or not last:

@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import ModelError
+from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import scope_of
@@ -125,6 +125,19 @@ class SearchIndex:
         for scope in scopes:
             if self._indexer.is_behind(scope):
                 self._on_backlog(scope)
+
+    def is_whole(self) -> bool:
+        """Whether keywords cover exactly the stored items. If not, `rebuild` mends them."""
+        try:
+            with self._db.read() as session:
+                return entries.are_whole(session)
+        except StorageError:
+            return False
+
+    def try_embedder(self) -> None:
+        """Raises `ModelError` unless it works."""
+        if self._embedder.present:
+            self._embedder.embed(0, ["Ready?"])
 
     def status(self) -> IndexStatus:
         embedder = self._embedder

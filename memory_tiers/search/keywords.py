@@ -46,6 +46,16 @@ def holders(
     return connection.scalars(query.order_by(id.desc()).limit(limit)).all()
 
 
+def count(connection: Connection) -> int:
+    """How many entries the index holds, by reading all of it."""
+    connection.exec_driver_sql(
+        "CREATE VIRTUAL TABLE IF NOT EXISTS temp.keyword_use"
+        " USING fts5vocab(main, search_keyword, instance)"
+    )
+    uses = connection.exec_driver_sql("SELECT count(DISTINCT doc) FROM temp.keyword_use")
+    return int(uses.scalar_one())
+
+
 def clear(connection: Connection) -> None:
     connection.exec_driver_sql("INSERT INTO search_keyword(search_keyword) VALUES ('delete-all')")
 

@@ -96,10 +96,10 @@ class Endpoint:
     def _connected(self) -> Any:
         with self._lock:
             if self._client is None:
-                self._client = self._new_client(self._read_key())
+                self._client = self._new_client(self.read_key())
             return self._client
 
-    def _read_key(self) -> str:
+    def read_key(self) -> str:
         if self.key_variable:
             self.key = os.environ.get(self.key_variable, "").strip()
         if not self.key:

@@ -66,6 +66,10 @@ class NetworkModel(ABC):
             raise TransientError(f"The reply from {self.name} was cut short. Try again.")
         yield completion
 
+    def check_key(self) -> None:
+        """Raises `ModelError` if a key is needed and is not set. Sends nothing."""
+        self._endpoint.read_key()
+
     def close(self) -> None:
         self._endpoint.close()
 

@@ -1,18 +1,143 @@
 """Create, list, show, change and delete agents."""
 
-from pagefault.cli import output
-from pagefault.cli.app import TALK, Json, group, open_runtime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pagefault.cli import asking, output, settings
+from pagefault.cli.app import TALK, AgentName, Json, Yes, app, group, open_agent, open_runtime
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
+
+if TYPE_CHECKING:
+    from pagefault import Agent
 
 agents = group("agents", "List, show, change and delete agents.", panel=TALK, default="list")
 
 
+@app.command(rich_help_panel=TALK)
+def create(
+    name: Annotated[str, typer.Argument(metavar="AGENT", help="Its name.")],
+    model: settings.Model = None,
+    base_url: settings.BaseUrl = None,
+    context_tokens: settings.ContextTokens = None,
+    instructions: settings.Instructions = None,
+    blocks: Annotated[
+        list[str] | None,
+        typer.Option("--block", metavar="LABEL=TEXT", help="A block of core memory."),
+    ] = None,
+    tools: settings.Tools = None,
+    assignments: settings.Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Create an agent."""
+    given = settings.gathered(
+        assignments,
+        model=model,
+        base_url=base_url,
+        context_tokens=context_tokens,
+        instructions=instructions,
+    )
+    with open_runtime() as runtime:
+        core = settings.pairs("--block", blocks)
+        agent = runtime.create_agent(name, blocks=core, tools=tools or (), **given)
+        line = f"Created {agent.name}, on {agent.settings.model}."
+        output.show(_described(agent), as_json, lambda _: output.say(line))
+
+
 @agents.command("list")
 def list_agents(as_json: Json = False) -> None:
-    """List every agent."""
+    """List every agent. This is the default."""
     with open_runtime() as runtime:
-        found = runtime.agents()
         if as_json:
-            output.print_json([{"id": agent.id, "name": agent.name} for agent in found])
+            output.print_json([_described(agent) for agent in runtime.agents()])
             return
-        rows = ((agent.name, agent.settings.model, agent.created_at) for agent in found)
+        rows = ((agent.name, agent.settings.model, agent.created_at) for agent in runtime.agents())
         output.table(("Name", "Model", "Created"), rows, "No agents yet. Try: pagefault chat")
+
+
+@agents.command()
+def show(name: AgentName, as_json: Json = False) -> None:
+    """Show an agent's settings, tools and conversations."""
+    with open_agent(name) as agent:
+        output.show(_described(agent), as_json, _print_fields)
+
+
+@agents.command()
+def change(
+    name: AgentName,
+    new_name: Annotated[str | None, typer.Option("--name", help="A new name.")] = None,
+    model: settings.Model = None,
+    base_url: settings.BaseUrl = None,
+    context_tokens: settings.ContextTokens = None,
+    instructions: settings.Instructions = None,
+    tools: settings.Tools = None,
+    no_tools: Annotated[bool, typer.Option("--no-tools", help="Take its tools away.")] = False,
+    assignments: settings.Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Change an agent's name, settings or whole list of tools. Its memory is kept."""
+    given = settings.gathered(
+        assignments,
+        name=new_name,
+        model=model,
+        base_url=base_url,
+        context_tokens=context_tokens,
+        instructions=instructions,
+        tools=tools or ([] if no_tools else None),
+    )
+    if not given:
+        raise PagefaultError("Nothing to change. See 'pagefault agents change --help'.")
+    with open_agent(name) as agent:
+        agent.update(**given)
+        line = f"Changed {agent.name}: {', '.join(given)}."
+        output.show(_described(agent), as_json, lambda _: output.say(line))
+
+
+@agents.command()
+def delete(name: AgentName, yes: Yes = False) -> None:
+    """Delete an agent with all its memory, but for what other agents share."""
+    with open_agent(name) as agent:
+        asking.confirm(f"Delete {agent.name} and all that it remembers?", yes)
+        agent.delete()
+        output.say(f"Deleted {agent.name}.")
+
+
+@slash(
+    "/model",
+    "[MODEL [URL]]",
+    choices=lambda chat: ("anthropic/", "openai/", "compatible/", "local/"),
+)
+def _model(chat: Chat, argument: str) -> None:
+    """Show the model, or change it and keep all memory."""
+    if given := dict(zip(("model", "base_url"), argument.split(maxsplit=1), strict=False)):
+        chat.agent.update(**dict[str, Any](given))
+    now = chat.agent.settings
+    output.say(f"{now.model} at {now.base_url}" if now.base_url else now.model)
+
+
+def _described(agent: "Agent") -> dict[str, Any]:
+    current = agent.settings
+    return {
+        "name": agent.name,
+        "id": agent.id,
+        "model": current.model,
+        "created_at": agent.created_at,
+        "conversations": agent.conversations(),
+        "tools": agent.tools,
+        "settings": current.model_dump(),
+    }
+
+
+def _print_fields(described: dict[str, Any]) -> None:
+    fields = (
+        described | described["settings"] | {"created_at": output.when(described["created_at"])}
+    )
+    del fields["settings"]
+    output.table(("", ""), ((output.plain(n, "cyan"), _as_typed(v)) for n, v in fields.items()))
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool | None) else str(value)

@@ -1,0 +1,102 @@
+"""Talk to an agent: in a chat, or one message at a time."""
+
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pagefault.cli import asking, output, settings
+from pagefault.cli.app import (
+    MAIN,
+    TALK,
+    AgentName,
+    Conversation,
+    Json,
+    app,
+    open_agent,
+    open_runtime,
+)
+from pagefault.cli.repl.slash import Chat
+from pagefault.foundation.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from pagefault import Agent, Runtime
+
+DEFAULT_AGENT = "assistant"
+
+
+@app.command(rich_help_panel=TALK)
+def chat(
+    name: Annotated[
+        str, typer.Argument(metavar="[AGENT]", help="Created if there is none of this name.")
+    ] = DEFAULT_AGENT,
+    model: settings.Model = None,
+    base_url: settings.BaseUrl = None,
+    context_tokens: settings.ContextTokens = None,
+    assignments: settings.Assignments = None,
+    conversation: Conversation = MAIN,
+) -> None:
+    """Chat with an agent. From a pipe, each line is a message."""
+    from pagefault.cli.repl import loop
+
+    given = settings.gathered(
+        assignments, model=model, base_url=base_url, context_tokens=context_tokens
+    )
+    with open_runtime() as runtime:
+        agent = _opened(runtime, name, given)
+        raise typer.Exit(loop.run(Chat(runtime, agent, conversation)))
+
+
+@app.command(rich_help_panel=TALK)
+def send(
+    name: AgentName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - to read stdin.")],
+    images: Annotated[
+        list[Path] | None, typer.Option("--image", "-i", help="A picture to send with it.")
+    ] = None,
+    conversation: Conversation = MAIN,
+    key: Annotated[
+        str | None, typer.Option(help="The same key again gets the same reply, and sends nothing.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Send one message and print the reply."""
+    from pagefault.cli.repl.turn import show_turn
+
+    with open_agent(name) as agent:
+        text = asking.text_or_stdin(text)
+        events = agent.stream(text, conversation=conversation, images=images or (), key=key)
+        show_turn(events, as_json=as_json)
+
+
+def _opened(runtime: "Runtime", name: str, given: dict[str, Any]) -> "Agent":
+    try:
+        agent = runtime.agent(name)
+    except NotFoundError:
+        others = [other.name for other in runtime.agents()]
+        if not (meant := _meant(name, others)):
+            agent = runtime.create_agent(name, **given)
+            beside = f" Your others: {', '.join(others[:10])}." if others else ""
+            output.remark(f"Created {name}, a new agent with an empty memory.{beside}")
+            return agent
+        agent = runtime.agent(meant)
+    now = agent.settings
+    if changes := [setting for setting in given if given[setting] != getattr(now, setting)]:
+        agent.update(**given)
+        output.remark(f"Changed {agent.name}: {', '.join(changes)}.")
+    return agent
+
+
+def _meant(name: str, others: list[str]) -> str | None:
+    """A slip of the finger must not begin a second memory."""
+    by_folded = {other.casefold(): other for other in others}
+    if not (near := get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=0.65)):
+        return None
+    meant = by_folded[near[0]]
+    question = f"No agent is named {name!r}. Did you mean {meant!r}?"
+    if not sys.stdin.isatty():
+        raise NotFoundError(f"{question} If not, run: pagefault create {quote(name)}")
+    return meant if typer.confirm(output.safe(question), default=True, err=True) else None

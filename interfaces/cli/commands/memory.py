@@ -1,0 +1,159 @@
+"""Look at an agent's memory, and edit its core blocks."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from pagefault.cli import asking, output
+from pagefault.cli.app import MAIN, MEMORY, AgentName, Conversation, Json, group, open_agent
+from pagefault.cli.repl.slash import Chat, slash
+
+if TYPE_CHECKING:
+    from pagefault import Agent, Block, Revision
+
+memory = group("memory", "Show and edit what an agent remembers.", panel=MEMORY, default="show")
+
+Label = Annotated[str, typer.Argument(metavar="LABEL", help="A block, such as human.")]
+AnyLabel = Annotated[str | None, typer.Argument(metavar="[LABEL]", help="Only this block.")]
+
+_DIFF_STYLES = {"+": "green", "-": "red"}
+
+
+@memory.command()
+def show(
+    name: AgentName,
+    label: AnyLabel = None,
+    conversation: Conversation = MAIN,
+    as_json: Json = False,
+) -> None:
+    """Show core blocks, task note, summary and pins. This is the default."""
+    with open_agent(name) as agent:
+        if label is None:
+            output.show(_in_view(agent, conversation), as_json, _print_in_view)
+        else:
+            output.show(agent.core.get(label), as_json, lambda block: output.say(block.value))
+
+
+@memory.command("set")
+def set_block(
+    name: AgentName,
+    label: Label,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="All its text, or - to read stdin.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="The most characters that it holds.")] = None,
+    description: Annotated[str | None, typer.Option(help="Tells the model its use.")] = None,
+    read_only: Annotated[
+        bool | None, typer.Option("--read-only/--writable", help="Whether the model may edit it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Create or change a core block."""
+    with open_agent(name) as agent:
+        value = text and asking.text_or_stdin(text)
+        block = agent.core.set(
+            label, value, limit=limit, description=description, read_only=read_only
+        )
+        output.show(block, as_json, _print_block)
+
+
+@memory.command()
+def append(name: AgentName, label: Label, text: str, as_json: Json = False) -> None:
+    """Add a line to a core block."""
+    with open_agent(name) as agent:
+        output.show(agent.core.append(label, asking.text_or_stdin(text)), as_json, _print_block)
+
+
+@memory.command()
+def detach(name: AgentName, label: Label) -> None:
+    """Take a core block away from an agent. It stays in the store."""
+    with open_agent(name) as agent:
+        block = agent.core.detach(label)
+        output.say(f"Detached {block.label}. Its id is {block.id}.")
+
+
+@memory.command()
+def history(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> None:
+    """List the edits of core memory, oldest first, each with its author and diff."""
+    with open_agent(name) as agent:
+        labels = _labels(agent) if label is None else [label]
+        edits = [(each, edit) for each in labels for edit in agent.core.history(each)]
+    edits.sort(key=lambda pair: pair[1].created_at)
+    if as_json:
+        output.print_json([{"label": each, **vars(edit)} for each, edit in edits])
+    else:
+        for each, edit in edits:
+            _print_edit(each, edit)
+
+
+@memory.command()
+def undo(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> None:
+    """Take back the latest edit of core memory. Again goes further back."""
+    with open_agent(name) as agent:
+        output.show(agent.core.undo(label), as_json, lambda block: _print_undone(agent, block))
+
+
+@slash("/memory", "[LABEL]", choices=lambda chat: _labels(chat.agent))
+def _memory(chat: Chat, label: str) -> None:
+    """Show core memory, the task note and the summary."""
+    if label:
+        _print_block(chat.agent.core.get(label))
+    else:
+        _print_in_view(_in_view(chat.agent, chat.conversation))
+
+
+@slash("/undo", "[LABEL]", choices=lambda chat: _labels(chat.agent))
+def _undo(chat: Chat, label: str) -> None:
+    """Take back the latest edit of core memory."""
+    _print_undone(chat.agent, chat.agent.core.undo(label or None))
+
+
+def _labels(agent: "Agent") -> list[str]:
+    return [block.label for block in agent.core.blocks()]
+
+
+def _in_view(agent: "Agent", conversation: str) -> dict[str, Any]:
+    working = agent.working
+    pins = working.pins(conversation=conversation)
+    return {
+        "blocks": agent.core.blocks(),
+        "task_note": working.task_note(conversation=conversation),
+        "summary": working.summary(conversation=conversation),
+        "pins": [{"ref": ref, "page": page} for ref, page in pins],
+    }
+
+
+def _print_in_view(view: dict[str, Any]) -> None:
+    for block in view["blocks"]:
+        _print_block(block)
+    if view["task_note"]:
+        _print_section("task note", "", output.plain(view["task_note"]))
+    if summary := view["summary"]:
+        _print_section("summary", summary.ref, output.plain(summary.text))
+    if pins := [f"{pin['ref']} page {pin['page']}" for pin in view["pins"]]:
+        _print_section("pinned", "", output.plain(", ".join(pins)))
+
+
+def _print_block(block: "Block") -> None:
+    about = f"{len(block.value):,} of {block.limit:,} characters" + " · read-only" * block.read_only
+    text = output.plain(block.value) if block.value else Text("(empty)", "dim")
+    _print_section(block.label, about, text)
+
+
+def _print_undone(agent: "Agent", block: "Block") -> None:
+    _print_edit(block.label, agent.core.history(block.label)[-1])
+
+
+def _print_edit(label: str, edit: "Revision") -> None:
+    about = [f"version {edit.version}", output.when(edit.created_at), edit.author, edit.source]
+    lines = [line for line in edit.diff.split("\n") if line and not line.startswith("@@")]
+    diff = [output.plain(f"{ln[0]} {ln[1:]}", _DIFF_STYLES.get(ln[0], "dim")) for ln in lines]
+    _print_section(label, " · ".join(filter(None, about)), Text("\n").join(diff))
+
+
+def _print_section(title: str, about: str, body: Text) -> None:
+    heading = output.plain(title, "bold cyan"), output.plain(f"  {about}", "dim")
+    output.indented(Text.assemble(*heading), 0)
+    if body:
+        output.indented(body)

@@ -1,0 +1,83 @@
+"""Search recall and archival memory."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from pagefault.cli import output
+from pagefault.cli.app import MEMORY, AgentName, Json, app, open_agent
+from pagefault.cli.commands.paging import Limit, PageNumber, Tags
+from pagefault.cli.items import print_items
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
+
+if TYPE_CHECKING:
+    from pagefault import Hit
+
+_HITS_IN_A_CHAT = 5
+
+
+@app.command(rich_help_panel=MEMORY)
+def search(
+    name: AgentName,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[QUERY]", help="With none, the newest are listed."),
+    ] = None,
+    tier: Annotated[
+        Literal["recall", "archival"] | None,
+        typer.Option("--in", case_sensitive=False, help="Only messages, or only the archive."),
+    ] = None,
+    after: Annotated[str | None, typer.Option(metavar="DATE", help="From this time on.")] = None,
+    before: Annotated[str | None, typer.Option(metavar="DATE", help="Up to this time.")] = None,
+    tags: Tags = None,
+    role: Annotated[
+        Literal["user", "assistant", "tool", "system"] | None,
+        typer.Option(case_sensitive=False, help="Only messages of this role."),
+    ] = None,
+    speaker: Annotated[str | None, typer.Option(help="Only this person's messages.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", "-c", help="Only this conversation's messages.")
+    ] = None,
+    limit: Limit = 10,
+    page: PageNumber = 1,
+    as_json: Json = False,
+) -> None:
+    """Search past messages and the archive, by words and by meaning."""
+    query, offset = " ".join(words or ()), (page - 1) * limit
+    shared: dict[str, Any] = {"after": after, "before": before, "tags": tags, "offset": offset}
+    said: dict[str, Any] = {"role": role, "speaker": speaker, "conversation": conversation}
+    if tier == "archival" and any(said.values()):
+        raise PagefaultError("--role, --speaker and --conversation are for messages. Drop --in.")
+    found = {}
+    with open_agent(name) as agent:
+        if tier != "archival":
+            found["recall"] = agent.recall.search(query, limit=limit, **shared, **said)
+        if tier != "recall" and not any(said.values()):
+            found["archival"] = agent.archival.search(query, limit=limit, **shared)
+    if as_json:
+        output.print_json([{"tier": t, **vars(hit)} for t, hits in found.items() for hit in hits])
+        return
+    _print_hits(found, query)
+    if any(len(hits) == limit for hits in found.values()):
+        output.remark(f"For more, add --page {page + 1}.")
+
+
+@slash("/search", "QUERY")
+def _search(chat: Chat, query: str) -> None:
+    """Search past messages and the archive."""
+    found = {
+        "recall": chat.agent.recall.search(query, limit=_HITS_IN_A_CHAT),
+        "archival": chat.agent.archival.search(query, limit=_HITS_IN_A_CHAT),
+    }
+    _print_hits(found, query)
+
+
+def _print_hits(found: dict[str, list["Hit"]], query: str) -> None:
+    """Each tier is ranked by itself, since scores from two searches cannot be compared."""
+    tiers = [tier for tier, hits in found.items() if hits]
+    for tier in tiers:
+        output.say(("\n" if tier != tiers[0] else "") + f"{tier.capitalize()} memory", "bold")
+        print_items(found[tier], "", query)
+    if not tiers:
+        output.remark("Nothing found.")

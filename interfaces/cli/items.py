@@ -1,0 +1,42 @@
+"""Prints messages, notes and search hits."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from pagefault.cli import output
+from pagefault.foundation.text import one_line
+
+if TYPE_CHECKING:
+    from pagefault import Item
+
+_EXCERPT_CHARS = 400
+_LEAD_CHARS = 80
+_MOST_WORDS = 20
+
+
+def print_items(items: Sequence["Item"], empty: str, query: str = "") -> None:
+    """A caption and an excerpt for each. The excerpt is where the query's words are."""
+    words = sorted(re.findall(r"\w{3,}", query)[:_MOST_WORDS], key=len, reverse=True)
+    shown = [item for item in items if item.text.strip()]
+    for item in shown:
+        who = item.speaker or item.role or item.source or item.kind
+        about = " · ".join([output.when(item.created_at), who, *(f"#{tag}" for tag in item.tags)])
+        caption = Text.assemble((item.ref, "cyan"), output.plain(f"  {one_line(about)}", "dim"))
+        output.indented(caption, 0)
+        excerpt = output.plain(_excerpt(item.text, words))
+        if words:
+            excerpt.highlight_regex(rf"(?i)\b(?:{'|'.join(words)})", "bold yellow")
+        output.indented(excerpt)
+    if not shown:
+        output.remark(empty)
+
+
+def _excerpt(text: str, words: list[str]) -> str:
+    matches = (re.search(word, text, re.IGNORECASE) for word in words)
+    match = next(filter(None, matches), None)
+    if not match or match.end() < _EXCERPT_CHARS:
+        return one_line(text, _EXCERPT_CHARS)
+    return "…" + one_line(text[max(match.start() - _LEAD_CHARS, 0) :], _EXCERPT_CHARS)

@@ -1,0 +1,175 @@
+"""Where a turn is shown: live on a terminal, or as plain lines in a pipe."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from rich.console import Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from pagefault import Reply
+from pagefault.cli import output
+from pagefault.cli.repl.markdown import GrowingMarkdown, rendered
+
+_FRAME_SECONDS = 0.08
+_SPARE_ROWS = 5
+
+
+class Screen(Protocol):
+    def text(self, piece: str) -> None:
+        """More of what the model is saying."""
+
+    def retrying(self, why: str) -> None:
+        """What the model was saying is void."""
+
+    def busy(self, doing: str) -> None:
+        """The model has said all that it will for now."""
+
+    def operation(self, line: str) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+    def end(self, reply: Reply) -> None: ...
+
+
+def is_live() -> bool:
+    return sys.stdout.isatty() and output.err.is_interactive
+
+
+class PlainScreen:
+    """stdout gets the reply alone, once it is certain. Remarks for a log wait until then too, so
+    that a turn that fails leaves just the line that says why."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._said: list[str] = []
+        self._remarks: list[str] = []
+
+    def text(self, piece: str) -> None:
+        self._said.append(piece)
+
+    def retrying(self, why: str) -> None:
+        self._said.clear()
+
+    def busy(self, doing: str) -> None:
+        if aside := "".join(self._said).strip():
+            self.notice(aside)
+        self._said.clear()
+
+    def operation(self, line: str) -> None:
+        self.notice(f"· {line}")
+
+    def notice(self, text: str) -> None:
+        if output.err.is_terminal:
+            output.remark(text)
+        else:
+            self._remarks.append(text)
+
+    def end(self, reply: Reply) -> None:
+        for remark in self._remarks:
+            output.remark(remark)
+        if self._as_json:
+            output.print_json(reply)
+        elif reply.text:
+            output.say(reply.text)
+
+
+class LiveScreen:
+    """Draws at a steady rate, however fast text arrives."""
+
+    def __init__(self) -> None:
+        self._console = output.err
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._markdown = GrowingMarkdown()
+        self._spinner = Spinner("dots", Text("thinking", "dim"), style="cyan")
+        self._above = ""
+        """What was printed last: "text", "line" or nothing. A blank line sets text apart."""
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+
+    @contextmanager
+    def shown(self) -> Iterator["LiveScreen"]:
+        with _typing_unseen(), self._live:
+            try:
+                threading.Thread(target=self._animate, daemon=True).start()
+                yield self
+            finally:
+                self._closed.set()
+                output.bars.close()
+                with self._frame():
+                    self._print_text(self._markdown.take_all())
+
+    def text(self, piece: str) -> None:
+        with self._lock:
+            self._markdown.add(piece)
+            self._spinner.text = Text()
+
+    def retrying(self, why: str) -> None:
+        with self._lock:
+            self._markdown.take_all()
+            self.busy("trying again")
+            self.notice(why)
+
+    def busy(self, doing: str) -> None:
+        with self._frame():
+            self._print_text(self._markdown.take_all())
+            self._spinner.text = output.plain(doing, "dim")
+
+    def operation(self, line: str) -> None:
+        shown = output.plain(f"· {line}", "dim")
+        shown.truncate(self._console.width, overflow="ellipsis")
+        self._print_line(shown)
+
+    def notice(self, text: str) -> None:
+        self._print_line(output.plain(text, "yellow"))
+
+    def end(self, reply: Reply) -> None:
+        self.busy("")
+
+    def _animate(self) -> None:
+        while not self._closed.wait(_FRAME_SECONDS):
+            with self._frame():
+                for source in self._markdown.take_finished():
+                    self._print_text(source)
+
+    @contextmanager
+    def _frame(self) -> Iterator[None]:
+        """All that is printed inside reaches the terminal in one write, so nothing flickers."""
+        with self._lock, self._console:
+            yield
+            tail = self._markdown.tail(self._console, max(self._console.height - _SPARE_ROWS, 1))
+            gap = [Text()] if tail and self._above else []
+            self._live.update(Group(*gap, *tail, self._spinner), refresh=True)
+
+    def _print_text(self, source: str) -> None:
+        if lines := rendered(self._console, source):
+            gap = [Text()] if self._above else []
+            self._console.print(Text("\n").join(gap + lines))
+            self._above = "text"
+
+    def _print_line(self, line: Text) -> None:
+        with self._frame():
+            self._print_text(self._markdown.take_all())
+            self._console.print(Text("\n") + line if self._above == "text" else line)
+            self._above = "line"
+
+
+@contextmanager
+def _typing_unseen() -> Iterator[None]:
+    """Keys pressed during a reply wait for the next prompt, and do not tear the picture."""
+    if sys.platform == "win32" or not sys.stdin.isatty():
+        yield
+        return
+    import termios
+
+    before = termios.tcgetattr(sys.stdin)
+    unseen = [*before[:3], before[3] & ~termios.ECHO, *before[4:]]
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, unseen)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
