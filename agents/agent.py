@@ -13,6 +13,8 @@ from pagefault.memory_tiers.archival import ArchivalMemory
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.core import CoreMemory
 from pagefault.memory_tiers.images import ImageSource
+from pagefault.memory_tiers.knowledge.facts import Facts
+from pagefault.memory_tiers.knowledge.lessons import Lessons
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall import RecallMemory
 from pagefault.runtime.bridge import on_event_loop
@@ -61,6 +63,14 @@ class Agent:
     @property
     def archival(self) -> ArchivalMemory:
         return self._memory().archival
+
+    @property
+    def facts(self) -> Facts:
+        return self._memory().facts
+
+    @property
+    def lessons(self) -> Lessons:
+        return self._memory().lessons
 
     @property
     def turns(self) -> Turns:

@@ -19,11 +19,17 @@ from pagefault.memory_tiers.fields import (
     check_paging,
     checked_metadata,
     checked_tags,
+    end_of,
     optional_moment,
 )
 from pagefault.memory_tiers.items import Hit, Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.knowledge import standing
+from pagefault.memory_tiers.knowledge.removal import before_removal
+from pagefault.memory_tiers.knowledge.retrieval import Retrieval
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
+
+_KINDS = ("note", "chunk", "fact", "episode", "reflection", "outcome", "lesson")
 
 
 class ArchivalMemory:
@@ -44,11 +50,14 @@ class ArchivalMemory:
         *,
         metadata: Mapping[str, Any] | None = None,
         created_at: When | None = None,
+        importance: int | None = None,
+        expires_at: When | None = None,
         archive: str | None = None,
         origin: Origin = "user",
         source: str | None = None,
         derived_from: Iterable[str] = (),
     ) -> Item:
+        """A note that is given an `importance`, from 1 to 5, is ranked and fades like a fact."""
         text = checked_text("A note", text)
         if not text.strip():
             raise PagefaultError("The note is empty. Give it some text.")
@@ -63,7 +72,15 @@ class ArchivalMemory:
             said_at=optional_moment(created_at, self._zone) or self._log.clock.now(),
         )
         with self._log.db.write():
-            self._log.append(self._archives.writable(archive), [row])
+            scope, expiry = (
+                self._archives.writable(archive),
+                optional_moment(expires_at, self._zone),
+            )
+            if importance is None and expiry is None:
+                self._log.append(scope, [row])
+            else:
+                weight = standing.ORDINARY if importance is None else importance
+                standing.store(self._log, scope, row, weight, expiry)
         return self._refs.item(row)
 
     def search(
@@ -76,25 +93,29 @@ class ArchivalMemory:
         before: When | None = None,
         tags: Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
+        kinds: Iterable[str] = (),
+        as_of: When | None = None,
+        hops: int = 0,
         archive: str | None = None,
     ) -> list[Hit]:
-        """Best first. An empty query lists what passes the filters, newest first."""
+        """Best first. An empty query lists what passes the filters, newest first. Facts are those
+        that hold now, or held at `as_of`. `hops` adds facts about related entities."""
         check_paging(limit, offset)
         filters = Filters(
             after=optional_moment(after, self._zone),
             before=optional_moment(before, self._zone),
             tags=tuple(checked_tags(tags)),
             metadata=checked_metadata(metadata),
+            kinds=_checked_kinds(kinds),
         )
-        found = self._log.index.search(
+        return Retrieval(self._log, self._refs, self._zone).search(
             self._archives.readable(archive),
             checked_text("A query", query),
-            zone=self._zone,
-            filters=filters,
-            limit=limit,
-            offset=offset,
+            filters,
+            slice(offset, offset + limit),
+            end_of(as_of, self._zone),
+            hops,
         )
-        return [self._refs.hit(row, score) for row, score in found]
 
     def items(
         self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
@@ -113,6 +134,7 @@ class ArchivalMemory:
         with self._log.db.write() as session:
             row = self._log.find(ref_or_id, self._refs, self._archives.readable())
             self._archives.check_writable(scope_of(row.id))
+            before_removal(self._log, [row])
             self._log.remove(session, [row])
 
     def ingest(
@@ -142,3 +164,10 @@ class ArchivalMemory:
 
     def shared(self) -> list[str]:
         return [share.name for share in self._archives.shared()]
+
+
+def _checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:
+    named = (kinds,) if isinstance(kinds, str) else tuple(kinds)
+    if unknown := [kind for kind in named if kind not in _KINDS]:
+        raise PagefaultError(f"No item is of the kind {unknown[0]!r}. Use: {', '.join(_KINDS)}.")
+    return named

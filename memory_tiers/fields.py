@@ -32,6 +32,13 @@ def optional_moment(when: When | None, zone: ZoneInfo) -> datetime | None:
     return None if when is None else moment(when, zone)
 
 
+def end_of(when: When | None, zone: ZoneInfo) -> datetime | None:
+    """Like `optional_moment`, but a bare date means that day's last moment."""
+    if isinstance(when, str) and ":" not in when:
+        return moment(when, zone).replace(hour=23, minute=59, second=59, microsecond=999_999)
+    return optional_moment(when, zone)
+
+
 def check_paging(limit: int | None, offset: int) -> None:
     if not all(0 <= number < 2**31 for number in (limit or 0, offset)):
         raise PagefaultError("A limit and an offset must be from 0 to 2,147,483,647.")

@@ -55,6 +55,9 @@ class Item:
 class Hit(Item):
     score: float
     """Higher is better. Comparable only within one search."""
+    held_from: datetime | None = None
+    held_until: datetime | None = None
+    """For a fact, the span in which it held. It has no end while nothing supersedes it."""
 
 
 @dataclass(frozen=True)

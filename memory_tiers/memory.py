@@ -1,6 +1,7 @@
 """One agent's memory: its tiers, and what spans them."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from pagefault.foundation.tables.agents import AgentRow
@@ -12,6 +13,11 @@ from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.conversations import Conversations
 from pagefault.memory_tiers.core import CoreMemory
 from pagefault.memory_tiers.items import Hit, Refs
+from pagefault.memory_tiers.knowledge import standing
+from pagefault.memory_tiers.knowledge.facts import Facts
+from pagefault.memory_tiers.knowledge.lessons import Lessons
+from pagefault.memory_tiers.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.knowledge.syllabus import Syllabus
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.recall import RecallMemory
 
@@ -31,6 +37,19 @@ class AgentMemory:
         self.core = CoreMemory(db, Blocks(db, clock, check_fit), agent.id, check_fit)
         self.recall = RecallMemory(log, self.refs, self.conversations, zone)
         self.archival = ArchivalMemory(log, self.refs, self.archives, zone)
+        self._settings = agent.settings
+
+    @cached_property
+    def syllabus(self) -> Syllabus:
+        return Syllabus.of(self._settings)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.log, self.refs, self.zone)
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        return Lessons(self.log, self.refs, self.archives, self.syllabus)
 
     def scopes(self) -> list[int]:
         return [self.refs.recall, *self.archives.readable()]
@@ -46,7 +65,11 @@ class AgentMemory:
     def relevant(self, text: str, in_view: Iterable[str], limit: int) -> list[Hit]:
         """What bears on this text and is out of view. Often nothing."""
         exclude = {id for ref in in_view if (id := self.refs.id_of(ref))}
-        found = self.log.index.relevant(
-            self.scopes(), text, zone=self.zone, limit=limit, exclude=exclude
-        )
-        return [self.refs.hit(row, score) for row, score in found]
+        retrieval = Retrieval(self.log, self.refs, self.zone)
+        return retrieval.relevant(self.archives.readable(), text, exclude, limit)
+
+    def mark_used(self, shown: Iterable[Hit]) -> None:
+        """What the model is shown fades more slowly."""
+        kept = (hit.ref for hit in shown if hit.kind not in ("message", "chunk"))
+        if ids := [id for ref in kept if (id := self.refs.id_of(ref))]:
+            standing.use(self.log, ids)

@@ -1,6 +1,7 @@
 """What a ref opens to."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
@@ -33,6 +34,16 @@ def caption(item: Item, zone: ZoneInfo) -> str:
     return f"{item.ref} · {item.created_at.astimezone(zone):%a %Y-%m-%d %H:%M} · {one_line(who)}"
 
 
+def span(held_from: datetime | None, held_until: datetime | None, zone: ZoneInfo) -> str:
+    """What follows a fact's text: ' (from 2030-01-05 until 2030-06-01)'."""
+    if not held_from:
+        return ""
+    start = held_from.astimezone(zone).date()
+    if not held_until:
+        return f" (since {start})"
+    return f" (from {start} until {held_until.astimezone(zone).date()})"
+
+
 def content_of(memory: AgentMemory, ref: str) -> Content:
     library = Library(memory.log, memory.archives)
     if ref == "documents":
@@ -47,6 +58,11 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
     if row.kind == "chunk" and (whole := library.containing(row)):
         around = f"Part of {whole.ref}.\n{_neighbours(memory, row, 1)}"
         return Content(item.ref, title, row.text, around)
+    if row.kind == "fact":
+        fact = memory.facts.get(item.ref)
+        text = row.text + span(fact.held_from, fact.held_until, memory.zone)
+        sources = f"It comes from:\n{_covered(memory, item)}" if item.derived_from else ""
+        return Content(item.ref, title, text, sources)
     if row.kind == "summary":
         return Content(item.ref, title, f"{row.text}\n\nIt covers:\n{_covered(memory, item)}")
     around = _neighbours(memory, row) if row.kind == "message" else ", ".join(item.derived_from)

@@ -8,7 +8,7 @@ from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolRes
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.blocks import Block
 from pagefault.memory_tiers.items import Hit
-from pagefault.memory_tiers.pages import caption
+from pagefault.memory_tiers.pages import caption, span
 from pagefault.runtime.tokens import TokenCounter
 
 
@@ -35,7 +35,8 @@ def excerpt(counter: TokenCounter, text: str, tokens: int, ref: str | None) -> s
 
 
 def hit(counter: TokenCounter, hit: Hit, zone: ZoneInfo, tokens: int) -> str:
-    return f"[{caption(hit, zone)}] {excerpt(counter, hit.text, tokens, hit.ref)}"
+    text = excerpt(counter, hit.text, tokens, hit.ref)
+    return f"[{caption(hit, zone)}] {text}{span(hit.held_from, hit.held_until, zone)}"
 
 
 def stub(message: Message, note: str) -> Message:

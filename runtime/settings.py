@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text, one_line
+from pagefault.memory_tiers.knowledge.syllabus import EVERYTHING, Subject
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Window = Annotated[int, Field(ge=1_000)]
@@ -28,6 +29,11 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     auto_recall: bool = True
     recall_tokens: Count = 400
     consolidate: bool = True
+    learn: tuple[Subject, ...] = EVERYTHING
+    never_learn: tuple[str, ...] = ()
+    """Words or phrases that no fact, episode, reflection or outcome may hold."""
+    lesson_archive: str | None = None
+    """A shared archive in which outcomes are recorded, so that other agents learn from them."""
 
     max_steps: Count = 25
     max_seconds: Annotated[float, Field(gt=0)] | None = 1_800

@@ -52,6 +52,7 @@ def begin(run: Run) -> Iterator[Event]:
         text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}]\n{text}"
         entries.append(_entry(run, "message", Message("user", (Text(text), *images)), ref))
         run.view.working.append(window.rebuild_id, entries)
+        run.memory.mark_used(hits)
         run.inbox.change(run.turn, status="running", attempts=1, input=None, input_ref=ref)
     if hits:
         yield Recalled(tuple(hits))

@@ -1,6 +1,25 @@
 """Every table. A change here needs a migration in `foundation/migrations/versions`."""
 
-from pagefault.foundation.tables import agents, documents, erasure, memory, search, work, working
+from pagefault.foundation.tables import (
+    agents,
+    documents,
+    erasure,
+    knowledge,
+    memory,
+    search,
+    work,
+    working,
+)
 from pagefault.foundation.tables.columns import Table
 
-__all__ = ["Table", "agents", "documents", "erasure", "memory", "search", "work", "working"]
+__all__ = [
+    "Table",
+    "agents",
+    "documents",
+    "erasure",
+    "knowledge",
+    "memory",
+    "search",
+    "work",
+    "working",
+]

@@ -24,6 +24,8 @@ class Filters:
     tags: tuple[str, ...] = ()
     metadata: Mapping[str, Any] | None = None
     kinds: tuple[str, ...] = ()
+    also: tuple[ColumnElement[bool], ...] = ()
+    """Any further conditions on the item table."""
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """The filters as conditions on the item table."""
@@ -41,7 +43,7 @@ class Filters:
             found.append(col(ItemRow.conversation_id) == self.conversation_id)
         if self.kinds:
             found.append(col(ItemRow.kind).in_(self.kinds))
-        return found
+        return [*found, *self.also]
 
 
 def passing(id: Any, conditions: Sequence[ColumnElement[bool]]) -> list[ColumnElement[bool]]:

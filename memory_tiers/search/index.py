@@ -103,9 +103,10 @@ class SearchIndex:
         zone: ZoneInfo,
         limit: int,
         exclude: Container[int] = (),
+        filters: Filters = _UNFILTERED,
     ) -> Scored:
         """Like `search`, but only what is worth showing unasked, which is often nothing."""
-        found = self._find(scopes, query, zone, _UNFILTERED, exclude, limit, _RECALL_PATIENCE)
+        found = self._find(scopes, query, zone, filters, exclude, limit, _RECALL_PATIENCE)
         if not found:
             return []
         score, _, relevant = signals.scores(found)

@@ -1,0 +1,103 @@
+"""What is known of the facts, lessons and other items that an agent has drawn from its past."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, Index, UniqueConstraint
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import BIG_ID, Instant, Table, belongs_to, key
+
+
+class StandingRow(Table, table=True):
+    """When an archival item counts, and how much. One that has no such row always counts."""
+
+    __tablename__ = "standing"
+
+    id: int = belongs_to("item", primary_key=True)
+    importance: int
+    uses: int = 0
+    held_from: datetime | None = Field(default=None, sa_type=Instant)
+    held_until: datetime | None = Field(default=None, sa_type=Instant)
+    fades_at: datetime | None = Field(default=None, sa_type=Instant)
+    expires_at: datetime | None = Field(default=None, sa_type=Instant)
+
+
+class NameRow(Table, table=True):
+    """A subject or a value. It lasts as long as some fact's text holds it."""
+
+    __tablename__ = "entity_name"
+    __table_args__ = (UniqueConstraint("scope_id", "key"),)
+
+    id: int = key()
+    scope_id: int = belongs_to("scope", index=False)
+    key: str
+    name: str
+    entity: int = Field(default=0, sa_type=BIG_ID, index=True)
+    """The id of the first among the names that mean the same thing."""
+
+
+class FactRow(Table, table=True):
+    __tablename__ = "fact"
+    __table_args__ = (
+        Index("ix_fact_slot", "subject_id", "relation", "single"),
+        Index("ix_fact_value", "value_id", "subject_id", "relation"),
+    )
+
+    id: int = belongs_to("item", primary_key=True)
+    subject_id: int = belongs_to("entity_name", index=False)
+    relation: str
+    value_id: int = belongs_to("entity_name", index=False)
+    single: bool
+    """The subject has one such value at a time."""
+    ended: bool = False
+    """It says that the subject no longer has this value."""
+    confirmations: int = 0
+    confirmed_at: datetime = Field(sa_type=Instant)
+    """When it was last said."""
+    superseded_by: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    superseded_at: datetime | None = Field(default=None, sa_type=Instant)
+    restored_at: datetime | None = Field(default=None, sa_type=Instant)
+    outlasts: int = Field(default=0, sa_type=BIG_ID)
+    """Once the user has restored it, no fact up to this id can end it."""
+
+
+class OutcomeRow(Table, table=True):
+    """One attempt at a task. Its item's text holds all three texts."""
+
+    __tablename__ = "outcome"
+
+    id: int = belongs_to("item", primary_key=True)
+    approach: int = Field(sa_type=BIG_ID, index=True)
+    """The id of the first outcome that had much the same task and strategy."""
+    task: str
+    strategy: str
+    feedback: str
+    success: bool
+
+
+class LessonRow(Table, table=True):
+    __tablename__ = "lesson"
+
+    id: int = belongs_to("item", primary_key=True)
+    approach: int = Field(sa_type=BIG_ID, index=True)
+    successes: int
+    failures: int
+
+
+class ConsolidationRow(Table, table=True):
+    """How far an agent's consolidation has come. Each watermark is the id of an item."""
+
+    __tablename__ = "consolidation"
+
+    agent_id: int = belongs_to("agent", primary_key=True)
+    lived: int = Field(default=0, sa_type=BIG_ID)
+    imported: int = Field(default=0, sa_type=BIG_ID)
+    reflected: int = Field(default=0, sa_type=BIG_ID)
+    tidied: int = Field(default=0, sa_type=BIG_ID)
+    tidied_versions: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    """By block id, the version at which a crowded block was last tidied."""
+    set_aside: list[int] = Field(default_factory=list, sa_type=JSON)
+    """Messages that the model kept failing on, which wait until the user asks."""
+    failures: int = 0
+    retry_at: datetime | None = Field(default=None, sa_type=Instant)
+    error: str | None = None

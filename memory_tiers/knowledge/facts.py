@@ -1,0 +1,184 @@
+"""Facts in time: a subject, a relation and a value, with the span in which they held."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session, col
+
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.tables.knowledge import FactRow, NameRow, StandingRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_name, checked_text, one_line
+from pagefault.memory_tiers.fields import When, end_of, optional_moment
+from pagefault.memory_tiers.items import Item, Refs, id_range
+from pagefault.memory_tiers.knowledge import graph, names, standing, stating, succession
+from pagefault.memory_tiers.knowledge.graph import Entity
+from pagefault.memory_tiers.knowledge.standing import ORDINARY, Viewpoint
+from pagefault.memory_tiers.knowledge.stating import Claim
+from pagefault.memory_tiers.knowledge.succession import STATED, Stated
+from pagefault.memory_tiers.log import ItemLog
+
+
+@dataclass(frozen=True)
+class Fact(Item):
+    """`created_at` is when it was said, and `stored_at` when the agent learned it."""
+
+    subject: str
+    relation: str
+    value: str
+    ended: bool
+    """It says that the subject no longer has this value."""
+    importance: int
+    confirmations: int
+    held_from: datetime
+    held_until: datetime | None
+    superseded_by: str | None
+    superseded_at: datetime | None
+    restored_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Learned:
+    added: tuple[Fact, ...] = ()
+    confirmed: tuple[Fact, ...] = ()
+    superseded: tuple[Fact, ...] = ()
+
+    def __add__(self, other: "Learned") -> "Learned":
+        return Learned(
+            self.added + other.added,
+            self.confirmed + other.confirmed,
+            self.superseded + other.superseded,
+        )
+
+
+class Facts:
+    """The facts in an agent's own archive. An entity is found by any of its names."""
+
+    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo) -> None:
+        self._log = log
+        self._refs = refs
+        self._zone = zone
+
+    def add(
+        self,
+        subject: str,
+        relation: str,
+        value: str,
+        *,
+        since: When | None = None,
+        single: bool | None = None,
+        ended: bool = False,
+        importance: int = ORDINARY,
+        expires_at: When | None = None,
+    ) -> Fact:
+        """State a fact, or confirm it if it is known. `single` says that the subject has one such
+        value at a time, so that a new one supersedes the last."""
+        claim = Claim(
+            checked_name("A fact's subject", subject),
+            checked_name("A fact's relation", relation),
+            checked_name("A fact's value", value),
+            since=optional_moment(since, self._zone) or self._log.clock.now(),
+            single=single,
+            ended=ended,
+            importance=importance,
+            expires_at=optional_moment(expires_at, self._zone),
+        )
+        learned = self.learn(claim, ())
+        return (learned.added or learned.confirmed)[0]
+
+    def get(self, ref_or_id: str) -> Fact:
+        with self._log.db.read() as session:
+            return self._fact(session, self._find(session, ref_or_id))
+
+    def all(self, *, as_of: When | None = None, past: bool = False) -> list[Fact]:
+        """Those that hold now, or held at `as_of`, in the order in which they began. With `past`,
+        every fact that ever held."""
+        mine = col(FactRow.id).between(*id_range(self._refs.archive))
+        return self._list(mine, *(() if past else [~self._viewpoint(as_of).hides()]))
+
+    def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
+        """What holds of an entity, and with `hops=2` of the entities that it is related to."""
+        with self._log.db.read() as session:
+            start, viewpoint = {self._entity(session, entity)}, self._viewpoint(as_of)
+            near = graph.near(session, self._refs.archive, start, hops, viewpoint)
+        return sorted(self._list(col(FactRow.id).in_(near)), key=lambda f: near[self._id(f)])
+
+    def timeline(self, entity: str) -> list[Fact]:
+        """All that ever held of an entity, in order, with what superseded what and when."""
+        with self._log.db.read() as session:
+            return self._list(graph.touching([self._entity(session, entity)]))
+
+    def restore(self, ref_or_id: str) -> Fact:
+        """Undo a supersession. The fact holds again, beside the one that had replaced it."""
+        with self._log.db.write() as session:
+            stated = self._find(session, ref_or_id)
+            if not stated.fact.superseded_by:
+                raise PagefaultError(f"{ref_or_id} is not superseded, so there is nothing to undo.")
+            slot = succession.slot_of(session, stated.fact)
+            stated.fact.outlasts = max(f.item.id for f in succession.history(session, slot))
+            stated.fact.restored_at = now = self._log.clock.now()
+            succession.relink(session, [slot], now)
+            return self._fact(session, stated)
+
+    def entities(self) -> list[Entity]:
+        with self._log.db.read() as session:
+            return graph.entities(session, self._refs.archive)
+
+    def graph(self) -> dict[str, Any]:
+        """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3."""
+        with self._log.db.read() as session:
+            return graph.node_link(session, self._refs)
+
+    def learn(self, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
+        """For consolidation: `add`, with the messages that the claim rests on."""
+        with self._log.db.write() as session:
+            stated, is_new = stating.state(self._log, self._refs, claim, sources)
+            facts = (self._fact(session, stated),)
+            if not is_new:
+                standing.use(self._log, [stated.item.id])
+                return Learned(confirmed=facts)
+            ended = self._list(col(FactRow.superseded_by) == stated.item.id)
+            return Learned(added=facts, superseded=tuple(ended))
+
+    def _list(self, *conditions: Any) -> list[Fact]:
+        listed = STATED.where(*conditions).order_by(col(StandingRow.held_from), col(FactRow.id))
+        with self._log.db.read() as session:
+            return [self._fact(session, Stated(*rows)) for rows in session.exec(listed).all()]
+
+    def _find(self, session: Session, ref_or_id: str) -> Stated:
+        row = self._log.find(ref_or_id, self._refs, [self._refs.archive])
+        if not (rows := session.exec(STATED.where(FactRow.id == row.id)).first()):
+            raise NotFoundError(f"{ref_or_id} is a {row.kind}, not a fact. List the facts first.")
+        return Stated(*rows)
+
+    def _entity(self, session: Session, name: str) -> int:
+        name = names.subject(checked_text("An entity's name", name))
+        if not (row := names.find(session, self._refs.archive, name)):
+            raise NotFoundError(f"No fact names {one_line(name, 60)!r}. List the entities first.")
+        return row.entity
+
+    def _viewpoint(self, as_of: When | None) -> Viewpoint:
+        return Viewpoint(self._log.clock.now(), end_of(as_of, self._zone))
+
+    def _id(self, fact: Fact) -> int:
+        return self._refs.id_of(fact.ref) or 0
+
+    def _fact(self, session: Session, stated: Stated) -> Fact:
+        fact, successor = stated.fact, stated.fact.superseded_by
+        return Fact(
+            **vars(self._refs.item(stated.item)),
+            subject=session.get_one(NameRow, fact.subject_id).name,
+            relation=fact.relation,
+            value=stated.value.name,
+            ended=fact.ended,
+            importance=stated.standing.importance,
+            confirmations=fact.confirmations,
+            held_from=stated.since,
+            held_until=stated.standing.held_until,
+            superseded_by=self._refs.of(ItemRow(id=successor)) if successor else None,
+            superseded_at=fact.superseded_at,
+            restored_at=fact.restored_at,
+        )

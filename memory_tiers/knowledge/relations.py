@@ -1,0 +1,39 @@
+"""The common relations, so that one change is recognised however it was worded."""
+
+ALIAS = "is also called"
+
+ONE_AT_A_TIME = {
+    "lives in": "moved to, resides in, is living in, now lives in, is based in, city",
+    "lives at": "address, has address, has the address, resides at",
+    "works at": "works for, is employed by, is employed at, is working at, employer, has a job at",
+    "works as": "is employed as, is working as, job, job title, occupation, profession",
+    "is married to": "married, spouse, has spouse",
+    "pays rent of": "rent, rent is, pays rent, has rent, has a rent of, monthly rent",
+    "has phone number": "phone, phone number, phone number is",
+    "is aged": "age, has age",
+}
+MANY_AT_A_TIME = {
+    ALIAS: "is called, is named, name, name is, has name, goes by, alias, nickname, is known as",
+    "is friends with": "friend, has friend, has a friend, is a friend of, is friend of",
+    "likes": "loves, enjoys",
+    "dislikes": "hates, does not like",
+    "owns": "",
+    "speaks": "",
+    "is allergic to": "allergy, allergic to",
+}
+_USUAL_WORDING = {
+    wording: relation
+    for relation, others in (ONE_AT_A_TIME | MANY_AT_A_TIME).items()
+    for wording in others.split(", ")
+    if wording
+}
+
+
+def usual_wording(relation: str) -> str:
+    plain = " ".join(relation.replace("_", " ").lower().split())
+    return _USUAL_WORDING.get(plain, plain)
+
+
+def is_single(relation: str) -> bool | None:
+    """None for a relation that is not listed here."""
+    return relation in ONE_AT_A_TIME or (False if relation in MANY_AT_A_TIME else None)

@@ -1,0 +1,147 @@
+"""Search and automatic recall, as they treat what holds for a time, fades or expires."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from datetime import datetime, time
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.tables.knowledge import StandingRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.items import Hit, Refs
+from pagefault.memory_tiers.knowledge import graph, names, standing
+from pagefault.memory_tiers.knowledge.standing import Period, Viewpoint
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.search import dates
+from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.search.index import Scored
+
+_LEARNED = ("fact", "episode", "reflection", "lesson")
+_WEIGHED = 50
+"""How many of the best matches are ranked again. It is fixed, so that pages never overlap."""
+_STARTING_FACTS = 3
+_MOST_LESSONS = 2
+
+
+class Retrieval:
+    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo) -> None:
+        self._log = log
+        self._refs = refs
+        self._zone = zone
+
+    def search(
+        self,
+        scopes: Sequence[int],
+        query: str,
+        filters: Filters,
+        page: slice,
+        as_of: datetime | None,
+        hops: int,
+    ) -> list[Hit]:
+        graph.check_hops(hops)
+        viewpoint = self._viewpoint(query, as_of)
+        if weighed := self._has_standing(scopes):
+            filters = replace(filters, also=(viewpoint.shows(),))
+        limit = max(page.stop, _WEIGHED if weighed else 0)
+        found = self._log.index.search(scopes, query, zone=self._zone, filters=filters, limit=limit)
+        if weighed and query.strip():
+            best, rest = self._weighed(found[:_WEIGHED], viewpoint), found[_WEIGHED:]
+            if hops and self._refs.archive in scopes:
+                best = self._with_related(best, query, filters, viewpoint, hops)
+            ranked = {row.id for row, _ in best}
+            found = best + [(row, score) for row, score in rest if row.id not in ranked]
+        return self._hits(found[page])
+
+    def relevant(
+        self, archives: Sequence[int], text: str, exclude: Container[int], limit: int
+    ) -> list[Hit]:
+        """What was learned comes first, and takes at most three fifths of the places unless nothing
+        else wants them. It is searched apart, or the messages behind it would crowd it out."""
+        index, zone, everywhere = self._log.index, self._zone, [self._refs.recall, *archives]
+        if not self._has_standing(archives):
+            found = index.relevant(everywhere, text, zone=zone, limit=limit, exclude=exclude)
+            return [self._refs.hit(row, score) for row, score in found]
+
+        viewpoint = replace(self._viewpoint(text), unasked=True)
+        filters = Filters(kinds=_LEARNED, also=(viewpoint.shows(),))
+        learned = index.relevant(
+            archives, text, zone=zone, limit=_WEIGHED, exclude=exclude, filters=filters
+        )
+        learned = self._weighed(learned, viewpoint)
+        lessons = [each for each in learned if each[0].kind == "lesson"][:_MOST_LESSONS]
+        learned = lessons + [each for each in learned if each[0].kind != "lesson"]
+        found = index.relevant(everywhere, text, zone=zone, limit=4 * limit, exclude=exclude)
+        rest = self._unlearned(found, viewpoint)
+        share = max(limit * 3 // 5, limit - len(rest))
+        return self._hits([*learned[:share], *rest][:limit])
+
+    def _viewpoint(self, query: str, as_of: datetime | None = None) -> Viewpoint:
+        now = self._log.clock.now()
+        return Viewpoint(now, as_of, None if as_of else self._period_named(query, now))
+
+    def _period_named(self, query: str, now: datetime) -> Period | None:
+        """The latest that has begun: "in March" may be any year's."""
+        today = now.astimezone(self._zone).date()
+        begun = [days for days in dates.find(query[:1_000], today)[0] if days[0] <= today]
+        if not begun:
+            return None
+        start, end = (datetime.combine(day, time(), self._zone) for day in max(begun))
+        return start, end
+
+    def _has_standing(self, scopes: Sequence[int]) -> bool:
+        with self._log.db.read() as session:
+            return standing.any_in(session, scopes)
+
+    def _weighed(self, found: Scored, viewpoint: Viewpoint) -> Scored:
+        with self._log.db.read() as session:
+            known = standing.of(session, [row.id for row, _ in found])
+        return _best_first(
+            [
+                (row, score + (viewpoint.weight(row, known[row.id]) if row.id in known else 0))
+                for row, score in found
+            ]
+        )
+
+    def _unlearned(self, found: Scored, viewpoint: Viewpoint) -> Scored:
+        """Messages, notes and documents, less the notes that have faded or expired."""
+        found = [(row, score) for row, score in found if row.kind not in (*_LEARNED, "outcome")]
+        among = col(StandingRow.id).in_([row.id for row, _ in found])
+        with self._log.db.read() as session:
+            hidden = set(session.exec(select(StandingRow.id).where(among, viewpoint.hides())))
+        return [(row, score) for row, score in found if row.id not in hidden]
+
+    def _with_related(
+        self, found: Scored, query: str, filters: Filters, viewpoint: Viewpoint, hops: int
+    ) -> Scored:
+        """Add the facts around what the query or its best facts name. Each hop halves a score."""
+        top = max(found[0][1], 1) if found else 1
+        scored = {row.id: (row, score) for row, score in found}
+        with self._log.db.read() as session:
+            start = self._starting_entities(session, found, query)
+            near = graph.near(session, self._refs.archive, start, hops, viewpoint, _WEIGHED)
+            related = select(ItemRow).where(col(ItemRow.id).in_(near), *filters.conditions())
+            for row in session.exec(related):
+                own = scored[row.id][1] if row.id in scored else 0
+                scored[row.id] = (row, max(own, top / 2 ** near[row.id]))
+        return _best_first(list(scored.values()))
+
+    def _starting_entities(self, session: Session, found: Scored, query: str) -> set[int]:
+        scope = self._refs.archive
+        facts = [row.id for row, _ in found if row.kind == "fact"][:_STARTING_FACTS]
+        named = names.mentioned(session, scope, query)
+        return named or graph.ends_of(session, facts) - graph.user(session, scope)
+
+    def _hits(self, found: Scored) -> list[Hit]:
+        facts = [row.id for row, _ in found if row.kind == "fact"]
+        with self._log.db.read() as session:
+            known = standing.of(session, facts) if facts else {}
+        return [_dated(self._refs.hit(row, score), known.get(row.id)) for row, score in found]
+
+
+def _dated(hit: Hit, held: StandingRow | None) -> Hit:
+    return replace(hit, held_from=held.held_from, held_until=held.held_until) if held else hit
+
+
+def _best_first(found: Scored) -> Scored:
+    return sorted(found, key=lambda each: (each[1], each[0].id), reverse=True)

@@ -1,0 +1,108 @@
+"""When an archival item counts, and how much: importance, recency, use, fading and expiry."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.knowledge import StandingRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.log import ItemLog
+
+Period = tuple[datetime, datetime]
+"""Its first moment, and the moment after its last."""
+
+ORDINARY, VITAL = 3, 5
+_DAYS_UNUSED = {1: 30, 2: 120, 3: 365, 4: 1_095}
+"""By importance, how long an item lasts in automatic recall. What is vital never fades."""
+_HALF_LIFE = timedelta(days=90)
+_ID, _FROM, _UNTIL = col(StandingRow.id), col(StandingRow.held_from), col(StandingRow.held_until)
+_ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """The time that a search answers for."""
+
+    now: datetime
+    as_of: datetime | None = None
+    also: Period | None = None
+    """A period that the query names. What held then is shown beside what holds now."""
+    unasked: bool = False
+
+    def hides(self) -> ColumnElement[bool]:
+        """A condition on the standing table."""
+        at = self.as_of or self.now
+        over = and_(_UNTIL.is_not(None), at >= _UNTIL)
+        if self.as_of:
+            over = or_(over, at < _FROM)
+        elif self.also:
+            start, end = self.also
+            over = and_(over, or_(_FROM.is_(None), end <= _FROM, start >= _UNTIL))
+        reasons = [over, col(StandingRow.expires_at) <= at]
+        if self.unasked:
+            reasons.append(col(StandingRow.fades_at) <= at)
+        return func.coalesce(or_(*reasons), False)
+
+    def shows(self) -> ColumnElement[bool]:
+        """A condition on the item table."""
+        return ~exists().where(ItemRow.id == _ID, self.hides()).correlate(ItemRow)
+
+    def weight(self, row: ItemRow, standing: StandingRow) -> float:
+        """Added to relevance. Most of it only decides between items that match about equally."""
+        age = abs((self.as_of or self.now) - row.said_at)
+        recency: float = 0.5 ** (age / _HALF_LIFE)
+        use = standing.uses / (standing.uses + 3)
+        return 0.25 * (standing.importance - 1) + 0.5 * recency + 0.5 * use + self._then(standing)
+
+    def _then(self, standing: StandingRow) -> float:
+        """Outweighs the bonus that search gives to whatever was merely said in the period."""
+        if not self.also or not standing.held_from or standing.held_from >= self.also[1]:
+            return 0
+        return 6 if not standing.held_until or standing.held_until > self.also[0] else 0
+
+
+def store(
+    log: ItemLog,
+    scope: int,
+    row: ItemRow,
+    importance: int = ORDINARY,
+    expires_at: datetime | None = None,
+) -> StandingRow:
+    if importance not in range(1, VITAL + 1):
+        raise PagefaultError(f"importance must be a whole number from 1 to {VITAL}.")
+    with log.db.write() as session:
+        log.append(scope, [row])
+        session.flush()
+        standing = StandingRow(id=row.id, importance=importance, expires_at=expires_at)
+        standing.fades_at = _fades_at(standing, row.stored_at)
+        session.add(standing)
+    return standing
+
+
+def use(log: ItemLog, ids: Iterable[int]) -> None:
+    """Each use starts an item's fading afresh, and makes it slower."""
+    with log.db.write() as session:
+        for standing in of(session, ids).values():
+            standing.uses += 1
+            standing.fades_at = _fades_at(standing, log.clock.now())
+
+
+def of(session: Session, ids: Iterable[int]) -> dict[int, StandingRow]:
+    return {row.id: row for row in session.exec(select(StandingRow).where(_ID.in_(list(ids))))}
+
+
+def any_in(session: Session, scopes: Sequence[int]) -> bool:
+    ranges = ({"low": low, "high": high} for low, high in map(id_range, scopes))
+    return any(session.connection().scalar(_ANY, each) for each in ranges)
+
+
+def _fades_at(standing: StandingRow, used_at: datetime) -> datetime | None:
+    if standing.importance == VITAL:
+        return None
+    return used_at + timedelta(_DAYS_UNUSED[standing.importance] * math.log2(2 + standing.uses))

@@ -1,0 +1,139 @@
+"""Enters a claim among the facts: as a repeat of one that is known, or as a new one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.tables.knowledge import FactRow, NameRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.items import Refs, scope_of
+from pagefault.memory_tiers.knowledge import names, provenance, relations, standing, succession
+from pagefault.memory_tiers.knowledge.standing import ORDINARY
+from pagefault.memory_tiers.knowledge.succession import Stated
+from pagefault.memory_tiers.log import ItemLog
+
+_MOST_SOURCES = 50
+
+
+@dataclass(frozen=True)
+class Claim:
+    subject: str
+    relation: str
+    value: str
+    since: datetime
+    single: bool | None = None
+    """Whether the subject has one such value at a time. It applies to earlier facts too."""
+    seems_single: bool = False
+    """A model's guess, which counts only for a relation that is neither common nor in use."""
+    ended: bool = False
+    importance: int = ORDINARY
+    expires_at: datetime | None = None
+
+
+def state(
+    log: ItemLog, refs: Refs, claim: Claim, sources: Sequence[ItemRow]
+) -> tuple[Stated, bool]:
+    """The fact, and whether it is new. With no sources, it is the user's own word."""
+    relation, now = relations.usual_wording(claim.relation), log.clock.now()
+    claim = replace(claim, subject=names.subject(claim.subject), relation=relation)
+    item = _item(claim, sources, refs)
+    with log.db.write() as session:
+        subject = names.register(session, refs.archive, claim.subject)
+        value = names.register(session, refs.archive, claim.value)
+        fact = FactRow(
+            subject_id=subject.id,
+            relation=relation,
+            value_id=value.id,
+            single=relation != relations.ALIAS and _is_single(session, subject, claim, now),
+            ended=claim.ended,
+            confirmed_at=item.said_at,
+        )
+        slot = succession.slot_of(session, fact)
+        known = [f for f in succession.history(session, slot) if succession.may_end(f.item, item)]
+        alike = [f for f in known if (f.value.entity, f.fact.ended) == (value.entity, fact.ended)]
+        rivals = [f for f in known if f not in alike]
+        # "I moved this month" must not be ended by what was said of the old home on the 10th.
+        earlier = (f.fact.confirmed_at for f in rivals if f.fact.confirmed_at <= item.said_at)
+        claim = replace(claim, since=max([claim.since, *earlier]))
+
+        if stated := (repeated := _repeated(alike, rivals, claim.since, now)):
+            _confirm(stated, item, claim)
+            names.drop_unused(session, [subject.id, value.id])
+        else:
+            stated = _store(log, refs.archive, item, fact, claim)
+            for rival in rivals:
+                if rival.holds_at(claim.since) and rival.fact.confirmed_at > claim.since:
+                    _resume(log, rival, claim)
+        if relation == relations.ALIAS:
+            regrouped = names.regroup(session, {subject.entity, value.entity})
+            succession.relink_names(session, regrouped, now)
+        else:
+            succession.relink(session, [slot], now)
+        return stated, repeated is None
+
+
+def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs) -> ItemRow:
+    verb = f"no longer {claim.relation}" if claim.ended else claim.relation
+    text = " ".join(f"{claim.subject} {verb} {claim.value}".split())
+    if sources:
+        return provenance.derived("fact", text, sources, refs)
+    return ItemRow(kind="fact", text=text, origin="user", said_at=claim.since)
+
+
+def _is_single(session: Session, subject: NameRow, claim: Claim, now: datetime) -> bool:
+    mine = col(FactRow.subject_id).in_(names.of_entities([subject.entity]))
+    alike = select(FactRow).where(mine, FactRow.relation == claim.relation)
+    earlier = session.exec(alike.limit(1)).first()
+    if claim.single is None:
+        usual = earlier.single if earlier else relations.is_single(claim.relation)
+        return claim.seems_single if usual is None else usual
+    if earlier and earlier.single != claim.single:
+        facts = session.exec(alike).all()
+        for fact in facts:
+            fact.single = claim.single
+        succession.relink(session, [succession.slot_of(session, fact) for fact in facts], now)
+    return claim.single
+
+
+def _repeated(
+    alike: Sequence[Stated], rivals: Sequence[Stated], since: datetime, now: datetime
+) -> Stated | None:
+    """One that held at that time, or began later with no other in between."""
+    for other in alike:
+        expired = other.standing.expires_at and other.standing.expires_at <= now
+        is_next = other.since > since and not any(since < r.since <= other.since for r in rivals)
+        if not expired and (other.holds_at(since) or is_next):
+            return other
+    return None
+
+
+def _confirm(stated: Stated, item: ItemRow, claim: Claim) -> None:
+    if not succession.may_end(item, stated.item):
+        return
+    stated.fact.confirmations += 1
+    stated.fact.confirmed_at = max(stated.fact.confirmed_at, item.said_at)
+    stated.standing.held_from = min(stated.since, claim.since)
+    stated.standing.expires_at = claim.expires_at or stated.standing.expires_at
+    stated.item.origin = provenance.least_trusted([stated.item.origin, item.origin])
+    sources = dict.fromkeys([*(stated.item.derived_from or ()), *(item.derived_from or ())])
+    stated.item.derived_from = list(sources)[:_MOST_SOURCES] or None
+
+
+def _resume(log: ItemLog, interrupted: Stated, claim: Claim) -> None:
+    """History that arrives out of order: what was said again after the claim holds again."""
+    old, said = interrupted.item, interrupted.fact.confirmed_at
+    item = ItemRow(**old.model_dump(include={"kind", "text", "origin", "source", "derived_from"}))
+    fact = FactRow(**interrupted.fact.model_dump(exclude={"id", "confirmations"}))
+    item.said_at, interrupted.fact.confirmed_at = said, interrupted.since
+    again = replace(claim, since=said, importance=interrupted.standing.importance, expires_at=None)
+    _store(log, scope_of(old.id), item, fact, again)
+
+
+def _store(log: ItemLog, scope: int, item: ItemRow, fact: FactRow, claim: Claim) -> Stated:
+    with log.db.write() as session:
+        held = standing.store(log, scope, item, claim.importance, claim.expires_at)
+        held.held_from, fact.id = claim.since, item.id
+        session.add(fact)
+        return Stated(item, fact, held, session.get_one(NameRow, fact.value_id))

@@ -1,0 +1,37 @@
+"""What an agent may learn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.search.terms import terms
+
+Subject = Literal["facts", "episodes", "reflections", "lessons", "core"]
+EVERYTHING: tuple[Subject, ...] = get_args(Subject)
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    """Each field is the agent's setting of that name."""
+
+    learn: tuple[Subject, ...] = EVERYTHING
+    never_learn: tuple[str, ...] = ()
+    lesson_archive: str | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**{f.name: settings[f.name] for f in fields(cls) if f.name in settings})
+
+    def allows(self, subject: Subject, text: str = "") -> bool:
+        return subject in self.learn and not self._barred_topic(text)
+
+    def check(self, subject: Subject, text: str) -> None:
+        if subject not in self.learn:
+            raise PagefaultError(f"This agent learns no {subject}. Its setting learn decides that.")
+        if topic := self._barred_topic(text):
+            raise PagefaultError(f"This agent learns nothing about {topic!r}. See never_learn.")
+
+    def _barred_topic(self, text: str) -> str | None:
+        held = set(terms(text)) if self.never_learn else set()
+        return next((t for t in self.never_learn if set(terms(t) or [t]) <= held), None)
