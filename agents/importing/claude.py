@@ -48,11 +48,12 @@ def read(record: Record) -> Chat:
     when = read_time(conversation.created_at)
     messages = []
     for message in _current_branch(conversation):
-        if message.sender in _ROLES and (text := _text(message)):
+        role = _ROLES.get(message.sender.strip().lower())
+        if role and (text := _text(message)):
             when = read_time(message.created_at) or when
             # Not by its text, which newer exports spell differently for the same message.
-            key = f"claude {message.uuid or text} {when}"
-            messages.append(Said(key, _ROLES[message.sender], text, when))
+            key = f"claude {message.uuid or text} {when and when.timestamp()}"
+            messages.append(Said(key, role, text, when))
     source = f"Claude: {conversation.name or 'Untitled'}"
     return Chat(source, messages, messages[0].when if messages else None)
 

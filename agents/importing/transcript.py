@@ -63,7 +63,8 @@ class Transcript:
             )
         if not (text := _text(fields)).strip():
             return None
-        speaker = checked_name("Its name", str(fields["name"])) if fields.get("name") else None
+        name = str(fields.get("name") or "").strip()
+        speaker = checked_name("Its name", name) if name else None
         when = read_time(next(filter(None, map(fields.get, _TIME_KEYS)), None))
         self._when = when or self._when
         # An undated "Thanks" is told from that of another file by how its file opens.

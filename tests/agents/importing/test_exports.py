@@ -5,6 +5,7 @@ import pytest
 
 from pagefault import PagefaultError
 from pagefault.foundation import limits
+from pagefault.testing import ScriptedModel, call
 from tests.support.exports import (
     MAY_8_2023,
     chatgpt_chat,
@@ -32,6 +33,16 @@ def test_an_imported_message_keeps_its_own_date(rt, ada, tmp_path):
     assert hit.stored_at.year > 2023
     assert (hit.role, hit.origin, hit.source) == ("user", "import", "ChatGPT: Race")
     assert ada.recall.messages()[1].created_at == hit.created_at
+
+
+def test_the_model_sees_when_an_imported_message_was_said(rt, tmp_path):
+    model = ScriptedModel(call("conversation_search", query="race"), "On May 7.")
+    coach = rt.create_agent("coach", model=model, timezone="UTC", auto_recall=False)
+    rt.import_file(write_json(tmp_path / "conversations.json", [RACE]))
+    assert model.requests == []
+
+    coach.send("When did I run?")
+    assert "Mon 2023-05-08 14:00" in model.requests[1].messages[-1].text
 
 
 @pytest.mark.parametrize("current", ["Race-1", None])
