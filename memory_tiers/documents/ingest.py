@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from sqlalchemy import bindparam
 from sqlmodel import select
 
 from pagefault.foundation import limits
@@ -19,8 +20,10 @@ from pagefault.memory_tiers.documents.spool import spooled
 from pagefault.memory_tiers.documents.versions import Swap, at_path
 from pagefault.memory_tiers.log import ItemLog
 
-# A folder may hold any number of copies of one file, such as a licence.
-_COPIES_CHECKED = 20
+# A folder may hold any number of copies of one file, such as a licence, so few are checked.
+_COPIES = (
+    select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
+)
 
 
 @dataclass
@@ -83,9 +86,8 @@ class Ingest:
 
     def _follow_move(self, digest: str, path: str) -> bool:
         """The same bytes at a path that is gone are this document, which keeps its ref."""
-        copies = select(DocumentRow).filter_by(scope_id=self._scope, digest=digest)
         with self._log.db.write() as session:
-            for row in session.exec(copies.limit(_COPIES_CHECKED)).all():
+            for row in session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all():
                 if not os.path.lexists(row.path or "") and not at_path(session, self._scope, path):
                     row.path = path
                     return True

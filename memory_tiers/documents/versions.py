@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from uuid import uuid4
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.errors import ConflictError
@@ -21,13 +21,17 @@ from pagefault.memory_tiers.log import ItemLog
 
 BATCH_CHUNKS = 1000
 
+_AT_PATH = select(DocumentRow).filter_by(scope_id=bindparam("scope"), path=bindparam("path"))
+_LAST_NUMBER = select(func.max(DocumentRow.number)).where(
+    DocumentRow.scope_id == bindparam("scope")
+)
+
 
 def at_path(session: Session, scope: int, path: str) -> DocumentRow | None:
-    found = select(DocumentRow).where(DocumentRow.scope_id == scope, DocumentRow.path == path)
-    return session.exec(found).first()
+    return session.exec(_AT_PATH, params={"scope": scope, "path": path}).first()
 
 
-def chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
+def _chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
     found = select(ItemRow).where(col(ItemRow.id).between(run[0], run[1])).order_by(col(ItemRow.id))
     return list(session.exec(found))
 
@@ -40,6 +44,7 @@ class Swap:
         self._scope = scope
         self._path = path
         self._writer = str(uuid4())
+        self._row: DocumentRow | None = None
 
     def store(self, name: str, digest: str, spool: Spool) -> DocumentRow:
         with self._taken_over(spool.count):
@@ -82,21 +87,24 @@ class Swap:
     def _claim(self) -> None:
         with self._log.db.write() as session:
             if not (row := at_path(session, self._scope, self._path)):
-                last = select(func.max(DocumentRow.number))
-                last = last.where(DocumentRow.scope_id == self._scope)
+                last = session.exec(_LAST_NUMBER, params={"scope": self._scope}).one()
                 row = DocumentRow(
                     scope_id=self._scope,
-                    number=(session.exec(last).one() or 0) + 1,
+                    number=(last or 0) + 1,
                     path=self._path,
                     stored_at=self._log.clock.now(),
                 )
                 session.add(row)
             row.writer = self._writer
+            self._row = row
 
     @contextmanager
     def _owned(self) -> Iterator[tuple[Session, DocumentRow]]:
         with self._log.db.write() as session:
-            row = at_path(session, self._scope, self._path)
+            # Only between transactions can anyone else have changed it.
+            if self._row is None or self._row not in session:
+                self._row = at_path(session, self._scope, self._path)
+            row = self._row
             if not row or row.writer != self._writer:
                 raise ConflictError("Another ingest or removal of it began meanwhile.")
             yield session, row
@@ -106,7 +114,7 @@ class Swap:
             with self._owned() as (session, row):
                 if not row.loose_runs:
                     return
-                self._log.remove(session, chunk_rows(session, row.loose_runs[-1]))
+                self._log.remove(session, _chunk_rows(session, row.loose_runs[-1]))
                 row.loose_runs = row.loose_runs[:-1]
 
     def _tidy(self) -> None:
