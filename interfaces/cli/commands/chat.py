@@ -31,7 +31,7 @@ DEFAULT_AGENT = "assistant"
 @app.command(rich_help_panel=TALK)
 def chat(
     name: Annotated[
-        str, typer.Argument(metavar="[AGENT]", help="Created if there is none of this name.")
+        str, typer.Argument(metavar="AGENT", help="Created if there is none of this name.")
     ] = DEFAULT_AGENT,
     model: settings.Model = None,
     base_url: settings.BaseUrl = None,

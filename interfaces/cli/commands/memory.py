@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 memory = group("memory", "Show and edit what an agent remembers.", panel=MEMORY, default="show")
 
 Label = Annotated[str, typer.Argument(metavar="LABEL", help="A block, such as human.")]
-AnyLabel = Annotated[str | None, typer.Argument(metavar="[LABEL]", help="Only this block.")]
+AnyLabel = Annotated[str | None, typer.Argument(metavar="LABEL", help="Only this block.")]
 
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
@@ -40,7 +40,7 @@ def set_block(
     name: AgentName,
     label: Label,
     text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="All its text, or - to read stdin.")
+        str | None, typer.Argument(metavar="TEXT", help="All its text, or - to read stdin.")
     ] = None,
     limit: Annotated[int | None, typer.Option(help="The most characters that it holds.")] = None,
     description: Annotated[str | None, typer.Option(help="Tells the model its use.")] = None,

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from pagefault import Compacted, Page
 
 Ref = Annotated[str, typer.Argument(metavar="REF", help="Such as m12, s40 or a7.")]
-PageNumber = Annotated[int, typer.Option("--page", "-p", min=1, max=10**6, help="Which page.")]
-Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**6, help="How many.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", help="A tag. May be given again.")]
+PageNumber = Annotated[int, typer.Option("--page", "-p", min=1, metavar="N", help="Which page.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="How many.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag. May be given again.")]
 
 
 @memory.command()
@@ -73,7 +73,7 @@ def delete(name: AgentName, ref: Ref) -> None:
 def task(
     name: AgentName,
     text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="A new note. Empty text clears it.")
+        str | None, typer.Argument(metavar="TEXT", help="A new note. Empty text clears it.")
     ] = None,
     conversation: Conversation = MAIN,
     as_json: Json = False,

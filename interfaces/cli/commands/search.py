@@ -22,18 +22,18 @@ def search(
     name: AgentName,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[QUERY]", help="With none, the newest are listed."),
+        typer.Argument(metavar="QUERY", help="With none, the newest are listed."),
     ] = None,
     tier: Annotated[
         Literal["recall", "archival"] | None,
-        typer.Option("--in", case_sensitive=False, help="Only messages, or only the archive."),
+        typer.Option("--in", metavar="TIER", case_sensitive=False, help="recall or archival."),
     ] = None,
     after: Annotated[str | None, typer.Option(metavar="DATE", help="From this time on.")] = None,
     before: Annotated[str | None, typer.Option(metavar="DATE", help="Up to this time.")] = None,
     tags: Tags = None,
     role: Annotated[
         Literal["user", "assistant", "tool", "system"] | None,
-        typer.Option(case_sensitive=False, help="Only messages of this role."),
+        typer.Option(metavar="ROLE", case_sensitive=False, help="user, assistant, tool or system."),
     ] = None,
     speaker: Annotated[str | None, typer.Option(help="Only this person's messages.")] = None,
     conversation: Annotated[

@@ -17,10 +17,10 @@ TurnId = Annotated[str, typer.Argument(metavar="ID", help="As 'pagefault turns' 
 
 @turns.command("list")
 def list_turns(
-    name: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="Only this agent.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="AGENT", help="Only this agent.")] = None,
     status: Annotated[
         Literal["queued", "running", "waiting", "done", "parked"] | None,
-        typer.Option(case_sensitive=False, help="Only turns in this state."),
+        typer.Option(metavar="STATE", help="queued, running, waiting, done or parked."),
     ] = None,
     limit: Limit = 20,
     as_json: Json = False,

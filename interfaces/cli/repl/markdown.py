@@ -1,6 +1,5 @@
 """Markdown for a terminal, whole or while it is still being written."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from markdown_it import MarkdownIt
@@ -73,14 +72,15 @@ class GrowingMarkdown:
     def add(self, text: str) -> None:
         self._open += text
 
-    def take_finished(self) -> Iterator[str]:
+    def take_finished(self) -> str:
         # Half a line may yet turn out to go on with the block before it.
         lines = self._open.replace("\r\n", "\n").split("\n")
         tokens = _BLOCKS.parse(safe("\n".join(lines[:-1])))
         starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
-        if len(starts) > 1:
-            self._open = "\n".join(lines[starts[-1] :])
-            yield "\n".join(lines[: starts[-1]])
+        if len(starts) < 2:
+            return ""
+        self._open = "\n".join(lines[starts[-1] :])
+        return "\n".join(lines[: starts[-1]])
 
     def take_all(self) -> str:
         rest, self._open = self._open, ""

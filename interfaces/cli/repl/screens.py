@@ -133,8 +133,7 @@ class LiveScreen:
     def _animate(self) -> None:
         while not self._closed.wait(_FRAME_SECONDS):
             with self._frame():
-                for source in self._markdown.take_finished():
-                    self._print_text(source)
+                self._print_text(self._markdown.take_finished())
 
     @contextmanager
     def _frame(self) -> Iterator[None]:
