@@ -26,6 +26,7 @@ from pagefault.runtime.tool import Tool
 from pagefault.runtime.view import View, frame_of
 from pagefault.tools.memory import MEMORY_TOOLS
 
+_AGENT = select(AgentRow).filter_by(id=bindparam("id"))
 _OWNER = select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
 _DELETED = "This agent has been deleted. Create it again, or open another."
 
@@ -51,9 +52,8 @@ class Assembler:
         self._lock = threading.Lock()
 
     def row(self, agent_id: int) -> AgentRow:
-        with self._log.db.read() as session:
-            if row := session.get(AgentRow, agent_id):
-                return row
+        if row := self._log.db.first(_AGENT, id=agent_id):
+            return row
         raise NotFoundError(_DELETED)
 
     def memory(self, row: AgentRow, *, check_fit: bool = True) -> AgentMemory:
@@ -85,9 +85,7 @@ class Assembler:
         )
 
     def view(self, conversation_id: int) -> View:
-        with self._log.db.read() as session:
-            row = session.exec(_OWNER, params={"id": conversation_id}).first()
-        if not row:
+        if not (row := self._log.db.first(_OWNER, id=conversation_id)):
             raise NotFoundError(_DELETED)
         setup = self.setup(row)
         return View(setup, WorkingMemory(setup.memory, conversation_id, self._windows))

@@ -22,8 +22,9 @@ import openai
 from pagefault import Agent, Runtime
 from tests.support.mock_provider import MockProvider, call, mock_process
 
-WORDS = """garden train letter sister coffee meeting budget winter doctor kitchen project weekend
-museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river""".split()
+VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project weekend
+museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
+WORDS = VOCABULARY.split()
 dice = random.Random(0)
 
 
@@ -100,7 +101,7 @@ def recall(url: str) -> str:
 
 def footprint(url: str) -> str:
     """Bytes stored for a short turn, vectors aside, and resident memory with default settings"""
-    with fresh_agent(url) as (rt, agent):
+    with fresh_agent(url) as (rt, _):
         rt.close()
         empty = _bytes_in(rt.home)
         with Runtime(rt.home) as again:

@@ -4,19 +4,26 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple, overload
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import URL, Connection, Executable, event, insert
 from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, create_engine
+from sqlmodel.sql.expression import Select, SelectOfScalar
 
 from pagefault.foundation.errors import PagefaultError, StorageError
 from pagefault.foundation.migrations import migrate
+from pagefault.foundation.prepared import Prepared
+from pagefault.foundation.tables import Table
 
 BUSY_SECONDS = 60
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _REMEDIES = {
     "SQLITE_FULL": "The disk is full. Free some space and try again",
@@ -52,6 +59,8 @@ class Database:
         self._write_lock = threading.Lock()
         self._thread = threading.local()
         self._closed = False
+        self._prepared: WeakKeyDictionary[Executable, dict[tuple[str, ...], Prepared]]
+        self._prepared = WeakKeyDictionary()
         with self._explained():
             migrate(self._writer, path)
 
@@ -89,9 +98,48 @@ class Database:
         # Newer SQLite reports on the keyword index too, which has its own check and repair.
         return [line for line in found if "fts5" not in line.lower()] + orphans
 
+    @overload
+    def rows(self, statement: SelectOfScalar[T], /, **parameters: Any) -> list[T]: ...
+    @overload
+    def rows(self, statement: Select[*Ts], /, **parameters: Any) -> list[tuple[*Ts]]: ...
+    def rows(self, statement: Any, /, **parameters: Any) -> list[Any]:
+        """A quick read, for a statement that is kept in a constant. Inside a write, table rows
+        still come from its session, so that changes to them are saved."""
+        prepared = self._prepare(statement, parameters)
+        if session := getattr(self._thread, "session", None):
+            if prepared.loads_rows:
+                return list(session.exec(statement, params=parameters))
+            return self.run(statement, **parameters)
+        with self._explained(), closing(self._engine.raw_connection()) as connection:
+            return prepared.run(connection.cursor(), parameters)
+
+    def first(self, statement: SelectOfScalar[T], /, **parameters: Any) -> T | None:
+        return next(iter(self.rows(statement, **parameters)), None)
+
+    def run(self, statement: Executable, /, **parameters: Any) -> list[Any]:
+        """A quick write, for a statement that is kept in a constant. Gives what it returns."""
+        with self.write() as session:
+            session.flush()
+            cursor = session.connection().connection.cursor()
+            return self._prepare(statement, parameters).run(cursor, parameters)
+
+    def insert(self, row: Table) -> None:
+        """A quick write of a new row, which gets its id. Later changes to `row` are not saved."""
+        statement, names = _insertion(type(row))
+        values = {name: vars(row)[name] for name in names}
+        if values["id"] is None:
+            del values["id"]
+        (vars(row)["id"],) = self.run(statement, **values)
+
     def close(self) -> None:
         self._closed = True
         self._engine.dispose()
+
+    def _prepare(self, statement: Executable, parameters: dict[str, Any]) -> Prepared:
+        forms, names = self._prepared.setdefault(statement, {}), tuple(parameters)
+        if names not in forms:
+            forms[names] = Prepared(statement, self._engine.dialect, parameters)
+        return forms[names]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -105,6 +153,11 @@ class Database:
             if family not in _REMEDIES:
                 raise
             raise StorageError(f"Cannot use {self.path}: {cause}. {_REMEDIES[family]}.") from error
+
+
+@cache
+def _insertion(table: Any) -> tuple[Executable, list[str]]:
+    return insert(table).returning(table.id), table.__table__.columns.keys()
 
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:

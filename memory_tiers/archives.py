@@ -31,9 +31,7 @@ class Archives:
         self.own = own
 
     def shared(self) -> list[Share]:
-        with self._db.read() as session:
-            rows = session.exec(_ATTACHED, params={"agent": self._agent_id})
-            return [Share(*row) for row in rows]
+        return [Share(*row) for row in self._db.rows(_ATTACHED, agent=self._agent_id)]
 
     def readable(self, name: str | None = None) -> list[int]:
         """The scope of the named shared archive, or of all archives."""

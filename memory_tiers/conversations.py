@@ -42,6 +42,5 @@ class Conversations:
             return row.id
 
     def _id_of(self, name: str) -> int | None:
-        wanted = {"agent": self._agent_id, "name": checked_name("A conversation's name", name)}
-        with self._db.read() as session:
-            return session.exec(_NAMED, params=wanted).first()
+        name = checked_name("A conversation's name", name)
+        return self._db.first(_NAMED, agent=self._agent_id, name=name)

@@ -42,9 +42,8 @@ class CoreMemory:
         self._check_fit = check_fit
 
     def blocks(self) -> list[Block]:
-        with self._db.read() as session:
-            rows = session.exec(_ATTACHED, params={"agent": self._agent_id})
-            return [as_block(row, read_only=read_only) for row, read_only in rows]
+        rows = self._db.rows(_ATTACHED, agent=self._agent_id)
+        return [as_block(row, read_only=read_only) for row, read_only in rows]
 
     def get(self, label: str) -> Block:
         blocks = {block.label: block for block in self.blocks()}

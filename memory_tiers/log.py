@@ -17,6 +17,8 @@ from pagefault.memory_tiers.search.index import SearchIndex
 
 _logger = logging.getLogger(__name__)
 
+_BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
+_BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
 _RESERVE = (
     update(ScopeRow)
     .where(col(ScopeRow.id) == bindparam("scope"))
@@ -37,13 +39,13 @@ class ItemLog:
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
         """Give the rows their ids and times, store them, and make them searchable."""
         with self.db.write() as session:
-            reserved = session.connection().execute(_RESERVE, {"scope": scope, "count": len(rows)})
+            (last,) = self.db.run(_RESERVE, scope=scope, count=len(rows))
             now = self.clock.now()
-            for sequence, row in enumerate(rows, reserved.scalar_one() - len(rows) + 1):
+            for sequence, row in enumerate(rows, last - len(rows) + 1):
                 row.id = item_id(scope, sequence)
                 row.stored_at = now
                 row.said_at = row.said_at or now
-            session.add_all(rows)
+                self.db.insert(row)
             self.index.add(session, rows)
 
     def embed(self, scope: int) -> None:
@@ -55,11 +57,10 @@ class ItemLog:
 
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""
-        with self.db.read() as session:
-            if id := refs.id_of(ref_or_id):
-                row = session.get(ItemRow, id)
-            else:
-                row = session.exec(select(ItemRow).filter_by(uuid=storable(ref_or_id))).first()
+        if id := refs.id_of(ref_or_id):
+            row = self.db.first(_BY_ID, id=id)
+        else:
+            row = self.db.first(_BY_UUID, uuid=storable(ref_or_id))
         if row and scope_of(row.id) in scopes:
             return row
         raise NotFoundError(

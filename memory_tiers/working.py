@@ -20,6 +20,7 @@ Kind = Literal[
 ]
 """A "page" is a tool result that opened its first `shows`; a "stub" is what was paged out."""
 
+_STATE = select(ConversationRow).filter_by(id=bindparam("id"))
 _APPENDED = (
     select(EntryRow)
     .where(EntryRow.rebuild_id == bindparam("rebuild"), col(EntryRow.id) > bindparam("after"))
@@ -98,9 +99,8 @@ class WorkingMemory:
 
     def state(self) -> ConversationRow:
         """The task note, the summary's ref, the pins, and what is about to leave."""
-        with self._db.read() as session:
-            if row := session.get(ConversationRow, self.conversation_id):
-                return row
+        if row := self._db.first(_STATE, id=self.conversation_id):
+            return row
         raise NotFoundError("This conversation has been deleted. Start a new one.")
 
     def change(self, **fields: Any) -> None:
@@ -111,18 +111,19 @@ class WorkingMemory:
         """Call it outside any write, so that nothing uncommitted is cached."""
         if rebuild_id is None:
             return Window()
-        with self._db.read() as session:
-            window = self._cache.take(rebuild_id) or self._as_rebuilt(session, rebuild_id)
-            since = {"rebuild": rebuild_id, "after": window.last_id}
-            if rows := session.exec(_APPENDED, params=since).all():
-                entries = (*window.entries, *map(_entry, rows))
-                window = replace(window, entries=entries, last_id=rows[-1].id)
+        if not (window := self._cache.take(rebuild_id)):
+            with self._db.read() as session:
+                window = self._as_rebuilt(session, rebuild_id)
+        if rows := self._db.rows(_APPENDED, rebuild=rebuild_id, after=window.last_id):
+            entries = (*window.entries, *map(_entry, rows))
+            window = replace(window, entries=entries, last_id=rows[-1].id)
         self._cache.keep(rebuild_id, window)
         return window
 
     def append(self, rebuild_id: int | None, entries: Sequence[Entry]) -> None:
-        with self._db.write() as session:
-            session.add_all([_row(rebuild_id, entry) for entry in entries])
+        with self._db.write():
+            for entry in entries:
+                self._db.insert(_row(rebuild_id, entry))
 
     def rebuild(self, frame: Frame, entries: Sequence[Entry]) -> None:
         """Start the prompt afresh. Entries that are stored already are reused, not copied."""

@@ -30,6 +30,7 @@ _NEXT = (
     .order_by(col(TurnRow.status) == "queued", col(TurnRow.id))
     .limit(1)
 )
+_BY_ID = select(TurnRow).where(TurnRow.id == bindparam("turn"))
 _CANCELLED = select(TurnRow.cancelled).where(TurnRow.id == bindparam("turn"))
 _UPDATE = update(TurnRow).where(col(TurnRow.id) == bindparam("turn"))
 
@@ -72,14 +73,13 @@ class Inbox:
                 tools=list(tools),
                 created_at=self._clock.now(),
             )
-            session.add(turn)
+            self._db.insert(turn)
             self._queue.schedule(TURNS, conversation_id)
         return turn
 
     def get(self, id: int) -> TurnRow:
-        with self._db.read() as session:
-            if turn := session.get(TurnRow, id):
-                return turn
+        if turn := self._db.first(_BY_ID, turn=id):
+            return turn
         raise NotFoundError("This turn has been deleted, with its agent or conversation.")
 
     def find(self, agent_id: int, uuid: str) -> TurnRow:
@@ -90,8 +90,7 @@ class Inbox:
         raise NotFoundError(f"This agent has no turn {one_line(uuid, 60)!r}. List its turns.")
 
     def next(self, conversation_id: int) -> TurnRow | None:
-        with self._db.read() as session:
-            return session.exec(_NEXT, params={"conversation": conversation_id}).first()
+        return self._db.first(_NEXT, conversation=conversation_id)
 
     def unfinished_conversations(self) -> list[int]:
         unfinished = select(TurnRow.conversation_id).where(col(TurnRow.status).in_(UNFINISHED))
@@ -99,14 +98,12 @@ class Inbox:
             return list(session.exec(unfinished.distinct()))
 
     def is_cancelled(self, id: int) -> bool:
-        with self._db.read() as session:
-            return session.connection().scalar(_CANCELLED, {"turn": id}) is not False
+        return self._db.first(_CANCELLED, turn=id) is not False
 
     def change(self, turn: TurnRow, **fields: Any) -> None:
         """Write only these fields, so that a cancellation made meanwhile stands."""
-        with self._db.write() as session:
-            session.connection().execute(_UPDATE, {"turn": turn.id, **fields})
-        turn.sqlmodel_update(fields)
+        self._db.run(_UPDATE, turn=turn.id, **fields)
+        vars(turn).update(fields)
 
     def retry(self, id: int) -> None:
         with self._db.write():

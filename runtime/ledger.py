@@ -37,8 +37,7 @@ class Ledger:
 
     def record(self, charge: Charge, model: str, usage: Usage) -> None:
         row = ModelCallRow(**vars(charge), **vars(usage), model=model, created_at=self._clock.now())
-        with self._db.write() as session:
-            session.add(row)
+        self._db.insert(row)
 
     def record_embedding(self, scope: int, model: str, tokens: int) -> None:
         """A shared archive is charged to the first agent that has it."""
@@ -51,8 +50,7 @@ class Ledger:
                 self.record(Charge(agent_id, "embedding"), model, Usage(tokens))
 
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
-        with self._db.read() as session:
-            return list(session.exec(_OF_TURN, params={"turn": turn_id}))
+        return self._db.rows(_OF_TURN, turn=turn_id)
 
     def usage_of(self, turn_id: int) -> Usage:
         each = (

@@ -20,7 +20,10 @@ from pagefault.foundation.tables.work import WorkRow
 
 LEASE_SECONDS = 15.0
 
-_FENCE = select(WorkRow.fence).filter_by(kind=bindparam("kind"), target=bindparam("target"))
+_THIS = (col(WorkRow.kind) == bindparam("k"), col(WorkRow.target) == bindparam("t"))
+_STATE = select(WorkRow.due_at, WorkRow.holder, WorkRow.held_until, WorkRow.fence).where(*_THIS)
+_CHANGE = update(WorkRow).where(*_THIS)
+_CHANGE_MINE = _CHANGE.where(col(WorkRow.fence) == bindparam("f")).returning(col(WorkRow.fence))
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,10 @@ class WorkQueue:
     def schedule(self, kind: str, target: int, at: datetime | None = None) -> None:
         """Make the work due at `at`, or now, unless it is due sooner already."""
         at = at or self._clock.now()
-        with self._db.write() as session:
-            row = session.get(WorkRow, (kind, target)) or WorkRow(kind=kind, target=target)
-            if row.due_at is None or at < row.due_at:
-                row.due_at = at
-                session.add(row)
+        with self._db.write():
+            due_at, *_ = self._state(kind, target)
+            if due_at is None or at < due_at:
+                self._db.run(_CHANGE, k=kind, t=target, due_at=at)
 
     def pending(self, kinds: Collection[str], limit: int | None = None) -> list[tuple[str, int]]:
         """Kinds and targets, the longest waiting first."""
@@ -61,21 +63,23 @@ class WorkQueue:
         due = wanted.where(col(WorkRow.due_at) <= self._clock.now(), col(WorkRow.holder).is_(None))
         with self._db.read() as session:
             held = session.exec(wanted.where(col(WorkRow.holder) > "")).all()
-            rows = [row for row in held if self._is_free(row)]
+            rows = [
+                row
+                for row in held
+                if self._is_free(Lease(row.kind, row.target, row.fence), row.holder, row.held_until)
+            ]
             rows += session.exec(due.order_by(col(WorkRow.due_at)).limit(limit))
         return [(row.kind, row.target) for row in rows][:limit]
 
     def claim(self, kind: str, target: int) -> Lease | None:
         """Take the work, due or not, unless someone has it. Release it when done."""
-        with self._db.write() as session:
-            row = session.get(WorkRow, (kind, target)) or WorkRow(kind=kind, target=target)
-            if not self._is_free(row):
+        with self._db.write():
+            _, holder, held_until, fence = self._state(kind, target)
+            if not self._is_free(Lease(kind, target, fence), holder, held_until):
                 return None
-            row.holder, row.due_at, row.fence = self._me, None, row.fence + 1
-            row.held_until = time.time() + self.lease_seconds
-            session.add(row)
-            session.flush()
-            self._held.add(lease := Lease(kind, target, row.fence))
+            mine = {"holder": self._me, "held_until": time.time() + self.lease_seconds}
+            self._db.run(_CHANGE, k=kind, t=target, due_at=None, fence=fence + 1, **mine)
+            self._held.add(lease := Lease(kind, target, fence + 1))
             if not self._renewer:
                 self._renewer = threading.Thread(target=self._renew, daemon=True)
                 self._renewer.start()
@@ -85,16 +89,15 @@ class WorkQueue:
     def fenced(self, lease: Lease) -> Iterator[Session]:
         """A write that commits only if nobody has taken the work over."""
         with self._db.write() as session:
-            if session.connection().scalar(_FENCE, vars(lease)) != lease.fence:
+            if self._state(lease.kind, lease.target)[3] != lease.fence:
                 raise LeaseLost("Another process has taken this work over. It will finish it.")
             yield session
 
     def release(self, lease: Lease, again: datetime | None = None) -> None:
         """If the store cannot be written, the lease lapses by itself."""
         try:
-            with suppress(PagefaultError), self._db.write() as session:
-                mine = update(WorkRow).filter_by(**vars(lease))
-                if session.connection().execute(mine.values(holder=None)).rowcount and again:
+            with suppress(PagefaultError), self._db.write():
+                if self._change(lease, holder=None) and again:
                     self.schedule(lease.kind, lease.target, again)
         finally:
             self._held.discard(lease)
@@ -104,20 +107,28 @@ class WorkQueue:
         for lease in list(self._held):
             self.release(lease, again=self._clock.now())
 
-    def _is_free(self, row: WorkRow) -> bool:
-        if row.holder == self._me:
-            return Lease(row.kind, row.target, row.fence) not in self._held
-        return row.holder is None or row.held_until < time.time() or _has_died(row.holder)
+    def _state(self, kind: str, target: int) -> tuple[datetime | None, str | None, float, int]:
+        for state in self._db.rows(_STATE, k=kind, t=target):
+            return state
+        with self._db.write() as session:
+            session.add(WorkRow(kind=kind, target=target))
+        return None, None, 0, 0
+
+    def _change(self, lease: Lease, **fields: object) -> bool:
+        this = {"k": lease.kind, "t": lease.target, "f": lease.fence}
+        return bool(self._db.run(_CHANGE_MINE, **this, **fields))
+
+    def _is_free(self, lease: Lease, holder: str | None, held_until: float) -> bool:
+        if holder == self._me:
+            return lease not in self._held
+        return holder is None or held_until < time.time() or _has_died(holder)
 
     def _renew(self) -> None:
-        mine = update(WorkRow).filter_by(
-            kind=bindparam("k"), target=bindparam("t"), fence=bindparam("f")
-        )
         while not self._closing.wait(self.lease_seconds / 3):
-            if held := [{"k": x.kind, "t": x.target, "f": x.fence} for x in list(self._held)]:
-                with suppress(PagefaultError), self._db.write() as session:
-                    until = time.time() + self.lease_seconds
-                    session.connection().execute(mine.values(held_until=until), held)
+            if self._held:
+                with suppress(PagefaultError), self._db.write():
+                    for lease in list(self._held):
+                        self._change(lease, held_until=time.time() + self.lease_seconds)
 
 
 def _machine() -> str:

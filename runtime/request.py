@@ -4,6 +4,7 @@ appending entries only appends messages."""
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 
 from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall, ToolResult
 from pagefault.memory_tiers.working import Entry, Window
@@ -22,7 +23,9 @@ def build_request(setup: Setup, window: Window, cache_key: str) -> Request:
             return replace(part, data=setup.memory.blobs.get(part.digest))
         return Text("[An image, which this model cannot see.]")
 
-    messages = [_with_images(message, filled) for message in messages_of(window.entries)]
+    messages = [
+        _with_images(m, filled) if len(m.parts) > 1 else m for m in messages_of(window.entries)
+    ]
     tools = tuple(tool.schema for tool in setup.tools.values())
     if not tools:
         messages = _without_calls(messages)
@@ -31,9 +34,11 @@ def build_request(setup: Setup, window: Window, cache_key: str) -> Request:
 
 def messages_of(entries: Sequence[Entry]) -> list[Message]:
     messages: list[Message] = []
-    for role, group in groupby(entries, lambda entry: entry.message.role):
+    for role, group in groupby(entries, attrgetter("message.role")):
         run = list(group)
-        if role == "assistant":
+        if len(run) == 1 and not (messages and messages[-1].role == "tool"):
+            messages.append(run[0].message)
+        elif role == "assistant":
             messages.append(_joined([entry.message for entry in run]))
         elif role == "tool":
             # Results are stored as they finish, and sent in the order of their calls.
@@ -63,7 +68,7 @@ def _joined(messages: Sequence[Message]) -> Message:
 
 
 def _with_images(message: Message, filled: Callable[[Part], Part]) -> Message:
-    if len(message.parts) == 1 or not message.images:
+    if not message.images:
         return message
     parts = tuple(map(filled, message.parts))
     if message.role == "tool":
