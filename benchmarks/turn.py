@@ -1,11 +1,12 @@
 """What a turn costs, against an instant mock in another process.
 
-    uv run python -m benchmarks.turn [cpu recall footprint prefix start age]
+    uv run python -m benchmarks.turn [prompt cpu recall footprint prefix start age]
 
 CPU is the whole process's, every thread counted. The mock is scripted, so these figures measure
 the runtime and say nothing of any model.
 """
 
+import json
 import random
 import statistics
 import subprocess
@@ -20,6 +21,7 @@ from typing import Any
 import openai
 
 from pagefault import Agent, Runtime
+from pagefault.runtime.tokens import TokenCounter
 from tests.support.mock_provider import MockProvider, call, mock_process
 
 VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project weekend
@@ -76,6 +78,15 @@ def over_bare(url: str, agent: Agent, turn: Callable[[], object]) -> str:
     a, b = statistics.median(ours), statistics.median(bare)
     size = len(agent.context().messages)
     return f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f} ({size} messages in view)"
+
+
+def prompt(url: str) -> str:
+    """A new agent's system text and tool schemas, as compact JSON"""
+    with MockProvider() as mock, fresh_agent(mock.url) as (_, agent):
+        agent.send("Hello")
+    body, counter = mock.requests[0].body, TokenCounter()
+    fixed = json.dumps([body["messages"][0], body["tools"]], separators=(",", ":"))
+    return f"{counter.count(fixed):,} tokens ({'o200k_base' if counter.exact else 'estimated'})"
 
 
 def cpu(url: str) -> str:
@@ -178,7 +189,7 @@ def _bytes_in(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    measures = {f.__name__: f for f in (cpu, recall, footprint, prefix, start, age)}
+    measures = {f.__name__: f for f in (prompt, cpu, recall, footprint, prefix, start, age)}
     with mock_process() as mock_url:
         for name in sys.argv[1:] or measures:
             print(f"{measures[name].__doc__}: {measures[name](mock_url)}", flush=True)

@@ -96,6 +96,10 @@ class TransientError(ModelError):
         self.retry_after = retry_after
 
 
+class UnreachableError(TransientError):
+    """The server is down or cannot be reached, whatever the request holds."""
+
+
 class RejectedError(ModelError):
     """The provider refuses what this request holds, so sending it again cannot help."""
 

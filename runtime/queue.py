@@ -73,6 +73,9 @@ class WorkQueue:
 
     def claim(self, kind: str, target: int) -> Lease | None:
         """Take the work, due or not, unless someone has it. Release it when done."""
+        for _, holder, held_until, fence in self._db.rows(_STATE, k=kind, t=target):
+            if not self._is_free(Lease(kind, target, fence), holder, held_until):
+                return None  # Those who poll must not keep writers waiting.
         with self._db.write():
             _, holder, held_until, fence = self._state(kind, target)
             if not self._is_free(Lease(kind, target, fence), holder, held_until):

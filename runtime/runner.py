@@ -19,7 +19,7 @@ from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
 from pagefault.runtime.inbox import TURNS, UNFINISHED, Inbox
 from pagefault.runtime.ledger import Ledger
 from pagefault.runtime.loop import run_turn
-from pagefault.runtime.model import RejectedError
+from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
 from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.run import Hold, Run
 from pagefault.runtime.view import View
@@ -183,14 +183,16 @@ class TurnRunner:
         known = isinstance(error, PagefaultError)
         cause = one_line(str(error) if known else repr(error), 600)
         hopeless = isinstance(error, RejectedError | LimitError) or not known
-        if hopeless or blocking or run.turn.attempts >= MOST_ATTEMPTS:
+        # A dead server or a wrong key would fail the next turn too, so parking gains nothing.
+        its_own = isinstance(error, TransientError) and not isinstance(error, UnreachableError)
+        if hopeless or (blocking and its_own) or run.turn.attempts >= MOST_ATTEMPTS:
             transcript.stop(run, "error", cause)
             if followed and not known:
                 raise error
             return True
         with run.commit():
             self.inbox.change(run.turn, error=cause)
-        if followed:
+        if followed or blocking:
             raise ModelError(f"{cause} The message is kept, and will be tried again.") from error
         return False
 

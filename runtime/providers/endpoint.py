@@ -10,7 +10,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pagefault.foundation.errors import ModelError
-from pagefault.runtime.model import TransientError
+from pagefault.runtime.model import TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 
 Json = dict[str, Any]
@@ -72,7 +72,7 @@ class Endpoint:
                 f"{self.address} did not answer in time. Check the server and the network."
             ) from error
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
-            raise TransientError(
+            raise UnreachableError(
                 f"The connection to {self.address} failed ({self._cause(error)}). "
                 "Check that the server is running and can be reached."
             ) from error

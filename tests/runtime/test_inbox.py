@@ -26,11 +26,18 @@ def test_a_message_to_a_dead_server_is_kept_and_answered_when_it_is_back(rt, ada
     with pytest.raises(ModelError, match="message is kept") as raised:
         ada.send("Hello?")
     assert "\n" not in str(raised.value)
-    assert statuses(ada) == ["queued"]
+    with pytest.raises(ModelError, match="message is kept"):
+        ada.send("Anyone?")
+    assert statuses(ada) == ["queued", "queued"]
     with MockProvider(port=mock.port):
         rt.run_pending()
 
-    assert [message.text for message in ada.recall.messages()] == ["Hello?", "OK."]
+    assert [message.text for message in ada.recall.messages()] == [
+        "Hello?",
+        "OK.",
+        "Anyone?",
+        "OK.",
+    ]
 
 
 def test_a_wrong_key_is_not_retried_and_names_the_variable(ada, mock):
