@@ -3,6 +3,8 @@
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from typing import Any
 
+from pagefault.agents.erasure.report import ErasureReport
+from pagefault.agents.erasure.target import checked_target
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
@@ -12,6 +14,7 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.archival import ArchivalMemory
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.core import CoreMemory
+from pagefault.memory_tiers.fields import When
 from pagefault.memory_tiers.images import ImageSource
 from pagefault.memory_tiers.knowledge.facts import Facts
 from pagefault.memory_tiers.knowledge.lessons import Lessons
@@ -154,9 +157,25 @@ class Agent:
         self._wiring.directory.update(self._key, name, tools, settings)
         self.name = self._row().name
 
+    def forget(
+        self,
+        text: str | None = None,
+        *,
+        ref: str | None = None,
+        source: str | None = None,
+        after: When | None = None,
+        before: When | None = None,
+        preview: bool = False,
+    ) -> ErasureReport:
+        """Erase every copy of a text, or the items that a ref, a source or a time range names,
+        with what was derived from them. It cannot be undone. A `preview` changes nothing."""
+        target = checked_target(self._memory().zone, text, ref, source, after, before)
+        eraser = self._wiring.eraser
+        return (eraser.preview if preview else eraser.forget)(self._key, target)
+
     def delete(self) -> None:
-        """Delete the agent with all its memory, except blocks and archives that others share."""
-        self._wiring.directory.delete(self._key)
+        """Erase the agent with all its memory, except blocks and archives that others share."""
+        self._wiring.eraser.delete_agent(self._key)
 
     def _row(self) -> AgentRow:
         return self._wiring.assembler.row(self._key)

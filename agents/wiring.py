@@ -6,11 +6,14 @@ from pathlib import Path
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
+from pagefault.agents.erasure.eraser import ERASING, Eraser
 from pagefault.agents.first_use import FirstUse
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.memory import ScopeRow
+from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.embedders import Embedder
@@ -77,11 +80,15 @@ class Wiring:
             self.channel,
             self.assembler.view,
         )
+        targets = {TURNS: ConversationRow, INDEXING: ScopeRow}
+        self.eraser = Eraser(self.log, self.queue, self.assembler, self.directory, targets)
         self.handlers: dict[str, Callable[[Lease], None]] = {
             TURNS: self.runner.work,
             INDEXING: self._index,
+            ERASING: self.eraser.work,
         }
         """What does each kind of queued work. A handler releases its lease."""
+        self.eraser.finish_interrupted()
 
     def run_pending(self) -> None:
         for conversation_id in self.inbox.unfinished_conversations():

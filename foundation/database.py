@@ -16,11 +16,12 @@ from sqlmodel import Session, create_engine
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
 from pagefault.foundation.errors import PagefaultError, StorageError
-from pagefault.foundation.migrations import migrate
+from pagefault.foundation.migrations import backups_of, migrate
 from pagefault.foundation.prepared import Prepared
 from pagefault.foundation.tables import Table
 
 BUSY_SECONDS = 60
+_READER_SECONDS = 5
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -130,6 +131,20 @@ class Database:
         if values["id"] is None:
             del values["id"]
         (vars(row)["id"],) = self.run(statement, **values)
+
+    def wipe_deleted(self) -> bool:
+        """Leave no byte of deleted rows in any file. False if a reader kept the log alive."""
+        for backup in backups_of(self.path):
+            backup.unlink(missing_ok=True)
+        with self._explained(), self._write_lock, closing(self._engine.raw_connection()) as store:
+            # Even with secure_delete, a page that is rearranged keeps stale copies of its rows.
+            store.execute("VACUUM")
+            store.execute(f"PRAGMA busy_timeout={_READER_SECONDS * 1000}")
+            try:
+                busy, *_ = store.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            finally:
+                store.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+        return not busy
 
     def close(self) -> None:
         self._closed = True

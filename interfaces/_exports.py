@@ -2,6 +2,7 @@
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.doctor import Check
+from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.turns import Turn
@@ -45,6 +46,7 @@ __all__ = [
     "ConflictError",
     "Context",
     "Document",
+    "ErasureReport",
     "Event",
     "Hit",
     "ImportReport",

@@ -75,19 +75,20 @@ class Window:
 
 
 class WindowCache:
-    """Recent windows by rebuild. Since entries are only appended, a copy can never be wrong."""
+    """Recent windows by rebuild and by the agent's count of erasures. Between erasures entries are
+    only appended, so a copy can never be wrong."""
 
     def __init__(self) -> None:
-        self._windows: LRUCache[int, Window] = LRUCache(256)
+        self._windows: LRUCache[tuple[int, int], Window] = LRUCache(256)
         self._lock = threading.Lock()
 
-    def take(self, rebuild_id: int) -> Window | None:
+    def take(self, key: tuple[int, int]) -> Window | None:
         with self._lock:
-            return self._windows.get(rebuild_id)
+            return self._windows.get(key)
 
-    def keep(self, rebuild_id: int, window: Window) -> None:
+    def keep(self, key: tuple[int, int], window: Window) -> None:
         with self._lock:
-            self._windows[rebuild_id] = window
+            self._windows[key] = window
 
 
 class WorkingMemory:
@@ -111,13 +112,14 @@ class WorkingMemory:
         """Call it outside any write, so that nothing uncommitted is cached."""
         if rebuild_id is None:
             return Window()
-        if not (window := self._cache.take(rebuild_id)):
+        key = rebuild_id, self._memory.erasures
+        if not (window := self._cache.take(key)):
             with self._db.read() as session:
                 window = self._as_rebuilt(session, rebuild_id)
         if rows := self._db.rows(_APPENDED, rebuild=rebuild_id, after=window.last_id):
             entries = (*window.entries, *map(_entry, rows))
             window = replace(window, entries=entries, last_id=rows[-1].id)
-        self._cache.keep(rebuild_id, window)
+        self._cache.keep(key, window)
         return window
 
     def append(self, rebuild_id: int | None, entries: Sequence[Entry]) -> None:

@@ -110,8 +110,9 @@ def unanswered(run: Run, window: Window) -> list[ToolCall]:
     answered = set()
     for entry in reversed(window.of_turn(run.turn.id)):
         answered |= {p.call_id for p in entry.message.parts if isinstance(p, ToolResult)}
-        if entry.message.role == "assistant" and entry.ref and run.turn.status != "queued":
-            written = Message("assistant", run.memory.find(entry.ref).parts or ())
+        if entry.message.role == "assistant" and run.turn.status != "queued":
+            stored = run.memory.find(entry.ref) if entry.ref else entry.message
+            written = Message("assistant", stored.parts or ())
             return [call for call in written.calls if call.id not in answered]
     return []
 

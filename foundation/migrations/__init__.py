@@ -15,6 +15,11 @@ def versions() -> list[str]:
     return sorted(file.name[:4] for file in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
+def backups_of(path: Path) -> list[Path]:
+    """The copies that upgrades have set aside, with SQLite's own files beside them."""
+    return sorted(path.parent.glob(f"{path.stem}.[0-9][0-9][0-9][0-9].backup*"))
+
+
 def migrate(engine: Engine, path: Path, target: str | None = None) -> None:
     """Copy an older store aside, then upgrade it in one transaction. Refuse a newer one."""
     known = versions()

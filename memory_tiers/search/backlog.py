@@ -3,9 +3,10 @@
 import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, and_, bindparam, func, insert, select
+from sqlalchemy import Connection, Row, and_, bindparam, exists, func, insert, select
 from sqlmodel import col
 
 from pagefault.foundation.database import Database
@@ -15,6 +16,9 @@ from pagefault.memory_tiers.items import id_range
 from pagefault.memory_tiers.search import vectors, watermarks
 from pagefault.memory_tiers.search.embedders import LONGEST_TEXT, Floats, StoreEmbedder
 from pagefault.memory_tiers.search.watermarks import Watermark
+
+Texts = Sequence[Row[int, str | None, Any]]
+"""Ids, with their speakers and texts."""
 
 BATCH = 64
 # What one text costs to embed is bounded on both sides.
@@ -30,6 +34,7 @@ _TEXTS = (
     .order_by(_ID)
     .limit(BATCH)
 )
+_BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
 
 
 class Backlog:
@@ -85,31 +90,56 @@ class Backlog:
                 return 0
             if mark and mark.embedder != self._embedder.name:
                 self._embedder.check_still_chosen()
-            texts = [f"{speaker}: {text}" if speaker else text for _, speaker, text in rows]
-            made = self._embedder.embed(scope, texts)
-            self.expect(scope, made.shape[1])
-            self._store(scope, mark, [row[0] for row in rows], made)
+            self._store(scope, mark, rows, self._embed(scope, rows))
             return len(rows)
+
+    def refill(self, scope: int) -> None:
+        """Embed the entries behind the watermark that lost their vectors by being rewritten."""
+        while True:
+            with self._db.read() as session:
+                mark = watermarks.read(session.connection(), scope)
+                if not mark or mark.embedder != self._embedder.name:
+                    return
+                behind = {"low": id_range(scope)[0], "high": mark.embedded}
+                rows = session.connection().execute(_BARE, behind).all()
+            if not rows:
+                return
+            made = self._embed(scope, rows)
+            with self._db.write() as session:
+                connection = session.connection()
+                now = watermarks.read(connection, scope)
+                if now and now.generation == mark.generation:
+                    _insert(connection, rows, made)
+
+    def _embed(self, scope: int, rows: Texts) -> Floats:
+        texts = [f"{speaker}: {text}" if speaker else text for _, speaker, text in rows]
+        made = self._embedder.embed(scope, texts)
+        self.expect(scope, made.shape[1])
+        return made
 
     def _owed(self, scope: int, mark: Watermark | None) -> dict[str, int]:
         low, high = id_range(scope)
         current = mark and mark.embedder == self._embedder.name
         return {"low": mark.embedded + 1 if mark and current else low, "high": high}
 
-    def _store(self, scope: int, seen: Watermark | None, ids: Sequence[int], made: Floats) -> None:
+    def _store(self, scope: int, seen: Watermark | None, rows: Texts, made: Floats) -> None:
         with self._db.write() as session:
             connection = session.connection()
             mark = watermarks.read(connection, scope)
-            # Items may have been removed, and another process at work, while the embedder ran.
-            kept = set(connection.scalars(select(_ID).where(_ID.in_(ids))))
-            if self._owed(scope, mark) != self._owed(scope, seen) or not kept:
+            # Items may have changed, and another process been at work, while the embedder ran.
+            owed = self._owed(scope, mark)
+            now = connection.execute(_TEXTS, {**owed, "high": rows[-1][0]}).all()
+            if owed != self._owed(scope, seen) or not now or not set(now) <= set(rows):
                 return
             if not mark or mark.embedder != self._embedder.name:
                 mark = watermarks.begin(connection, scope, self._embedder.name, made.shape[1])
-            rows = [
-                {"id": id, "vector": vectors.packed(vector)}
-                for id, vector in zip(ids, made, strict=True)
-                if id in kept
-            ]
-            connection.execute(insert(VectorRow), rows)
-            watermarks.advance(connection, mark, embedded=ids[-1])
+            _insert(connection, rows, made)
+            watermarks.advance(connection, mark, embedded=rows[-1][0])
+
+
+def _insert(connection: Connection, rows: Texts, made: Floats) -> None:
+    """Only for entries that still have the text that was embedded, and no vector."""
+    bare = set(connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]}))
+    made_for = (pair for pair in zip(rows, made, strict=True) if pair[0] in bare)
+    if new := [{"id": row[0], "vector": vectors.packed(vector)} for row, vector in made_for]:
+        connection.execute(insert(VectorRow), new)

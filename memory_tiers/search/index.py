@@ -69,6 +69,12 @@ class SearchIndex:
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
         entries.remove(session.connection(), [row.id for row in rows])
 
+    def rewrite(self, session: Session, rows: Sequence[ItemRow]) -> None:
+        """Index rows whose text has changed. `purge` gives them new vectors."""
+        self.remove(session, rows)
+        for row in sorted(filter(entries.is_searchable, rows), key=lambda row: row.id):
+            entries.add(session.connection(), [row])
+
     def drop_scope(self, session: Session, scope: int) -> None:
         entries.remove_scope(session.connection(), scope)
 
@@ -139,6 +145,10 @@ class SearchIndex:
         """Raises `ModelError` unless it works."""
         if self._embedder.present:
             self._embedder.embed(0, ["Ready?"])
+
+    @property
+    def embedder_name(self) -> str:
+        return self._embedder.name
 
     def status(self) -> IndexStatus:
         embedder = self._embedder

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlmodel import col, select
 
 from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import WatermarkRow
@@ -48,6 +50,7 @@ class Indexer:
             self._embed(self._backlog.counts(scope), quiet=scope is not None)
             for id in self._embedded_scopes() if scope is None else [scope]:
                 if scope is None:
+                    self._backlog.refill(id)
                     self._chroma.check(id)
                 while not self._stopped.is_set() and self._chroma.step(id):
                     pass
@@ -66,6 +69,10 @@ class Indexer:
         with self._db.write() as session:
             keywords.purge(session.connection())
         for scope in scopes:
+            if self._embedder.present:
+                # What it fails to embed is found by its words, until the next full catch-up.
+                with suppress(ModelError):
+                    self._backlog.refill(scope)
             self._chroma.discard(scope)
 
     def stop(self) -> None:

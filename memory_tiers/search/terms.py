@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
 
-from pagefault.memory_tiers.search.english import BASE_FORMS
+from pagefault.memory_tiers.search.english import BASE_FORMS, STOP_WORDS
 
 LONGEST_TERM = 64
 KEY_LETTERS = 4
@@ -55,6 +55,11 @@ def terms(text: str) -> list[str]:
     """The distinct terms of a text, in order of first use."""
     distinct = dict.fromkeys(words(text))
     return list(dict.fromkeys(term for word in distinct for term in word_terms(word)))
+
+
+def content_terms(text: str) -> set[str]:
+    """Its terms without those of words such as "the", which any two texts share."""
+    return {term for word in set(words(text)) - STOP_WORDS for term in word_terms(word)}
 
 
 def word_terms(word: str) -> Iterator[str]:

@@ -1,0 +1,82 @@
+"""Follows what was erased into the items that were made from it, or that show it."""
+
+from typing import Any
+
+from sqlmodel import col, or_, select
+
+from pagefault.agents.erasure.items import scan
+from pagefault.agents.erasure.needle import ERASED
+from pagefault.agents.erasure.sweep import Sweep
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.items import Refs, scope_of
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.search.terms import content_terms
+
+VOID_SUMMARY = "[The summary of later messages was erased. page_in on its ref lists them.]"
+
+_DEPENDS = or_(col(ItemRow.derived_from).is_not(None), col(ItemRow.origin) == "runtime")
+
+
+def follow(sweep: Sweep, memory: AgentMemory) -> None:
+    """For an agent that only shares memory with the one that forgets, just copies are followed."""
+    if memory is sweep.memory:
+        rows = [row for scope in sweep.scopes for row in scan(sweep, scope, _DEPENDS)]
+    else:
+        rows = list(scan(sweep, memory.refs.recall, col(ItemRow.origin) == "runtime"))
+    waiting = [(row, _sources(sweep, row, memory.refs)) for row in rows]
+    while len(left := [(r, ids) for r, ids in waiting if not _falls(sweep, r, ids)]) < len(waiting):
+        waiting = left
+    for row in rows:
+        if row.id in sweep.emptied:
+            text = VOID_SUMMARY if row.kind == "summary" else ERASED
+            sweep.edit(row.id).sqlmodel_update({"text": text, "outside_sources": None})
+    mine = select(ConversationRow.summary_ref).filter_by(agent_id=memory.agent_id)
+    for ref in filter(None, sweep.session.exec(mine).all()):
+        if (current := memory.find(ref)).id in sweep.emptied and (
+            sound := sound_summary(memory, current)[0]
+        ):
+            current.text = f"{sound.text}\n{VOID_SUMMARY}"
+            current.outside_sources = sound.outside_sources
+
+
+def sound_summary(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None, list[str]]:
+    """The latest summary in the chain that is not void, and the refs of the messages since."""
+    since: list[str] = []
+    while summary.text.endswith(VOID_SUMMARY):
+        covered = summary.derived_from or []
+        since += [ref for ref in reversed(covered) if not ref.startswith("s")]
+        if not covered or not covered[0].startswith("s"):
+            return None, since[::-1]
+        summary = memory.find(covered[0])
+    return summary, since[::-1]
+
+
+def _sources(sweep: Sweep, row: Any, refs: Refs) -> set[int]:
+    if row.kind == "message" and row.origin == "runtime":
+        return sweep.cited(row.text, refs)
+    # In a shared archive, "m12" may be any agent's message. Only "a7.3" means the same to all.
+    own = scope_of(row.id) in (refs.recall, refs.archive)
+    named = (ref for ref in row.derived_from or () if own or "." in ref)
+    return {id for ref in named if (id := refs.id_of(ref))}
+
+
+def _falls(sweep: Sweep, row: Any, sources: set[int]) -> bool:
+    """Whether the item has gone, now or before."""
+    if row.id in sweep.removed or row.id in sweep.emptied:
+        return True
+    if not (touched := [id for id in sources if sweep.has_touched(id)]):
+        return False
+    if row.kind in ("summary", "message") and row.origin == "runtime":
+        sweep.emptied.add(sweep.edit(row.id).id)
+    elif any(id in sweep.removed or _repeats_loss(sweep, row, id) for id in touched):
+        sweep.remove(row.id)
+    else:
+        return False
+    return True
+
+
+def _repeats_loss(sweep: Sweep, row: Any, source: int) -> bool:
+    """Whether an item uses a word that its source has lost, as a paraphrase would."""
+    lost = content_terms(sweep.texts_before[source]) - content_terms(sweep.edited[source].text)
+    return not lost.isdisjoint(content_terms(sweep.edited.get(row.id, row).text))

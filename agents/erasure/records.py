@@ -1,0 +1,88 @@
+"""Erases from the rest of an agent's rows: its settings, its inbox, its task notes and so on."""
+
+from uuid import uuid4
+
+import sqlalchemy as sa
+from sqlmodel import select
+
+from pagefault.agents.erasure.needle import Needle, scrubbed
+from pagefault.agents.erasure.ownership import owned, table_named
+from pagefault.agents.erasure.sweep import Sweep
+from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.working import ConversationRow, EntryRow
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.runtime.inbox import UNFINISHED
+
+FREE_TEXT = {
+    "conversation": ("name", "task_note", "outside_sources"),
+    "turn": ("key", "input", "error"),
+    "document": ("path", "name"),
+}
+"""The columns, by table, in which a user or a model writes freely. To have a new one erased, add
+it here. A test fails for a column of text that nothing accounts for."""
+
+_FREE_SETTINGS = ("instructions", "summary_keep")
+
+
+def erase_text(sweep: Sweep, needle: Needle) -> None:
+    agent = sweep.session.get_one(AgentRow, sweep.memory.agent_id)
+    free = {name: value for name, value in agent.settings.items() if name in _FREE_SETTINGS}
+    if (clean := {name: needle.erase(value) for name, value in free.items()}) != free:
+        agent.settings = agent.settings | clean
+        sweep.counts["setting"] += 1
+    sweep.session.flush()
+    for name, columns in FREE_TEXT.items():
+        _erase_in_table(sweep, needle, table_named(name), columns)
+    sweep.session.expire_all()
+
+
+def clear_task_notes(sweep: Sweep) -> None:
+    """A note goes with the call that wrote it, or with a source that it drew on."""
+    mine = select(ConversationRow).filter_by(agent_id=sweep.memory.agent_id)
+    for state in sweep.session.exec(mine).all():
+        if state.task_note in sweep.written or sweep.is_source(state.outside_sources or ()):
+            sweep.written.add(state.task_note)
+            state.task_note, state.outside_sources = "", None
+            sweep.counts["task note"] += 1
+
+
+def close_turns(sweep: Sweep) -> None:
+    """A turn forgets the messages that are removed. If it has not ended, it is cancelled."""
+    refs, agent_id, target = sweep.memory.refs, sweep.memory.agent_id, sweep.target
+    gone = {refs.of(row) for row in sweep.removed.values()}
+    if not gone and not target.is_period:
+        return
+    steps = select(EntryRow.turn_id, EntryRow.ref).where(owned(EntryRow, agent_id))
+    broken = {turn_id for turn_id, ref in sweep.session.exec(steps) if ref in gone}
+    for turn in sweep.session.exec(select(TurnRow).where(owned(TurnRow, agent_id))).all():
+        if turn.reply_ref in gone:
+            turn.reply_ref = None
+        unasked = turn.input_ref in gone or (target.is_period and target.covers(turn.created_at))
+        if unasked:
+            sweep.dropped_images |= {p.digest for p in Message("user", turn.input or ()).images}
+            sweep.counts["turn"] += bool(turn.input)
+            turn.input = turn.input_ref = turn.key = turn.error = None
+            if turn.status in ("queued", "parked"):
+                turn.status, turn.stop_reason = "done", "cancelled"
+        if turn.status in UNFINISHED and (unasked or turn.id in broken):
+            turn.cancelled = True
+
+
+def _erase_in_table(
+    sweep: Sweep, needle: Needle, table: sa.Table, columns: tuple[str, ...]
+) -> None:
+    connection, keys = sweep.session.connection(), list(table.primary_key)
+    mine = sa.select(table).where(owned(table, sweep.memory.agent_id, sweep.scopes))
+    unique = {c.name for u in table.constraints if isinstance(u, sa.UniqueConstraint) for c in u}
+    for row in connection.execute(mine).mappings().all():
+        changes = {}
+        for name in columns:
+            scrub = needle.erase_from_excerpt if name == "error" else needle.erase
+            if row[name] != MAIN and (clean := scrubbed(row[name], scrub)) != row[name]:
+                changes[name] = f"{clean} {uuid4().hex[:6]}" if name in unique else clean
+        if changes:
+            this = (key == row[key.name] for key in keys)
+            connection.execute(sa.update(table).where(*this).values(changes))
+            sweep.counts[table.name] += 1

@@ -1,0 +1,101 @@
+"""What the steps of one erasure share: how far it reaches, and what it has found so far."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sqlmodel import Session, col, select
+
+from pagefault.agents.erasure.needle import ERASED, Needle
+from pagefault.agents.erasure.target import Target
+from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
+from pagefault.memory_tiers.documents.library import DOCUMENT_REF
+from pagefault.memory_tiers.items import Refs
+from pagefault.memory_tiers.memory import AgentMemory
+
+# How search results, pages and summaries name the item that they show.
+_CITED = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
+_TASK_NOTE = re.compile(r"(?<=<task_note>)\n(.*?)\n(?=</task_note>)", re.DOTALL)
+_LINE_NUMBER = re.compile(r"^#\d+ ")
+
+
+@dataclass
+class Sweep:
+    session: Session
+    memory: AgentMemory
+    target: Target
+    needle: Needle | None = None
+    """The text to erase, or the text of the item that a ref names."""
+    removed: dict[int, ItemRow] = field(default_factory=dict)
+    edited: dict[int, ItemRow] = field(default_factory=dict)
+    emptied: set[int] = field(default_factory=set)
+    """Edited items of which nothing is kept: summaries, and results that showed other items."""
+    uncalled: set[int] = field(default_factory=set)
+    """Edited messages whose tool calls lost all their arguments."""
+    written: set[str] = field(default_factory=set)
+    """What those calls wrote."""
+    withdrawn: set[str] = field(default_factory=set)
+    """Lines that were taken out of blocks."""
+    changed_blocks: list[BlockRow] = field(default_factory=list)
+    dropped_images: set[str] = field(default_factory=set)
+    texts_before: dict[int, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    out_of_reach: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        shares = self.memory.archives.shared()
+        refs = self.memory.refs
+        self.scopes = [refs.recall, refs.archive, *(s.scope for s in shares if not s.read_only)]
+        mine = select(DocumentRow).where(col(DocumentRow.scope_id).in_(self.scopes))
+        self.documents = self.session.exec(mine).all()
+        self._runs = {(row.scope_id, row.number): row.runs for row in self.documents}
+        attached = select(BlockRow, AgentBlockRow.read_only).join(AgentBlockRow)
+        self.blocks = [
+            block
+            for block, only_read in self.session.exec(
+                attached.where(AgentBlockRow.agent_id == self.memory.agent_id)
+            ).all()
+            if not ((only_read or block.read_only) and self.sharers_of(block))
+        ]
+
+    def sharers_of(self, block: BlockRow) -> list[int]:
+        holders = select(AgentBlockRow.agent_id).filter_by(block_id=block.id)
+        others = holders.where(col(AgentBlockRow.agent_id) != self.memory.agent_id)
+        return list(self.session.exec(others))
+
+    def is_source(self, names: Iterable[str | None]) -> bool:
+        wanted = (self.target.source or "").casefold()
+        return any(name.casefold() == wanted for name in names if name)
+
+    def has_touched(self, id: int | None) -> bool:
+        return id in self.removed or id in self.edited
+
+    def remove(self, id: int) -> None:
+        self.removed[id] = row = self.edited.pop(id, None) or self.session.get_one(ItemRow, id)
+        self.texts_before.setdefault(id, row.text)
+
+    def edit(self, id: int) -> ItemRow:
+        row = self.edited[id] = self.session.get_one(ItemRow, id)
+        self.texts_before.setdefault(id, row.text)
+        return row
+
+    def scrub_copy(self, text: str) -> str:
+        """Cleans text that the runtime put together, which may hold excerpts and block lines."""
+        text = _TASK_NOTE.sub(lambda note: ERASED if note[1] in self.written else note[0], text)
+        if self.withdrawn:
+            lines = text.split("\n")
+            text = "\n".join(x for x in lines if _LINE_NUMBER.sub("", x) not in self.withdrawn)
+        return self.needle.erase_from_excerpt(text) if self.needle else text
+
+    def cited(self, text: str, refs: Refs) -> set[int]:
+        """The items that a text shows. A page of a document counts as showing all its chunks."""
+        ids: set[int] = set()
+        for ref in set(_CITED.findall(text)):
+            if document := DOCUMENT_REF.fullmatch(ref):
+                runs = self._runs.get((int(document[2] or refs.archive), int(document[1])), ())
+                ids.update(*(range(first, last + 1) for first, last in runs))
+            elif id := refs.id_of(ref):
+                ids.add(id)
+        return ids

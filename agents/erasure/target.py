@@ -1,0 +1,68 @@
+"""What a user asked to have erased."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import LimitError, PagefaultError
+from pagefault.foundation.text import checked_text
+from pagefault.memory_tiers.fields import When, optional_moment
+
+
+class Target(BaseModel, frozen=True):
+    """A text, a ref, or else a source, a time range or both."""
+
+    text: str | None = None
+    ref: str | None = None
+    source: str | None = None
+    after: datetime | None = None
+    before: datetime | None = None
+
+    def covers(self, when: datetime) -> bool:
+        return (not self.after or self.after <= when) and (not self.before or when < self.before)
+
+    @property
+    def is_period(self) -> bool:
+        return not (self.text or self.ref or self.source)
+
+
+def checked_target(
+    zone: ZoneInfo,
+    text: str | None,
+    ref: str | None,
+    source: str | None,
+    after: When | None,
+    before: When | None,
+) -> Target:
+    target = Target(
+        text=_given("text", text),
+        ref=_given("ref", ref),
+        source=_given("source", source),
+        after=optional_moment(after, zone),
+        before=optional_moment(before, zone),
+    )
+    ways = [target.text, target.ref, target.source or target.after or target.before]
+    if sum(map(bool, ways)) != 1:
+        raise PagefaultError(
+            "Say what to forget in one way: by a text, by a ref, or by a source or time range."
+        )
+    if target.after and target.before and target.after >= target.before:
+        raise PagefaultError("The time range is empty. Make `after` earlier than `before`.")
+    if target.text and len(target.text) > limits.ERASED_CHARS:
+        raise LimitError(
+            f"A text to forget may have {limits.ERASED_CHARS:,} characters. "
+            "Give a telling part of it, or the ref of the item that holds it."
+        )
+    if target.text and not any(c.isalnum() or not c.isascii() for c in target.text):
+        raise PagefaultError("The text to forget is only punctuation. Give a word or a number.")
+    return target
+
+
+def _given(what: str, value: str | None) -> str | None:
+    if value is None:
+        return None
+    if not (value := checked_text(f"The {what} to forget", value).strip()):
+        raise PagefaultError(f"The {what} to forget is empty. Say what to erase.")
+    return value
