@@ -128,7 +128,7 @@ def test_reasoning_that_may_have_seen_the_text_is_dropped(rt, home):
     turn = ada.send(f"It is {SECRET}.").turn_id
     ada.forget(SECRET)
     assert files_holding(home, "opaque-thought") == []
-    assert "It is [erased]." in repr(ada.turns.context(turn))
+    assert "It is [erased]." in repr(ada.turns.context(turn).messages)
 
 
 def test_an_image_goes_if_its_metadata_holds_the_text(rt, home):
