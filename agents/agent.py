@@ -5,6 +5,7 @@ from typing import Any
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.target import checked_target
+from pagefault.agents.jobs import Jobs
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
@@ -79,6 +80,10 @@ class Agent:
     def turns(self) -> Turns:
         return Turns(self._wiring, self._memory())
 
+    @property
+    def jobs(self) -> Jobs:
+        return Jobs(self._wiring, self._memory())
+
     def send(
         self,
         text: str,
@@ -135,7 +140,8 @@ class Agent:
         key: str | None = None,
     ) -> Turn:
         """Accept a message without waiting. `turns.wait`, `run_pending` or a worker runs it."""
-        return self.turns.get(self._accept(text, conversation, images, key)[1].uuid)
+        _, turn = self._accept(text, conversation, images, key, followed=False)
+        return self.turns.get(turn.uuid)
 
     def conversations(self) -> list[str]:
         return self._memory().conversations.names()
@@ -184,14 +190,19 @@ class Agent:
         return self._wiring.assembler.memory(self._row())
 
     def _accept(
-        self, text: str, conversation: str, images: Sequence[ImageSource], key: str | None
+        self,
+        text: str,
+        conversation: str,
+        images: Sequence[ImageSource],
+        key: str | None,
+        followed: bool = True,
     ) -> tuple[Setup, TurnRow]:
         row = self._row()
         setup = self._wiring.assembler.setup(row)
         tools = [name for name in row.tools if name not in setup.missing_tools]
         inbox = self._wiring.inbox
         return setup, inbox.accept(
-            setup.memory, conversation, text, images=images, key=key, tools=tools
+            setup.memory, conversation, text, images=images, key=key, tools=tools, followed=followed
         )
 
     def _events(self, setup: Setup, turn: TurnRow) -> Generator[Event]:

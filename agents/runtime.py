@@ -14,6 +14,7 @@ from pagefault.agents.importing.formats import import_file
 from pagefault.agents.importing.job import ImportReport, Job
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.wiring import Wiring
+from pagefault.agents.worker import THREADS, WORKERS, Worker
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.memory_tiers.search.embedders import Embedder
@@ -84,6 +85,15 @@ class Runtime:
     def run_pending(self) -> None:
         """Run what is due and every unfinished turn, then return. A failure stays on its turn."""
         self._wiring.run_pending()
+
+    def worker(self, *, threads: int = THREADS) -> Worker:
+        """Does what `run_pending` does, and indexing, for as long as it runs: in the background
+        inside `with rt.worker():`, or until a signal with `rt.worker().run()`."""
+        return Worker(self._wiring, threads)
+
+    def has_worker(self) -> bool:
+        """Whether a worker is alive in any process. Without one, no job runs by itself."""
+        return self._wiring.queue.is_held(WORKERS)
 
     def reindex(self, *, rebuild: bool = False) -> None:
         """Return when all indexes have caught up. `rebuild` makes them afresh from the text."""

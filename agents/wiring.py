@@ -12,10 +12,12 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.jobs import JobRow, PostRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.runtime.caller import ModelCaller
@@ -24,6 +26,9 @@ from pagefault.runtime.inbox import TURNS, Inbox
 from pagefault.runtime.ledger import Ledger
 from pagefault.runtime.queue import Lease, WorkQueue
 from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.scheduler.book import JOBS
+from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
+from pagefault.runtime.scheduler.runs import Scheduler
 
 INDEXING = "indexing"
 """The kind of work whose target is a scope with items that have no vector yet."""
@@ -80,10 +85,17 @@ class Wiring:
             self.channel,
             self.assembler.view,
         )
-        targets = {TURNS: ConversationRow, INDEXING: ScopeRow}
+        targets = {TURNS: ConversationRow, INDEXING: ScopeRow, JOBS: JobRow, WEBHOOKS: PostRow}
         self.eraser = Eraser(self.log, self.queue, self.assembler, self.directory, targets)
+        posts = Posts(self.db, self.queue, self._memory_of)
+        self.scheduler = Scheduler(self.db, clock, self.queue, self.inbox, posts, self._memory_of)
+        self.inbox.on_job_ended = self.scheduler.finish
+        self.closers: list[Callable[[], None]] = []
+        """Stop whatever uses these parts in the background."""
         self.handlers: dict[str, Callable[[Lease], None]] = {
             TURNS: self.runner.work,
+            JOBS: self.scheduler.work,
+            WEBHOOKS: posts.send,
             INDEXING: self._index,
             ERASING: self.eraser.work,
         }
@@ -93,16 +105,23 @@ class Wiring:
     def run_pending(self) -> None:
         for conversation_id in self.inbox.unfinished_conversations():
             self.queue.schedule(TURNS, conversation_id)
-        while pending := self.queue.pending(self.handlers.keys() - {INDEXING}):
+        # Only jobs that are due by now, or one that outlasts its interval would never let us go.
+        began, others = self.clock.now(), self.handlers.keys() - {INDEXING, JOBS}
+        while pending := self.queue.pending(others) or self.queue.pending([JOBS], by=began):
             for kind, target in pending:
-                if lease := self.queue.claim(kind, target):
+                if lease := self.queue.claim(kind, target, if_pending=True):
                     self.handlers[kind](lease)
 
     def close(self) -> None:
+        for close in list(self.closers):
+            close()
         self.queue.close()
         self.assembler.close()
         self.index.close()
         self.db.close()
+
+    def _memory_of(self, agent_id: int) -> AgentMemory:
+        return self.assembler.memory(self.assembler.row(agent_id))
 
     def _index(self, lease: Lease) -> None:
         again = None

@@ -4,8 +4,10 @@ from pagefault.agents.agent import Agent
 from pagefault.agents.doctor import Check
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
+from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.turns import Turn
+from pagefault.agents.worker import Worker
 from pagefault.foundation.errors import (
     ConflictError,
     LimitError,
@@ -35,6 +37,7 @@ from pagefault.runtime.events import (
 )
 from pagefault.runtime.model import Usage
 from pagefault.runtime.paging import Page
+from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tool import Tool, tool
 
@@ -52,12 +55,15 @@ __all__ = [
     "ImportReport",
     "IngestReport",
     "Item",
+    "Job",
+    "JobRun",
     "LimitError",
     "ModelError",
     "NotFoundError",
     "Notice",
     "Page",
     "PagefaultError",
+    "Post",
     "Progress",
     "Recalled",
     "Reply",
@@ -74,5 +80,6 @@ __all__ = [
     "Turn",
     "TurnEnded",
     "Usage",
+    "Worker",
     "tool",
 ]

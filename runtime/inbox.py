@@ -1,7 +1,8 @@
 """The inbox: each accepted message is a turn, which any process may run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -22,6 +23,9 @@ TURNS = "turns"
 """The kind of work whose target is a conversation with unfinished turns."""
 UNFINISHED = ("queued", "running", "waiting")
 
+# A worker leaves a turn to its sender for this long, who can then stream it.
+_HEAD_START = timedelta(seconds=5)
+
 _NEXT = (
     select(TurnRow)
     .where(TurnRow.conversation_id == bindparam("conversation"))
@@ -39,7 +43,9 @@ class Inbox:
     def __init__(self, log: ItemLog, queue: WorkQueue) -> None:
         self._db = log.db
         self._clock = log.clock
-        self._queue = queue
+        self.queue = queue
+        self.on_job_ended: Callable[[TurnRow], None] = lambda turn: None
+        """Called inside the commit that ends a job's turn."""
 
     def accept(
         self,
@@ -50,6 +56,8 @@ class Inbox:
         images: Sequence[ImageSource] = (),
         key: str | None = None,
         tools: Sequence[str] = (),
+        job: str | None = None,
+        followed: bool = False,
     ) -> TurnRow:
         """Commit a message. If one with this `key` was accepted before, return that turn."""
         text = checked_text("The message", text)
@@ -71,10 +79,12 @@ class Inbox:
                 key=key,
                 input=(Text(text), *stored),
                 tools=list(tools),
+                job=job,
                 created_at=self._clock.now(),
             )
             self._db.insert(turn)
-            self._queue.schedule(TURNS, conversation_id)
+            due_at = turn.created_at + _HEAD_START if followed else None
+            self.queue.schedule(TURNS, conversation_id, due_at)
         return turn
 
     def get(self, id: int) -> TurnRow:
@@ -102,7 +112,10 @@ class Inbox:
 
     def change(self, turn: TurnRow, **fields: Any) -> None:
         """Write only these fields, so that a cancellation made meanwhile stands."""
-        self._db.run(_UPDATE, turn=turn.id, **fields)
+        with self._db.write():
+            self._db.run(_UPDATE, turn=turn.id, **fields)
+            if turn.job and fields.get("status") in ("done", "parked"):
+                self.on_job_ended(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
 
     def retry(self, id: int) -> None:
@@ -110,7 +123,7 @@ class Inbox:
             turn = self._parked(id)
             fresh = {"attempts": 0, "steps": 0, "cancelled": False, "stop_reason": None}
             self.change(turn, status="queued", error=None, **fresh)
-            self._queue.schedule(TURNS, turn.conversation_id)
+            self.queue.schedule(TURNS, turn.conversation_id)
 
     def drop(self, id: int) -> None:
         with self._db.write():

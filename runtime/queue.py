@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, delete, event, func, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
@@ -24,6 +24,15 @@ _THIS = (col(WorkRow.kind) == bindparam("k"), col(WorkRow.target) == bindparam("
 _STATE = select(WorkRow.due_at, WorkRow.holder, WorkRow.held_until, WorkRow.fence).where(*_THIS)
 _CHANGE = update(WorkRow).where(*_THIS)
 _CHANGE_MINE = _CHANGE.where(col(WorkRow.fence) == bindparam("f")).returning(col(WorkRow.fence))
+# Worded so that only the index of holders, or of due times, can serve each. Any other would read
+# a row for every job in the store.
+_OF_KINDS = select(WorkRow).where((col(WorkRow.kind) + "").in_(bindparam("kinds", expanding=True)))
+_HELD = _OF_KINDS.where(col(WorkRow.holder) > "")
+_DUE = (
+    _OF_KINDS.where(col(WorkRow.due_at) <= bindparam("by"), func.coalesce(WorkRow.holder, "") == "")
+    .order_by(col(WorkRow.due_at))
+    .limit(bindparam("most"))
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class WorkQueue:
 
     def __init__(self, db: Database, clock: Clock, lease_seconds: float = LEASE_SECONDS) -> None:
         self.lease_seconds = lease_seconds
+        self.listeners: set[threading.Event] = set()
+        """Each is set when this process has made work due."""
         self._db = db
         self._clock = clock
         self._me = f"{os.getpid()} {uuid4().hex[:8]} {_machine()}"
@@ -52,32 +63,42 @@ class WorkQueue:
     def schedule(self, kind: str, target: int, at: datetime | None = None) -> None:
         """Make the work due at `at`, or now, unless it is due sooner already."""
         at = at or self._clock.now()
-        with self._db.write():
+        with self._db.write() as session:
             due_at, *_ = self._state(kind, target)
             if due_at is None or at < due_at:
                 self._db.run(_CHANGE, k=kind, t=target, due_at=at)
+            if self.listeners and at <= self._clock.now():
+                event.listen(session, "after_commit", self._announce)
 
-    def pending(self, kinds: Collection[str], limit: int | None = None) -> list[tuple[str, int]]:
-        """Kinds and targets, the longest waiting first."""
-        wanted = select(WorkRow).where(col(WorkRow.kind).in_(kinds))
-        due = wanted.where(col(WorkRow.due_at) <= self._clock.now(), col(WorkRow.holder).is_(None))
+    def drop(self, kind: str, target: int) -> None:
+        """Forget work whose target is gone for good."""
+        with self._db.write() as session:
+            session.exec(delete(WorkRow).filter_by(kind=kind, target=target))
+
+    def pending(
+        self, kinds: Collection[str], limit: int = 1_000, by: datetime | None = None
+    ) -> list[tuple[str, int]]:
+        """Kinds and targets, the longest waiting first, of what is due `by` then, or now."""
+        wanted = {"kinds": list(kinds), "by": by or self._clock.now(), "most": limit}
         with self._db.read() as session:
-            held = session.exec(wanted.where(col(WorkRow.holder) > "")).all()
-            rows = [
-                row
-                for row in held
-                if self._is_free(Lease(row.kind, row.target, row.fence), row.holder, row.held_until)
-            ]
-            rows += session.exec(due.order_by(col(WorkRow.due_at)).limit(limit))
+            rows = list(filter(self._is_abandoned, session.exec(_HELD, params=wanted)))
+            rows += session.exec(_DUE, params=wanted)
         return [(row.kind, row.target) for row in rows][:limit]
 
-    def claim(self, kind: str, target: int) -> Lease | None:
-        """Take the work, due or not, unless someone has it. Release it when done."""
+    def is_held(self, kind: str) -> bool:
+        """Whether a live process has any work of this kind."""
+        with self._db.read() as session:
+            return not all(map(self._is_abandoned, session.exec(_HELD, params={"kinds": [kind]})))
+
+    def claim(self, kind: str, target: int, *, if_pending: bool = False) -> Lease | None:
+        """Take the work unless someone has it, even if it is not due. Release it when done."""
         for _, holder, held_until, fence in self._db.rows(_STATE, k=kind, t=target):
             if not self._is_free(Lease(kind, target, fence), holder, held_until):
                 return None  # Those who poll must not keep writers waiting.
         with self._db.write():
-            _, holder, held_until, fence = self._state(kind, target)
+            due_at, holder, held_until, fence = self._state(kind, target)
+            if if_pending and not (holder or (due_at and due_at <= self._clock.now())):
+                return None
             if not self._is_free(Lease(kind, target, fence), holder, held_until):
                 return None
             mine = {"holder": self._me, "held_until": time.time() + self.lease_seconds}
@@ -120,6 +141,13 @@ class WorkQueue:
     def _change(self, lease: Lease, **fields: object) -> bool:
         this = {"k": lease.kind, "t": lease.target, "f": lease.fence}
         return bool(self._db.run(_CHANGE_MINE, **this, **fields))
+
+    def _announce(self, _session: Session) -> None:
+        for listener in list(self.listeners):
+            listener.set()
+
+    def _is_abandoned(self, row: WorkRow) -> bool:
+        return self._is_free(Lease(row.kind, row.target, row.fence), row.holder, row.held_until)
 
     def _is_free(self, lease: Lease, holder: str | None, held_until: float) -> bool:
         if holder == self._me:

@@ -21,6 +21,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.images import scaled
 from pagefault.memory_tiers.working import Entry, Kind, Window
 from pagefault.runtime import pager, render
+from pagefault.runtime.arrivals import take_arrivals
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.recalling import recall_for
@@ -45,6 +46,8 @@ def begin(run: Run) -> Iterator[Event]:
     row, tokens = _request_row(run), run.view.room(window).message
     hits, entries = recall_for(run, window, row.text)
     with run.commit():
+        if state.arrived:
+            entries = take_arrivals(run.view, window) + entries
         ref = run.turn.input_ref or run.memory.record(row)
         images = _affordable(run, row.parts or (), tokens * 2 // 3)
         tokens -= run.setup.counter.message(Message("user", images))
@@ -161,8 +164,8 @@ def _request_row(run: Run) -> ItemRow:
     if run.turn.input_ref:
         return run.memory.find(run.turn.input_ref)
     accepted = Message("user", run.turn.input or ())
-    images = tuple(accepted.images)
-    return _row(run, "user", accepted.text, images, origin="user", said_at=run.turn.created_at)
+    images, origin = tuple(accepted.images), "runtime" if run.turn.job else "user"
+    return _row(run, "user", accepted.text, images, origin=origin, said_at=run.turn.created_at)
 
 
 def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any) -> ItemRow:

@@ -51,6 +51,8 @@ class TurnRow(Table, table=True):
     input_ref: str | None = None
     tools: list[str] = Field(default_factory=list, sa_type=JSON)
     """The sender's own tools, by name, which a process must have to run this turn."""
+    job: str | None = None
+    """The name of the job whose run this is."""
     in_flight: list[str] = Field(default_factory=list, sa_type=JSON)
     """Calls of the current step that have been started."""
     steps: int = 0

@@ -35,6 +35,8 @@ class ConversationRow(Table, table=True):
     """Refs and page numbers that stay in view through every rebuild."""
     leaving: list[str] = Field(default_factory=list, sa_type=JSON)
     """Refs that were paged out, and go at the next rebuild."""
+    arrived: list[tuple[str, int]] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """Refs of posts that the next turn brings into view, each with the turn that made it."""
     seen: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     """Which state of each block, of the task note and of the pins the prompt has shown."""
     rebuild_id: int | None = Field(default=None, sa_type=BIG_ID)

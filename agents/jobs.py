@@ -1,0 +1,168 @@
+"""An agent's jobs, as its user sees and steers them."""
+
+import builtins
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.clock import Clock, moment, time_zone
+from pagefault.foundation.errors import ConflictError, NotFoundError
+from pagefault.foundation.tables.jobs import JobRow, JobRunRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.fields import check_paging
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.events import reply_from
+from pagefault.runtime.scheduler.book import JOBS, JobBook, Task, conversation_of
+from pagefault.runtime.scheduler.posts import Post
+from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler.times import Duration
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job as it stood when it was read."""
+
+    id: str
+    name: str
+    prompt: str
+    schedule: str
+    """In words."""
+    timezone: str
+    status: str
+    """active, paused or done."""
+    reason: str | None
+    next_run: datetime | None
+    runs: int
+    conversation: str
+    set_by: str
+    """user or agent."""
+    heartbeat: bool
+    until_done: bool
+    max_runs: int | None
+    webhook: str | None
+    _times: Schedule = field(repr=False, compare=False)
+    _clock: Clock = field(repr=False, compare=False)
+
+    def upcoming(self, count: int = 3, *, after: datetime | str | None = None) -> list[datetime]:
+        """The next times on its schedule, in its time zone, whatever its status."""
+        check_paging(count, 0)
+        zone = time_zone(self.timezone)
+        times = self._times.after(self._clock.now() if after is None else moment(after, zone))
+        return [time.astimezone(zone) for time in islice(times, count)]
+
+
+@dataclass(frozen=True)
+class JobRun:
+    due_at: datetime
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: str
+    """running, posted, silent, unchanged, interrupted, budget, failed or cancelled."""
+    text: str
+    """What the user was told."""
+    error: str | None
+
+
+class Jobs:
+    """Wherever a job is asked for, its name or its id will do."""
+
+    def __init__(self, wiring: Wiring, memory: AgentMemory) -> None:
+        self._wiring = wiring
+        self._scheduler = wiring.scheduler
+        self._memory = memory
+        self._book = JobBook(memory, wiring.queue)
+
+    def add(
+        self,
+        prompt: str,
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        at: datetime | str | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        heartbeat: bool = False,
+        until_done: bool = False,
+        max_runs: int | None = None,
+        webhook: str | None = None,
+        replace: bool = False,
+    ) -> Job:
+        """Give one of `cron`, `every` and `at`. The time zone is the agent's unless given.
+
+        A `heartbeat` calls no model while nothing has changed. With `until_done`, the prompt is a
+        goal that the agent may mark as reached. `replace` redefines the job of this name, if there
+        is one, and keeps its history.
+        """
+        zone = self._memory.zone.key if timezone is None else timezone
+        schedule = Schedule.read(self._memory.clock.now(), zone, cron, every, at)
+        task = Task(prompt, heartbeat, until_done, max_runs, webhook)
+        with self._wiring.db.write():
+            if replace and name and self._book.named(name):
+                return self._job(self._book.redefine(name, task, schedule))
+            return self._job(self._book.add(task, schedule, name))
+
+    def get(self, job: str) -> Job:
+        return self._job(self._book.find(job))
+
+    def list(self) -> builtins.list[Job]:
+        """Oldest first, with those that are done."""
+        return [self._job(row) for row in self._book.all()]
+
+    def pause(self, job: str) -> Job:
+        """A run that has begun goes on to its end."""
+        return self._job(self._book.pause(job))
+
+    def resume(self, job: str) -> Job:
+        return self._job(self._book.resume(job))
+
+    def run(self, job: str) -> JobRun:
+        """Run it now, beside its schedule, and wait for the result."""
+        with self._wiring.db.write():
+            if self._scheduler.running(row := self._book.find(job)):
+                raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.")
+            run = self._scheduler.start(row, self._memory.clock.now(), followed=True)
+        reply_from(self._wiring.runner.follow(self._wiring.inbox.get(run.turn_id or 0)))
+        with self._wiring.db.read() as session:
+            return self._run(session.get(JobRunRow, run.id) or run)
+
+    def remove(self, job: str) -> None:
+        """A run that has begun is cancelled. What the job said stays in recall memory."""
+        with self._wiring.db.write() as session:
+            running = self._scheduler.running(row := self._book.find(job))
+            session.delete(row)
+            self._wiring.queue.drop(JOBS, row.id)
+            # A later job of the same name must not inherit this one's goal.
+            with suppress(NotFoundError):
+                conversation = self._memory.conversations.find(conversation_of(row))
+                session.get_one(ConversationRow, conversation).task_note = ""
+        if running and running.turn_id:
+            self._wiring.runner.cancel(self._wiring.inbox.get(running.turn_id))
+
+    def history(self, job: str, *, last: int | None = None) -> builtins.list[JobRun]:
+        """Oldest first. `last` keeps the newest."""
+        check_paging(last, 0)
+        return [self._run(run) for run in self._scheduler.history(self._book.find(job), last)]
+
+    def take_posts(self) -> builtins.list[Post]:
+        """What jobs have told the user since this was last called, in any process."""
+        return self._scheduler.posts.take_unread(self._memory.agent_id)
+
+    def _job(self, row: JobRow) -> Job:
+        schedule = Schedule.of(row)
+        return Job(
+            **row.model_dump(include=Job.__annotations__.keys() - {"id"}),
+            id=row.uuid,
+            schedule=str(schedule),
+            next_run=row.next_at and row.next_at.astimezone(time_zone(row.timezone)),
+            conversation=conversation_of(row),
+            _times=schedule,
+            _clock=self._memory.clock,
+        )
+
+    def _run(self, run: JobRunRow) -> JobRun:
+        text = ""
+        with suppress(NotFoundError):
+            text = self._memory.find(run.post_ref).text if run.post_ref else ""
+        return JobRun(run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error)

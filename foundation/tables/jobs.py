@@ -1,0 +1,85 @@
+"""Jobs, their runs, and what they had to tell the user."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, Index, UniqueConstraint
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NEVER_REUSE_IDS,
+    Instant,
+    Table,
+    belongs_to,
+    key,
+    public_id,
+)
+
+
+class JobRow(Table, table=True):
+    __tablename__ = "job"
+    __table_args__ = (
+        UniqueConstraint("agent_id", "name"),
+        Index("ix_job_setter", "agent_id", "set_by", "created_at"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: int = key()
+    uuid: str = public_id()
+    agent_id: int = belongs_to("agent", index=False)
+    name: str
+    prompt: str
+    set_by: str = "user"
+
+    timezone: str
+    cron: str | None = None
+    every_seconds: float | None = None
+    at: datetime | None = Field(default=None, sa_type=Instant)
+    """The one time that it runs, or the first time of an interval."""
+
+    heartbeat: bool = False
+    until_done: bool = False
+    max_runs: int | None = None
+    webhook: str | None = None
+
+    status: str = "active"
+    reason: str | None = None
+    """Why it is paused or done."""
+    next_at: datetime | None = Field(default=None, sa_type=Instant)
+    runs: int = 0
+    failures: int = 0
+    """In a row."""
+    seen: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    """For a heartbeat, how far each part of memory had come at its last look."""
+    created_at: datetime = Field(sa_type=Instant)
+
+
+class JobRunRow(Table, table=True):
+    __tablename__ = "job_run"
+    __table_args__ = (Index("ix_job_run_job", "job_id", "id"), NEVER_REUSE_IDS)
+
+    id: int = key()
+    job_id: int = belongs_to("job", index=False)
+    turn_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    outcome: str = "running"
+    error: str | None = None
+    post_ref: str | None = None
+    due_at: datetime = Field(sa_type=Instant)
+    started_at: datetime = Field(sa_type=Instant)
+    ended_at: datetime | None = Field(default=None, sa_type=Instant)
+
+
+class PostRow(Table, table=True):
+    """Marks a message of the main conversation as one that the user did not ask for just then."""
+
+    __tablename__ = "post"
+    __table_args__ = (Index("ix_post_unread", "agent_id", "read"), NEVER_REUSE_IDS)
+
+    id: int = key()
+    agent_id: int = belongs_to("agent", index=False)
+    job: str
+    ref: str
+    read: bool = False
+    webhook: str | None = None
+    """Where it has yet to be sent."""
+    attempts: int = 0

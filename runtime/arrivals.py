@@ -1,0 +1,30 @@
+"""Brings into view what was posted to a conversation between its turns, so that an answer to a
+post makes sense to the model."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from pagefault.foundation.clock import stamp
+from pagefault.foundation.errors import NotFoundError
+from pagefault.memory_tiers.working import Entry, Window
+from pagefault.runtime import render
+from pagefault.runtime.view import View
+
+_LEAST_TOKENS = 120
+
+
+def take_arrivals(view: View, window: Window) -> list[Entry]:
+    """The newest that fit. Call it inside the write that appends them."""
+    arrived: Sequence[tuple[str, int]] = view.working.state().arrived or ()
+    view.working.change(arrived=None)
+    memory, room = view.setup.memory, view.room(window).message // 2
+    newest, entries = arrived[-max(1, room // _LEAST_TOKENS) :], []
+    for ref, turn_id in newest:
+        with suppress(NotFoundError):
+            post = memory.find(ref)
+            text = render.excerpt(view.setup.counter, post.text, room // len(newest), ref)
+            sent = f"[{ref} · {stamp(post.said_at, memory.zone)}] Your {post.source} told the user:"
+            notice = render.tagged("notice", f"{sent}\n{text}")
+            entries.append(replace(view.entry("message", notice, turn_id), ref=ref))
+    return entries

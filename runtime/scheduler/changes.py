@@ -1,0 +1,38 @@
+"""Tells a heartbeat whether anything has happened that it has not looked at."""
+
+import zlib
+
+from sqlmodel import col, select
+
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.memory_tiers.items import id_range, item_id
+from pagefault.memory_tiers.memory import AgentMemory
+
+
+def marks(memory: AgentMemory) -> dict[str, int]:
+    """How far the recall log and each archive have come, and the state of core memory."""
+    ends = select(ScopeRow.id, ScopeRow.last_sequence).where(col(ScopeRow.id).in_(memory.scopes()))
+    with memory.db.read() as session:
+        return {str(scope): end for scope, end in session.exec(ends)} | core_mark(memory)
+
+
+def core_mark(memory: AgentMemory) -> dict[str, int]:
+    blocks = [(block.label, block.value) for block in memory.core.blocks()]
+    return {"core": zlib.crc32(repr(blocks).encode())}
+
+
+def has_changed(memory: AgentMemory, seen: dict[str, int]) -> bool:
+    """What the agent wrote for itself is no news, or every run would call for another."""
+    if seen.get("core") != core_mark(memory)["core"]:
+        return True
+    with memory.db.read() as session:
+        for scope in memory.scopes():
+            first = item_id(scope, seen.get(str(scope), 0) + 1)
+            news = select(ItemRow.id).where(col(ItemRow.id).between(first, id_range(scope)[1]))
+            if scope == memory.refs.recall:
+                news = news.where(ItemRow.role == "user", ItemRow.origin != "runtime")
+            elif scope == memory.refs.archive:
+                news = news.where(col(ItemRow.origin).in_(("user", "import")))
+            if session.exec(news.limit(1)).first():
+                return True
+    return False

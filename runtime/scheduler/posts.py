@@ -1,0 +1,117 @@
+"""Carries what a job has to say to the user: into the main conversation, and to a webhook."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlmodel import col, select
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow, PostRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.queue import Lease, WorkQueue
+
+WEBHOOKS = "webhooks"
+"""The kind of work whose target is a post that its webhook has not received."""
+
+_SHOWN_TO_MODEL = 10
+_RETRY_MINUTES = (1, 5, 30, 120, 720)
+_TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Post:
+    id: str
+    """That of the message in recall memory."""
+    job: str
+    text: str
+    created_at: datetime
+
+
+@dataclass
+class Posts:
+    db: Database
+    queue: WorkQueue
+    memory_of: Callable[[int], AgentMemory]
+
+    def add(self, memory: AgentMemory, job: JobRow, text: str, turn_id: int) -> str:
+        """Store the message at once, and return its ref. The window is left alone, since a turn
+        may be running there: the next one brings the message into view."""
+        with self.db.write() as session:
+            main = session.get_one(ConversationRow, memory.conversations.open(MAIN))
+            message = ItemRow(
+                kind="message",
+                role="assistant",
+                text=text,
+                origin="runtime",  # Searches find the run's own reply, and need no second copy.
+                source=f"job {job.name}",
+                conversation_id=main.id,
+            )
+            ref = memory.record(message)
+            main.arrived = [*(main.arrived or ()), (ref, turn_id)][-_SHOWN_TO_MODEL:]
+            session.add(post := PostRow(agent_id=job.agent_id, job=job.name, ref=ref))
+            if job.webhook:
+                post.webhook = job.webhook
+                session.flush()
+                self.queue.schedule(WEBHOOKS, post.id)
+        return ref
+
+    def take_unread(self, agent_id: int) -> list[Post]:
+        unread = select(PostRow).filter_by(agent_id=agent_id, read=False).order_by(col(PostRow.id))
+        with self.db.read() as session:
+            if not session.exec(unread.limit(1)).first():
+                return []
+        with self.db.write() as session:
+            rows, memory = session.exec(unread).all(), self.memory_of(agent_id)
+            for row in rows:
+                row.read = True
+            return [post for row in rows if (post := _post(memory, row))]
+
+    def send(self, lease: Lease) -> None:
+        """At least once: a receiver tells a repeat by its id."""
+        with self.db.read() as session:
+            row = session.get(PostRow, lease.target)
+            agent = session.get_one(AgentRow, row.agent_id).name if row else ""
+        if row and row.webhook and (post := _post(memory := self.memory_of(row.agent_id), row)):
+            failure = _deliver(row.webhook, agent, post)
+            with self.queue.fenced(lease) as session:
+                session.add(row)
+                row.attempts += 1
+                if failure and row.attempts <= len(_RETRY_MINUTES):
+                    wait = timedelta(minutes=_RETRY_MINUTES[row.attempts - 1])
+                    self.queue.schedule(WEBHOOKS, row.id, memory.clock.now() + wait)
+                else:
+                    row.webhook = None
+            if failure:
+                outlook = "It will be tried again" if row.webhook else "Giving up"
+                logging.getLogger("pagefault").warning(
+                    "The webhook of %s's job %s failed (%s). %s.", agent, row.job, failure, outlook
+                )
+        self.queue.release(lease)
+
+
+def _post(memory: AgentMemory, row: PostRow) -> Post | None:
+    """None if the message has been erased."""
+    with suppress(NotFoundError):
+        message = memory.find(row.ref)
+        return Post(message.uuid, row.job, message.text, message.said_at)
+    return None
+
+
+def _deliver(url: str, agent: str, post: Post) -> str | None:
+    """Returns what went wrong, without the address, which often holds a secret."""
+    import httpx2
+
+    body = vars(post) | {"agent": agent, "created_at": post.created_at.isoformat()}
+    try:
+        with httpx2.stream("POST", url, json=body, timeout=_TIMEOUT_SECONDS) as response:
+            return None if response.is_success else f"HTTP {response.status_code}"
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return type(error).__name__

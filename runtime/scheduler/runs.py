@@ -1,0 +1,168 @@
+"""Starts and ends the runs of jobs. Each of the two is one transaction.
+
+A run is a turn in the job's own conversation. It is accepted in the same commit that moves the job
+on to its next time, so no crash can lose or double it; from there the inbox sees it through.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow, JobRunRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.inbox import Inbox
+from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.scheduler import changes, wording
+from pagefault.runtime.scheduler.book import JOBS, conversation_of
+from pagefault.runtime.scheduler.posts import Posts
+from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.transcript import UNKNOWN_OUTCOME
+
+MOST_FAILURES = 3
+_ANSWERED = ("end_turn", "max_tokens")
+_OUT_OF_TIME = ("max_steps", "max_seconds")
+_CAPPED = "A spending cap was reached. See: pagefault usage"
+
+
+@dataclass
+class Scheduler:
+    db: Database
+    clock: Clock
+    queue: WorkQueue
+    inbox: Inbox
+    posts: Posts
+    memory_of: Callable[[int], AgentMemory]
+
+    def work(self, lease: Lease) -> None:
+        """Start the job's run if one is due. If the last is still going, its end looks again."""
+        with self.queue.fenced(lease) as session:
+            job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
+            if job and job.next_at and not self.running(job):
+                if (due_at := job.next_at) <= now:
+                    job.next_at = Schedule.of(job).next(now)
+                    if not (job.heartbeat and self._skip(session, job, due_at)):
+                        self.start(job, due_at)
+                again = job.next_at
+            self.queue.release(lease, again)
+
+    def start(self, job: JobRow, due_at: datetime, *, followed: bool = False) -> JobRunRow:
+        """Call it inside the write that read `job`."""
+        with self.db.write() as session:
+            now, memory = self.clock.now(), self.memory_of(job.agent_id)
+            job.runs += 1
+            turn = self.inbox.accept(
+                memory,
+                conversation_of(job),
+                wording.message(job, due_at, now),
+                tools=list(session.get_one(AgentRow, job.agent_id).tools),
+                job=job.name,
+                followed=followed,
+            )
+            run = JobRunRow(job_id=job.id, turn_id=turn.id, due_at=due_at, started_at=now)
+            session.add(run)
+        return run
+
+    def history(self, job: JobRow, last: int | None) -> list[JobRunRow]:
+        """Oldest first."""
+        newest = select(JobRunRow).filter_by(job_id=job.id).order_by(col(JobRunRow.id).desc())
+        with self.db.read() as session:
+            return list(session.exec(newest.limit(last)))[::-1]
+
+    def running(self, job: JobRow) -> JobRunRow | None:
+        return next((run for run in self.history(job, 1) if run.outcome == "running"), None)
+
+    def finish(self, turn: TurnRow) -> None:
+        """Part of the commit that ends a job's turn."""
+        with self.db.write() as session:
+            run = session.exec(select(JobRunRow).filter_by(turn_id=turn.id)).first()
+            if not run or (run.ended_at and turn.stop_reason == "cancelled"):
+                return
+            job = session.get_one(JobRow, run.job_id)
+            memory = self.memory_of(job.agent_id)
+            capped_before = [each.outcome for each in self.history(job, 2)[:-1]] == ["budget"]
+            answered = turn.stop_reason in _ANSWERED and turn.reply_ref
+            answer = wording.answer(job, memory.find(answered).text if answered else "")
+            run.outcome, run.error = _outcome(session, memory, job, turn, answer)
+            run.ended_at = self.clock.now()
+            if job.heartbeat:
+                job.seen = {} if run.error else job.seen | changes.core_mark(memory)
+
+            news = [answer.text, _move_on(job, run, answer, capped_before)]
+            if text := "\n\n".join(filter(None, news)):
+                run.post_ref = self.posts.add(memory, job, text, turn.id)
+            if job.next_at:
+                self.queue.schedule(JOBS, job.id, job.next_at)
+
+    def _skip(self, session: Session, job: JobRow, due_at: datetime) -> bool:
+        memory, now = self.memory_of(job.agent_id), self.clock.now()
+        changed = changes.has_changed(memory, job.seen)
+        job.seen = changes.marks(memory)
+        if changed or not job.next_at:
+            return False
+        session.add(
+            JobRunRow(
+                job_id=job.id, outcome="unchanged", due_at=due_at, started_at=now, ended_at=now
+            )
+        )
+        return True
+
+
+def _outcome(
+    session: Session, memory: AgentMemory, job: JobRow, turn: TurnRow, answer: wording.Answer
+) -> tuple[str, str | None]:
+    """With the cause, if the run could not do its work."""
+    reason = turn.stop_reason
+    if reason == "cancelled":
+        return "cancelled", None
+    if reason == "budget":
+        return "budget", _CAPPED
+    # A goal may well use up a run's steps. It goes on in the next.
+    if reason not in _ANSWERED and not (job.until_done and reason in _OUT_OF_TIME):
+        return "failed", turn.error or f"Its turn stopped early: {reason}."
+    cut_off = select(ItemRow.id).where(
+        ItemRow.conversation_id == turn.conversation_id,
+        col(ItemRow.id) > memory.refs.id_of(turn.input_ref or ""),
+        ItemRow.text == UNKNOWN_OUTCOME.text,
+    )
+    if session.exec(cut_off).first():
+        return "interrupted", None
+    return "posted" if answer.text else "silent", None
+
+
+def _move_on(job: JobRow, run: JobRunRow, answer: wording.Answer, capped_before: bool) -> str:
+    """Decide whether the job goes on, and return what the user must be told of that."""
+    about = f"The job {job.name} ({one_line(job.prompt, 100)})"
+    if run.outcome == "budget":
+        job.runs -= 1
+    elif run.outcome != "cancelled":
+        job.failures = job.failures + 1 if run.error else 0
+    if job.status != "active":
+        return ""
+    if run.error and (job.failures >= MOST_FAILURES or not job.next_at):
+        _stop(job, "paused", run.error)
+        how = f"failed {job.failures} times in a row" if job.failures > 1 else "could not run"
+        return f"{about} {how}, and is paused until you resume it. {run.error}"
+    if answer.done:
+        _stop(job, "done", "The goal was reached.")
+        return "" if answer.text else f"{about} has reached its goal."
+    if not job.next_at:
+        _stop(job, "done", None)
+    elif job.max_runs and job.runs >= job.max_runs:
+        _stop(job, "done", f"It has had its {job.max_runs} runs.")
+        if job.until_done:
+            return f"{about} stopped short of its goal. {job.reason} Resume it for as many again."
+    elif run.outcome == "budget" and not capped_before:
+        return f"{about} could not run, and will try again when it is next due. {run.error}"
+    return ""
+
+
+def _stop(job: JobRow, status: str, reason: str | None) -> None:
+    job.status, job.reason, job.next_at = status, reason, None

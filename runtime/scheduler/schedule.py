@@ -1,0 +1,101 @@
+"""When a job is due: by cron line, at an interval, or once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import Self
+
+from cronsim import CronSim, CronSimError
+
+from pagefault.foundation.clock import stamp, time_zone
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.jobs import JobRow
+from pagefault.foundation.text import one_line
+from pagefault.runtime.scheduler import times
+
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_CRON_CHARS = 500
+
+
+@dataclass(frozen=True)
+class Schedule:
+    timezone: str
+    cron: str | None = None
+    every_seconds: float | None = None
+    at: datetime | None = None
+
+    @classmethod
+    def read(
+        cls,
+        now: datetime,
+        timezone: str,
+        cron: str | None = None,
+        every: times.Duration | None = None,
+        at: datetime | str | None = None,
+    ) -> Self:
+        zone = time_zone(timezone)
+        if [cron, every, at].count(None) != 2:
+            raise PagefaultError(
+                "Give a job exactly one of cron, every and at, such as cron '0 8 * * 1-5', "
+                "every '30m' or at 'tomorrow 09:00'."
+            )
+        if every is not None:
+            interval = times.duration(every)
+            return cls(timezone, every_seconds=interval.total_seconds(), at=now + interval)
+        if at is not None:
+            return cls(timezone, at=times.when(at, zone, now))
+        return cls(timezone, cron=_checked_cron(str(cron), now))
+
+    @classmethod
+    def of(cls, job: JobRow) -> Self:
+        return cls(job.timezone, job.cron, job.every_seconds, job.at)
+
+    def __str__(self) -> str:
+        if self.every_seconds:
+            return f"every {times.in_words(timedelta(seconds=self.every_seconds))}"
+        if self.at:
+            return f"once, {stamp(self.at, time_zone(self.timezone))}"
+        return f"{self.cron} ({self.timezone})"
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.cron or self.every_seconds)
+
+    def after(self, moment: datetime) -> Iterator[datetime]:
+        """In UTC, since two times of one zone compare by their clock faces."""
+        moment = moment.astimezone(UTC)
+        due: Iterator[datetime] = iter([self.at] if self.at else [])
+        if self.cron:
+            local = moment.astimezone(time_zone(self.timezone))
+            due = (each.astimezone(UTC) for each in CronSim(self.cron, local))
+        elif self.at and self.every_seconds:
+            first, interval = self.at, timedelta(seconds=self.every_seconds)
+            due = (first + n * interval for n in count(max(0, (moment - first) // interval)))
+        # In the hour that the clocks repeat, cronsim offers times of its first pass.
+        return (each for each in due if each > moment)
+
+    def next(self, after: datetime) -> datetime | None:
+        return next(self.after(after), None)
+
+
+def _checked_cron(given: str, now: datetime) -> str:
+    line = one_line(given, _CRON_CHARS)
+    line = _ALIASES.get(line.lower(), line)
+    try:
+        if len(line.split()) != 5:
+            raise CronSimError("It needs five fields")
+        if not next(CronSim(line, now), None):
+            raise CronSimError("No date matches it")
+    except CronSimError as error:
+        raise PagefaultError(
+            f"Cannot use the cron line {one_line(given, 60)!r}. {error}. Write minute, hour, "
+            "day of month, month and weekday, like '0 8 * * 1-5' for weekdays at 8."
+        ) from None
+    return line

@@ -1,0 +1,103 @@
+"""Reads lengths of time and moments as people and models write them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from pagefault.foundation.clock import moment
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import one_line
+
+Duration = timedelta | float | str
+"""A timedelta, a number of seconds, or text such as "30m" or "1 hour 30 minutes"."""
+
+_UNITS = {"weeks": 604_800, "days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+_SECONDS_IN = {
+    spelling: seconds
+    for unit, seconds in (_UNITS | {"hrs": 3_600, "mins": 60, "secs": 1}).items()
+    for spelling in (unit, unit[:-1], unit[0])
+}
+_AMOUNT = r"(\d+(?:\.\d+)?|an? |one )? ?([a-z]+)(?:,? and |,? |(?=\d)|$)"
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_AND_TIME = re.compile(
+    r"(?:(?:on |next )?(?P<day>[a-z]+|\d{4}-\d\d-\d\d),? )??(?:at )?"
+    r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+)
+_LONGEST = timedelta(days=36_500)
+
+
+def duration(given: Duration) -> timedelta:
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        length = given if isinstance(given, timedelta) else timedelta(seconds=_seconds(given))
+        if timedelta(seconds=1) <= length <= _LONGEST:
+            return length
+    raise PagefaultError(
+        f"Cannot read {one_line(str(given), 60)!r} as a length of time from a second to a century. "
+        "Write it like 30m, 2h, 1d or '1 hour 30 minutes'."
+    )
+
+
+def in_words(length: timedelta) -> str:
+    """The short form that `duration` reads back: '1h 30m'."""
+    left, words = round(length.total_seconds()), []
+    for unit, seconds in _UNITS.items():
+        count, left = divmod(left, seconds)
+        words += [f"{count}{unit[0]}"] if count else []
+    return " ".join(words)
+
+
+def when(given: datetime | str, zone: ZoneInfo, now: datetime) -> datetime:
+    """In UTC. A time of day, with or without a weekday, means the next one in `zone`."""
+    text = _plain(str(given))
+    with suppress(PagefaultError, ValueError, OverflowError):
+        if isinstance(given, str) and (match := _DAY_AND_TIME.fullmatch(text)):
+            return _next_time_of_day(match, now.astimezone(zone))
+        if isinstance(given, datetime) or re.match(r"\d{4}-", text):
+            read = moment(given if isinstance(given, datetime) else text.upper(), zone)
+            return read.astimezone(zone).astimezone(UTC)
+        if re.search("[a-z]", text):
+            return now + duration(text.removeprefix("in ").lstrip("+").removesuffix(" from now"))
+    raise PagefaultError(
+        f"Cannot read {one_line(str(given), 60)!r} as a time. "
+        "Write it like 'in 30 minutes', 17:30, 'tomorrow 9am' or 2026-03-14T09:30."
+    )
+
+
+def _plain(text: str) -> str:
+    return one_line(text.lower(), 100)
+
+
+def _seconds(given: float | str) -> float:
+    if not isinstance(given, str):
+        return given
+    text, seconds = _plain(given), 0.0
+    while text:
+        if not (match := re.match(_AMOUNT, text)):
+            raise ValueError(text)
+        amount, unit = match[1] or "", match[2]
+        seconds += (float(amount) if amount[:1].isdigit() else 1) * _SECONDS_IN[unit]
+        text = text[match.end() :]
+    return seconds
+
+
+def _next_time_of_day(match: re.Match[str], now: datetime) -> datetime:
+    hour, day = int(match["hour"]), match["day"]
+    if match["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+    of_day = time(hour, int(match["minute"] or 0), tzinfo=now.tzinfo)
+
+    def on(days: int) -> datetime:
+        return datetime.combine(now.date() + timedelta(days), of_day).astimezone(UTC)
+
+    if day in ("today", "tomorrow"):
+        return on(1 if day == "tomorrow" else 0)
+    if day and day[0].isdigit():
+        return on((datetime.fromisoformat(day).date() - now.date()).days)
+    days = range(8)
+    if day:
+        weekday = [name[: max(len(day), 3)] for name in _WEEKDAYS].index(day)
+        days = range((weekday - now.weekday()) % 7, 15, 7)
+    return next(on(count) for count in days if on(count) > now)

@@ -1,0 +1,46 @@
+"""What a run is told, and how its reply is read. None of it is in an ordinary prompt."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pagefault.foundation.clock import stamp, time_zone
+from pagefault.foundation.tables.jobs import JobRow
+from pagefault.runtime import render
+from pagefault.runtime.scheduler.schedule import Schedule
+
+_REMINDER = "A reminder that you set is due. Act on it now, and do not set it again."
+_JOB = "A scheduled job is due. Do it now, and do not schedule it again."
+_SENT = "Your reply is sent to the user."
+_SILENCE = "If there is nothing to tell, reply with only [silent]."
+_GOAL = (
+    "This is run {run} of at most {most} toward one goal. Take the next steps, and keep your "
+    "progress in your task note. Once the goal is reached, end your reply with [done]."
+)
+_LATE = timedelta(minutes=10)
+
+_SILENT = re.compile(r"\W*silent\W*\Z|\W*\[silent\]|.*\[silent\]\W*\Z", re.I | re.S)
+_DONE = re.compile(r"\A[*`]*\[done\][*`]*|[*`]{0,2}\[done\][*`.]{0,3}\Z", re.I)
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    """Empty if the run has nothing to say."""
+    done: bool
+
+
+def message(job: JobRow, due_at: datetime, now: datetime) -> str:
+    lines = [_REMINDER if job.set_by == "agent" else _JOB, _SENT]
+    if now - due_at > _LATE:
+        lines.append(f"It is late: it was due {stamp(due_at, time_zone(job.timezone))}.")
+    if Schedule.of(job).repeats:
+        lines.append(_SILENCE)
+    if job.until_done:
+        lines.append(_GOAL.format(run=job.runs, most=job.max_runs))
+    return f"{render.tagged('notice', ' '.join(lines))}\n{job.prompt}"
+
+
+def answer(job: JobRow, reply: str) -> Answer:
+    text, marks = _DONE.subn("", reply.strip()) if job.until_done else (reply, 0)
+    return Answer("" if _SILENT.match(text) else text.strip(), bool(marks))
