@@ -52,6 +52,13 @@ def test_no_request_exceeds_the_window_of_a_smaller_summarizer(ada, mock):
     assert ada.working.summary().text == "So far, filler."
 
 
+def test_tags_that_a_small_model_copies_from_the_request_are_not_kept(ada, mock):
+    mock.respond = summarizing("<summary_so_far>\nSam has a cat.\n</summary_so_far>")
+    overflow(ada)
+
+    assert ada.working.summary().text == "Sam has a cat."
+
+
 @pytest.mark.parametrize("failure", [" \n", HttpError(500), Reply("It beg", ending="max_tokens")])
 def test_a_failed_summary_keeps_the_last_one_and_adds_a_labelled_digest(ada, mock, failure):
     mock.respond = summarizing("Sam has a cat.")
