@@ -22,6 +22,7 @@ _PIECE = re.compile(
     r"| ?[A-Z]?[a-z]{1,2}| ?[A-Z]{1,2}|\d{1,2}|\s{1,4}| ?[\x80-\u07ff]{1,2}"
     r'|"[:,]"?|[{\[]"|.'
 )
+_NOT_A_WORD = re.compile(r"[A-Za-z0-9]{40,}")
 
 
 class TokenCounter:
@@ -106,7 +107,8 @@ class TokenCounter:
 
 
 def _estimate(text: str) -> int:
-    """About a token for each syllable, pair of digits or mark, and more for rarer scripts."""
+    """About a token for each syllable, pair of digits or mark, and more for what is rarer."""
     rare = (len(text.encode(errors="replace")) - len(text)) // 6
     wide = len(text.encode("utf-16-le", "replace")) // 2 - len(text)
-    return max(_PIECE.subn("", text)[1] + rare + wide, len(text) // 4)
+    dense = sum(map(len, _NOT_A_WORD.findall(text))) // 4
+    return max(_PIECE.subn("", text)[1] + rare + wide + dense, len(text) // 4)
