@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from typing import Any
 
+from pagefault.agents.approvals import Approvals
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.target import checked_target
 from pagefault.agents.jobs import Jobs
@@ -83,6 +84,10 @@ class Agent:
     @property
     def jobs(self) -> Jobs:
         return Jobs(self._wiring, self._memory())
+
+    @property
+    def approvals(self) -> Approvals:
+        return Approvals(self._wiring, self._key)
 
     def send(
         self,

@@ -20,6 +20,7 @@ from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.runtime.approvals import ApprovalDesk
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.channel import Channel
 from pagefault.runtime.inbox import TURNS, Inbox
@@ -74,12 +75,14 @@ class Wiring:
         self.directory = Directory(self.log, self.assembler)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
+        self.approvals = ApprovalDesk(self.db, clock, self.inbox)
         self.caller = ModelCaller(self.ledger)
         self.channel = Channel()
         self.runner = TurnRunner(
             clock,
             self.queue,
             self.inbox,
+            self.approvals,
             self.ledger,
             self.caller,
             self.channel,

@@ -1,6 +1,7 @@
 """Every name that `pagefault` exports. Each is supported for good."""
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.approvals import Approval
 from pagefault.agents.doctor import Check
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
@@ -43,6 +44,7 @@ from pagefault.runtime.tool import Tool, tool
 
 __all__ = [
     "Agent",
+    "Approval",
     "Block",
     "Check",
     "Compacted",

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
@@ -39,11 +40,17 @@ class _Bound:
 def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[int]]:
     """Returns a fingerprint of each call with its result, by which repetition is noticed."""
     step = _Step(run, len(calls))
-    inside, outside = [], []
+    inside, outside, held = [], [], []
     for call in calls:
-        yield ToolCalled(call.id, call.name, transcript.arguments_of(call) or {})
         bound = _bind(run, call)
-        if isinstance(bound, Output):
+        decision = step.decisions.get(call.id)
+        if isinstance(bound, _Bound) and bound.tool.requires_approval and not step.is_decided(call):
+            held.append(call)
+            continue
+        yield ToolCalled(call.id, call.name, transcript.arguments_of(call) or {})
+        if decision and not decision.approved:
+            yield step.commit(call, _denial(decision.note))
+        elif isinstance(bound, Output):
             yield step.commit(call, bound)
         elif bound.tool.memory:
             inside.append(bound)
@@ -55,20 +62,38 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
         yield step.run_memory_tool(bound)
     if outside:
         yield from step.run_together(outside)
+    if held:
+        step.wait_for_approval(held)
     return step.fingerprints
 
 
 class _Step:
     def __init__(self, run: Run, calls: int) -> None:
         self.fingerprints: set[int] = set()
+        self.decisions = run.approvals.of_turn(run.turn.id)
         self._run = run
         self._window = run.view.load()[1]
         self._open = calls
         self._tokens = run.view.room(self._window).results
 
+    def is_decided(self, call: ToolCall) -> bool:
+        return call.id in self.decisions or call.id in self._run.turn.in_flight
+
+    def wait_for_approval(self, calls: Sequence[ToolCall]) -> None:
+        run = self._run
+        with run.commit():
+            for call in calls:
+                arguments = transcript.arguments_of(call) or {}
+                run.approvals.hold_call(
+                    run.memory.agent_id, run.turn, call.id, call.name, arguments
+                )
+
     def commit(self, call: ToolCall, output: Output) -> ToolReturned:
         share = max(self._tokens // (1 if output.is_page else self._open), _LEAST_TOKENS)
-        self._tokens -= transcript.add_result(self._run, self._window, call, output, share)
+        with self._run.commit() if call.id in self.decisions else nullcontext():
+            self._tokens -= transcript.add_result(self._run, self._window, call, output, share)
+            if decision := self.decisions.get(call.id):
+                self._run.approvals.close(decision)
         self._open -= 1
         arguments = json.dumps(transcript.arguments_of(call), sort_keys=True)
         self.fingerprints.add(hash((call.name, arguments, output.text)))
@@ -137,6 +162,11 @@ def _start(bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -> None:
         finished.put((bound.call.id, output))
 
     in_background(work)
+
+
+def _denial(reason: str) -> Output:
+    said = f"Their reason: {reason}" if reason else "Do not try it again unless they ask."
+    return Output(f"Not run: the user denied this call. {said}", is_error=True)
 
 
 def _failure(text: str) -> Output:

@@ -10,7 +10,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
-from pagefault.foundation.messages import Text
+from pagefault.foundation.messages import Origin, Text
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
@@ -58,6 +58,9 @@ class Inbox:
         tools: Sequence[str] = (),
         job: str | None = None,
         followed: bool = False,
+        origin: Origin = "user",
+        speaker: str | None = None,
+        cause_id: int | None = None,
     ) -> TurnRow:
         """Commit a message. If one with this `key` was accepted before, return that turn."""
         text = checked_text("The message", text)
@@ -80,6 +83,9 @@ class Inbox:
                 input=(Text(text), *stored),
                 tools=list(tools),
                 job=job,
+                origin="runtime" if job else origin,
+                speaker=speaker,
+                cause_id=cause_id,
                 created_at=self._clock.now(),
             )
             self._db.insert(turn)
@@ -117,6 +123,13 @@ class Inbox:
             if turn.job and fields.get("status") in ("done", "parked"):
                 self.on_job_ended(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
+
+    def resume(self, id: int) -> None:
+        """Let a waiting turn go on."""
+        with self._db.write():
+            turn = self.get(id)
+            self.change(turn, status="running", stop_reason=None)
+            self.queue.schedule(TURNS, turn.conversation_id)
 
     def retry(self, id: int) -> None:
         with self._db.write():

@@ -11,7 +11,7 @@ from pagefault.runtime.watch import Stopped
 
 
 def run_turn(run: Run) -> Generator[Event]:
-    """Begin the turn, or pick it up where a crash left it, and go on until it has ended."""
+    """Begin the turn, or pick it up where it was left, and go on until it ends or waits."""
     limits = run.setup.settings
     repeats: Counter[int] = Counter()
     try:
@@ -27,6 +27,8 @@ def run_turn(run: Run) -> Generator[Event]:
             if calls:
                 repeats.update((yield from dispatch.answer(run, calls)))
                 run.watch.check()
+                if run.turn.status == "waiting":
+                    return
             if max(repeats.values(), default=0) >= limits.max_repeats:
                 raise Stopped("repeating")
             if run.turn.steps >= limits.max_steps:

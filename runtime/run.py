@@ -8,6 +8,7 @@ from sqlmodel import Session
 
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.approvals import ApprovalDesk
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.inbox import Inbox
 from pagefault.runtime.setup import Setup
@@ -42,5 +43,6 @@ class Run(Hold):
 
     turn: TurnRow
     inbox: Inbox
+    approvals: ApprovalDesk
     streamed: list[str] = field(default_factory=list)
     """Text of the current step that followers have seen and that is not yet stored."""

@@ -13,6 +13,7 @@ from pagefault.foundation.errors import LimitError, ModelError, PagefaultError, 
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime import transcript
+from pagefault.runtime.approvals import ApprovalDesk
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.channel import Channel
 from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
@@ -36,6 +37,8 @@ class _Follower:
     heard: SimpleQueue[Event]
     patient_until: float
     """How long an earlier turn may wait for a process that has its tools."""
+    held_up: bool = False
+    """Its turn, or one before it, waits for an approval."""
 
 
 @dataclass
@@ -43,6 +46,7 @@ class TurnRunner:
     clock: Clock
     queue: WorkQueue
     inbox: Inbox
+    approvals: ApprovalDesk
     ledger: Ledger
     caller: ModelCaller
     channel: Channel
@@ -62,7 +66,7 @@ class TurnRunner:
                             streamed |= isinstance(event, TextDelta)
                             yield event
                     turn = self.inbox.get(turn.id)
-                    if turn.cancelled and turn.status == "queued":
+                    if follower.held_up or (turn.cancelled and turn.status == "queued"):
                         break
             except (GeneratorExit, KeyboardInterrupt):
                 with suppress(PagefaultError):
@@ -97,7 +101,8 @@ class TurnRunner:
             and self.view_of(turn.conversation_id).setup.memory.find(turn.reply_ref).text
         )
         usage = self.ledger.usage_of(turn.id)
-        return Reply(text or "", turn.stop_reason or "cancelled", usage, turn.uuid)
+        reason = turn.stop_reason or ("cancelled" if turn.cancelled else "approval")
+        return Reply(text or "", reason, usage, turn.uuid)
 
     @contextmanager
     def holding(self, conversation_id: int) -> Iterator[Hold]:
@@ -128,6 +133,10 @@ class TurnRunner:
             while turn := self.inbox.next(lease.target):
                 if follower and turn.id > follower.turn_id and not self._is_unfinished(follower):
                     return True
+                if turn.status == "waiting" and not self._withdraws(turn):
+                    if follower:
+                        follower.held_up = True
+                    break
                 if not (yield from self._attempt(lease, turn, follower)):
                     again = self.clock.now() + _RETRY_AFTER * turn.attempts**2
                     return False
@@ -141,11 +150,12 @@ class TurnRunner:
     def _attempt(
         self, lease: Lease, turn: TurnRow, follower: _Follower | None
     ) -> Generator[Event, None, bool]:
-        """True if the turn has ended, one way or another."""
+        """True if the turn has ended, one way or another, or waits for an approval."""
         view = self.view_of(turn.conversation_id)
         cancelled = partial(self.inbox.is_cancelled, turn.id)
         watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)
-        run = Run(**vars(self._hold(lease, view, watch, turn.id)), turn=turn, inbox=self.inbox)
+        hold = self._hold(lease, view, watch, turn.id)
+        run = Run(**vars(hold), turn=turn, inbox=self.inbox, approvals=self.approvals)
         followed = follower is not None and follower.turn_id == turn.id
 
         if not turn.cancelled and (missing := view.setup.missing_tools.intersection(turn.tools)):
@@ -195,6 +205,12 @@ class TurnRunner:
         if followed or blocking:
             raise ModelError(f"{cause} The message is kept, and will be tried again.") from error
         return False
+
+    def _withdraws(self, turn: TurnRow) -> bool:
+        """A new message from the user cancels a turn that waits for their approval."""
+        if not turn.cancelled and self.approvals.is_passed_over(turn):
+            self.inbox.change(turn, cancelled=True)
+        return turn.cancelled
 
     def _hold(self, lease: Lease, view: View, watch: Watch, turn_id: int | None) -> Hold:
         commit = partial(self.queue.fenced, lease)

@@ -49,6 +49,7 @@ class Tool:
     memory: Literal["reads", "writes"] | None = None
     """A memory tool takes the running turn as its first argument. One that writes commits
     together with its result."""
+    requires_approval: bool = False
 
     @property
     def name(self) -> str:
@@ -86,6 +87,7 @@ def tool(
     description: str | None = None,
     idempotent: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    requires_approval: bool = False,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -95,15 +97,19 @@ def tool(
     description: str | None = None,
     idempotent: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    requires_approval: bool = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a function a tool, with options. A plain function needs no decorator.
 
-    After a crash, a call that was in flight runs again only if the tool is `idempotent`.
+    After a crash, a call that was in flight runs again only if the tool is `idempotent`. With
+    `requires_approval`, the turn waits at each call until the user has decided.
     """
 
     def decorate(function: Callable[..., Any]) -> Tool:
         schema, parse = describe(function, name, description)
-        return Tool(function, schema, parse, idempotent, timeout)
+        return Tool(
+            function, schema, parse, idempotent, timeout, requires_approval=requires_approval
+        )
 
     return decorate(function) if function else decorate
 

@@ -17,7 +17,7 @@ from pagefault.foundation.messages import (
     ToolResult,
 )
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.text import storable
+from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.images import scaled
 from pagefault.memory_tiers.working import Entry, Kind, Window
 from pagefault.runtime import pager, render
@@ -35,6 +35,7 @@ UNKNOWN_OUTCOME = Output(
     is_error=True,
 )
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
+_WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)
 _WORTH_A_REF = 800
 
 
@@ -52,7 +53,8 @@ def begin(run: Run) -> Iterator[Event]:
         images = _affordable(run, row.parts or (), tokens * 2 // 3)
         tokens -= run.setup.counter.message(Message("user", images))
         text = render.excerpt(run.setup.counter, row.text, tokens, ref)
-        text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}]\n{text}"
+        sender = f" · from {one_line(row.speaker)}, not the user" if row.speaker else ""
+        text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}{sender}]\n{text}"
         entries.append(_entry(run, "message", Message("user", (Text(text), *images)), ref))
         run.view.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
@@ -132,8 +134,11 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
         if turn.status == "queued":
             ending["input_ref"] = turn.input_ref or run.memory.record(_request_row(run))
         else:
+            asked = run.approvals.of_turn(turn.id)
+            run.approvals.close(*asked.values())
             for call in unanswered(run, window):
-                output = UNKNOWN_OUTCOME if call.id in turn.in_flight else _NOT_RUN
+                output = _WITHDRAWN if call.id in asked else _NOT_RUN
+                output = UNKNOWN_OUTCOME if call.id in turn.in_flight else output
                 add_result(run, window, call, output, 100)
             text, ref = storable("".join(run.streamed)), None
             if text.strip() and not error:
@@ -164,8 +169,9 @@ def _request_row(run: Run) -> ItemRow:
     if run.turn.input_ref:
         return run.memory.find(run.turn.input_ref)
     accepted = Message("user", run.turn.input or ())
-    images, origin = tuple(accepted.images), "runtime" if run.turn.job else "user"
-    return _row(run, "user", accepted.text, images, origin=origin, said_at=run.turn.created_at)
+    sender = {"origin": run.turn.origin, "speaker": run.turn.speaker}
+    images = tuple(accepted.images)
+    return _row(run, "user", accepted.text, images, said_at=run.turn.created_at, **sender)
 
 
 def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any) -> ItemRow:

@@ -2,6 +2,7 @@
 
 from pagefault.foundation.tables import (
     agents,
+    approvals,
     documents,
     erasure,
     jobs,
@@ -16,6 +17,7 @@ from pagefault.foundation.tables.columns import Table
 __all__ = [
     "Table",
     "agents",
+    "approvals",
     "documents",
     "erasure",
     "jobs",

@@ -9,6 +9,7 @@ from sqlmodel import Field
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
+    NULLABLE_JSON,
     Instant,
     Table,
     belongs_to,
@@ -27,6 +28,9 @@ class AgentRow(Table, table=True):
     settings: dict[str, Any] = Field(sa_type=JSON)
     tools: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     """Each of the user's tools by name, with its import path if it has one."""
+    grants: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """What it may reach outside its memory. Kept apart from the settings, which give no power
+    over the machine."""
     observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """What the model's server turned out to be like, such as its real window."""
     erasures: int = 0

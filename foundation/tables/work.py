@@ -49,6 +49,11 @@ class TurnRow(Table, table=True):
     input: tuple[Part, ...] | None = Field(default=None, sa_type=Parts)
     """The accepted message, until the turn starts and moves it to recall memory."""
     input_ref: str | None = None
+    origin: str = Field(default="user", sa_column_kwargs={"server_default": "user"})
+    speaker: str | None = None
+    """Who sent the message, if not the user."""
+    cause_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    """For a message from another agent, the turn that began the exchange."""
     tools: list[str] = Field(default_factory=list, sa_type=JSON)
     """The sender's own tools, by name, which a process must have to run this turn."""
     job: str | None = None

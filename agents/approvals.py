@@ -1,0 +1,77 @@
+"""What an agent asks its user to approve, as the user sees and decides it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.runtime.events import Reply, reply_from
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: str
+    kind: str
+    """A "call" has not been made yet, and its turn waits for the decision."""
+    tool: str
+    arguments: dict[str, Any]
+    """Exactly what the tool will be given."""
+    reason: str
+    turn_id: str | None
+    """The turn that waits for it, if one does."""
+    conversation: str | None
+    created_at: datetime
+
+
+class Approvals:
+    """An id may be cut to its first 8 characters.
+
+    A decision runs the turn on and returns its reply. It returns None if no turn waits for it, or
+    if the turn is left to a worker: with `wait=False`, or when this process lacks its tools.
+    """
+
+    def __init__(self, wiring: Wiring, agent_id: int) -> None:
+        self._wiring = wiring
+        self._agent_id = agent_id
+
+    def approve(self, id: str, *, wait: bool = True) -> Reply | None:
+        row = self._wiring.approvals.decide(self._agent_id, id, True)
+        return self._reply(row) if wait else None
+
+    def deny(self, id: str, reason: str = "", *, wait: bool = True) -> Reply | None:
+        """The model is told that you refused, and your `reason`."""
+        row = self._wiring.approvals.decide(self._agent_id, id, False, reason)
+        return self._reply(row) if wait else None
+
+    def list(self) -> list[Approval]:
+        """Those that are still open, oldest first."""
+        return [self._approval(row) for row in self._wiring.approvals.pending(self._agent_id)]
+
+    def _reply(self, row: ApprovalRow) -> Reply | None:
+        if row.turn_id is None:
+            return None
+        turn = self._wiring.inbox.get(row.turn_id)
+        setup = self._wiring.assembler.view(turn.conversation_id).setup
+        if setup.missing_tools.intersection(turn.tools):
+            return None
+        return reply_from(self._wiring.runner.follow(turn))
+
+    def _approval(self, row: ApprovalRow) -> Approval:
+        turn_id = conversation = None
+        if row.turn_id:
+            turn = self._wiring.inbox.get(row.turn_id)
+            with self._wiring.db.read() as session:
+                conversation = session.get_one(ConversationRow, turn.conversation_id).name
+            turn_id = turn.uuid
+        return Approval(
+            row.uuid,
+            row.kind,
+            row.tool,
+            row.arguments,
+            row.reason,
+            turn_id,
+            conversation,
+            row.created_at,
+        )

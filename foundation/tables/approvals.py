@@ -1,0 +1,31 @@
+"""What waits for the user's yes or no."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import BIG_ID, Instant, Table, belongs_to, key, public_id
+
+
+class ApprovalRow(Table, table=True):
+    """Deleted once its decision has been carried out."""
+
+    __tablename__ = "approval"
+
+    id: int = key()
+    uuid: str = public_id()
+    agent_id: int = belongs_to("agent")
+    kind: str
+    tool: str
+    arguments: dict[str, Any] = Field(sa_type=JSON)
+    reason: str = ""
+    turn_id: int | None = belongs_to("turn", default=None)
+    """The turn that waits for it, if one does."""
+    call_id: str | None = None
+    newest_turn_id: int | None = Field(default=None, sa_type=BIG_ID)
+    """Messages up to this one were sent before anyone could have seen the request."""
+    approved: bool | None = None
+    note: str = ""
+    created_at: datetime = Field(sa_type=Instant)
