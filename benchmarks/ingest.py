@@ -74,6 +74,15 @@ def in_a_new_process(paragraphs: int, in_a_file: int) -> tuple[float, ...]:
         return pool.submit(ingest, paragraphs, in_a_file, "none").result()
 
 
+def beside_the_embedder(chunks: int, in_a_file: int) -> str:
+    embedder = TimedEmbedder()
+    cpu, wall, _ = ingest(chunks, in_a_file, embedder)
+    return (
+        f"{chunks:,} chunks, {in_a_file} in a file: {embedder.cpu / cpu:.0%} of the embedder's own "
+        f"speed by CPU time, {embedder.wall / wall:.0%} by elapsed time"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, default=1000, help="to embed")
@@ -91,12 +100,8 @@ def main() -> None:
             f"peak memory {peak:.0f} MB to {peak_10:.0f} MB"
         )
 
-    embedder = TimedEmbedder()
-    cpu, wall, _ = ingest(options.chunks, PARAGRAPHS_IN_A_FILE, embedder)
-    print(
-        f"{options.chunks:,} chunks: {embedder.cpu / cpu:.0%} of the embedder's own speed by CPU "
-        f"time, {embedder.wall / wall:.0%} by elapsed time"
-    )
+    for in_a_file in (PARAGRAPHS_IN_A_FILE, 1):
+        print(beside_the_embedder(options.chunks, in_a_file))
 
 
 if __name__ == "__main__":
