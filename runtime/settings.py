@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -79,18 +79,20 @@ def checked_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def setting_from_text(name: str, text: str) -> tuple[str, Any]:
-    """A setting as a person types it. "none" clears it, and a list or a table is JSON."""
+    """A setting as a person types it. "none" clears it, and a list has commas or is JSON."""
     name = name.lower().replace("-", "_")
     if name not in Settings.model_fields:
         raise _unknown(name)
-    if Settings.model_fields[name].annotation is str:
+    kind = Settings.model_fields[name].annotation
+    if kind is str:
         return name, text
-    if text.strip().lower() in ("", "none", "null"):
-        return name, None
     with suppress(ValueError, RecursionError):
         if text.lstrip().startswith(("[", "{")):
             return name, json.loads(text)
-    return name, text
+    cleared = text.strip().lower() in ("", "none", "null")
+    if get_origin(kind) in (tuple, list):
+        return name, [] if cleared else [part.strip() for part in text.split(",") if part.strip()]
+    return name, None if cleared else text
 
 
 def _unknown(name: str) -> PagefaultError:

@@ -1,5 +1,6 @@
 """Create, list, show, change and delete agents."""
 
+import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -110,8 +111,11 @@ def delete(name: AgentName, yes: Yes = False) -> None:
 )
 def _model(chat: Chat, argument: str) -> None:
     """Show the model, or change it and keep all memory."""
-    if given := dict(zip(("model", "base_url"), argument.split(maxsplit=1), strict=False)):
-        chat.agent.update(**dict[str, Any](given))
+    match argument.split(maxsplit=1):
+        case [model]:
+            chat.agent.update(model=model)
+        case [model, url]:
+            chat.agent.update(model=model, base_url=url)
     now = chat.agent.settings
     output.say(f"{now.model} at {now.base_url}" if now.base_url else now.model)
 
@@ -140,4 +144,6 @@ def _print_fields(described: dict[str, Any]) -> None:
 def _as_typed(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(str, value))
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
     return str(value).lower() if isinstance(value, bool | None) else str(value)

@@ -79,7 +79,8 @@ def history(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> N
     with open_agent(name) as agent:
         labels = _labels(agent) if label is None else [label]
         edits = [(each, edit) for each in labels for edit in agent.core.history(each)]
-    edits.sort(key=lambda pair: pair[1].created_at)
+    if label is None:
+        edits.sort(key=lambda pair: pair[1].created_at)
     if as_json:
         output.print_json([{"label": each, **vars(edit)} for each, edit in edits])
     else:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 Ref = Annotated[str, typer.Argument(metavar="REF", help="Such as m12, s40 or a7.")]
 PageNumber = Annotated[int, typer.Option("--page", "-p", min=1, metavar="N", help="Which page.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="How many.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag. May be given again.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag. May be given again.")
+]
 
 
 @memory.command()

@@ -13,6 +13,7 @@ from pagefault.cli.repl import talking
 from pagefault.cli.repl.markdown import rendered
 from pagefault.cli.repl.screens import is_live
 from pagefault.cli.repl.slash import COMMANDS, Chat, slash
+from pagefault.cli.repl.wording import MARK
 from pagefault.foundation.text import one_line
 
 _MESSAGES_ON_RETURN = 4
@@ -94,7 +95,7 @@ def _recap(chat: Chat) -> None:
     spoken = [message for message in spoken if message.text.strip()][-_MESSAGES_ON_RETURN:]
     for message in spoken:
         if message.role == "user":
-            lines = [output.plain(f"❯ {one_line(message.text, 2 * console.width)}")]
+            lines = [output.plain(MARK + one_line(message.text, 2 * console.width))]
         else:
             lines = rendered(console, message.text[: _LINES_OF_EACH * 4 * console.width])
         if len(lines) > _LINES_OF_EACH:

@@ -15,8 +15,7 @@ from prompt_toolkit.styles import Style
 from pagefault.cli import output
 from pagefault.cli.app import MAIN
 from pagefault.cli.repl.slash import COMMANDS, Chat
-
-MARK = "❯ "
+from pagefault.cli.repl.wording import MARK
 
 _HISTORY = 200
 _GAUGE_CELLS = 10
@@ -46,8 +45,8 @@ class Prompt:
 
     def read(self) -> str | None:
         """The next message, or None at Ctrl-D. What other threads print appears above it."""
-        gauge = _gauge(self._chat)
         try:
+            gauge = _gauge(self._chat)
             with output.bars.hidden(), patch_stdout(raw=True):
                 return self._session.prompt(bottom_toolbar=gauge)
         except EOFError:

@@ -6,6 +6,9 @@ from pagefault import Compacted, Recalled, ToolCalled, ToolReturned
 from pagefault.cli.output import count
 from pagefault.foundation.text import one_line
 
+MARK = "❯ "
+"""Stands before what the user says."""
+
 _MEMORY_TOOLS = {
     "core_memory_append": "remembered in {label}: {content}",
     "core_memory_replace": "changed {label}: “{old_content}” → “{new_content}”",
