@@ -37,13 +37,25 @@ _ID = col(EntryRow.id)
 
 
 @dataclass(frozen=True)
+class Frequencies:
+    """How many of all the entries hold each term of the query."""
+
+    total: int
+    holding: Mapping[str, float]
+
+    def rarity(self, term: str, more: int = 0) -> float:
+        """Inverse document frequency, scaled so that a term with one holder has 1."""
+        held = min(max(self.holding[term] + more, 1), self.total)
+        return math.log((self.total + 1) / (held + 0.5)) / math.log((self.total + 1) / 1.5)
+
+
+@dataclass(frozen=True)
 class Candidates:
     query: Query
     pool: Pool
     eligible: Column
     """The rest only lend their context."""
-    rarity: Mapping[str, float]
-    """The inverse document frequency of each term of the query and of its key."""
+    frequencies: Frequencies
     vector: Floats | None
     background: Floats | None
     """Vectors from all over the scopes, which show what an unrelated entry looks like."""
@@ -66,13 +78,13 @@ class Finder:
     def candidates(self) -> Candidates | None:
         extents = [e for scope in self.scopes if (e := entries.extent(self.connection, scope))]
         marks = self._comparable()
-        holders, rarity = self._holders(extents)
-        seeds = set(self._by_words(holders, rarity))
+        holders, counts = self._holders(extents)
+        seeds = set(self._by_words(holders, counts))
         seeds.update(id for term in self.query.identifiers for id in self._first(holders[term]))
         for scope, mark in marks.items():
             seeds.update(self._by_meaning(scope, mark))
         for scope in self.scopes:
-            seeds.update(self._by_date(scope, rarity, scope in marks))
+            seeds.update(self._by_date(scope, counts, scope in marks))
 
         around = {id + step for id in seeds for step in range(-REACH, REACH + 1)}
         dimensions = 0 if self.vector is None else len(self.vector)
@@ -81,7 +93,7 @@ class Finder:
         eligible = np.isin(found.id, self._passing(found.id.tolist()))
         background = self._background([e for e in extents if e.scope in marks], marks)
         vector = None if background is None else self.vector
-        return Candidates(self.query, found, eligible, rarity, vector, background)
+        return Candidates(self.query, found, eligible, counts, vector, background)
 
     def _comparable(self) -> dict[int, Watermark]:
         if self.vector is None:
@@ -92,31 +104,30 @@ class Finder:
 
     def _holders(
         self, extents: Sequence[entries.Extent]
-    ) -> tuple[dict[str, list[int]], dict[str, float]]:
-        """Who holds each term and passes the filters, and how rare it is among all."""
+    ) -> tuple[dict[str, list[int]], Frequencies]:
+        """Who holds each term and passes the filters, and how many do among all."""
         terms = self.query.terms
         wanted = dict.fromkeys([*terms, *self.query.identifiers, *filter(None, map(key, terms))])
         limit, total = max(HOLDERS, self.count), sum(extent.size for extent in extents)
         holders: dict[str, list[int]] = {term: [] for term in wanted}
-        rarity = {}
+        holding = dict.fromkeys(wanted, 0.0)
         for term in wanted:
-            held = 0.0
             for extent in extents:
                 span = (extent.first, extent.last)
                 ids = keywords.holders(self.connection, span, [term], limit)
                 # Past the limit, the newest holders show how dense all of them are.
                 read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
-                held += min(len(ids) / read, extent.size)
+                holding[term] += len(ids) / read
                 if ids and self.conditions:
                     ids = keywords.holders(self.connection, span, [term], limit, self.conditions)
                 holders[term] += ids
-            rarity[term] = math.log(1 + (total - held + 0.5) / (held + 0.5))
-        self._add_older_holders(holders, rarity)
-        return holders, rarity
+        counts = Frequencies(total + 1, holding)
+        self._add_older_holders(holders, counts)
+        return holders, counts
 
-    def _add_older_holders(self, holders: dict[str, list[int]], rarity: dict[str, float]) -> None:
+    def _add_older_holders(self, holders: dict[str, list[int]], counts: Frequencies) -> None:
         """Common words can be rare together, and then age must not hide the entry."""
-        held = sorted((t for t in self.query.terms if holders[t]), key=lambda t: -rarity[t])
+        held = sorted((t for t in self.query.terms if holders[t]), key=counts.rarity, reverse=True)
         common = {term for term in held if len(holders[term]) >= HOLDERS}
         pairs = [pair for pair in combinations(held[:4], 2) if common.intersection(pair)]
         for group in dict.fromkeys([tuple(held), *pairs[:_MOST_PAIRS]] if pairs else ()):
@@ -125,12 +136,10 @@ class Finder:
                 for term in group:
                     holders[term] += ids
 
-    def _by_words(
-        self, holders: Mapping[str, Sequence[int]], rarity: Mapping[str, float]
-    ) -> list[int]:
+    def _by_words(self, holders: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
         scores: dict[int, float] = defaultdict(float)
         for term, ids in holders.items():
-            weight = rarity[term] * (1 if term in self.query.terms else 0.5)
+            weight = counts.rarity(term) * (1 if term in self.query.terms else 0.5)
             for id in set(ids):
                 scores[id] += weight
         return self._best(scores)
@@ -149,7 +158,7 @@ class Finder:
         found |= vectors.scan(self.connection, self.vector, (low, high), wide, self.conditions)
         return self._best(found)
 
-    def _by_date(self, scope: int, rarity: Mapping[str, float], comparable: bool) -> list[int]:
+    def _by_date(self, scope: int, counts: Frequencies, comparable: bool) -> list[int]:
         seeds: list[int] = []
         for start, end in self.query.periods:
             second = col(EntryRow.second)
@@ -165,7 +174,7 @@ class Finder:
                 term: keywords.holders(self.connection, span, [term], HOLDERS, self.conditions)
                 for term in self.query.terms
             }
-            seeds += self._by_words(holders, rarity)
+            seeds += self._by_words(holders, counts)
             if comparable and self.vector is not None:
                 seeds += self._best(vectors.similarities(self.connection, self.vector, ids))
         return seeds

@@ -43,3 +43,15 @@ TIME_WORDS = _set("""
     night monday tuesday wednesday thursday friday saturday sunday january february march april
     june july august september october november december
 """)
+QUESTION_WORDS = _set("what when where which who whom whose why how")
+GREETING = r"\b(?:hi|hey|hello|thanks|thank you|good morning|good night|bye|sorry),? "
+INTRODUCTION = r"\b(?:i'?m|i am|my name is|my name's|call me) "
+# With the greetings and thanks of a few other languages.
+SMALL_TALK = _set("""
+    hi hello hey hiya yo morning afternoon evening night bye goodbye see later soon today tomorrow
+    thanks thank thx ty cheers please welcome sorry appreciate lot help helps helpful ok okay k yes
+    yeah yep nope sure right alright fine good great nice cool awesome perfect excellent wow oh ah
+    hmm lol haha funny sounds got noted understood go going continue never mind well really congrats
+    hola gracias hallo danke bonjour salut merci ciao grazie ola obrigado obrigada привет спасибо
+    你好 谢谢 こんにちは ありがとう 안녕하세요 감사합니다
+""")

@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
@@ -17,7 +17,6 @@ from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.terms import terms
 
 PAUSE_SECONDS = 3 * 3600
-MOST_SPEAKERS = 200
 _BATCH = 1000
 # After a word in lower case, which leaves out the start of a sentence and "Thanks, Sam".
 _NAME = re.compile(r'\b[a-z]+ (?!I\b)[A-ZÀ-Þ"“]')
@@ -33,9 +32,6 @@ _PREVIOUS = (
 _IN_RANGE = select(_ID, col(EntryRow.place)).where(_ID.between(bindparam("low"), bindparam("high")))
 _OLDEST_FIRST = _IN_RANGE.order_by(_ID)
 _ENDS = (_OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1))
-_NEXT_SPEAKER = select(func.min(EntryRow.speaker)).where(
-    col(EntryRow.scope_id) == bindparam("scope"), col(EntryRow.speaker) > bindparam("last")
-)
 
 
 class Extent(NamedTuple):
@@ -131,16 +127,6 @@ def extent(connection: Connection, scope: int) -> Extent | None:
 def any_outside(connection: Connection, scope: int, exclude: Container[int]) -> bool:
     with connection.execute(_OLDEST_FIRST, _range(scope)) as rows:
         return any(id not in exclude for id, _ in rows)
-
-
-def speakers(connection: Connection, scope: int) -> list[str]:
-    """One step through the index for each, where DISTINCT would read every entry."""
-    found = [""]
-    while len(found) <= MOST_SPEAKERS and (
-        name := connection.scalar(_NEXT_SPEAKER, {"scope": scope, "last": found[-1]})
-    ):
-        found.append(name)
-    return found[1:]
 
 
 def newest(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import numpy as np
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
@@ -15,13 +14,16 @@ from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import scope_of
-from pagefault.memory_tiers.search import entries, signals
-from pagefault.memory_tiers.search.candidates import SEEDS, Candidates, Finder
+from pagefault.memory_tiers.search import entries, ranking
+from pagefault.memory_tiers.search.candidates import SEEDS, Finder
 from pagefault.memory_tiers.search.chroma import Chroma
 from pagefault.memory_tiers.search.embedders import Embedder, OnUsage, StoreEmbedder
+from pagefault.memory_tiers.search.evidence import Evidence
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.indexer import Indexer
-from pagefault.memory_tiers.search.query import understand
+from pagefault.memory_tiers.search.pool import Column
+from pagefault.memory_tiers.search.query import is_small_talk, understand
+from pagefault.memory_tiers.search.speakers import Speakers
 
 Scored = list[tuple[ItemRow, float]]
 
@@ -96,10 +98,7 @@ class SearchIndex:
                 ids = entries.newest(session.connection(), scopes, filters, exclude, page.stop)
             return self._rows(dict.fromkeys(ids[page], 0.0))
         found = self._find(scopes, query, zone, filters, exclude, page.stop, _SEARCH_PATIENCE)
-        if not found:
-            return []
-        score, matches, _ = signals.scores(found)
-        return self._page(found, score, matches, page)
+        return self._page(found, ranking.matching(found), page) if found else []
 
     def relevant(
         self,
@@ -112,11 +111,10 @@ class SearchIndex:
         filters: Filters = _UNFILTERED,
     ) -> Scored:
         """Like `search`, but only what is worth showing unasked, which is often nothing."""
-        found = self._find(scopes, query, zone, filters, exclude, limit, _RECALL_PATIENCE)
-        if not found:
+        if is_small_talk(query):
             return []
-        score, _, relevant = signals.scores(found)
-        return self._page(found, score, relevant, slice(limit))
+        found = self._find(scopes, query, zone, filters, exclude, limit, _RECALL_PATIENCE)
+        return self._page(found, ranking.relevant(found), slice(limit)) if found else []
 
     def catch_up(self, scope: int | None = None) -> None:
         """Return when the scope, or every scope, is indexed. May raise `ModelError`."""
@@ -168,14 +166,14 @@ class SearchIndex:
         exclude: Container[int],
         count: int,
         patience: int,
-    ) -> Candidates | None:
+    ) -> Evidence | None:
         with self._db.read() as session:
             connection = session.connection()
             scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
-            speakers = {name for scope in scopes for name in entries.speakers(connection, scope)}
-        if not scopes:
-            return None
-        query = understand(text, self._clock.now().astimezone(zone), sorted(speakers))
+            if not scopes:
+                return None
+            now = self._clock.now().astimezone(zone)
+            query = understand(text, now, Speakers(connection, scopes).meant_by)
         vector = None
         if self._embedder.present and not self._embedder.resting:
             with suppress(ModelError):
@@ -197,10 +195,10 @@ class SearchIndex:
         for scope in scopes:
             if self._indexer.is_behind(scope):
                 self._on_backlog(scope)
-        return found
+        return Evidence(found) if found else None
 
-    def _page(self, found: Candidates, score: np.ndarray, keep: np.ndarray, page: slice) -> Scored:
-        keep = keep & found.eligible
+    def _page(self, found: Evidence, keep: Column, page: slice) -> Scored:
+        score, keep = ranking.scores(found), keep & found.eligible
         ranked = sorted(zip(score[keep].tolist(), found.pool.id[keep].tolist(), strict=True))
         return self._rows({id: score for score, id in ranked[::-1][page]})
 

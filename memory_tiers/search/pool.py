@@ -1,7 +1,9 @@
 """The few hundred entries that a query is ranked over, as columns."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from pagefault.memory_tiers.search.embedders import Floats
 Column = NDArray[Any]
 
 _ID = col(EntryRow.id)
-_COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "names", "terms")
+_COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "names", "terms")
 _ROWS = (
     select(*(getattr(EntryRow, name) for name in _COLUMNS), col(VectorRow.vector))
     .outerjoin(VectorRow, vectors.ID == _ID)
@@ -38,21 +40,37 @@ class Pool:
     speaker: Column
     role: Column
     asks: Column
+    size: Column
     names: Column
     terms: Sequence[str]
-    """Each with a space before and after every term."""
     vector: Floats
     """Zero where an entry has none that the query can be compared with."""
 
     def __len__(self) -> int:
         return len(self.id)
 
-    def holds(self, term: str) -> Column:
-        spaced = f" {term} "
-        return np.array([spaced in terms for terms in self.terms])
+    @cached_property
+    def holders(self) -> dict[str, list[int]]:
+        """The rows that hold each term, in order."""
+        found = defaultdict(list)
+        for row, terms in enumerate(self.terms):
+            for term in terms.split():
+                found[term].append(row)
+        return dict(found)
 
-    def holds_any(self, wanted: frozenset[str]) -> Column:
-        return np.array([not wanted.isdisjoint(terms.split()) for terms in self.terms])
+    @cached_property
+    def embedded(self) -> Column:
+        return np.asarray(self.vector.any(1))
+
+    @cached_property
+    def said(self) -> Column:
+        """Which entries are messages."""
+        return np.array([role is not None for role in self.role])
+
+    def holds_any(self, terms: Iterable[str]) -> Column:
+        held = np.zeros(len(self), dtype=int)
+        held[[row for term in terms for row in self.holders.get(term, ())]] = 1
+        return held
 
     def at(self, offset: int, values: Column) -> Column:
         """For each entry, the value of the one so many places later in its sitting, or zero."""
@@ -88,4 +106,4 @@ def load(
         for id, blob in zip(numbers[0], blobs, strict=True)
     ]
     columns = dict(zip(_COLUMNS, map(np.array, numbers), strict=False))
-    return Pool(**columns, terms=[f" {t} " for t in terms], vector=vectors.unpacked(usable))
+    return Pool(**columns, terms=terms, vector=vectors.unpacked(usable))

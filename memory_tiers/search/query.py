@@ -1,14 +1,19 @@
 """What a query asks for: which words, whose, and from when."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, time
-from difflib import SequenceMatcher
 
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.search import dates
-from pagefault.memory_tiers.search.english import ASKS_WHEN, FIRST_PERSON, STOP_WORDS
+from pagefault.memory_tiers.search.english import (
+    ASKS_WHEN,
+    FIRST_PERSON,
+    QUESTION_WORDS,
+    SMALL_TALK,
+    STOP_WORDS,
+)
 from pagefault.memory_tiers.search.terms import (
     fold,
     is_unspaced,
@@ -38,20 +43,34 @@ class Query:
     about_user: bool
     periods: tuple[tuple[float, float], ...]
     asks_when: bool
+    asks: bool
+
+    @property
+    def is_look_up(self) -> bool:
+        """Words to be found, rather than a question to be answered."""
+        return bool(self.terms) and not (self.asks or self.periods or self.speakers)
 
 
-def understand(text: str, now: datetime, speakers: Collection[str]) -> Query:
+def is_small_talk(text: str) -> bool:
+    """Nothing but greetings, thanks and stop words. "Who am I?" is more than that."""
+    spelled = set(words(text[:LONGEST_QUERY]))
+    if spelled & FIRST_PERSON and spelled & QUESTION_WORDS:
+        return False
+    return not any(word[0].isalnum() for word in spelled - STOP_WORDS - SMALL_TALK)
+
+
+def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
     """Dates are read in the time zone of `now`."""
     text = storable(text.strip()[:LONGEST_QUERY])
     days, undated = dates.find(text, now.date())
     named: dict[str, None] = {}
 
     def take_name(match: re.Match[str]) -> str:
-        meant = _meant(match[1], speakers)
+        meant = meant_by(match[1])
         named.update(dict.fromkeys(meant))
         return "" if meant else match[0]
 
-    topic = " ".join(_NAME.sub(take_name, undated).split()) if speakers else undated
+    topic = " ".join(_NAME.sub(take_name, undated).split())
     spelled = words(text)
     terms = _terms(topic) or _terms(text) or _terms(text, but=())
     return Query(
@@ -67,6 +86,7 @@ def understand(text: str, now: datetime, speakers: Collection[str]) -> Query:
             )
             for first, end in days[:MOST_TERMS]
         ),
+        asks="?" in fold(text) or not QUESTION_WORDS.isdisjoint(spelled),
         asks_when=bool(ASKS_WHEN.search(fold(text))),
     )
 
@@ -91,23 +111,3 @@ def _is_identifier(word: str) -> bool:
     if is_unspaced(word) or _QUANTITY.fullmatch(word):
         return False
     return (len(word) >= 4 and any(map(str.isdigit, word))) or any(c in word for c in "@_")
-
-
-def _meant(word: str, speakers: Collection[str]) -> list[str]:
-    """The speakers that a word names: outright, or else by a short form or with a typo."""
-    folded = fold(word)
-    if len(folded) < 2 or folded in STOP_WORDS:
-        return []
-    names = {speaker: _NAME.findall(fold(speaker)) for speaker in speakers}
-    if outright := [speaker for speaker in speakers if folded in names[speaker]]:
-        return outright
-    if len(folded) < 3 or not word[0].isupper():
-        return []
-    return [s for s in speakers if any(_is_variant(folded, name) for name in names[s][:1])]
-
-
-def _is_variant(word: str, name: str) -> bool:
-    if len(name) < 3 or word[0] != name[0]:
-        return False
-    shortened = name.startswith(word) or word.startswith(name)
-    return shortened or SequenceMatcher(None, word, name).ratio() >= 0.75

@@ -115,3 +115,18 @@ def key(term: str) -> str | None:
     """A term's first letters, which survive most endings and many typos."""
     start = term[:KEY_LETTERS]
     return f"{start}_" if len(start) == KEY_LETTERS and not start[-1].isdigit() else None
+
+
+def is_variant(a: str, b: str) -> bool:
+    """Whether two terms differ only by an ending, or by a slip of the finger."""
+    if len(a) > len(b):
+        a, b = b, a
+    if len(a) < KEY_LETTERS or any(map(str.isdigit, a + b)):
+        return False
+    same = next((i for i in range(len(a)) if a[i] != b[i]), len(a))
+    if same == len(a) or (same > KEY_LETTERS and same >= len(a) - 2):
+        return True
+    if len(b) == KEY_LETTERS:
+        return False
+    a, b = a[same:], b[same:]
+    return a == b[1:] or a[1::-1] + a[2:] == b or (a[1:] == b[1:] and same + len(a) > 5)

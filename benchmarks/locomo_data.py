@@ -1,0 +1,127 @@
+"""Reads conversations in LoCoMo's format, and rewrites them the way people text."""
+
+import json
+import random
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pagefault.memory_tiers.search.english import STOP_WORDS
+
+ADVERSARIAL = 5
+TYPOS = 0.06
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    speaker: str
+    pieces: tuple[str, ...]
+    """Its sentences, and the caption of its picture."""
+    said_at: datetime
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.pieces)
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    answer: str
+    category: int
+    evidence: frozenset[str]
+
+    def recall(self, found: list[str]) -> float:
+        return len(self.evidence.intersection(found)) / len(self.evidence)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    name: str
+    turns: list[Turn]
+    questions: list[Question]
+
+    def messages(self) -> list[dict[str, Any]]:
+        return [
+            {"role": "user", "name": t.speaker, "content": t.text, "created_at": t.said_at}
+            for t in self.turns
+        ]
+
+
+def read_folder(folder: Path) -> list[Conversation]:
+    """A file holds one conversation, or a list of them as the published locomo10.json does."""
+    found = []
+    for path in sorted(folder.glob("*.json")):
+        data = json.loads(path.read_bytes())
+        for number, sample in enumerate(data if isinstance(data, list) else [data]):
+            turns = _turns(sample.get("conversation", sample))
+            found.append(Conversation(f"{path.stem}-{number}", turns, _questions(sample, turns)))
+    if not found:
+        raise SystemExit(f"{folder} holds no .json file. Name a folder of LoCoMo conversations.")
+    return found
+
+
+def _turns(conversation: dict[str, Any]) -> list[Turn]:
+    sessions = [key for key in conversation if re.fullmatch(r"session_\d+", key)]
+    turns = []
+    for session in sorted(sessions, key=lambda key: int(key.removeprefix("session_"))):
+        stamp = conversation[f"{session}_date_time"]
+        said_at = datetime.strptime(stamp, "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+        for turn in conversation[session]:
+            pieces = [*re.split(r"(?<=[.!?])\s+", turn["text"].strip()), turn.get("blip_caption")]
+            turns.append(
+                Turn(turn["dia_id"], turn["speaker"], tuple(filter(None, pieces)), said_at)
+            )
+    return turns
+
+
+def _questions(sample: dict[str, Any], turns: list[Turn]) -> list[Question]:
+    known = frozenset(turn.id for turn in turns)
+    return [
+        Question(qa["question"], str(qa.get("answer", "")), qa["category"], evidence)
+        for qa in sample["qa"]
+        if qa["category"] != ADVERSARIAL
+        and (evidence := known.intersection(re.split(r"[;\s]+", " ".join(qa["evidence"]))))
+    ]
+
+
+def as_texting(conversation: Conversation) -> Conversation:
+    """A message for each sentence, typos, and a handle in place of the first speaker's name.
+    The evidence becomes the sentence that shares most words with the answer and the question."""
+    chance = random.Random(0)
+    first = conversation.turns[0].speaker
+    names = _stems(" ".join({turn.speaker for turn in conversation.turns}))
+    pieces = {turn.id: turn.pieces for turn in conversation.turns}
+
+    def mistyped(match: re.Match[str]) -> str:
+        word, i = match[0], chance.randrange(1, len(match[0]) - 1)
+        slips = (word[i + 1], word[i + 1] + word[i], word[i] + word[i : i + 2])
+        return word[:i] + chance.choice(slips) + word[i + 2 :] if chance.random() < TYPOS else word
+
+    def sentence(question: Question, id: str) -> str:
+        answer, asked = _stems(question.answer), _stems(question.text) - names
+        fits = [(2 * len(_stems(p) & answer) + len(_stems(p) & asked), len(p)) for p in pieces[id]]
+        return f"{id}.{fits.index(max(fits))}"
+
+    turns = [
+        Turn(
+            f"{turn.id}.{number}",
+            "xx_42" if turn.speaker == first else turn.speaker,
+            (re.sub(r"[A-Za-z]{5,}", mistyped, piece).rstrip("."),),
+            turn.said_at,
+        )
+        for turn in conversation.turns
+        for number, piece in enumerate(turn.pieces)
+    ]
+    questions = [
+        replace(q, evidence=frozenset(sentence(q, id) for id in q.evidence))
+        for q in conversation.questions
+    ]
+    return Conversation(f"{conversation.name}-texting", turns, questions)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"\w+", text.lower()) if word not in STOP_WORDS}

@@ -1,0 +1,96 @@
+"""How each candidate compares with the query, by its words and by its vector."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pagefault.memory_tiers.search.candidates import Candidates
+from pagefault.memory_tiers.search.embedders import unit
+from pagefault.memory_tiers.search.pool import Column
+from pagefault.memory_tiers.search.terms import is_variant
+from pagefault.memory_tiers.search.vectors import cosine
+
+VARIANT = 0.7
+"""What a misspelt or inflected term counts for."""
+LONG = 60
+"""With more terms than this, an entry starts to hold the query's by chance."""
+# What comes before a message says more about it than what follows.
+_CONTEXT = {offset: (0.85 if offset < 0 else 0.7) ** abs(offset) for offset in range(-6, 5)}
+_PASSAGE = {offset: 0.8 ** abs(offset) for offset in range(-5, 6)}
+# A handful of vectors says little about how cosines vary.
+_SPREAD = (0.02, 0.12)
+_ENOUGH = 20
+
+
+class Evidence:
+    def __init__(self, found: Candidates) -> None:
+        self.pool, self.query, self.eligible = found.pool, found.query, found.eligible
+        self._found = found
+
+    @cached_property
+    def held(self) -> Column:
+        """A row for each entry and a column for each term of the query: 1, `VARIANT` or 0."""
+        held = np.zeros((len(self.pool), len(self.query.terms)))
+        for column, term in enumerate(self.query.terms):
+            for other, rows in self.pool.holders.items():
+                if other[0] == term[0] and is_variant(term, other):
+                    held[rows, column] = VARIANT
+            held[self.pool.holders.get(term, []), column] = 1
+        return held
+
+    @cached_property
+    def rarity(self) -> Column:
+        """Of each term with its variants, from 1 for a term used once down to 0."""
+        variants = (self.held == VARIANT).sum(0).tolist()
+        counts = self._found.frequencies
+        rarities = map(counts.rarity, self.query.terms, variants)
+        return np.fromiter(rarities, float)
+
+    @cached_property
+    def own_words(self) -> Column:
+        return np.asarray(self._matches @ self.rarity)
+
+    @cached_property
+    def words_around(self) -> Column:
+        """Each term counts once, for less the further away it was said."""
+        lent = [share * self.pool.at(offset, self._matches) for offset, share in _CONTEXT.items()]
+        return np.asarray(np.max(lent, 0) @ self.rarity)
+
+    @cached_property
+    def cosines(self) -> Column:
+        if self._found.vector is None:
+            return np.zeros(len(self.pool))
+        return cosine(self.pool.vector, self._found.vector)
+
+    @cached_property
+    def closeness(self) -> Column:
+        """Cosines in standard deviations above the usual, which suits any embedder."""
+        if self._found.vector is None or self._found.background is None:
+            return np.zeros(len(self.pool))
+        usual = cosine(self._found.background, self._found.vector)
+        spread = np.clip(usual.std(), *_SPREAD)
+        return np.asarray((self.cosines - usual.mean()) / spread * self.pool.embedded)
+
+    @cached_property
+    def stands_out(self) -> Column:
+        """Some embedders, and English ones on other scripts, find all texts much alike."""
+        background = self._found.background
+        return (self.closeness >= 1.5) | (background is None or len(background) < _ENOUGH)
+
+    @cached_property
+    def passage_closeness(self) -> Column:
+        """The same for an entry taken together with those around it."""
+        pool, query, background = self.pool, self._found.vector, self._found.background
+        if query is None or background is None or len(background) < 2:
+            return np.zeros(len(pool))
+        # What all entries have in common would otherwise add up and drown the topic.
+        usual = background.mean(0)
+        weight = (np.sqrt(pool.size) * pool.embedded).astype(np.float32)
+        topics = unit(pool.vector - usual) * weight[:, None]
+        passages = sum(share * pool.at(offset, topics) for offset, share in _PASSAGE.items())
+        spread = np.clip(cosine(unit(background - usual), query).std(), *_SPREAD)
+        return np.asarray(cosine(unit(np.asarray(passages)), query) / spread)
+
+    @cached_property
+    def _matches(self) -> Column:
+        return np.asarray(self.held * (LONG / np.maximum(self.pool.size, LONG))[:, None] ** 0.25)
