@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from typing import Any
 
 from pagefault.agents.approvals import Approvals
+from pagefault.agents.consolidation.steps import Consolidated
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.target import checked_target
 from pagefault.agents.jobs import Jobs
@@ -160,6 +161,10 @@ class Agent:
     def page(self, ref: str, page: int = 1) -> Page:
         """Read what `page_in` would show the model, without changing the window."""
         return open_page(self._wiring.assembler.setup(self._row()), ref, page)
+
+    def consolidate(self, *, limit: int | None = None) -> Consolidated:
+        """Learn from every message that is unread, imported ones too, or from about `limit`."""
+        return self._wiring.consolidator.run(self._row(), limit)
 
     def update(
         self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from pagefault.agents.assembler import Assembler
+from pagefault.agents.consolidation.consolidator import CONSOLIDATION, Consolidator
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.eraser import ERASING, Eraser
 from pagefault.agents.first_use import FirstUse
@@ -88,19 +89,30 @@ class Wiring:
             self.channel,
             self.assembler.view,
         )
-        targets = {TURNS: ConversationRow, INDEXING: ScopeRow, JOBS: JobRow, WEBHOOKS: PostRow}
+        targets = {
+            TURNS: ConversationRow,
+            INDEXING: ScopeRow,
+            JOBS: JobRow,
+            WEBHOOKS: PostRow,
+            CONSOLIDATION: ScopeRow,
+        }
         self.eraser = Eraser(self.log, self.queue, self.assembler, self.directory, targets)
         posts = Posts(self.db, self.queue, self._memory_of)
         self.scheduler = Scheduler(self.db, clock, self.queue, self.inbox, posts, self._memory_of)
         self.inbox.on_job_ended = self.scheduler.finish
         self.closers: list[Callable[[], None]] = []
         """Stop whatever uses these parts in the background."""
+        self.consolidator = Consolidator(
+            self.log, self.queue, self.assembler, self.caller, progress
+        )
+        self.log.on_append = self.consolidator.notice
         self.handlers: dict[str, Callable[[Lease], None]] = {
             TURNS: self.runner.work,
             JOBS: self.scheduler.work,
             WEBHOOKS: posts.send,
             INDEXING: self._index,
             ERASING: self.eraser.work,
+            CONSOLIDATION: self.consolidator.work,
         }
         """What does each kind of queued work. A handler releases its lease."""
         self.eraser.finish_interrupted()

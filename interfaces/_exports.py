@@ -2,6 +2,7 @@
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.approvals import Approval
+from pagefault.agents.consolidation.steps import Consolidated
 from pagefault.agents.doctor import Check
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
@@ -23,6 +24,9 @@ from pagefault.memory_tiers.blocks import Block, Revision
 from pagefault.memory_tiers.documents.ingest import IngestReport
 from pagefault.memory_tiers.documents.library import Document
 from pagefault.memory_tiers.items import Hit, Item
+from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.knowledge.graph import Entity
+from pagefault.memory_tiers.knowledge.lessons import Lesson
 from pagefault.runtime.context import Context
 from pagefault.runtime.events import (
     Compacted,
@@ -49,16 +53,20 @@ __all__ = [
     "Check",
     "Compacted",
     "ConflictError",
+    "Consolidated",
     "Context",
     "Document",
+    "Entity",
     "ErasureReport",
     "Event",
+    "Fact",
     "Hit",
     "ImportReport",
     "IngestReport",
     "Item",
     "Job",
     "JobRun",
+    "Lesson",
     "LimitError",
     "ModelError",
     "NotFoundError",

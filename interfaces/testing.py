@@ -16,6 +16,8 @@ __all__ = ["FakeClock", "ScriptedModel", "call"]
 
 Step: TypeAlias = "str | ToolCall | list[str | ToolCall] | Exception | Callable[[Request], Step]"
 
+_NOTHING_LEARNED = '{"facts": [], "episode": "", "conclusions": [], "edits": []}'
+
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
     """A step of a script in which the model calls a tool."""
@@ -26,19 +28,25 @@ class ScriptedModel:
     """Answers each request with the next step: text, a `call`, a list of those, an exception to
     raise, or a function from the request to a step. After the last step it uses `default`.
 
-    Requests for a summary take no step. They get `summary`.
+    Requests for a summary take no step. They get `summary`. Nor do those of a consolidation, which
+    get `consolidation`, by default an answer that learns nothing.
     """
 
     name = "scripted"
     profile = Profile()
 
     def __init__(
-        self, *steps: Step, default: "Step | None" = None, summary: Step = "Earlier conversation."
+        self,
+        *steps: Step,
+        default: "Step | None" = None,
+        summary: Step = "Earlier conversation.",
+        consolidation: Step = _NOTHING_LEARNED,
     ) -> None:
         self.requests: list[Request] = []
         self._steps = deque(steps)
         self._default = default
         self._summary = summary
+        self._consolidation = consolidation
         self._lock = threading.Lock()
 
     def add(self, *steps: Step) -> None:
@@ -47,8 +55,8 @@ class ScriptedModel:
     def stream(self, request: Request) -> Generator[str | Completion]:
         with self._lock:
             self.requests.append(request)
-            if request.cache_key is None and request.output_schema is None:
-                step: Step | None = self._summary
+            if request.cache_key is None:
+                step: Step | None = self._consolidation if request.output_schema else self._summary
             else:
                 step = self._steps.popleft() if self._steps else self._default
         while callable(step):

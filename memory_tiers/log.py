@@ -1,7 +1,7 @@
 """The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
 import logging
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
@@ -35,6 +35,7 @@ class ItemLog:
         self.index = index
         self.clock = clock
         self.progress = progress
+        self.on_append: Callable[[int, ItemRow], None] = lambda scope, last: None
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
         """Give the rows their ids and times, store them, and make them searchable."""
@@ -47,6 +48,8 @@ class ItemLog:
                 row.said_at = row.said_at or now
                 self.db.insert(row)
             self.index.add(session, rows)
+            if rows:
+                self.on_append(scope, rows[-1])
 
     def embed(self, scope: int) -> None:
         """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""

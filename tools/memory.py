@@ -77,8 +77,16 @@ def conversation_search(
 
 
 @memory_tool("writes")
-def archival_memory_insert(context: ToolContext, content: str, tags: Names | None = None) -> Output:
-    """Save a self-contained note to archival memory."""
+def archival_memory_insert(
+    context: ToolContext,
+    content: str,
+    tags: Names | None = None,
+    strategy: str | None = None,
+    worked: bool | None = None,
+) -> Output:
+    """Save a self-contained note. After trying a task, add your strategy and if it worked."""
+    if strategy and worked is not None:
+        return _record_outcome(context, strategy, worked, content)
     sources = filter(None, [context.run.turn.input_ref])
     note = context.run.memory.archival.insert(
         content, tags, origin="assistant", derived_from=sources
@@ -88,10 +96,15 @@ def archival_memory_insert(context: ToolContext, content: str, tags: Names | Non
 
 @memory_tool("reads")
 def archival_memory_search(
-    context: ToolContext, query: str, tags: Names | None = None, page: int = 1
+    context: ToolContext,
+    query: str,
+    tags: Names | None = None,
+    as_of: str | None = None,
+    page: int = 1,
 ) -> Output:
-    """Search your notes and documents."""
-    return _results(context, partial(context.run.memory.archival.search, query, tags=tags), page)
+    """Search your notes, facts and documents. as_of is a past date."""
+    search = context.run.memory.archival.search
+    return _results(context, partial(search, query, tags=tags, as_of=as_of or None, hops=2), page)
 
 
 MEMORY_TOOLS = (
@@ -106,6 +119,23 @@ MEMORY_TOOLS = (
 )
 
 
+def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback: str) -> Output:
+    """The task is the request being answered, which is what the next one will resemble."""
+    memory = context.run.memory
+    request = memory.find(context.run.turn.input_ref or "")
+    lesson = memory.lessons.record(
+        request.text or strategy,
+        strategy,
+        success=worked,
+        feedback=feedback,
+        origin="assistant",
+        derived_from=[memory.refs.of(request)],
+    )
+    return (
+        Output(f"Recorded. {lesson.text}", shows=(lesson.ref,)) if lesson else Output("Recorded.")
+    )
+
+
 def _results(context: ToolContext, search: Callable[..., Sequence[Hit]], page: int) -> Output:
     if not 1 <= page <= 200:
         raise PagefaultError("page must be from 1 to 200. To see less, narrow the search.")
@@ -116,6 +146,7 @@ def _results(context: ToolContext, search: Callable[..., Sequence[Hit]], page: i
     hits = found[start : start + HITS_ON_A_PAGE]
     if not hits:
         return Output("Nothing found. Try other words or the other search, or say you don't know.")
+    run.memory.mark_used(hits)
     tokens = max(run.view.room(context.window).results // len(hits) - 45, 30)
     lines = [render.hit(run.setup.counter, hit, run.memory.zone, min(tokens, 400)) for hit in hits]
     if len(found) > start + HITS_ON_A_PAGE:

@@ -100,4 +100,3 @@ class ConsolidationRow(Table, table=True):
     """Messages that the model kept failing on, which wait until the user asks."""
     failures: int = 0
     retry_at: datetime | None = Field(default=None, sa_type=Instant)
-    error: str | None = None

@@ -29,5 +29,10 @@ def derived(kind: str, text: str, sources: Sequence[ItemRow], refs: Refs) -> Ite
         origin=least_trusted([origin_of(weakest)]),
         source=weakest.source,
         derived_from=list(dict.fromkeys(map(refs.of, sources))),
+        outside_sources=outside_sources(sources),
         said_at=max(row.said_at for row in sources),
     )
+
+
+def outside_sources(rows: Iterable[ItemRow]) -> list[str] | None:
+    return sorted({source for row in rows for source in row.outside_sources or ()}) or None

@@ -21,6 +21,7 @@ MANY_AT_A_TIME = {
     "speaks": "",
     "is allergic to": "allergy, allergic to",
 }
+COMMON = (*ONE_AT_A_TIME, *MANY_AT_A_TIME)
 _USUAL_WORDING = {
     wording: relation
     for relation, others in (ONE_AT_A_TIME | MANY_AT_A_TIME).items()

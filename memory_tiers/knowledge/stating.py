@@ -117,6 +117,7 @@ def _confirm(stated: Stated, item: ItemRow, claim: Claim) -> None:
     stated.standing.held_from = min(stated.since, claim.since)
     stated.standing.expires_at = claim.expires_at or stated.standing.expires_at
     stated.item.origin = provenance.least_trusted([stated.item.origin, item.origin])
+    stated.item.outside_sources = provenance.outside_sources([stated.item, item])
     sources = dict.fromkeys([*(stated.item.derived_from or ()), *(item.derived_from or ())])
     stated.item.derived_from = list(sources)[:_MOST_SOURCES] or None
 
@@ -124,7 +125,7 @@ def _confirm(stated: Stated, item: ItemRow, claim: Claim) -> None:
 def _resume(log: ItemLog, interrupted: Stated, claim: Claim) -> None:
     """History that arrives out of order: what was said again after the claim holds again."""
     old, said = interrupted.item, interrupted.fact.confirmed_at
-    item = ItemRow(**old.model_dump(include={"kind", "text", "origin", "source", "derived_from"}))
+    item = ItemRow(**old.model_dump(exclude={"id", "uuid"}))
     fact = FactRow(**interrupted.fact.model_dump(exclude={"id", "confirmations"}))
     item.said_at, interrupted.fact.confirmed_at = said, interrupted.since
     again = replace(claim, since=said, importance=interrupted.standing.importance, expires_at=None)

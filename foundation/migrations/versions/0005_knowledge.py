@@ -75,7 +75,6 @@ def upgrade() -> None:
         sa.Column("set_aside", sa.JSON(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("error", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["agent_id"], ["agent.id"], name="fk_consolidation_agent_id", ondelete="CASCADE"
         ),

@@ -1,0 +1,1 @@
+"""Draws facts, episodes and reflections from new messages, and tidies core memory."""

@@ -1,0 +1,123 @@
+"""Holds each fact that a model proposes against the messages, and dates it by them."""
+
+import re
+from datetime import datetime, time, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel
+
+from pagefault.agents.consolidation.sittings import Batch, Said
+from pagefault.foundation import limits
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.knowledge import names, relations
+from pagefault.memory_tiers.knowledge.standing import VITAL
+from pagefault.memory_tiers.knowledge.stating import Claim
+from pagefault.memory_tiers.search import dates
+from pagefault.memory_tiers.search.english import STOP_WORDS
+from pagefault.memory_tiers.search.terms import fold, terms
+
+_SHARE_OF_WORDS = 2 / 3
+_LIES_AHEAD = re.compile(r"\b(?:will|going to|plan\w*|next)\b|['’]ll\b|(?:['’]m|\bam) \w+ing\b")
+_GIVES_A_NAME = re.compile(r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for)\b")
+_OWN_NAME = r"\b(?:my name(?: is|'s)|call me|i'm|i am|i go by|this is) {}\b(?!')"
+
+
+class Proposed(BaseModel):
+    subject: str
+    relation: str
+    value: str
+    importance: int
+    when: str | None = None
+    ended: bool = False
+    single: bool = False
+
+
+class Supported(NamedTuple):
+    claim: Claim
+    sources: list[ItemRow]
+    """The last one states it. One before it may say who is meant."""
+
+
+def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
+    """None unless someone said the value, and said who it is about."""
+    subject, relation, value = (
+        one_line(text, limits.NAME_CHARS) for text in (fact.subject, fact.relation, fact.value)
+    )
+    subject, relation = names.subject(subject), relations.usual_wording(relation)
+    testimony = [said for said in batch if said.is_testimony]
+    evidence = [
+        found
+        for place, said in enumerate(testimony)
+        if _holds(said.text, value) and (found := _naming(subject, said, testimony[:place]))
+    ]
+    if not evidence or not relation or names.key_of(subject) == names.key_of(value):
+        return None
+    wanted = set(terms(f"{subject} {relation} {value}")) - STOP_WORDS
+    best = max(evidence, key=lambda e: (e[-1].row.role != "tool", len(wanted & _terms(e[-1].text))))
+    said = best[-1]
+    if relation == relations.ALIAS and not _is_alias(subject, value, said):
+        if subject == names.USER:
+            return None
+        relation = "has the name"
+    claim = Claim(
+        said.who if subject == names.USER else subject,
+        relation,
+        value,
+        since=_since(fact.when or "", said, zone),
+        seems_single=fact.single,
+        ended=fact.ended,
+        importance=min(max(fact.importance, 1), VITAL),
+    )
+    return Supported(claim, [each.row for each in best])
+
+
+def _naming(subject: str, said: Said, before: Batch) -> list[Said]:
+    """The message, after an earlier one if only that names the subject. Empty if none does."""
+    if subject == names.USER:
+        return [said] if said.row.role == "user" or _holds(said.text, subject) else []
+    if _holds(f"{said.who} {said.text}", subject):
+        return [said]
+    return next(([other, said] for other in reversed(before) if _holds(other.text, subject)), [])
+
+
+def _holds(text: str, phrase: str) -> bool:
+    """Every number of the phrase, and most of its words."""
+    wanted, held = _terms(phrase) - STOP_WORDS or _terms(phrase), _terms(text)
+    if any(term not in held for term in wanted if any(map(str.isdigit, term))):
+        return False
+    return bool(wanted) and len(wanted & held) >= len(wanted) * _SHARE_OF_WORDS
+
+
+def _terms(text: str) -> set[str]:
+    return set(terms(re.sub(r"(?<=\d),(?=\d{3})", "", text)))
+
+
+def _is_alias(subject: str, value: str, said: Said) -> bool:
+    """Joining two people by mistake would let the facts of one end those of the other."""
+    text = fold(said.text)
+    if said.row.role == "tool":
+        return False
+    if subject in (names.USER, said.who):
+        return bool(re.search(_OWN_NAME.format(re.escape(fold(value))), text))
+    is_named = not subject[0].islower() and subject in said.text
+    return is_named and bool(_GIVES_A_NAME.search(text))
+
+
+def _since(when: str, said: Said, zone: ZoneInfo) -> datetime:
+    """The message's own words for a time, counted from when it was said and never from today."""
+    said_at, text = said.row.said_at, fold(said.text)
+    today = said_at.astimezone(zone).date()
+    quoted = fold(when).strip() in text
+    words = re.sub(r"^(?:since|from) ", "", fold(when).strip()) if quoted else text
+    ahead = _LIES_AHEAD.search(text) is not None
+    # A month with no year is read as every recent one, so look from next year for one ahead.
+    starts = {start for start, _ in dates.find(f"in {words}", today)[0]}
+    if len(starts) > 1 and ahead:
+        starts = {start for start, _ in dates.find(f"in {words}", today + timedelta(365))[0]}
+    if not quoted:
+        starts = {start for start in starts if when.startswith(start.isoformat())}
+    past, coming = [s for s in starts if s <= today], [s for s in starts if s > today]
+    day = min(coming) if coming and (ahead or not past) else max(past, default=today)
+    return said_at if day == today else datetime.combine(day, time(), zone)
