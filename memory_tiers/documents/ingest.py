@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam
-from sqlmodel import select
+from sqlmodel import Session, select
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError, StorageError
@@ -17,9 +17,17 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.documents.finding import Found, find
 from pagefault.memory_tiers.documents.library import Document, Library, identity
 from pagefault.memory_tiers.documents.spool import spooled
-from pagefault.memory_tiers.documents.versions import Swap, at_path
+from pagefault.memory_tiers.documents.versions import (
+    OVERTAKEN,
+    NewFile,
+    Swap,
+    add_together,
+    at_path,
+)
 from pagefault.memory_tiers.log import ItemLog
 
+# A transaction costs about as much as embedding a chunk, so short new files share one.
+_GROUP_CHUNKS = 100
 # A folder may hold any number of copies of one file, such as a licence, so few are checked.
 _COPIES = (
     select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
@@ -40,6 +48,7 @@ class Ingest:
         self._library = library
         self._scope = scope
         self._report = IngestReport()
+        self._waiting: dict[str, NewFile] = {}
 
     def run(self, paths: PathName | Iterable[PathName]) -> IngestReport:
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -51,6 +60,7 @@ class Ingest:
             else:
                 self._try(file, alone=given is not paths and file.path == named[0])
             self._log.progress(Progress("Reading files", done, len(files)))
+        self._store_waiting()
         self._log.embed(self._scope)
         return self._report
 
@@ -71,24 +81,47 @@ class Ingest:
             with file.path.open("rb") as content:
                 digest = hashlib.file_digest(content, "sha256").hexdigest()
         path, report = identity(file.path), self._report
+        if path in self._waiting:
+            self._store_waiting()
         with self._log.db.read() as session:
             known = at_path(session, self._scope, path)
+            moved = None if known else self._moved(session, digest)
         if known and known.digest == digest and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
         with spooled(file.path) as spool:
-            replaces = known.digest is not None if known else self._follow_move(digest, path)
-            row = Swap(self._log, self._scope, path).store(file.name, digest, spool)
-        (report.replaced if replaces else report.added).append(self._library.document(row))
+            if known or moved or spool.count > _GROUP_CHUNKS:
+                self._store_waiting()
+                replaces = bool(known and known.digest) or self._follow_move(digest, path)
+                row = Swap(self._log, self._scope, path).store(file.name, digest, spool)
+                (report.replaced if replaces else report.added).append(self._library.document(row))
+            else:
+                self._waiting[path] = NewFile(
+                    path, file.name, digest, next(spool.batches(spool.count))
+                )
+        if sum(len(new.chunks) for new in self._waiting.values()) >= _GROUP_CHUNKS:
+            self._store_waiting()
         if spool.scanned:
             pages = f"{file.name}, {one_line(', '.join(spool.scanned))}"
             report.skipped.append(Skipped(pages, "Scanned, with no text. Run OCR on the file."))
 
-    def _follow_move(self, digest: str, path: str) -> bool:
+    def _store_waiting(self) -> None:
+        if not self._waiting:
+            return
+        for row in add_together(self._log, self._scope, self._waiting.values()):
+            self._report.added.append(document := self._library.document(row))
+            del self._waiting[document.path]
+        self._report.skipped += [Skipped(new.name, OVERTAKEN) for new in self._waiting.values()]
+        self._waiting.clear()
+
+    def _moved(self, session: Session, digest: str) -> DocumentRow | None:
         """The same bytes at a path that is gone are this document, which keeps its ref."""
+        copies = session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all()
+        return next((row for row in copies if not os.path.lexists(row.path or "")), None)
+
+    def _follow_move(self, digest: str, path: str) -> bool:
         with self._log.db.write() as session:
-            for row in session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all():
-                if not os.path.lexists(row.path or "") and not at_path(session, self._scope, path):
-                    row.path = path
-                    return True
-        return False
+            row = None if at_path(session, self._scope, path) else self._moved(session, digest)
+            if row:
+                row.path = path
+            return row is not None

@@ -4,8 +4,9 @@ Most documents take one transaction. A long one would lock other writers out, so
 batches that stay loose until the last is stored, and are cleared away if that never happens.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from typing import NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import bindparam, func
@@ -20,6 +21,7 @@ from pagefault.memory_tiers.documents.spool import Spool
 from pagefault.memory_tiers.log import ItemLog
 
 BATCH_CHUNKS = 1000
+OVERTAKEN = "Another ingest or removal of it began meanwhile."
 
 _AT_PATH = select(DocumentRow).filter_by(scope_id=bindparam("scope"), path=bindparam("path"))
 _LAST_NUMBER = select(func.max(DocumentRow.number)).where(
@@ -34,6 +36,42 @@ def at_path(session: Session, scope: int, path: str) -> DocumentRow | None:
 def _chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
     found = select(ItemRow).where(col(ItemRow.id).between(run[0], run[1])).order_by(col(ItemRow.id))
     return list(session.exec(found))
+
+
+class NewFile(NamedTuple):
+    path: str
+    name: str
+    digest: str
+    chunks: list[Chunk]
+
+
+def add_together(log: ItemLog, scope: int, files: Collection[NewFile]) -> list[DocumentRow]:
+    """Store short files at once, except any that another ingest has taken meanwhile."""
+    with log.db.write() as session:
+        stored = select(DocumentRow.path).where(DocumentRow.scope_id == scope)
+        taken = set(session.exec(stored.where(col(DocumentRow.path).in_([f.path for f in files]))))
+        items = [(f, [_item(f.name, c) for c in f.chunks]) for f in files if f.path not in taken]
+        if items:
+            log.append(scope, [item for _, run in items for item in run])
+        rows = [
+            DocumentRow(
+                scope_id=scope,
+                number=number,
+                path=file.path,
+                name=file.name,
+                digest=file.digest,
+                chunks=len(run),
+                runs=[[run[0].id, run[-1].id]],
+                stored_at=run[0].stored_at,
+            )
+            for number, (file, run) in enumerate(items, _next_number(session, scope))
+        ]
+        session.add_all(rows)
+    return rows
+
+
+def _next_number(session: Session, scope: int) -> int:
+    return (session.exec(_LAST_NUMBER, params={"scope": scope}).one() or 0) + 1
 
 
 class Swap:
@@ -87,10 +125,9 @@ class Swap:
     def _claim(self) -> None:
         with self._log.db.write() as session:
             if not (row := at_path(session, self._scope, self._path)):
-                last = session.exec(_LAST_NUMBER, params={"scope": self._scope}).one()
                 row = DocumentRow(
                     scope_id=self._scope,
-                    number=(last or 0) + 1,
+                    number=_next_number(session, self._scope),
                     path=self._path,
                     stored_at=self._log.clock.now(),
                 )
@@ -106,7 +143,7 @@ class Swap:
                 self._row = at_path(session, self._scope, self._path)
             row = self._row
             if not row or row.writer != self._writer:
-                raise ConflictError("Another ingest or removal of it began meanwhile.")
+                raise ConflictError(OVERTAKEN)
             yield session, row
 
     def _clear_loose(self) -> None:

@@ -183,17 +183,18 @@ def test_ctrl_c_leaves_the_earlier_version_whole(archival, tmp_path, batch):
 
 
 def test_what_a_killed_ingest_left_is_cleared_by_the_next(archival, tmp_path):
-    log = write(tmp_path / "log.md", paragraphs(20))
+    log = write(tmp_path / "log.md", paragraphs(120))
     interrupted_ingest(tmp_path, log, 4, signal.SIGKILL)
-    assert archival.documents() == []
+    assert (archival.documents(), len(texts(archival))) == ([], 8)
 
     archival.ingest(log)
-    assert len(texts(archival)) == 20
+    assert len(texts(archival)) == 120
 
 
-def test_ingests_of_one_file_at_once_leave_one_copy(archival, tmp_path, monkeypatch):
-    monkeypatch.setattr(versions, "BATCH_CHUNKS", 2)
-    log = write(tmp_path / "log.md", paragraphs(30))
+@pytest.mark.parametrize("length", [3, 120])
+def test_ingests_of_one_file_at_once_leave_one_copy(archival, tmp_path, monkeypatch, length):
+    monkeypatch.setattr(versions, "BATCH_CHUNKS", 10)
+    log = write(tmp_path / "log.md", paragraphs(length))
 
     def ingest(_):
         with Runtime(tmp_path / "home", embedder="none") as other:
@@ -201,4 +202,15 @@ def test_ingests_of_one_file_at_once_leave_one_copy(archival, tmp_path, monkeypa
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(ingest, range(3)))
-    assert [text.split()[0] for text in texts(archival)] == [f"entry{n}" for n in range(30)]
+    assert [text.split()[0] for text in texts(archival)] == [f"entry{n}" for n in range(length)]
+
+
+def test_many_short_files_each_keep_their_own_text(archival, tmp_path):
+    for number in range(70):
+        write(tmp_path / f"in/{number:02}.md", paragraphs(2, f"file{number}x"))
+    added = archival.ingest(tmp_path / "in").added
+
+    assert [document.ref for document in added] == [f"d{number}" for number in range(1, 71)]
+    for number, document in enumerate(added):
+        words = archival.read_document(document.ref).split()
+        assert words[1:] == paragraphs(2, f"file{number}x").split()
