@@ -44,11 +44,15 @@ def working_memory_update(context: ToolContext, content: str) -> str:
     return "Task note saved." if content else "Task note cleared."
 
 
-@memory_tool("writes")
+@memory_tool("reads")
 def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) -> Output:
     """Open a ref you saw, such as m12 or d3, or "documents" to list files. pin keeps it in view."""
     run = context.run
-    opened = run.view.pin(ref, page) if pin else open_page(run.setup, ref, page)
+    opened = open_page(run.setup, ref, page)
+    # Not one write with the result: paging a long text is slow, and pinning twice is harmless.
+    if pin:
+        with run.commit(), run.view.own_edit():
+            run.view.pin(ref, page)
     return Output(opened.shown, shows=(opened.ref,), is_page=True, images=opened.images)
 
 
