@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
