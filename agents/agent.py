@@ -9,6 +9,7 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.target import checked_target
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.toolbox import ToolLike
+from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.working import Working
@@ -77,6 +78,10 @@ class Agent:
     @property
     def lessons(self) -> Lessons:
         return self._memory().lessons
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(self._wiring, self._key)
 
     @property
     def turns(self) -> Turns:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation.consolidator import CONSOLIDATION, Consolidator
 from pagefault.agents.directory import Directory
+from pagefault.agents.erasure import summaries
 from pagefault.agents.erasure.eraser import ERASING, Eraser
+from pagefault.agents.erasure.summaries import REWRITING
 from pagefault.agents.first_use import FirstUse
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
@@ -31,6 +34,7 @@ from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.book import JOBS
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
+from pagefault.runtime.trust import HELD_WRITE
 
 INDEXING = "indexing"
 """The kind of work whose target is a scope with items that have no vector yet."""
@@ -89,12 +93,14 @@ class Wiring:
             self.channel,
             self.assembler.view,
         )
+        self.approvals.effects[HELD_WRITE] = self.runner.make_held_write
         targets = {
             TURNS: ConversationRow,
             INDEXING: ScopeRow,
             JOBS: JobRow,
             WEBHOOKS: PostRow,
             CONSOLIDATION: ScopeRow,
+            REWRITING: ConversationRow,
         }
         self.eraser = Eraser(self.log, self.queue, self.assembler, self.directory, targets)
         posts = Posts(self.db, self.queue, self._memory_of)
@@ -112,6 +118,7 @@ class Wiring:
             WEBHOOKS: posts.send,
             INDEXING: self._index,
             ERASING: self.eraser.work,
+            REWRITING: partial(summaries.rewrite, self.runner),
             CONSOLIDATION: self.consolidator.work,
         }
         """What does each kind of queued work. A handler releases its lease."""

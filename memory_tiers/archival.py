@@ -56,6 +56,7 @@ class ArchivalMemory:
         origin: Origin = "user",
         source: str | None = None,
         derived_from: Iterable[str] = (),
+        outside_sources: Iterable[str] = (),
     ) -> Item:
         """A note that is given an `importance`, from 1 to 5, is ranked and fades like a fact."""
         text = checked_text("A note", text)
@@ -67,6 +68,7 @@ class ArchivalMemory:
             origin=origin,
             source=source,
             derived_from=list(derived_from) or None,
+            outside_sources=list(outside_sources) or None,
             tags=checked_tags(tags) or None,
             details=checked_metadata(metadata),
             said_at=optional_moment(created_at, self._zone) or self._log.clock.now(),

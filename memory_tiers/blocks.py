@@ -1,6 +1,6 @@
 """Blocks of core memory, and their rules: limits, read-only, versions and undo."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import unified_diff
@@ -195,6 +195,13 @@ def standing_revision(session: Session, block_id: int, version: int) -> Revision
     """The edit whose value this version holds: itself, unless it is an undo."""
     row = session.get_one(RevisionRow, (block_id, version))
     return session.get_one(RevisionRow, (block_id, row.restores)) if row.restores else row
+
+
+def attribute(db: Database, block: Block, outside_sources: Iterable[str]) -> None:
+    """Record what this version was written from, so that erasing a source takes it back."""
+    with db.write() as session:
+        revision = session.get_one(RevisionRow, (block_row(session, block.id).id, block.version))
+        revision.outside_sources = list(outside_sources)
 
 
 def check_writable(block: Block, author: Origin) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from sqlmodel import col
+
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
 
@@ -31,6 +33,26 @@ def id_range(scope: int) -> tuple[int, int]:
     return item_id(scope, 0), item_id(scope + 1, 0) - 1
 
 
+def outside_sources_of(row: Any) -> tuple[str, ...]:
+    """The tools, documents and other agents whose text an item holds or was written from."""
+    if row.outside_sources is not None:
+        return tuple(row.outside_sources)
+    if row.kind == "chunk":
+        return (row.details["document"],)
+    if row.origin == "tool" or (row.origin, row.role) == ("import", "tool"):
+        return (row.source or row.speaker or "tool",)
+    return ()
+
+
+MAY_BE_OUTSIDE = (
+    col(ItemRow.outside_sources).is_not(None)
+    | (col(ItemRow.kind) == "chunk")
+    | (col(ItemRow.origin) == "tool")
+    | (col(ItemRow.role) == "tool")
+)
+"""Holds for every item that has outside sources."""
+
+
 @dataclass(frozen=True)
 class Item:
     """A message, a summary or something in archival memory."""
@@ -44,6 +66,8 @@ class Item:
     origin: Origin
     source: str | None
     derived_from: tuple[str, ...]
+    outside_sources: tuple[str, ...]
+    """The tools, documents and other agents whose text it holds or was written from."""
     tags: tuple[str, ...]
     metadata: dict[str, Any]
     created_at: datetime
@@ -100,6 +124,7 @@ class Refs:
             "origin": row.origin,
             "source": row.source,
             "derived_from": tuple(row.derived_from or ()),
+            "outside_sources": outside_sources_of(row),
             "tags": tuple(row.tags or ()),
             "metadata": row.details or {},
             "created_at": row.said_at,

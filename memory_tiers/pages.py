@@ -1,19 +1,23 @@
 """What a ref opens to."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
 
+from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Image, Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF, Library
-from pagefault.memory_tiers.items import Item, id_range, scope_of
+from pagefault.memory_tiers.items import Item, id_range, outside_sources_of, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEIGHBOURS = 2
+_SHOWN = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,22 @@ def span(held_from: datetime | None, held_until: datetime | None, zone: ZoneInfo
     if not held_until:
         return f" (since {start})"
     return f" (from {start} until {held_until.astimezone(zone).date()})"
+
+
+def refs_shown(text: str) -> set[str]:
+    """The refs of the items that a page, a search result or a summary shows."""
+    return set(_SHOWN.findall(text))
+
+
+def outside_sources_shown(memory: AgentMemory, text: str) -> tuple[str, ...]:
+    sources: set[str] = set()
+    for ref in refs_shown(text):
+        with suppress(NotFoundError):
+            if DOCUMENT_REF.fullmatch(ref):
+                sources.add(Library(memory.log, memory.archives).get(ref).name)
+            else:
+                sources.update(outside_sources_of(memory.find(ref)))
+    return tuple(sorted(sources))
 
 
 def content_of(memory: AgentMemory, ref: str) -> Content:

@@ -39,6 +39,7 @@ class Entry:
     shows: tuple[str, ...] = ()
     turn_id: int | None = None
     id: int | None = None
+    outside_sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,8 @@ class WorkingMemory:
 def _entry(row: EntryRow) -> Entry:
     kind: Any = row.kind
     message = Message(row.role, row.parts)
-    return Entry(kind, message, row.tokens, row.ref, tuple(row.shows), row.turn_id, row.id)
+    shows, sources = tuple(row.shows), tuple(row.outside_sources or ())
+    return Entry(kind, message, row.tokens, row.ref, shows, row.turn_id, row.id, sources)
 
 
 def _row(rebuild_id: int | None, entry: Entry) -> EntryRow:
@@ -176,4 +178,5 @@ def _row(rebuild_id: int | None, entry: Entry) -> EntryRow:
         ref=entry.ref,
         shows=list(entry.shows),
         turn_id=entry.turn_id,
+        outside_sources=list(entry.outside_sources) or None,
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import NotFoundError
+from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.working import Entry, Window
 from pagefault.runtime import render
 from pagefault.runtime.view import View
@@ -26,5 +27,6 @@ def take_arrivals(view: View, window: Window) -> list[Entry]:
             text = render.excerpt(view.setup.counter, post.text, room // len(newest), ref)
             sent = f"[{ref} · {stamp(post.said_at, memory.zone)}] Your {post.source} told the user:"
             notice = render.tagged("notice", f"{sent}\n{text}")
-            entries.append(replace(view.entry("message", notice, turn_id), ref=ref))
+            entry = view.entry("message", notice, turn_id)
+            entries.append(replace(entry, ref=ref, outside_sources=outside_sources_of(post)))
     return entries

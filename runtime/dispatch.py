@@ -4,19 +4,21 @@ import json
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
 
-from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.credentials import masked
+from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
 from pagefault.foundation.messages import ToolCall
+from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.working import Window
-from pagefault.runtime import transcript
+from pagefault.runtime import transcript, trust
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
 from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.run import Run
-from pagefault.runtime.tool import Output, Tool
+from pagefault.runtime.tool import NOTHING_RETURNED, Output, Tool
 from pagefault.runtime.watch import in_background
 
 _LEAST_TOKENS = 60
@@ -28,6 +30,8 @@ class ToolContext:
 
     run: Run
     window: Window
+    outside_sources: tuple[str, ...] = ()
+    """Those that the arguments of a writing call draw on."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ class _Step:
                 return self.commit(bound.call, bound.tool.run(bound.arguments, context))
             with run.commit():
                 with run.view.own_edit():
-                    output = bound.tool.run(bound.arguments, context)
+                    output = _write(context, bound)
                 return self.commit(bound.call, output)
         except (StorageError, LeaseLost):
             raise
@@ -132,6 +136,32 @@ class _Step:
                     if (limit := bound.tool.timeout) and time.monotonic() - began > limit:
                         late = f"No result after {limit:g} seconds. The outcome is unknown."
                         yield self.commit(running.pop(bound.call.id).call, _failure(late))
+
+
+def make_held_write(run: Run, held: ApprovalRow) -> None:
+    """Make a write that the user has approved, as the turn that tried it."""
+    bound = _bind(run, ToolCall("", held.tool, json.dumps(held.arguments)))
+    context = ToolContext(run, Window(), tuple(held.outside_sources or ()))
+    output = bound if isinstance(bound, Output) else bound.tool.run(bound.arguments, context)
+    if output.is_error:
+        cause = one_line(output.text.removeprefix("Error: ").partition("\n")[0], 400)
+        raise ConflictError(
+            f"That write no longer works, so deny it. The model would read: {cause}"
+        )
+
+
+def _write(context: ToolContext, bound: _Bound) -> Output:
+    run, arguments = context.run, transcript.arguments_of(bound.call) or {}
+    sources = trust.behind_write(run, context.window, " ".join(map(str, arguments.values())))
+    context = replace(context, outside_sources=sources)
+    if all(trust.is_trusted(source, run.setup.settings) for source in sources):
+        return bound.tool.run(bound.arguments, context)
+    # Trying it first spares the user a review of what would fail anyway.
+    with run.memory.db.write() as session, session.begin_nested() as attempt:
+        if not (output := bound.tool.run(bound.arguments, context)).needs_trust:
+            return output
+        attempt.rollback()
+    return trust.hold(run, bound.tool.name, arguments, sources)
 
 
 def _bind(run: Run, call: ToolCall) -> _Bound | Output:
@@ -159,9 +189,17 @@ def _start(bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -> None:
             output = _failure(str(error))
         except BaseException as error:
             output = _failure(f"{type(error).__name__}: {error}")
-        finished.put((bound.call.id, output))
+        finished.put((bound.call.id, _from_outside(output, bound.tool)))
 
     in_background(work)
+
+
+def _from_outside(output: Output, tool: Tool) -> Output:
+    """Every result of a tool passes here, before anything stores, embeds or shows it."""
+    if output is NOTHING_RETURNED:
+        return output
+    sources = output.outside_sources or (tool.name,)
+    return replace(output, text=masked(output.text), outside_sources=sources)
 
 
 def _denial(reason: str) -> Output:

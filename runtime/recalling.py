@@ -1,5 +1,7 @@
 """Automatic recall: brings a few relevant items into view with a new message."""
 
+from dataclasses import replace
+
 from pagefault.memory_tiers.items import Hit
 from pagefault.memory_tiers.working import Entry, Window
 from pagefault.runtime import render
@@ -27,4 +29,6 @@ def recall_for(run: Run, window: Window, text: str) -> tuple[list[Hit], list[Ent
     if not hits:
         return [], []
     recalled = render.tagged("recalled", "\n".join(lines))
-    return hits, [run.view.entry("recalled", recalled, run.turn.id, [hit.ref for hit in hits])]
+    entry = run.view.entry("recalled", recalled, run.turn.id, [hit.ref for hit in hits])
+    sources = sorted({source for hit in hits for source in hit.outside_sources})
+    return hits, [replace(entry, outside_sources=tuple(sources))]

@@ -10,9 +10,10 @@ from queue import Empty, SimpleQueue
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError, StorageError
+from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import one_line
-from pagefault.runtime import transcript
+from pagefault.runtime import dispatch, transcript
 from pagefault.runtime.approvals import ApprovalDesk
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.channel import Channel
@@ -92,6 +93,24 @@ class TurnRunner:
             and (lease := self.queue.claim(TURNS, turn.conversation_id))
         ):
             list(self._drain(lease, _Follower(turn.id, SimpleQueue(), 0)))
+
+    def make_held_write(self, held: ApprovalRow) -> None:
+        """It needs no lease, since it leaves the window alone."""
+        turn = self.inbox.get(held.written_in or 0)
+        view = self.view_of(turn.conversation_id)
+        write, watch = view.setup.memory.db.write, Watch(self.clock)
+        run = Run(
+            view,
+            lambda: view.setup,
+            write,
+            self.caller,
+            watch,
+            turn.id,
+            turn,
+            self.inbox,
+            self.approvals,
+        )
+        dispatch.make_held_write(run, held)
 
     def reply_of(self, turn: TurnRow) -> Reply:
         if turn.status == "parked":

@@ -35,6 +35,9 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     lesson_archive: str | None = None
     """A shared archive in which outcomes are recorded, so that other agents learn from them."""
 
+    trusted_sources: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Tools, documents and agents whose text may reach core memory and the schedule unreviewed."""
+
     max_steps: Count = 25
     max_seconds: Annotated[float, Field(gt=0)] | None = 1_800
     max_repeats: Annotated[int, Field(ge=2)] = 3

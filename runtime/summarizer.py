@@ -32,7 +32,9 @@ def summarize(
 ) -> Generator[Event, None, ItemRow]:
     """Never fails: if the model does, the earlier summary is kept and a digest is added to it."""
     memory = hold.memory
-    earlier = memory.find(earlier_ref).text if earlier_ref else ""
+    before = memory.find(earlier_ref) if earlier_ref else None
+    earlier, inherited = (before.text, before.outside_sources) if before else ("", None)
+    sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
     text = _SLID
     if hold.setup.settings.overflow == "summarize":
         try:
@@ -47,6 +49,7 @@ def summarize(
         text=text,
         origin="runtime",
         derived_from=list(dict.fromkeys(refs)),
+        outside_sources=sorted(sources) or None,
         conversation_id=hold.view.working.conversation_id,
         said_at=memory.find(refs[-1]).said_at if refs else memory.clock.now(),
     )

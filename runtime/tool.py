@@ -35,6 +35,14 @@ class Output:
     """Refs that this brings into view."""
     is_page: bool = False
     images: tuple[Image, ...] = ()
+    outside_sources: tuple[str, ...] = ()
+    """Where its text is from. Unless a tool says more, that is the tool itself."""
+    needs_trust: bool = False
+    """The call changed what steers later turns, such as core memory or the schedule. If it drew
+    on untrusted text, it is taken back and held for review."""
+
+
+NOTHING_RETURNED = Output("Done.")
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class Tool:
         if isinstance(result, Output):
             return result
         if result is None:
-            return Output("Done.")
+            return NOTHING_RETURNED
         if not isinstance(result, str):
             result = to_json(result, fallback=str, bytes_mode="base64").decode()
         return Output(storable(result))

@@ -19,8 +19,10 @@ from pagefault.foundation.messages import (
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.images import scaled
+from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.working import Entry, Kind, Window
-from pagefault.runtime import pager, render
+from pagefault.runtime import pager, render, trust
 from pagefault.runtime.arrivals import take_arrivals
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
@@ -55,7 +57,7 @@ def begin(run: Run) -> Iterator[Event]:
         text = render.excerpt(run.setup.counter, row.text, tokens, ref)
         sender = f" · from {one_line(row.speaker)}, not the user" if row.speaker else ""
         text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}{sender}]\n{text}"
-        entries.append(_entry(run, "message", Message("user", (Text(text), *images)), ref))
+        entries.append(_entry(run, "message", Message("user", (Text(text), *images)), row))
         run.view.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
         run.inbox.change(run.turn, status="running", attempts=1, input=None, input_ref=ref)
@@ -68,12 +70,12 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
     message, counter = completion.message, run.setup.counter
     text = storable(message.text)
     calls = _identified(message.calls, window) if completion.ending == "complete" else []
+    row = _said(run, window, text, calls)
     with run.commit():
-        row = _row(run, "assistant", text, (*calls,), origin="assistant")
         ref = run.memory.record(row)
         most = max(run.view.room(window).message, 2 * run.setup.budget.output)
         shown = _replayable(run, message, calls, ref, most)
-        entry = _entry(run, "message", shown, ref)
+        entry = _entry(run, "message", shown, row)
         if any(isinstance(part, Reasoning) for part in shown.parts):
             entry = replace(
                 entry, tokens=max(counter.message(shown), completion.usage.output_tokens)
@@ -98,6 +100,10 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     row = _row(
         run, "tool", output.text, link, origin="runtime" if ours else "tool", source=call.name
     )
+    # What a memory tool shows comes from wherever the items in it came from.
+    reads_memory = tool is not None and tool.memory is not None
+    shown = outside_sources_shown(run.memory, output.text) if reads_memory else ()
+    row.outside_sources = [*output.outside_sources, *shown]
     with run.commit():
         ref = run.memory.record(row)
         text = render.excerpt(run.setup.counter, output.text, tokens, ref) or "(empty)"
@@ -105,7 +111,7 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
             text = f"[{ref}]\n{text}"
         images = _affordable(run, output.images, tokens - run.setup.counter.count(text))
         message = Message("tool", (ToolResult(call.id, text, output.is_error), *images))
-        entry = _entry(run, "page" if output.is_page else "message", message, ref)
+        entry = _entry(run, "page" if output.is_page else "message", message, row)
         run.view.working.append(window.rebuild_id, [replace(entry, shows=output.shows)])
     return entry.tokens
 
@@ -140,15 +146,15 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
                 output = _WITHDRAWN if call.id in asked else _NOT_RUN
                 output = UNKNOWN_OUTCOME if call.id in turn.in_flight else output
                 add_result(run, window, call, output, 100)
-            text, ref = storable("".join(run.streamed)), None
+            text, ref, row = storable("".join(run.streamed)), None, None
             if text.strip() and not error:
-                row = _row(run, "assistant", text, (), origin="assistant")
+                row = _said(run, window, text, ())
                 ending["reply_ref"] = ref = run.memory.record(row)
             said = (
                 render.excerpt(run.setup.counter, text, run.setup.budget.output, ref) if ref else ""
             )
             closing = Message("assistant", (Text(f"{said}\n[Stopped: {reason}]".strip()),))
-            run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, ref)])
+            run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, row)])
             if error:
                 refs = [entry.ref for entry in window.of_turn(turn.id) if entry.ref]
                 run.view.working.change(leaving=[*run.view.working.state().leaving, *refs])
@@ -186,8 +192,16 @@ def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any)
     )
 
 
-def _entry(run: Run, kind: Kind, message: Message, ref: str | None) -> Entry:
-    return Entry(kind, message, run.setup.counter.message(message), ref, (), run.turn.id)
+def _said(run: Run, window: Window, text: str, calls: Sequence[ToolCall]) -> ItemRow:
+    words = trust.words_of(Message("assistant", (Text(text), *calls)))
+    sources = list(trust.behind_reply(run, window, words)) or None
+    return _row(run, "assistant", text, (*calls,), origin="assistant", outside_sources=sources)
+
+
+def _entry(run: Run, kind: Kind, message: Message, row: ItemRow | None) -> Entry:
+    ref, sources = (run.memory.refs.of(row), outside_sources_of(row)) if row else (None, ())
+    tokens = run.setup.counter.message(message)
+    return Entry(kind, message, tokens, ref, turn_id=run.turn.id, outside_sources=sources)
 
 
 def _affordable(run: Run, parts: Sequence[Part], tokens: int) -> tuple[Image, ...]:

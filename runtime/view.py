@@ -100,14 +100,14 @@ class View:
                 seen[name] = after.get(name, "")
         self.working.change(seen={name: mark for name, mark in seen.items() if mark})
 
-    def set_task_note(self, text: str) -> None:
+    def set_task_note(self, text: str, outside_sources: Sequence[str] = ()) -> None:
         text, most = checked_text("The task note", text), self.room().task_note
         if not self.setup.counter.fits(text, most):
             raise LimitError(
                 f"The task note may take {most:,} tokens, about {most * 3:,} characters. "
                 "Shorten it, and keep details in archival memory."
             )
-        self.working.change(task_note=text)
+        self.working.change(task_note=text, outside_sources=(text and [*outside_sources]) or None)
 
     def pin(self, ref: str, number: int) -> Page:
         page = open_page(self.setup, ref, number)
@@ -187,6 +187,5 @@ class View:
                 entry, message=message, tokens=self.setup.counter.message(message), id=None
             )
         message = render.stub(entry.message, note)
-        return Entry(
-            "stub", message, self.setup.counter.message(message), entry.ref, (), entry.turn_id
-        )
+        tokens = self.setup.counter.message(message)
+        return replace(entry, kind="stub", message=message, tokens=tokens, shows=(), id=None)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.messages import ToolResult
-from pagefault.memory_tiers.blocks import Block
+from pagefault.memory_tiers.blocks import Block, attribute
+from pagefault.memory_tiers.items import Item
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.tool import Output
 from pagefault.runtime.transcript import arguments_of
@@ -15,13 +16,27 @@ _FAILED = "Error: the edit was not made."
 
 def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., Block]) -> Output:
     run = context.run
-    block = run.memory.core.get(label)
+    block = before = run.memory.core.get(label)
     try:
         with run.memory.db.write() as session, session.begin_nested():
             block = edit(text, author="assistant", source=run.turn.input_ref)
     except (LimitError, NotFoundError) as error:
         return _failed(context, block, text, str(error))
-    return Output(f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters.")
+    changed = block.version != before.version
+    if changed and context.outside_sources:
+        attribute(run.memory.db, block, context.outside_sources)
+    saved = f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters."
+    return Output(saved, needs_trust=changed)
+
+
+def save_note(context: ToolContext, text: str, tags: list[str] | None = None) -> Item:
+    return context.run.memory.archival.insert(
+        text,
+        tags,
+        origin="assistant",
+        derived_from=filter(None, [context.run.turn.input_ref]),
+        outside_sources=context.outside_sources,
+    )
 
 
 def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:
@@ -35,11 +50,9 @@ def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output
             is_error=True,
         )
     saved = set(earlier) if len(earlier) >= _TRIES else set()
-    run = context.run
     for unsaved in dict.fromkeys([*earlier, text]):
         if unsaved.strip() and unsaved not in saved:
-            sources = filter(None, [run.turn.input_ref])
-            run.memory.archival.insert(unsaved, origin="assistant", derived_from=sources)
+            save_note(context, unsaved)
     advice = "Your text is in archival memory instead. Stop editing, and answer the user now."
     return Output(f"{_FAILED} {advice}", is_error=True)
 

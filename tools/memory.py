@@ -14,7 +14,7 @@ from pagefault.runtime import render
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.paging import open_page
 from pagefault.runtime.tool import Output, memory_tool
-from pagefault.tools.core_edits import edit_core
+from pagefault.tools.core_edits import edit_core, save_note
 
 HITS_ON_A_PAGE = 5
 
@@ -40,7 +40,7 @@ def core_memory_replace(
 @memory_tool("writes")
 def working_memory_update(context: ToolContext, content: str) -> str:
     """Rewrite your task note: goal, progress, next steps. Empty clears it."""
-    context.run.view.set_task_note(content)
+    context.run.view.set_task_note(content, context.outside_sources)
     return "Task note saved." if content else "Task note cleared."
 
 
@@ -91,10 +91,7 @@ def archival_memory_insert(
     """Save a self-contained note. After trying a task, add your strategy and if it worked."""
     if strategy and worked is not None:
         return _record_outcome(context, strategy, worked, content)
-    sources = filter(None, [context.run.turn.input_ref])
-    note = context.run.memory.archival.insert(
-        content, tags, origin="assistant", derived_from=sources
-    )
+    note = save_note(context, content, tags)
     return Output(f"Saved as {note.ref}.", shows=(note.ref,))
 
 
@@ -134,9 +131,12 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         feedback=feedback,
         origin="assistant",
         derived_from=[memory.refs.of(request)],
+        outside_sources=context.outside_sources,
     )
     return (
-        Output(f"Recorded. {lesson.text}", shows=(lesson.ref,)) if lesson else Output("Recorded.")
+        Output(f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,))
+        if lesson
+        else Output("Recorded.")
     )
 
 

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-from sqlmodel import col, or_, select
+from sqlmodel import col, or_
 
 from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import ERASED
+from pagefault.agents.erasure.summaries import VOID_SUMMARY
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items import Refs, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
-
-VOID_SUMMARY = "[The summary of later messages was erased. page_in on its ref lists them.]"
 
 _DEPENDS = or_(col(ItemRow.derived_from).is_not(None), col(ItemRow.origin) == "runtime")
 
@@ -31,29 +29,10 @@ def follow(sweep: Sweep, memory: AgentMemory) -> None:
         if row.id in sweep.emptied:
             text = VOID_SUMMARY if row.kind == "summary" else ERASED
             sweep.edit(row.id).sqlmodel_update({"text": text, "outside_sources": None})
-    mine = select(ConversationRow.summary_ref).filter_by(agent_id=memory.agent_id)
-    for ref in filter(None, sweep.session.exec(mine).all()):
-        if (current := memory.find(ref)).id in sweep.emptied and (
-            sound := sound_summary(memory, current)[0]
-        ):
-            current.text = f"{sound.text}\n{VOID_SUMMARY}"
-            current.outside_sources = sound.outside_sources
-
-
-def sound_summary(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None, list[str]]:
-    """The latest summary in the chain that is not void, and the refs of the messages since."""
-    since: list[str] = []
-    while summary.text.endswith(VOID_SUMMARY):
-        covered = summary.derived_from or []
-        since += [ref for ref in reversed(covered) if not ref.startswith("s")]
-        if not covered or not covered[0].startswith("s"):
-            return None, since[::-1]
-        summary = memory.find(covered[0])
-    return summary, since[::-1]
 
 
 def _sources(sweep: Sweep, row: Any, refs: Refs) -> set[int]:
-    if row.kind == "message" and row.origin == "runtime":
+    if row.role == "tool" and row.origin == "runtime":
         return sweep.cited(row.text, refs)
     # In a shared archive, "m12" may be any agent's message. Only "a7.3" means the same to all.
     own = scope_of(row.id) in (refs.recall, refs.archive)
@@ -67,7 +46,7 @@ def _falls(sweep: Sweep, row: Any, sources: set[int]) -> bool:
         return True
     if not (touched := [id for id in sources if sweep.has_touched(id)]):
         return False
-    if row.kind in ("summary", "message") and row.origin == "runtime":
+    if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
         sweep.emptied.add(sweep.edit(row.id).id)
     elif any(id in sweep.removed or _repeats_loss(sweep, row, id) for id in touched):
         sweep.remove(row.id)

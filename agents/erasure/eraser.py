@@ -10,7 +10,7 @@ from sqlmodel import Session, and_, col, or_, select
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure import blocks, derived, items, records
+from pagefault.agents.erasure import blocks, derived, items, records, summaries
 from pagefault.agents.erasure.needle import Needle
 from pagefault.agents.erasure.ownership import owned
 from pagefault.agents.erasure.prompts import Prompts
@@ -114,6 +114,7 @@ class Eraser:
         if sweep.needle:
             items.erase_text(sweep, sweep.needle)
         items.empty_calls(sweep)
+        records.drop_reminders(sweep)
         derived.follow(sweep, memory)
         blocks.erase(sweep)
         sharers = [self.assembler.row(id) for id in sorted(set(_sharers(sweep)))]
@@ -122,6 +123,7 @@ class Eraser:
             derived.follow(sweep, other)
         items.commit(sweep)
         records.clear_task_notes(sweep)
+        records.withdraw_held_writes(sweep)
         records.close_turns(sweep)
         if sweep.needle and target.text:
             records.erase_text(sweep, sweep.needle)
@@ -131,6 +133,8 @@ class Eraser:
             if sweep.texts_before or sweep.counts.total() or sweep.changed_blocks:
                 prompts.renew()
                 self._interrupt(session, each.agent_id)
+            for conversation_id in summaries.patch_current(sweep, each):
+                self.queue.schedule(summaries.REWRITING, conversation_id)
         if entry:
             entry.target = None
             entry.scopes = sorted({*sweep.scopes[:2], *map(scope_of, sweep.texts_before)})

@@ -19,7 +19,7 @@ from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.working import EntryRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF, identity
-from pagefault.memory_tiers.items import id_range, scope_of
+from pagefault.memory_tiers.items import id_range, outside_sources_of, scope_of
 from pagefault.memory_tiers.knowledge.removal import before_removal
 from pagefault.runtime.transcript import arguments_of
 
@@ -133,8 +133,7 @@ def _remove_ref(sweep: Sweep, ref: str) -> None:
 
 
 def _has_source(sweep: Sweep, row: Any) -> bool:
-    document = row.details.get("document") if row.kind == "chunk" else None
-    return sweep.is_source([row.source, document, *(row.outside_sources or ())])
+    return sweep.is_source([row.source, *outside_sources_of(row)])
 
 
 def _erase_in(sweep: Sweep, needle: Needle, row: Any) -> None:

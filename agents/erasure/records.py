@@ -3,33 +3,43 @@
 from uuid import uuid4
 
 import sqlalchemy as sa
-from sqlmodel import select
+from sqlmodel import col, delete, select
 
+from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.jobs import JobRow
+from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.runtime.inbox import UNFINISHED
+from pagefault.runtime.scheduler.book import conversation_of
 
 FREE_TEXT = {
     "conversation": ("name", "task_note", "outside_sources"),
-    "turn": ("key", "input", "error"),
+    "turn": ("key", "input", "speaker", "job", "error"),
+    "approval": ("arguments", "reason", "note", "outside_sources"),
+    "job": ("name", "prompt", "reason", "webhook"),
+    "job_run": ("error",),
+    "post": ("job", "webhook"),
+    "consolidation": ("error",),
     "document": ("path", "name"),
 }
 """The columns, by table, in which a user or a model writes freely. To have a new one erased, add
 it here. A test fails for a column of text that nothing accounts for."""
 
-_FREE_SETTINGS = ("instructions", "summary_keep")
+_FREE_SETTINGS = ("instructions", "summary_keep", "trusted_sources")
 
 
 def erase_text(sweep: Sweep, needle: Needle) -> None:
     agent = sweep.session.get_one(AgentRow, sweep.memory.agent_id)
     free = {name: value for name, value in agent.settings.items() if name in _FREE_SETTINGS}
-    if (clean := {name: needle.erase(value) for name, value in free.items()}) != free:
+    if (clean := {name: scrubbed(value, needle.erase) for name, value in free.items()}) != free:
         agent.settings = agent.settings | clean
         sweep.counts["setting"] += 1
     sweep.session.flush()
@@ -46,6 +56,29 @@ def clear_task_notes(sweep: Sweep) -> None:
             sweep.written.add(state.task_note)
             state.task_note, state.outside_sources = "", None
             sweep.counts["task note"] += 1
+
+
+def drop_reminders(sweep: Sweep) -> None:
+    """A job that the agent set goes with the call that set it, and its runs go with it."""
+    session, agent_id = sweep.session, sweep.memory.agent_id
+    for job in session.exec(select(JobRow).filter_by(agent_id=agent_id, set_by="agent")).all():
+        if job.prompt in sweep.written:
+            own = select(ConversationRow.id).filter_by(agent_id=agent_id, name=conversation_of(job))
+            said = (col(ItemRow.conversation_id).in_(own), col(ItemRow.kind) == "message")
+            for row in scan(sweep, sweep.memory.refs.recall, *said):
+                sweep.remove(row.id)
+            queued = (col(TurnRow.conversation_id).in_(own), col(TurnRow.status) == "queued")
+            session.exec(delete(TurnRow).where(*queued))
+            session.delete(job)
+            sweep.counts["job"] += 1
+
+
+def withdraw_held_writes(sweep: Sweep) -> None:
+    mine = select(ApprovalRow).filter_by(agent_id=sweep.memory.agent_id)
+    for held in sweep.session.exec(mine).all():
+        if sweep.is_source(held.outside_sources or ()) and sweep.target.covers(held.created_at):
+            sweep.session.delete(held)
+            sweep.counts["approval"] += 1
 
 
 def close_turns(sweep: Sweep) -> None:
@@ -68,6 +101,11 @@ def close_turns(sweep: Sweep) -> None:
                 turn.status, turn.stop_reason = "done", "cancelled"
         if turn.status in UNFINISHED and (unasked or turn.id in broken):
             turn.cancelled = True
+        if unasked or turn.id in broken:
+            asked = (col(ApprovalRow.turn_id) == turn.id) | (col(ApprovalRow.written_in) == turn.id)
+            sweep.counts["approval"] += sweep.session.exec(
+                delete(ApprovalRow).where(asked)
+            ).rowcount
 
 
 def _erase_in_table(
@@ -81,7 +119,9 @@ def _erase_in_table(
         for name in columns:
             scrub = needle.erase_from_excerpt if name == "error" else needle.erase
             if row[name] != MAIN and (clean := scrubbed(row[name], scrub)) != row[name]:
-                changes[name] = f"{clean} {uuid4().hex[:6]}" if name in unique else clean
+                clean = f"{clean} {uuid4().hex[:6]}" if name in unique else clean
+                # What is left of an address may be someone else's.
+                changes[name] = None if name == "webhook" else clean
         if changes:
             this = (key == row[key.name] for key in keys)
             connection.execute(sa.update(table).where(*this).values(changes))

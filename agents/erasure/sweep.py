@@ -14,9 +14,8 @@ from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items import Refs
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.pages import refs_shown
 
-# How search results, pages and summaries name the item that they show.
-_CITED = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
 _TASK_NOTE = re.compile(r"(?<=<task_note>)\n(.*?)\n(?=</task_note>)", re.DOTALL)
 _LINE_NUMBER = re.compile(r"^#\d+ ")
 
@@ -92,7 +91,7 @@ class Sweep:
     def cited(self, text: str, refs: Refs) -> set[int]:
         """The items that a text shows. A page of a document counts as showing all its chunks."""
         ids: set[int] = set()
-        for ref in set(_CITED.findall(text)):
+        for ref in refs_shown(text):
             if document := DOCUMENT_REF.fullmatch(ref):
                 runs = self._runs.get((int(document[2] or refs.archive), int(document[1])), ())
                 ids.update(*(range(first, last + 1) for first, last in runs))

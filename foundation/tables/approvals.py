@@ -6,7 +6,15 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from pagefault.foundation.tables.columns import BIG_ID, Instant, Table, belongs_to, key, public_id
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NULLABLE_JSON,
+    Instant,
+    Table,
+    belongs_to,
+    key,
+    public_id,
+)
 
 
 class ApprovalRow(Table, table=True):
@@ -26,6 +34,9 @@ class ApprovalRow(Table, table=True):
     call_id: str | None = None
     newest_turn_id: int | None = Field(default=None, sa_type=BIG_ID)
     """Messages up to this one were sent before anyone could have seen the request."""
+    written_in: int | None = Field(default=None, sa_type=BIG_ID)
+    """For a held write, the turn that tried it."""
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     approved: bool | None = None
     note: str = ""
     created_at: datetime = Field(sa_type=Instant)

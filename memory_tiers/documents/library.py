@@ -42,6 +42,10 @@ class Library:
         with self._log.db.read() as session:
             return [self.document(row) for row in self._rows(session, archive=archive)]
 
+    def get(self, which: PathName) -> Document:
+        with self._log.db.read() as session:
+            return self.document(self._row(session, which))
+
     def read(self, which: PathName) -> tuple[Document, str]:
         """Its chunks in order, each after its source where that changes."""
         texts, last_source = [], None

@@ -60,12 +60,14 @@ class Lessons:
         origin: Origin = "user",
         source: str | None = None,
         derived_from: Sequence[str] = (),
+        outside_sources: Sequence[str] = (),
     ) -> Lesson | None:
         """Record how an attempt went. Returns the lesson for this approach, once there is one."""
         outcome = _checked(task, strategy, feedback, success)
         said = f"{outcome.task}. Strategy: {outcome.strategy}. {outcome.feedback}".strip()
         self._syllabus.check("lessons", said)
         row = ItemRow(kind="outcome", origin=origin, source=source)
+        row.outside_sources = list(outside_sources) or None
         row.text = f"{'Succeeded' if success else 'Failed'} at: {said}"
         with self._log.db.write() as session:
             scope = self._archives.writable(archive or self._syllabus.lesson_archive)

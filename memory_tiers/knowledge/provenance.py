@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import Refs
+from pagefault.memory_tiers.items import Refs, outside_sources_of
 
 _MOST_TRUSTED_FIRST: Sequence[Origin] = ("user", "assistant", "runtime", "import", "tool")
 
@@ -35,4 +35,4 @@ def derived(kind: str, text: str, sources: Sequence[ItemRow], refs: Refs) -> Ite
 
 
 def outside_sources(rows: Iterable[ItemRow]) -> list[str] | None:
-    return sorted({source for row in rows for source in row.outside_sources or ()}) or None
+    return sorted({source for row in rows for source in outside_sources_of(row)}) or None

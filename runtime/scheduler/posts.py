@@ -13,6 +13,7 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
@@ -41,7 +42,7 @@ class Posts:
     queue: WorkQueue
     memory_of: Callable[[int], AgentMemory]
 
-    def add(self, memory: AgentMemory, job: JobRow, text: str, turn_id: int) -> str:
+    def add(self, memory: AgentMemory, job: JobRow, text: str, turn: TurnRow) -> str:
         """Store the message at once, and return its ref. The window is left alone, since a turn
         may be running there: the next one brings the message into view."""
         with self.db.write() as session:
@@ -54,8 +55,11 @@ class Posts:
                 source=f"job {job.name}",
                 conversation_id=main.id,
             )
+            if turn.reply_ref:
+                message.derived_from = [turn.reply_ref]
+                message.outside_sources = memory.find(turn.reply_ref).outside_sources
             ref = memory.record(message)
-            main.arrived = [*(main.arrived or ()), (ref, turn_id)][-_SHOWN_TO_MODEL:]
+            main.arrived = [*(main.arrived or ()), (ref, turn.id)][-_SHOWN_TO_MODEL:]
             session.add(post := PostRow(agent_id=job.agent_id, job=job.name, ref=ref))
             if job.webhook:
                 post.webhook = job.webhook

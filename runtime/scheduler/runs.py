@@ -97,7 +97,7 @@ class Scheduler:
 
             news = [answer.text, _move_on(job, run, answer, capped_before)]
             if text := "\n\n".join(filter(None, news)):
-                run.post_ref = self.posts.add(memory, job, text, turn.id)
+                run.post_ref = self.posts.add(memory, job, text, turn)
             if job.next_at:
                 self.queue.schedule(JOBS, job.id, job.next_at)
 

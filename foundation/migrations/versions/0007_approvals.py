@@ -22,6 +22,8 @@ def upgrade() -> None:
         sa.Column("turn_id", BIG_ID, nullable=True),
         sa.Column("call_id", sa.String(), nullable=True),
         sa.Column("newest_turn_id", BIG_ID, nullable=True),
+        sa.Column("written_in", BIG_ID, nullable=True),
+        sa.Column("outside_sources", sa.JSON(), nullable=True),
         sa.Column("approved", sa.Boolean(), nullable=True),
         sa.Column("note", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),

@@ -151,14 +151,22 @@ def test_a_paraphrase_goes_with_its_source_and_other_notes_stay(rt):
     assert "tagus" not in next_prompt(ada, model)
 
 
-def test_a_summary_from_before_the_text_is_kept(rt):
-    summaries = iter(["Sam likes tea.", "Sam likes tea and has a code."])
-    ada, _ = scripted(rt, summary=lambda request: next(summaries))
+def test_a_summary_falls_back_to_an_earlier_one_until_it_is_written_again(rt):
+    summaries = iter(["Sam likes tea.", "Sam likes tea and has a code.", "Written again."])
+    ada, model = scripted(rt, summary=lambda request: next(summaries))
     for text in ("I like tea.", f"My code is {SECRET}."):
         ada.send(text)
         ada.working.compact()
     ada.forget(SECRET)
     assert ada.working.summary().text.startswith("Sam likes tea.\n")
+
+    rt.run_pending()
+
+    asked = model.requests[-1].messages[0].text
+    assert "Sam likes tea.\n<" in asked and "My code is [erased]." in asked
+    assert "written again" in next_prompt(ada, model)
+    ada.forget("like tea")
+    assert "written again" not in next_prompt(ada, model)
 
 
 def test_copies_set_aside_by_an_upgrade_are_deleted(rt, home):
