@@ -25,6 +25,7 @@ from pagefault.runtime.tokens import TokenCounter
 from pagefault.runtime.tool import Tool
 from pagefault.runtime.view import View, frame_of
 from pagefault.tools.memory import MEMORY_TOOLS
+from pagefault.tools.schedule import reminder
 
 _AGENT = select(AgentRow).filter_by(id=bindparam("id"))
 _OWNER = select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
@@ -73,7 +74,8 @@ class Assembler:
 
         profile = model.profile
         own = self._own_tools(row, lent)
-        offered = [t for t in MEMORY_TOOLS if t.name in (profile.memory_tools or (t.name,))]
+        ours = (*MEMORY_TOOLS, reminder) if settings.reminders else MEMORY_TOOLS
+        offered = [t for t in ours if t.name in (profile.memory_tools or (t.name,))]
         tools = {tool.name: tool for tool in offered} | own
         guide = profile.instructions or prompts.GUIDE
         if not (profile.takes_tools and observed.takes_tools):

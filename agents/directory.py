@@ -25,16 +25,19 @@ from pagefault.memory_tiers.items import id_range
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.runtime.providers.choice import default_model_name, open_model
 from pagefault.runtime.settings import checked_settings
+from pagefault.runtime.spending.meter import Meter
 
 BlockLike = str | Block | Mapping[str, Any]
 """A block's text, a block to share, or its value, limit, description and read_only."""
 
 _BLOCK_FIELDS = ("value", "limit", "description", "read_only")
 _SERVERS = {"model": "base_url", "summary_model": "summary_base_url"}
+_PRICED = {*_SERVERS, *_SERVERS.values(), "daily_usd", "monthly_usd"}
 
 
 class Directory:
-    def __init__(self, log: ItemLog, assembler: Assembler) -> None:
+    def __init__(self, log: ItemLog, assembler: Assembler, meter: Meter) -> None:
+        self._meter = meter
         self._log = log
         self._db = log.db
         self._assembler = assembler
@@ -122,6 +125,8 @@ class Directory:
         before = self._assembler.lent.get(row.id) or Lent()
         lent = Lent(copy(before.models), before.tools)
         _apply_settings(row, dict(changes), lent)
+        if changes.keys() & _PRICED:
+            self._meter.check_priced(row.settings, self._meter.policy())
         if tools is not None:
             lent.tools, row.tools = tools
         self._assembler.lent[row.id] = lent

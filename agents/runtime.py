@@ -12,6 +12,7 @@ from pagefault.agents.directory import BlockLike
 from pagefault.agents.doctor import Check, diagnose
 from pagefault.agents.importing.formats import import_file
 from pagefault.agents.importing.job import ImportReport, Job
+from pagefault.agents.spending import Spending
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.worker import THREADS, WORKERS, Worker
@@ -41,6 +42,7 @@ class Runtime:
         self._wiring = Wiring(
             self.home, clock or Clock(), embedder, embedder_url, progress, lease_seconds
         )
+        self.spending = Spending(self._wiring)
         self.blocks = self._wiring.blocks
 
     def __enter__(self) -> Self:

@@ -34,6 +34,8 @@ from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.book import JOBS
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
+from pagefault.runtime.spending.embedding import embed_metered
+from pagefault.runtime.spending.meter import Meter
 from pagefault.runtime.trust import HELD_WRITE
 
 INDEXING = "indexing"
@@ -64,6 +66,7 @@ class Wiring:
         self.db = Database(home / "pagefault.db")
         self.queue = WorkQueue(self.db, clock, lease_seconds)
         self.ledger = Ledger(self.db, clock)
+        self.meter = Meter(self.db, clock, self.ledger)
         self.index = SearchIndex(
             self.db,
             home,
@@ -72,16 +75,16 @@ class Wiring:
             embedder_url=embedder_url,
             progress=progress,
             on_backlog=lambda scope: self.queue.schedule(INDEXING, scope),
-            on_usage=self.ledger.record_embedding,
+            metering=partial(embed_metered, self.db, self.meter),
         )
         self.log = ItemLog(self.db, self.index, clock, progress)
         self.assembler = Assembler(self.log, progress)
         self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
-        self.directory = Directory(self.log, self.assembler)
+        self.directory = Directory(self.log, self.assembler, self.meter)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
         self.approvals = ApprovalDesk(self.db, clock, self.inbox)
-        self.caller = ModelCaller(self.ledger)
+        self.caller = ModelCaller(self.meter, self.assembler.counter)
         self.channel = Channel()
         self.runner = TurnRunner(
             clock,

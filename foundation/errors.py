@@ -17,6 +17,10 @@ class LimitError(PagefaultError):
     """Input is past a stated limit, or can never fit in the window."""
 
 
+class BudgetError(PagefaultError):
+    """A model call could pass a spending cap, or a dollar cap has no price to go by."""
+
+
 class StorageError(PagefaultError):
     """The store cannot be read or written."""
 

@@ -8,9 +8,11 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.runtime import Runtime
+from pagefault.agents.spending import Allowance, Spent
 from pagefault.agents.turns import Turn
 from pagefault.agents.worker import Worker
 from pagefault.foundation.errors import (
+    BudgetError,
     ConflictError,
     LimitError,
     ModelError,
@@ -48,8 +50,10 @@ from pagefault.runtime.tool import Tool, tool
 
 __all__ = [
     "Agent",
+    "Allowance",
     "Approval",
     "Block",
+    "BudgetError",
     "Check",
     "Compacted",
     "ConflictError",
@@ -82,6 +86,7 @@ __all__ = [
     "Runtime",
     "Settings",
     "Skipped",
+    "Spent",
     "StorageError",
     "TextDelta",
     "Tool",

@@ -1,7 +1,9 @@
-"""The one way in which a chat model is called: retried, interruptible and recorded."""
+"""The one way in which a chat model is called: capped, retried, interruptible and recorded."""
 
+import json
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from queue import SimpleQueue
 from threading import Event as Flag
 
@@ -9,21 +11,28 @@ from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wai
 from tenacity import Retrying as Attempts
 
 from pagefault.runtime.events import Retrying, TextDelta
-from pagefault.runtime.ledger import Charge, Ledger
-from pagefault.runtime.model import Completion, Model, Request, TransientError
+from pagefault.runtime.ledger import Charge
+from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
+from pagefault.runtime.spending.meter import Call, Meter
+from pagefault.runtime.tokens import TokenCounter
 from pagefault.runtime.watch import Watch, in_background
 
 _LONGEST_WAIT = 120
+# Other vendors' tokenizers make up to a third more tokens than ours.
+_MARGIN = 1.4
 _backoff = wait_exponential_jitter(multiplier=0.5, jitter=0.25)
 
 
 class ModelCaller:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, meter: Meter, counter: TokenCounter) -> None:
+        self._meter = meter
+        self._counter = counter
 
     def stream(
         self, model: Model, request: Request, charge: Charge, watch: Watch, attempts: int = 5
     ) -> Generator[TextDelta | Retrying, None, Completion]:
+        """Raises `BudgetError`, which is no `ModelError`, if an attempt could pass a cap."""
+        most = partial(self._most, model, request)
         failures: list[Retrying] = []
         for attempt in Attempts(
             retry=retry_if_exception(_worth_retrying),
@@ -36,9 +45,13 @@ class ModelCaller:
             if failures:
                 yield failures[-1]
                 watch.sleep(failures[-1].seconds)
-            with attempt:
-                completion = yield from _attempt(model, request, watch)
-        self._ledger.record(charge, model.name, completion.usage)
+            with attempt, self._meter.call(charge, model.name, most) as call:
+                completion = yield from _attempt(model, request, watch, call)
+                call.usage = completion.usage
+                if call.capped and not completion.usage.input_tokens:
+                    # A server that reports no usage must not slip under a cap.
+                    output = self._counter.message(completion.message)
+                    call.usage = Usage(most().input_tokens, output)
         return completion
 
     def complete(
@@ -53,9 +66,17 @@ class ModelCaller:
                 completion: Completion = end.value
                 return completion
 
+    def _most(self, model: Model, request: Request) -> Usage:
+        schemas = [vars(tool) for tool in request.tools], request.output_schema
+        fixed = request.system + json.dumps(schemas, ensure_ascii=False)
+        counted = self._counter.count(fixed) + sum(map(self._counter.message, request.messages))
+        length = len(fixed) + sum(len(message.text) for message in request.messages)
+        prompt = int(max(counted, length / 4) * _MARGIN) + model.profile.template_tokens
+        return Usage(prompt, request.max_output_tokens)
+
 
 def _attempt(
-    model: Model, request: Request, watch: Watch
+    model: Model, request: Request, watch: Watch, call: Call
 ) -> Generator[TextDelta, None, Completion]:
     arrived: SimpleQueue[str | Completion | Exception] = SimpleQueue()
     abandoned = Flag()
@@ -75,8 +96,10 @@ def _attempt(
     try:
         while not isinstance(piece := watch.poll(arrived), Completion):
             if isinstance(piece, Exception):
+                call.began |= isinstance(piece, TransientError) and piece.began
                 raise piece
             if piece:
+                call.began = True
                 yield TextDelta(piece)
         return piece
     finally:

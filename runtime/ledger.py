@@ -1,29 +1,43 @@
 """The record of every model call."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
-from sqlalchemy import bindparam
+import sqlalchemy as sa
+from sqlalchemy import bindparam, func, update
 from sqlmodel import col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.memory import AgentArchiveRow
-from pagefault.foundation.tables.work import ModelCallRow
+from pagefault.foundation.tables.work import ModelCallRow, TurnRow
 from pagefault.runtime.model import Usage
+from pagefault.runtime.spending.prices import Calls
+
+ANSWERED = "answered"
+FAILED = "failed"
+"""Refused, or never delivered, and so free."""
+UNCONFIRMED = "unconfirmed"
+"""Under way, cut off or cancelled. It is entered at the most that it could take."""
 
 _OF_TURN = (
     select(ModelCallRow)
-    .where(ModelCallRow.turn_id == bindparam("turn"))
+    .where(ModelCallRow.turn_id == bindparam("turn"), ModelCallRow.outcome == ANSWERED)
     .order_by(col(ModelCallRow.id))
 )
+_SETTLE = update(ModelCallRow).where(col(ModelCallRow.id) == bindparam("call"))
+
+# Every size of prompt at which a vendor changes its rate is a multiple of this.
+_TIER = 8_000
 
 
 @dataclass(frozen=True)
 class Charge:
     """Whom a call is for, and why."""
 
-    agent_id: int
+    agent_id: int | None
     purpose: str
     turn_id: int | None = None
     rebuild_id: int | None = None
@@ -35,21 +49,31 @@ class Ledger:
         self._db = db
         self._clock = clock
 
-    def record(self, charge: Charge, model: str, usage: Usage) -> None:
-        row = ModelCallRow(**vars(charge), **vars(usage), model=model, created_at=self._clock.now())
-        self._db.insert(row)
-
-    def record_embedding(self, scope: int, model: str, tokens: int) -> None:
-        """A shared archive is charged to the first agent that has it."""
-        owners = select(AgentRow.id).where(
-            (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
+    def record(
+        self,
+        charge: Charge,
+        model: str,
+        usage: Usage,
+        outcome: str = ANSWERED,
+        server: str | None = None,
+        when: datetime | None = None,
+    ) -> int:
+        row = ModelCallRow(
+            **vars(charge),
+            **vars(usage),
+            model=model,
+            server=server,
+            outcome=outcome,
+            created_at=when or self._clock.now(),
         )
-        sharers = select(AgentArchiveRow.agent_id).filter_by(scope_id=scope)
-        with self._db.write() as session:
-            if agent_id := session.exec(owners).first() or session.exec(sharers).first():
-                self.record(Charge(agent_id, "embedding"), model, Usage(tokens))
+        self._db.insert(row)
+        return row.id
+
+    def settle(self, id: int, usage: Usage, outcome: str) -> None:
+        self._db.run(_SETTLE, call=id, outcome=outcome, **vars(usage))
 
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
+        """Those that were answered."""
         return self._db.rows(_OF_TURN, turn=turn_id)
 
     def usage_of(self, turn_id: int) -> Usage:
@@ -58,3 +82,36 @@ class Ledger:
             for c in self.calls_of(turn_id)
         )
         return sum(each, Usage())
+
+    def totals(
+        self,
+        agent_id: int | None,
+        since: datetime | None,
+        until: datetime | None,
+        *,
+        itemized: bool = False,
+    ) -> Iterator[tuple[tuple[Any, ...], Calls]]:
+        """Sums of calls that are priced alike. If `itemized`, each is of one agent, job, purpose
+        and outcome, which come with it."""
+        call = sa.inspect(ModelCallRow).columns
+        labels = [col(AgentRow.name), col(TurnRow.job), call.purpose, call.outcome] * itemized
+        sums = [func.sum(call[name]) for name in vars(Usage())]
+        query = sa.select(
+            call.model, call.server, func.max(call.created_at), func.count(), *sums, *labels
+        )
+        query = query.select_from(ModelCallRow)
+        if itemized:
+            query = query.outerjoin(AgentRow).outerjoin(TurnRow, col(TurnRow.id) == call.turn_id)
+        if agent_id is not None:
+            query = query.where(call.agent_id == agent_id)
+        if since:
+            query = query.where(call.created_at >= since)
+        if until:
+            query = query.where(call.created_at < until)
+        day, tier = func.date(call.created_at), (call.input_tokens - 1) // _TIER
+        with self._db.read() as session:
+            grouped = query.group_by(call.model, call.server, day, tier, *labels)
+            rows = session.connection().execute(grouped).all()
+        for model, server, when, count, *rest in rows:
+            usage = Usage(*map(int, rest[: len(sums)]))
+            yield tuple(rest[len(sums) :]), Calls(model, server, when, usage, count)

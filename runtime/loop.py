@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Generator
 
+from pagefault.foundation.errors import BudgetError
 from pagefault.runtime import dispatch, transcript
 from pagefault.runtime.asking import ask
-from pagefault.runtime.events import Event
+from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.run import Run
 from pagefault.runtime.watch import Stopped
 
@@ -37,3 +38,6 @@ def run_turn(run: Run) -> Generator[Event]:
             calls = transcript.add_reply(run, completion, window)
     except Stopped as stopped:
         transcript.stop(run, stopped.reason)
+    except BudgetError as cap:
+        transcript.stop(run, "budget")
+        yield Notice(str(cap))

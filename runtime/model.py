@@ -91,6 +91,9 @@ class Model(Protocol):
 class TransientError(ModelError):
     """The same request may work later: a rate limit, an overload, a dead or cut connection."""
 
+    began = False
+    """The server had begun to answer, so the request may be billed."""
+
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after

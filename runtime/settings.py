@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -16,6 +16,10 @@ from pagefault.memory_tiers.knowledge.syllabus import EVERYTHING, Subject
 Share = Annotated[float, Field(gt=0, le=1)]
 Window = Annotated[int, Field(ge=1_000)]
 Count = Annotated[int, Field(ge=1)]
+Tokens = Annotated[int, Field(ge=0)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+T = TypeVar("T", bound=BaseModel)
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -37,6 +41,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
 
     trusted_sources: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """Tools, documents and agents whose text may reach core memory and the schedule unreviewed."""
+    reminders: bool = True
+    """Whether it may schedule its own reminders and wake-ups."""
 
     max_steps: Count = 25
     max_seconds: Annotated[float, Field(gt=0)] | None = 1_800
@@ -51,8 +57,10 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     summary_base_url: str | None = None
     summary_context_tokens: Window | None = None
 
-    daily_tokens: Annotated[int, Field(ge=0)] | None = None
-    daily_usd: Annotated[float, Field(ge=0)] | None = None
+    daily_tokens: Tokens | None = None
+    daily_usd: Dollars | None = None
+    monthly_tokens: Tokens | None = None
+    monthly_usd: Dollars | None = None
 
     @property
     def summary_url(self) -> str | None:
@@ -70,15 +78,19 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
 
 def checked_settings(values: Mapping[str, Any]) -> Settings:
     storable = {k: checked_text(k, v) if isinstance(v, str) else v for k, v in values.items()}
+    return validated(Settings, storable)
+
+
+def validated(kind: type[T], values: Mapping[str, Any]) -> T:
     try:
-        return Settings.model_validate(storable)
+        return kind.model_validate(values)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         name = str(error["loc"][0])
         if error["type"] != "extra_forbidden":
             given = one_line(repr(error["input"]), 60)
             raise PagefaultError(f"{name} cannot be {given}. {error['msg']}.") from None
-        raise _unknown(name) from None
+        raise _unknown(name, kind) from None
 
 
 def setting_from_text(name: str, text: str) -> tuple[str, Any]:
@@ -98,6 +110,6 @@ def setting_from_text(name: str, text: str) -> tuple[str, Any]:
     return name, None if cleared else text
 
 
-def _unknown(name: str) -> PagefaultError:
-    known = get_close_matches(name, Settings.model_fields, n=1) or Settings.model_fields
+def _unknown(name: str, kind: type[BaseModel] = Settings) -> PagefaultError:
+    known = get_close_matches(name, kind.model_fields, n=1) or kind.model_fields
     return PagefaultError(f"There is no setting {name!r}. Try: {', '.join(known)}.")

@@ -71,12 +71,17 @@ class TurnRow(Table, table=True):
 
 class ModelCallRow(Table, table=True):
     __tablename__ = "model_call"
+    __table_args__ = (Index("ix_model_call_agent", "agent_id", "created_at"),)
 
     id: int = key()
-    agent_id: int = belongs_to("agent")
+    agent_id: int | None = Field(foreign_key="agent.id", ondelete="SET NULL", sa_type=BIG_ID)
+    """What a deleted agent spent still counts toward the store's caps."""
     turn_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
     purpose: str
     model: str
+    server: str | None = None
+    """The address of a compatible model, by which its price is looked up."""
+    outcome: str = Field(default="answered", sa_column_kwargs={"server_default": "answered"})
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -84,4 +89,4 @@ class ModelCallRow(Table, table=True):
     rebuild_id: int | None = Field(default=None, sa_type=BIG_ID)
     entries: int | None = None
     """How many entries the window held. With the rebuild, this gives the exact prompt."""
-    created_at: datetime = Field(sa_type=Instant)
+    created_at: datetime = Field(sa_type=Instant, index=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import ModelError, PagefaultError
+from pagefault.foundation.errors import BudgetError, ModelError, PagefaultError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import one_line
@@ -24,7 +24,8 @@ LONGEST_TEXT = 2000
 REST = timedelta(seconds=60)
 
 Floats = NDArray[np.float32]
-OnUsage = Callable[[int, str, int], None]
+Metering = Callable[[RemoteEmbedder, int, Sequence[str]], Sequence[Sequence[float]]]
+"""Makes a hosted embedder's call for a scope, and accounts for it."""
 
 _SETTING = "embedder"
 
@@ -46,9 +47,9 @@ class StoreEmbedder:
         choice: str | Embedder | None,
         url: str | None,
         progress: OnProgress,
-        on_usage: OnUsage,
+        metering: Metering,
     ) -> None:
-        self._db, self._clock, self._on_usage = db, clock, on_usage
+        self._db, self._clock, self._metering = db, clock, metering
         self._rest_until: datetime | None = None
         self.error: str | None = None
 
@@ -85,8 +86,7 @@ class StoreEmbedder:
         texts = [text[:LONGEST_TEXT] for text in texts]
         try:
             if isinstance(self._embedder, RemoteEmbedder):
-                answer, tokens = self._embedder.metered(texts)
-                self._on_usage(scope, self.name, tokens)
+                answer = self._metering(self._embedder, scope, texts)
             else:
                 answer = self._embedder.embed(texts)
             vectors = np.asarray(answer, dtype=np.float32)
@@ -96,7 +96,7 @@ class StoreEmbedder:
                 raise ValueError("it returned values that are not numbers")
         except Exception as error:
             cause = one_line(str(error) or type(error).__name__)
-            if not isinstance(error, ModelError):
+            if not isinstance(error, ModelError | BudgetError):
                 cause = f"The embedder {self.name} failed: {cause}. Fix it, or name another."
             raise self.failure(cause) from error
         self.error = self._rest_until = None

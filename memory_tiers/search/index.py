@@ -17,7 +17,7 @@ from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.search import entries, ranking
 from pagefault.memory_tiers.search.candidates import SEEDS, Finder
 from pagefault.memory_tiers.search.chroma import Chroma
-from pagefault.memory_tiers.search.embedders import Embedder, OnUsage, StoreEmbedder
+from pagefault.memory_tiers.search.embedders import Embedder, Metering, StoreEmbedder
 from pagefault.memory_tiers.search.evidence import Evidence
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.indexer import Indexer
@@ -54,10 +54,10 @@ class SearchIndex:
         embedder_url: str | None = None,
         progress: OnProgress = ignore_progress,
         on_backlog: Callable[[int], None] = lambda scope: None,
-        on_usage: OnUsage = lambda scope, model, tokens: None,
+        metering: Metering = lambda embedder, scope, texts: embedder.embed(texts),
     ) -> None:
         self._db, self._clock, self._on_backlog = db, clock, on_backlog
-        self._embedder = StoreEmbedder(db, clock, embedder, embedder_url, progress, on_usage)
+        self._embedder = StoreEmbedder(db, clock, embedder, embedder_url, progress, metering)
         self._chroma = Chroma(db, home / "chroma")
         self._indexer = Indexer(db, self._embedder, self._chroma, progress)
 

@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from threading import Event
 from typing import ClassVar
 
 from pagefault.foundation.errors import ModelError
@@ -44,11 +45,26 @@ class NetworkModel(ABC):
         """Turn this API's events into text and a completion."""
 
     def stream(self, request: Request) -> Generator[str | Completion]:
+        began = Event()
+        try:
+            yield from self._stream(request, began)
+        except TransientError as error:
+            error.began = began.is_set()
+            raise
+
+    def check_key(self) -> None:
+        """Raises `ModelError` if a key is needed and is not set. Sends nothing."""
+        self._endpoint.read_key()
+
+    def close(self) -> None:
+        self._endpoint.close()
+
+    def _stream(self, request: Request, began: Event) -> Generator[str | Completion]:
         endpoint = self._endpoint
         body = {"model": self._id, "stream": True, **self.body(request), **self._extra_body}
         try:
             with closing(endpoint.events(self.path, body)) as events:
-                completion = yield from self._read(events)
+                completion = yield from self._read(_noting(events, began))
         except Failure as failure:
             raise failure.sorted(
                 self.name, endpoint.address, endpoint.key_variable, endpoint.without_key
@@ -66,12 +82,11 @@ class NetworkModel(ABC):
             raise TransientError(f"The reply from {self.name} was cut short. Try again.")
         yield completion
 
-    def check_key(self) -> None:
-        """Raises `ModelError` if a key is needed and is not set. Sends nothing."""
-        self._endpoint.read_key()
 
-    def close(self) -> None:
-        self._endpoint.close()
+def _noting(events: Iterator[Json], began: Event) -> Iterator[Json]:
+    for event in events:
+        began.set()
+        yield event
 
 
 class CallIds:

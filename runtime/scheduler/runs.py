@@ -6,7 +6,7 @@ on to its next time, so no crash can lose or double it; from there the inbox see
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, select
 
@@ -29,6 +29,7 @@ from pagefault.runtime.transcript import UNKNOWN_OUTCOME
 MOST_FAILURES = 3
 _ANSWERED = ("end_turn", "max_tokens")
 _OUT_OF_TIME = ("max_steps", "max_seconds")
+_REST_WHEN_CAPPED = timedelta(minutes=59)
 _CAPPED = "A spending cap was reached. See: pagefault usage"
 
 
@@ -142,6 +143,9 @@ def _move_on(job: JobRow, run: JobRunRow, answer: wording.Answer, capped_before:
     about = f"The job {job.name} ({one_line(job.prompt, 100)})"
     if run.outcome == "budget":
         job.runs -= 1
+        # Each try leaves its message in the window, to be paid for once the cap renews.
+        rested = Schedule.of(job).next(run.started_at + _REST_WHEN_CAPPED)
+        job.next_at = job.next_at and rested and max(job.next_at, rested)
     elif run.outcome != "cancelled":
         job.failures = job.failures + 1 if run.error else 0
     if job.status != "active":
@@ -160,7 +164,7 @@ def _move_on(job: JobRow, run: JobRunRow, answer: wording.Answer, capped_before:
         if job.until_done:
             return f"{about} stopped short of its goal. {job.reason} Resume it for as many again."
     elif run.outcome == "budget" and not capped_before:
-        return f"{about} could not run, and will try again when it is next due. {run.error}"
+        return f"{about} could not run, and will try again later. {run.error}"
     return ""
 
 

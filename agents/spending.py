@@ -1,0 +1,158 @@
+"""What a store has spent, and its caps and prices, as a user sees and sets them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.clock import local_zone_name, time_zone
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.tables.agents import StoreSettingRow
+from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.fields import When, optional_moment
+from pagefault.runtime.ledger import ANSWERED, FAILED, UNCONFIRMED
+from pagefault.runtime.model import Usage
+from pagefault.runtime.settings import validated
+from pagefault.runtime.spending.policy import POLICY, Caps, Price, caps_in
+from pagefault.runtime.spending.prices import Calls, cost
+
+FACETS = ("agent", "job", "purpose", "model")
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The calls that share these four. One that was not asked for is None, and so are the agent of
+    a deleted agent's calls and the job of calls that were for none."""
+
+    agent: str | None
+    job: str | None
+    purpose: str | None
+    model: str | None
+    calls: int
+    failed_calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cached_share: float
+    """Of the input."""
+    usd: float | None
+    """None if one of the models has no known price."""
+    unconfirmed_tokens: int
+    """The most that calls which were cut off, cancelled or are still under way can have taken.
+    Caps count these. The figures above do not."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How much of one cap is used."""
+
+    agent: str | None
+    """None for a cap on the whole store."""
+    cap: str
+    limit: float
+    used: float
+    renews_at: datetime
+
+
+class Spending:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._meter = wiring.meter
+
+    def usage(
+        self,
+        agent: str | None = None,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        by: Sequence[str] = FACETS,
+    ) -> list[Spent]:
+        """Costs are at the user's prices as they are now, or at the list price of the day."""
+        by = [by] if isinstance(by, str) else by
+        if unknown := [facet for facet in by if facet not in FACETS]:
+            raise PagefaultError(f"Cannot group by {unknown[0]!r}. Use: {', '.join(FACETS)}.")
+        row = None if agent is None else self._wiring.directory.find(agent)
+        zone = time_zone(row.settings["timezone"] if row else local_zone_name())
+        period = (optional_moment(since, zone), optional_moment(until, zone))
+        groups: dict[tuple[Any, ...], dict[str, list[Calls]]] = {}
+        totals = self._wiring.ledger.totals(row.id if row else None, *period, itemized=True)
+        for (*labels, outcome), calls in totals:
+            facets = zip(FACETS, (*labels, calls.model), strict=True)
+            key = tuple(label if facet in by else None for facet, label in facets)
+            groups.setdefault(key, defaultdict(list))[outcome].append(calls)
+        policy, order = self._meter.policy(), sorted(groups, key=lambda k: [v or "" for v in k])
+        return [_spent(key, groups[key], policy) for key in order]
+
+    def caps(self, agent: str | None = None) -> list[Allowance]:
+        """The store's caps, and those of this agent or of all."""
+        directory, policy = self._wiring.directory, self._meter.policy()
+        rows = directory.all() if agent is None else [directory.find(agent)]
+        caps = [(row.name, cap) for row in rows for cap in caps_in(row.settings, row.id)]
+        now = self._wiring.clock.now()
+        return [
+            Allowance(
+                name, cap.name, cap.limit, self._meter.used(cap, policy, now), cap.period(now)[1]
+            )
+            for name, cap in [*((None, cap) for cap in caps_in(policy, None)), *caps]
+        ]
+
+    def set_caps(self, *, timezone: str | None = None, **caps: float | None) -> None:
+        """Change `daily_tokens`, `daily_usd`, `monthly_tokens` or `monthly_usd` for the whole
+        store. None lifts a cap. Days are those of `timezone`, at first this machine's."""
+        changes = validated(Caps, caps).model_dump(exclude_unset=True)
+        with self._editing() as policy:
+            zone = timezone or policy.get("timezone") or local_zone_name()
+            policy |= changes | {"timezone": time_zone(zone).key}
+            if any(cap.in_dollars for cap in caps_in(changes | {"timezone": zone}, None)):
+                for row in self._wiring.directory.all():
+                    self._meter.check_priced(row.settings, policy)
+
+    def prices(self) -> dict[str, dict[str, float]]:
+        """Those that the user has set, by model."""
+        return dict(self._meter.policy().get("prices", {}))
+
+    def set_price(
+        self,
+        model: str,
+        *,
+        input: float,
+        output: float,
+        cached: float | None = None,
+        cache_write: float | None = None,
+    ) -> None:
+        """Dollars for a million tokens. Each cache price is that of input unless given."""
+        rates = {"input": input, "output": output, "cached": cached, "cache_write": cache_write}
+        price = validated(Price, rates).model_dump(exclude_none=True)
+        with self._editing() as policy:
+            policy["prices"] = self.prices() | {checked_name("A model's name", model): price}
+
+    def remove_price(self, model: str) -> None:
+        with self._editing() as policy:
+            policy["prices"] = self.prices()
+            if not policy["prices"].pop(model, None):
+                raise NotFoundError(f"No price was set for {model!r}. List the prices.")
+
+    @contextmanager
+    def _editing(self) -> Iterator[dict[str, Any]]:
+        with self._wiring.db.write() as session:
+            yield (policy := self._meter.policy())
+            session.merge(StoreSettingRow(name=POLICY, value=policy))
+
+
+def _spent(key: tuple[Any, ...], calls: dict[str, list[Calls]], policy: Mapping[str, Any]) -> Spent:
+    usage = sum((each.usage for each in calls[ANSWERED]), Usage())
+    costs = [cost(each, policy) for each in calls[ANSWERED]]
+    return Spent(
+        **dict(zip(FACETS, key, strict=True)),
+        calls=sum(each.count for group in calls.values() for each in group),
+        failed_calls=sum(each.count for each in calls[FAILED]),
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=usage.cached_tokens,
+        cached_share=usage.cached_tokens / max(usage.input_tokens, 1),
+        usd=None if None in costs else sum(filter(None, costs), 0.0),
+        unconfirmed_tokens=sum(each.tokens for each in calls[UNCONFIRMED]),
+    )

@@ -1,0 +1,139 @@
+"""Admits each model call under the caps, and sees that it ends up in the ledger.
+
+Under a cap, the most that a call can take is written to the ledger before it is made, in the
+transaction that checks the cap. So processes cannot overspend together, and a call whose process
+is killed stays counted.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from cachetools import LRUCache
+from sqlalchemy import bindparam
+from sqlmodel import select
+
+from pagefault.foundation.clock import Clock, stamp, time_zone
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import BudgetError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
+from pagefault.runtime.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
+from pagefault.runtime.model import Usage
+from pagefault.runtime.spending.policy import POLICY, Cap, caps_in
+from pagefault.runtime.spending.prices import Calls, cost, server_of, unpriced
+
+_POLICY = select(StoreSettingRow.value).where(StoreSettingRow.name == POLICY)
+_TERMS = select(AgentRow.settings, _POLICY.scalar_subquery()).where(AgentRow.id == bindparam("id"))
+
+# Calls older than this are taken to have ended, so their sum is kept for as long again.
+_SETTLED_AFTER = timedelta(minutes=10)
+
+
+@dataclass
+class Call:
+    """Filled in by whoever makes the call."""
+
+    capped: bool
+    usage: Usage | None = None
+    began: bool = False
+    """The model began to answer, so the call may be billed even if it fails."""
+
+
+class Meter:
+    def __init__(self, db: Database, clock: Clock, ledger: Ledger) -> None:
+        self._db = db
+        self._clock = clock
+        self._ledger = ledger
+        self._settled: LRUCache[object, list[Calls]] = LRUCache(1_024)
+        self._lock = threading.Lock()
+
+    def policy(self) -> dict[str, Any]:
+        return dict(self._db.first(_POLICY) or {})
+
+    @contextmanager
+    def call(self, charge: Charge, model: str, most: Callable[[], Usage]) -> Iterator[Call]:
+        """Surrounds one attempt. Raises `BudgetError` if it could pass a cap."""
+        terms = self._db.rows(_TERMS, id=charge.agent_id)
+        settings, policy = terms[0] if terms else ({}, self.policy())
+        caps = [*caps_in(settings, charge.agent_id), *caps_in(policy or {}, None)]
+        server, most = server_of(model, settings) if settings else None, cache(most)
+        reserved = None
+        if caps:
+            worst = Calls(model, server, self._clock.now(), most())
+            reserved = self._reserve(charge, worst, caps, policy or {})
+
+        def record(outcome: str, usage: Usage) -> None:
+            if not reserved:
+                self._ledger.record(charge, model, usage, outcome, server)
+            elif outcome != UNCONFIRMED:
+                self._ledger.settle(reserved, usage, outcome)
+
+        call = Call(bool(caps))
+        try:
+            yield call
+        except BaseException as error:
+            # Whatever is not a provider's refusal, such as a cancellation, may well be billed.
+            refused = isinstance(error, PagefaultError) and not call.began
+            with suppress(PagefaultError):
+                record(*((FAILED, Usage()) if refused else (UNCONFIRMED, most())))
+            raise
+        record(ANSWERED, call.usage or Usage())
+
+    def used(self, cap: Cap, policy: Mapping[str, Any], now: datetime) -> float:
+        start, _ = cap.period(now)
+        settled = start + max((now - start) // _SETTLED_AFTER - 1, 0) * _SETTLED_AFTER
+        key = (cap.agent_id, start, settled)
+        with self._lock:
+            earlier = self._settled.get(key)
+        if earlier is None:
+            earlier = [calls for _, calls in self._ledger.totals(cap.agent_id, start, settled)]
+            with self._lock:
+                self._settled[key] = earlier
+        recent = [calls for _, calls in self._ledger.totals(cap.agent_id, settled, None)]
+        return sum(_against(cap, calls, policy) for calls in earlier + recent)
+
+    def check_priced(self, settings: Mapping[str, Any], policy: Mapping[str, Any]) -> None:
+        """Refuse a dollar cap, the agent's or the store's, that could not be kept for an agent."""
+        if any(cap.in_dollars for each in (settings, policy) for cap in caps_in(each, None)):
+            for model in filter(None, (settings["model"], settings.get("summary_model"))):
+                sample = Calls(model, server_of(model, settings), self._clock.now(), Usage(1, 1))
+                if cost(sample, policy) is None:
+                    raise BudgetError(unpriced(model))
+
+    def _reserve(
+        self, charge: Charge, worst: Calls, caps: list[Cap], policy: Mapping[str, Any]
+    ) -> int:
+        if any(cap.in_dollars for cap in caps):
+            if (plain := cost(worst, policy)) is None:
+                raise BudgetError(unpriced(worst.model))
+            written = replace(worst.usage, cache_write_tokens=worst.usage.input_tokens)
+            if (cost(dearer := replace(worst, usage=written), policy) or 0) > plain:
+                worst = dearer
+        # The first look may sum a month of calls, which must not keep other writers waiting.
+        self._check(worst, caps, policy)
+        with self._db.write():
+            now = self._clock.now()
+            self._check(replace(worst, when=now), caps, policy)
+            return self._ledger.record(
+                charge, worst.model, worst.usage, UNCONFIRMED, worst.server, now
+            )
+
+    def _check(self, worst: Calls, caps: list[Cap], policy: Mapping[str, Any]) -> None:
+        for cap in caps:
+            used, needed = self.used(cap, policy, worst.when), _against(cap, worst, policy)
+            if needed and used + needed > cap.limit:
+                renewal = stamp(cap.period(worst.when)[1], time_zone(cap.timezone))
+                raise BudgetError(
+                    f"The {'agent' if cap.agent_id else 'store'}'s {cap.name} cap of "
+                    f"{cap.amount(cap.limit)} allows no call: {cap.amount(used)} used, and one may "
+                    f"take {cap.amount(needed)}. Raise it"
+                    + (f", or wait until {renewal}." if needed <= cap.limit else ".")
+                )
+
+
+def _against(cap: Cap, calls: Calls, policy: Mapping[str, Any]) -> float:
+    return (cost(calls, policy) or 0) if cap.in_dollars else calls.tokens
