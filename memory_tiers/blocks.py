@@ -39,6 +39,8 @@ class Revision:
     created_at: datetime
     diff: str
     """What changed since the version before, as a unified diff."""
+    outside_sources: tuple[str, ...]
+    """The tools, documents and other agents that the edit drew on."""
 
 
 class Blocks:
@@ -137,10 +139,7 @@ class Blocks:
             of_block = select(RevisionRow).where(RevisionRow.block_id == block_row(session, id).id)
             rows = session.exec(of_block.order_by(col(RevisionRow.version))).all()
         earlier = ["", *(row.value for row in rows)]
-        return [
-            Revision(r.version, r.value, r.author, r.source, r.created_at, _diff(old, r.value))
-            for old, r in zip(earlier, rows, strict=False)
-        ]
+        return [_as_revision(row, old) for old, row in zip(earlier, rows, strict=False)]
 
     def delete(self, id: str) -> None:
         """Remove the block, with its history, from every agent that has it."""
@@ -228,6 +227,11 @@ def _check_limit(row: BlockRow) -> None:
             f"Block {row.label!r} would hold {len(row.value):,} characters, over its limit of "
             f"{row.limit:,}. Shorten it, or raise the limit."
         )
+
+
+def _as_revision(row: RevisionRow, earlier: str) -> Revision:
+    diff, sources = _diff(earlier, row.value), tuple(row.outside_sources or ())
+    return Revision(row.version, row.value, row.author, row.source, row.created_at, diff, sources)
 
 
 def _diff(old: str, new: str) -> str:

@@ -155,6 +155,7 @@ def _archive(memory: AgentMemory, block: Block, line: str, stale: bool) -> None:
         text=f"{'Outdated' if stale else 'Moved'} from core memory ({block.label}): {line}",
         origin=provenance.least_trusted([written.author]),
         derived_from=[written.source] if memory.refs.id_of(written.source or "") else None,
+        outside_sources=list(written.outside_sources) or None,
         tags=["core"],
     )
     held = standing.store(memory.log, memory.refs.archive, row, standing.VITAL)

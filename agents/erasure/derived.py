@@ -48,14 +48,16 @@ def _falls(sweep: Sweep, row: Any, sources: set[int]) -> bool:
         return False
     if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
         sweep.emptied.add(sweep.edit(row.id).id)
-    elif any(id in sweep.removed or _repeats_loss(sweep, row, id) for id in touched):
+    elif row.kind == "episode" or any(_has_lost_it(sweep, row, id) for id in touched):
         sweep.remove(row.id)
     else:
         return False
     return True
 
 
-def _repeats_loss(sweep: Sweep, row: Any, source: int) -> bool:
-    """Whether an item uses a word that its source has lost, as a paraphrase would."""
+def _has_lost_it(sweep: Sweep, row: Any, source: int) -> bool:
+    """Whether the source is gone, or has lost a word that the item uses, as a paraphrase would."""
+    if source in sweep.removed:
+        return True
     lost = content_terms(sweep.texts_before[source]) - content_terms(sweep.edited[source].text)
     return not lost.isdisjoint(content_terms(sweep.edited.get(row.id, row).text))

@@ -125,4 +125,4 @@ def _erase_in_table(
         if changes:
             this = (key == row[key.name] for key in keys)
             connection.execute(sa.update(table).where(*this).values(changes))
-            sweep.counts[table.name] += 1
+            sweep.counts[table.name.replace("_", " ")] += 1

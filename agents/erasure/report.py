@@ -67,6 +67,8 @@ def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[st
     for name in [*names, *(share.name for share in memory.archives.shared())]:
         if needle.is_in(name):
             yield f"The name {name!r}, by which programs find it. Rename it"
+    if any(map(needle.is_in, agent.settings.get("never_learn", ()))):
+        yield "The setting never_learn, which would stop working without it"
     for block in blocks:
         if needle.is_in(block.value):
             yield f"The shared block {block.label!r}, which this agent may only read"
