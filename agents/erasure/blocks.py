@@ -22,7 +22,7 @@ def erase(sweep: Sweep) -> None:
         if needle := sweep.needle:
             block.description = needle.erase(block.description)
             for revision in revisions:
-                for name in ("value", "outside_sources"):
+                for name in ("value", "source", "outside_sources"):
                     setattr(revision, name, scrubbed(getattr(revision, name), needle.erase))
         changed = sum(
             old != new.model_dump() for old, new in zip(before[0], revisions, strict=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlmodel import col, or_
+from sqlmodel import col, or_, select
 
 from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import ERASED
@@ -34,10 +34,13 @@ def follow(sweep: Sweep, memory: AgentMemory) -> None:
 def _sources(sweep: Sweep, row: Any, refs: Refs) -> set[int]:
     if row.role == "tool" and row.origin == "runtime":
         return sweep.cited(row.text, refs)
-    # In a shared archive, "m12" may be any agent's message. Only "a7.3" means the same to all.
+    named = {ref: refs.id_of(ref) for ref in row.derived_from or ()}
+    # In a shared archive "m12" may be any agent's message. "a7.3" and a UUID mean the same to all.
     own = scope_of(row.id) in (refs.recall, refs.archive)
-    named = (ref for ref in row.derived_from or () if own or "." in ref)
-    return {id for ref in named if (id := refs.id_of(ref))}
+    ids = {id for ref, id in named.items() if id and (own or "." in ref)}
+    if uuids := [ref for ref, id in named.items() if not id]:
+        ids.update(sweep.session.exec(select(ItemRow.id).where(col(ItemRow.uuid).in_(uuids))))
+    return ids
 
 
 def _falls(sweep: Sweep, row: Any, sources: set[int]) -> bool:

@@ -84,7 +84,9 @@ def scrubbed(value: Any, scrub: Scrub) -> Any:
         case Text() | ToolResult():
             return replace(value, text=scrub(value.text))
         case ToolCall():
-            return replace(value, arguments=_scrubbed_json(value.arguments, scrub))
+            # Providers allow no brackets in a tool's name.
+            name = value.name if scrub(value.name) == value.name else "erased"
+            return replace(value, name=name, arguments=_scrubbed_json(value.arguments, scrub))
     return value
 
 

@@ -27,7 +27,6 @@ FREE_TEXT = {
     "job": ("name", "prompt", "reason", "webhook"),
     "job_run": ("error",),
     "post": ("job", "webhook"),
-    "consolidation": ("error",),
     "document": ("path", "name"),
 }
 """The columns, by table, in which a user or a model writes freely. To have a new one erased, add

@@ -20,7 +20,9 @@ def test_forget_shows_what_would_go_and_waits_for_a_yes(cli, ada):
     assert ada.archival.search(SECRET)
 
 
-@pytest.mark.parametrize("what", [["-"], ["--ref", "a1"], ["--source", "fetch"], ["--after", "2029-01-01"]])
+@pytest.mark.parametrize(
+    "what", [["-"], ["--ref", "a1"], ["--source", "fetch"], ["--after", "2029-01-01"]]
+)
 def test_forget_erases_and_names_what_is_out_of_reach(cli, ada, home, what):
     ran = cli("forget", "ada", *what, "--yes", stdin=f"{SECRET}\n")
     assert "Erased from 1 note." in ran.out and "backups" in ran.out
