@@ -21,6 +21,14 @@ class BudgetError(PagefaultError):
     """A model call could pass a spending cap, or a dollar cap has no price to go by."""
 
 
+class BusyError(PagefaultError):
+    """Too much is waiting already. Nothing was accepted, and it can be sent again later."""
+
+
+class ForbiddenError(PagefaultError):
+    """The caller's token, or the way the server was started, does not allow this."""
+
+
 class StorageError(PagefaultError):
     """The store cannot be read or written."""
 

@@ -25,6 +25,13 @@ JSON_DEPTH = 200
 HTML_DEPTH = 2_000
 FOLDER_DEPTH = 100
 
+BODY_BYTES = 32 * MB
+"""A request to the server."""
+QUEUED_TURNS = 100
+"""In one conversation, past which the server accepts no more."""
+QUEUED_CONVERSATIONS = 2_000
+PAGE_ITEMS = 1_000
+
 
 def check_size(what: str, size: int, limit: int, remedy: str) -> None:
     if size > limit:

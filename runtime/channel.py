@@ -3,33 +3,37 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from queue import SimpleQueue
+from typing import Protocol
 
 from pagefault.runtime.events import Event
+
+
+class Listener(Protocol):
+    def put(self, event: Event | None, /) -> None:
+        """None says that the turn has ended or paused, so that nobody need poll for that."""
 
 
 class Channel:
     """Reaches this process only. A follower elsewhere gets the whole reply when the turn ends."""
 
     def __init__(self) -> None:
-        self._followers: dict[int, list[SimpleQueue[Event]]] = {}
+        self._listeners: dict[int, list[Listener]] = {}
         self._lock = threading.Lock()
 
-    def publish(self, turn_id: int, event: Event, but: SimpleQueue[Event] | None = None) -> None:
+    def publish(self, turn_id: int, event: Event | None, but: Listener | None = None) -> None:
         with self._lock:
-            for follower in self._followers.get(turn_id, ()):
-                if follower is not but:
-                    follower.put(event)
+            for listener in self._listeners.get(turn_id, ()):
+                if listener is not but:
+                    listener.put(event)
 
     @contextmanager
-    def subscribe(self, turn_id: int) -> Iterator[SimpleQueue[Event]]:
-        heard: SimpleQueue[Event] = SimpleQueue()
+    def subscribe(self, turn_id: int, listener: Listener) -> Iterator[None]:
         with self._lock:
-            self._followers.setdefault(turn_id, []).append(heard)
+            self._listeners.setdefault(turn_id, []).append(listener)
         try:
-            yield heard
+            yield
         finally:
             with self._lock:
-                self._followers[turn_id].remove(heard)
-                if not self._followers[turn_id]:
-                    del self._followers[turn_id]
+                self._listeners[turn_id].remove(listener)
+                if not self._listeners[turn_id]:
+                    del self._listeners[turn_id]

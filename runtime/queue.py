@@ -90,6 +90,12 @@ class WorkQueue:
         with self._db.read() as session:
             return not all(map(self._is_abandoned, session.exec(_HELD, params={"kinds": [kind]})))
 
+    def is_resting(self, kind: str, target: int) -> bool:
+        """Whether nobody has the work, and nobody is about to take it."""
+        now = self._clock.now()
+        states = self._db.rows(_STATE, k=kind, t=target)
+        return not any(holder or (due_at and due_at <= now) for due_at, holder, _, _ in states)
+
     def claim(self, kind: str, target: int, *, if_pending: bool = False) -> Lease | None:
         """Take the work unless someone has it, even if it is not due. Release it when done."""
         for _, holder, held_until, fence in self._db.rows(_STATE, k=kind, t=target):

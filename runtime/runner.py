@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -35,7 +35,7 @@ _RETRY_AFTER = timedelta(minutes=1)
 @dataclass
 class _Follower:
     turn_id: int
-    heard: SimpleQueue[Event]
+    heard: SimpleQueue[Event | None]
     patient_until: float
     """How long an earlier turn may wait for a process that has its tools."""
     held_up: bool = False
@@ -53,12 +53,15 @@ class TurnRunner:
     channel: Channel
     view_of: Callable[[int], View]
     """Assembles a conversation's agent, as it is set up now."""
+    observe: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
+    """Entered for each attempt at a turn."""
 
     def follow(self, turn: TurnRow) -> Generator[Event]:
         """Yield the turn's events, running it and those before it unless someone else is.
         Closing the generator early cancels the turn."""
         streamed = False
-        with self.channel.subscribe(turn.id) as heard:
+        heard: SimpleQueue[Event | None] = SimpleQueue()
+        with self.channel.subscribe(turn.id, heard):
             follower = _Follower(turn.id, heard, time.monotonic() + self.queue.lease_seconds)
             try:
                 while turn.status in UNFINISHED or not heard.empty():
@@ -141,9 +144,10 @@ class TurnRunner:
         if lease and (yield from self._drain(lease, follower)):
             return
         with suppress(Empty):
-            yield follower.heard.get(timeout=_POLL_SECONDS)
-            while True:
-                yield follower.heard.get_nowait()
+            event = follower.heard.get(timeout=_POLL_SECONDS)
+            while event:
+                yield event
+                event = follower.heard.get_nowait()
 
     def _drain(self, lease: Lease, follower: _Follower | None) -> Generator[Event, None, bool]:
         """Run turns until the follower's has ended, or all have. False if one must wait."""
@@ -156,7 +160,10 @@ class TurnRunner:
                     if follower:
                         follower.held_up = True
                     break
-                if not (yield from self._attempt(lease, turn, follower)):
+                with self.observe(turn):
+                    ended = yield from self._attempt(lease, turn, follower)
+                self.channel.publish(turn.id, None, but=follower.heard if follower else None)
+                if not ended:
                     again = self.clock.now() + _RETRY_AFTER * turn.attempts**2
                     return False
             again = None

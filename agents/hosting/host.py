@@ -1,0 +1,51 @@
+"""A runtime as a server holds it. Whatever a request reaches, it reaches through this."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.following import Relay
+from pagefault.agents.hosting.reception import Reception
+from pagefault.agents.hosting.tokens import Access, Tokens
+from pagefault.agents.runtime import Runtime
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.text import one_line, storable
+
+_NAMED = select(AgentRow).where(
+    (col(AgentRow.uuid) == bindparam("id")) | (col(AgentRow.name) == bindparam("name"))
+)
+
+
+class Host:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._wiring = wiring = runtime._wiring
+        self._relay = Relay(wiring)
+        self.tokens = Tokens(wiring)
+        self.reception = Reception(wiring, self._relay)
+        self.measure: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
+        """Entered for each attempt at a turn."""
+        wiring.runner.observe = self._observe
+
+    def agent(self, access: Access, name_or_id: str) -> Agent:
+        """An agent that is out of reach looks exactly like one that does not exist."""
+        name = storable(name_or_id)
+        id = name.removeprefix("agent-")
+        rows = self._wiring.db.rows(_NAMED, id=id, name=name)
+        for row in sorted(rows, key=lambda row: row.uuid != id):
+            if access.reaches(row.uuid):
+                return Agent(self._wiring, row)
+        raise NotFoundError(f"No agent has the id or name {one_line(name, 80)!r}. List the agents.")
+
+    def agents(self, access: Access) -> list[Agent]:
+        return [agent for agent in self.runtime.agents() if access.reaches(agent.id)]
+
+    @contextmanager
+    def _observe(self, turn: TurnRow) -> Iterator[None]:
+        with self._relay.relaying(turn), self.measure(turn):
+            yield

@@ -1,0 +1,104 @@
+"""Accepts the messages of remote callers: each once, and none past the limits of the queue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import bindparam, func
+from sqlmodel import col, select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.following import Following, Relay
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation import limits
+from pagefault.foundation.errors import BusyError
+from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.work import TurnRow, WorkRow
+from pagefault.foundation.text import checked_name, storable
+from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.inbox import TURNS
+
+_OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
+_BY_KEY = _OF_CONVERSATION.filter_by(key=bindparam("key"))
+_LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)
+_QUEUED = select(func.count(col(TurnRow.id))).filter_by(
+    conversation_id=bindparam("conversation"), status="queued"
+)
+_DUE = select(func.count(col(WorkRow.target))).where(
+    col(WorkRow.due_at) <= bindparam("now"), col(WorkRow.kind) + "" == TURNS
+)
+
+
+@dataclass(frozen=True)
+class Sending:
+    text: str
+    conversation: str = MAIN
+    images: Sequence[bytes] = ()
+    """Never paths, which would let a caller read the server's files."""
+    key: str | None = None
+    resent_within: timedelta | None = None
+    """Set if the client says that it is retrying: how long ago its first try may have been."""
+
+
+class Reception:
+    def __init__(self, wiring: Wiring, relay: Relay) -> None:
+        self._wiring = wiring
+        self._db = wiring.db
+        self._relay = relay
+
+    def submit(self, agent: Agent, sending: Sending) -> Following:
+        """Commit the message for the worker, or find the turn that it already has."""
+        wiring = self._wiring
+        row = wiring.directory.find(agent.id)
+        setup = wiring.assembler.setup(row)
+        tools = [name for name in row.tools if name not in setup.missing_tools]
+        with self._db.write():
+            conversation = setup.memory.conversations.open(sending.conversation)
+            if not (turn := self._earlier(setup.memory, conversation, sending)):
+                self._check_room(conversation)
+                turn = wiring.inbox.accept(
+                    setup.memory,
+                    sending.conversation,
+                    sending.text,
+                    images=sending.images,
+                    key=sending.key,
+                    tools=tools,
+                )
+            # Before the commit, since the worker may begin right after it.
+            return self._relay.follow(turn)
+
+    def follow(self, agent: Agent, turn_id: str) -> Following:
+        agent_id = self._wiring.directory.find(agent.id).id
+        return self._relay.follow(self._wiring.inbox.find(agent_id, turn_id))
+
+    def _earlier(self, memory: AgentMemory, conversation: int, sending: Sending) -> TurnRow | None:
+        if sending.key is not None:
+            key = checked_name("A message's key", sending.key)
+            return self._db.first(_BY_KEY, conversation=conversation, key=key)
+        if not sending.resent_within:
+            return None
+        since = self._wiring.clock.now() - sending.resent_within
+        sent = storable(sending.text), [digest_of(image) for image in sending.images]
+        latest = self._db.rows(_LATEST, conversation=conversation)
+        same = (t for t in latest if t.created_at >= since and _message_of(memory, t) == sent)
+        return next(same, None)
+
+    def _check_room(self, conversation: int) -> None:
+        if (self._db.first(_QUEUED, conversation=conversation) or 0) >= limits.QUEUED_TURNS:
+            raise BusyError(
+                f"This conversation has {limits.QUEUED_TURNS} messages waiting, which is the "
+                "limit. Send this one again when some have been answered."
+            )
+        if (self._db.first(_DUE, now=self._wiring.clock.now()) or 0) >= limits.QUEUED_CONVERSATIONS:
+            raise BusyError(
+                f"{limits.QUEUED_CONVERSATIONS:,} conversations are waiting, which is the limit. "
+                "Send this message again in a moment."
+            )
+
+
+def _message_of(memory: AgentMemory, turn: TurnRow) -> tuple[str, list[str]]:
+    stored = memory.find(turn.input_ref) if turn.input_ref else None
+    message = Message("user", (stored.parts if stored else turn.input) or ())
+    return stored.text if stored else message.text, [image.digest for image in message.images]

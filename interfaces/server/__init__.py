@@ -1,0 +1,1 @@
+"""The HTTP server. Only `pagefault serve` imports it."""

@@ -1,0 +1,48 @@
+"""Puts the server together: its routes, what guards them, and the worker inside."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from pagefault.agents.hosting.host import Host
+from pagefault.agents.runtime import Runtime
+from pagefault.server import letta
+from pagefault.server.errors import explain_errors
+from pagefault.server.gate import Gate
+from pagefault.server.options import Options
+
+ROUTERS: list[APIRouter] = [
+    letta.router,
+]
+
+
+def create_app(runtime: Runtime, options: Options) -> FastAPI:
+    host = Host(runtime)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        worker = runtime.worker(threads=options.threads).start()
+        yield
+        await asyncio.to_thread(worker.stop)
+
+    # The pages that FastAPI offers for the document load their scripts from other hosts.
+    app = FastAPI(
+        title="Pagefault",
+        version=version("pagefault"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.host = host
+    for router in ROUTERS:
+        app.include_router(router)
+    explain_errors(app)
+    app.add_middleware(Gate, tokens=host.tokens, options=options)
+    if options.origins:
+        everything = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["*"]}
+        app.add_middleware(CORSMiddleware, allow_origins=options.origins, **everything)  # type: ignore[arg-type]
+    return app

@@ -1,0 +1,31 @@
+"""What routes ask for. Each is async, so that it costs no trip through the thread pool."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.host import Host
+from pagefault.agents.hosting.tokens import Access
+
+
+async def _host(request: Request) -> Host:
+    host: Host = request.app.state.host
+    return host
+
+
+async def _access(request: Request) -> Access:
+    access: Access = request.state.access
+    return access
+
+
+async def _agent(
+    request: Request, agent_id: Annotated[str, Path(description="The agent's id or name.")]
+) -> Agent:
+    return (await _host(request)).agent(await _access(request), agent_id)
+
+
+TheHost = Annotated[Host, Depends(_host)]
+Caller = Annotated[Access, Depends(_access)]
+TheAgent = Annotated[Agent, Depends(_agent)]
+"""The agent that `{agent_id}` names, if the caller's token reaches it."""

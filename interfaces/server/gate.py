@@ -1,0 +1,135 @@
+"""What every request must pass before its body is read: Host, Origin, token and size."""
+
+import ipaddress
+import secrets
+import socket
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pagefault.agents.hosting.tokens import Access, Tokens, digest_of
+from pagefault.foundation import limits
+from pagefault.server.errors import refusal
+from pagefault.server.options import Options
+
+_OPEN = ("/v1/health/", "/v1/health")
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_NO_TOKEN = (
+    "A valid token is needed. Send 'Authorization: Bearer TOKEN', or open the link that "
+    "'pagefault serve' printed."
+)
+_TOO_LARGE = f"A request's body is limited to {limits.BODY_BYTES // limits.MB} MB. Send less."
+
+
+class Gate:
+    """Leaves the caller's `Access` in `request.state.access`."""
+
+    def __init__(self, app: ASGIApp, tokens: Tokens, options: Options) -> None:
+        self._app = app
+        self._tokens = tokens
+        self._options = options
+        self._digest = digest_of(options.token)
+        self._exposed = not is_loopback(options.address)
+        names = [*options.hosts, options.address, *[socket.gethostname()] * self._exposed]
+        self._names = {_name_in(name) for name in names} - {""}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        answer = self._stop(Request(scope)) or self._app
+        return await answer(scope, _limited(receive), send_guarded)
+
+    def _stop(self, request: Request) -> Response | None:
+        path, headers = request.scope["path"], request.headers
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if not self._is_ours(_name_in(host)):
+            return refusal(path, 403, "This Host is not the server's. Add it with --allow-host.")
+        if origin not in (None, f"http://{host}", f"https://{host}", *self._options.origins):
+            return refusal(path, 403, "This Origin may not call. Add it with --allow-origin.")
+        if path in _OPEN:
+            return None
+        if path == "/" and (linked := request.query_params.get("token")):
+            return self._sign_in(request, linked)
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        secret = bearer if scheme.lower() == "bearer" else request.cookies.get(_cookie(request))
+        if not (access := self._access_of(secret)):
+            return refusal(path, 401, _NO_TOKEN)
+        if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
+            return refusal(path, 413, _TOO_LARGE)
+        request.state.access = access
+        return None
+
+    def _sign_in(self, request: Request, secret: str) -> Response:
+        """Move the token from the link to a cookie, out of the address bar and of scripts' reach."""
+        if not self._access_of(secret):
+            return refusal("/", 401, _NO_TOKEN)
+        response = RedirectResponse("/", 303)
+        secure = request.scope["scheme"] == "https"
+        response.set_cookie(_cookie(request), secret, httponly=True, samesite="lax", secure=secure)
+        return response
+
+    def _access_of(self, secret: str | None) -> Access | None:
+        if not (secret := (secret or "").strip()):
+            return None
+        if secrets.compare_digest(digest_of(secret), self._digest):
+            return Access()
+        return self._tokens.access_of(secret)
+
+    def _is_ours(self, name: str) -> bool:
+        # Rebinding DNS takes a name, so an exposed server may answer at any of its addresses.
+        return name in self._names or is_loopback(name) or (self._exposed and bool(_address(name)))
+
+
+def is_loopback(name: str) -> bool:
+    return name == "localhost" or bool((address := _address(name)) and address.is_loopback)
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    with suppress(ValueError):
+        return ipaddress.ip_address(name)
+    return None
+
+
+def _name_in(host: str) -> str:
+    with suppress(ValueError):
+        return urlsplit(f"//{host}").hostname or ""
+    return ""
+
+
+def _cookie(request: Request) -> str:
+    # Browsers share cookies between ports, and two servers must not overwrite each other's.
+    return f"pagefault-{request.scope['server'][1]}"
+
+
+def _limited(receive: Receive) -> Receive:
+    """For a body that is sent in chunks, with no length stated."""
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > limits.BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        return message
+
+    return counting

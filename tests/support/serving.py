@@ -1,0 +1,65 @@
+"""A real server on loopback, in a thread of the test's process."""
+
+import json
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+import pytest
+
+TOKEN = "a-token-for-tests"
+
+
+@dataclass
+class Served:
+    url: str
+    http: httpx2.Client
+    """Holds the full token."""
+    tokens: Any
+    token: str = TOKEN
+
+    def client_for(self, *agents):
+        """A client whose token reaches only these agents."""
+        return client(self.url, self.tokens.create(f"token {len(self.tokens.list())}", agents))
+
+
+def client(url, token=None):
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    return httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False)
+
+
+def frames(response):
+    """The data of each server-sent event."""
+    lines = [line[6:] for line in response.text.split("\n") if line.startswith("data: ")]
+    return [line if line == "[DONE]" else json.loads(line) for line in lines]
+
+
+@contextmanager
+def serving(runtime, **options):
+    from pagefault.agents.hosting.tokens import Tokens
+    from pagefault.server.listening import Server
+    from pagefault.server.options import Options
+
+    server = Server(runtime, Options(TOKEN, port=0, **options))
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        with client(server.url, TOKEN) as http:
+            http.get("/v1/health/").raise_for_status()
+            yield Served(server.url, http, Tokens(runtime._wiring))
+    finally:
+        server.stop()
+        thread.join()
+
+
+@pytest.fixture
+def server(rt, mock, monkeypatch):
+    """Serves `rt`. An agent that a request creates talks to `mock`, whichever vendor it names."""
+    monkeypatch.setenv("PAGEFAULT_MODEL", "compatible/m")
+    for vendor in ("OPENAI", "ANTHROPIC"):
+        monkeypatch.setenv(f"{vendor}_BASE_URL", mock.url)
+        monkeypatch.setenv(f"{vendor}_API_KEY", "a-key-for-tests")
+    with serving(rt) as served:
+        yield served
