@@ -35,7 +35,7 @@ NO_FREE_TEXT = {
     "item": "derived_from",
     "job": "set_by timezone cron seen",
     "job_run": "outcome",
-    "model_call": "purpose model",
+    "model_call": "purpose model server outcome",
     "rebuild": "setup tokens entry_ids",
     "revision": "author",
     "search_watermark": "embedder generation",
