@@ -1,0 +1,140 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from pagefault import Runtime
+from pagefault.memory_tiers.search import chroma
+from tests.support.searching import Hashing, best, new_agent, said, status, texts
+
+ROWS = 300
+DOG = "a dog barks"
+
+
+@pytest.fixture(autouse=True)
+def _chroma_for_small_scopes(monkeypatch):
+    monkeypatch.setattr(chroma, "FIRST_ROWS", ROWS)
+
+
+def fill(rt, name="ada", rows=ROWS):
+    agent = new_agent(rt, name)
+    lines = [said(f"line {n}", tags=["odd"] * (n == 7)) for n in range(rows)]
+    agent.recall.add([said(DOG, at="2020-01-01"), *lines])
+    rt.reindex()
+    return agent
+
+
+@pytest.fixture
+def large(home):
+    with Runtime(home, embedder=Hashing()) as rt:
+        fill(rt)
+        yield rt
+
+
+def in_another_process(home, code):
+    script = f"""
+import sys
+from pagefault import Runtime
+from tests.support.searching import *
+with Runtime(sys.argv[1], embedder=Hashing()) as rt:
+    {code}
+"""
+    return subprocess.check_output([sys.executable, "-c", script, home], text=True).strip()
+
+
+def test_two_processes_find_each_others_writes_while_one_holds_chroma(home, large):
+    printed = in_another_process(
+        home,
+        "recall = rt.agent('ada').recall; print(best(recall, 'hound'), status(rt).chroma, "
+        "'chromadb' in sys.modules); recall.add([said('dog')])",
+    )
+    assert printed == f"{DOG} held by another process False"
+    assert set(texts(large.agent("ada").recall.search("hound", limit=2))) == {"dog", DOG}
+    assert status(large).chroma == "in use"
+
+
+def test_a_small_scope_makes_no_chroma_folder(home):
+    with Runtime(home, embedder=Hashing()) as rt:
+        assert best(fill(rt, rows=ROWS - 2).recall, "hound") == DOG
+    assert not (home / "chroma").exists()
+
+
+def test_a_folder_that_was_closed_is_used_again(home, large):
+    large.close()
+    [before] = home.glob("chroma/*/*/")
+    with Runtime(home, embedder=Hashing()) as rt:
+        assert best(rt.agent("ada").recall, "hound") == DOG
+        assert status(rt).chroma == "in use"
+    assert list(home.glob("chroma/*/*/")) == [before]
+
+
+@pytest.mark.parametrize(
+    "name", ["header.bin", "data_level0.bin", "chroma.sqlite3", "seal.json", ""]
+)
+def test_a_damaged_folder_is_rebuilt_by_itself(home, large, name):
+    large.close()
+    if name:
+        os.truncate(next(home.glob(f"chroma/**/{name}")), 10)
+    else:
+        shutil.rmtree(home / "chroma")
+    with Runtime(home, embedder=Hashing()) as rt:
+        assert best(rt.agent("ada").recall, "hound") == DOG
+        assert status(rt).chroma.startswith("to be rebuilt")
+        rt.reindex()
+        assert best(rt.agent("ada").recall, "hound") == DOG
+        assert status(rt).chroma == "in use"
+
+
+def test_a_narrow_filter_finds_what_chroma_ranks_last(large):
+    for query in ("hound", "kite", "tea", "submarine"):
+        assert texts(large.agent("ada").recall.search(query, tags=["odd"])) == ["line 7"]
+
+
+def test_open_folders_stay_bounded(large, monkeypatch):
+    monkeypatch.setattr(chroma, "OPEN_FOLDERS", 1)
+    for name in "bc":
+        assert best(fill(large, name).recall, "hound") == DOG
+    paths = {file.path for file in psutil.Process().open_files() if str(large.home) in file.path}
+    assert len([path for path in paths if path.endswith("chroma.sqlite3")]) == 1
+
+
+def test_purging_leaves_no_trace_of_a_removed_note(home, large):
+    agent = large.agent("ada")
+    secret = agent.archival.insert("xylophonist")
+    for n in range(ROWS):
+        agent.archival.insert(f"note {n}")
+    large.reindex()
+    folders = set(home.glob("chroma/*/*/"))
+    agent.archival.delete(secret.ref)
+    assert secret.text not in texts(agent.archival.search(secret.text))
+
+    large._wiring.index.purge([1, 2])
+    assert len(folders) == 2
+    assert not any(folder.exists() for folder in folders)
+    assert best(agent.recall, "hound") == DOG
+    large.close()
+    assert not any(b"xylo" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_rebuilding_gives_the_same_results(home, large):
+    recall = large.agent("ada").recall
+    before, folders = recall.search("hound line 5"), set(home.glob("chroma/*/*/"))
+    large.reindex(rebuild=True)
+    assert texts(recall.search("hound line 5"))[:3] == texts(before)[:3]
+    assert len(set(home.glob("chroma/*/*/")) ^ folders) == 2
+
+
+def test_threads_may_write_search_and_reindex_at_once(large):
+    def work(n):
+        recall = large.agent("ada").recall
+        recall.add([said(f"thread{n} item {i}") for i in range(70)])
+        large.reindex()
+        return best(recall, f"thread{n}").split()[0]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(4))) == [f"thread{n}" for n in range(4)]
+    assert (status(large).waiting, status(large).chroma) == (0, "in use")

@@ -1,0 +1,155 @@
+import pytest
+
+from pagefault import PagefaultError, Runtime
+from tests.support.mock_provider import MockProvider
+from tests.support.searching import Hashing, best, new_agent, said, status, texts
+
+NOTES = ["a dog barks", "green tea", "a red kite"]
+
+
+def fill(home, embedder, **options):
+    with Runtime(home, embedder=embedder, **options) as rt:
+        agent = new_agent(rt)
+        for note in NOTES:
+            agent.archival.insert(note)
+        rt.reindex()
+
+
+def test_notes_outlive_a_failing_embedder_and_get_their_vectors_later(home, clock):
+    embedder = Hashing(fails_on="green")
+    with Runtime(home, embedder=embedder, clock=clock) as rt:
+        agent = new_agent(rt)
+        for note in NOTES:
+            agent.archival.insert(note)
+        assert [best(agent.archival, word) for word in ("dog", "tea", "kite")] == NOTES
+        with pytest.raises(PagefaultError, match="hashing failed: timed out"):
+            rt.reindex()
+        assert status(rt).waiting == 3
+        assert "timed out" in status(rt).error
+
+        embedder.fails_on = None
+        assert agent.archival.search("hound") == []
+        clock.advance(minutes=2)
+        assert best(agent.archival, "hound") == "a dog barks"
+        assert (status(rt).waiting, status(rt).error) == (0, None)
+
+
+@pytest.mark.parametrize("new", [Hashing("wider", 96), Hashing("other"), Hashing(dimensions=96)])
+def test_another_embedder_makes_the_vectors_afresh(home, new):
+    fill(home, Hashing())
+    with Runtime(home, embedder=new) as rt:
+        assert best(rt.agent("ada").archival, "hound") == "a dog barks"
+        assert set(NOTES) <= set(new.seen)
+
+
+def test_reindexing_reports_progress_and_resumes_while_keywords_serve(home):
+    with Runtime(home, embedder=Hashing("old")) as rt:
+        new_agent(rt).recall.add([said(f"line {n}") for n in range(200)])
+        rt.reindex()
+    first, second, reports = Hashing(fails_on="line 150"), Hashing(), []
+    with Runtime(home, embedder=first) as rt:
+        with pytest.raises(PagefaultError):
+            rt.reindex()
+        assert best(rt.agent("ada").recall, "199") == "line 199"
+    with Runtime(home, embedder=second, progress=reports.append) as rt:
+        rt.reindex()
+    assert first.seen
+    assert first.seen + second.seen == [f"line {n}" for n in range(200)]
+    assert reports[0].done < reports[-1].done == reports[-1].total == len(second.seen)
+
+
+def test_a_search_does_not_wait_for_a_huge_backlog(home):
+    embedder = Hashing()
+    with Runtime(home, embedder=embedder) as rt:
+        agent = new_agent(rt)
+        agent.recall.add([said(f"line {n}") for n in range(2600)])
+        assert best(agent.recall, "1234") == "line 1234"
+        assert embedder.seen == ["1234"]
+
+
+def test_a_runtime_whose_embedder_was_replaced_leaves_the_new_vectors_alone(home):
+    fill(home, Hashing("old"))
+    with Runtime(home, embedder=Hashing("old")) as old, Runtime(home, embedder=Hashing()) as new:
+        new.reindex()
+        assert texts(old.agent("ada").archival.search("tea")) == ["green tea"]
+        assert "is now hashing" in status(old).error
+        assert status(new).waiting == 0
+
+
+def test_opening_without_the_embedder_object_keeps_its_vectors(home):
+    fill(home, Hashing())
+    with Runtime(home) as rt:
+        assert texts(rt.agent("ada").archival.search("tea")) == ["green tea"]
+        assert "Pass the embedder 'hashing'" in status(rt).error
+    with Runtime(home, embedder=Hashing()) as rt:
+        assert status(rt).waiting == 0
+
+
+def test_a_server_is_remembered_and_the_environment_overrides_it(home, mock, monkeypatch):
+    fill(home, "compatible/e", embedder_url=mock.url)
+    with Runtime(home) as rt:
+        rt.agent("ada").archival.search("tea")
+    assert mock.embedded == [NOTES, ["tea"]]
+    monkeypatch.setenv("PAGEFAULT_EMBEDDER", "none")
+    with Runtime(home) as rt:
+        assert status(rt).embedder == "none"
+
+
+@pytest.mark.parametrize(
+    ("kind", "own", "other"),
+    [
+        ("compatible", "PAGEFAULT_API_KEY", "OPENAI_API_KEY"),
+        ("openai", "OPENAI_API_KEY", "PAGEFAULT_API_KEY"),
+    ],
+)
+def test_a_server_is_sent_its_own_key_and_no_other(tmp_path, monkeypatch, kind, own, other):
+    with MockProvider(key="sesame") as server:
+        monkeypatch.setenv(other, "sesame")
+        with pytest.raises(PagefaultError, match=own):
+            fill(tmp_path / "a", f"{kind}/e", embedder_url=server.url)
+        monkeypatch.setenv(own, "sesame")
+        fill(tmp_path / "b", f"{kind}/e", embedder_url=server.url)
+        assert server.embedded == [NOTES]
+
+
+def test_a_servers_tokens_are_reported(home, mock, monkeypatch):
+    reported = []
+    monkeypatch.setattr(
+        "pagefault.runtime.ledger.Ledger.record_embedding",
+        lambda ledger, scope, model, tokens: reported.append((model, tokens)),
+    )
+    fill(home, "compatible/e", embedder_url=mock.url)
+    assert reported == [("compatible/e", sum(map(mock.count, NOTES)))]
+
+
+def test_a_dead_server_is_named(home):
+    with MockProvider() as server:
+        pass
+    with pytest.raises(PagefaultError, match=f"Cannot reach the embedder at {server.url}"):
+        fill(home, "compatible/e", embedder_url=server.url)
+
+
+@pytest.mark.parametrize(
+    ("embedder", "message"),
+    [
+        ("minilm", "Unknown embedder"),
+        ("compatible/e", "embedder_url"),
+        (object(), "needs a `name`"),
+    ],
+)
+def test_an_unusable_choice_is_refused_at_once(home, embedder, message):
+    with pytest.raises(PagefaultError, match=message):
+        Runtime(home, embedder=embedder)
+
+
+def test_a_folder_without_a_model_is_named(home, tmp_path):
+    with pytest.raises(PagefaultError, match=r"needs a tokenizer\.json and a model\.onnx"):
+        fill(home, f"local/{tmp_path}")
+
+
+@pytest.mark.parametrize("answer", [[], [[1.0]], [[float("nan")]] * 3, None])
+def test_an_embedder_that_returns_nonsense_stores_nothing(home, answer):
+    embedder = Hashing()
+    embedder.embed = lambda texts: answer
+    with pytest.raises(PagefaultError, match="hashing failed"):
+        fill(home, embedder)
