@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -18,20 +18,17 @@ from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
 from pagefault.memory_tiers.search.chroma import Chroma
 from pagefault.memory_tiers.search.embedders import Floats
 from pagefault.memory_tiers.search.filters import passing
-from pagefault.memory_tiers.search.pool import Column, Pool, load
+from pagefault.memory_tiers.search.pool import BATCH, Column, Pool, load
 from pagefault.memory_tiers.search.query import Query
 from pagefault.memory_tiers.search.terms import key
 from pagefault.memory_tiers.search.watermarks import Watermark
 
-SEEDS = 60
-"""How many entries each way of finding them puts forward."""
 REACH = 4
 """How many ids on either side of those are read as their context."""
 HOLDERS = 500
 """How many of a term's holders are read, newest first."""
 SAMPLE = 128
 _IN_A_PERIOD = 1000
-_MOST_PAIRS = 6
 
 _ID = col(EntryRow.id)
 
@@ -74,12 +71,13 @@ class Finder:
     conditions: Sequence[ColumnElement[bool]]
     exclude: Container[int]
     count: int
+    """How many entries each way of finding them puts forward."""
 
     def candidates(self) -> Candidates | None:
         extents = [e for scope in self.scopes if (e := entries.extent(self.connection, scope))]
         marks = self._comparable()
         holders, counts = self._holders(extents)
-        seeds = set(self._by_words(holders, counts))
+        seeds = {*self._by_words(holders, counts), *self._by_words_together(holders, counts)}
         seeds.update(id for term in self.query.identifiers for id in self._first(holders[term]))
         for scope, mark in marks.items():
             seeds.update(self._by_meaning(scope, mark))
@@ -122,19 +120,20 @@ class Finder:
                     ids = keywords.holders(self.connection, span, [term], limit, self.conditions)
                 holders[term] += ids
         counts = Frequencies(total + 1, holding)
-        self._add_older_holders(holders, counts)
         return holders, counts
 
-    def _add_older_holders(self, holders: dict[str, list[int]], counts: Frequencies) -> None:
+    def _by_words_together(
+        self, holders: Mapping[str, Sequence[int]], counts: Frequencies
+    ) -> Iterator[int]:
         """Common words can be rare together, and then age must not hide the entry."""
         held = sorted((t for t in self.query.terms if holders[t]), key=counts.rarity, reverse=True)
         common = {term for term in held if len(holders[term]) >= HOLDERS}
         pairs = [pair for pair in combinations(held[:4], 2) if common.intersection(pair)]
-        for group in dict.fromkeys([tuple(held), *pairs[:_MOST_PAIRS]] if pairs else ()):
+        for group in dict.fromkeys([tuple(held), *pairs] if pairs else ()):
             for span in map(id_range, self.scopes):
-                ids = keywords.holders(self.connection, span, group, self.count, self.conditions)
-                for term in group:
-                    holders[term] += ids
+                yield from keywords.holders(
+                    self.connection, span, group, self.count // 4, self.conditions
+                )
 
     def _by_words(self, holders: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
         scores: dict[int, float] = defaultdict(float)
@@ -195,7 +194,9 @@ class Finder:
         if not self.conditions:
             return ids
         item = col(ItemRow.id)
-        return self.connection.scalars(select(item).where(item.in_(ids), *self.conditions)).all()
+        passes = select(item).where(*self.conditions)
+        batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
+        return [id for b in batches for id in self.connection.scalars(passes.where(item.in_(b)))]
 
     def _best(self, scores: Mapping[int, float]) -> list[int]:
         allowed = ((score, id) for id, score in scores.items() if id not in self.exclude)

@@ -38,7 +38,9 @@ class Filters:
         if self.role:
             found.append(col(ItemRow.role) == self.role)
         if self.speaker:
-            found.append(func.lower(ItemRow.speaker) == func.lower(self.speaker))
+            # SQLite's own `lower` knows only ASCII.
+            cases = (self.speaker, self.speaker.lower(), self.speaker.title(), self.speaker.upper())
+            found.append(func.lower(ItemRow.speaker).in_([func.lower(case) for case in cases]))
         if self.conversation_id is not None:
             found.append(col(ItemRow.conversation_id) == self.conversation_id)
         if self.kinds:

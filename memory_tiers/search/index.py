@@ -1,5 +1,6 @@
 """The one search that recall and archival memory share."""
 
+import math
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,13 +16,13 @@ from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.search import entries, ranking
-from pagefault.memory_tiers.search.candidates import SEEDS, Finder
+from pagefault.memory_tiers.search.candidates import Finder
 from pagefault.memory_tiers.search.chroma import Chroma
 from pagefault.memory_tiers.search.embedders import Embedder, Metering, StoreEmbedder
 from pagefault.memory_tiers.search.evidence import Evidence
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.indexer import Indexer
-from pagefault.memory_tiers.search.pool import Column
+from pagefault.memory_tiers.search.pool import BATCH
 from pagefault.memory_tiers.search.query import is_small_talk, understand
 from pagefault.memory_tiers.search.speakers import Speakers
 
@@ -30,6 +31,8 @@ Scored = list[tuple[ItemRow, float]]
 # How much of a backlog, in terms, a caller waits for: a few seconds, or half of one.
 _SEARCH_PATIENCE = 20_000
 _RECALL_PATIENCE = 2_000
+_DEPTHS = (60, 500, 4000)
+"""Results are ranked to the first depth that a page needs. Each keeps the order of the last."""
 _UNFILTERED = Filters()
 
 
@@ -97,8 +100,15 @@ class SearchIndex:
             with self._db.read() as session:
                 ids = entries.newest(session.connection(), scopes, filters, exclude, page.stop)
             return self._rows(dict.fromkeys(ids[page], 0.0))
-        found = self._find(scopes, query, zone, filters, exclude, page.stop, _SEARCH_PATIENCE)
-        return self._page(found, ranking.matching(found), page) if found else []
+        ranked: dict[int, float] = {}
+        for depth in _DEPTHS:
+            if found := self._find(scopes, query, zone, filters, exclude, depth, _SEARCH_PATIENCE):
+                floor = min(ranked.values(), default=math.inf)
+                more = [p for p in ranking.ordered(found, ranking.matching) if p[0] not in ranked]
+                ranked |= {id: min(score, floor) for id, score in more[: depth - len(ranked)]}
+            if not len(ranked) == depth < page.stop:
+                break
+        return self._rows(dict(list(ranked.items())[page]))
 
     def relevant(
         self,
@@ -113,8 +123,8 @@ class SearchIndex:
         """Like `search`, but only what is worth showing unasked, which is often nothing."""
         if is_small_talk(query):
             return []
-        found = self._find(scopes, query, zone, filters, exclude, limit, _RECALL_PATIENCE)
-        return self._page(found, ranking.relevant(found), slice(limit)) if found else []
+        found = self._find(scopes, query, zone, filters, exclude, _DEPTHS[0], _RECALL_PATIENCE)
+        return self._rows(dict(ranking.ordered(found, ranking.relevant)[:limit])) if found else []
 
     def catch_up(self, scope: int | None = None) -> None:
         """Return when the scope, or every scope, is indexed. May raise `ModelError`."""
@@ -190,20 +200,16 @@ class SearchIndex:
                 vector,
                 filters.conditions(),
                 exclude,
-                max(SEEDS, count),
+                count,
             ).candidates()
         for scope in scopes:
             if self._indexer.is_behind(scope):
                 self._on_backlog(scope)
         return Evidence(found) if found else None
 
-    def _page(self, found: Evidence, keep: Column, page: slice) -> Scored:
-        score, keep = ranking.scores(found), keep & found.eligible
-        ranked = sorted(zip(score[keep].tolist(), found.pool.id[keep].tolist(), strict=True))
-        return self._rows({id: score for score, id in ranked[::-1][page]})
-
     def _rows(self, scores: dict[int, float]) -> Scored:
         with self._db.read() as session:
-            rows = session.exec(select(ItemRow).where(col(ItemRow.id).in_(scores)))
-            by_id = {row.id: row for row in rows}
+            ids = list(scores)
+            batches = (col(ItemRow.id).in_(ids[n : n + BATCH]) for n in range(0, len(ids), BATCH))
+            by_id = {row.id: row for b in batches for row in session.exec(select(ItemRow).where(b))}
         return [(by_id[id], score) for id, score in scores.items() if id in by_id]

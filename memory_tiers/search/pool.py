@@ -26,7 +26,8 @@ _ROWS = (
     .where(_ID.in_(bindparam("ids", expanding=True)))
     .order_by(_ID)
 )
-_BATCH = 10_000
+BATCH = 10_000
+"""Ids in one statement, well below any database's limit on parameters."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ def load(
     ordered = sorted(ids)
     rows = [
         row
-        for start in range(0, len(ordered), _BATCH)
-        for row in connection.execute(_ROWS, {"ids": ordered[start : start + _BATCH]}).all()
+        for start in range(0, len(ordered), BATCH)
+        for row in connection.execute(_ROWS, {"ids": ordered[start : start + BATCH]}).all()
     ]
     if not rows:
         return None

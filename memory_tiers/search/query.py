@@ -19,7 +19,6 @@ from pagefault.memory_tiers.search.terms import (
     is_unspaced,
     joined,
     pairs,
-    parts,
     word_terms,
     words,
 )
@@ -44,6 +43,8 @@ class Query:
     periods: tuple[tuple[float, float], ...]
     asks_when: bool
     asks: bool
+    looks_back: bool
+    """It asks about days that are over."""
 
     @property
     def is_look_up(self) -> bool:
@@ -72,7 +73,9 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
 
     topic = " ".join(_NAME.sub(take_name, undated).split())
     spelled = words(text)
-    terms = _terms(topic) or _terms(text) or _terms(text, but=())
+    asks = "?" in fold(text) or not QUESTION_WORDS.isdisjoint(spelled)
+    # Stop words are searched for only as a last resort, and never those of a question.
+    terms = _terms(topic) or _terms(text) or (() if "?" in text else _terms(text, but=()))
     return Query(
         text=topic if _terms(topic) else text,
         terms=terms[:MOST_TERMS],
@@ -86,7 +89,8 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
             )
             for first, end in days[:MOST_TERMS]
         ),
-        asks="?" in fold(text) or not QUESTION_WORDS.isdisjoint(spelled),
+        asks=asks,
+        looks_back=asks and any(end <= now.date() for _, end in days),
         asks_when=bool(ASKS_WHEN.search(fold(text))),
     )
 
@@ -97,7 +101,6 @@ def _terms(text: str, but: Collection[str] = STOP_WORDS) -> tuple[str, ...]:
         for word in words(text)
         if word not in but
         for term in (_run_terms(word) if is_unspaced(word) else word_terms(word))
-        if term not in but or term == word or len(parts(word)) == 1
     )
     return tuple(dict.fromkeys(found))
 

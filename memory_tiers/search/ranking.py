@@ -10,27 +10,35 @@ from pagefault.memory_tiers.search.terms import stem
 
 # As fitted by `benchmarks/locomo.py --texting --signals`.
 WEIGHTS: dict[signals.Signal, float] = {
-    signals.words: 2.6,
-    signals.all_words: 0.8,
-    signals.meaning: 0.4,
-    signals.passage: 0.4,
-    signals.sitting: 0.25,
+    signals.words: 2.7,
+    signals.meaning: 0.37,
+    signals.passage: 0.36,
+    signals.sitting: 0.23,
     signals.speaker: 2.4,
-    signals.date: 3.8,
-    signals.event: 0.7,
-    signals.news: 0.55,
-    signals.names: 1.0,
+    signals.date: 3.6,
+    signals.event: 0.6,
+    signals.news: 0.5,
+    signals.names: 0.9,
     signals.telling: 0.8,
 }
 _EXACT = 20
 """More than the other signals can make up for."""
+_ALL_WORDS = 0.8
+"""Finds no more, but puts a message above the neighbours that borrow its words."""
 _RELEVANT_COSINE = 0.32
 _IDLE_TERMS = frozenset(map(stem, STOP_WORDS | SMALL_TALK))
 
 
+def ordered(e: Evidence, wanted: signals.Signal) -> list[tuple[int, float]]:
+    """Ids and scores, best first, and newest first among equals."""
+    keep = wanted(e) & e.eligible
+    pairs = zip(scores(e)[keep].tolist(), e.pool.id[keep].tolist(), strict=True)
+    return [(id, score) for score, id in sorted(pairs, reverse=True)]
+
+
 def scores(e: Evidence) -> Column:
     weighted = sum(weight * signal(e) for signal, weight in WEIGHTS.items())
-    return np.asarray(weighted + _EXACT * signals.exact(e))
+    return np.asarray(weighted + _ALL_WORDS * signals.all_words(e) + _EXACT * signals.exact(e))
 
 
 def matching(e: Evidence) -> Column:
@@ -44,7 +52,7 @@ def relevant(e: Evidence) -> Column:
     by_meaning = (e.cosines + share / 8 >= _RELEVANT_COSINE) & e.stands_out
     by_words = share >= np.where(e.pool.embedded, 0.75, 0.4)
     near = by_meaning | by_words | (signals.exact(e) > 0)
-    near |= (signals.date(e) == 1) & e.query.asks
+    near |= (signals.date(e) == 1) & e.query.looks_back
     return np.asarray((near | e.pool.at(-1, near & e.pool.asks)) & _says_something(e))
 
 

@@ -128,5 +128,9 @@ def is_variant(a: str, b: str) -> bool:
         return True
     if len(b) == KEY_LETTERS:
         return False
-    a, b = a[same:], b[same:]
-    return a == b[1:] or a[1::-1] + a[2:] == b or (a[1:] == b[1:] and same + len(a) > 5)
+    missed, swapped = a[:same] + b[same] + a[same:], a[:same] + a[same : same + 2][::-1]
+    mended = (missed, swapped + a[same + 2 :])
+    if len(a) < 6:
+        return b in mended
+    # A typo can keep the stemmer from taking an ending off.
+    return b.startswith(mended) or a[same + 1 :] == b[same + 1 :]

@@ -10,7 +10,7 @@ from pagefault.testing import ScriptedModel
 from tests.support.searching import apart, best, new_agent, status
 
 FACTS = {
-    "What's my pet's name?": "My dog is called Biscuit.",
+    "Which pet do I have?": "My dog is called Biscuit.",
     "Can you suggest a snack? Anything I should avoid?": "I'm allergic to peanuts.",
     "What is my job?": "I work as a nurse at St Mary's.",
     "When is the wedding?": "My sister Anna is getting married in June.",

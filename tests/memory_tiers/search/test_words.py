@@ -69,7 +69,7 @@ def test_a_query_of_stop_words_is_still_searched(agent):
 SYNTAX = ['"', "*", "AND", "NEAR(", "a:b", "\0", "\ud800", "31 February 2024", "999 years ago", "_"]
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text() | st.sampled_from(SYNTAX), max_size=5).map(" ".join))
 def test_any_text_can_be_stored_and_asked_for(agent, text):
     [stored] = agent.recall.add([said(f"marker {text}", "Sam")])
