@@ -93,9 +93,12 @@ class Refs:
     archive: int
 
     def of(self, row: ItemRow) -> str:
-        scope, sequence = scope_of(row.id), sequence_of(row.id)
-        if scope == self.recall:
-            return f"{_RECALL_LETTERS[row.kind]}{sequence}"
+        if scope_of(row.id) == self.recall:
+            return f"{_RECALL_LETTERS[row.kind]}{sequence_of(row.id)}"
+        return self.of_archived(row.id)
+
+    def of_archived(self, id: int) -> str:
+        scope, sequence = scope_of(id), sequence_of(id)
         return f"{_ARCHIVAL_LETTER}{sequence}" + ("" if scope == self.archive else f".{scope}")
 
     def id_of(self, ref: str) -> int | None:

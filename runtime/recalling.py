@@ -16,7 +16,7 @@ def recall_for(run: Run, window: Window, text: str) -> tuple[list[Hit], list[Ent
     if not settings.auto_recall or not text.strip():
         return [], []
     in_view = window.in_view() | {run.turn.input_ref or ""}
-    found = run.memory.relevant(text, in_view - {""}, _MOST_ITEMS)
+    found = run.memory.relevant(render.without_notice(text), in_view - {""}, _MOST_ITEMS)
     left = min(settings.recall_tokens, run.view.room(window).recalled) - 15
     each = max(left // min(len(found) or 1, 3) - 30, _LEAST_TOKENS)
     hits, lines = [], []

@@ -18,6 +18,11 @@ def tagged(tag: str, text: str, **attributes: object) -> str:
     return f"<{tag}{named}>\n{inside}\n</{tag}>"
 
 
+def without_notice(text: str) -> str:
+    """A job's prompt, without what the runtime put before it."""
+    return text.partition("</notice>")[2] if text.startswith("<notice>") else text
+
+
 def block(block: Block) -> str:
     access = "read-only" if block.read_only else None
     about = {"description": block.description, "limit": block.limit, "access": access}

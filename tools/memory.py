@@ -125,7 +125,7 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
     memory = context.run.memory
     request = memory.find(context.run.turn.input_ref or "")
     lesson = memory.lessons.record(
-        request.text or strategy,
+        render.without_notice(request.text).strip() or strategy,
         strategy,
         success=worked,
         feedback=feedback,
@@ -133,11 +133,9 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         derived_from=[memory.refs.of(request)],
         outside_sources=context.outside_sources,
     )
-    return (
-        Output(f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,))
-        if lesson
-        else Output("Recorded.")
-    )
+    if not lesson:
+        return Output("Recorded.")
+    return Output(f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,))
 
 
 def _results(context: ToolContext, search: Callable[..., Sequence[Hit]], page: int) -> Output:

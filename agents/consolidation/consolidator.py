@@ -34,6 +34,8 @@ _MESSAGES_UNASKED = 200
 _GO_ON_AFTER = timedelta(minutes=1)
 _FIRST_RETRY, _LATEST_RETRY = timedelta(minutes=10), timedelta(days=1)
 _POLL_SECONDS = 0.1
+_UNSPOKEN = ("import", "runtime")
+"""The origins of old history and of a job's prompt, neither of which breaks a pause."""
 
 _logger = logging.getLogger("pagefault")
 
@@ -50,18 +52,21 @@ class Consolidator:
         """Called in the transaction that stores the row."""
         if row.kind == "summary":
             self.queue.schedule(CONSOLIDATION, scope)
-        elif row.role == "user" and row.origin != "import":
+        elif row.role == "user" and row.origin not in _UNSPOKEN:
             self.queue.schedule(CONSOLIDATION, scope, row.stored_at + PAUSE)
 
     def work(self, lease: Lease) -> None:
         """Imported history is left for the user to ask for, since it may cost a great deal."""
         again: datetime | None = self.log.clock.now() + _FIRST_RETRY
         try:
-            with self.log.db.read() as session:
-                agent = session.exec(select(AgentRow).filter_by(recall_id=lease.target)).first()
+            agent = self._owner(lease.target)
             desk = self._desk(agent, lease) if agent else None
             again = self._unasked(desk) if desk and desk.setup.settings.consolidate else None
         except LeaseLost:
+            again = None
+        except Exception:
+            if self._owner(lease.target):
+                raise
             again = None
         finally:
             self.queue.release(lease, again)
@@ -105,11 +110,17 @@ class Consolidator:
         progress, (low, high) = desk.progress(), id_range(desk.memory.refs.recall)
         id = col(ItemRow.id)
         new = select(ItemRow.stored_at).where(id.between(max(low, progress.lived + 1), high))
+        spoken = new.where(ItemRow.role == "user", col(ItemRow.origin).not_in(_UNSPOKEN))
         with self.log.db.read() as session:
             compacted = session.exec(new.where(ItemRow.kind == "summary").limit(1)).first()
-            latest = session.exec(new.order_by(id.desc()).limit(1)).first()
+            latest = session.exec(spoken.order_by(id.desc()).limit(1)).first()
         quiet_at = compacted or (latest + PAUSE if latest else self.log.clock.now())
         return max(quiet_at, progress.retry_at or quiet_at)
+
+    def _owner(self, scope: int) -> AgentRow | None:
+        """None once it is deleted, which may happen while the model reads."""
+        with self.log.db.read() as session:
+            return session.exec(select(AgentRow).filter_by(recall_id=scope)).first()
 
     def _desk(self, agent: AgentRow, lease: Lease) -> Desk:
         fenced = partial(self.queue.fenced, lease)

@@ -16,7 +16,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.ledger import Charge
-from pagefault.runtime.model import Request, Usage, WindowExceededError
+from pagefault.runtime.model import RejectedError, Request, Usage, WindowExceededError
 from pagefault.runtime.setup import Setup
 from pagefault.runtime.watch import Watch
 
@@ -77,6 +77,13 @@ class Desk:
             raise UnusableAnswer(
                 f"{model.name} did not answer in JSON as asked. {remedy}"
             ) from None
+
+    def ask_once(self, instructions: str, material: str, otherwise: Answer) -> Answer:
+        """For what can be done without: an unusable answer is not paid for twice."""
+        try:
+            return self.ask(instructions, material, type(otherwise))
+        except (UnusableAnswer, RejectedError):
+            return otherwise
 
     def progress(self) -> ConsolidationRow:
         with self.memory.db.read() as session:

@@ -44,7 +44,8 @@ def reflect(desk: Desk) -> list[Item]:
     )
     if sum(held.importance for _, held in gathered) < ENOUGH_IMPORTANCE:
         return []
-    shown, lines, left = {}, [], desk.room(_INSTRUCTIONS, Conclusions)
+    shown: dict[str, ItemRow] = {}
+    lines, left = [], desk.room(_INSTRUCTIONS, Conclusions)
     for row, held in gathered:
         ref, text = memory.refs.of(row), counter.head(row.text, 60)
         line = f"{ref}: {text}{span(held.held_from, held.held_until, memory.zone)}"
@@ -52,7 +53,8 @@ def reflect(desk: Desk) -> list[Item]:
             break
         shown[ref] = row
         lines.append(line)
-    answer = desk.ask(_INSTRUCTIONS, render.tagged("memories", "\n".join(lines)), Conclusions)
+    memories = render.tagged("memories", "\n".join(lines))
+    answer = desk.ask_once(_INSTRUCTIONS, memories, Conclusions(conclusions=[]))
 
     drawn = []
     with desk.commit(list(shown.values())) as progress:

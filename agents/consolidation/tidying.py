@@ -11,10 +11,11 @@ from sqlmodel import col, select
 from pagefault.agents.consolidation.desk import Desk
 from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.blocks import Block
+from pagefault.memory_tiers.blocks import Block, Revision
 from pagefault.memory_tiers.items import id_range
 from pagefault.memory_tiers.knowledge import provenance, standing
 from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.knowledge.names import USER
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import terms
@@ -48,7 +49,14 @@ class Edits(BaseModel):
 @dataclass(frozen=True)
 class _Change:
     old: Fact
-    new: ItemRow
+    new: Fact
+    row: ItemRow
+    """Of the new fact."""
+
+    def outdates(self, line: str) -> bool:
+        said, old, new = _gist(line), _gist(self.old.value), _gist(self.new.value)
+        is_theirs = self.old.subject == USER or not said.isdisjoint(_gist(self.old.subject))
+        return is_theirs and bool(old) and old <= said and (self.new.ended or not new <= said)
 
 
 def tidy(desk: Desk) -> list[str]:
@@ -61,7 +69,7 @@ def tidy(desk: Desk) -> list[str]:
     for change in _changes(memory, progress.tidied):
         edited += [b.label for b in _editable(memory) if _correct(desk, b, change)]
         with desk.commit() as moved:
-            moved.tidied = change.new.id
+            moved.tidied = change.row.id
     for block in _editable(memory):
         is_new = progress.tidied_versions.get(block.id) != block.version
         if is_new and len(block.value) >= block.limit * _CROWDED and _make_room(desk, block):
@@ -81,23 +89,26 @@ def _changes(memory: AgentMemory, after: int) -> list[_Change]:
     changed = changed.where(successor.between(max(low, after + 1), high), ItemRow.origin != "tool")
     with memory.db.read() as session:
         found = session.exec(changed.where(~col(FactRow.ended)).order_by(successor)).all()
-    changes = [_Change(memory.facts.get(memory.refs.of(ItemRow(id=id))), new) for id, new in found]
-    now = memory.clock.now()
-    return [c for c in changes if not c.new.outside_sources and (c.old.held_until or now) <= now]
+    fact, now = memory.facts.get, memory.clock.now()
+    changes = (_Change(fact(memory.refs.of_archived(id)), fact(row.uuid), row) for id, row in found)
+    return [c for c in changes if not c.row.outside_sources and c.new.held_from <= now]
 
 
 def _correct(desk: Desk, block: Block, change: _Change) -> bool:
-    memory, stale = desk.memory, _gist(change.old.value)
-    lines = {n: line for n, line in _numbered(block).items() if stale and stale <= _gist(line)}
-    fresh = _gist(memory.facts.get(change.new.uuid).value)
-    if fresh - stale:
-        lines = {n: line for n, line in lines.items() if not fresh <= _gist(line)}
+    memory = desk.memory
+    lines = {
+        number: line
+        for number, line in _numbered(block).items()
+        # Old history, imported today, says nothing against what was written since.
+        if change.outdates(line)
+        and _first_with(memory, block, line).created_at <= change.new.created_at
+    }
     if not lines:
         return False
     news = render.tagged("change", f"Before: {change.old.text}\nNow: {change.new.text}")
     edits = _ask(desk, _CORRECT, news, lines, _gist(change.new.text))
-    source = (change.new.derived_from or [memory.refs.of(change.new)])[-1]
-    with desk.commit([change.new]):
+    source = (change.new.derived_from or [change.new.ref])[-1]
+    with desk.commit([change.row]):
         return _apply(memory, block, edits, source, stale=True)
 
 
@@ -126,11 +137,11 @@ def _ask(
             shown[number] = numbered
     if not shown:
         return {}
-    material = f"{news}\n{render.tagged('lines', chr(10).join(shown.values()))}".strip()
+    material = "\n".join([news, render.tagged("lines", "\n".join(shown.values()))]).strip()
     known = new_words.union(*(_gist(lines[number]) for number in shown))
     return {
         edit.line: " ".join(edit.text.split())
-        for edit in desk.ask(instructions, material, Edits).edits
+        for edit in desk.ask_once(instructions, material, Edits(edits=[])).edits
         if edit.line in shown and _gist(edit.text) <= known and edit.text != lines[edit.line]
     }
 
@@ -149,18 +160,23 @@ def _apply(
 
 
 def _archive(memory: AgentMemory, block: Block, line: str, stale: bool) -> None:
-    written = next(edit for edit in memory.core.history(block.label) if line in edit.value)
+    written = _first_with(memory, block, line)
     row = ItemRow(
         kind="note",
         text=f"{'Outdated' if stale else 'Moved'} from core memory ({block.label}): {line}",
         origin=provenance.least_trusted([written.author]),
-        derived_from=[written.source] if memory.refs.id_of(written.source or "") else None,
         outside_sources=list(written.outside_sources) or None,
+        derived_from=[source] if memory.refs.id_of(source := written.source or "") else None,
         tags=["core"],
     )
     held = standing.store(memory.log, memory.refs.archive, row, standing.VITAL)
     if stale:
         held.importance, held.fades_at = 1, row.stored_at
+
+
+def _first_with(memory: AgentMemory, block: Block, line: str) -> Revision:
+    history = memory.core.history(block.label)
+    return next((edit for edit in history if line in edit.value), history[-1])
 
 
 def _numbered(block: Block) -> dict[int, str]:

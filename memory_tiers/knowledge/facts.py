@@ -104,7 +104,8 @@ class Facts:
         with self._log.db.read() as session:
             start, viewpoint = {self._entity(session, entity)}, self._viewpoint(as_of)
             near = graph.near(session, self._refs.archive, start, hops, viewpoint)
-        return sorted(self._list(col(FactRow.id).in_(near)), key=lambda f: near[self._id(f)])
+        hop = {self._refs.of_archived(id): hop for id, hop in near.items()}
+        return sorted(self._list(col(FactRow.id).in_(near)), key=lambda fact: hop[fact.ref])
 
     def timeline(self, entity: str) -> list[Fact]:
         """All that ever held of an entity, in order, with what superseded what and when."""
@@ -163,9 +164,6 @@ class Facts:
     def _viewpoint(self, as_of: When | None) -> Viewpoint:
         return Viewpoint(self._log.clock.now(), end_of(as_of, self._zone))
 
-    def _id(self, fact: Fact) -> int:
-        return self._refs.id_of(fact.ref) or 0
-
     def _fact(self, session: Session, stated: Stated) -> Fact:
         fact, successor = stated.fact, stated.fact.superseded_by
         return Fact(
@@ -178,7 +176,7 @@ class Facts:
             confirmations=fact.confirmations,
             held_from=stated.since,
             held_until=stated.standing.held_until,
-            superseded_by=self._refs.of(ItemRow(id=successor)) if successor else None,
+            superseded_by=self._refs.of_archived(successor) if successor else None,
             superseded_at=fact.superseded_at,
             restored_at=fact.restored_at,
         )

@@ -74,7 +74,7 @@ def ends_of(session: Session, facts: Collection[int]) -> set[int]:
 
 def entities(session: Session, scope: int) -> list[Entity]:
     """Subjects, and values that are written like a name."""
-    subjects = select(NameRow.entity).join(FactRow, NameRow.id == _SUBJECT)
+    subjects = select(NameRow.entity).join(FactRow, col(NameRow.id) == _SUBJECT)
     spoken_of = set(session.exec(subjects.where(NameRow.scope_id == scope).distinct()))
     nodes = _nodes(session, scope)
     return [each for id, each in nodes.items() if id in spoken_of or each.name[0].isupper()]

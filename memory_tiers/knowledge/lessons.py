@@ -66,9 +66,9 @@ class Lessons:
         outcome = _checked(task, strategy, feedback, success)
         said = f"{outcome.task}. Strategy: {outcome.strategy}. {outcome.feedback}".strip()
         self._syllabus.check("lessons", said)
-        row = ItemRow(kind="outcome", origin=origin, source=source)
+        text = f"{'Succeeded' if success else 'Failed'} at: {said}"
+        row = ItemRow(kind="outcome", text=text, origin=origin, source=source)
         row.outside_sources = list(outside_sources) or None
-        row.text = f"{'Succeeded' if success else 'Failed'} at: {said}"
         with self._log.db.write() as session:
             scope = self._archives.writable(archive or self._syllabus.lesson_archive)
             row.derived_from = [self._as_seen_from(scope, ref) for ref in derived_from] or None
@@ -79,6 +79,14 @@ class Lessons:
             own = scope == self._refs.archive
             drawn = redraw(self._log, outcome.approach, own=own)
             return drawn and self._lesson(*drawn)
+
+    def is_proven(self, task: str, strategy: str) -> bool:
+        """Whether it is a heuristic that has not failed lately, so that a success is no news."""
+        scope = self._archives.writable(self._syllabus.lesson_archive)
+        with self._log.db.read() as session:
+            approach = _approach(session, scope, _checked(task, strategy, "", True))
+            lesson = session.exec(select(LessonRow).filter_by(approach=approach)).first()
+            return bool(lesson and not lesson.failures)
 
     def all(self, *, archive: str | None = None) -> list[Lesson]:
         """From its own archive and all shared ones, unless one is named."""
@@ -117,8 +125,9 @@ def redraw(
         attempts = latest.all()
         outcomes = [outcome for _, outcome in attempts]
         successes = sum(outcome.success for outcome in outcomes)
-        lesson = LessonRow(approach=approach, successes=successes)
-        lesson.failures = len(outcomes) - successes
+        lesson = LessonRow(
+            approach=approach, successes=successes, failures=len(outcomes) - successes
+        )
         if not (text := _advice(lesson, outcomes)):
             return None
         refs = Refs(recall=0, archive=scope if own else 0)
@@ -156,7 +165,7 @@ def _checked(task: str, strategy: str, feedback: str, success: bool) -> OutcomeR
     if not isinstance(success, bool):
         raise PagefaultError("success must be True or False.")
     feedback = one_line(checked_text("Feedback", feedback), 1_000)
-    return OutcomeRow(task=task, strategy=strategy, feedback=feedback, success=success)
+    return OutcomeRow(approach=0, task=task, strategy=strategy, feedback=feedback, success=success)
 
 
 def _approach(session: Session, scope: int, new: OutcomeRow) -> int | None:

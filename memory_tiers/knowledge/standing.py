@@ -51,7 +51,7 @@ class Viewpoint:
 
     def shows(self) -> ColumnElement[bool]:
         """A condition on the item table."""
-        return ~exists().where(ItemRow.id == _ID, self.hides()).correlate(ItemRow)
+        return ~exists().where(col(ItemRow.id) == _ID, self.hides()).correlate(ItemRow)
 
     def weight(self, row: ItemRow, standing: StandingRow) -> float:
         """Added to relevance. Most of it only decides between items that match about equally."""

@@ -33,6 +33,7 @@ def has_changed(memory: AgentMemory, seen: dict[str, int]) -> bool:
                 news = news.where(ItemRow.role == "user", ItemRow.origin != "runtime")
             elif scope == memory.refs.archive:
                 news = news.where(col(ItemRow.origin).in_(("user", "import")))
+                news = news.where(col(ItemRow.derived_from).is_(None))
             if session.exec(news.limit(1)).first():
                 return True
     return False

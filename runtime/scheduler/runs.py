@@ -20,7 +20,7 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.inbox import Inbox
 from pagefault.runtime.queue import Lease, WorkQueue
-from pagefault.runtime.scheduler import changes, wording
+from pagefault.runtime.scheduler import changes, outcomes, wording
 from pagefault.runtime.scheduler.book import JOBS, conversation_of
 from pagefault.runtime.scheduler.posts import Posts
 from pagefault.runtime.scheduler.schedule import Schedule
@@ -93,6 +93,7 @@ class Scheduler:
             answer = wording.answer(job, memory.find(answered).text if answered else "")
             run.outcome, run.error = _outcome(session, memory, job, turn, answer)
             run.ended_at = self.clock.now()
+            outcomes.record(memory, job, turn, run)
             if job.heartbeat:
                 job.seen = {} if run.error else job.seen | changes.core_mark(memory)
 

@@ -11,7 +11,7 @@ from pagefault.cli.commands.memory import memory
 from pagefault.cli.repl.slash import Chat, slash
 
 if TYPE_CHECKING:
-    from pagefault import Consolidated, Entity, Fact, Lesson
+    from pagefault import Consolidated, Entity, Fact, Item, Lesson
 
 EntityName = Annotated[str, typer.Argument(metavar="ENTITY", help="A name or an alias, or me.")]
 
@@ -90,7 +90,7 @@ def _facts(chat: Chat, entity: str) -> None:
 
 
 def _print_consolidated(done: "Consolidated") -> None:
-    changes = {
+    changes: dict[str, Sequence[Item]] = {
         "Added": done.added,
         "Confirmed": done.confirmed,
         "Superseded": done.superseded,

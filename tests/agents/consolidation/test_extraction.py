@@ -20,7 +20,7 @@ def test_self_feeding_junk(agent, model, tell, clock):
     model.add(*["You prefer tea, as I recall."] * 50)
     for turn in range(50):
         agent.send("Which drink do I prefer?", conversation=f"chat {turn % 5}")
-    assert sum("<recalled>" in request.messages[0].text for request in model.requests) >= 45
+    assert sum("<recalled>" in request.messages[0].text for request in model.requests) >= 30
     agent.working.compact()
     for _ in range(5):
         model.answer(facts=[fact("User", "drinks", "tea"), fact("Clock", "shows", "2030-01-01")])

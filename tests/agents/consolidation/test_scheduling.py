@@ -118,3 +118,19 @@ def test_an_agent_may_be_deleted_while_the_model_reads(rt, agent, model, clock):
     pause(rt, clock)
     pause(rt, clock, days=1)
     assert len(model.asked()) == 1
+
+
+def test_what_is_erased_while_the_model_reads_it_does_not_come_back(rt, agent, model, clock):
+    agent.send("I like tea.")
+    model.answer(lambda: agent.forget("tea"), facts=[TEA], episode="Talk of tea.")
+    pause(rt, clock)
+    assert agent.archival.items() == []
+    assert ["tea" in text for text in model.asked()] == [True, False]
+
+
+def test_a_frequent_job_does_not_hide_the_pause(rt, agent, model, clock):
+    agent.jobs.add("Look around.", every="10m")
+    agent.send("I like tea.")
+    for _ in range(9):
+        pause(rt, clock, minutes=10)
+    assert len(model.asked()) == 1

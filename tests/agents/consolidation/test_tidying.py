@@ -60,3 +60,18 @@ def test_a_crowded_block_that_cannot_be_tidied_is_asked_about_once(agent, model)
     agent.core.set("human", "Every word matters.", limit=20)
     agent.consolidate(), agent.consolidate()
     assert len(model.asked("edits")) == 1
+
+
+def test_neither_old_history_nor_a_change_in_another_life_touches_a_line(agent, model, tell):
+    agent.core.set("human", BLOCK)
+    for year, city in [(2018, "Berlin"), (2019, "Oslo")]:
+        agent.facts.add("I", "lives in", city, since=f"{year}-01-01")
+    tell("Ben lives in Berlin.", fact("Ben", "lives in", "Berlin"))
+    assert tell("Ben moved to Rome.", fact("Ben", "lives in", "Rome")).superseded
+    assert model.asked("edits") == []
+
+
+def test_an_unusable_answer_leaves_the_block_as_it_is(agent, model, move):
+    model.queued["edits"].append("I would rather not.")
+    assert move().added
+    assert agent.core.get("human").value == BLOCK

@@ -1,7 +1,7 @@
 import pytest
 
 from pagefault import PagefaultError
-from pagefault.testing import ScriptedModel
+from pagefault.testing import ScriptedModel, call
 
 TASK = "Deploy the billing service"
 
@@ -81,3 +81,29 @@ def test_an_agent_can_be_limited_in_what_it_learns(agent):
     with pytest.raises(PagefaultError, match="learns no lessons"):
         fail(agent)
     assert agent.archival.items() == []
+
+
+def test_the_runs_of_a_job_are_outcomes_until_its_way_is_proven(rt, agent, model, clock):
+    def by_ftp() -> str:
+        """Upload."""
+        raise OSError("Port 21 is closed.")
+
+    def by_https() -> str:
+        """Upload."""
+        return "Done."
+
+    def choose(request):
+        warned = any("Warning: avoid this: Call by_ftp" in m.text for m in request.messages)
+        return call("by_https" if warned else "by_ftp")
+
+    agent.update(tools=[by_ftp, by_https])
+    agent.jobs.add("Upload the weekly report.", every="1h")
+    for _ in range(7):
+        model.add(choose, "Tried.")
+        clock.advance(hours=1)
+        rt.run_pending()
+
+    warning, heuristic = agent.lessons.all()
+    assert (warning.failures, warning.origin) == (2, "tool")
+    assert "Port 21 is closed." in warning.text
+    assert (heuristic.verdict, heuristic.successes) == ("heuristic", 3)
