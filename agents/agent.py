@@ -1,13 +1,16 @@
 """An agent, as a program holds it."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from pagefault.agents.approvals import Approvals
 from pagefault.agents.consolidation.steps import Consolidated
+from pagefault.agents.equipment import grants_of
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.target import checked_target
 from pagefault.agents.jobs import Jobs
+from pagefault.agents.keys import checked
 from pagefault.agents.toolbox import ToolLike
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
@@ -30,6 +33,7 @@ from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.paging import Page, open_page
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.setup import Setup
+from pagefault.tools.grants import Grants
 
 
 class Agent:
@@ -54,6 +58,10 @@ class Agent:
     def tools(self) -> list[str]:
         """The names of the tools that it was given, beside its memory tools."""
         return list(self._row().tools)
+
+    @property
+    def grants(self) -> Grants:
+        return grants_of(self._row())
 
     @property
     def core(self) -> CoreMemory:
@@ -177,6 +185,12 @@ class Agent:
         """Change its name, its whole list of tools, or any of its `Settings`. Memory is kept."""
         self._wiring.directory.update(self._key, name, tools, settings)
         self.name = self._row().name
+
+    def grant(self, **grants: Any) -> None:
+        """Set any of its `Grants`. Each that is given replaces what it had, and the rest stay."""
+        given = checked(Grants, grants).anchored(Path.cwd())
+        listings = self._wiring.equipment.survey(self._row(), given.mcp)
+        self._wiring.equipment.store(self._key, given.model_dump(include=set(grants)), listings)
 
     def forget(
         self,

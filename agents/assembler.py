@@ -1,7 +1,7 @@
 """Puts an agent together from its row and from what this process has."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -24,7 +24,7 @@ from pagefault.runtime.setup import Observed, Setup
 from pagefault.runtime.tokens import TokenCounter
 from pagefault.runtime.tool import Tool
 from pagefault.runtime.view import View, frame_of
-from pagefault.tools.memory import MEMORY_TOOLS
+from pagefault.tools.memory import memory_tools
 from pagefault.tools.schedule import reminder
 
 _AGENT = select(AgentRow).filter_by(id=bindparam("id"))
@@ -45,6 +45,8 @@ class Assembler:
     def __init__(self, log: ItemLog, progress: OnProgress) -> None:
         self.lent: dict[int, Lent] = {}
         self.counter = TokenCounter()
+        self.equip: Callable[[AgentRow, dict[str, Tool]], dict[str, Tool]]
+        """Adds what an agent's grants give it. Set once the parts that those need exist."""
         self._log = log
         self._progress = progress
         self._windows = WindowCache()
@@ -74,14 +76,17 @@ class Assembler:
 
         profile = model.profile
         own = self._own_tools(row, lent)
-        ours = (*MEMORY_TOOLS, reminder) if settings.reminders else MEMORY_TOOLS
+        memory = self.memory(row)
+        ours = memory_tools([s.name for s in memory.archives.shared() if not s.read_only])
+        ours += [reminder] if settings.reminders else []
         offered = [t for t in ours if t.name in (profile.memory_tools or (t.name,))]
         tools = {tool.name: tool for tool in offered} | own
+        if row.grants:
+            tools = self.equip(row, tools)
         guide = profile.instructions or prompts.GUIDE
         if not (profile.takes_tools and observed.takes_tools):
             tools, guide = {}, prompts.GUIDE_WITHOUT_TOOLS
         missing = frozenset(row.tools.keys() - own.keys())
-        memory = self.memory(row)
         return Setup(
             settings, observed, memory, self.counter, model, summarizer, guide, tools, missing
         )

@@ -8,6 +8,7 @@ from typing import Any, Self
 from platformdirs import user_data_path
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.applying import apply_file
 from pagefault.agents.directory import BlockLike
 from pagefault.agents.doctor import Check, diagnose
 from pagefault.agents.importing.formats import import_file
@@ -66,6 +67,12 @@ class Runtime:
         """`settings` are those of `Settings`. The time zone is this machine's unless given."""
         row = self._wiring.directory.create(name, blocks or {}, tools, settings | {"model": model})
         return Agent(self._wiring, row)
+
+    def apply_file(
+        self, path: str | os.PathLike[str], name: str | None = None, **settings: Any
+    ) -> Agent:
+        """Create or update an agent from a TOML file or a preset. `settings` override the file."""
+        return apply_file(self._wiring, path, name, settings)
 
     def agent(self, name: str, *, tools: Iterable[ToolLike] | None = None) -> Agent:
         """Open an agent by name or id. `tools`, if given, becomes its whole list of tools."""

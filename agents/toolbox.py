@@ -1,12 +1,18 @@
 """Remembers users' tools by import path, so that another process can find them."""
 
+import importlib
+import os
 import sys
 from collections.abc import Callable, Iterable
+from importlib.machinery import PathFinder
+from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.blobs import digest_of
 from pagefault.runtime.tool import Tool, as_tool
 from pagefault.tools.memory import MEMORY_TOOLS
 
@@ -29,14 +35,32 @@ def gather(given: Iterable[ToolLike]) -> Gathered:
 
 
 def load(path: str) -> Tool:
+    name, _, folder = path.partition("@")
     try:
-        found = resolve_name(path)
+        found = resolve_name(f"{_package_for(folder)}.{name}" if folder else name)
     except Exception as error:
         raise PagefaultError(
-            f"Cannot load the tool {path!r}: {one_line(str(error), 120)}. Write it like "
+            f"Cannot load the tool {name!r}: {one_line(str(error), 120)}. Write it like "
             "my_module:my_function, and install the module or put it on PYTHONPATH."
         ) from error
     return as_tool(found)
+
+
+def beside(folder: Path, path: str) -> str:
+    """The path of a tool that a file in this folder names. A module beside the file comes first."""
+    importlib.invalidate_caches()
+    module = path.replace(":", ".").partition(".")[0]
+    return f"{path}@{folder}" if PathFinder.find_spec(module, [str(folder)]) else path
+
+
+def _package_for(folder: str) -> str:
+    """Each folder is a package of its own, since many agents will have a tools.py."""
+    name = f"_pagefault_tools_{digest_of(os.fsencode(folder))[:12]}"
+    if name not in sys.modules:
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__ = [folder]
+        sys.path.append(folder)  # Its modules may import each other.
+    return name
 
 
 def _path_of(given: Callable[..., Any]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation.consolidator import CONSOLIDATION, Consolidator
 from pagefault.agents.directory import Directory
+from pagefault.agents.equipment import Equipment
 from pagefault.agents.erasure import summaries
 from pagefault.agents.erasure.eraser import ERASING, Eraser
 from pagefault.agents.erasure.summaries import REWRITING
@@ -97,6 +98,8 @@ class Wiring:
             self.assembler.view,
         )
         self.approvals.effects[HELD_WRITE] = self.runner.make_held_write
+        self.equipment = Equipment(home, self.db, self.assembler, self.directory, self.runner)
+        self.assembler.equip = self.equipment.equip
         targets = {
             TURNS: ConversationRow,
             INDEXING: ScopeRow,
@@ -141,6 +144,7 @@ class Wiring:
         for close in list(self.closers):
             close()
         self.queue.close()
+        self.equipment.mcp.close()
         self.assembler.close()
         self.index.close()
         self.db.close()

@@ -47,6 +47,7 @@ from pagefault.runtime.paging import Page
 from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tool import Tool, tool
+from pagefault.tools.grants import Grants, McpServer
 
 __all__ = [
     "Agent",
@@ -64,6 +65,7 @@ __all__ = [
     "ErasureReport",
     "Event",
     "Fact",
+    "Grants",
     "Hit",
     "ImportReport",
     "IngestReport",
@@ -72,6 +74,7 @@ __all__ = [
     "JobRun",
     "Lesson",
     "LimitError",
+    "McpServer",
     "ModelError",
     "NotFoundError",
     "Notice",

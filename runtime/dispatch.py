@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
@@ -22,6 +23,9 @@ from pagefault.runtime.tool import NOTHING_RETURNED, Output, Tool
 from pagefault.runtime.watch import in_background
 
 _LEAST_TOKENS = 60
+
+running_call: ContextVar[tuple[Run, ToolCall]] = ContextVar("running_call")
+"""Set in the thread of each tool but the memory tools."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class _Step:
             run.inbox.change(run.turn, in_flight=sorted({*run.turn.in_flight, *running}))
         finished: SimpleQueue[tuple[str, Output]] = SimpleQueue()
         for bound in calls:
-            _start(bound, finished)
+            _start(run, bound, finished)
         began = time.monotonic()
         while running:
             if (done := run.watch.poll(finished)) and done[0] in running:
@@ -181,8 +185,9 @@ def _bind(run: Run, call: ToolCall) -> _Bound | Output:
         return _failure(f"Bad arguments, so nothing was run. {error}")
 
 
-def _start(bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -> None:
+def _start(run: Run, bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -> None:
     def work() -> None:
+        running_call.set((run, bound.call))
         try:
             output = bound.tool.run(bound.arguments)
         except PagefaultError as error:

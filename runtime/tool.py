@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal, overload
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -70,6 +70,11 @@ class Tool:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
+    def bound(self, first: object, note: str = "") -> "Tool":
+        """A `bound_tool` with its first argument given, and a note added to its description."""
+        schema = replace(self.schema, description=f"{self.schema.description} {note}".strip())
+        return replace(self, function=partial(self.function, first), schema=schema)
+
     def run(self, arguments: dict[str, Any], *context: Any) -> Output:
         result = self.function(*context, **arguments)
         if inspect.isawaitable(result):
@@ -124,6 +129,11 @@ def tool(
 
 def memory_tool(access: Literal["reads", "writes"]) -> Callable[[Callable[..., Any]], Tool]:
     return lambda function: Tool(function, *describe(function, skip=1), memory=access)
+
+
+def bound_tool(**options: Any) -> Callable[[Callable[..., Any]], Tool]:
+    """A tool whose first argument comes from the agent's grants, and not from the model."""
+    return lambda function: Tool(function, *describe(function, skip=1), **options)
 
 
 def as_tool(function: Callable[..., Any]) -> Tool:

@@ -3,7 +3,12 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.cli", "tests.support.serving"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.tools",
+    "tests.support.cli",
+    "tests.support.serving",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -29,10 +29,13 @@ def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., B
     return Output(saved, needs_trust=changed)
 
 
-def save_note(context: ToolContext, text: str, tags: list[str] | None = None) -> Item:
+def save_note(
+    context: ToolContext, text: str, tags: list[str] | None = None, archive: str | None = None
+) -> Item:
     return context.run.memory.archival.insert(
         text,
         tags,
+        archive=archive,
         origin="assistant",
         derived_from=filter(None, [context.run.turn.input_ref]),
         outside_sources=context.outside_sources,

@@ -1,8 +1,9 @@
 """The eight tools with which a model manages its memory. Docstrings are what it reads of them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated
 
 from pydantic import BeforeValidator
@@ -13,7 +14,7 @@ from pagefault.memory_tiers.items import Hit
 from pagefault.runtime import render
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.paging import open_page
-from pagefault.runtime.tool import Output, memory_tool
+from pagefault.runtime.tool import Output, Tool, memory_tool
 from pagefault.tools.core_edits import edit_core, save_note
 
 HITS_ON_A_PAGE = 5
@@ -33,8 +34,8 @@ def core_memory_replace(
     context: ToolContext, label: str, old_content: str, new_content: str
 ) -> Output:
     """Replace exact text in a core memory block. Empty new_content deletes it."""
-    replace = partial(context.run.memory.core.replace, label, old_content)
-    return edit_core(context, label, new_content, replace)
+    edit = partial(context.run.memory.core.replace, label, old_content)
+    return edit_core(context, label, new_content, edit)
 
 
 @memory_tool("writes")
@@ -87,11 +88,12 @@ def archival_memory_insert(
     tags: Names | None = None,
     strategy: str | None = None,
     worked: bool | None = None,
+    archive: str | None = None,
 ) -> Output:
     """Save a self-contained note. After trying a task, add your strategy and if it worked."""
     if strategy and worked is not None:
         return _record_outcome(context, strategy, worked, content)
-    note = save_note(context, content, tags)
+    note = save_note(context, content, tags, archive or None)
     return Output(f"Saved as {note.ref}.", shows=(note.ref,))
 
 
@@ -118,6 +120,23 @@ MEMORY_TOOLS = (
     archival_memory_insert,
     archival_memory_search,
 )
+
+
+def memory_tools(writable_archives: Sequence[str]) -> list[Tool]:
+    """Only an agent that can write to a shared archive pays for the words that offer it."""
+    insert = _insert_offering(tuple(writable_archives))
+    return [insert if tool.name == insert.name else tool for tool in MEMORY_TOOLS]
+
+
+@lru_cache(maxsize=256)
+def _insert_offering(archives: tuple[str, ...]) -> Tool:
+    schema = archival_memory_insert.schema
+    properties = {k: v for k, v in schema.parameters["properties"].items() if k != "archive"}
+    if archives:
+        about = "A shared archive, which other agents read. Leave out to keep it private."
+        properties["archive"] = {"type": "string", "enum": list(archives), "description": about}
+    parameters = schema.parameters | {"properties": properties}
+    return replace(archival_memory_insert, schema=replace(schema, parameters=parameters))
 
 
 def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback: str) -> Output:

@@ -31,6 +31,10 @@ class AgentRow(Table, table=True):
     grants: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
     """What it may reach outside its memory. Kept apart from the settings, which give no power
     over the machine."""
+    mcp_tools: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """What each of its MCP servers offered when it was last asked."""
+    applied: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """What its definition file named when it was last applied."""
     observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     """What the model's server turned out to be like, such as its real window."""
     erasures: int = 0

@@ -54,6 +54,8 @@ class TurnRow(Table, table=True):
     """Who sent the message, if not the user."""
     cause_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
     """For a message from another agent, the turn that began the exchange."""
+    waiter_id: int | None = Field(default=None, sa_type=BIG_ID)
+    """The other agent's turn that waits for the reply."""
     tools: list[str] = Field(default_factory=list, sa_type=JSON)
     """The sender's own tools, by name, which a process must have to run this turn."""
     job: str | None = None

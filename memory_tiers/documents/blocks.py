@@ -1,7 +1,9 @@
 """What a reader makes of a file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pagefault.foundation import limits
 from pagefault.foundation.text import one_line
 
 
@@ -19,6 +21,16 @@ class Block:
     is_heading: bool = False
     scanned: bool = False
     """Stands for a page that is only a picture."""
+
+
+def joined(blocks: Iterable[Block]) -> str:
+    """The whole text, which must be no longer than a message may be."""
+    texts, size = [], 0
+    for block in blocks:
+        texts.append(block.text)
+        size += len(block.text)
+        limits.check_size("Its text", size, limits.MESSAGE_BYTES, "Ingest it instead.")
+    return "".join(texts)
 
 
 class Outline:

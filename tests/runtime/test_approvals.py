@@ -5,6 +5,7 @@ import pytest
 
 from pagefault import NotFoundError, PagefaultError, Runtime, tool
 from pagefault.testing import ScriptedModel, call
+from tests.support.tools import results
 
 
 @pytest.fixture
@@ -28,10 +29,6 @@ def clerk(rt, model, paid):
         return "100"
 
     return rt.create_agent("clerk", model=model, tools=[pay, balance])
-
-
-def results(agent):
-    return [m.text for m in agent.recall.messages() if m.role == "tool"]
 
 
 def test_a_call_waits_with_its_exact_arguments_and_runs_once_when_approved(rt, clerk, paid):

@@ -42,9 +42,12 @@ def upgrade() -> None:
 
     with op.batch_alter_table("agent", schema=None) as batch_op:
         batch_op.add_column(sa.Column("grants", sa.JSON(), nullable=True))
+        batch_op.add_column(sa.Column("mcp_tools", sa.JSON(), nullable=True))
+        batch_op.add_column(sa.Column("applied", sa.JSON(), nullable=True))
 
     with op.batch_alter_table("turn", schema=None) as batch_op:
         batch_op.add_column(sa.Column("origin", sa.String(), server_default="user", nullable=False))
         batch_op.add_column(sa.Column("speaker", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("cause_id", BIG_ID, nullable=True))
+        batch_op.add_column(sa.Column("waiter_id", BIG_ID, nullable=True))
         batch_op.create_index("ix_turn_cause_id", ["cause_id"], unique=False)

@@ -19,6 +19,10 @@ agents = group("agents", "List, show, change and delete agents.", panel=TALK, de
 @app.command(rich_help_panel=TALK)
 def create(
     name: Annotated[str, typer.Argument(metavar="AGENT", help="Its name.")],
+    file: Annotated[
+        str | None,
+        typer.Option("--from", metavar="FILE", help="A TOML file or a preset. Again, it updates."),
+    ] = None,
     model: settings.Model = None,
     base_url: settings.BaseUrl = None,
     context_tokens: settings.ContextTokens = None,
@@ -41,8 +45,16 @@ def create(
     )
     with open_runtime() as runtime:
         core = settings.pairs("--block", blocks)
-        agent = runtime.create_agent(name, blocks=core, tools=tools or (), **given)
-        line = f"Created {agent.name}, on {agent.settings.model}."
+        if file is None:
+            agent = runtime.create_agent(name, blocks=core, tools=tools or (), **given)
+        elif core or tools:
+            raise PagefaultError(
+                "With --from, blocks and tools come from the file. Add them there."
+            )
+        else:
+            agent = runtime.apply_file(file, name, **given)
+        done = "Created" if file is None else f"Applied {file} to"
+        line = f"{done} {agent.name}, on {agent.settings.model}."
         output.show(_described(agent), as_json, lambda _: output.say(line))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from pagefault import PagefaultError
 from pagefault.cli import asking, output
-from pagefault.cli.repl import talking, wording
+from pagefault.cli.repl import approving, talking, wording
 from pagefault.cli.repl.conversation import Leave, enter
 from pagefault.cli.repl.screens import is_live
 from pagefault.cli.repl.slash import COMMANDS, Chat
@@ -28,11 +28,13 @@ def run(chat: Chat) -> int:
     enter(chat, chat.conversation)
     unfinished = talking.turns_that_are(chat, "running", "queued")
     all_well = _survived(partial(talking.resume, chat, unfinished), at_keyboard)
+    _survived(partial(approving.show_new, chat), at_keyboard)
     try:
         while (line := read()) is not None:
             if line.strip():
                 _gap()
                 all_well &= _survived(partial(_act, chat, line), at_keyboard)
+                _survived(partial(approving.show_new, chat), at_keyboard)
                 _gap()
     except Leave:
         pass

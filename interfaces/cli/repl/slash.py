@@ -1,7 +1,7 @@
 """The commands that a chat understands, such as /memory."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ class Chat:
     runtime: "Runtime"
     agent: "Agent"
     conversation: str
+    shown_approvals: set[str] = field(default_factory=set)
 
 
 Handler = Callable[[Chat, str], None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError
@@ -19,17 +20,22 @@ _PARAGRAPHS = {
 
 
 def read_html(path: Path) -> Iterator[Block]:
-    from lxml.etree import HTMLParser
     from w3lib.encoding import html_body_declared_encoding
 
     with path.open("rb") as file:
         declared = html_body_declared_encoding(file.read(4096))
-    page = _Page()
     with open_text(path, ENCODING if declared in (None, "utf-8") else declared) as text:
-        parser = HTMLParser(target=page, huge_tree=True)
-        # The parser refuses to finish if it was never fed.
-        parser.feed(" ")
-        yield from page.read(text, parser)
+        yield from read_page(text)
+
+
+def read_page(text: IO[str]) -> Iterator[Block]:
+    from lxml.etree import HTMLParser
+
+    page = _Page()
+    parser = HTMLParser(target=page, huge_tree=True)
+    # The parser refuses to finish if it was never fed.
+    parser.feed(" ")
+    yield from page.read(text, parser)
 
 
 class _Page(Flow):

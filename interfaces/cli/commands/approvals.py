@@ -1,0 +1,104 @@
+"""See what agents ask to do, and approve or deny it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pagefault.cli import output
+from pagefault.cli.app import WORK, AgentName, Json, group, open_agent, open_runtime
+from pagefault.cli.repl import approving
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
+
+if TYPE_CHECKING:
+    from pagefault import Agent
+
+approvals = group("approvals", "List, approve and deny requests.", panel=WORK, default="list")
+
+ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="As 'pagefault approvals' lists it.")]
+
+
+@approvals.command("list")
+def list_approvals(
+    name: Annotated[str | None, typer.Argument(metavar="AGENT", help="Only this agent.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List what waits for your decision, with its exact arguments. This is the default."""
+    with open_runtime() as runtime:
+        agents = runtime.agents() if name is None else [runtime.agent(name)]
+        found = [(agent.name, asked) for agent in agents for asked in agent.approvals.list()]
+    if as_json:
+        output.print_json([{"agent": agent, **vars(asked)} for agent, asked in found])
+        return
+    for agent, asked in found:
+        approving.show(agent, asked)
+    if not found:
+        output.remark(approving.NOTHING)
+
+
+@approvals.command()
+def approve(name: AgentName, id: ApprovalId, as_json: Json = False) -> None:
+    """Let it go ahead, and print the agent's reply."""
+    with open_agent(name) as agent:
+        _decide(agent, id, None, as_json)
+
+
+@approvals.command()
+def deny(
+    name: AgentName,
+    id: ApprovalId,
+    reason: Annotated[str, typer.Argument(metavar="REASON", help="The model is told.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Refuse it, and print the agent's reply."""
+    with open_agent(name) as agent:
+        _decide(agent, id, reason, as_json)
+
+
+def _decide(agent: "Agent", id: str, denial: str | None, as_json: bool) -> None:
+    reply = agent.approvals.approve(id) if denial is None else agent.approvals.deny(id, denial)
+    if as_json:
+        output.print_json(reply)
+        return
+    output.say(reply.text if reply and reply.text else "Approved." if denial is None else "Denied.")
+    if reply and reply.stop_reason != "end_turn":
+        from pagefault.cli.repl.wording import stopped
+
+        output.remark(stopped(reply.stop_reason), "yellow")
+
+
+def _ids(chat: Chat) -> list[str]:
+    return [asked.id[:8] for asked in chat.agent.approvals.list()]
+
+
+@slash("/approvals")
+def _list(chat: Chat, argument: str) -> None:
+    """List what waits for your decision."""
+    approving.show_all(chat)
+    if not chat.shown_approvals:
+        output.remark(approving.NOTHING)
+
+
+@slash("/approve", "[ID]", choices=_ids)
+def _approve(chat: Chat, id: str) -> None:
+    """Let a request go ahead. Its ID is needed unless it is the only one shown."""
+    approving.decide(chat, id or _only_one(chat), None)
+
+
+@slash("/deny", "[ID] [REASON]", choices=_ids)
+def _deny(chat: Chat, argument: str) -> None:
+    """Refuse a request."""
+    id, _, reason = argument.partition(" ")
+    if not approving.ID.fullmatch(id):
+        id, reason = _only_one(chat), argument
+    approving.decide(chat, id, reason)
+
+
+def _only_one(chat: Chat) -> str:
+    """Never one that came up in the background, which the user has not seen."""
+    if not (ids := [asked.id for asked in chat.agent.approvals.list()]):
+        raise PagefaultError(approving.NOTHING)
+    if len(seen := chat.shown_approvals.intersection(ids)) == 1:
+        return seen.pop()
+    approving.show_all(chat)
+    raise PagefaultError(f"Say which, as in: /approve {ids[0][:8]}")

@@ -1,0 +1,63 @@
+"""Shows requests for approval, and carries a chat on after a decision."""
+
+import json
+import re
+import unicodedata
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from pagefault.cli import output
+from pagefault.cli.repl.slash import Chat
+
+if TYPE_CHECKING:
+    from pagefault import Approval
+
+NOTHING = "Nothing waits for your approval."
+ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
+
+
+def show(agent: str, asked: "Approval") -> None:
+    """Nothing is cut short, and nothing in it is invisible."""
+    about = " · ".join(filter(None, [agent, asked.conversation, output.when(asked.created_at)]))
+    tool, caption = output.plain(f"  {asked.tool}", "bold"), output.plain(f"  {about}", "dim")
+    output.indented(Text.assemble((asked.id[:8], "cyan"), tool, caption), 0)
+    for name, value in asked.arguments.items():
+        output.indented(Text(_visible(f"{name} = {json.dumps(value, ensure_ascii=False)}")))
+    if asked.reason:
+        output.indented(output.plain(asked.reason, "yellow"))
+
+
+def show_all(chat: Chat) -> None:
+    chat.shown_approvals.clear()
+    show_new(chat)
+
+
+def show_new(chat: Chat) -> None:
+    seen = chat.shown_approvals
+    if found := [asked for asked in chat.agent.approvals.list() if asked.id not in seen]:
+        for asked in found:
+            show(chat.agent.name, asked)
+        seen.update(asked.id for asked in found)
+        output.remark("/approve lets it go ahead, and /deny refuses it.", "yellow")
+
+
+def decide(chat: Chat, id: str, denial: str | None) -> None:
+    """Approve, unless there is a reason for denial, which may be empty."""
+    from pagefault.cli.repl.turn import show_turn
+
+    approvals = chat.agent.approvals
+    turns = [a.turn_id for a in approvals.list() if a.id.startswith(id.lower()) and a.turn_id]
+    if denial is None:
+        approvals.approve(id, wait=False)
+    else:
+        approvals.deny(id, denial, wait=False)
+    output.remark("Approved." if denial is None else "Denied.")
+    turn = chat.agent.turns.get(turns[0]) if turns else None
+    if turn and turn.conversation == chat.conversation and turn.status != "waiting":
+        show_turn(chat.agent.turns.follow(turn.id))
+
+
+def _visible(text: str) -> str:
+    hidden = {c for c in set(text) if unicodedata.category(c).startswith(("C", "Zl", "Zp"))}
+    return text.translate({ord(c): ascii(c)[1:-1] for c in hidden})

@@ -1,0 +1,27 @@
+"""Has a scripted model use an agent's tools."""
+
+import pytest
+
+from pagefault.testing import ScriptedModel, call
+
+
+@pytest.fixture
+def handy(rt):
+    return rt.create_agent("handy", model=ScriptedModel(default="Hello."), timezone="UTC")
+
+
+def use(agent, tool, /, **arguments):
+    """What the tool returned, or None if the turn stopped before it ran."""
+    agent.update(model=ScriptedModel(call(tool, **arguments), default="Done."))
+    return results(agent)[-1] if agent.send("Go").stop_reason == "end_turn" else None
+
+
+def results(agent):
+    return [message.text for message in agent.recall.messages() if message.role == "tool"]
+
+
+def offered(agent):
+    """The schemas that its model is sent, by name."""
+    agent.update(model=(model := ScriptedModel(default="Hello.")))
+    agent.send("Hello")
+    return {schema.name: schema for schema in model.requests[-1].tools}

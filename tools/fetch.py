@@ -1,0 +1,85 @@
+"""A tool that fetches a page as text, from allowed hosts only."""
+
+import io
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import LimitError, PagefaultError
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.documents.blocks import joined
+from pagefault.memory_tiers.documents.readers.html import read_page
+from pagefault.memory_tiers.documents.readers.pdf import read_pdf
+from pagefault.runtime.tool import bound_tool
+
+if TYPE_CHECKING:
+    from httpx2 import URL, Response
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+_HEADERS = {"User-Agent": "Pagefault (an agent's page reader)"}
+
+
+@bound_tool(idempotent=True, timeout=2 * limits.FETCH_SECONDS)
+def fetch_page(hosts: Sequence[str], url: str) -> str:
+    """Fetch a web page or a PDF as text."""
+    import httpx2
+
+    deadline = time.monotonic() + limits.FETCH_SECONDS
+    try:
+        address = httpx2.URL(url if "://" in url else f"https://{url}")
+        with httpx2.Client(headers=_HEADERS, timeout=limits.FETCH_SECONDS) as client:
+            for _ in range(limits.FETCH_REDIRECTS + 1):
+                _check_allowed(address, hosts)
+                with client.stream("GET", address, follow_redirects=False) as response:
+                    if not response.next_request:
+                        return _text(response, deadline)
+                    address = response.next_request.url
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        cause = one_line(str(error)) or type(error).__name__
+        raise PagefaultError(f"Cannot fetch it: {cause}. Check the address.") from error
+    raise LimitError(f"It redirects more than {limits.FETCH_REDIRECTS} times. Try another page.")
+
+
+def _check_allowed(url: "URL", hosts: Sequence[str]) -> None:
+    """A host that was granted without a port is allowed on its usual ports alone."""
+    if url.scheme not in _USUAL_PORTS or url.userinfo:
+        raise PagefaultError("Give an http or https address, with no user name or password.")
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    names = [f"{host}:{url.port or _USUAL_PORTS[url.scheme]}", *([] if url.port else [host])]
+    patterns = [allowed.replace("[", "[[]") for allowed in hosts]
+    if not any(fnmatchcase(name, pattern) for name in names for pattern in patterns):
+        raise PagefaultError(
+            f"This leads to {one_line(names[-1], 100)}, which the user has not allowed. "
+            f"Stay on: {', '.join(hosts)}."
+        )
+
+
+def _text(response: "Response", deadline: float) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    if not response.is_success:
+        raise PagefaultError(f"The server answered {response.status_code}. Check the address.")
+    header = response.headers.get("content-type", "text/html")
+    kind = header.partition(";")[0].strip().lower()
+    if kind == "application/pdf":
+        with TemporaryDirectory() as folder:
+            (file := Path(folder, "page.pdf")).write_bytes(_body(response, deadline))
+            return joined(read_pdf(file))
+    if not kind.startswith("text/") and not kind.endswith(("json", "xml")):
+        raise PagefaultError(f"It is {one_line(kind, 60)}, not text. Try another page.")
+    _, text = html_to_unicode(header, _body(response, deadline))
+    return joined(read_page(io.StringIO(text))) if "html" in kind else text
+
+
+def _body(response: "Response", deadline: float) -> bytes:
+    body = bytearray()
+    for piece in response.iter_bytes():
+        body += piece
+        limits.check_size("The page", len(body), limits.FETCH_BYTES, "Try a smaller one.")
+        if time.monotonic() > deadline:
+            raise LimitError(f"It took over {limits.FETCH_SECONDS} seconds. Try another page.")
+    return bytes(body)

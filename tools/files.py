@@ -1,0 +1,144 @@
+"""Tools that list, read and write files, inside granted folders only."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+from pagefault.foundation import limits
+from pagefault.foundation.clock import stamp
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import explained, file_size, located
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.documents.blocks import joined
+from pagefault.memory_tiers.documents.readers import reader_for
+from pagefault.memory_tiers.documents.readers.text import read_text
+from pagefault.runtime.tool import Tool, bound_tool
+
+_SECONDS = 60
+_LISTED = 300
+_LOOKED_AT = 50_000
+# Any other file is shown as it is written, so that the model can write it back.
+_CONVERTED = (".pdf", ".docx")
+
+
+@dataclass(frozen=True)
+class Folders:
+    readable: Sequence[str]
+    writable: Sequence[str]
+    store: Path
+    """Holds other agents' memories and this one's grants, so no grant reaches it."""
+    zone: ZoneInfo
+
+    @property
+    def all(self) -> list[str]:
+        return list(dict.fromkeys([*self.writable, *self.readable]))
+
+    def tools(self) -> list[Tool]:
+        tools = [list_files.bound(self, f"Folders: {', '.join(self.all)}"), read_file.bound(self)]
+        if self.writable:
+            tools.append(write_file.bound(self, f"Only in: {', '.join(self.writable)}"))
+        return tools if self.all else []
+
+    def inside(self, path: str, folders: Sequence[str]) -> Path:
+        """Where the path really leads, once links and `..` are followed."""
+        given = located(path or ".")
+        if "\0" in path or (len(self.all) > 1 and not given.is_absolute()):
+            raise PagefaultError(f"Give a full path, inside one of: {', '.join(folders)}.")
+        real = Path(os.path.realpath(self.all[0] / given))
+        if not any(map(real.is_relative_to, folders)) or self._is_in_store(real):
+            raise PagefaultError(
+                f"{one_line(path)!r} leads outside what you were granted for this. "
+                f"Stay inside: {', '.join(folders)}."
+            )
+        return real
+
+    def _is_in_store(self, path: Path) -> bool:
+        # Compared as files, since a disk may ignore letter case.
+        for folder in (path, *path.parents):
+            with suppress(OSError):
+                if folder.samefile(self.store):
+                    return True
+        return False
+
+
+@bound_tool(idempotent=True, timeout=_SECONDS)
+def list_files(folders: Folders, path: str = "") -> str:
+    """List the files under a folder with their sizes, the last changed first."""
+    with explained():
+        tops = [folders.inside(each, folders.all) for each in ([path] if path else folders.all)]
+        if not all(top.is_dir() for top in tops):
+            raise PagefaultError("That is not a folder. Leave the path out to list everything.")
+        found = list(islice(_files(tops, folders.store), _LOOKED_AT))
+    base = f"{folders.all[0]}{os.sep}" if len(folders.all) == 1 else ""
+    lines = [
+        f"{name.removeprefix(base)} · {size:,} bytes · "
+        + stamp(datetime.fromtimestamp(changed, UTC), folders.zone)
+        for changed, name, size in sorted(set(found), reverse=True)[:_LISTED]
+    ]
+    if len(found) > _LISTED:
+        lines.append(f"At least {len(found) - _LISTED:,} more. List a subfolder to see them.")
+    return "\n".join(lines) or "There are no files."
+
+
+@bound_tool(idempotent=True, timeout=_SECONDS)
+def read_file(folders: Folders, path: str) -> str:
+    """Read a text, PDF or Word file."""
+    with explained():
+        file = folders.inside(path, folders.all)
+        _check_size(file_size(file))
+        reader = reader_for(file) if file.suffix.lower() in _CONVERTED else read_text
+        return joined(reader(file))
+
+
+@bound_tool(timeout=_SECONDS)
+def write_file(folders: Folders, path: str, content: str, append: bool = False) -> str:
+    """Create or replace a text file, or append to it."""
+    file, data = folders.inside(path, folders.writable), content.encode()
+    try:
+        size = file_size(file) if file.exists() else 0
+        _check_size(len(data) + size * append)
+        _replace(file, file.read_bytes() + data if append and size else data)
+    except OSError as error:
+        raise PagefaultError(f"It cannot be written: {error.strerror}. Try another path.") from None
+    return f"Wrote {len(data):,} bytes to {file}."
+
+
+def _replace(file: Path, data: bytes) -> None:
+    """A crash leaves the old file whole, and a hard link to a file elsewhere is not followed."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{uuid4().hex}.draft")
+    try:
+        with draft.open("xb") as written:
+            if file.exists():
+                shutil.copymode(file, draft)
+            written.write(data)
+            written.flush()
+            os.fsync(written.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _files(tops: Sequence[Path], store: Path) -> Iterator[tuple[float, str, int]]:
+    """Regular files that are not hidden. No link is followed."""
+    unseen = list(tops)
+    while unseen:
+        if (folder := unseen.pop()) == store:
+            continue
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in (entry for entry in entries if not entry.name.startswith(".")):
+                if entry.is_dir(follow_symlinks=False):
+                    unseen.append(Path(entry))
+                elif entry.is_file(follow_symlinks=False):
+                    yield entry.stat().st_mtime, entry.path, entry.stat().st_size
+
+
+def _check_size(size: int) -> None:
+    limits.check_size("The file", size, limits.TOOL_FILE_BYTES, "Use a smaller one.")

@@ -1,0 +1,226 @@
+"""Connections to MCP servers. Each is made when first needed, and again after a restart."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Coroutine, Hashable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import LimitError, PagefaultError
+from pagefault.foundation.text import one_line
+from pagefault.tools.grants import VARIABLE, McpServer
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult
+
+START_SECONDS = 60.0
+PROBE_SECONDS = 10.0
+_IDLE_SECONDS = 1_800.0
+
+T = TypeVar("T")
+Listing = list[dict[str, Any]]
+"""A server's tools, as plain data that can be stored."""
+
+
+class McpClients:
+    """Lets synchronous code use the SDK, whose connections all live on one event loop."""
+
+    def __init__(self) -> None:
+        self._connections: dict[Hashable, _Connection] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+
+    def listing(self, name: str, server: McpServer) -> Listing:
+        """Ask a server for its tools, and leave nothing running."""
+        return self._run(_Connection(name, server).visit())
+
+    def call(
+        self, owner: int, name: str, server: McpServer, tool: str, arguments: dict[str, Any]
+    ) -> "tuple[CallToolResult, Listing]":
+        """Agents share no connection, since a server may keep what one of them told it."""
+        key = (owner, name, server.model_dump_json())
+        connection = self._connections.setdefault(key, _Connection(name, server))
+        return self._run(connection.call(tool, arguments)), connection.listing
+
+    def close(self) -> None:
+        if loop := self._loop:
+            self._run(self._disconnect_all())
+            self._loop = None
+            self._connections.clear()
+            loop.call_soon_threadsafe(loop.stop)
+
+    async def _disconnect_all(self) -> None:
+        await asyncio.gather(*(each.disconnect() for each in list(self._connections.values())))
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        import mcp  # noqa: F401 (slow, so it must not count against a timeout)
+
+        with self._lock:
+            if not self._loop:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_serve, args=[self._loop], daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+class _Connection:
+    def __init__(self, name: str, server: McpServer) -> None:
+        self.listing: Listing = []
+        self._name = name
+        self._server = server
+        self._client: Client | None = None
+        self._keeper: asyncio.Task[None] | None = None
+        self._connecting = asyncio.Lock()
+        self._used = asyncio.Event()
+        self._calls = 0
+
+    async def visit(self) -> Listing:
+        await self._connect()
+        await self.disconnect()
+        return self.listing
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> "CallToolResult":
+        from mcp import MCPError
+        from mcp.types import CONNECTION_CLOSED
+
+        async with self._connecting:
+            client = await self._live_client() or await self._connect()
+            self._calls += 1
+        try:
+            async with asyncio.timeout(self._server.timeout):
+                return await client.call_tool(tool, arguments)
+        except TimeoutError:
+            cause = f"gave no result in {self._server.timeout:g} seconds"
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
+                raise PagefaultError(f"{self._name} answered: {self._said(error)}") from error
+            cause = f"broke off ({self._said(error)})"
+        finally:
+            self._calls -= 1
+            self._used.set()
+        raise PagefaultError(
+            f"The MCP server {self._name} {cause}. The outcome is unknown: check whether the call "
+            "took effect before you repeat it."
+        )
+
+    async def _live_client(self) -> "Client | None":
+        """A call that fails cannot safely be sent again, so a harmless request goes first."""
+        with suppress(Exception):
+            if (client := self._client) and not self._calls:
+                self._used.set()
+                self.listing = await asyncio.wait_for(_tools_of(client), PROBE_SECONDS)
+            return client
+        return None
+
+    async def _connect(self) -> "Client":
+        await self.disconnect()
+        ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self._keeper = asyncio.create_task(self._keep(ready))
+        return await ready
+
+    async def disconnect(self) -> None:
+        if self._keeper:
+            self._keeper.cancel()
+            await asyncio.wait([self._keeper])
+
+    async def _keep(self, ready: "asyncio.Future[Client]") -> None:
+        """The SDK must be entered and left by one task, which outlives any call."""
+        with TemporaryFile("w+", errors="replace") as complaints:
+            try:
+                async with (
+                    asyncio.timeout(START_SECONDS) as starting,
+                    _opened(self._server, complaints) as client,
+                ):
+                    self.listing = await _tools_of(client)
+                    starting.reschedule(None)
+                    self._client = client
+                    ready.set_result(client)
+                    await self._until_idle()
+            except Exception as error:
+                if not ready.done():
+                    ready.set_exception(self._unreachable(error, complaints))
+            finally:
+                self._client = None
+                ready.cancel()
+
+    async def _until_idle(self) -> None:
+        with suppress(TimeoutError):
+            while await asyncio.wait_for(self._used.wait(), _IDLE_SECONDS + self._server.timeout):
+                self._used.clear()
+        self._client = None
+
+    def _unreachable(self, error: Exception, complaints: TextIO) -> PagefaultError:
+        complaints.seek(0)
+        last = self._without_secrets(complaints.read(limits.MB)).strip()[-300:]
+        printed = f" It printed: {one_line(last, 300)}" if last else ""
+        what = "url, and that it is running" if self._server.url else "command"
+        return PagefaultError(
+            f"Cannot reach the MCP server {self._name}: {self._said(error)}. "
+            f"Check its {what}.{printed}"
+        )
+
+    def _said(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return one_line(self._without_secrets(str(error)), 400).rstrip(".") or type(error).__name__
+
+    def _without_secrets(self, text: str) -> str:
+        for variable in VARIABLE.finditer(self._server.model_dump_json()):
+            if secret := os.environ.get(variable[1], "").strip():
+                text = text.replace(secret, variable[0])
+        return text
+
+
+@asynccontextmanager
+async def _opened(server: McpServer, complaints: TextIO) -> "AsyncIterator[Client]":
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    values = {name: _filled(value) for name, value in (server.env | server.headers).items()}
+    async with AsyncExitStack() as stack:
+        if server.url:
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=values, timeout=None))
+            transport = streamable_http_client(_filled(server.url), http_client=http)
+        else:
+            command, *args = map(_filled, (server.command or "", *server.args))
+            program = StdioServerParameters(command=command, args=args, env=values, cwd=server.cwd)
+            transport = stdio_client(program, complaints)
+        yield await stack.enter_async_context(Client(transport, cache=None))
+
+
+def _filled(text: str) -> str:
+    try:
+        return VARIABLE.sub(lambda variable: os.environ[variable[1]], text)
+    except KeyError as unset:
+        raise PagefaultError(f"the environment variable {unset.args[0]} is not set") from None
+
+
+async def _tools_of(client: "Client") -> Listing:
+    listing: Listing = []
+    cursor = None
+    for _ in range(limits.MCP_TOOLS):
+        page = await client.list_tools(cursor=cursor)
+        listing += (
+            {
+                "name": tool.name,
+                "description": tool.description or "",
+                "parameters": tool.input_schema,
+                "read_only": bool(tool.annotations and tool.annotations.read_only_hint),
+            }
+            for tool in page.tools
+        )
+        if len(listing) > limits.MCP_TOOLS:
+            break
+        if not (cursor := page.next_cursor):
+            return sorted(listing, key=lambda tool: tool["name"])
+    raise LimitError(f"it lists more than {limits.MCP_TOOLS:,} tools")
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
