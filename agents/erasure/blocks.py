@@ -8,6 +8,7 @@ from sqlmodel import col, select
 
 from pagefault.agents.erasure.needle import scrubbed
 from pagefault.agents.erasure.sweep import Sweep
+from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.memory import BlockRow, RevisionRow
 from pagefault.memory_tiers.blocks import standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
@@ -24,6 +25,9 @@ def erase(sweep: Sweep) -> None:
             for revision in revisions:
                 for name in ("value", "source", "outside_sources"):
                     setattr(revision, name, scrubbed(getattr(revision, name), needle.erase))
+            if labels := sweep.session.get(BlockLabelsRow, block.id):
+                labels.tags = scrubbed(labels.tags, needle.erase)
+                labels.details = scrubbed(labels.details, needle.erase)
         changed = sum(
             old != new.model_dump() for old, new in zip(before[0], revisions, strict=True)
         )

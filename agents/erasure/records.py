@@ -28,6 +28,7 @@ FREE_TEXT = {
     "job_run": ("error",),
     "post": ("job", "webhook"),
     "document": ("path", "name"),
+    "agent_labels": ("description", "tags", "details"),
 }
 """The columns, by table, in which a user or a model writes freely. To have a new one erased, add
 it here. A test fails for a column of text that nothing accounts for."""

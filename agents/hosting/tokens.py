@@ -91,7 +91,9 @@ class Tokens:
         with self._db.read() as session:
             rows = session.exec(select(TokenRow).order_by(col(TokenRow.id))).all()
         return [
-            Token(row.name, [*self._agents_of(row).values()] if row.limited else None, row.created_at)
+            Token(
+                row.name, [*self._agents_of(row).values()] if row.limited else None, row.created_at
+            )
             for row in rows
         ]
 

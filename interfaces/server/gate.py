@@ -80,7 +80,7 @@ class Gate:
         return None
 
     def _sign_in(self, request: Request, secret: str) -> Response:
-        """Move the token from the link to a cookie, out of the address bar and of scripts' reach."""
+        """Move the token from the link to a cookie, where neither history nor scripts see it."""
         if not self._access_of(secret):
             return refusal("/", 401, _NO_TOKEN)
         response = RedirectResponse("/", 303)

@@ -46,7 +46,9 @@ def serve(
     given = os.environ.get("PAGEFAULT_TOKEN", "").strip()
     origins = tuple(origin.rstrip("/").lower() for origin in allow_origin or ())
     hosts = tuple(allow_host or ())
-    options = Options(given or new_secret(), host, port, hosts, origins, allow_source_tools, threads)
+    options = Options(
+        given or new_secret(), host, port, hosts, origins, allow_source_tools, threads
+    )
     with Runtime() as runtime:
         server = Server(runtime, options)
         link = server.url if given else f"{server.url}/?token={quote(options.token)}"
@@ -64,7 +66,9 @@ def list_tokens(as_json: Json = False) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = [(t.name, "all" if t.agents is None else ", ".join(t.agents), t.created_at) for t in found]
+    rows = [
+        (t.name, "all" if t.agents is None else ", ".join(t.agents), t.created_at) for t in found
+    ]
     output.table(("Name", "Agents", "Made"), rows, "No tokens. Try: pagefault tokens create NAME")
 
 

@@ -11,6 +11,7 @@ BY_THEIR_OWN_STEP = {
     "agent": "settings",
     "blob": "data",
     "block": "value description",
+    "block_labels": "tags details",
     "revision": "value source outside_sources",
     "entry": "parts outside_sources",
     "erasure": "target",
@@ -22,6 +23,7 @@ GO_WITH_THEIR_ITEM = {
     "fact": "relation",
     "outcome": "task strategy feedback",
 }
+OF_NO_AGENT = {"token": "name", "source_tool": "name definition"}
 NAMES_THAT_STAY = {"agent": "name tools", "archive": "name", "block": "label"}
 """Programs find things by these, so the report names them instead."""
 NO_FREE_TEXT = {
@@ -55,7 +57,13 @@ def may_hold_text(column):
 def test_every_column_of_text_is_accounted_for():
     swept = records.FREE_TEXT | {"item": items.FREE_TEXT}
     known = {f"{table}.{name}" for table, names in swept.items() for name in names}
-    for group in (BY_THEIR_OWN_STEP, GO_WITH_THEIR_ITEM, NAMES_THAT_STAY, NO_FREE_TEXT):
+    for group in (
+        BY_THEIR_OWN_STEP,
+        GO_WITH_THEIR_ITEM,
+        OF_NO_AGENT,
+        NAMES_THAT_STAY,
+        NO_FREE_TEXT,
+    ):
         known |= {f"{table}.{name}" for table, names in group.items() for name in names.split()}
     columns = (column for table in Table.metadata.tables.values() for column in table.columns)
     assert {str(column) for column in columns if may_hold_text(column)} == known, (
