@@ -99,10 +99,20 @@ class Spending:
             for name, cap in [*((None, cap) for cap in caps_in(policy, None)), *caps]
         ]
 
-    def set_caps(self, *, timezone: str | None = None, **caps: float | None) -> None:
-        """Change `daily_tokens`, `daily_usd`, `monthly_tokens` or `monthly_usd` for the whole
-        store. None lifts a cap. Days are those of `timezone`, at first this machine's."""
+    def set_caps(
+        self, agent: str | None = None, *, timezone: str | None = None, **caps: float | None
+    ) -> None:
+        """Change `daily_tokens`, `daily_usd`, `monthly_tokens` or `monthly_usd` for an agent,
+        or else for the whole store. None lifts a cap. An agent's days are those of its own time
+        zone; the store's are those of `timezone`, at first this machine's."""
         changes = validated(Caps, caps).model_dump(exclude_unset=True)
+        if agent is not None:
+            if timezone:
+                raise PagefaultError("An agent's caps go by its own time zone. Change that.")
+            self._wiring.directory.update(
+                self._wiring.directory.find(agent).id, None, None, changes
+            )
+            return
         with self._editing() as policy:
             zone = timezone or policy.get("timezone") or local_zone_name()
             policy |= changes | {"timezone": time_zone(zone).key}

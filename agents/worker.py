@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Hashable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from sqlmodel import col, select
@@ -59,31 +59,26 @@ class Worker:
         if not self._dispatcher:
             for dead in self._queue.pending([WORKERS]):
                 self._queue.drop(*dead)
-            self._sign = secrets.randbits(62)
-            self._lease = self._queue.claim(WORKERS, self._sign)
+            sign = self._queue.claim(WORKERS, secrets.randbits(62))
             self._stopping.clear()
             self._queue.listeners.add(self._wake)
-            self._dispatcher = threading.Thread(target=self._dispatch, daemon=True)
+            self._dispatcher = threading.Thread(target=self._dispatch, args=[sign], daemon=True)
             self._dispatcher.start()
             self._wiring.closers.append(self._abandon)
         return self
 
-    def stop(self, grace: float = GRACE_SECONDS) -> None:
-        """Take no more work, and wait up to `grace` seconds for what is under way. Whatever is
-        unfinished when the runtime closes is resumed by the next worker."""
-        if not (dispatcher := self._dispatcher):
-            return
-        self._dispatcher = None
+    def stop(self, grace: float = GRACE_SECONDS) -> bool:
+        """Take no more work, and wait up to `grace` seconds for what is under way. True if that
+        ended. Whatever is unfinished when the runtime closes is resumed by the next worker."""
         self._stopping.set()
         self._wake.set()
-        dispatcher.join()
-        self._wiring.closers.remove(self._abandon)
-        self._queue.listeners.discard(self._wake)
-        if self._lease:
-            self._queue.release(self._lease)
-            self._queue.drop(WORKERS, self._sign)
+        if dispatcher := self._dispatcher:
+            self._dispatcher = None
+            self._wiring.closers.remove(self._abandon)
+            self._queue.listeners.discard(self._wake)
+            dispatcher.join()
         with self._finished:
-            self._finished.wait_for(lambda: not self._running, grace)
+            return self._finished.wait_for(lambda: not self._running, grace)
 
     def run(self) -> None:
         """Work until SIGINT or SIGTERM, then stop. A second signal ends the wait for what is under
@@ -92,21 +87,19 @@ class Worker:
             for number in (signal.SIGINT, signal.SIGTERM):
                 before = signal.signal(number, signal.default_int_handler)
                 restore.callback(signal.signal, number, before)
-            for phase in (self._work_forever, self.stop):
-                try:
-                    phase()
-                except KeyboardInterrupt:
-                    log.info("Stopping, with %d under way.", len(self._running))
-
-    def _work_forever(self) -> None:
-        self.start()
-        while not self._stopping.is_set():
-            time.sleep(_POLL_SECONDS)
+            with suppress(KeyboardInterrupt):
+                self.start()
+                log.info("Working on %s.", self._wiring.home)
+                while not self._stopping.is_set():
+                    time.sleep(_POLL_SECONDS)
+            with suppress(KeyboardInterrupt):
+                log.info("Stopping, with %d under way.", len(self._running))
+                self.stop()
 
     def _abandon(self) -> None:
         self.stop(grace=0)
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, sign: Lease) -> None:
         waiting: list[tuple[Work, Hashable]] = []
         looked = 0.0
         while not self._stopping.is_set():
@@ -120,6 +113,9 @@ class Worker:
                 self._stopping.wait(self._queue.lease_seconds / 3)
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
+        self._queue.release(sign)
+        with suppress(PagefaultError):
+            self._queue.drop(WORKERS, sign.target)
 
     def _in_fair_order(self) -> list[tuple[Work, Hashable]]:
         """Agents take turns, so that one with a long backlog keeps no other waiting."""
@@ -183,4 +179,5 @@ class Worker:
 
 
 def _report(what: str, error: BaseException) -> None:
-    log.error("%s: %s", what, error, exc_info=not isinstance(error, PagefaultError))
+    known = isinstance(error, PagefaultError)
+    log.error("%s: %s", what, error if known else repr(error), exc_info=not known)

@@ -45,7 +45,7 @@ class Inbox:
         self._clock = log.clock
         self.queue = queue
         self.on_job_ended: Callable[[TurnRow], None] = lambda turn: None
-        """Called inside the commit that ends a job's turn."""
+        """Called inside the commit that ends a job's turn, or makes it wait."""
 
     def accept(
         self,
@@ -120,7 +120,7 @@ class Inbox:
         """Write only these fields, so that a cancellation made meanwhile stands."""
         with self._db.write():
             self._db.run(_UPDATE, turn=turn.id, **fields)
-            if turn.job and fields.get("status") in ("done", "parked"):
+            if turn.job and fields.get("status") in ("done", "parked", "waiting"):
                 self.on_job_ended(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
 

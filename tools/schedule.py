@@ -1,7 +1,6 @@
 """The tool with which a model sets its own reminders and wake-ups. Code works out the times."""
 
-import re
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import islice, pairwise
 from typing import Literal
 
@@ -15,34 +14,33 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.scheduler.book import JobBook, Task
-from pagefault.runtime.scheduler.schedule import Schedule
-from pagefault.runtime.tool import memory_tool
+from pagefault.runtime.scheduler.schedule import Schedule, timing
+from pagefault.runtime.tool import Output, memory_tool
 
 _ITS_OWN = col(JobRow.set_by) == "agent"
 _PENDING = col(JobRow.status) != "done"
-_CRON = re.compile(r"@\w+|([\d*][\d*,/-]*\s+){2}\S+\s+\S+\s+\S+")
 _RUNS_CHECKED = 100
 
 
 @memory_tool("writes")
 def reminder(
     context: ToolContext, action: Literal["set", "list", "cancel"], text: str = "", when: str = ""
-) -> str:
+) -> Output:
     """Wake yourself later to do text. when: "in 30m", "fri 9:00", ISO local time, "every 2h" \
 or cron. To cancel, text is its name."""
     memory = context.run.memory
     book = JobBook(memory, context.run.inbox.queue)
     if action == "set":
-        return f"Set {_line(memory, _add(memory, book, text, when.strip()))}"
+        return Output(f"Set {_line(memory, _add(memory, book, text, when))}", needs_trust=True)
     pending = book.all(_ITS_OWN, _PENDING)
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":
-        return listed
+        return Output(listed)
     for job in pending:
         if text.strip() in (job.name, job.prompt):
             # It is kept, so that setting and cancelling still counts toward the day's limit.
             job.status, job.reason, job.next_at = "done", "The agent cancelled it.", None
-            return f"Cancelled {job.name}."
+            return Output(f"Cancelled {job.name}.", needs_trust=True)
     raise PagefaultError(f"No reminder of yours is named {one_line(text, 60)!r}.\n{listed}")
 
 
@@ -53,24 +51,13 @@ def _add(memory: AgentMemory, book: JobBook, text: str, when: str) -> JobRow:
     recent = book.all(_ITS_OWN, col(JobRow.created_at) > now - timedelta(days=1))
     if len(recent) >= limits.REMINDERS_A_DAY:
         raise LimitError(f"You may set {limits.REMINDERS_A_DAY} reminders a day. Tell the user.")
-    schedule = _schedule(when, memory.zone.key, now)
+    schedule = Schedule.read(now, memory.zone.key, **timing(when))
     if not (runs := list(islice(schedule.after(now), _RUNS_CHECKED))):
         raise PagefaultError(f"That time has passed. It is now {stamp(now, memory.zone)}.")
     least = limits.REMINDER_INTERVAL_MINUTES
     if any(later - earlier < timedelta(minutes=least) for earlier, later in pairwise(runs)):
         raise LimitError(f"A reminder may repeat every {least} minutes at most. Space it out.")
     return book.add(Task(text, set_by="agent"), schedule)
-
-
-def _schedule(when: str, zone: str, now: datetime) -> Schedule:
-    if _CRON.fullmatch(when):
-        return Schedule.read(now, zone, cron=when)
-    if not when.lower().startswith("every "):
-        return Schedule.read(now, zone, at=when)
-    try:
-        return Schedule.read(now, zone, every=when[len("every ") :])
-    except PagefaultError as error:
-        raise PagefaultError(f"{error} For times of day use cron, like '0 8 * * 1-5'.") from None
 
 
 def _line(memory: AgentMemory, job: JobRow) -> str:

@@ -126,7 +126,7 @@ def terminal() -> Iterator[None]:
     """While a command runs, the library's warnings are remarks, and any text can be printed."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    logger, remarks = logging.getLogger("pagefault"), _Remarks(logging.WARNING)
+    logger, remarks = logging.getLogger("pagefault"), _Remarks()
     logger.addHandler(remarks)
     try:
         yield
@@ -135,9 +135,21 @@ def terminal() -> Iterator[None]:
         bars.close()
 
 
+@contextmanager
+def remarks_from(level: int) -> Iterator[None]:
+    """For a command that runs for long, and reports more than warnings."""
+    logger = logging.getLogger("pagefault")
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
+
+
 class _Remarks(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        remark(record.getMessage(), "yellow")
+        remark(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
 
 
 def _cell(value: object) -> Text:

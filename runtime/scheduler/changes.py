@@ -1,4 +1,4 @@
-"""Tells a heartbeat whether anything has happened that it has not looked at."""
+"""Tells a heartbeat what has happened that it has not looked at."""
 
 import zlib
 
@@ -7,6 +7,8 @@ from sqlmodel import col, select
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.memory_tiers.items import id_range, item_id
 from pagefault.memory_tiers.memory import AgentMemory
+
+_NEWEST = 8
 
 
 def marks(memory: AgentMemory) -> dict[str, int]:
@@ -21,19 +23,19 @@ def core_mark(memory: AgentMemory) -> dict[str, int]:
     return {"core": zlib.crc32(repr(blocks).encode())}
 
 
-def has_changed(memory: AgentMemory, seen: dict[str, int]) -> bool:
-    """What the agent wrote for itself is no news, or every run would call for another."""
-    if seen.get("core") != core_mark(memory)["core"]:
-        return True
+def since(memory: AgentMemory, seen: dict[str, int]) -> list[str]:
+    """Refs of the newest items, and core memory if it differs. What the agent wrote for itself is
+    no news, or every run would call for another."""
+    changed = []
     with memory.db.read() as session:
         for scope in memory.scopes():
             first = item_id(scope, seen.get(str(scope), 0) + 1)
-            news = select(ItemRow.id).where(col(ItemRow.id).between(first, id_range(scope)[1]))
+            news = select(ItemRow).where(col(ItemRow.id).between(first, id_range(scope)[1]))
             if scope == memory.refs.recall:
                 news = news.where(ItemRow.role == "user", ItemRow.origin != "runtime")
             elif scope == memory.refs.archive:
                 news = news.where(col(ItemRow.origin).in_(("user", "import")))
                 news = news.where(col(ItemRow.derived_from).is_(None))
-            if session.exec(news.limit(1)).first():
-                return True
-    return False
+            newest = session.exec(news.order_by(col(ItemRow.id).desc()).limit(_NEWEST)).all()
+            changed += [memory.refs.of(row) for row in reversed(newest)]
+    return changed + ["core memory"] * (seen.get("core") != core_mark(memory)["core"])

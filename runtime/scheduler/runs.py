@@ -4,7 +4,8 @@ A run is a turn in the job's own conversation. It is accepted in the same commit
 on to its next time, so no crash can lose or double it; from there the inbox sees it through.
 """
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -49,12 +50,16 @@ class Scheduler:
             if job and job.next_at and not self.running(job):
                 if (due_at := job.next_at) <= now:
                     job.next_at = Schedule.of(job).next(now)
-                    if not (job.heartbeat and self._skip(session, job, due_at)):
+                    if job.heartbeat:
+                        self._beat(session, job, due_at)
+                    else:
                         self.start(job, due_at)
                 again = job.next_at
             self.queue.release(lease, again)
 
-    def start(self, job: JobRow, due_at: datetime, *, followed: bool = False) -> JobRunRow:
+    def start(
+        self, job: JobRow, due_at: datetime, *, news: Sequence[str] = (), followed: bool = False
+    ) -> JobRunRow:
         """Call it inside the write that read `job`."""
         with self.db.write() as session:
             now, memory = self.clock.now(), self.memory_of(job.agent_id)
@@ -62,7 +67,7 @@ class Scheduler:
             turn = self.inbox.accept(
                 memory,
                 conversation_of(job),
-                wording.message(job, due_at, now),
+                wording.message(job, due_at, now, news),
                 tools=list(session.get_one(AgentRow, job.agent_id).tools),
                 job=job.name,
                 followed=followed,
@@ -81,13 +86,17 @@ class Scheduler:
         return next((run for run in self.history(job, 1) if run.outcome == "running"), None)
 
     def finish(self, turn: TurnRow) -> None:
-        """Part of the commit that ends a job's turn."""
+        """Part of the commit that ends a job's turn, or makes it wait for the user."""
         with self.db.write() as session:
             run = session.exec(select(JobRunRow).filter_by(turn_id=turn.id)).first()
             if not run or (run.ended_at and turn.stop_reason == "cancelled"):
                 return
             job = session.get_one(JobRow, run.job_id)
             memory = self.memory_of(job.agent_id)
+            if turn.status == "waiting":
+                text = f"{_about(job)} waits for your approval. See: pagefault approvals"
+                self.posts.add(memory, job, text, turn)
+                return
             capped_before = [each.outcome for each in self.history(job, 2)[:-1]] == ["budget"]
             answered = turn.stop_reason in _ANSWERED and turn.reply_ref
             answer = wording.answer(job, memory.find(answered).text if answered else "")
@@ -102,19 +111,19 @@ class Scheduler:
                 run.post_ref = self.posts.add(memory, job, text, turn)
             if job.next_at:
                 self.queue.schedule(JOBS, job.id, job.next_at)
+            agent = session.get_one(AgentRow, job.agent_id).name
+        logging.getLogger("pagefault").info("%s's job %s: %s.", agent, job.name, run.outcome)
 
-    def _skip(self, session: Session, job: JobRow, due_at: datetime) -> bool:
+    def _beat(self, session: Session, job: JobRow, due_at: datetime) -> None:
         memory, now = self.memory_of(job.agent_id), self.clock.now()
-        changed = changes.has_changed(memory, job.seen)
+        news = changes.since(memory, job.seen)
         job.seen = changes.marks(memory)
-        if changed or not job.next_at:
-            return False
-        session.add(
-            JobRunRow(
-                job_id=job.id, outcome="unchanged", due_at=due_at, started_at=now, ended_at=now
-            )
-        )
-        return True
+        if news or not job.next_at:
+            self.start(job, due_at, news=news)
+        else:
+            skipped = JobRunRow(job_id=job.id, due_at=due_at, started_at=now, ended_at=now)
+            skipped.outcome = "unchanged"
+            session.add(skipped)
 
 
 def _outcome(
@@ -141,7 +150,7 @@ def _outcome(
 
 def _move_on(job: JobRow, run: JobRunRow, answer: wording.Answer, capped_before: bool) -> str:
     """Decide whether the job goes on, and return what the user must be told of that."""
-    about = f"The job {job.name} ({one_line(job.prompt, 100)})"
+    about = _about(job)
     if run.outcome == "budget":
         job.runs -= 1
         # Each try leaves its message in the window, to be paid for once the cap renews.
@@ -167,6 +176,10 @@ def _move_on(job: JobRow, run: JobRunRow, answer: wording.Answer, capped_before:
     elif run.outcome == "budget" and not capped_before:
         return f"{about} could not run, and will try again later. {run.error}"
     return ""
+
+
+def _about(job: JobRow) -> str:
+    return f"The job {job.name} ({one_line(job.prompt, 100)})"
 
 
 def _stop(job: JobRow, status: str, reason: str | None) -> None:

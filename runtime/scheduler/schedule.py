@@ -1,10 +1,11 @@
 """When a job is due: by cron line, at an interval, or once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 from cronsim import CronSim, CronSimError
 
@@ -22,6 +23,7 @@ _ALIASES = {
     "@yearly": "0 0 1 1 *",
 }
 _CRON_CHARS = 500
+_LIKE_CRON = re.compile(r"@\w+|([\d*][\d*,/-]*\s+){2}\S+\s+\S+\s+\S+")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,11 @@ class Schedule:
                 "every '30m' or at 'tomorrow 09:00'."
             )
         if every is not None:
-            interval = times.duration(every)
+            try:
+                interval = times.duration(every)
+            except PagefaultError as error:
+                hint = "For a time of day, use a cron line like '0 8 * * 1-5'."
+                raise PagefaultError(f"{error} {hint}") from None
             return cls(timezone, every_seconds=interval.total_seconds(), at=now + interval)
         if at is not None:
             return cls(timezone, at=times.when(at, zone, now))
@@ -83,6 +89,14 @@ class Schedule:
 
     def next(self, after: datetime) -> datetime | None:
         return next(self.after(after), None)
+
+
+def timing(text: str) -> dict[str, Any]:
+    """Whether one phrase is a job's `cron`, its `every` or its `at`."""
+    text = one_line(text, _CRON_CHARS)
+    if text.lower().startswith("every "):
+        return {"every": text.partition(" ")[2]}
+    return {"cron" if _LIKE_CRON.fullmatch(text) else "at": text}
 
 
 def _checked_cron(given: str, now: datetime) -> str:

@@ -1,6 +1,7 @@
 """What a run is told, and how its reply is read. None of it is in an ordinary prompt."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -30,10 +31,12 @@ class Answer:
     done: bool
 
 
-def message(job: JobRow, due_at: datetime, now: datetime) -> str:
+def message(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -> str:
     lines = [_REMINDER if job.set_by == "agent" else _JOB, _SENT]
     if now - due_at > _LATE:
         lines.append(f"It is late: it was due {stamp(due_at, time_zone(job.timezone))}.")
+    if news:
+        lines.append(f"New since you last looked: {', '.join(news)}.")
     if Schedule.of(job).repeats:
         lines.append(_SILENCE)
     if job.until_done:

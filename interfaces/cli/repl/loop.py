@@ -3,12 +3,13 @@
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 
 from pagefault import PagefaultError
 from pagefault.cli import asking, output
-from pagefault.cli.repl import approving, talking, wording
+from pagefault.cli.repl import approving, background, talking, wording
 from pagefault.cli.repl.conversation import Leave, enter
 from pagefault.cli.repl.screens import is_live
 from pagefault.cli.repl.slash import COMMANDS, Chat
@@ -29,15 +30,13 @@ def run(chat: Chat) -> int:
     unfinished = talking.turns_that_are(chat, "running", "queued")
     all_well = _survived(partial(talking.resume, chat, unfinished), at_keyboard)
     _survived(partial(approving.show_new, chat), at_keyboard)
-    try:
-        while (line := read()) is not None:
+    with background.working(chat), suppress(Leave):
+        while (line := background.read_among_posts(chat, read)) is not None:
             if line.strip():
                 _gap()
                 all_well &= _survived(partial(_act, chat, line), at_keyboard)
                 _survived(partial(approving.show_new, chat), at_keyboard)
                 _gap()
-    except Leave:
-        pass
     return 0 if all_well or at_keyboard else 1
 
 

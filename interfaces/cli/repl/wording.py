@@ -26,6 +26,7 @@ _STOPS = {
     "refusal": "The model declined to answer.",
     "max_steps": "Stopped at the limit of steps (max_steps). Send a message to go on.",
     "max_seconds": "Stopped at the limit of time (max_seconds). Send a message to go on.",
+    "budget": "Stopped by a spending cap. Your message is kept.",
     "repeating": "Stopped, because the model kept making the same call.",
 }
 _ARGUMENT_CHARS = 80

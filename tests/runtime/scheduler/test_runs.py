@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pagefault import ConflictError, NotFoundError, PagefaultError
+from pagefault import ConflictError, NotFoundError, PagefaultError, tool
 from tests.support.jobs import live, outcomes, posted
 from tests.support.mock_provider import HttpError, call
 
@@ -136,6 +136,37 @@ def test_a_heartbeat_calls_no_model_until_something_changes(rt, clock, ada, mock
         change()
         live(rt, clock, 30, 2)
         assert outcomes(ada, job)[-2:] == ["posted", "unchanged"]
+
+
+def test_a_heartbeat_is_told_what_is_new(rt, clock, ada, mock):
+    ada.jobs.add("Anything to follow up?", every="30m", heartbeat=True)
+    live(rt, clock, 30, 1)
+    note = ada.archival.insert("A new note.")
+    live(rt, clock, 30, 1)
+    assert f"New since you last looked: {note.ref}." in mock.requests[-1].last.text
+
+
+def test_a_run_that_needs_approval_says_so_and_waits(rt, clock, ada, mock):
+    ada.update(tools=[tool(name="pay", requires_approval=True)(lambda: "Paid.")])
+    job = ada.jobs.add("Pay the rent.", every="1h")
+    mock.script(call("pay"), "It is paid.")
+    live(rt, clock, 60, 3)
+    (notice,) = posted(ada)
+    assert "approval" in notice and outcomes(ada, job) == ["running"]
+
+    ada.approvals.approve(ada.approvals.list()[0].id)
+    rt.run_pending()
+    assert posted(ada)[0] == "It is paid."
+
+
+def test_forgetting_reaches_a_jobs_prompt_and_its_posts(rt, clock, ada, mock):
+    ada.jobs.add("Ask after Quillon.", every="1h", name="Quillon")
+    mock.script("How is Quillon?")
+    live(rt, clock, 60, 1)
+    ada.forget("Quillon")
+    live(rt, clock, 60, 1)
+    ada.send("Hello")
+    assert "Quillon" not in str([ada.jobs.list(), ada.jobs.take_posts(), mock.requests[1:]])
 
 
 def test_an_abandoned_heartbeat_costs_one_call_in_two_weeks(rt, clock, ada, mock):

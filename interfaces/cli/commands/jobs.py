@@ -1,0 +1,217 @@
+"""Schedule an agent's work, and run the worker that does it."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from pagefault.cli import output
+from pagefault.cli.app import WORK, AgentName, Json, app, group, open_agent, open_runtime
+from pagefault.cli.commands.paging import Limit
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import one_line
+
+if TYPE_CHECKING:
+    from pagefault import Agent, Job, JobRun, Runtime
+
+jobs = group("jobs", "Add, list and steer scheduled jobs.", panel=WORK, default="list")
+
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
+
+_NO_WORKER = "No worker is alive, so no job will run. Start one with: pagefault worker"
+_VERBS = ("pause", "resume", "run", "remove", "history")
+
+
+@jobs.command("list")
+def list_jobs(
+    name: Annotated[str | None, typer.Argument(metavar="AGENT", help="Only this agent.")] = None,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="Also finished jobs.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List jobs with their next runs. This is the default."""
+    with open_runtime() as runtime:
+        agents = runtime.agents() if name is None else [runtime.agent(name)]
+        _list(runtime, agents, everything, as_json)
+
+
+@jobs.command()
+def add(
+    name: AgentName,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What the agent is to do.")],
+    cron: Annotated[str | None, typer.Option(help="Such as '0 8 * * 1-5'.")] = None,
+    every: Annotated[str | None, typer.Option(help="Such as 30m, 2h or 1d.")] = None,
+    at: Annotated[str | None, typer.Option(help="Such as 'in 5m' or 'tomorrow 9:00'.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The agent's, unless given.")] = None,
+    job_name: Annotated[str | None, typer.Option("--name", help="What to call the job.")] = None,
+    heartbeat: Annotated[
+        bool, typer.Option("--heartbeat", help="Call no model while nothing has changed.")
+    ] = False,
+    until_done: Annotated[
+        bool, typer.Option("--until-done", help="Stop when the agent marks the goal as reached.")
+    ] = False,
+    max_runs: Annotated[int | None, typer.Option(help="Stop after so many runs.")] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Also send its messages here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a job, with one of --cron, --every and --at."""
+    with open_runtime() as runtime:
+        job = runtime.agent(name).jobs.add(
+            prompt,
+            cron=cron,
+            every=every,
+            at=at,
+            timezone=timezone,
+            name=job_name,
+            heartbeat=heartbeat,
+            until_done=until_done,
+            max_runs=max_runs,
+            webhook=webhook,
+        )
+        output.show(_record(job), as_json, lambda _: output.say(f"Added {_standing(job)}."))
+        if not runtime.has_worker():
+            output.remark(_NO_WORKER, "yellow")
+
+
+@jobs.command()
+def pause(name: AgentName, job: JobName) -> None:
+    """Keep a job from running until it is resumed."""
+    with open_agent(name) as agent:
+        _steer(agent, "pause", job)
+
+
+@jobs.command()
+def resume(name: AgentName, job: JobName) -> None:
+    """Let a paused job run again."""
+    with open_agent(name) as agent:
+        _steer(agent, "resume", job)
+
+
+@jobs.command()
+def remove(name: AgentName, job: JobName) -> None:
+    """Remove a job and its history. What it said stays in recall memory."""
+    with open_agent(name) as agent:
+        _steer(agent, "remove", job)
+
+
+@jobs.command()
+def run(name: AgentName, job: JobName, as_json: Json = False) -> None:
+    """Run a job now, beside its schedule, and print what it says."""
+    with open_agent(name) as agent:
+        ran = agent.jobs.run(job)
+    output.show(ran, as_json, lambda _: _show_runs([ran]))
+    raise typer.Exit(1 if ran.error else 0)
+
+
+@jobs.command()
+def history(name: AgentName, job: JobName, limit: Limit = 20, as_json: Json = False) -> None:
+    """List a job's latest runs, with what each said."""
+    with open_agent(name) as agent:
+        output.show(agent.jobs.history(job, last=limit), as_json, _show_runs)
+
+
+@app.command(rich_help_panel=WORK)
+def worker(
+    threads: Annotated[int, typer.Option(min=1, help="How much it does at once.")] = 8,
+    once: Annotated[bool, typer.Option("--once", help="Run what is due now, then exit.")] = False,
+) -> None:
+    """Run due jobs, unfinished turns and indexing for all agents, until Ctrl-C or SIGTERM."""
+    with output.remarks_from(logging.INFO), open_runtime() as runtime:
+        if once:
+            runtime.run_pending()
+            runtime.reindex()
+        else:
+            runtime.worker(threads=threads).run()
+
+
+def _choices(chat: Chat) -> list[str]:
+    names = [job.name for job in chat.agent.jobs.list() if job.status != "done"]
+    return ["add ", *(f"{verb} {name}" for verb in _VERBS for name in names)]
+
+
+@slash("/jobs", "[VERB JOB]", choices=_choices)
+def _jobs(chat: Chat, argument: str) -> None:
+    """List jobs, or pause, resume, run, remove, history, or: add in 5m: PROMPT"""
+    verb, _, rest = argument.strip().partition(" ")
+    when, _, prompt = rest.partition(": ")
+    if verb in ("", "list"):
+        _list(chat.runtime, [chat.agent], everything=False, as_json=False)
+    elif verb == "add" and prompt:
+        from pagefault.runtime.scheduler.schedule import timing
+
+        output.say(f"Added {_standing(chat.agent.jobs.add(prompt, **timing(when)))}.")
+    elif verb in _VERBS and rest:
+        _steer(chat.agent, verb, rest.strip())
+    else:
+        raise PagefaultError(
+            f"Write it like '/jobs add every 2h: Check my notes', or follow one of "
+            f"{', '.join(_VERBS)} with a job's name."
+        )
+
+
+def _steer(agent: "Agent", verb: str, job: str) -> None:
+    match verb:
+        case "pause":
+            output.say(f"{_standing(agent.jobs.pause(job))}.")
+        case "resume":
+            output.say(f"Resumed {_standing(agent.jobs.resume(job))}.")
+        case "remove":
+            agent.jobs.remove(job)
+            output.say("Removed.")
+        case "history":
+            _show_runs(agent.jobs.history(job, last=10))
+        case "run":
+            # The chat shows whatever the run posts.
+            output.remark(f"Outcome: {agent.jobs.run(job).outcome}.")
+
+
+def _list(runtime: "Runtime", agents: Sequence["Agent"], everything: bool, as_json: bool) -> None:
+    found = [
+        (a, job) for a in agents for job in a.jobs.list() if everything or job.status != "done"
+    ]
+    alive = runtime.has_worker()
+    if as_json:
+        output.print_json(
+            [{"agent": a.name, **_record(job), "worker_alive": alive} for a, job in found]
+        )
+    else:
+        for agent, job in found:
+            about = [agent.name, job.schedule, _next(job)]
+            about += [f"last run {run.outcome}" for run in agent.jobs.history(job.name, last=1)]
+            caption = output.plain(f"  {' · '.join(about)}", "dim")
+            output.indented(Text.assemble(output.plain(job.name, "cyan"), caption), 0)
+            output.indented(output.plain(one_line(job.prompt)))
+            if job.reason:
+                output.indented(output.plain(job.reason, "yellow"))
+        if not found:
+            output.remark("No jobs. Add one with: pagefault jobs add AGENT PROMPT --every 1d")
+    if not alive and any(job.status == "active" for _, job in found):
+        output.remark(_NO_WORKER, "yellow")
+
+
+def _record(job: "Job") -> dict[str, object]:
+    fields = {name: value for name, value in vars(job).items() if not name.startswith("_")}
+    return fields | {"upcoming": job.upcoming() if job.status == "active" else []}
+
+
+def _standing(job: "Job") -> str:
+    return f"{job.name}: {_next(job)}"
+
+
+def _next(job: "Job") -> str:
+    if job.next_run:
+        return f"next run {job.next_run:%a %Y-%m-%d %H:%M %Z}"
+    return "running" if job.status == "active" else job.status
+
+
+def _show_runs(runs: Sequence["JobRun"]) -> None:
+    for run in runs:
+        output.say(f"{output.when(run.started_at)} · {run.outcome}", "dim")
+        if said := run.text or run.error:
+            output.indented(output.plain(said, "red" if run.error else ""))
+    if not runs:
+        output.remark("It has not run yet.")

@@ -1,0 +1,135 @@
+"""Show what was spent, and set caps and prices."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from pagefault.cli import output, settings
+from pagefault.cli.app import WORK, Json, group, open_runtime
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
+
+if TYPE_CHECKING:
+    from pagefault import Allowance, Runtime, Spent
+
+usage = group("usage", "Show tokens and cost, and set caps and prices.", panel=WORK, default="show")
+
+Rate = Annotated[float | None, typer.Option(help="Dollars for a million tokens.")]
+
+_BY = "agent,job,purpose,model"
+
+
+@usage.command()
+def show(
+    name: Annotated[str | None, typer.Argument(metavar="AGENT", help="Only this agent.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="From this time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Before this time.")] = None,
+    by: Annotated[str, typer.Option(help="What each line is for.")] = _BY,
+    as_json: Json = False,
+) -> None:
+    """Show tokens, cached share and cost, and how much of each cap is used. This is the default."""
+    with open_runtime() as runtime:
+        _show(runtime, name, by, as_json, since=since, until=until)
+
+
+@usage.command()
+def cap(
+    assignments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME=VALUE...",
+            help="daily_tokens, daily_usd, monthly_tokens or monthly_usd. The value none lifts it.",
+        ),
+    ],
+    agent: Annotated[str | None, typer.Option(help="For this agent, not the whole store.")] = None,
+) -> None:
+    """Set caps, as in: pagefault usage cap daily_usd=2 monthly_usd=20"""
+    caps = settings.gathered(assignments)
+    with open_runtime() as runtime:
+        runtime.spending.set_caps(agent, **caps)
+        _show_caps(runtime.spending.caps(agent), empty="No cap is set.")
+
+
+@usage.command()
+def price(
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="As agents name it.")] = None,
+    input: Rate = None,
+    output_rate: Annotated[float | None, typer.Option("--output", help="Likewise.")] = None,
+    cached: Annotated[float | None, typer.Option(help="For input read from the cache.")] = None,
+    cache_write: Annotated[float | None, typer.Option(help="For input written to it.")] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Go back to the list price.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Set a model's price, or list the prices that you have set."""
+    with open_runtime() as runtime:
+        if model and remove:
+            runtime.spending.remove_price(model)
+        elif model and input is not None and output_rate is not None:
+            runtime.spending.set_price(
+                model, input=input, output=output_rate, cached=cached, cache_write=cache_write
+            )
+        elif model or remove or {input, output_rate, cached, cache_write} != {None}:
+            raise PagefaultError("Write it like: pagefault usage price MODEL --input 3 --output 15")
+        prices = runtime.spending.prices()
+    if as_json:
+        output.print_json(prices)
+        return
+    rates = ("input", "output", "cached", "cache_write")
+    rows = ([name, *map(own.get, rates)] for name, own in prices.items())
+    output.table(("$ for a million tokens", *rates), rows, "You have set no prices.")
+
+
+@slash("/usage")
+def _usage(chat: Chat, argument: str) -> None:
+    """Show this agent's tokens and cost this month, and its caps."""
+    month = f"{datetime.now().astimezone():%Y-%m}-01"
+    _show(chat.runtime, chat.agent.id, "job,purpose,model", False, since=month)
+
+
+def _show(runtime: "Runtime", name: str | None, by: str, as_json: bool, **period: Any) -> None:
+    facets = by.lower().replace(",", " ").split()
+    lines = runtime.spending.usage(name, by=facets, **period)
+    total = next(iter(runtime.spending.usage(name, by=(), **period)), None)
+    caps = runtime.spending.caps(name)
+    if as_json:
+        output.print_json({"usage": lines, "total": total, "caps": caps})
+        return
+    rows = [[*(_label(line, facet) for facet in facets), *_figures(line)] for line in lines]
+    if total and len(lines) > 1:
+        rows.append([Text("total", "bold"), *[""] * (len(facets) - 1), *_figures(total)])
+    headings = (*facets, "calls", "input", "cached", "output", "cost")
+    output.table(headings, rows, "No model has been called.")
+    if total and total.usd is None:
+        output.remark("A cost is ? where a model has no known price. See: pagefault usage price -h")
+    if total and total.unconfirmed_tokens:
+        most = f"{total.unconfirmed_tokens:,}"
+        output.remark(f"Calls that were cut off or are under way may add up to {most} tokens.")
+    if caps:
+        output.say()
+        _show_caps(caps)
+
+
+def _label(line: "Spent", facet: str) -> str:
+    return getattr(line, facet) or ("(deleted)" if facet == "agent" else "-")
+
+
+def _figures(line: "Spent") -> list[object]:
+    share = Text(f"{line.cached_share:.0%}", justify="right")
+    return [line.calls, line.input_tokens, share, line.output_tokens, _dollars(line.usd)]
+
+
+def _dollars(amount: float | None) -> Text:
+    from pagefault.runtime.spending.policy import dollars
+
+    return Text("?" if amount is None else dollars(amount), justify="right")
+
+
+def _show_caps(caps: Sequence["Allowance"], empty: str = "") -> None:
+    rows = []
+    for each in caps:
+        amounts = map(_dollars if each.cap.endswith("usd") else int, (each.used, each.limit))
+        rows.append([each.agent or "(whole store)", each.cap, *amounts, each.renews_at])
+    output.table(("for", "cap", "used", "limit", "renews"), rows, empty)
