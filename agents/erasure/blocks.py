@@ -47,7 +47,7 @@ def _take_back(sweep: Sweep, block: BlockRow, revisions: Sequence[RevisionRow]) 
     deleted: list[tuple[int, str]] = []
     values = [revision.value.splitlines() for revision in revisions]
     for revision, (old, new) in zip(revisions[1:], pairwise(values), strict=True):
-        doomed = _is_doomed(sweep, block, revision)
+        doomed = _is_doomed(sweep, block, revision, added=set(new) - set(old))
         for place, gone, come in _changes(old, new) if doomed or undone else ():
             words = content_terms("\n".join(come))
             # A line that was edited again later still goes, if it kept any of the words.
@@ -74,11 +74,11 @@ def _changes(old: list[str], new: list[str]) -> Iterator[tuple[int, list[str], l
             yield start, old[first:last], new[start:end]
 
 
-def _is_doomed(sweep: Sweep, block: BlockRow, revision: RevisionRow) -> bool:
+def _is_doomed(sweep: Sweep, block: BlockRow, revision: RevisionRow, added: set[str]) -> bool:
     target = sweep.target
     if target.is_period or sweep.is_source([revision.source, *(revision.outside_sources or ())]):
         return target.covers(revision.created_at)
-    if sweep.memory.refs.id_of(revision.source or "") not in sweep.removed:
+    if not sweep.has_lost(sweep.memory.refs.id_of(revision.source or ""), "\n".join(added)):
         return False
     # In a shared block, the same ref may name another agent's message.
     texts = sweep.written - {block.label}

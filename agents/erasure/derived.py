@@ -11,7 +11,6 @@ from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import Refs, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.search.terms import content_terms
 
 _DEPENDS = or_(col(ItemRow.derived_from).is_not(None), col(ItemRow.origin) == "runtime")
 
@@ -29,6 +28,16 @@ def follow(sweep: Sweep, memory: AgentMemory) -> None:
         if row.id in sweep.emptied:
             text = VOID_SUMMARY if row.kind == "summary" else ERASED
             sweep.edit(row.id).sqlmodel_update({"text": text, "outside_sources": None})
+
+
+def follow_withdrawn(sweep: Sweep) -> None:
+    """A failed edit lists a block's lines, and the reminder tool repeats its prompts."""
+    endings = tuple(f" {line}" for line in sweep.withdrawn)
+    results = (col(ItemRow.role) == "tool", col(ItemRow.origin) == "runtime")
+    for row in scan(sweep, sweep.memory.refs.recall, *results):
+        if row.id not in sweep.removed and any(x.endswith(endings) for x in row.text.split("\n")):
+            sweep.emptied.add(sweep.edit(row.id).id)
+    follow(sweep, sweep.memory)
 
 
 def _sources(sweep: Sweep, row: Any, refs: Refs) -> set[int]:
@@ -51,16 +60,8 @@ def _falls(sweep: Sweep, row: Any, sources: set[int]) -> bool:
         return False
     if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
         sweep.emptied.add(sweep.edit(row.id).id)
-    elif row.kind == "episode" or any(_has_lost_it(sweep, row, id) for id in touched):
+    elif row.kind == "episode" or any(sweep.has_lost(id, row.text) for id in touched):
         sweep.remove(row.id)
     else:
         return False
     return True
-
-
-def _has_lost_it(sweep: Sweep, row: Any, source: int) -> bool:
-    """Whether the source is gone, or has lost a word that the item uses, as a paraphrase would."""
-    if source in sweep.removed:
-        return True
-    lost = content_terms(sweep.texts_before[source]) - content_terms(sweep.edited[source].text)
-    return not lost.isdisjoint(content_terms(sweep.edited.get(row.id, row).text))

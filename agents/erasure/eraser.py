@@ -1,5 +1,6 @@
 """Carries erasures out, under a journal that lets the next start finish an interrupted one."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ from pagefault.runtime.queue import Lease, WorkQueue
 
 ERASING = "erasing"
 """The kind of work whose target is a row of the journal."""
+
+_logger = logging.getLogger(__name__)
 
 _STILL_READ = (
     "The write-ahead log, for as long as another program keeps reading the store. "
@@ -77,10 +80,11 @@ class Eraser:
         with self.log.db.read() as session:
             unfinished = session.exec(select(ErasureRow.id)).all()
         for id in unfinished:
-            # A store that cannot be written to can still be read.
-            with suppress(PagefaultError):
+            try:
                 if lease := self.queue.claim(ERASING, id):
                     self.work(lease)
+            except Exception as error:  # The store must open all the same.
+                _logger.warning("An erasure is unfinished, and waits for the next start. %s", error)
 
     def work(self, lease: Lease) -> None:
         try:
@@ -117,6 +121,8 @@ class Eraser:
         records.drop_reminders(sweep)
         derived.follow(sweep, memory)
         blocks.erase(sweep)
+        if sweep.withdrawn:
+            derived.follow_withdrawn(sweep)
         sharers = [self.assembler.row(id) for id in sorted(set(_sharers(sweep)))]
         memories = [memory, *map(self.assembler.memory, sharers)]
         for other in memories[1:]:

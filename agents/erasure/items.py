@@ -67,23 +67,22 @@ def erase_text(sweep: Sweep, needle: Needle) -> None:
 
 
 def empty_calls(sweep: Sweep) -> None:
-    """The arguments of a turn's calls come of its request, and go when that is removed."""
-    refs = sweep.memory.refs
-    requests = {refs.of(row) for row in sweep.removed.values() if row.role == "user"}
+    """The arguments of a turn's calls come of its request, and go with what that has lost."""
+    refs, touched = sweep.memory.refs, sweep.removed | sweep.edited
     for row in sweep.removed.values():
         sweep.written |= _arguments(row)
-    if not requests:
+    if not (requests := {refs.of(row): id for id, row in touched.items() if row.role == "user"}):
         return
     mine = owned(EntryRow, sweep.memory.agent_id)
     shown = select(EntryRow.turn_id, EntryRow.ref, EntryRow.role).where(mine)
     steps = sweep.session.exec(shown.distinct()).all()
-    turns = {turn for turn, ref, _ in steps if ref in requests}
+    request_of = {turn: requests[ref] for turn, ref, _ in steps if ref in requests}
     for turn, ref, role in steps:
-        id = refs.id_of(ref) if ref and turn in turns and role == "assistant" else None
+        id = refs.id_of(ref) if ref and turn in request_of and role == "assistant" else None
         if id and id not in sweep.removed:
             row = sweep.session.get_one(ItemRow, id)
-            if written := _arguments(row):
-                sweep.written |= written
+            if lost := {text for text in _arguments(row) if sweep.has_lost(request_of[turn], text)}:
+                sweep.written |= lost
                 sweep.uncalled.add(id)
                 sweep.edit(id).parts = without_arguments(row.parts or ())
 

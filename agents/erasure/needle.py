@@ -15,7 +15,7 @@ ERASED = "[erased]"
 Scrub = Callable[[str], str]
 
 _SHORT_WORD = 5
-_LEAST_FRAGMENT = 3
+_LEAST_FRAGMENT = 4
 # JSON inside JSON doubles the backslashes at each level.
 _MOST_BACKSLASHES = 8
 _ESCAPE = rf"\\{{1,{_MOST_BACKSLASHES}}}"
@@ -47,12 +47,11 @@ class Needle:
         """Also takes what is left of the text on either side of a cut."""
         pieces = _CUT.split(self.erase(text))
         whole = " ".join(self.text.lower().split())
-        sizes = range(len(whole) - 1, _LEAST_FRAGMENT - 1, -1)
         for cut in range(1, len(pieces), 2):
             before, after = pieces[cut - 1], pieces[cut + 1]
-            if size := next((n for n in sizes if _plain(before[-n:]) == whole[:n]), 0):
+            if size := _overlap(before[-len(whole) :], whole):
                 pieces[cut - 1] = before[:-size] + ERASED
-            if size := next((n for n in sizes if _plain(after[:n]) == whole[-n:]), 0):
+            if size := _overlap(after[: len(whole)][::-1], whole[::-1]):
                 pieces[cut + 1] = ERASED + after[size:]
         return "".join(pieces)
 
@@ -133,5 +132,10 @@ def _kin(word: str) -> str | None:
     return r"[^\W\d_]" if word.isalpha() and word.lower() != word.upper() else None
 
 
-def _plain(text: str) -> str:
-    return text.lower().replace("\n", " ")
+def _overlap(text: str, whole: str) -> int:
+    """How many characters at the end of `text` are the start of `whole`."""
+    text, start = text.lower().replace("\n", " "), whole[:_LEAST_FRAGMENT]
+    place = text.find(start)
+    while place >= 0 and not whole.startswith(text[place:]):
+        place = text.find(start, place + 1)
+    return len(text) - place if place >= 0 and len(whole) > _LEAST_FRAGMENT else 0

@@ -16,6 +16,7 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow
+from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.runtime.inbox import UNFINISHED
 from pagefault.runtime.scheduler.book import conversation_of
@@ -70,6 +71,7 @@ def drop_reminders(sweep: Sweep) -> None:
             queued = (col(TurnRow.conversation_id).in_(own), col(TurnRow.status) == "queued")
             session.exec(delete(TurnRow).where(*queued))
             session.delete(job)
+            sweep.withdrawn.add(one_line(job.prompt))
             sweep.counts["job"] += 1
 
 

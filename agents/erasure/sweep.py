@@ -15,9 +15,9 @@ from pagefault.memory_tiers.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items import Refs
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.pages import refs_shown
+from pagefault.memory_tiers.search.terms import content_terms
 
 _TASK_NOTE = re.compile(r"(?<=<task_note>)\n(.*?)\n(?=</task_note>)", re.DOTALL)
-_LINE_NUMBER = re.compile(r"^#\d+ ")
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Sweep:
     written: set[str] = field(default_factory=set)
     """What those calls wrote."""
     withdrawn: set[str] = field(default_factory=set)
-    """Lines that were taken out of blocks."""
+    """Lines that were taken out of blocks, and the prompts of reminders that were dropped."""
     changed_blocks: list[BlockRow] = field(default_factory=list)
     dropped_images: set[str] = field(default_factory=set)
     texts_before: dict[int, str] = field(default_factory=dict)
@@ -71,6 +71,13 @@ class Sweep:
     def has_touched(self, id: int | None) -> bool:
         return id in self.removed or id in self.edited
 
+    def has_lost(self, source: int | None, text: str) -> bool:
+        """Whether an item is gone, or has lost a word that `text` uses, as a paraphrase would."""
+        if source not in self.edited:
+            return source in self.removed
+        lost = content_terms(self.texts_before[source]) - content_terms(self.edited[source].text)
+        return not lost.isdisjoint(content_terms(self.needle.erase(text) if self.needle else text))
+
     def remove(self, id: int) -> None:
         self.removed[id] = row = self.edited.pop(id, None) or self.session.get_one(ItemRow, id)
         self.texts_before.setdefault(id, row.text)
@@ -84,8 +91,7 @@ class Sweep:
         """Cleans text that the runtime put together, which may hold excerpts and block lines."""
         text = _TASK_NOTE.sub(lambda note: ERASED if note[1] in self.written else note[0], text)
         if self.withdrawn:
-            lines = text.split("\n")
-            text = "\n".join(x for x in lines if _LINE_NUMBER.sub("", x) not in self.withdrawn)
+            text = "\n".join(line for line in text.split("\n") if line not in self.withdrawn)
         return self.needle.erase_from_excerpt(text) if self.needle else text
 
     def cited(self, text: str, refs: Refs) -> set[int]:

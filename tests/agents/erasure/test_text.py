@@ -141,14 +141,16 @@ def test_an_image_goes_if_its_metadata_holds_the_text(rt, home):
     assert ada.send("Well?").text == "OK."
 
 
-def test_a_paraphrase_goes_with_its_source_and_other_notes_stay(rt):
+def test_a_paraphrase_goes_with_its_source_and_other_notes_stay(rt, home):
     ada, model = scripted(rt, summary="Sam's home is by the Tagus.")
-    model.add([note("Sam lives in Lisbon"), note("The cat is called Tom")])
+    writes = (write(t) for t in ("Lives in Lisbon", "Cat: Tom") for write in (note, remember))
+    model.add(list(writes))
     ada.send("I moved to Lisbon with my cat Tom.")
     ada.working.compact()
     ada.forget("moved to Lisbon")
-    assert [item.text for item in ada.archival.items()] == ["The cat is called Tom"]
-    assert "tagus" not in next_prompt(ada, model)
+    assert [item.text for item in ada.archival.items()] == ["Cat: Tom"]
+    assert ada.core.get("human").value == "Cat: Tom"
+    assert files_holding(home, "lisbon", "tagus") == []
 
 
 def test_a_summary_falls_back_to_an_earlier_one_until_it_is_written_again(rt):
