@@ -1,7 +1,7 @@
 """Holds each fact that a model proposes against the messages, and dates it by them."""
 
 import re
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -15,10 +15,11 @@ from pagefault.memory_tiers.knowledge import names, relations
 from pagefault.memory_tiers.knowledge.standing import VITAL
 from pagefault.memory_tiers.knowledge.stating import Claim
 from pagefault.memory_tiers.search import dates
-from pagefault.memory_tiers.search.english import STOP_WORDS
-from pagefault.memory_tiers.search.terms import fold, terms
+from pagefault.memory_tiers.search.terms import content_terms, fold, terms
 
 _SHARE_OF_WORDS = 2 / 3
+_RECENT = timedelta(31)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _LIES_AHEAD = re.compile(r"\b(?:will|going to|plan\w*|next)\b|['’]ll\b|(?:['’]m|\bam) \w+ing\b")
 _GIVES_A_NAME = re.compile(r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for)\b")
 _OWN_NAME = r"\b(?:my name(?: is|'s)|call me|i'm|i am|i go by|this is) {}\b(?!')"
@@ -54,7 +55,7 @@ def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
     ]
     if not evidence or not relation or names.key_of(subject) == names.key_of(value):
         return None
-    wanted = set(terms(f"{subject} {relation} {value}")) - STOP_WORDS
+    wanted = content_terms(f"{subject} {relation} {value}")
     best = max(evidence, key=lambda e: (e[-1].row.role != "tool", len(wanted & _terms(e[-1].text))))
     said = best[-1]
     if relation == relations.ALIAS and not _is_alias(subject, value, said):
@@ -68,7 +69,7 @@ def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
         since=_since(fact.when or "", said, zone),
         seems_single=fact.single,
         ended=fact.ended,
-        importance=min(max(fact.importance, 1), VITAL),
+        importance=min(max(fact.importance, relations.least_importance(relation)), VITAL),
     )
     return Supported(claim, [each.row for each in best])
 
@@ -84,14 +85,15 @@ def _naming(subject: str, said: Said, before: Batch) -> list[Said]:
 
 def _holds(text: str, phrase: str) -> bool:
     """Every number of the phrase, and most of its words."""
-    wanted, held = _terms(phrase) - STOP_WORDS or _terms(phrase), _terms(text)
+    phrase = _THOUSANDS.sub("", phrase)
+    wanted, held = content_terms(phrase) or _terms(phrase), _terms(text)
     if any(term not in held for term in wanted if any(map(str.isdigit, term))):
         return False
     return bool(wanted) and len(wanted & held) >= len(wanted) * _SHARE_OF_WORDS
 
 
 def _terms(text: str) -> set[str]:
-    return set(terms(re.sub(r"(?<=\d),(?=\d{3})", "", text)))
+    return set(terms(_THOUSANDS.sub("", text)))
 
 
 def _is_alias(subject: str, value: str, said: Said) -> bool:
@@ -107,17 +109,27 @@ def _is_alias(subject: str, value: str, said: Said) -> bool:
 
 def _since(when: str, said: Said, zone: ZoneInfo) -> datetime:
     """The message's own words for a time, counted from when it was said and never from today."""
-    said_at, text = said.row.said_at, fold(said.text)
-    today = said_at.astimezone(zone).date()
-    quoted = fold(when).strip() in text
-    words = re.sub(r"^(?:since|from) ", "", fold(when).strip()) if quoted else text
-    ahead = _LIES_AHEAD.search(text) is not None
-    # A month with no year is read as every recent one, so look from next year for one ahead.
-    starts = {start for start, _ in dates.find(f"in {words}", today)[0]}
+    text, when = fold(said.text), fold(when).strip()
+    today = said.row.said_at.astimezone(zone).date()
+    if when and when in text:
+        day = _day_meant(when, today, ahead=bool(_LIES_AHEAD.search(text)))
+    else:
+        # A small model seldom quotes. A message that names just one recent day speaks for itself.
+        named = _starts(text, today)
+        recent = [day for day in named if len(named) == 1 and today - _RECENT <= day <= today]
+        day = min(recent or [day for day in named if when.startswith(str(day))], default=today)
+    return said.row.said_at if day == today else datetime.combine(day, time(), zone)
+
+
+def _day_meant(when: str, today: date, *, ahead: bool) -> date:
+    """A month with no year may be the last of that name or the next."""
+    phrase = "in " + re.sub(r"^(?:since|from) ", "", when)
+    starts = _starts(phrase, today)
     if len(starts) > 1 and ahead:
-        starts = {start for start, _ in dates.find(f"in {words}", today + timedelta(365))[0]}
-    if not quoted:
-        starts = {start for start in starts if when.startswith(start.isoformat())}
+        starts = _starts(phrase, today + timedelta(365))
     past, coming = [s for s in starts if s <= today], [s for s in starts if s > today]
-    day = min(coming) if coming and (ahead or not past) else max(past, default=today)
-    return said_at if day == today else datetime.combine(day, time(), zone)
+    return min(coming) if coming and (ahead or not past) else max(past, default=today)
+
+
+def _starts(text: str, today: date) -> set[date]:
+    return {start for start, _ in dates.find(text, today)[0]}

@@ -17,8 +17,7 @@ from pagefault.memory_tiers.knowledge import provenance, standing
 from pagefault.memory_tiers.knowledge.facts import Fact
 from pagefault.memory_tiers.knowledge.names import USER
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.search.english import STOP_WORDS
-from pagefault.memory_tiers.search.terms import terms
+from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime import render
 
 _INSTRUCTIONS = """\
@@ -54,8 +53,12 @@ class _Change:
     """Of the new fact."""
 
     def outdates(self, line: str) -> bool:
-        said, old, new = _gist(line), _gist(self.old.value), _gist(self.new.value)
-        is_theirs = self.old.subject == USER or not said.isdisjoint(_gist(self.old.subject))
+        said, old, new = (
+            content_terms(line),
+            content_terms(self.old.value),
+            content_terms(self.new.value),
+        )
+        is_theirs = self.old.subject == USER or not said.isdisjoint(content_terms(self.old.subject))
         return is_theirs and bool(old) and old <= said and (self.new.ended or not new <= said)
 
 
@@ -106,7 +109,7 @@ def _correct(desk: Desk, block: Block, change: _Change) -> bool:
     if not lines:
         return False
     news = render.tagged("change", f"Before: {change.old.text}\nNow: {change.new.text}")
-    edits = _ask(desk, _CORRECT, news, lines, _gist(change.new.text))
+    edits = _ask(desk, _CORRECT, news, lines, content_terms(change.new.text))
     source = (change.new.derived_from or [change.new.ref])[-1]
     with desk.commit([change.row]):
         return _apply(memory, block, edits, source, stale=True)
@@ -138,11 +141,13 @@ def _ask(
     if not shown:
         return {}
     material = "\n".join([news, render.tagged("lines", "\n".join(shown.values()))]).strip()
-    known = new_words.union(*(_gist(lines[number]) for number in shown))
+    known = new_words.union(*(content_terms(lines[number]) for number in shown))
     return {
         edit.line: " ".join(edit.text.split())
         for edit in desk.ask_once(instructions, material, Edits(edits=[])).edits
-        if edit.line in shown and _gist(edit.text) <= known and edit.text != lines[edit.line]
+        if edit.line in shown
+        and content_terms(edit.text) <= known
+        and edit.text != lines[edit.line]
     }
 
 
@@ -181,7 +186,3 @@ def _first_with(memory: AgentMemory, block: Block, line: str) -> Revision:
 
 def _numbered(block: Block) -> dict[int, str]:
     return {n: line for n, line in enumerate(block.value.split("\n"), 1) if line.strip()}
-
-
-def _gist(text: str) -> set[str]:
-    return set(terms(text)) - STOP_WORDS

@@ -1,5 +1,7 @@
 """The common relations, so that one change is recognised however it was worded."""
 
+from pagefault.memory_tiers.knowledge.standing import ORDINARY, VITAL
+
 ALIAS = "is also called"
 
 ONE_AT_A_TIME = {
@@ -38,3 +40,10 @@ def usual_wording(relation: str) -> str:
 def is_single(relation: str) -> bool | None:
     """None for a relation that is not listed here."""
     return relation in ONE_AT_A_TIME or (False if relation in MANY_AT_A_TIME else None)
+
+
+def least_importance(relation: str) -> int:
+    """A small model rates where someone lives as trivia, which would fade in a month."""
+    if relation in (ALIAS, "is allergic to"):
+        return VITAL
+    return ORDINARY if relation in ONE_AT_A_TIME else 1
