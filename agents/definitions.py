@@ -1,5 +1,6 @@
 """Reads the TOML file that defines an agent."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,14 +85,8 @@ def read_definition(file: Path) -> Definition:
     """Its paths are made absolute, from the file's folder."""
     with explained():
         limits.check_size("It", file_size(file), limits.DEFINITION_BYTES, "Ingest long texts.")
-        try:
-            with open_text(file) as text:
-                written = _with_plain_keys(tomllib.loads(text.read()))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise PagefaultError(
-                f"It is not valid TOML: {error}. Write each line like: model = "
-                f"{EXAMPLES['']['model']}"
-            ) from None
+        with open_text(file) as text:
+            written = _with_plain_keys(_parsed(text.read()))
     for table in ("blocks", "archives", "mcp", "jobs"):
         if isinstance(entries := written.get(table), dict):
             written[table] = {name: _entry(table, name, entry) for name, entry in entries.items()}
@@ -119,6 +114,21 @@ def _preset(name: str) -> Path:
     if file := files.get(name.lower().replace("_", "-").replace(" ", "-")):
         return file
     raise NotFoundError(f"There is no preset {name[:60]!r}. There are: {', '.join(files)}.")
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    remedy = f"Write each line like: model = {EXAMPLES['']['model']}"
+    try:
+        written = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Quoted, since the fault may be a character that an editor does not show.
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1][:80] if at else ""
+        where = f" in {line!r}" if line else ""
+        raise PagefaultError(f"It is not valid TOML: {error}{where}. {remedy}") from None
+    if not written:  # Applying it would take away every cap and approval that it once set.
+        raise PagefaultError(f"It is empty. {remedy}")
+    return written
 
 
 def _entry(table: str, name: str, entry: object) -> object:

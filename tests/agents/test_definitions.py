@@ -84,7 +84,7 @@ def test_what_the_file_drops_is_undone_and_what_it_never_named_stays(apply):
     ada.jobs.add("Mine", every="1h", name="mine")
     ada.update(max_steps=7)
     ada.grant(peers=["bo"])
-    apply("")
+    apply('instructions = "Only this."')
     assert [job.name for job in ada.jobs.list()] == ["mine"]
     assert (ada.settings.max_steps, ada.settings.daily_tokens, ada.tools) == (7, None, [])
     assert ada.grants.model_dump(exclude_defaults=True) == {"peers": ("bo",)}
@@ -122,7 +122,8 @@ def test_a_file_as_people_type_it_gives_the_same_agent(apply):
         ("[jobs.once]", "max_steps = 3\n[jobs.once]", "belongs above the first table"),
         ("0 8 * * 1-5", "at eight", r"jobs.morning: .*0 \d+ \* \*"),
         ("Asia/Tokyo", "Mars", r"jobs.once: .*\w+/\w+"),
-        ('"Be brief."', "Be brief.", "not valid TOML: .*line 4"),
+        ('"Be brief."', "Be brief.", "not valid TOML: .*line 4.*instructions = Be brief"),
+        pytest.param(FULL, "# Nothing", "It is empty", id="empty"),
         ("tools:greet", "tools:absent", "Cannot load the tool 'tools:absent'"),
         ('["notes"]', '["absent"]', "no folder .*absent"),
         ('["read_file"]', '["greeet"]', "Try: greet"),

@@ -106,6 +106,26 @@ def test_cancelling_a_waiting_turn_withdraws_its_request(clerk):
     assert (clerk.approvals.list(), clerk.turns.get(reply.turn_id).status) == ([], "done")
 
 
+def test_a_job_waits_for_approval_without_piling_up_and_then_reports(rt, clock, clerk, paid):
+    clerk.jobs.add("Pay Bo", every="1h", name="rent")
+    for _ in range(3):
+        clock.advance(hours=1)
+        rt.run_pending()
+    [asked] = clerk.approvals.list()
+    clerk.approvals.approve(asked.id)
+    assert (paid, [run.text for run in clerk.jobs.history("rent")]) == ([("Bo", 5)], ["Noted."])
+
+
+def test_what_is_shown_is_still_what_runs_after_an_erasure(clerk, model, paid):
+    clerk.send("Pay Bo")
+    model.add(call("pay", to="Zebedee", euros=1))
+    clerk.send("No, the other one")
+    clerk.forget("Zebedee")
+    [asked] = clerk.approvals.list()
+    clerk.approvals.approve(asked.id)
+    assert paid == [tuple(asked.arguments.values())] == [("[erased]", 1)]
+
+
 def test_one_agent_cannot_decide_for_another(rt, clerk, model):
     clerk.send("Pay Bo")
     with pytest.raises(NotFoundError):
