@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,12 @@ class ChromaFolder:
 
         settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
         self._client: Any = chromadb.PersistentClient(path, settings)
-        self._collection: Any = self._client.get_or_create_collection(
-            "vectors", configuration=_INDEX, embedding_function=None
-        )
+        with ExitStack() as on_failure:
+            on_failure.callback(self._client.close)
+            self._collection: Any = self._client.get_or_create_collection(
+                "vectors", configuration=_INDEX, embedding_function=None
+            )
+            on_failure.pop_all()
 
     def nearest(self, query: Floats, count: int) -> list[int]:
         found = self._collection.query(query_embeddings=[query], n_results=count, include=[])

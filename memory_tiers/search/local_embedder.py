@@ -71,7 +71,7 @@ class _Model:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # The arena never gives memory back, and spinning threads take cores from the agent.
-        options.enable_cpu_mem_arena = False
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [declared.name for declared in self._session.get_inputs()]

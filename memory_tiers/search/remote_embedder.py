@@ -75,6 +75,7 @@ class RemoteEmbedder:
                 base_url=self._url,
                 timeout=_TIMEOUT_SECONDS,
                 max_retries=0,
+                http_client=openai.DefaultHttpx2Client(follow_redirects=False),
                 default_headers=None if self._is_openai else private,  # type: ignore[arg-type]
             )
             return self._client

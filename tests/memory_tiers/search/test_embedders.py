@@ -2,6 +2,7 @@ import pytest
 
 from pagefault import PagefaultError, Runtime
 from tests.support.mock_provider import MockProvider
+from tests.support.mock_provider_requests import require
 from tests.support.searching import Hashing, best, new_agent, said, status, texts
 
 NOTES = ["a dog barks", "green tea", "a red kite"]
@@ -120,6 +121,18 @@ def test_a_servers_tokens_are_reported(home, mock, monkeypatch):
     )
     fill(home, "compatible/e", embedder_url=mock.url)
     assert reported == [("compatible/e", sum(map(mock.count, NOTES)))]
+
+
+def test_a_text_too_long_for_the_server_is_cut_and_holds_nothing_up(home):
+    class Short(MockProvider):
+        def _embed(self, body):
+            require(max(map(len, body["input"])) <= 600, "The input is too large.")
+            return super()._embed(body)
+
+    with Short() as server, Runtime(home, embedder="compatible/e", embedder_url=server.url) as rt:
+        new_agent(rt).recall.add([said("long " * 1000), said("short")])
+        rt.reindex()
+        assert server.embedded == [["long " * 100, "short"]]
 
 
 def test_a_dead_server_is_named(home):
