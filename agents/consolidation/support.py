@@ -15,11 +15,14 @@ from pagefault.memory_tiers.knowledge import names, relations
 from pagefault.memory_tiers.knowledge.standing import VITAL
 from pagefault.memory_tiers.knowledge.stating import Claim
 from pagefault.memory_tiers.search import dates
-from pagefault.memory_tiers.search.terms import content_terms, fold, terms
+from pagefault.memory_tiers.search.terms import content_terms, fold, terms, words
 
 _SHARE_OF_WORDS = 2 / 3
 _RECENT = timedelta(31)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s")
+_SELF = frozenset({"i", "me", "my", "we", "us", "our"})
+_OTHERS = frozenset({"he", "she", "his", "her"})
 _LIES_AHEAD = re.compile(r"\b(?:will|going to|plan\w*|next)\b|['’]ll\b|(?:['’]m|\bam) \w+ing\b")
 _GIVES_A_NAME = re.compile(r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for)\b")
 _OWN_NAME = r"\b(?:my name(?: is|'s)|call me|i'm|i am|i go by|this is) {}\b(?!')"
@@ -52,6 +55,7 @@ def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
         found
         for place, said in enumerate(testimony)
         if _holds(said.text, value) and (found := _naming(subject, said, testimony[:place]))
+        if subject != names.USER or not _is_of_another(said.text, value)
     ]
     if not evidence or not relation or names.key_of(subject) == names.key_of(value):
         return None
@@ -81,6 +85,12 @@ def _naming(subject: str, said: Said, before: Batch) -> list[Said]:
     if _holds(f"{said.who} {said.text}", subject):
         return [said]
     return next(([other, said] for other in reversed(before) if _holds(other.text, subject)), [])
+
+
+def _is_of_another(text: str, value: str) -> bool:
+    """A small model takes "He works at Acme" for a fact about the user."""
+    stating = [set(words(s)) for s in _SENTENCE_END.split(text) if _holds(s, value)]
+    return bool(stating) and all(said & _OTHERS and not said & _SELF for said in stating)
 
 
 def _holds(text: str, phrase: str) -> bool:

@@ -27,14 +27,14 @@ COMMON = (*ONE_AT_A_TIME, *MANY_AT_A_TIME)
 _USUAL_WORDING = {
     wording: relation
     for relation, others in (ONE_AT_A_TIME | MANY_AT_A_TIME).items()
-    for wording in others.split(", ")
+    for wording in (relation, *others.split(", "))
     if wording
 }
 
 
 def usual_wording(relation: str) -> str:
     plain = " ".join(relation.replace("_", " ").lower().split())
-    return _USUAL_WORDING.get(plain, plain)
+    return _USUAL_WORDING.get(plain) or _USUAL_WORDING.get(f"is {plain}", plain)
 
 
 def is_single(relation: str) -> bool | None:

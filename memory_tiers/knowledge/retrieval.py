@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import datetime, time
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session, col, select
@@ -41,7 +42,7 @@ class Retrieval:
     ) -> list[Hit]:
         graph.check_hops(hops)
         viewpoint = self._viewpoint(query, as_of)
-        if weighed := self._has_standing(scopes):
+        if weighed := standing.any_in(self._log.db, scopes):
             filters = replace(filters, also=(viewpoint.shows(),))
         limit = max(page.stop, _WEIGHED if weighed else 0)
         found = self._log.index.search(scopes, query, zone=self._zone, filters=filters, limit=limit)
@@ -58,21 +59,19 @@ class Retrieval:
     ) -> list[Hit]:
         """What was learned comes first, and takes at most three fifths of the places unless nothing
         else wants them. It is searched apart, or the messages behind it would crowd it out."""
-        index, zone, everywhere = self._log.index, self._zone, [self._refs.recall, *archives]
-        if not self._has_standing(archives):
-            found = index.relevant(everywhere, text, zone=zone, limit=limit, exclude=exclude)
-            return [self._refs.hit(row, score) for row, score in found]
+        relevant = partial(
+            self._log.index.relevant, query=text, zone=self._zone, exclude=exclude, embedded={}
+        )
+        everywhere = [self._refs.recall, *archives]
+        if not standing.any_in(self._log.db, archives):
+            return [self._refs.hit(row, score) for row, score in relevant(everywhere, limit=limit)]
 
         viewpoint = replace(self._viewpoint(text), unasked=True)
         filters = Filters(kinds=_LEARNED, also=(viewpoint.shows(),))
-        learned = index.relevant(
-            archives, text, zone=zone, limit=_WEIGHED, exclude=exclude, filters=filters
-        )
-        learned = self._weighed(learned, viewpoint)
+        learned = self._weighed(relevant(archives, limit=_WEIGHED, filters=filters), viewpoint)
         lessons = [each for each in learned if each[0].kind == "lesson"][:_MOST_LESSONS]
         learned = lessons + [each for each in learned if each[0].kind != "lesson"]
-        found = index.relevant(everywhere, text, zone=zone, limit=4 * limit, exclude=exclude)
-        rest = self._unlearned(found, viewpoint)
+        rest = self._unlearned(relevant(everywhere, limit=4 * limit), viewpoint)
         share = max(limit * 3 // 5, limit - len(rest))
         return self._hits([*learned[:share], *rest][:limit])
 
@@ -88,10 +87,6 @@ class Retrieval:
             return None
         start, end = (datetime.combine(day, time(), self._zone) for day in max(begun))
         return start, end
-
-    def _has_standing(self, scopes: Sequence[int]) -> bool:
-        with self._log.db.read() as session:
-            return standing.any_in(session, scopes)
 
     def _weighed(self, found: Scored, viewpoint: Viewpoint) -> Scored:
         with self._log.db.read() as session:

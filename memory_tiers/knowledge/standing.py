@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_
 from sqlmodel import Session, col, select
 
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.knowledge import StandingRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -97,9 +98,9 @@ def of(session: Session, ids: Iterable[int]) -> dict[int, StandingRow]:
     return {row.id: row for row in session.exec(select(StandingRow).where(_ID.in_(list(ids))))}
 
 
-def any_in(session: Session, scopes: Sequence[int]) -> bool:
+def any_in(db: Database, scopes: Sequence[int]) -> bool:
     ranges = ({"low": low, "high": high} for low, high in map(id_range, scopes))
-    return any(session.connection().scalar(_ANY, each) for each in ranges)
+    return any(db.first(_ANY, **each) for each in ranges)
 
 
 def _fades_at(standing: StandingRow, used_at: datetime) -> datetime | None:

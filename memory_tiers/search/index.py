@@ -18,7 +18,7 @@ from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.search import entries, ranking
 from pagefault.memory_tiers.search.candidates import Finder
 from pagefault.memory_tiers.search.chroma import Chroma
-from pagefault.memory_tiers.search.embedders import Embedder, Metering, StoreEmbedder
+from pagefault.memory_tiers.search.embedders import Embedder, Floats, Metering, StoreEmbedder
 from pagefault.memory_tiers.search.evidence import Evidence
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.indexer import Indexer
@@ -119,11 +119,15 @@ class SearchIndex:
         limit: int,
         exclude: Container[int] = (),
         filters: Filters = _UNFILTERED,
+        embedded: dict[str, Floats] | None = None,
     ) -> Scored:
-        """Like `search`, but only what is worth showing unasked, which is often nothing."""
+        """Like `search`, but only what is worth showing unasked, which is often nothing. Calls that
+        share one `embedded` embed their query once."""
         if is_small_talk(query):
             return []
-        found = self._find(scopes, query, zone, filters, exclude, _DEPTHS[0], _RECALL_PATIENCE)
+        found = self._find(
+            scopes, query, zone, filters, exclude, _DEPTHS[0], _RECALL_PATIENCE, embedded
+        )
         return self._rows(dict(ranking.ordered(found, ranking.relevant)[:limit])) if found else []
 
     def catch_up(self, scope: int | None = None) -> None:
@@ -176,6 +180,7 @@ class SearchIndex:
         exclude: Container[int],
         count: int,
         patience: int,
+        embedded: dict[str, Floats] | None = None,
     ) -> Evidence | None:
         with self._db.read() as session:
             connection = session.connection()
@@ -187,7 +192,10 @@ class SearchIndex:
         vector = None
         if self._embedder.present and not self._embedder.resting:
             with suppress(ModelError):
-                vector = self._embedder.embed(scopes[0], [query.text])[0]
+                known = {} if embedded is None else embedded
+                if query.text not in known:
+                    known[query.text] = self._embedder.embed(scopes[0], [query.text])[0]
+                vector = known[query.text]
                 for scope in scopes:
                     self._indexer.freshen(scope, len(vector), patience)
         with self._db.read() as session:

@@ -85,6 +85,8 @@ def test_wrong_anchor(agent, model, clock):
         ("I'm moving to Oslo in February.", "in February", "2024-02-01"),
         ("I came to Oslo in 2019.", "in 2019", "2019-01-01"),
         ("I came to Oslo two days ago.", "2023-05-06", "2023-05-06"),
+        ("I came to Oslo yesterday.", "Monday 2023-05-08", "2023-05-07"),
+        ("I live in Oslo, and was born in 1990.", None, "2023-05-08"),
         ("I live in Oslo.", "yesterday", "2023-05-08"),
         ("I live in Oslo.", "1999-01-01", "2023-05-08"),
     ],
@@ -105,7 +107,8 @@ def test_a_backdated_change_still_supersedes_what_was_said_before_it(agent, tell
 
 def test_a_fact_with_no_support_in_its_messages_is_dropped(tell):
     done = tell(
-        "My rent is 1,200 and Ana lives in Lyon.",
+        "My rent is 1,200 and Ana lives in Lyon. She works at Acme.",
+        fact("User", "works at", "Acme"),
         fact("User", "rent", "1300"),
         fact("User", "lives in", "Paris"),
         fact("Ben", "lives in", "Lyon"),

@@ -134,3 +134,14 @@ def test_a_frequent_job_does_not_hide_the_pause(rt, agent, model, clock):
     for _ in range(9):
         pause(rt, clock, minutes=10)
     assert len(model.asked()) == 1
+
+
+def test_it_waits_while_a_spending_cap_allows_no_call(rt, agent, model, clock):
+    agent.send("I like tea.")
+    agent.update(daily_tokens=10)
+    model.answer(facts=[TEA])
+    pause(rt, clock)
+    assert model.asked() == []
+    agent.update(daily_tokens=None)
+    pause(rt, clock)
+    assert agent.facts.all()

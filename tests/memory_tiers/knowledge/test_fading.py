@@ -1,6 +1,6 @@
 from uuid import uuid4
 
-from pagefault import Recalled
+from pagefault import Recalled, Runtime
 
 
 def recalled(agent, text):
@@ -64,3 +64,19 @@ def test_pages_of_a_search_neither_overlap_nor_miss(agent):
         agent.archival.insert(f"Plum number {number}", importance=1 + number % 5)
     pages = [agent.archival.search("plum", limit=20, offset=at) for at in range(0, 80, 20)]
     assert len({hit.ref for page in pages for hit in page}) == 70
+
+
+def test_a_message_is_embedded_once_to_recall_both_facts_and_messages(home, model):
+    class Embedder:
+        def __init__(self):
+            self.name, self.seen = "counting", []
+
+        def embed(self, texts):
+            self.seen += texts
+            return [[1.0, len(text)] for text in texts]
+
+    with Runtime(home, embedder=(embedder := Embedder())) as runtime:
+        agent = runtime.create_agent("ada", model=model)
+        agent.facts.add("Sam", "likes", "rhubarb")
+        assert recalled(agent, "rhubarb") == ["Sam likes rhubarb"]
+    assert embedder.seen.count("rhubarb") == 1
