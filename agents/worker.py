@@ -44,6 +44,7 @@ class Worker:
         self._running: dict[Lease, Hashable] = {}
         """With whom each is for: an agent if it is a turn, or else its kind of work."""
         self._resting: dict[Work, float] = {}
+        self._last_served: dict[Hashable, float] = {}
         self._finished = threading.Condition()
         self._wake = threading.Event()
         self._stopping = threading.Event()
@@ -129,8 +130,10 @@ class Worker:
         for kind, target in pending:
             if (kind, target) not in resting:
                 party = agents.get(target) if kind == TURNS else kind
-                ranked.append((places[party], (kind, target), party))
+                rank = (places[party], self._last_served.get(party, 0))
+                ranked.append((rank, (kind, target), party))
                 places[party] += 1
+        self._last_served = {party: served for (_, served), _, party in ranked}
         return [(work, party) for _, work, party in sorted(ranked, key=lambda each: each[0])]
 
     def _agents_of(self, conversations: list[int]) -> dict[int, int]:
@@ -155,6 +158,7 @@ class Worker:
                 passed_over.append((work, party))
             elif lease := self._queue.claim(*work, if_pending=True):
                 busy[party] += 1
+                self._last_served[party] = time.monotonic()
                 with self._finished:
                     self._running[lease] = party
                 threading.Thread(target=self._handle, args=[lease], daemon=True).start()
