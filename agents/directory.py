@@ -49,7 +49,8 @@ class Directory:
     def find(self, name_or_id: str) -> AgentRow:
         wanted = checked_text("An agent's name", name_or_id)
         with self._db.read() as session:
-            for column in (AgentRow.name, AgentRow.uuid):
+            # By id first, so that no agent can pose as another by taking its id for a name.
+            for column in (AgentRow.uuid, AgentRow.name):
                 if row := session.exec(select(AgentRow).where(column == wanted)).first():
                     return row
             names = session.exec(select(AgentRow.name).limit(1_000)).all()

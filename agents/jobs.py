@@ -117,13 +117,14 @@ class Jobs:
     def resume(self, job: str) -> Job:
         return self._job(self._book.resume(job))
 
-    def run(self, job: str) -> JobRun:
-        """Run it now, beside its schedule, and wait for the result."""
+    def run(self, job: str, *, wait: bool = True) -> JobRun:
+        """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
         with self._wiring.db.write():
             if self._scheduler.running(row := self._book.find(job)):
                 raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.")
-            run = self._scheduler.start(row, self._memory.clock.now(), followed=True)
-        reply_from(self._wiring.runner.follow(self._wiring.inbox.get(run.turn_id or 0)))
+            run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
+        if wait:
+            reply_from(self._wiring.runner.follow(self._wiring.inbox.get(run.turn_id or 0)))
         with self._wiring.db.read() as session:
             return self._run(session.get(JobRunRow, run.id) or run)
 

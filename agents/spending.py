@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from pagefault.agents.wiring import Wiring
@@ -85,6 +85,16 @@ class Spending:
             groups.setdefault(key, defaultdict(list))[outcome].append(calls)
         policy, order = self._meter.policy(), sorted(groups, key=lambda k: [v or "" for v in k])
         return [_spent(key, groups[key], policy) for key in order]
+
+    def daily(self, agent: str | None = None, *, days: int = 30) -> dict[date, list[Spent]]:
+        """Each of the last days, oldest first, by purpose."""
+        row = None if agent is None else self._wiring.directory.find(agent)
+        zone = time_zone(row.settings["timezone"] if row else local_zone_name())
+        today = self._wiring.clock.now().astimezone(zone).date()
+        return {
+            day: self.usage(agent, since=str(day), until=str(day + timedelta(1)), by=["purpose"])
+            for day in (today - timedelta(back) for back in reversed(range(days)))
+        }
 
     def caps(self, agent: str | None = None) -> list[Allowance]:
         """The store's caps, and those of this agent or of all."""

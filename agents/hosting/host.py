@@ -7,7 +7,9 @@ from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.blocks import BlockShelf
 from pagefault.agents.hosting.following import Relay
+from pagefault.agents.hosting.history import History
 from pagefault.agents.hosting.reception import Reception
 from pagefault.agents.hosting.tokens import Access, Tokens
 from pagefault.agents.runtime import Runtime
@@ -28,6 +30,8 @@ class Host:
         self._relay = Relay(wiring)
         self.tokens = Tokens(wiring)
         self.reception = Reception(wiring, self._relay)
+        self.blocks = BlockShelf(wiring)
+        self.history = History(wiring)
         self.measure: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
         """Entered for each attempt at a turn."""
         wiring.runner.observe = self._observe

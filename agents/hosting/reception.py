@@ -51,7 +51,7 @@ class Reception:
     def submit(self, agent: Agent, sending: Sending) -> Following:
         """Commit the message for the worker, or find the turn that it already has."""
         wiring = self._wiring
-        row = wiring.directory.find(agent.id)
+        row = agent._row()
         setup = wiring.assembler.setup(row)
         tools = [name for name in row.tools if name not in setup.missing_tools]
         with self._db.write():
@@ -70,8 +70,7 @@ class Reception:
             return self._relay.follow(turn)
 
     def follow(self, agent: Agent, turn_id: str) -> Following:
-        agent_id = self._wiring.directory.find(agent.id).id
-        return self._relay.follow(self._wiring.inbox.find(agent_id, turn_id))
+        return self._relay.follow(self._wiring.inbox.find(agent._key, turn_id))
 
     def _earlier(self, memory: AgentMemory, conversation: int, sending: Sending) -> TurnRow | None:
         if sending.key is not None:

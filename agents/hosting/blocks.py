@@ -1,0 +1,134 @@
+"""Blocks as remote callers reach them: with tags and metadata, and only as far as a token goes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlmodel import col, select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.cursors import Cursor, Pager
+from pagefault.agents.hosting.labels import relabel
+from pagefault.agents.hosting.tokens import Access
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.hosting import BlockLabelsRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.blocks import Block, as_block, block_row
+
+_OWN_FIELDS = ("label", "value", "limit", "description", "read_only", "if_version")
+
+
+@dataclass(frozen=True)
+class LabelledBlock(Block):
+    tags: list[str]
+    metadata: dict[str, Any]
+
+
+class BlockShelf:
+    """A limited token reaches the blocks of its agents. Where another agent shares one, the token
+    may do to it only what its own agent could: change the value, unless it is read-only."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._blocks = wiring.blocks
+        self._db = wiring.db
+        self._pager = Pager(wiring.db)
+
+    def create(self, fields: Mapping[str, Any]) -> LabelledBlock:
+        with self._db.write():
+            return self._relabel(self._blocks.create(**_own(fields)), fields)
+
+    def get(self, access: Access, id: str) -> LabelledBlock:
+        holders = self._holders(id)
+        mine = [read_only for agent, read_only in holders.items() if access.reaches(agent)]
+        if not (access.is_full or mine):
+            raise NotFoundError(f"No block has the id {one_line(id, 60)!r}.")
+        block = self._blocks.get(id)
+        locked = block.read_only or (not access.is_full and all(mine))
+        return self._labelled(replace(block, read_only=locked))
+
+    def of(self, agent: Agent) -> list[LabelledBlock]:
+        return [self._labelled(block) for block in agent.core.blocks()]
+
+    def update(self, access: Access, id: str, fields: Mapping[str, Any]) -> LabelledBlock:
+        with self._db.write():
+            changed = {name for name, value in fields.items() if value is not None}
+            self._check_change(access, id, only_value=changed <= {"value", "if_version"})
+            return self._relabel(self._blocks.update(id, **_own(fields)), fields)
+
+    def undo(self, access: Access, id: str) -> LabelledBlock:
+        with self._db.write():
+            self._check_change(access, id, only_value=True)
+            return self._labelled(self._blocks.undo(id))
+
+    def delete(self, access: Access, id: str) -> None:
+        with self._db.write():
+            self._check_change(access, id, only_value=False)
+            self._blocks.delete(id)
+
+    def attach(self, access: Access, agent: Agent, id: str) -> None:
+        """Attaching it again changes nothing, so that a retried request succeeds."""
+        with self._db.write():
+            block = self.get(access, id)
+            if agent.id not in self._holders(id):
+                agent.core.attach(id, read_only=block.read_only and not access.is_full)
+
+    def detach(self, agent: Agent, id: str) -> None:
+        labels = {block.id: block.label for block in agent.core.blocks()}
+        if id not in labels:
+            raise NotFoundError(f"This agent has no block with the id {one_line(id, 60)!r}.")
+        agent.core.detach(labels[id])
+
+    def attach_only(self, access: Access, agent: Agent, ids: Sequence[str]) -> None:
+        with self._db.write():
+            for block in agent.core.blocks():
+                if block.id not in ids:
+                    agent.core.detach(block.label)
+            for id in ids:
+                self.attach(access, agent, id)
+
+    def page(
+        self, access: Access, cursor: Cursor, keep: Callable[[LabelledBlock], bool]
+    ) -> list[LabelledBlock]:
+        rows = select(BlockRow)
+        if access.agents is not None:
+            held = select(AgentBlockRow.block_id).join(AgentRow)
+            rows = rows.where(
+                col(BlockRow.id).in_(held.where(col(AgentRow.uuid).in_(access.agents)))
+            )
+        kept = self._pager.page(rows, cursor, lambda row: keep(self._labelled(as_block(row))))
+        return [self._labelled(as_block(row)) for row in kept]
+
+    def _check_change(self, access: Access, id: str, only_value: bool) -> None:
+        block = self.get(access, id)
+        if not all(map(access.reaches, self._holders(id))) and (block.read_only or not only_value):
+            access.require_full("make this change to a block that other agents share")
+
+    def _holders(self, id: str) -> dict[str, bool]:
+        """The ids of the agents that have it, and whether each may only read it."""
+        holders = select(AgentRow.uuid, AgentBlockRow.read_only).join(AgentBlockRow).join(BlockRow)
+        with self._db.read() as session:
+            return dict(session.exec(holders.where(BlockRow.uuid == id)).all())
+
+    def _labelled(self, block: Block) -> LabelledBlock:
+        its = select(BlockLabelsRow).join(BlockRow).where(BlockRow.uuid == block.id)
+        with self._db.read() as session:
+            labels = session.exec(its).first()
+        tags, details = (labels.tags, labels.details) if labels else ([], None)
+        return LabelledBlock(**vars(block), tags=tags, metadata=details or {})
+
+    def _relabel(self, block: Block, fields: Mapping[str, Any]) -> LabelledBlock:
+        if fields.get("tags") is not None or fields.get("metadata") is not None:
+            with self._db.write() as session:
+                key = block_row(session, block.id).id
+                relabel(
+                    row := session.get(BlockLabelsRow, key) or BlockLabelsRow(block_id=key), fields
+                )
+                session.add(row)
+        return self._labelled(block)
+
+
+def _own(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fields[name] for name in _OWN_FIELDS if fields.get(name) is not None}

@@ -1,0 +1,125 @@
+"""An agent's stored items as remote callers read them: by page, by turn and by ref."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import bindparam, func
+from sqlmodel import col, or_, select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.cursors import Cursor, Pager
+from pagefault.agents.hosting.labels import holds
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import Message, ToolCall, ToolResult
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import ModelCallRow
+from pagefault.foundation.tables.working import EntryRow, RebuildRow
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.items import Item, id_range
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime import pager, render
+
+# Entries have no index by turn, but none of a turn's is older than its first prompt.
+_FIRST_REBUILD = select(func.min(ModelCallRow.rebuild_id)).where(
+    ModelCallRow.turn_id == bindparam("turn")
+)
+_REBUILDS = select(RebuildRow.id).where(
+    RebuildRow.conversation_id == bindparam("conversation"),
+    col(RebuildRow.id) >= _FIRST_REBUILD.scalar_subquery(),
+)
+_WRITTEN = (
+    select(EntryRow.ref)
+    .where(col(EntryRow.rebuild_id).in_(_REBUILDS), EntryRow.turn_id == bindparam("turn"))
+    .where(EntryRow.role != "user")
+    .order_by(col(EntryRow.id))
+)
+
+
+@dataclass(frozen=True)
+class Said(Item):
+    """A message, with the calls that it makes or the call that it answers."""
+
+    calls: list[ToolCall]
+    answers: str | None
+    is_error: bool
+
+
+class History:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._pager = Pager(wiring.db)
+
+    def messages(
+        self,
+        agent: Agent,
+        cursor: Cursor,
+        conversation: str = MAIN,
+        keep: Callable[[Said], bool] = lambda said: True,
+    ) -> list[Said]:
+        memory = agent._memory()
+        rows = select(ItemRow).filter_by(
+            conversation_id=memory.conversations.find(conversation), kind="message"
+        )
+        kept = self._pager.page(rows, cursor, lambda row: keep(_said(memory, row)))
+        return [_said(memory, row) for row in kept]
+
+    def of_turn(self, agent: Agent, turn_id: str) -> list[Said]:
+        """What the agent and its tools have written in a turn so far."""
+        memory, turn = agent._memory(), self._wiring.inbox.find(agent._key, turn_id)
+        refs = self._wiring.db.rows(_WRITTEN, turn=turn.id, conversation=turn.conversation_id)
+        return [
+            _said(memory, row) for row in _found(memory, dict.fromkeys([*refs, turn.reply_ref]))
+        ]
+
+    def archived(self, agent: Agent, cursor: Cursor, containing: str | None = None) -> list[Item]:
+        memory = agent._memory()
+        ranges = [col(ItemRow.id).between(*id_range(s)) for s in memory.archives.readable()]
+        rows = select(ItemRow).where(or_(*ranges))
+        kept = self._pager.page(rows, cursor, lambda row: holds(row.text, containing))
+        return [memory.refs.item(row) for row in kept]
+
+    def item(self, agent: Agent, ref_or_id: str) -> Said:
+        memory = agent._memory()
+        return _said(memory, memory.find(ref_or_id))
+
+    def sources(self, agent: Agent, ref_or_id: str) -> list[Said]:
+        """What an item was made from: for a summary, the one before it and its messages."""
+        memory = agent._memory()
+        refs = memory.find(ref_or_id).derived_from or ()
+        return [_said(memory, row) for row in _found(memory, refs)]
+
+    def restart(self, agent: Agent, opening: Sequence[Mapping[str, Any]] = ()) -> None:
+        """Empty the main conversation's window, and put these messages in it. Recall keeps all."""
+        conversation = agent._memory().conversations.find(MAIN)
+        with self._wiring.runner.holding(conversation) as hold, hold.commit():
+            view, (_, window) = hold.view, hold.view.load()
+            entries = window.of_turn(hold.turn_id)
+            room = hold.setup.budget.room(window.frame.tokens).message // max(len(opening), 1)
+            for item in hold.memory.recall.add(opening):
+                text = render.excerpt(hold.setup.counter, item.text, room, item.ref)
+                said = render.tagged("notice", f"[{item.ref}] Earlier, {item.role} wrote:\n{text}")
+                entries.append(replace(view.entry("message", said, None), ref=item.ref))
+            view.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])
+            pager.rebuild(hold, entries)
+
+
+def _found(memory: AgentMemory, refs: Iterable[str | None]) -> list[ItemRow]:
+    rows = []
+    for ref in filter(None, refs):
+        with suppress(NotFoundError):  # It was erased.
+            rows.append(memory.find(ref))
+    return rows
+
+
+def _said(memory: AgentMemory, row: ItemRow) -> Said:
+    parts = row.parts or ()
+    result = next((part for part in parts if isinstance(part, ToolResult)), None)
+    return Said(
+        **vars(memory.refs.item(row)),
+        calls=Message("assistant", parts).calls,
+        answers=result.call_id if result else None,
+        is_error=bool(result and result.is_error),
+    )

@@ -1,0 +1,73 @@
+"""Which settings a request may choose. None may send the server's keys to another address, open a
+file or start a download."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.tokens import Access
+from pagefault.agents.runtime import Runtime
+from pagefault.foundation.errors import ForbiddenError, PagefaultError
+from pagefault.foundation.text import one_line
+from pagefault.runtime.providers.choice import default_model_name
+from pagefault.runtime.settings import Settings
+
+_MODELS = ("model", "summary_model")
+_ADDRESSES = {"base_url", "summary_base_url"}
+_SERVED = ("anthropic", "openai", "compatible")
+# Every other one costs money, lifts a guard or opens a shared archive.
+_FOR_ANY_TOKEN = {"instructions", "timezone"}
+
+
+def shown_settings(agent: Agent) -> dict[str, Any]:
+    """An address may hold a password."""
+    return agent.settings.model_dump(mode="json", exclude=_ADDRESSES)
+
+
+def change_settings(
+    runtime: Runtime, access: Access, agent: Agent, changes: Mapping[str, Any]
+) -> None:
+    now = shown_settings(agent)
+    if changes := {name: value for name, value in changes.items() if now.get(name, ...) != value}:
+        check_settings(runtime, access, changes)
+        agent.update(**changes)
+
+
+def check_settings(runtime: Runtime, access: Access, changes: Mapping[str, Any]) -> None:
+    for name, value in changes.items():
+        if name not in Settings.model_fields:
+            raise PagefaultError(f"There is no setting {one_line(name, 60)!r}. List the settings.")
+        if name in _ADDRESSES:
+            raise address_refused(name)
+        if name not in _FOR_ANY_TOKEN:
+            access.require_full(f"change {name}")
+        if name in _MODELS and value is not None:
+            _check_model(runtime, str(value))
+
+
+def address_refused(field: str) -> ForbiddenError:
+    return ForbiddenError(
+        f"A request cannot set {field}, since the server's keys would go there. Start the server "
+        "with OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or use 'pagefault agents change --base-url'."
+    )
+
+
+def known_models(agents: list[Agent]) -> list[str]:
+    """The operator's default, then those that these agents use."""
+    return list(dict.fromkeys([default_model_name(), *(a.settings.model for a in agents)]))
+
+
+def _check_model(runtime: Runtime, name: str) -> None:
+    kind = name.strip().partition("/")[0].lower()
+    if kind in _SERVED or name == default_model_name():
+        return
+    if kind != "local":
+        raise PagefaultError(
+            f"The server cannot reach the model {one_line(name, 80)!r}. Write anthropic/ID, "
+            "openai/ID, or compatible/ID for the server at $OPENAI_BASE_URL, or give no model."
+        )
+    if name not in known_models(runtime.agents()):
+        raise ForbiddenError(
+            "A request cannot choose a local model, which the server would read or download. "
+            "Start the server with PAGEFAULT_MODEL, or use 'pagefault agents change --model'."
+        )

@@ -1,0 +1,9 @@
+"""What only Pagefault has, beside Letta's routes at /v1 and in the same style."""
+
+from fastapi import APIRouter
+
+from pagefault.server.native import jobs, memory, oversight, turns, window
+
+router = APIRouter(prefix="/v1")
+for module in (turns, window, memory, jobs, oversight):
+    router.include_router(module.router)

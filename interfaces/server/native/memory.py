@@ -1,0 +1,104 @@
+"""The history of core blocks, search over recall and archival memory, facts, and erasure."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from pagefault.agents.erasure.report import ErasureReport
+from pagefault.agents.hosting.blocks import LabelledBlock
+from pagefault.foundation import limits
+from pagefault.memory_tiers.blocks import Revision
+from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.knowledge.graph import Entity
+from pagefault.memory_tiers.knowledge.lessons import Lesson
+from pagefault.server.depends import Caller, TheAgent, TheHost
+from pagefault.server.native.shapes import Body
+
+router = APIRouter(prefix="/agents/{agent_id}", tags=["Memory"])
+
+
+class Search(Body):
+    query: str = Field("", description="Empty lists what passes the filters, newest first.")
+    limit: int = Field(10, ge=1, le=limits.PAGE_ITEMS)
+    offset: int = Field(0, ge=0)
+    after: str | None = None
+    before: str | None = None
+    tags: list[str] = []
+
+
+class RecallSearch(Search):
+    role: str | None = None
+    conversation: str | None = None
+
+
+class ArchivalSearch(Search):
+    kinds: list[str] = []
+    as_of: str | None = None
+
+
+class Erasure(Body):
+    """A text, a ref, a source or a time range."""
+
+    text: str | None = None
+    ref: str | None = None
+    source: str | None = None
+    after: str | None = None
+    before: str | None = None
+    preview: bool = False
+
+
+@router.get("/core-memory/blocks/{label}/history")
+def block_history(agent: TheAgent, label: str) -> list[Revision]:
+    """Oldest first, each with its author and its diff."""
+    return agent.core.history(label)
+
+
+@router.post("/core-memory/blocks/{label}/undo")
+def undo_edit(host: TheHost, access: Caller, agent: TheAgent, label: str) -> LabelledBlock:
+    """Take back the latest edit that stands. Again goes further back."""
+    return host.blocks.undo(access, agent.core.get(label).id)
+
+
+@router.get("/recall")
+def search_recall(agent: TheAgent, search: Annotated[RecallSearch, Query()]) -> list[Hit]:
+    return agent.recall.search(**dict(search))
+
+
+@router.get("/archival")
+def search_archival(agent: TheAgent, search: Annotated[ArchivalSearch, Query()]) -> list[Hit]:
+    return agent.archival.search(**dict(search))
+
+
+@router.get("/facts")
+def list_facts(agent: TheAgent, as_of: str | None = None, past: bool = False) -> list[Fact]:
+    """Those that hold now, or held at `as_of`. With `past`, all that ever held."""
+    return agent.facts.all(as_of=as_of, past=past)
+
+
+@router.get("/facts/timeline")
+def timeline(agent: TheAgent, entity: str) -> list[Fact]:
+    return agent.facts.timeline(entity)
+
+
+@router.post("/facts/{ref}/restore")
+def restore_fact(agent: TheAgent, ref: str) -> Fact:
+    """Undo a supersession."""
+    return agent.facts.restore(ref)
+
+
+@router.get("/entities")
+def list_entities(agent: TheAgent) -> list[Entity]:
+    return agent.facts.entities()
+
+
+@router.get("/lessons")
+def list_lessons(agent: TheAgent) -> list[Lesson]:
+    return agent.lessons.all()
+
+
+@router.post("/forget")
+def forget(agent: TheAgent, body: Erasure) -> ErasureReport:
+    """Erase every copy, for good. A `preview` changes nothing."""
+    return agent.forget(**dict(body))

@@ -1,0 +1,124 @@
+"""Send a message, and follow, fetch or steer its turn."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic.alias_generators import to_snake
+
+from pagefault.agents.hosting.cursors import Cursor
+from pagefault.agents.hosting.following import Following, Quiet
+from pagefault.agents.hosting.history import Said
+from pagefault.agents.hosting.reception import Sending
+from pagefault.agents.turns import Turn
+from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.runtime.events import Reply
+from pagefault.server.depends import TheAgent, TheHost
+from pagefault.server.native.shapes import Body, Limit
+from pagefault.server.turns import KEEP_ALIVE, event_stream, frame, inline_image, submit
+
+router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])
+
+
+class NewTurn(Body):
+    text: str
+    conversation: str = MAIN
+    images: list[str] = []
+    key: str | None = None
+    stream: bool = False
+
+
+@router.post("/turns", response_model=Turn)
+async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | StreamingResponse:
+    """Accept a message, with images in base64. Returns its turn at once, or streams its events."""
+    images = [inline_image(image) for image in body.images]
+    following = await submit(
+        request, agent, Sending(body.text, body.conversation, images, body.key)
+    )
+    if body.stream:
+        return event_stream(_frames(following))
+    return await asyncio.to_thread(agent.turns.get, following.turn_id)
+
+
+@router.get("/turns")
+def list_turns(
+    agent: TheAgent,
+    status: Literal["queued", "running", "waiting", "done", "parked"] | None = None,
+    conversation: str | None = None,
+    limit: Limit = 50,
+) -> list[Turn]:
+    """The latest turns, oldest first."""
+    return agent.turns.list(status=status, conversation=conversation, last=limit)
+
+
+@router.get("/turns/{turn_id}")
+def get_turn(agent: TheAgent, turn_id: str) -> Turn:
+    return agent.turns.get(turn_id)
+
+
+@router.get("/turns/{turn_id}/reply")
+async def await_reply(host: TheHost, agent: TheAgent, turn_id: str) -> Reply:
+    """Answers when the turn has ended, or waits for an approval."""
+    return await (await asyncio.to_thread(host.reception.follow, agent, turn_id)).reply()
+
+
+@router.get("/turns/{turn_id}/events", response_class=StreamingResponse)
+def follow_turn(host: TheHost, agent: TheAgent, turn_id: str) -> StreamingResponse:
+    """The turn's events from its start. Of one that has ended, only the reply is left."""
+    return event_stream(_frames(host.reception.follow(agent, turn_id)))
+
+
+@router.get("/turns/{turn_id}/messages")
+def turn_messages(host: TheHost, agent: TheAgent, turn_id: str) -> list[Said]:
+    return host.history.of_turn(agent, turn_id)
+
+
+@router.post("/turns/{turn_id}/cancel")
+def cancel_turn(agent: TheAgent, turn_id: str) -> Turn:
+    agent.turns.cancel(turn_id)
+    return agent.turns.get(turn_id)
+
+
+@router.post("/turns/{turn_id}/retry")
+def retry_turn(agent: TheAgent, turn_id: str) -> Turn:
+    """Queue a parked turn again."""
+    agent.turns.retry(turn_id)
+    return agent.turns.get(turn_id)
+
+
+@router.post("/turns/{turn_id}/drop")
+def drop_turn(agent: TheAgent, turn_id: str) -> Turn:
+    """Give a parked turn up."""
+    agent.turns.drop(turn_id)
+    return agent.turns.get(turn_id)
+
+
+@router.get("/conversations")
+def list_conversations(agent: TheAgent) -> list[str]:
+    return agent.conversations()
+
+
+@router.get("/transcript")
+def transcript(
+    host: TheHost,
+    agent: TheAgent,
+    conversation: str = MAIN,
+    before: Annotated[str | None, Query(description="The id of a message.")] = None,
+    limit: Limit = 50,
+) -> list[Said]:
+    """A conversation's latest messages, oldest first."""
+    cursor = Cursor(before=before, limit=limit, from_the_end=True)
+    return host.history.messages(agent, cursor, conversation)
+
+
+async def _frames(following: Following) -> AsyncIterator[str]:
+    yield frame({"type": "accepted", "turn_id": following.turn_id})
+    try:
+        async for event in following.events():
+            kind = {"type": to_snake(type(event).__name__)}
+            yield KEEP_ALIVE if isinstance(event, Quiet) else frame(kind | vars(event))
+    except PagefaultError as error:
+        yield frame({"type": "error", "detail": str(error)})
