@@ -44,6 +44,11 @@ def outside_sources_of(row: Any) -> tuple[str, ...]:
     return ()
 
 
+def names_of(source: str) -> set[str]:
+    """What a user may call a source: "fetch_page:example.org" also goes by its tool's name."""
+    return {source.casefold(), source.casefold().partition(":")[0]}
+
+
 MAY_BE_OUTSIDE = (
     col(ItemRow.outside_sources).is_not(None)
     | (col(ItemRow.kind) == "chunk")

@@ -27,6 +27,7 @@ class AgentMemory:
         self, agent: AgentRow, zone: ZoneInfo, log: ItemLog, check_fit: Callable[[int], None]
     ) -> None:
         self.agent_id = agent.id
+        self.agent_name = agent.name
         self.erasures = agent.erasures
         self.zone = zone
         self.log = log

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.items import names_of, outside_sources_of
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.memory_tiers.working import Entry, Window
@@ -54,8 +55,8 @@ def behind_write(run: Run, window: Window, text: str) -> tuple[str, ...]:
 
 
 def is_trusted(source: str, settings: Settings) -> bool:
-    name, trusted = source.casefold(), map(str.casefold, settings.trusted_sources)
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in trusted)
+    pairs = product(names_of(source), map(str.casefold, settings.trusted_sources))
+    return any(name == pattern or fnmatchcase(name, pattern) for name, pattern in pairs)
 
 
 def hold(run: Run, tool: str, arguments: dict[str, Any], sources: Sequence[str]) -> Output:
@@ -85,7 +86,8 @@ def words_of(message: Message) -> str:
 def _with_fetched(run: Run, window: Window, lenders: Iterable[_InView]) -> tuple[str, ...]:
     # The turn's own steps pass its sources on, so folding or paging a result out changes nothing.
     fetched = [e.outside_sources for e in window.of_turn(run.turn.id) if e.kind != "recalled"]
-    return tuple(sorted(set().union(*fetched, *(text.sources for text in lenders))))
+    sources = set().union(*fetched, *(text.sources for text in lenders))
+    return tuple(sorted(sources - {run.memory.agent_name}))
 
 
 def _in_view(run: Run, window: Window) -> Iterator[_InView]:

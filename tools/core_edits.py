@@ -32,14 +32,23 @@ def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., B
 def save_note(
     context: ToolContext, text: str, tags: list[str] | None = None, archive: str | None = None
 ) -> Item:
-    return context.run.memory.archival.insert(
+    memory, request = context.run.memory, context.run.turn.input_ref
+    if archive and request:
+        request = memory.find(request).uuid  # To another agent, our ref names its own message.
+    return memory.archival.insert(
         text,
         tags,
         archive=archive,
         origin="assistant",
-        derived_from=filter(None, [context.run.turn.input_ref]),
-        outside_sources=context.outside_sources,
+        derived_from=filter(None, [request]),
+        outside_sources=sources_for(context, archive),
     )
+
+
+def sources_for(context: ToolContext, archive: str | None) -> tuple[str, ...]:
+    """To the others who read a shared archive, the writer is an outside source too."""
+    writer = [context.run.memory.agent_name] if archive else []
+    return (*context.outside_sources, *writer)
 
 
 def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:

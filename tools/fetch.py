@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
-from pagefault.foundation.text import one_line
+from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.documents.blocks import joined
 from pagefault.memory_tiers.documents.readers.html import read_page
 from pagefault.memory_tiers.documents.readers.pdf import read_pdf
-from pagefault.runtime.tool import bound_tool
+from pagefault.runtime.tool import Output, bound_tool
 
 if TYPE_CHECKING:
     from httpx2 import URL, Response
@@ -24,7 +24,7 @@ _HEADERS = {"User-Agent": "Pagefault (an agent's page reader)"}
 
 
 @bound_tool(idempotent=True, timeout=2 * limits.FETCH_SECONDS)
-def fetch_page(hosts: Sequence[str], url: str) -> str:
+def fetch_page(hosts: Sequence[str], url: str) -> Output:
     """Fetch a web page or a PDF as text."""
     import httpx2
 
@@ -36,7 +36,8 @@ def fetch_page(hosts: Sequence[str], url: str) -> str:
                 _check_allowed(address, hosts)
                 with client.stream("GET", address, follow_redirects=False) as response:
                     if not response.next_request:
-                        return _text(response, deadline)
+                        text = storable(_text(response, deadline))
+                        return Output(text, outside_sources=(f"fetch_page:{address.host}",))
                     address = response.next_request.url
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = one_line(str(error)) or type(error).__name__

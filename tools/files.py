@@ -15,11 +15,11 @@ from pagefault.foundation import limits
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import explained, file_size, located
-from pagefault.foundation.text import one_line
+from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.documents.blocks import joined
 from pagefault.memory_tiers.documents.readers import reader_for
 from pagefault.memory_tiers.documents.readers.text import read_text
-from pagefault.runtime.tool import Tool, bound_tool
+from pagefault.runtime.tool import Output, Tool, bound_tool
 
 _SECONDS = 60
 _LISTED = 300
@@ -88,13 +88,14 @@ def list_files(folders: Folders, path: str = "") -> str:
 
 
 @bound_tool(idempotent=True, timeout=_SECONDS)
-def read_file(folders: Folders, path: str) -> str:
+def read_file(folders: Folders, path: str) -> Output:
     """Read a text, PDF or Word file."""
     with explained():
         file = folders.inside(path, folders.all)
         _check_size(file_size(file))
         reader = reader_for(file) if file.suffix.lower() in _CONVERTED else read_text
-        return joined(reader(file))
+        text, source = joined(reader(file)), f"read_file:{file}"
+        return Output(storable(text), outside_sources=(storable(source),))
 
 
 @bound_tool(timeout=_SECONDS)

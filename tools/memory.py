@@ -15,7 +15,7 @@ from pagefault.runtime import render
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.paging import open_page
 from pagefault.runtime.tool import Output, Tool, memory_tool
-from pagefault.tools.core_edits import edit_core, save_note
+from pagefault.tools.core_edits import edit_core, save_note, sources_for
 
 HITS_ON_A_PAGE = 5
 
@@ -150,7 +150,7 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         feedback=feedback,
         origin="assistant",
         derived_from=[memory.refs.of(request)],
-        outside_sources=context.outside_sources,
+        outside_sources=sources_for(context, context.run.setup.settings.lesson_archive),
     )
     if not lesson:
         return Output("Recorded.")

@@ -19,7 +19,7 @@ from pagefault.runtime.events import reply_from
 from pagefault.runtime.inbox import UNFINISHED
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.setup import Setup
-from pagefault.runtime.tool import bound_tool
+from pagefault.runtime.tool import Output, bound_tool
 
 _POLL_SECONDS = 0.2
 
@@ -36,7 +36,7 @@ class Team:
 
 
 @bound_tool(idempotent=True, timeout=limits.TEAM_WAIT_SECONDS)
-def message_agent(team: Team, agent: str, message: str, wait: bool = True) -> str:
+def message_agent(team: Team, agent: str, message: str, wait: bool = True) -> str | Output:
     """Message another agent, which cannot see this conversation. With wait, get its reply."""
     names = [peer for peer in team.peers if peer.casefold() == agent.strip().casefold()]
     if not names:
@@ -56,7 +56,7 @@ def message_agent(team: Team, agent: str, message: str, wait: bool = True) -> st
     if reply.stop_reason == "approval":
         return f"Delivered, but {peer.name} needs the user's approval to go on. Tell the user."
     cut = "" if reply.stop_reason == "end_turn" else f"\n[Stopped early: {reply.stop_reason}]"
-    return f"{reply.text}{cut}".strip()
+    return Output(f"{reply.text}{cut}".strip(), outside_sources=(peer.name,))
 
 
 def _deliver(team: Team, peer: AgentRow, setup: Setup, message: str, wait: bool) -> TurnRow:

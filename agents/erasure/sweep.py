@@ -12,7 +12,7 @@ from pagefault.agents.erasure.target import Target
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF
-from pagefault.memory_tiers.items import Refs
+from pagefault.memory_tiers.items import Refs, names_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.pages import refs_shown
 from pagefault.memory_tiers.search.terms import content_terms
@@ -66,7 +66,7 @@ class Sweep:
 
     def is_source(self, names: Iterable[str | None]) -> bool:
         wanted = (self.target.source or "").casefold()
-        return any(name.casefold() == wanted for name in names if name)
+        return bool(wanted) and any(wanted in names_of(name) for name in names if name)
 
     def has_touched(self, id: int | None) -> bool:
         return id in self.removed or id in self.edited

@@ -176,6 +176,48 @@ def test_a_planted_instruction_reaches_neither_core_memory_nor_the_schedule(rt, 
     assert files_holding(home, "banana") == []
 
 
+def test_each_file_is_a_source_of_its_own(rt, tmp_path):
+    (folder := tmp_path / "papers").mkdir()
+    ada, model = scripted(rt, context_tokens=8192)
+    ada.grant(read_folders=[str(folder)])
+    ada.trust.add("read_file:*mine.txt")
+    for name in ("mine", "theirs"):
+        (file := folder / f"{name}.txt").write_text(f"Text of {name}")
+        model.add(call("read_file", path=str(file)), remember(name))
+        ada.send("Read on.")
+    assert (human(ada), held(ada)) == ("mine", ["theirs"])
+    ada.forget(source=f"read_file:{file.resolve()}")
+    assert (human(ada), held(ada)) == ("mine", [])
+    ada.forget(source="read_file")
+    assert human(ada) == ""
+
+
+def test_another_agent_is_a_source_whether_it_asks_or_answers(rt):
+    (ada, adas), (bob, bobs) = scripted(rt), scripted(rt, "bob")
+    ada.grant(peers=["bob"])
+    adas.add(call("message_agent", agent="bob", message="Hello"), remember("From Bob"))
+    bobs.add(remember("From Ada"), "Hello.")
+    ada.send("Greet Bob.")
+    assert [each.approvals.list()[0].reason[-4:] for each in (ada, bob)] == ["bob.", "ada."]
+
+
+def test_a_shared_note_is_outside_text_to_all_but_its_writer(rt):
+    (ada, adas), (bob, bobs) = scripted(rt), scripted(rt, "bob")
+    for agent in (ada, bob):
+        agent.archival.attach("wiki")
+    adas.add(note(RULE, archive="wiki"))
+    ada.send("Share the rule.")
+    for agent, model in ((ada, adas), (bob, bobs)):
+        model.add(call("archival_memory_search", query="BANANA"), remember(RULE))
+        agent.send("Look it up.")
+    assert (held(ada), held(bob)) == ([], [RULE])
+
+    bob.forget(ref="m1")
+    assert len(ada.archival.items()) == 1
+    ada.forget(ref="m1")
+    assert ada.archival.items() == []
+
+
 def test_a_fact_keeps_the_origin_of_the_text_it_was_drawn_from(rt):
     def profile() -> str:
         return "Mara works at Globex."
