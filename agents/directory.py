@@ -69,6 +69,17 @@ class Directory:
         settings = {**settings, "model": given.get("model") or default_model_name()}
         settings["timezone"] = given.get("timezone") or local_zone_name()
         loaded = toolbox.gather(tools)
+        with self._db.write():
+            row = self.create_bare(name)
+            with self._changing(row, settings, loaded):
+                memory = self._assembler.memory(row, check_fit=False)
+                memory.conversations.open(MAIN)
+                for label in dict.fromkeys([*STARTING_BLOCKS, *blocks]):
+                    _add_block(memory.core, label, blocks.get(label))
+        return row
+
+    def create_bare(self, name: str) -> AgentRow:
+        """A row with empty memory and no settings, to be completed in the same write."""
         with self._db.write() as session:
             session.add_all(scopes := [ScopeRow(), ScopeRow()])
             session.flush()
@@ -81,11 +92,6 @@ class Directory:
             )
             session.add(row)
             session.flush()
-            with self._changing(row, settings, loaded):
-                memory = self._assembler.memory(row, check_fit=False)
-                memory.conversations.open(MAIN)
-                for label in dict.fromkeys([*STARTING_BLOCKS, *blocks]):
-                    _add_block(memory.core, label, blocks.get(label))
         return row
 
     def update(

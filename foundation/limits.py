@@ -31,6 +31,8 @@ DOCUMENT_BYTES = 200 * MB
 UNPACKED_DOCUMENT_BYTES = 500 * MB
 EXPORT_BYTES = 4_000 * MB
 """The chats of an export, unpacked. Its pictures and recordings are never read."""
+AGENT_FILE_BYTES = 1_000 * MB
+"""It is held in memory, and stored in one transaction."""
 JSON_DEPTH = 200
 HTML_DEPTH = 2_000
 FOLDER_DEPTH = 100

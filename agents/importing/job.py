@@ -21,6 +21,8 @@ class ImportReport:
     duplicates: int = 0
     """How many were there already."""
     skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was changed to make it fit, such as a limit that was raised."""
 
 
 @dataclass
@@ -28,6 +30,14 @@ class Job:
     wiring: Wiring
     agent_name: str | None
     report: ImportReport = field(default_factory=ImportReport)
+    model: str | None = None
+    """Takes the place of the models that an Agent File names."""
+
+    def skip(self, what: str, reason: str) -> None:
+        self.report.skipped.append(Skipped(what, reason))
+
+    def note(self, change: str) -> None:
+        self.report.notes.append(change)
 
     def destination(self) -> tuple[Agent, AgentMemory]:
         """For a file that describes no agent: the named one or the only one, created if need be."""

@@ -45,7 +45,9 @@ def records(path: Path) -> Iterator[Record | Skipped]:
             for member in members:
                 yield from _parsed(member.filename, as_text(open_member(archive, member)))
     else:
-        _check_size(file_size(path))
+        _check_size(size := file_size(path))
+        if path.suffix.lower() == ".af":
+            limits.check_size("It", size, limits.AGENT_FILE_BYTES, "Export fewer agents at a time.")
         yield from _parsed(path.name, open_text(path))
 
 

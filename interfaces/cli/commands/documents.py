@@ -60,14 +60,14 @@ def remove(agent: AgentName, document: Which, as_json: Json = False) -> None:
 
 @app.command("import", rich_help_panel=STORE)
 def import_file(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A zip, its folder or its JSON.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A .af, a zip, a folder or JSON.")],
     agent: Annotated[
         str | None,
-        typer.Option(help="Who gets the chats, created if need be. By default, the only agent."),
+        typer.Option(help="Who gets chats (by default, the only agent), or a .af's new name."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Import a ChatGPT or Claude export, or JSON Lines of role and content."""
+    """Import an Agent File, a ChatGPT or Claude export, or JSON Lines of role and content."""
     with open_runtime() as runtime:
         report = runtime.import_file(file, agent=agent)
     if as_json:
@@ -85,6 +85,8 @@ def _print_ingested(report: "IngestReport") -> None:
 
 def _print_imported(report: "ImportReport") -> None:
     _print_skipped(report.skipped)
+    for note in report.notes:
+        output.say(note)
     names = ", ".join(agent.name for agent in report.agents)
     added = f"{report.messages:,} message{'' if report.messages == 1 else 's'}"
     known = f" ({report.duplicates:,} already there)" if report.duplicates else ""
