@@ -14,7 +14,8 @@ from pagefault.runtime.events import Reply, reply_from
 class Approval:
     id: str
     kind: str
-    """A "call" has not been made yet, and its turn waits for the decision."""
+    """A "call" has not been made yet, and its turn waits for the decision. A "write" drew on
+    untrusted text, and nothing waits for it."""
     tool: str
     arguments: dict[str, Any]
     """Exactly what the tool will be given."""

@@ -43,6 +43,8 @@ def erase_text(sweep: Sweep, needle: Needle) -> None:
     if (clean := {name: scrubbed(value, needle.erase) for name, value in free.items()}) != free:
         agent.settings = agent.settings | clean
         sweep.counts["setting"] += 1
+    if agent.applied:
+        agent.applied = agent.applied | {"jobs": scrubbed(agent.applied["jobs"], needle.erase)}
     sweep.session.flush()
     for name, columns in FREE_TEXT.items():
         _erase_in_table(sweep, needle, table_named(name), columns)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from pagefault.agents.erasure.items import scan
-from pagefault.agents.erasure.needle import Needle
+from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
@@ -69,6 +69,8 @@ def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[st
             yield f"The name {name!r}, by which programs find it. Rename it"
     if any(map(needle.is_in, agent.settings.get("never_learn", ()))):
         yield "The setting never_learn, which would stop working without it"
+    if scrubbed(agent.grants, needle.erase) != agent.grants:
+        yield "The folders, hosts or servers that it was granted. Change its grants"
     for block in blocks:
         if needle.is_in(block.value):
             yield f"The shared block {block.label!r}, which this agent may only read"
@@ -88,4 +90,6 @@ def _elsewhere(agent: AgentRow, embedder: str) -> Iterator[str]:
         yield f"What was already sent to {', '.join(dict.fromkeys(served))}"
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
+    if agent.applied:
+        yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"

@@ -8,7 +8,7 @@ from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.foundation.tables import Table
 
 BY_THEIR_OWN_STEP = {
-    "agent": "settings",
+    "agent": "settings applied",
     "blob": "data",
     "block": "value description",
     "block_labels": "tags details",
@@ -24,10 +24,10 @@ GO_WITH_THEIR_ITEM = {
     "outcome": "task strategy feedback",
 }
 OF_NO_AGENT = {"token": "name", "source_tool": "name definition"}
-NAMES_THAT_STAY = {"agent": "name tools", "archive": "name", "block": "label"}
+NAMES_THAT_STAY = {"agent": "name tools grants", "archive": "name", "block": "label"}
 """Programs find things by these, so the report names them instead."""
 NO_FREE_TEXT = {
-    "agent": "grants observed",
+    "agent": "observed mcp_tools",
     "approval": "tool call_id",
     "consolidation": "tidied_versions set_aside",
     "conversation": "pins leaving arrived seen",

@@ -134,6 +134,13 @@ class Routes:
         for _ in range(3):
             self.ada.lessons.record("Book a table", "By phone", success=False, feedback=text)
 
+    def reply_to_another_agent(self, text):
+        self.rt.agent("bob").grant(peers=["ada"])
+        words = call("message_agent", agent="ada", message="Whom do you know?", wait=False)
+        self.model.add(words, "Asked.", f"I know {text}.")
+        self.rt.agent("bob").send("Ask Ada.")
+        self.ada.turns.wait(self.ada.turns.list(conversation="agent:bob")[0].id)
+
     def shared_block_and_archive(self, text):
         self.ada.core.set("team", f"Led by {text}")
         self.ada.archival.insert(f"Ask {text}", archive="wiki")
