@@ -7,6 +7,7 @@ from pagefault.agents.doctor import Check
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.jobs import Job, JobRun
+from pagefault.agents.memory_layer.layer import Memory
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.spending import Allowance, Spent
 from pagefault.agents.turns import Turn
@@ -75,6 +76,7 @@ __all__ = [
     "Lesson",
     "LimitError",
     "McpServer",
+    "Memory",
     "ModelError",
     "NotFoundError",
     "Notice",

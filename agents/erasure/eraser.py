@@ -130,6 +130,7 @@ class Eraser:
         items.commit(sweep)
         records.clear_task_notes(sweep)
         records.withdraw_held_writes(sweep)
+        records.blot_memo_versions(sweep)
         records.close_turns(sweep)
         if sweep.needle and target.text:
             records.erase_text(sweep, sweep.needle)

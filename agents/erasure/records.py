@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlmodel import col, delete, select
 
 from pagefault.agents.erasure.items import scan
-from pagefault.agents.erasure.needle import Needle, scrubbed
+from pagefault.agents.erasure.needle import ERASED, Needle, scrubbed
 from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.messages import Message
@@ -14,6 +14,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memos import MemoVersionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow
 from pagefault.foundation.text import one_line
@@ -28,6 +29,8 @@ FREE_TEXT = {
     "job": ("name", "prompt", "reason", "webhook"),
     "job_run": ("error",),
     "post": ("job", "webhook"),
+    "memo": ("speaker", "details"),
+    "memo_version": ("text", "source"),
     "document": ("path", "name"),
     "agent_labels": ("description", "tags", "details"),
 }
@@ -83,6 +86,21 @@ def withdraw_held_writes(sweep: Sweep) -> None:
         if sweep.is_source(held.outside_sources or ()) and sweep.target.covers(held.created_at):
             sweep.session.delete(held)
             sweep.counts["approval"] += 1
+
+
+def blot_memo_versions(sweep: Sweep) -> None:
+    """A memory's history outlives its items, so it is erased as they would have been."""
+    refs, target = sweep.memory.refs, sweep.target
+    mine = select(MemoVersionRow).where(owned(MemoVersionRow, sweep.memory.agent_id))
+    for version in sweep.session.exec(mine).all():
+        if not (text := version.text):
+            continue
+        named = target.is_period or sweep.is_source([version.source])
+        lost = any(sweep.has_lost(refs.id_of(ref), text) for ref in version.derived_from or ())
+        quotes = target.ref and sweep.needle and sweep.needle.is_in(text)
+        if lost or quotes or (named and target.covers(version.created_at)):
+            version.text, version.source = ERASED, None
+            sweep.counts["memo version"] += 1
 
 
 def close_turns(sweep: Sweep) -> None:

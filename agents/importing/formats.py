@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from pagefault.agents.importing import agent_file, chats
+from pagefault.agents.importing import agent_file, chats, mem0
 from pagefault.agents.importing.job import ImportReport, Job
 from pagefault.agents.importing.records import Record, records
 from pagefault.foundation.errors import PagefaultError, StorageError
@@ -28,6 +28,7 @@ class Importer(Protocol):
 IMPORTERS: tuple[Importer, ...] = (
     agent_file,
     chats,
+    mem0,
 )
 """The first to recognise a file gets it, so the most particular goes first."""
 

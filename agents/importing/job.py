@@ -18,6 +18,8 @@ class ImportReport:
     """Those that the file went into."""
     messages: int = 0
     """How many were added."""
+    memories: int = 0
+    """How many of Mem0's were added."""
     duplicates: int = 0
     """How many were there already."""
     skipped: list[Skipped] = field(default_factory=list)

@@ -67,7 +67,7 @@ def import_file(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Import an Agent File, a ChatGPT or Claude export, or JSON Lines of role and content."""
+    """Import an Agent File, a ChatGPT, Claude or Mem0 export, or JSON Lines of messages."""
     with open_runtime() as runtime:
         report = runtime.import_file(file, agent=agent)
     if as_json:
@@ -89,6 +89,8 @@ def _print_imported(report: "ImportReport") -> None:
         output.say(note)
     names = ", ".join(agent.name for agent in report.agents)
     added = f"{report.messages:,} message{'' if report.messages == 1 else 's'}"
+    if report.memories:
+        added = f"{report.memories:,} memor{'y' if report.memories == 1 else 'ies'}"
     known = f" ({report.duplicates:,} already there)" if report.duplicates else ""
     output.say(f"Imported {added} into {names}{known}.")
 

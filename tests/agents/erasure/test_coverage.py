@@ -24,7 +24,12 @@ GO_WITH_THEIR_ITEM = {
     "outcome": "task strategy feedback",
 }
 OF_NO_AGENT = {"token": "name", "source_tool": "name definition"}
-NAMES_THAT_STAY = {"agent": "name tools grants", "archive": "name", "block": "label"}
+NAMES_THAT_STAY = {
+    "agent": "name tools grants",
+    "archive": "name",
+    "block": "label",
+    "memo": "for_user for_agent for_run",
+}
 """Programs find things by these, so the report names them instead."""
 NO_FREE_TEXT = {
     "agent": "observed mcp_tools",
@@ -37,6 +42,7 @@ NO_FREE_TEXT = {
     "item": "derived_from",
     "job": "set_by timezone cron seen",
     "job_run": "outcome",
+    "memo_version": "derived_from",
     "model_call": "purpose model server outcome",
     "rebuild": "setup tokens entry_ids",
     "revision": "author",

@@ -1,0 +1,123 @@
+"""What Mem0's `get_all` returns, saved as JSON. Each memory keeps its id, scope and dates."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.importing.job import Job
+from pagefault.agents.importing.records import Record
+from pagefault.agents.importing.said import read_time
+from pagefault.agents.memory_layer import arguments
+from pagefault.agents.memory_layer.arguments import Scope
+from pagefault.agents.memory_layer.memos import Memos, new_memo, new_note
+from pagefault.foundation.clock import moment, time_zone
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memos import MemoRow
+from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.fields import checked_tags
+
+FORMATS = "the JSON of Mem0's get_all"
+
+_LISTS = ("results", "memories")
+_NOBODY = Scope(user_id="default")
+
+Note = tuple[MemoRow, ItemRow]
+
+
+def recognises(record: Record) -> bool:
+    listed = list(_entries(record))
+    return not listed or any(entry.has("memory") for entry in listed)
+
+
+def load(records: Iterable[Record], job: Job) -> None:
+    wiring, memos = job.wiring, Memos(job.wiring)
+    by_owner: defaultdict[Scope, list[Note]] = defaultdict(list)
+    for entry in (entry for record in records for entry in _entries(record)):
+        try:
+            scope, note = _read(entry, wiring.clock.now())
+        except PagefaultError as error:
+            job.report.skipped.append(entry.skipped(error))
+        else:
+            by_owner[scope.owner].append(note)
+    if job.agent_name and len({owner.user_id for owner in by_owner} - {None}) > 1:
+        raise PagefaultError("It holds several users' memories. Name no agent, and each gets one.")
+
+    with wiring.db.write():
+        holders, seen = {}, set()
+        named = job.agent_name and by_owner and job.destination()[1].agent_id
+        for owner, notes in by_owner.items():
+            holder = wiring.assembler.row(named) if named else memos.holder(owner, {})
+            holders[holder.id] = holder
+            new = []
+            for memo, item in notes:
+                if memo.uuid not in seen and not memos.find(memo.uuid):
+                    new.append((memo, item))
+                seen.add(memo.uuid)
+            memos.add(holder, new)
+            job.report.memories += len(new)
+            job.report.duplicates += len(notes) - len(new)
+    job.report.agents = [Agent(wiring, holder) for holder in holders.values()]
+    for holder in holders.values():
+        wiring.log.embed(holder.archive_id)
+
+
+def _entries(record: Record) -> Iterator[Record]:
+    """A record is one answer of `get_all`, or one memory of a bare list."""
+    for key in _LISTS:
+        if record.has(key) and isinstance(listed := record.value[key], list):
+            for number, value in enumerate(listed, 1):
+                yield Record(record.file, f"{record.place}, memory {number}", value)
+            return
+    yield record
+
+
+def _read(entry: Record, now: datetime) -> tuple[Scope, Note]:
+    if not entry.has("memory"):
+        raise PagefaultError("It is not a memory. Give it a 'memory' that holds its text.")
+    fields = {key: value for key, value in entry.value.items() if value not in (None, "")}
+    ids = [fields.get(name) for name in Scope._fields]
+    scope = arguments.checked_scope(*ids) if ids != [None] * len(ids) else _NOBODY
+    created = _time(fields.get("created_at")) or now
+    updated = _time(fields.get("updated_at")) or created
+    details = arguments.checked_details(_with_floats(fields.get("metadata")))
+    if not isinstance(categories := fields.get("categories"), list | str | None):
+        raise PagefaultError("Its categories must be a list of names.")
+    if tags := checked_tags(categories):
+        details.setdefault("categories", tags)
+    text = entry.value["memory"]
+    note = new_note(text, updated, origin="import", source="Mem0", tags=tags or None)
+    id = fields.get("id") or uuid5(NAMESPACE_OID, ascii((scope, note.text)))
+    role, speaker = (
+        checked_name(f"Its {key}", fields[key]) if key in fields else None
+        for key in ("role", "actor_id")
+    )
+    memo = new_memo(
+        scope,
+        created,
+        uuid=arguments.checked_id("Its id", id),
+        updated_at=updated,
+        role=role,
+        speaker=speaker,
+        details=details or None,
+        expires_at=arguments.expiry_of(fields.get("expiration_date")),
+    )
+    return scope, (memo, note)
+
+
+def _time(value: object) -> datetime | None:
+    when = read_time(value)
+    return moment(when, time_zone("UTC")) if when else None
+
+
+def _with_floats(value: Any) -> Any:
+    """The JSON reader gives fractions as decimals, which metadata cannot hold."""
+    if isinstance(value, dict):
+        return {key: _with_floats(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_floats(each) for each in value]
+    return float(value) if isinstance(value, Decimal) else value

@@ -1,0 +1,158 @@
+"""Writes the layer's memories. Each is an archival item of the agent that stands for its user."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, select
+
+from pagefault.agents.memory_layer import results
+from pagefault.agents.memory_layer.arguments import CallError, Scope
+from pagefault.agents.memory_layer.filters import Filter
+from pagefault.agents.memory_layer.results import Result
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.knowledge import FactRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
+from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.knowledge.removal import before_removal
+
+PREFIXES = {"user_id": "memory:", "agent_id": "memory-agent:", "run_id": "memory-run:"}
+"""How the names of the layer's agents begin, so that no id can name a program's own agent."""
+
+_NAMED = select(AgentRow).filter_by(name=bindparam("name"))
+_BY_UUID = select(MemoRow).filter_by(uuid=bindparam("uuid"))
+
+
+def new_memo(scope: Scope, when: datetime, **fields: Any) -> MemoRow:
+    return MemoRow(
+        for_user=scope.user_id,
+        for_agent=scope.agent_id,
+        for_run=scope.run_id,
+        **{"created_at": when, "updated_at": when} | fields,
+    )
+
+
+def new_note(text: str, when: datetime, **fields: Any) -> ItemRow:
+    if not (text := checked_text("A memory", text)).strip():
+        raise CallError("The memory is empty. Give it some text.")
+    return ItemRow(kind="note", text=text, said_at=when, **{"origin": "user"} | fields)
+
+
+class Memos:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._db, self._log = wiring.db, wiring.log
+
+    def existing_holder(self, scope: Scope) -> AgentRow | None:
+        return self._db.first(_NAMED, name=_holder_name(scope))
+
+    def holder(self, scope: Scope, settings: Mapping[str, Any]) -> AgentRow:
+        if row := self.existing_holder(scope):
+            return row
+        with self._db.write():
+            create = self._wiring.directory.create
+            return self.existing_holder(scope) or create(_holder_name(scope), {}, (), settings)
+
+    def find(self, memory_id: object) -> MemoRow | None:
+        """Deleted ones too."""
+        return self._db.first(_BY_UUID, uuid=storable(str(memory_id)))
+
+    def add(self, holder: AgentRow, notes: Sequence[tuple[MemoRow, ItemRow]]) -> None:
+        with self._db.write() as session:
+            for memo, _ in notes:
+                memo.agent_id = holder.id
+            self._log.append(holder.archive_id, [note for _, note in notes])
+            self._point(session, notes)
+
+    def adopt(self, fact: Fact, memo: MemoRow) -> list[Result]:
+        """Make a fact a memory of the memo's scope, in the place of those that it superseded."""
+        scope = Scope(memo.for_user, memo.for_agent, memo.for_run)
+        mine = select(MemoRow, ItemRow).join(ItemRow).where(Filter.of(scope).narrowed)
+        with self._db.write() as session:
+            item = session.exec(select(ItemRow).filter_by(uuid=fact.id)).first()
+            if not item or fact.superseded_by:
+                return []
+            now = self._log.clock.now()
+            line = mine.where(col(ItemRow.id).in_(_with_predecessors(session, item.id)))
+            known = [
+                (old, row)
+                for old, row in session.exec(line)
+                if not old.expires_at or old.expires_at > now
+            ]
+            if not known:
+                self._point(session, [(memo, item)])
+                return [{"id": memo.uuid, "memory": item.text, "event": "ADD"}]
+            outdated = [(old, row) for old, row in known if row.id != item.id]
+            for old, _ in outdated:
+                old.details = (old.details or {}) | (memo.details or {}) or None
+                old.updated_at, old.expires_at = memo.updated_at, memo.expires_at
+            self._point(session, [(old, item) for old, _ in outdated])
+            change = {"memory": item.text, "event": "UPDATE"}
+            return [{"id": m.uuid, **change, "previous_memory": row.text} for m, row in outdated]
+
+    def revise(self, memo: MemoRow, text: str | None) -> None:
+        """Call it in the write that found the memo. New text is a new item, with its own vector."""
+        with self._db.write() as session:
+            memo.updated_at = self._log.clock.now()
+            item = old = session.get_one(ItemRow, memo.item_id)
+            if text is not None and text != old.text:
+                item = new_note(text, memo.updated_at, tags=old.tags)
+                self._log.append(session.get_one(AgentRow, memo.agent_id).archive_id, [item])
+            self._point(session, [(memo, item)])
+            self._drop_unused(session, [old])
+
+    def delete(self, memos: Sequence[MemoRow]) -> None:
+        """Call it in the write that found the memos. Their histories stay."""
+        with self._db.write() as session:
+            now = self._log.clock.now()
+            items = {memo.item_id: session.get_one(ItemRow, memo.item_id) for memo in memos}
+            for memo in memos:
+                memo.item_id, memo.details, memo.updated_at = None, None, now
+                session.add(MemoVersionRow(memo_id=memo.id, created_at=now))
+            self._drop_unused(session, list(items.values()))
+
+    def history(self, memo: MemoRow) -> list[Result]:
+        versions = select(MemoVersionRow).filter_by(memo_id=memo.id)
+        with self._db.read() as session:
+            in_order = session.exec(versions.order_by(col(MemoVersionRow.id))).all()
+            return results.history(memo, in_order)
+
+    def _point(self, session: Session, pairs: Sequence[tuple[MemoRow, ItemRow]]) -> None:
+        for memo, item in pairs:
+            memo.item_id = item.id
+            session.add(memo)
+        session.flush()
+        session.add_all(
+            MemoVersionRow(
+                memo_id=memo.id,
+                text=item.text,
+                source=item.source,
+                derived_from=item.derived_from,
+                created_at=memo.updated_at,
+            )
+            for memo, item in pairs
+        )
+
+    def _drop_unused(self, session: Session, items: Sequence[ItemRow]) -> None:
+        users = select(MemoRow.id).limit(1)
+        unused = [i for i in items if not session.exec(users.filter_by(item_id=i.id)).first()]
+        before_removal(self._log, unused)
+        self._log.remove(session, unused)
+
+
+def _holder_name(scope: Scope) -> str:
+    ((name, id),) = scope.owner.given().items()
+    return PREFIXES[name] + id
+
+
+def _with_predecessors(session: Session, fact_id: int) -> set[int]:
+    line, latest = {fact_id}, {fact_id}
+    while latest:
+        ended = select(FactRow.id).where(col(FactRow.superseded_by).in_(latest))
+        latest = set(session.exec(ended)) - line
+        line |= latest
+    return line

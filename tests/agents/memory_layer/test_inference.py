@@ -1,0 +1,72 @@
+import pytest
+
+from pagefault import Memory, ModelError
+from pagefault.testing import ScriptedModel
+from tests.support.consolidating import NoteTaker, fact
+from tests.support.memories import changes, keep, listed
+from tests.support.traces import files_holding
+
+
+@pytest.fixture
+def move_to(memory, model, clock):
+    def move(city, **scope):
+        clock.advance(days=1)
+        model.answer(facts=[fact("User", "lives in", city)])
+        return memory.add(f"I live in {city}.", user_id="sam", **scope)["results"]
+
+    return move
+
+
+def test_a_fact_is_added_once_and_updated_in_place(memory, move_to):
+    (added,) = move_to("Paris", metadata={"app": "chat"})
+    id, paris, rome = added["id"], "User lives in Paris", "User lives in Rome"
+
+    assert added == {"id": id, "memory": paris, "event": "ADD"}
+    assert move_to("Paris") == []
+    assert move_to("Rome") == [
+        {"id": id, "memory": rome, "event": "UPDATE", "previous_memory": paris}
+    ]
+    assert listed(memory, user_id="sam", app="chat") == [rome]
+    assert changes(memory, id) == [("ADD", None, paris), ("UPDATE", paris, rome)]
+
+
+def test_each_scope_keeps_what_it_was_told(memory, move_to):
+    (first,) = move_to("Paris", agent_id="a")
+    move_to("Paris", agent_id="b")
+    move_to("Paris", agent_id="c")
+    move_to("Rome", agent_id="b")
+    memory.delete(first["id"])
+
+    assert listed(memory, user_id="sam", agent_id="a") == []
+    assert listed(memory, user_id="sam", agent_id="b") == ["User lives in Rome"]
+    assert listed(memory, user_id="sam", agent_id="c") == ["User lives in Paris"]
+    assert [change["event"] for change in move_to("Oslo", agent_id="c")] == ["UPDATE"]
+
+
+def test_a_deleted_fact_can_be_learned_again_and_a_fact_can_be_edited(memory, move_to):
+    memory.delete(move_to("Paris")[0]["id"])
+    (again,) = move_to("Paris")
+    memory.update(again["id"], "Lives near Paris")
+    assert listed(memory, user_id="sam") == ["Lives near Paris"]
+
+
+def test_forgetting_a_message_reaches_the_history_of_its_facts(memory, move_to, home):
+    move_to("Quimper")
+    move_to("Rome")
+    memory.runtime.agent("memory:sam").forget(ref="m1")
+    assert files_holding(home, "quimper") == []
+    assert listed(memory, user_id="sam") == ["User lives in Rome"]
+
+
+def test_the_model_of_the_present_layer_is_used(rt):
+    keep(Memory(rt), "Drinks tea")
+    later = NoteTaker()
+    later.answer(facts=[fact("User", "likes", "jazz")])
+    assert Memory(rt, model=later).add("I like jazz", user_id="sam")["results"]
+
+
+def test_a_failing_model_raises_and_the_messages_are_kept(rt):
+    memory = Memory(rt, model=ScriptedModel(consolidation="Sorry."))
+    with pytest.raises(ModelError):
+        memory.add("I like jazz", user_id="sam")
+    assert [m.text for m in rt.agent("memory:sam").recall.messages()] == ["I like jazz"]
