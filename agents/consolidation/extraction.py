@@ -79,7 +79,7 @@ def read(desk: Desk, batch: Batch) -> Reading:
     preamble = desk.setup.counter.head("\n".join(about), _room(desk) // 4 - 10)
     transcript = render.tagged("messages", "\n".join(said.line for said in batch))
     notes = desk.ask(_instructions(desk), f"{preamble}\n{transcript}", Notes)
-    claims = filter(None, (supported(fact, batch, memory.zone) for fact in notes.facts))
+    claims = filter(None, (supported(fact, batch, memory) for fact in notes.facts))
     in_order = sorted(claims, key=lambda each: each.sources[-1].id)
     return Reading(rows, in_order, one_line(notes.episode, 600), continues)
 

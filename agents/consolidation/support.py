@@ -11,9 +11,10 @@ from pagefault.agents.consolidation.sittings import Batch, Said
 from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.knowledge import names, relations
+from pagefault.memory_tiers.knowledge import graph, names, relations
 from pagefault.memory_tiers.knowledge.standing import VITAL
 from pagefault.memory_tiers.knowledge.stating import Claim
+from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search import dates
 from pagefault.memory_tiers.search.terms import content_terms, fold, terms, words
 
@@ -44,7 +45,7 @@ class Supported(NamedTuple):
     """The last one states it. One before it may say who is meant."""
 
 
-def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
+def supported(fact: Proposed, batch: Batch, memory: AgentMemory) -> Supported | None:
     """None unless someone said the value, and said who it is about."""
     subject, relation, value = (
         one_line(text, limits.NAME_CHARS) for text in (fact.subject, fact.relation, fact.value)
@@ -55,7 +56,7 @@ def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
         found
         for place, said in enumerate(testimony)
         if _holds(said.text, value) and (found := _naming(subject, said, testimony[:place]))
-        if subject != names.USER or not _is_of_another(said.text, value)
+        if subject != names.USER or not _is_of_another(said.text, value, memory)
     ]
     if not evidence or not relation or names.key_of(subject) == names.key_of(value):
         return None
@@ -70,7 +71,7 @@ def supported(fact: Proposed, batch: Batch, zone: ZoneInfo) -> Supported | None:
         said.who if subject == names.USER else subject,
         relation,
         value,
-        since=_since(fact.when or "", said, zone),
+        since=_since(fact.when or "", said, memory.zone),
         seems_single=fact.single,
         ended=fact.ended,
         importance=min(max(fact.importance, relations.least_importance(relation)), VITAL),
@@ -87,10 +88,22 @@ def _naming(subject: str, said: Said, before: Batch) -> list[Said]:
     return next(([other, said] for other in reversed(before) if _holds(other.text, subject)), [])
 
 
-def _is_of_another(text: str, value: str) -> bool:
-    """A small model takes "He works at Acme" for a fact about the user."""
-    stating = [set(words(s)) for s in _SENTENCE_END.split(text) if _holds(s, value)]
-    return bool(stating) and all(said & _OTHERS and not said & _SELF for said in stating)
+def _is_of_another(text: str, value: str, memory: AgentMemory) -> bool:
+    """A small model takes "He works at Acme" and "Ben joined Acme" for facts about the user."""
+    stating = [words(s) for s in _SENTENCE_END.split(text) if _holds(s, value)]
+    if not stating or any(_SELF.intersection(said) for said in stating):
+        return False
+    return all(
+        _OTHERS.intersection(said) or (said[0] not in words(value) and _is_other(said[0], memory))
+        for said in stating
+    )
+
+
+def _is_other(word: str, memory: AgentMemory) -> bool:
+    with memory.db.read() as session:
+        known = names.find(session, memory.refs.archive, word)
+        user = graph.user(session, memory.refs.archive)
+        return bool(known and known.name[0].isupper() and known.entity not in user)
 
 
 def _holds(text: str, phrase: str) -> bool:

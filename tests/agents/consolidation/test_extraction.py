@@ -118,6 +118,12 @@ def test_a_fact_with_no_support_in_its_messages_is_dropped(tell):
     assert [(f.text, f.importance) for f in done.added] == [("User pays rent of 1200", 5)]
 
 
+def test_what_is_said_of_a_known_person_is_no_fact_about_the_user(tell):
+    tell("I'm friends with Ben.", fact("User", "friends with", "Ben"))
+    assert tell("Ben was hired by Acme.", fact("User", "works at", "Acme")).added == []
+    assert tell("Just started at Acme.", fact("User", "works at", "Acme")).added
+
+
 def test_a_repeat_confirms_and_names_both_messages(agent, tell):
     tell("I like tea.", fact("User", "likes", "tea"))
     done = tell("I do love tea.", fact("User", "loves", "tea"))
