@@ -47,6 +47,8 @@ class Assembler:
         self.counter = TokenCounter()
         self.equip: Callable[[AgentRow, dict[str, Tool]], dict[str, Tool]]
         """Adds what an agent's grants give it. Set once the parts that those need exist."""
+        self.source_tool: Callable[[str], Tool | None] = lambda name: None
+        """Finds a tool that a client sent as source. Only a server that allows them sets it."""
         self._log = log
         self._progress = progress
         self._windows = WindowCache()
@@ -119,8 +121,11 @@ class Assembler:
             return self._models[name, url, window]
 
     def _own_tools(self, row: AgentRow, lent: Lent) -> dict[str, Tool]:
-        tools = {}
+        tools: dict[str, Tool] = {}
         for name, path in row.tools.items():
+            if path == toolbox.FROM_SOURCE:
+                tools |= {name: sent} if (sent := self.source_tool(name)) else {}
+                continue
             if name not in lent.tools and path and path not in self._loaded:
                 with suppress(PagefaultError):
                     self._loaded[path] = toolbox.load(path)

@@ -45,6 +45,14 @@ class Job:
     _times: Schedule = field(repr=False, compare=False)
     _clock: Clock = field(repr=False, compare=False)
 
+    @property
+    def cron(self) -> str | None:
+        return self._times.cron
+
+    @property
+    def once_at(self) -> datetime | None:
+        return None if self._times.every_seconds else self._times.at
+
     def upcoming(self, count: int = 3, *, after: datetime | str | None = None) -> list[datetime]:
         """The next times on its schedule, in its time zone, whatever its status."""
         check_paging(count, 0)

@@ -21,6 +21,9 @@ ToolLike = Callable[..., Any] | str
 Gathered = tuple[dict[str, Tool], dict[str, str]]
 """Tools by name, and the path of each, which is empty if only this process can know it."""
 
+FROM_SOURCE = "(source)"
+"""In place of a path: the tool is in the store, as a client of the server sent it."""
+
 
 def gather(given: Iterable[ToolLike]) -> Gathered:
     tools: dict[str, Tool] = {}

@@ -61,6 +61,7 @@ class Inbox:
         origin: Origin = "user",
         speaker: str | None = None,
         cause_id: int | None = None,
+        max_steps: int | None = None,
     ) -> TurnRow:
         """Commit a message. If one with this `key` was accepted before, return that turn."""
         text = checked_text("The message", text)
@@ -86,6 +87,7 @@ class Inbox:
                 origin="runtime" if job else origin,
                 speaker=speaker,
                 cause_id=cause_id,
+                max_steps=max_steps,
                 created_at=self._clock.now(),
             )
             self._db.insert(turn)

@@ -32,7 +32,7 @@ def run_turn(run: Run) -> Generator[Event]:
                     return
             if max(repeats.values(), default=0) >= limits.max_repeats:
                 raise Stopped("repeating")
-            if run.turn.steps >= limits.max_steps:
+            if run.turn.steps >= min(limits.max_steps, run.turn.max_steps or limits.max_steps):
                 raise Stopped("max_steps")
             completion, window = yield from ask(run)
             calls = transcript.add_reply(run, completion, window)

@@ -1,6 +1,6 @@
 """Blocks as remote callers reach them: with tags and metadata, and only as far as a token goes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from pagefault.agents.agent import Agent
 from pagefault.agents.hosting.cursors import Cursor, Pager
 from pagefault.agents.hosting.labels import relabel
 from pagefault.agents.hosting.tokens import Access
+from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
@@ -73,7 +74,16 @@ class BlockShelf:
         with self._db.write():
             block = self.get(access, id)
             if agent.id not in self._holders(id):
+                self.drop_unused(agent, [block.label])
                 agent.core.attach(id, read_only=block.read_only and not access.is_full)
+
+    def drop_unused(self, agent: Agent, labels: Collection[str]) -> None:
+        """Of these labels, delete the blocks that the agent started with and nobody has touched."""
+        for block in agent.core.blocks():
+            fresh = (block.value, block.description) == STARTING_BLOCKS.get(block.label)
+            unshared = len(self._holders(block.id)) == 1
+            if block.label in labels and fresh and block.version == 1 and unshared:
+                self._blocks.delete(block.id)
 
     def detach(self, agent: Agent, id: str) -> None:
         labels = {block.id: block.label for block in agent.core.blocks()}

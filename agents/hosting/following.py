@@ -45,6 +45,8 @@ class Following:
 
     def __init__(self, wiring: Wiring, turn: TurnRow, feed: _Feed) -> None:
         self.turn_id = turn.uuid
+        self.told: list[str] = []
+        """Refs of what the turn wrote before it waited, which the caller has been told."""
         self._wiring = wiring
         self._key = turn.id
         self._feed = feed
@@ -53,11 +55,12 @@ class Following:
         events = [event async for event in self._follow(eagerly=False)]
         return next(event.reply for event in events if isinstance(event, TurnEnded))
 
-    def events(self) -> AsyncGenerator[Event | Quiet]:
-        """Ends with `TurnEnded`, or raises what stopped the turn."""
-        return self._follow(eagerly=True)
+    def events(self, *, fill_in: bool = True) -> AsyncGenerator[Event | Quiet]:
+        """Ends with `TurnEnded`, or raises what stopped the turn. With `fill_in`, a reply that was
+        written earlier or in another process still comes as a `TextDelta`."""
+        return self._follow(eagerly=True, fill_in=fill_in)
 
-    async def _follow(self, eagerly: bool) -> AsyncGenerator[Event | Quiet]:
+    async def _follow(self, eagerly: bool, fill_in: bool = False) -> AsyncGenerator[Event | Quiet]:
         feed, told, polls = self._feed, 0, 0
         with self._waking(eagerly) as woken:
             reply = await asyncio.to_thread(self._outcome) if feed.ended else None
@@ -72,7 +75,7 @@ class Following:
                 reply = await asyncio.to_thread(self._outcome)
                 if not reply and (polls := polls + 1) % _QUIET_POLLS == 0:
                     yield Quiet()
-        if reply.text and not any(isinstance(event, TextDelta) for event in feed.events):
+        if fill_in and reply.text and not any(isinstance(e, TextDelta) for e in feed.events):
             yield TextDelta(reply.text)
         yield TurnEnded(reply)
 

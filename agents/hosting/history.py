@@ -18,7 +18,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import ModelCallRow
 from pagefault.foundation.tables.working import EntryRow, RebuildRow
 from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Item, id_range
+from pagefault.memory_tiers.items import Hit, Item, id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime import pager, render
 
@@ -74,12 +74,33 @@ class History:
             _said(memory, row) for row in _found(memory, dict.fromkeys([*refs, turn.reply_ref]))
         ]
 
+    def in_view(self, agent: Agent) -> list[str]:
+        """The ids of the messages in the main conversation's window."""
+        memory = agent._memory()
+        _, window = self._wiring.assembler.view(memory.conversations.find(MAIN)).load()
+        ids = [memory.refs.id_of(e.ref) for e in window.entries if e.ref and e.kind == "message"]
+        shown = select(ItemRow.uuid).where(col(ItemRow.id).in_(ids)).order_by(col(ItemRow.id))
+        with self._wiring.db.read() as session:
+            return list(session.exec(shown))
+
     def archived(self, agent: Agent, cursor: Cursor, containing: str | None = None) -> list[Item]:
         memory = agent._memory()
         ranges = [col(ItemRow.id).between(*id_range(s)) for s in memory.archives.readable()]
         rows = select(ItemRow).where(or_(*ranges))
         kept = self._pager.page(rows, cursor, lambda row: holds(row.text, containing))
         return [memory.refs.item(row) for row in kept]
+
+    def search_archive(
+        self, agent: Agent, query: str, tags: Sequence[str], all_tags: bool, **options: Any
+    ) -> list[Hit]:
+        """Like `archival.search`, which wants every tag, but one of them may be enough."""
+        groups = [tags] if all_tags or not tags else [[tag] for tag in tags]
+        found = [
+            hit for each in groups for hit in agent.archival.search(query, tags=each, **options)
+        ]
+        if len(groups) > 1:
+            found.sort(key=lambda hit: -hit.score)
+        return list({hit.id: hit for hit in found}.values())[: options.get("limit")]
 
     def item(self, agent: Agent, ref_or_id: str) -> Said:
         memory = agent._memory()

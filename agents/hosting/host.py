@@ -11,7 +11,10 @@ from pagefault.agents.hosting.blocks import BlockShelf
 from pagefault.agents.hosting.following import Relay
 from pagefault.agents.hosting.history import History
 from pagefault.agents.hosting.reception import Reception
+from pagefault.agents.hosting.roster import Roster
+from pagefault.agents.hosting.runs import Runs
 from pagefault.agents.hosting.tokens import Access, Tokens
+from pagefault.agents.hosting.tools import ToolShelf
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
@@ -24,17 +27,24 @@ _NAMED = select(AgentRow).where(
 
 
 class Host:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, *, allow_source_tools: bool = False) -> None:
         self.runtime = runtime
         self._wiring = wiring = runtime._wiring
         self._relay = Relay(wiring)
         self.tokens = Tokens(wiring)
-        self.reception = Reception(wiring, self._relay)
-        self.blocks = BlockShelf(wiring)
         self.history = History(wiring)
+        self.reception = Reception(wiring, self._relay, self.history)
+        self.blocks = BlockShelf(wiring)
+        self.tools = ToolShelf(wiring, allow_source_tools)
+        self.roster = Roster(runtime, self.blocks, self.tools, self.history)
+        self.runs = Runs(wiring)
         self.measure: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
         """Entered for each attempt at a turn."""
         wiring.runner.observe = self._observe
+
+    @property
+    def embedder(self) -> str:
+        return self._wiring.index.embedder_name
 
     def agent(self, access: Access, name_or_id: str) -> Agent:
         """An agent that is out of reach looks exactly like one that does not exist."""

@@ -7,8 +7,6 @@ from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.fields import checked_metadata, checked_tags
 
-LABELS = ("description", "tags", "metadata")
-
 
 def relabel(row: AgentLabelsRow | BlockLabelsRow, changes: Mapping[str, Any]) -> None:
     """What is absent or None stays as it is."""

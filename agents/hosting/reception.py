@@ -9,12 +9,14 @@ from sqlmodel import col, select
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.hosting.following import Following, Relay
+from pagefault.agents.hosting.history import History
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import limits
-from pagefault.foundation.errors import BusyError
+from pagefault.foundation.errors import BusyError, NotFoundError
 from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow, WorkRow
-from pagefault.foundation.text import checked_name, storable
+from pagefault.foundation.text import checked_name, one_line, storable
 from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
@@ -38,12 +40,22 @@ class Sending:
     images: Sequence[bytes] = ()
     """Never paths, which would let a caller read the server's files."""
     key: str | None = None
+    max_steps: int | None = None
     resent_within: timedelta | None = None
     """Set if the client says that it is retrying: how long ago its first try may have been."""
 
 
+@dataclass(frozen=True)
+class Decision:
+    id: str
+    """That of an approval, or of the call that waits for it."""
+    approve: bool
+    reason: str = ""
+
+
 class Reception:
-    def __init__(self, wiring: Wiring, relay: Relay) -> None:
+    def __init__(self, wiring: Wiring, relay: Relay, history: History) -> None:
+        self._history = history
         self._wiring = wiring
         self._db = wiring.db
         self._relay = relay
@@ -65,12 +77,36 @@ class Reception:
                     images=sending.images,
                     key=sending.key,
                     tools=tools,
+                    max_steps=sending.max_steps,
                 )
             # Before the commit, since the worker may begin right after it.
             return self._relay.follow(turn)
 
     def follow(self, agent: Agent, turn_id: str) -> Following:
         return self._relay.follow(self._wiring.inbox.find(agent._key, turn_id))
+
+    def waiting_calls(self, agent: Agent, turn_id: str) -> list[ApprovalRow]:
+        turn = self._wiring.inbox.find(agent._key, turn_id)
+        return [row for row in self._wiring.approvals.pending(agent._key) if row.turn_id == turn.id]
+
+    def decide(self, agent: Agent, decisions: Sequence[Decision]) -> Following:
+        """Answer calls that wait for approval, all or none, and follow their turn on."""
+        desk = self._wiring.approvals
+        with self._db.write():
+            calls = [row for row in desk.pending(agent._key) if row.turn_id]
+            waiting = {id: row for row in calls for id in (row.uuid, row.call_id)}
+            for decision in decisions:
+                if not (row := waiting.get(decision.id)):
+                    raise NotFoundError(
+                        f"No call with the id {one_line(decision.id, 60)!r} waits for approval. "
+                        "It may have been decided or withdrawn. List the agent's approvals."
+                    )
+                turn_id = desk.decide(
+                    agent._key, row.uuid, decision.approve, decision.reason
+                ).turn_id
+            following = self._relay.follow(turn := self._wiring.inbox.get(turn_id or 0))
+            following.told = [said.ref for said in self._history.of_turn(agent, turn.uuid)]
+            return following
 
     def _earlier(self, memory: AgentMemory, conversation: int, sending: Sending) -> TurnRow | None:
         if sending.key is not None:

@@ -63,6 +63,8 @@ class TurnRow(Table, table=True):
     in_flight: list[str] = Field(default_factory=list, sa_type=JSON)
     """Calls of the current step that have been started."""
     steps: int = 0
+    max_steps: int | None = None
+    """Its sender's own limit, below the agent's."""
     attempts: int = 0
     cancelled: bool = False
     reply_ref: str | None = None

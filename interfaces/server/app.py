@@ -22,7 +22,7 @@ ROUTERS: list[APIRouter] = [
 
 
 def create_app(runtime: Runtime, options: Options) -> FastAPI:
-    host = Host(runtime)
+    host = Host(runtime, allow_source_tools=options.allow_source_tools)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

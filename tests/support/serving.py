@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,21 @@ class Served:
 def client(url, token=None):
     headers = {"authorization": f"Bearer {token}"} if token else {}
     return httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False)
+
+
+def letta_client(url, token=TOKEN, **options):
+    """Fails on any answer that its own models do not describe."""
+    from letta_client import Letta
+
+    return Letta(base_url=url, api_key=token, _strict_response_validation=True, **options)
+
+
+def eventually(check):
+    deadline = time.monotonic() + 60
+    while not (found := check()):
+        assert time.monotonic() < deadline, "It never came about."
+        time.sleep(0.02)
+    return found
 
 
 def frames(response):

@@ -66,3 +66,4 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("token_id", "agent_id", name="pk_token_agent"),
     )
+    op.add_column("turn", sa.Column("max_steps", sa.Integer(), nullable=True))

@@ -2,7 +2,17 @@
 
 from fastapi import APIRouter
 
-from pagefault.server.letta import service
+from pagefault.server.letta import (
+    agents,
+    blocks,
+    messages,
+    passages,
+    runs,
+    schedules,
+    service,
+    tools,
+)
 
 router = APIRouter(prefix="/v1", tags=["Letta"])
-router.include_router(service.router)
+for module in (service, agents, messages, runs, blocks, passages, tools, schedules):
+    router.include_router(module.router)

@@ -1,0 +1,155 @@
+"""The tools that remote callers can list, define, and give to agents."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import NAMESPACE_URL, UUID, uuid5
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting import source_tools
+from pagefault.agents.hosting.tokens import Access
+from pagefault.agents.toolbox import FROM_SOURCE
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.hosting import SourceToolRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.fields import checked_metadata
+from pagefault.runtime.tool import Tool
+from pagefault.tools.memory import memory_tools
+from pagefault.tools.schedule import reminder
+
+_NAMED = select(SourceToolRow).filter_by(name=bindparam("name"))
+_BUILT_IN = {tool.name: tool for tool in (*memory_tools([]), reminder)}
+_INSTEAD = (
+    "Put the function in a module on the server and run 'pagefault agents change AGENT --tool "
+    "MODULE:FUNCTION', or start the server with --allow-source-tools."
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: str
+    name: str
+    json_schema: dict[str, Any]
+    built_in: bool = False
+    path: str = ""
+    """What an agent stores to have it. Empty if a request cannot give it to another."""
+    definition: Mapping[str, Any] = field(default_factory=dict)
+    """As a client sent it, if one did."""
+
+
+class ToolShelf:
+    """Holds the memory tools, those that the operator gave to any agent by their import path, and
+    those sent as source. So a request can name a tool, but never a module."""
+
+    def __init__(self, wiring: Wiring, allow_source: bool) -> None:
+        self._assembler = wiring.assembler
+        self._db = wiring.db
+        self._allow_source = allow_source
+        if allow_source:
+            wiring.assembler.source_tool = self._runnable
+
+    def all(self, access: Access) -> list[Listed]:
+        with self._db.read() as session:
+            sent = session.exec(select(SourceToolRow).order_by(col(SourceToolRow.id))).all()
+            equipped = select(AgentRow).order_by(col(AgentRow.id))
+            rows = [row for row in session.exec(equipped) if row.tools and access.reaches(row.uuid)]
+        found = [_listed(tool) for tool in _BUILT_IN.values()]
+        found += map(_sent, sent if access.is_full else ())
+        for row in {str(row.tools): row for row in rows}.values():
+            found += [tool for tool in self._of(row) if tool.path]
+        first = {tool.name: tool for tool in reversed(found)}
+        return [first[name] for name in dict.fromkeys(tool.name for tool in found)]
+
+    def of(self, agent: Agent) -> list[Listed]:
+        return self._of(agent._row())
+
+    def get(self, access: Access, id_or_name: str) -> Listed:
+        if tool := _pick(self.all(access), id_or_name):
+            return tool
+        raise NotFoundError(f"No tool has the id or name {one_line(id_or_name, 70)!r}. {_INSTEAD}")
+
+    def define(self, access: Access, definition: Mapping[str, Any], replace: bool) -> Listed:
+        """`definition` has `source_code`, and in `json_schema` whatever is not to be derived."""
+        access.require_full("define tools")
+        if not self._allow_source:
+            raise ForbiddenError(f"This server does not run code that clients send. {_INSTEAD}")
+        schema = source_tools.schema_of(definition["source_code"], definition["json_schema"])
+        with self._db.write() as session:
+            row = self._db.first(_NAMED, name=(name := schema["name"]))
+            if name in _BUILT_IN or (row and not replace):
+                raise ConflictError(f"A tool named {name} exists. Upsert yours, or rename it.")
+            row = row or SourceToolRow(name=name, definition={})
+            row.definition = checked_metadata({**definition, "json_schema": schema}) or {}
+            session.add(row)
+        return _sent(row)
+
+    def delete(self, access: Access, id: str) -> None:
+        access.require_full("delete tools")
+        with self._db.write() as session:
+            if (tool := self.get(access, id)).path != FROM_SOURCE:
+                raise PagefaultError(f"{tool.name} was not sent as source. Detach it instead.")
+            session.delete(self._db.first(_NAMED, name=tool.name))
+            for row in session.exec(select(AgentRow)).all():
+                if row.tools.get(tool.name) == FROM_SOURCE:
+                    row.tools = {name: at for name, at in row.tools.items() if name != tool.name}
+
+    def attach(
+        self, access: Access, agent: Agent, wanted: Iterable[str], *, only: bool = False
+    ) -> None:
+        """By id or name. With `only`, the agent's other tools go, except for its memory tools."""
+        own = self.of(agent)
+        tools = [_pick(own, each) or self.get(access, each) for each in wanted]
+        had = agent._row().tools
+        kept = {n: at for n, at in had.items() if not only or any(t.name == n for t in tools)}
+        added = {tool.name: tool.path for tool in tools if tool.path}
+        self._change(access, agent, lambda _: added | kept)
+
+    def detach(self, access: Access, agent: Agent, id: str) -> None:
+        tool = _pick(self.of(agent), id) or self.get(access, id)
+        if tool.name not in agent.tools and _pick(self.of(agent), id):
+            raise PagefaultError(
+                f"{tool.name} is a memory tool or comes of a grant, so a request cannot detach it."
+            )
+        self._change(access, agent, lambda had: {n: at for n, at in had.items() if n != tool.name})
+
+    def _change(
+        self, access: Access, agent: Agent, change: Callable[[dict[str, str]], dict[str, str]]
+    ) -> None:
+        with self._db.write():
+            row = agent._row()
+            if (tools := change(row.tools)) != row.tools:
+                access.require_full("change an agent's tools")
+                row.tools = tools
+                self._assembler.check_fit(row.id)
+
+    def _of(self, row: AgentRow) -> list[Listed]:
+        offered = self._assembler.setup(row).tools
+        found = {name: _listed(tool, row.tools.get(name, "")) for name, tool in offered.items()}
+        for name, path in row.tools.items():
+            if path == FROM_SOURCE and (sent := self._db.first(_NAMED, name=name)):
+                found[name] = _sent(sent)
+        return list(found.values())
+
+    def _runnable(self, name: str) -> Tool | None:
+        row = self._db.first(_NAMED, name=name)
+        return source_tools.tool_of(row.definition) if row else None
+
+
+def _pick(tools: Iterable[Listed], id_or_name: str) -> Listed | None:
+    return next((tool for tool in tools if id_or_name in (tool.id, tool.name)), None)
+
+
+def _listed(tool: Tool, path: str = "") -> Listed:
+    # The same for every agent and after every restart, and in the form of Letta's ids.
+    id = UUID(bytes=uuid5(NAMESPACE_URL, tool.name).bytes, version=4)
+    return Listed(str(id), tool.name, vars(tool.schema), bool(tool.memory), path)
+
+
+def _sent(row: SourceToolRow) -> Listed:
+    schema = row.definition["json_schema"]
+    return Listed(row.uuid, row.name, schema, path=FROM_SOURCE, definition=row.definition)

@@ -1,0 +1,124 @@
+"""Reads Letta's requests to create and change an agent."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from pagefault.agents.hosting.remote_settings import address_refused
+from pagefault.agents.hosting.roster import Draft
+from pagefault.foundation.errors import PagefaultError
+from pagefault.server.letta.blocks import NewBlock
+from pagefault.server.letta.fields import Fields, Id
+from pagefault.server.letta.inputs import NewMessage
+
+_LARGEST_WINDOW = 10_000_000
+_VENDORS_OWN = ("https://api.openai.com/v1", "https://api.anthropic.com/v1")
+# The memory tools and plain replies do the work of these.
+_COVERED_TOOLS = {"send_message", "memory", "memory_insert", "memory_replace", "memory_rethink"}
+_SAMPLING = """temperature max_tokens max_reasoning_tokens enable_reasoner reasoning
+reasoning_effort effort frequency_penalty verbosity parallel_tool_calls strict tier
+put_inner_thoughts_in_kwargs provider_name provider_category display_name model_wrapper"""
+_AGENT_TUNING = """embedding embedding_config embedding_chunk_size model_settings
+compaction_settings agent_type include_base_tools include_base_tool_rules hidden project
+project_id max_files_open per_file_view_window_char_limit"""
+
+
+class ModelChoice(Fields):
+    handle: str | None = None
+    model: str | None = None
+    model_endpoint_type: str | None = None
+    model_endpoint: str | None = None
+    context_window: int | None = Field(None, le=_LARGEST_WINDOW)
+
+    tuning = frozenset(_SAMPLING.split())
+
+    @field_validator("model_endpoint")
+    @classmethod
+    def _refuse_an_address(cls, address: str | None) -> None:
+        if address and address.rstrip("/") not in _VENDORS_OWN:
+            raise address_refused("model_endpoint")
+
+    def name(self) -> str | None:
+        return self.handle or (
+            self.model and f"{self.model_endpoint_type or 'openai'}/{self.model}"
+        )
+
+
+class ToolRule(Fields):
+    tool_name: str
+    type: Literal["requires_approval"]
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _refuse_other_rules(cls, kind: object) -> object:
+        if kind != "requires_approval":
+            raise PagefaultError(
+                "Of the tool_rules, only requires_approval is enforced here. "
+                "State the others in the agent's system text."
+            )
+        return kind
+
+
+class AgentChange(Fields):
+    name: str | None = None
+    description: str | None = None
+    system: str | None = None
+    model: str | None = None
+    llm_config: ModelChoice | None = None
+    context_window_limit: int | None = Field(None, le=_LARGEST_WINDOW)
+    timezone: str | None = None
+    enable_sleeptime: bool | None = None
+    tags: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    block_ids: list[Id] | None = None
+    tool_ids: list[Id] | None = None
+    tool_rules: list[ToolRule] | None = None
+
+    tuning = frozenset(f"{_SAMPLING} {_AGENT_TUNING}".split())
+    defaults = {"agent_type": "letta_v1_agent", "include_base_tools": True}
+
+    def draft(self) -> Draft:
+        config = self.llm_config or ModelChoice.model_validate({})
+        model = self.model or config.name()
+        settings = {
+            # Letta's name for an OpenAI-compatible server at $OPENAI_BASE_URL.
+            "model": model and model.replace("openai-proxy/", "compatible/", 1),
+            "context_tokens": self.context_window_limit or config.context_window,
+            "instructions": self.system,
+            "timezone": self.timezone,
+            "consolidate": self.enable_sleeptime,
+        }
+        rules = self.tool_rules
+        return Draft(
+            name=self.name,
+            settings={name: value for name, value in settings.items() if value is not None},
+            labels={"description": self.description, "tags": self.tags, "metadata": self.metadata},
+            block_ids=self.block_ids,
+            approve=None if rules is None else [rule.tool_name for rule in rules],
+            tools=self.tool_ids,
+        )
+
+
+class NewAgent(AgentChange):
+    memory_blocks: list[NewBlock] | None = None
+    tools: list[str] | None = None
+    initial_message_sequence: list[NewMessage] | None = None
+
+    def ignored(self) -> Iterator[str]:
+        yield from super().ignored()
+        yield from (f"tools.{name}" for name in self.tools or () if name in _COVERED_TOOLS)
+
+    def draft(self) -> Draft:
+        named = [name for name in self.tools or () if name not in _COVERED_TOOLS]
+        blocks = self.memory_blocks
+        return replace(
+            super().draft(),
+            tools=[*named, *(self.tool_ids or ())],
+            new_blocks=None if blocks is None else [dict(block) for block in blocks],
+            opening=[
+                {"role": message.role, "content": message.only_text(), "name": message.name}
+                for message in self.initial_message_sequence or ()
+            ],
+        )

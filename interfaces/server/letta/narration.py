@@ -1,0 +1,114 @@
+"""Tells one turn in Letta's terms: all at its end, or as a stream while it goes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.following import Following, Quiet
+from pagefault.agents.hosting.host import Host
+from pagefault.foundation.errors import PagefaultError
+from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
+from pagefault.server.letta import outputs
+from pagefault.server.letta.inputs import Send
+from pagefault.server.letta.outputs import Answer, Message
+from pagefault.server.turns import DONE, KEEP_ALIVE, frame
+
+
+class Narration:
+    """Whole messages are read from the store, so they are the ones that a later listing gives."""
+
+    def __init__(self, host: Host, agent: Agent, following: Following, request: Send) -> None:
+        self._host = host
+        self._agent = agent
+        self._following = following
+        self._request = request
+        self._run_id = f"run-{following.turn_id}"
+        self._told = set(following.told)
+        self._steps = 0
+        self._streaming: str | None = None
+        """The id under which the text of the current step is going out."""
+
+    async def answer(self) -> Answer:
+        return await asyncio.to_thread(self._ending, await self._following.reply())
+
+    async def frames(self) -> AsyncIterator[str]:
+        pings = self._request.include_pings
+        if pings:
+            yield self._ping()
+        try:
+            async for event in self._following.events(fill_in=False):
+                told: list[BaseModel] = []
+                match event:
+                    case Quiet():
+                        yield self._ping() if pings else KEEP_ALIVE
+                    case TextDelta(text) if self._request.stream_tokens:
+                        told += self._wanted([self._delta(text)])
+                    case Retrying():
+                        self._streaming = None
+                    case ToolCalled() | ToolReturned():
+                        told += await asyncio.to_thread(self._news, event)
+                    case TurnEnded(reply):
+                        end = await asyncio.to_thread(self._ending, reply)
+                        told += [*end.messages, end.stop_reason, end.usage]
+                for each in told:
+                    yield frame(each.model_dump(exclude_none=True))
+        except PagefaultError as error:
+            failure = {"error_type": type(error).__name__, "message": str(error)}
+            yield frame(
+                {"message_type": "error_message", "run_id": self._run_id} | failure, "error"
+            )
+        yield DONE
+
+    def _ending(self, reply: Reply) -> Answer:
+        messages = self._news(None)
+        if reply.stop_reason == "approval":
+            waiting = self._host.reception.waiting_calls(self._agent, reply.turn_id)
+            held = {row.call_id for row in waiting}
+            messages = [
+                m for m in messages if not (m.tool_call and m.tool_call.tool_call_id in held)
+            ]
+            messages += self._wanted([outputs.approval_request(r, self._run_id) for r in waiting])
+        usage = outputs.usage_of(reply, self._steps)
+        return Answer(
+            messages=messages, stop_reason=outputs.stop_reason(reply.stop_reason), usage=usage
+        )
+
+    def _news(self, until: ToolCalled | ToolReturned | None) -> list[Message]:
+        """What is stored and not yet told. The store may be ahead of the events, hence `until`."""
+        news = []
+        for said in self._host.history.of_turn(self._agent, self._following.turn_id):
+            if said.ref not in self._told:
+                self._told.add(said.ref)
+                messages = list(outputs.messages_of(said, self._run_id))
+                if said.role == "assistant":
+                    self._steps += 1
+                    if self._streaming:
+                        messages = [message for message in messages if message.tool_call]
+                    self._streaming = None
+                news += messages
+            calls = [call.id for call in said.calls] if isinstance(until, ToolCalled) else []
+            if until and until.call_id in (said.answers, *calls):
+                break
+        return self._wanted(news)
+
+    def _delta(self, text: str) -> Message:
+        id = self._streaming = self._streaming or str(uuid4())
+        return Message(
+            id=f"message-{id}",
+            otid=id,
+            date=datetime.now(UTC),
+            message_type="assistant_message",
+            run_id=self._run_id,
+            content=text,
+        )
+
+    def _ping(self) -> str:
+        ping = {"message_type": "ping", "id": f"ping-{uuid4()}", "run_id": self._run_id}
+        return frame({**ping, "date": datetime.now(UTC)})
+
+    def _wanted(self, messages: list[Message]) -> list[Message]:
+        return outputs.of_types(messages, self._request.include_return_message_types)

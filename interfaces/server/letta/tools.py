@@ -1,0 +1,125 @@
+"""Tools: those of the store, and those of one agent."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel
+
+from pagefault.agents.hosting.labels import holds
+from pagefault.agents.hosting.tools import Listed
+from pagefault.server.depends import Caller, TheAgent, TheHost
+from pagefault.server.letta.fields import Fields, Id, Paging
+
+router = APIRouter()
+
+
+class Tool(BaseModel):
+    id: str
+    name: str
+    description: str
+    tool_type: str
+    json_schema: dict[str, Any]
+    source_type: str = "python"
+    source_code: str | None = None
+    tags: list[str] = []
+    default_requires_approval: bool = False
+
+
+class NewTool(Fields):
+    source_code: str
+    source_type: Literal["python"] | None = None
+    description: str | None = None
+    json_schema: dict[str, Any] | None = None
+    args_json_schema: dict[str, Any] | None = None
+    tags: list[str] | None = None
+    default_requires_approval: bool | None = None
+
+    tuning = frozenset({"return_char_limit", "pip_requirements", "enable_parallel_execution"})
+
+    def definition(self) -> dict[str, Any]:
+        stated = {"description": self.description, "parameters": self.args_json_schema}
+        kept = {"source_code", "tags", "default_requires_approval"}
+        schema = {"json_schema": stated | (self.json_schema or {})}
+        return self.model_dump(include=kept, exclude_none=True) | schema
+
+
+class ToolQuery(Paging):
+    name: str | None = None
+    names: list[str] = []
+    search: str | None = None
+    tool_ids: list[Id] = []
+    tool_types: list[str] = []
+    exclude_tool_types: list[str] = []
+    return_only_letta_tools: bool = False
+
+    def keeps(self, tool: Listed) -> bool:
+        kind = _type_of(tool)
+        among = [(tool.name, self.names), (tool.id, self.tool_ids), (kind, self.tool_types)]
+        return (
+            self.name in (None, tool.name)
+            and holds(tool.name, self.search)
+            and all(value in wanted for value, wanted in among if wanted)
+            and kind not in self.exclude_tool_types
+            and (tool.built_in or not self.return_only_letta_tools)
+        )
+
+
+def shown_tool(tool: Listed) -> Tool:
+    return Tool(
+        **{**tool.definition, "json_schema": tool.json_schema},
+        id=f"tool-{tool.id}",
+        name=tool.name,
+        description=tool.json_schema["description"],
+        tool_type=_type_of(tool),
+    )
+
+
+@router.post("/tools/")
+def create_tool(host: TheHost, access: Caller, body: NewTool, response: Response) -> Tool:
+    """Refused unless the server was started with --allow-source-tools."""
+    body.report(response)
+    return shown_tool(host.tools.define(access, body.definition(), replace=False))
+
+
+@router.put("/tools/")
+def upsert_tool(host: TheHost, access: Caller, body: NewTool, response: Response) -> Tool:
+    """Refused unless the server was started with --allow-source-tools."""
+    body.report(response)
+    return shown_tool(host.tools.define(access, body.definition(), replace=True))
+
+
+@router.get("/tools/")
+def list_tools(host: TheHost, access: Caller, query: Annotated[ToolQuery, Query()]) -> list[Tool]:
+    kept = filter(query.keeps, host.tools.all(access))
+    return [shown_tool(tool) for tool in query.cursor().page(kept, lambda tool: tool.id)]
+
+
+@router.get("/tools/{tool_id}")
+def get_tool(host: TheHost, access: Caller, tool_id: Id) -> Tool:
+    return shown_tool(host.tools.get(access, tool_id))
+
+
+@router.delete("/tools/{tool_id}")
+def delete_tool(host: TheHost, access: Caller, tool_id: Id) -> None:
+    host.tools.delete(access, tool_id)
+
+
+@router.get("/agents/{agent_id}/tools")
+def list_agent_tools(
+    host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]
+) -> list[Tool]:
+    return [shown_tool(t) for t in query.cursor().page(host.tools.of(agent), lambda t: t.id)]
+
+
+@router.patch("/agents/{agent_id}/tools/attach/{tool_id}")
+def attach_tool(host: TheHost, access: Caller, agent: TheAgent, tool_id: Id) -> None:
+    host.tools.attach(access, agent, [tool_id])
+
+
+@router.patch("/agents/{agent_id}/tools/detach/{tool_id}")
+def detach_tool(host: TheHost, access: Caller, agent: TheAgent, tool_id: Id) -> None:
+    host.tools.detach(access, agent, tool_id)
+
+
+def _type_of(tool: Listed) -> str:
+    return "letta_core" if tool.built_in else "custom"
