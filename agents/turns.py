@@ -73,14 +73,21 @@ class Turns:
         return as_sent(self._wiring.assembler.view(row.conversation_id), *sent[step - 1])
 
     def list(
-        self, *, status: str | None = None, conversation: str | None = None, last: int | None = None
+        self,
+        *,
+        status: str | None = None,
+        conversation: str | None = None,
+        last: int | None = None,
+        before: str | None = None,
     ) -> list[Turn]:
-        """Oldest first. `last` keeps the newest."""
+        """Oldest first. `last` keeps the newest, and `before` is the id of a turn."""
         check_paging(last, 0)
         found = select(TurnRow, ConversationRow.name).join(ConversationRow)
         found = found.where(ConversationRow.agent_id == self._memory.agent_id)
         if conversation is not None:
             found = found.where(ConversationRow.name == conversation)
+        if before is not None:
+            found = found.where(col(TurnRow.id) < self._row(before).id)
         if status:
             found = found.where(
                 col(TurnRow.status).in_(UNFINISHED if status in UNFINISHED else [status])

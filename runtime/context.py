@@ -1,6 +1,7 @@
 """Shows what is in a window, and what it costs."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 
 from pagefault.foundation.messages import Message
@@ -20,6 +21,7 @@ _SECTIONS = {
     "message": "messages",
     "stub": "messages",
 }
+_SUMMARY_REF = re.compile(r'^<summary ref="(\w+)"')
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Context:
     messages: tuple[Message, ...] = field(repr=False)
     refs: tuple[str, ...] = field(repr=False)
     """The messages and pages that are in view."""
+    section_refs: dict[str, list[str]] = field(repr=False)
+    """What the summary, the pages, the recalled text and the messages each show, in order."""
 
     @property
     def used(self) -> int:
@@ -77,4 +81,19 @@ def _context(view: View, window: Window) -> Context:
         tuple(ToolSchema(**schema) for schema in json.loads(window.frame.tools)),
         tuple(messages_of(window.entries)),
         tuple(sorted(window.in_view(), key=lambda ref: (ref[0], len(ref), ref))),
+        _section_refs(window),
     )
+
+
+def _section_refs(window: Window) -> dict[str, list[str]]:
+    shown: dict[str, list[str]] = {name: [] for name in _SECTIONS.values()}
+    for entry in window.entries:
+        if entry.kind == "summary":
+            shown["summary"] += _SUMMARY_REF.findall(entry.message.text)
+        elif entry.kind in ("pin", "page"):
+            shown["pages"] += entry.shows[:1]
+        elif entry.kind == "recalled":
+            shown["recalled"] += entry.shows
+        elif entry.kind == "message" and entry.ref:
+            shown["messages"].append(entry.ref)
+    return {name: list(dict.fromkeys(refs)) for name, refs in shown.items()}

@@ -49,13 +49,13 @@ class Erasure(Body):
     preview: bool = False
 
 
-@router.get("/core-memory/blocks/{label}/history")
+@router.get("/core-memory/blocks/{label:path}/history")
 def block_history(agent: TheAgent, label: str) -> list[Revision]:
     """Oldest first, each with its author and its diff."""
     return agent.core.history(label)
 
 
-@router.post("/core-memory/blocks/{label}/undo")
+@router.post("/core-memory/blocks/{label:path}/undo")
 def undo_edit(host: TheHost, access: Caller, agent: TheAgent, label: str) -> LabelledBlock:
     """Take back the latest edit that stands. Again goes further back."""
     return host.blocks.undo(access, agent.core.get(label).id)

@@ -48,10 +48,11 @@ def list_turns(
     agent: TheAgent,
     status: Literal["queued", "running", "waiting", "done", "parked"] | None = None,
     conversation: str | None = None,
+    before: Annotated[str | None, Query(description="The id of a turn.")] = None,
     limit: Limit = 50,
 ) -> list[Turn]:
     """The latest turns, oldest first."""
-    return agent.turns.list(status=status, conversation=conversation, last=limit)
+    return agent.turns.list(status=status, conversation=conversation, last=limit, before=before)
 
 
 @router.get("/turns/{turn_id}")

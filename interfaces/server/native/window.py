@@ -36,6 +36,7 @@ class Window:
     used: int
     sections: dict[str, int]
     refs: tuple[str, ...]
+    section_refs: dict[str, list[str]]
     system: str
     tools: tuple[ToolSchema, ...]
     messages: list[PromptMessage]
@@ -118,6 +119,7 @@ def _window(context: Context) -> Window:
         used=context.used,
         sections=tokens,
         refs=context.refs,
+        section_refs=context.section_refs,
         system=context.system,
         tools=context.tools,
         messages=[PromptMessage(m.role, m.text, m.calls, len(m.images)) for m in context.messages],
