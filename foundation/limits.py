@@ -44,6 +44,8 @@ QUEUED_TURNS = 100
 QUEUED_CONVERSATIONS = 2_000
 SOURCE_TOOL_CHARS = 200_000
 PAGE_ITEMS = 1_000
+MARKDOWN_CHARACTERS = 500_000
+"""Parsed for the inspector at one time. Past it, messages are shown as they were written."""
 
 
 def check_size(what: str, size: int, limit: int, remedy: str) -> None:

@@ -10,7 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.agents.hosting.host import Host
 from pagefault.agents.runtime import Runtime
-from pagefault.server import letta, native
+from pagefault.server import inspector, letta, native
 from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate
 from pagefault.server.options import Options
@@ -18,6 +18,7 @@ from pagefault.server.options import Options
 ROUTERS: list[APIRouter] = [
     letta.router,
     native.router,
+    inspector.router,
 ]
 
 

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from pagefault.agents.hosting.tokens import Access, Tokens, digest_of
 from pagefault.foundation import limits
 from pagefault.server.errors import refusal
+from pagefault.server.inspector.pages import sign_in_page
 from pagefault.server.options import Options
 
 _OPEN = ("/v1/health/", "/v1/health")
@@ -73,7 +74,7 @@ class Gate:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         secret = bearer if scheme.lower() == "bearer" else request.cookies.get(_cookie(request))
         if not (access := self._access_of(secret)):
-            return refusal(path, 401, _NO_TOKEN)
+            return _ask_for_token(request)
         if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
             return refusal(path, 413, _TOO_LARGE)
         request.state.access = access
@@ -82,7 +83,7 @@ class Gate:
     def _sign_in(self, request: Request, secret: str) -> Response:
         """Move the token from the link to a cookie, where neither history nor scripts see it."""
         if not self._access_of(secret):
-            return refusal("/", 401, _NO_TOKEN)
+            return _ask_for_token(request)
         response = RedirectResponse("/", 303)
         secure = request.scope["scheme"] == "https"
         response.set_cookie(_cookie(request), secret, httponly=True, samesite="lax", secure=secure)
@@ -98,6 +99,12 @@ class Gate:
     def _is_ours(self, name: str) -> bool:
         # Rebinding DNS takes a name, so an exposed server may answer at any of its addresses.
         return name in self._names or is_loopback(name) or (self._exposed and bool(_address(name)))
+
+
+def _ask_for_token(request: Request) -> Response:
+    if (path := request.scope["path"]) == "/" and "text/html" in request.headers.get("accept", ""):
+        return sign_in_page(refused="token" in request.query_params)
+    return refusal(path, 401, _NO_TOKEN)
 
 
 def is_loopback(name: str) -> bool:

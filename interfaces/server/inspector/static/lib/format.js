@@ -1,0 +1,22 @@
+// Numbers and times, in the reader's own locale and time zone.
+
+const formatter = (options) => new Intl.NumberFormat(undefined, options).format;
+const dated = (options) => {
+  const { format } = new Intl.DateTimeFormat(undefined, options);
+  return (when) => format(new Date(when));
+};
+
+export const number = formatter({ maximumFractionDigits: 0 });
+export const compact = formatter({ notation: "compact", maximumFractionDigits: 1 });
+export const percent = formatter({ style: "percent" });
+export const dollars = formatter({ style: "currency", currency: "USD", maximumFractionDigits: 3 });
+
+export const day = dated({ dateStyle: "medium" });
+export const moment = dated({ dateStyle: "medium", timeStyle: "short" });
+/** For a date with no time, which is the same day everywhere. */
+export const calendarDay = dated({ month: "short", day: "numeric", timeZone: "UTC" });
+
+export const count = (amount, one, many = `${one}s`) =>
+  `${number(amount)} ${amount === 1 ? one : many}`;
+export const words = (name) => name.replaceAll("_", " ");
+export const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);

@@ -1,0 +1,29 @@
+// Line icons, each one path on a 20 by 20 grid.
+
+const PATHS = {
+  chat: "M5 3.5h10a2 2 0 0 1 2 2v6a2 2 0 0 1-2 2H9.5L6 16.5v-3H5a2 2 0 0 1-2-2v-6a2 2 0 0 1 2-2z",
+  prompts: "M4 5.5 8.5 10 4 14.5M10.5 15H16",
+  summaries: "M3.5 4h13M6 4v12h10.5M6 10h10.5",
+  core: "M5.5 5.5h9v9h-9zM8 2.5v3M12 2.5v3M8 14.5v3M12 14.5v3M2.5 8h3M2.5 12h3M14.5 8h3M14.5 12h3",
+  search: "M14 9A5 5 0 1 1 4 9a5 5 0 0 1 10 0zM12.8 12.8 17 17",
+  facts: "M3 5h7M7 10h10M5 15h7",
+  jobs: "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0zM10 6v4l2.5 2",
+  approvals: "M10 2.5 16 5v5c0 3.5-2.5 6-6 7.5C6.5 16 4 13.5 4 10V5zM7.5 10l2 2 3-4",
+  spending: "M4.5 16.5v-5M10 16.5v-13M15.5 16.5V8",
+  erase: "M3.5 5.5h13M8 5.5V3h4v2.5M5 5.5 6 17h8l1-11.5",
+  theme: "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0zM10 3v14M10 7h6M10 10h7M10 13h6",
+  plus: "M10 4v12M4 10h12",
+  in: "M10 16V4M5 9l5-5 5 5",
+  out: "M10 4v12M5 11l5 5 5-5",
+  problem: "M10 3 18 16.5H2zM10 8.5v3.5M10 14.2v.1",
+};
+
+export function icon(name) {
+  const make = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const svg = make("svg");
+  svg.setAttribute("viewBox", "0 0 20 20");
+  svg.setAttribute("aria-hidden", "true");
+  svg.classList.add("icon");
+  svg.appendChild(make("path")).setAttribute("d", PATHS[name]);
+  return svg;
+}
