@@ -24,8 +24,8 @@ from pagefault import Agent, Runtime
 from pagefault.runtime.tokens import TokenCounter
 from tests.support.mock_provider import MockProvider, call, mock_process
 
-VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project weekend
-museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
+VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project
+weekend museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
 WORDS = VOCABULARY.split()
 dice = random.Random(0)
 
