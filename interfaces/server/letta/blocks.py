@@ -69,7 +69,8 @@ class BlockQuery(Paging):
 
 
 def shown_block(block: LabelledBlock) -> Block:
-    return Block.model_validate(vars(block) | {"id": f"block-{block.id}", "description": block.description or None}
+    return Block.model_validate(
+        vars(block) | {"id": f"block-{block.id}", "description": block.description or None}
     )
 
 

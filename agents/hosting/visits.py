@@ -1,0 +1,70 @@
+"""An agent's memory as another model uses it, such as the one in an editor.
+
+That model is not the user. Read-only blocks hold against it, and all that it writes names it as
+an outside source, which can be trusted or erased like any other.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.following import Following
+from pagefault.agents.hosting.host import Host
+from pagefault.agents.hosting.reception import Sending
+from pagefault.memory_tiers.blocks import Block, attribute
+from pagefault.memory_tiers.items import Hit, Item
+from pagefault.runtime import render
+
+CONVERSATION = "mcp"
+_HIT_TOKENS = 400
+
+
+class Visit:
+    def __init__(self, host: Host, agent: Agent, source: str) -> None:
+        self.agent = agent
+        self._source = source
+        self._reception = host.reception
+        self._wiring = agent._wiring
+
+    def search(self, query: str, limit: int, after: str | None, before: str | None) -> str:
+        """Each tier by itself, since scores from two searches cannot be compared."""
+        setup = self._wiring.assembler.setup(self.agent._row())
+        memory, sections = setup.memory, []
+        tiers: dict[str, Callable[..., list[Hit]]] = {
+            "Notes, facts and documents": memory.archival.search,
+            "Past messages": memory.recall.search,
+        }
+        for title, search in tiers.items():
+            hits = search(query, limit=limit, after=after or None, before=before or None)
+            memory.mark_used(hits)
+            if lines := [render.hit(setup.counter, h, memory.zone, _HIT_TOKENS) for h in hits]:
+                sections.append("\n".join([f"{title}:", *lines]))
+        return "\n\n".join(sections)
+
+    def core(self) -> str:
+        return "\n".join(map(render.block, self.agent.core.blocks()))
+
+    def remember(self, text: str, tags: Sequence[str] | None) -> Item:
+        return self.agent.archival.insert(text, tags, origin="tool", source=self._source)
+
+    def append(self, label: str, text: str) -> Block:
+        return self._edit(label, partial(self.agent.core.append, label, text))
+
+    def replace(self, label: str, old: str, new: str) -> Block:
+        return self._edit(label, partial(self.agent.core.replace, label, old, new))
+
+    def ask(self, text: str) -> Following:
+        inbox = self._wiring.inbox
+        with self._wiring.db.write():
+            following = self._reception.submit(self.agent, Sending(text, CONVERSATION))
+            turn = inbox.find(self.agent._key, following.turn_id)
+            inbox.change(turn, origin="tool", speaker=self._source)
+        return following
+
+    def _edit(self, label: str, edit: Callable[..., Block]) -> Block:
+        with self._wiring.db.write():
+            before = self.agent.core.get(label)
+            block = edit(author="tool", source=self._source)
+            if block.version != before.version:
+                attribute(self._wiring.db, block, [self._source])
+        return block

@@ -1,0 +1,88 @@
+"""The tools that an MCP client is offered. Docstrings are what its model reads of them."""
+
+from typing import Annotated
+
+from mcp_types import ToolAnnotations
+from pydantic import Field
+
+from pagefault.agents.hosting.following import Following
+from pagefault.agents.hosting.visits import Visit
+from pagefault.memory_tiers.blocks import Block
+from pagefault.runtime.tool import Tool, bound_tool
+
+
+@bound_tool()
+def search(
+    visit: Visit,
+    query: str,
+    limit: Annotated[int, Field(ge=1, le=50)] = 5,
+    after: str | None = None,
+    before: str | None = None,
+) -> str:
+    """Search long-term memory: notes, facts, documents and every past conversation.
+
+    Args:
+        query: Words or a question. Empty lists the newest.
+        limit: How many hits from the archive, and as many from past messages.
+        after: From this day on, as YYYY-MM-DD.
+        before: Earlier than this day, as YYYY-MM-DD.
+    """
+    return visit.search(query, limit, after, before) or "Nothing found. Try other words."
+
+
+@bound_tool()
+def page_in(visit: Visit, ref: str, page: int = 1) -> str:
+    """Read the whole of something that search found, by its ref, such as m12 or a3."""
+    return visit.agent.page(ref, page).shown
+
+
+@bound_tool()
+def remember(visit: Visit, content: str, tags: list[str] | None = None) -> str:
+    """Save a note in long-term memory. Write it so that it makes sense by itself."""
+    return f"Saved as {visit.remember(content, tags).ref}."
+
+
+@bound_tool()
+def core_memory_read(visit: Visit) -> str:
+    """Read core memory: the labelled blocks that say who the user is and what always applies."""
+    return visit.core() or "This agent has no blocks."
+
+
+@bound_tool()
+def core_memory_append(visit: Visit, label: str, content: str) -> str:
+    """Add a line to a core memory block. Blocks are small: use remember for details."""
+    return _saved(visit.append(label, content))
+
+
+@bound_tool()
+def core_memory_replace(visit: Visit, label: str, old_content: str, new_content: str) -> str:
+    """Replace exact text in a core memory block. Empty new_content deletes it."""
+    return _saved(visit.replace(label, old_content, new_content))
+
+
+@bound_tool()
+def ask(visit: Visit, message: str) -> Following:
+    """Send the agent a message and get its reply. It answers with its own model, memory and
+    tools, so this is slower than search."""
+    return visit.ask(message)
+
+
+READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
+
+TOOLS: dict[str, tuple[Tool, ToolAnnotations | None]] = {
+    tool.name: (tool, hints)
+    for tool, hints in (
+        (search, READS),
+        (page_in, READS),
+        (remember, _ADDS),
+        (core_memory_read, READS),
+        (core_memory_append, _ADDS),
+        (core_memory_replace, ToolAnnotations(open_world_hint=False)),
+        (ask, None),
+    )
+}
+
+
+def _saved(block: Block) -> str:
+    return f"Saved. {block.label} holds {len(block.value):,} of {block.limit:,} characters."
