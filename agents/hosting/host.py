@@ -1,7 +1,8 @@
 """A runtime as a server holds it. Whatever a request reaches, it reaches through this."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 
 from sqlalchemy import bindparam
 from sqlmodel import col, select
@@ -26,6 +27,14 @@ _NAMED = select(AgentRow).where(
 )
 
 
+@dataclass
+class Attempt:
+    turn_id: str
+    outcome: str = "error"
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
 class Host:
     def __init__(self, runtime: Runtime, *, allow_source_tools: bool = False) -> None:
         self.runtime = runtime
@@ -38,9 +47,7 @@ class Host:
         self.tools = ToolShelf(wiring, allow_source_tools)
         self.roster = Roster(runtime, self.blocks, self.tools, self.history)
         self.runs = Runs(wiring)
-        self.measure: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
-        """Entered for each attempt at a turn."""
-        wiring.runner.observe = self._observe
+        wiring.runner.observe = self._relay.relaying
 
     @property
     def embedder(self) -> str:
@@ -59,7 +66,19 @@ class Host:
     def agents(self, access: Access) -> list[Agent]:
         return [agent for agent in self.runtime.agents() if access.reaches(agent.id)]
 
-    @contextmanager
-    def _observe(self, turn: TurnRow) -> Iterator[None]:
-        with self._relay.relaying(turn), self.measure(turn):
-            yield
+    def measure_turns(self, measure: Callable[[Attempt], AbstractContextManager[object]]) -> None:
+        """Enter this around each attempt at a turn. The attempt is filled in before it is left."""
+        wiring = self._wiring
+
+        @contextmanager
+        def observe(turn: TurnRow) -> Iterator[None]:
+            attempt, earlier = Attempt(turn.uuid), wiring.ledger.usage_of(turn.id)
+            with self._relay.relaying(turn), measure(attempt):
+                yield
+                with suppress(NotFoundError):  # Its agent has been deleted meanwhile.
+                    attempt.outcome = wiring.inbox.get(turn.id).stop_reason or "error"
+                    used = wiring.ledger.usage_of(turn.id)
+                    attempt.input_tokens = used.input_tokens - earlier.input_tokens
+                    attempt.output_tokens = used.output_tokens - earlier.output_tokens
+
+        wiring.runner.observe = observe

@@ -85,6 +85,10 @@ class Reception:
     def follow(self, agent: Agent, turn_id: str) -> Following:
         return self._relay.follow(self._wiring.inbox.find(agent._key, turn_id))
 
+    def backlog(self) -> int:
+        """How many conversations wait for a thread."""
+        return self._db.first(_DUE, now=self._wiring.clock.now()) or 0
+
     def waiting_calls(self, agent: Agent, turn_id: str) -> list[ApprovalRow]:
         turn = self._wiring.inbox.find(agent._key, turn_id)
         return [row for row in self._wiring.approvals.pending(agent._key) if row.turn_id == turn.id]
@@ -126,7 +130,7 @@ class Reception:
                 f"This conversation has {limits.QUEUED_TURNS} messages waiting, which is the "
                 "limit. Send this one again when some have been answered."
             )
-        if (self._db.first(_DUE, now=self._wiring.clock.now()) or 0) >= limits.QUEUED_CONVERSATIONS:
+        if self.backlog() >= limits.QUEUED_CONVERSATIONS:
             raise BusyError(
                 f"{limits.QUEUED_CONVERSATIONS:,} conversations are waiting, which is the limit. "
                 "Send this message again in a moment."

@@ -10,15 +10,17 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.agents.hosting.host import Host
 from pagefault.agents.runtime import Runtime
-from pagefault.server import inspector, letta, native
+from pagefault.server import inspector, letta, monitoring, native
 from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate
+from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.options import Options
 
 ROUTERS: list[APIRouter] = [
     letta.router,
     native.router,
     inspector.router,
+    monitoring.router,
 ]
 
 
@@ -38,8 +40,11 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        # Its own spans would carry query strings, which hold search words and the link's token.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.host = host
+    app.state.monitor = monitor = Monitor(host)
     for router in ROUTERS:
         app.include_router(router)
     explain_errors(app)
@@ -47,4 +52,5 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
     if options.origins:
         everything = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["*"]}
         app.add_middleware(CORSMiddleware, allow_origins=options.origins, **everything)  # type: ignore[arg-type]
+    app.add_middleware(Monitored, monitor=monitor)
     return app

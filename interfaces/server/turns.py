@@ -33,7 +33,9 @@ async def submit(request: Request, agent: Agent, sending: Sending) -> Following:
     host: Host = request.app.state.host
     key = sending.key or request.headers.get("idempotency-key") or None
     sending = replace(sending, key=key, resent_within=resent_within(request.headers))
-    return await asyncio.to_thread(host.reception.submit, agent, sending)
+    following = await asyncio.to_thread(host.reception.submit, agent, sending)
+    request.state.turn_id = following.turn_id
+    return following
 
 
 def resent_within(headers: Mapping[str, str]) -> timedelta | None:

@@ -1,10 +1,14 @@
 """A real server on loopback, in a thread of the test's process."""
 
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from subprocess import PIPE
 from typing import Any
 
 import httpx2
@@ -68,6 +72,22 @@ def serving(runtime, **options):
     finally:
         server.stop()
         thread.join()
+
+
+@contextmanager
+def server_process(home, mock_url, log, **environment):
+    """`pagefault serve` as a user runs it. Yields the process, and the link that it printed."""
+    settings = {"PAGEFAULT_MODEL": "compatible/m", "OPENAI_BASE_URL": mock_url}
+    settings = os.environ | {"PAGEFAULT_EMBEDDER": "none"} | settings | environment
+    command = [sys.executable, "-m", "pagefault.cli", "--home", home, "serve", "--port", "0"]
+    with (
+        log.open("a") as errors,
+        subprocess.Popen(command, env=settings, stdout=PIPE, stderr=errors, text=True) as process,
+    ):
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
 
 
 @pytest.fixture

@@ -41,6 +41,7 @@ def serve(
     from pagefault import Runtime
     from pagefault.agents.hosting.tokens import new_secret
     from pagefault.server.listening import Server
+    from pagefault.server.logs import exported_spans, json_logs
     from pagefault.server.options import Options
 
     given = os.environ.get("PAGEFAULT_TOKEN", "").strip()
@@ -49,7 +50,7 @@ def serve(
     options = Options(
         given or new_secret(), host, port, hosts, origins, allow_source_tools, threads
     )
-    with Runtime() as runtime:
+    with json_logs(), exported_spans(), Runtime() as runtime:
         server = Server(runtime, options)
         link = server.url if given else f"{server.url}/?token={quote(options.token)}"
         output.say(f"Serving at {link}")
