@@ -168,7 +168,7 @@ def _apply_settings(row: AgentRow, changes: dict[str, Any], lent: Lent) -> None:
         open_model(changes["summary_model"], settings.summary_url)
     if {"model", "base_url", "context_tokens"} & changes.keys():
         row.observed = {}
-    row.settings = settings.model_dump(exclude_defaults=True) | {"timezone": settings.timezone}
+    row.settings = settings.stored()
 
 
 def _kind(model: object) -> str:

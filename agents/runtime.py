@@ -9,8 +9,10 @@ from platformdirs import user_data_path
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.applying import apply_file
+from pagefault.agents.backup import Backup, back_up, restore
 from pagefault.agents.directory import BlockLike
 from pagefault.agents.doctor import Check, diagnose
+from pagefault.agents.exporting.writing import ExportReport, export
 from pagefault.agents.importing.formats import import_file
 from pagefault.agents.importing.job import ImportReport, Job
 from pagefault.agents.spending import Spending
@@ -38,8 +40,7 @@ class Runtime:
         clock: Clock | None = None,
         lease_seconds: float = LEASE_SECONDS,
     ) -> None:
-        folder = home or os.environ.get("PAGEFAULT_HOME") or user_data_path("pagefault", False)
-        self.home = Path(folder).expanduser().absolute()
+        self.home = _folder(home)
         self._wiring = Wiring(
             self.home, clock or Clock(), embedder, embedder_url, progress, lease_seconds
         )
@@ -87,9 +88,35 @@ class Runtime:
     def import_file(
         self, path: str | os.PathLike[str], *, agent: str | None = None
     ) -> ImportReport:
-        """Import another program's export. Old chats go to `agent`, or to the only agent if none
-        is named, and create it if it does not exist. Importing again adds only what is new."""
+        """Import an Agent File as new agents, the first of them named `agent` if that is given.
+        Old chats go to `agent`, or to the only agent if none is named, and create it if it does
+        not exist. Importing those again adds only what is new."""
         return import_file(path, Job(self._wiring, agent))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        agents: Iterable[str] | None = None,
+        markdown: bool = True,
+        overwrite: bool = False,
+    ) -> ExportReport:
+        """Write these agents, or all, as an Agent File, with a folder of Markdown beside it."""
+        return export(self._wiring, path, agents, markdown, overwrite)
+
+    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Backup:
+        """Copy the whole store into one file, as it stands at one moment. Writers go on."""
+        return back_up(self._wiring.db, path, overwrite)
+
+    @staticmethod
+    def restore(
+        path: str | os.PathLike[str],
+        home: str | os.PathLike[str] | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> Backup:
+        """Verify a backup, then make it the store in `home`, which nothing may have open."""
+        return restore(path, _folder(home), overwrite)
 
     def run_pending(self) -> None:
         """Run what is due and every unfinished turn, then return. A failure stays on its turn."""
@@ -115,3 +142,8 @@ class Runtime:
         """Check the store, its indexes, models and turns. `repair` mends the indexes, and
         `online` sends a short request to each hosted model and to the embedder."""
         return diagnose(self._wiring, repair, online)
+
+
+def _folder(home: str | os.PathLike[str] | None) -> Path:
+    folder = home or os.environ.get("PAGEFAULT_HOME") or user_data_path("pagefault", False)
+    return Path(folder).expanduser().absolute()

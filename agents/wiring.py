@@ -14,7 +14,7 @@ from pagefault.agents.erasure.eraser import ERASING, Eraser
 from pagefault.agents.erasure.summaries import REWRITING
 from pagefault.agents.first_use import FirstUse
 from pagefault.foundation.clock import Clock
-from pagefault.foundation.database import Database
+from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.jobs import JobRow, PostRow
@@ -64,7 +64,7 @@ class Wiring:
         self.home = home
         self.clock = clock
         self.progress = progress
-        self.db = Database(home / "pagefault.db")
+        self.db = Database(home / FILE_NAME)
         self.queue = WorkQueue(self.db, clock, lease_seconds)
         self.ledger = Ledger(self.db, clock)
         self.meter = Meter(self.db, clock, self.ledger)

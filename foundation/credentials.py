@@ -55,6 +55,24 @@ def masked(text: str) -> str:
     return _BY_NAME.sub(_named_value_masked, text)
 
 
+class KeyMasker:
+    """Hides only what is surely a key, for text that must otherwise stay word for word."""
+
+    def __init__(self) -> None:
+        self.found: set[str] = set()
+        self._own = _own_keys()
+
+    def __call__(self, text: str) -> str:
+        for key in self._own:
+            if key in text:
+                text = text.replace(key, self._mask(key))
+        return _BY_SHAPE.sub(lambda found: self._mask(found[0]), text)
+
+    def _mask(self, key: str) -> str:
+        self.found.add(key)
+        return MASK
+
+
 def _own_keys() -> list[str]:
     values = (value.strip() for name, value in os.environ.items() if _KEY_VARIABLE.search(name))
     keys = (v for v in values if len(v) >= _SHORTEST_KEY and not v.startswith(("/", "~")))

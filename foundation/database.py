@@ -20,6 +20,7 @@ from pagefault.foundation.migrations import backups_of, migrate
 from pagefault.foundation.prepared import Prepared
 from pagefault.foundation.tables import Table
 
+FILE_NAME = "pagefault.db"
 BUSY_SECONDS = 60
 _READER_SECONDS = 5
 

@@ -1,21 +1,26 @@
-"""Opening the files that users give us, and saying why one cannot be read."""
+"""Opening the files that users name, and saying why one cannot be read or written."""
 
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError, StorageError
 
 PathName = str | os.PathLike[str]
 
 # UTF-8, with or without a byte-order mark.
 ENCODING = "utf-8-sig"
+
+_NOT_IN_A_FILE_NAME = re.compile(r"[^\w-]+")
+_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -79,3 +84,39 @@ def explained() -> Iterator[None]:
         raise PagefaultError("Its encoding is not UTF-8. Save it as UTF-8.") from None
     except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise PagefaultError(f"It is damaged ({error}). Save or download it again.") from error
+
+
+def file_name(text: str) -> str:
+    """A name made from any text, which is safe on every system."""
+    name = _NOT_IN_A_FILE_NAME.sub("-", text)[:50].strip("-") or "unnamed"
+    return f"{name}_" if _DEVICE.fullmatch(name) else name
+
+
+def check_free(path: Path, overwrite: bool, *, folder: bool = False) -> None:
+    if not os.path.lexists(path):
+        return
+    if not (path.is_dir() if folder else path.is_file()):
+        raise ConflictError(f"{path} is not a {'folder' if folder else 'file'}. Name another.")
+    if not overwrite:
+        raise ConflictError(
+            f"{path} exists. Name another, or replace it: --force (overwrite=True)."
+        )
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A draft in a scratch folder, which takes the place of `path` once it is whole and on disk.
+    Only its owner may read it, as with the store."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".pagefault-", dir=path.parent) as scratch:
+            yield (draft := Path(scratch, path.name))
+            if draft.is_file():
+                draft.chmod(0o600)
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror or error}. Check the folder and its free space."
+        ) from error

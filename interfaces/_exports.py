@@ -2,9 +2,11 @@
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.approvals import Approval
+from pagefault.agents.backup import Backup
 from pagefault.agents.consolidation.steps import Consolidated
 from pagefault.agents.doctor import Check
 from pagefault.agents.erasure.report import ErasureReport
+from pagefault.agents.exporting.writing import ExportReport
 from pagefault.agents.importing.job import ImportReport
 from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.memory_layer.layer import Memory
@@ -54,6 +56,7 @@ __all__ = [
     "Agent",
     "Allowance",
     "Approval",
+    "Backup",
     "Block",
     "BudgetError",
     "Check",
@@ -65,6 +68,7 @@ __all__ = [
     "Entity",
     "ErasureReport",
     "Event",
+    "ExportReport",
     "Fact",
     "Grants",
     "Hit",

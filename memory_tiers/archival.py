@@ -29,7 +29,7 @@ from pagefault.memory_tiers.knowledge.retrieval import Retrieval
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
 
-_KINDS = ("note", "chunk", "fact", "episode", "reflection", "outcome", "lesson")
+KINDS = ("note", "chunk", "fact", "episode", "reflection", "outcome", "lesson")
 
 
 class ArchivalMemory:
@@ -170,6 +170,6 @@ class ArchivalMemory:
 
 def _checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:
     named = (kinds,) if isinstance(kinds, str) else tuple(kinds)
-    if unknown := [kind for kind in named if kind not in _KINDS]:
-        raise PagefaultError(f"No item is of the kind {unknown[0]!r}. Use: {', '.join(_KINDS)}.")
+    if unknown := [kind for kind in named if kind not in KINDS]:
+        raise PagefaultError(f"No item is of the kind {unknown[0]!r}. Use: {', '.join(KINDS)}.")
     return named

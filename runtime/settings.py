@@ -68,6 +68,9 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         same_kind = str(self.summary_model).partition("/")[0] == self.model.partition("/")[0]
         return self.summary_base_url or (self.base_url if same_kind else None)
 
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True) | {"timezone": self.timezone}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         time_zone(self.timezone)

@@ -24,7 +24,7 @@ def migrate(engine: Engine, path: Path, target: str | None = None) -> None:
     """Copy an older store aside, then upgrade it in one transaction. Refuse a newer one."""
     known = versions()
     target = target or known[-1]
-    if _stored_version(path) == target:
+    if stored_version(path) == target:
         return
 
     # Importing these costs more than the rest of an ordinary start.
@@ -33,7 +33,7 @@ def migrate(engine: Engine, path: Path, target: str | None = None) -> None:
     from filelock import FileLock
 
     with FileLock(path.with_suffix(".lock")), closing(sqlite3.connect(path, timeout=60)) as store:
-        found = _stored_version(path)
+        found = stored_version(path)
         if found == target:
             return
         if found is None:
@@ -56,7 +56,7 @@ def migrate(engine: Engine, path: Path, target: str | None = None) -> None:
             connection.invalidate()
 
 
-def _stored_version(path: Path) -> str | None:
+def stored_version(path: Path) -> str | None:
     with closing(sqlite3.connect(path, timeout=60)) as store:
         if not store.execute("SELECT 1 FROM sqlite_master WHERE name='alembic_version'").fetchone():
             return None

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from sqlalchemy.exc import IntegrityError
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.importing.agent_file import letta, schema
+from pagefault.agents.exporting.carried import KEY
+from pagefault.agents.importing.agent_file import letta, own, schema
 from pagefault.agents.importing.job import Job
 from pagefault.agents.importing.records import Record
 from pagefault.foundation import json_stream
@@ -45,7 +46,8 @@ def load(records: Iterable[Record], job: Job) -> None:
 
 
 def _store(file: Any, job: Job) -> list[AgentRow]:
-    if not (rows := letta.store(schema.read(file), job)):
+    is_ours = isinstance(file, dict) and KEY in file
+    if not (rows := own.store(file[KEY], job) if is_ours else letta.store(schema.read(file), job)):
         raise PagefaultError("It is an Agent File that holds no agent. Export it again.")
     return rows
 

@@ -10,14 +10,26 @@ from sqlmodel import select
 
 from pagefault.agents.importing.agent_file import naming, schema
 from pagefault.agents.importing.job import Job
+from pagefault.foundation.clock import time_zone
 from pagefault.foundation.credentials import masked
 from pagefault.foundation.tables.hosting import SourceToolRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.budget import DEFAULT_WINDOW
 from pagefault.runtime.providers.choice import default_model_name
+from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.settings import checked_settings
+from pagefault.tools.grants import Grants
 
 _VENDORS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
 _SMALLEST_WINDOW = 1_000
+_SERVED = ("openai/", "anthropic/", "compatible/")
+_NO_ADDRESS = "An address in a file is never used. If you trust it:"
+_GRANT_OPTIONS = {
+    "read_folders": "--read FOLDER",
+    "write_folders": "--write FOLDER",
+    "hosts": "--host HOST",
+    "peers": "--peer AGENT",
+}
 
 
 def shown(value: object) -> str:
@@ -38,7 +50,7 @@ def letta_model(job: Job, name: str, agent: schema.Agent) -> dict[str, Any]:
         how = change(name, "--model compatible/ID --base-url URL")
         job.skip(
             f"{name}, endpoint {shown(config.model_endpoint)}",
-            f"An address in a file is never used. If you trust it: {how}",
+            f"{_NO_ADDRESS} {how}",
         )
     if job.model:
         return {"model": job.model}
@@ -56,6 +68,60 @@ def letta_model(job: Job, name: str, agent: schema.Agent) -> dict[str, Any]:
     if model:
         job.skip(f"{name}, model {shown(model)}", f"{cause}, so it uses {default}. Or: {how}")
     return {"model": default}
+
+
+def disarm_agent(job: Job, row: dict[str, Any]) -> None:
+    """Take from an exported agent's row all that reaches outside its memory."""
+    name, settings = row["name"], checked_settings(row["settings"])
+    changes: dict[str, str | None] = {}
+    for setting, server in (("model", "base_url"), ("summary_model", "summary_base_url")):
+        model, url = getattr(settings, setting), getattr(settings, server)
+        if url:
+            changes[server] = None
+            how = change(name, f"--set {server}=URL")
+            job.skip(f"{name}, {server} {shown(url)}", f"{_NO_ADDRESS} {how}")
+        if model and model != default_model_name() and not model.startswith(_SERVED):
+            changes[setting] = default_model_name() if setting == "model" else None
+            job.skip(
+                f"{name}, {setting} {shown(model)}",
+                f"A file cannot have a model loaded, so it uses {changes[setting] or 'its own'}. "
+                f"If you trust it: {change(name, f'--set {setting}=MODEL')}",
+            )
+    settings = settings.model_copy(update=changes | ({"model": job.model} if job.model else {}))
+    row["settings"] = settings.stored()
+
+    for tool, path in row["tools"].items():
+        how = change(name, "--tool MODULE:FUNCTION")
+        what = f"{name}, tool {shown(tool)}" + (f" ({shown(path)})" if path else "")
+        job.skip(what, f"Code that a file names is never loaded. If you trust it: {how}")
+    row["tools"] = dict.fromkeys(row["tools"], "")
+
+    grants = Grants.model_validate(row["grants"] or {})
+    for grant, option in _GRANT_OPTIONS.items():
+        if reach := getattr(grants, grant):
+            how = f"pagefault grant {shlex.quote(name)} {option}"
+            job.skip(
+                f"{name}, {grant} {shown(', '.join(reach))}", f"A file grants nothing. See: {how}"
+            )
+    for server, entry in grants.mcp.items():
+        skip_server(job, server, entry.url or entry.command)
+    # These only hold tools back, and must still do so once the tools are turned on.
+    row["grants"] = {"approve": list(grants.approve)} if grants.approve else None
+
+
+def disarm_job(job: Job, agent: str, row: dict[str, Any]) -> None:
+    time_zone(row["timezone"])
+    if row["cron"] is not None or row["at"] is None:
+        Schedule.read(job.wiring.clock.now(), row["timezone"], cron=row["cron"])
+    if webhook := row.pop("webhook"):
+        job.skip(
+            f"{agent}, webhook {shown(webhook)} of the job {shown(row['name'])}",
+            f"{_NO_ADDRESS} add the job again with its webhook.",
+        )
+    if row["status"] not in ("paused", "done"):
+        row["status"], row["reason"] = "paused", "It was imported."
+        how = f"pagefault jobs resume {shlex.quote(agent)} {shlex.quote(row['name'])}"
+        job.note(f"The job {row['name']!r} is paused. To start it: {how}")
 
 
 def keep_source(job: Job, name: str, definition: dict[str, Any]) -> None:

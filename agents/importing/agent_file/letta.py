@@ -15,7 +15,7 @@ from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.settings import checked_settings
 
-_LETTA_WAYS = ("send_message", "heartbeat", "<base_instructions>")
+_LETTA_WAYS = ("send_message", "request_heartbeat", "<base_instructions>")
 _HOW_IT_IS_HERE = (
     "The instructions above were written for another runtime. Here you answer in plain text, "
     "which the user sees: there is no send_message, heartbeat or inner monologue. Where they name "
@@ -81,7 +81,7 @@ def _agent(job: Job, agent: schema.Agent, blocks: dict[str, Block]) -> AgentRow:
     row = wiring.directory.create_bare(name := naming.agent_name(job, agent.name))
     given = {"instructions": _instructions(agent), **inert.letta_model(job, name, agent)}
     settings = checked_settings(given | {"timezone": _zone(job, name, agent.timezone)})
-    row.settings = settings.model_dump(exclude_defaults=True) | {"timezone": settings.timezone}
+    row.settings = settings.stored()
     if agent.description or agent.tags or agent.metadata:
         labels_row = AgentLabelsRow(
             agent_id=row.id,

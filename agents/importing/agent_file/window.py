@@ -20,6 +20,9 @@ from pagefault.runtime import render
 from pagefault.runtime.transcript import UNKNOWN_OUTCOME, arguments_of
 from pagefault.runtime.view import View, frame_of
 
+NO_TURN = -1
+"""Real turns count up from 1, and imported exchanges down from here."""
+
 _SAID = ("message", "page", "stub")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -120,8 +123,8 @@ def _answered(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 def _by_exchange(entries: Iterable[Entry]) -> Iterator[Entry]:
     """An exchange opens with the user and never ends on a result. Each is numbered like a turn,
-    so that it leaves the window whole, and below zero, where no real turn is."""
-    exchange, last = 0, None
+    so that it leaves the window whole."""
+    exchange, last = NO_TURN, None
     closing = Message("assistant", (Text("[No reply]"),))
     for entry in entries:
         role = entry.message.role

@@ -1,0 +1,1 @@
+"""Writes agents out: as an Agent File, and as Markdown for people to read."""

@@ -1,0 +1,197 @@
+"""Brings back the agents in one of our own exports, row by row."""
+
+from collections import defaultdict
+from itertools import groupby
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import insert, select
+from sqlmodel import Session
+
+from pagefault.agents.exporting.carried import STORED, Carried
+from pagefault.agents.importing.agent_file import inert, naming, own_schema, soundness, window
+from pagefault.agents.importing.agent_file.own_schema import Row
+from pagefault.agents.importing.agent_file.renumbering import Renumbering
+from pagefault.agents.importing.job import Job
+from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.knowledge import NameRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.working import Entry
+
+_BATCH = 500
+
+
+def store(part: Any, job: Job) -> list[AgentRow]:
+    tables, windows = own_schema.read(part)
+    soundness.check(tables, windows)
+    with job.wiring.db.write() as session:
+        return _Restoring(job, session, tables, windows).run()
+
+
+class _Restoring:
+    def __init__(
+        self,
+        job: Job,
+        session: Session,
+        tables: dict[str, list[Row]],
+        windows: dict[int, list[Row]],
+    ) -> None:
+        self._job = job
+        self._session = session
+        self._tables = tables
+        self._windows = windows
+        self._ids = Renumbering()
+        self._archive_names: dict[str, str] = {}
+        self._agent_names: dict[int, str] = {}
+
+    def run(self) -> list[AgentRow]:
+        writers = {"scope": self._scopes, "item": self._items, "entity_name": self._names}
+        for carried in STORED:
+            rows = self._tables[carried.table.name]
+            self._free_uuids(carried, rows)
+            writers.get(carried.table.name, self._rows)(carried, rows)
+        for tool in self._tables["source_tool"]:
+            inert.keep_source(self._job, tool["name"], tool["definition"])
+        agents = [self._job.wiring.assembler.row(id) for id in self._agent_names]
+        for agent in agents:
+            self._job.wiring.assembler.memory(agent).conversations.open(MAIN)
+            window.widen(self._job, agent)
+        self._unanswered()
+        for conversation, entries in self._windows.items():
+            id = self._ids.id("conversation", conversation)
+            if entries:
+                window.seat(self._job, id, map(self._entry, entries))
+        return agents
+
+    def _free_uuids(self, carried: Carried, rows: list[Row]) -> None:
+        """Ids are kept, except in a store that has them already."""
+        if "uuid" not in carried.columns:
+            return
+        column = carried.table.c.uuid
+        for start in range(0, len(rows), _BATCH):
+            batch = {row["uuid"]: row for row in rows[start : start + _BATCH]}
+            for taken in self._session.scalars(select(column).where(column.in_(batch))):
+                batch[taken]["uuid"] = str(uuid4())
+
+    def _scopes(self, carried: Carried, rows: list[Row]) -> None:
+        shared = {archive["scope_id"] for archive in self._tables["archive"]}
+        for row in rows:
+            self._ids.add_scope(self._session, dict(row), row["id"] in shared)
+
+    def _rows(self, carried: Carried, rows: list[Row]) -> None:
+        table = carried.table.name
+        adjust = {
+            "archive": self._adjust_archive,
+            "agent": self._adjust_agent,
+            "block": self._adjust_block,
+            "conversation": self._adjust_conversation,
+            "job": self._adjust_job,
+            "job_run": self._adjust_job_run,
+        }.get(table)
+        for row in rows:
+            old = row.pop("id") if carried.links.get("id") == table else None
+            if adjust:
+                adjust(row)
+            self._relink(carried, row)
+            added = self._session.connection().execute(insert(carried.table), row)
+            if old is not None and (key := added.inserted_primary_key):
+                self._ids.add(table, old, key[0])
+                if table == "agent":
+                    self._agent_names[key[0]] = row["name"]
+
+    def _relink(self, carried: Carried, row: Row) -> None:
+        for column, table in carried.links.items():
+            if column in row:
+                row[column] = self._ids.id(table, row[column])
+
+    def _items(self, carried: Carried, rows: list[Row]) -> None:
+        wiring, ids = self._job.wiring, self._ids
+        for row in rows:
+            # What a shared archive holds may come from the conversation of an agent left behind.
+            if not ids.knows("conversation", row["conversation_id"]):
+                row["conversation_id"] = None
+            self._relink(carried, row)
+            row["derived_from"] = ids.refs(row["derived_from"])
+            if row["origin"] in ("runtime", "assistant"):
+                row["text"], row["parts"] = ids.text(row["text"]), ids.parts(row["parts"])
+        rows.sort(key=lambda row: row["id"])
+        for _, of_scope in groupby(rows, lambda row: scope_of(row["id"])):
+            run = list(of_scope)
+            for start in range(0, len(run), _BATCH):
+                items = [ItemRow(**row) for row in run[start : start + _BATCH]]
+                for item in items:
+                    wiring.db.insert(item)
+                wiring.index.add(self._session, items)
+        self._job.report.messages += sum(row["kind"] == "message" for row in rows)
+
+    def _names(self, carried: Carried, rows: list[Row]) -> None:
+        """An entity goes by the id of its first name."""
+        firsts: dict[int, dict[int, int]] = defaultdict(dict)
+        for row in rows:
+            old = row.pop("id")
+            self._relink(carried, row)
+            self._session.add(name := NameRow(**row))
+            self._session.flush()
+            name.entity = firsts[name.scope_id].setdefault(row["entity"], name.id)
+            self._ids.add("entity_name", old, name.id)
+
+    def _adjust_archive(self, row: Row) -> None:
+        name = self._archive_names[row["name"]] = naming.archive_name(self._job, row["name"])
+        row["name"], old = name, row["scope_id"]
+        if (new := self._ids.id("scope", old)) != old:
+            self._job.note(
+                f"Refs into the archive {name!r} end in .{new} here, not .{old}. "
+                "What cites them was changed to match."
+            )
+
+    def _adjust_agent(self, row: Row) -> None:
+        row["name"] = naming.agent_name(self._job, row["name"])
+        if isinstance(archive := row["settings"].get("lesson_archive"), str):
+            row["settings"]["lesson_archive"] = self._archive_names.get(archive, archive)
+        inert.disarm_agent(self._job, row)
+
+    def _adjust_block(self, row: Row) -> None:
+        # Masking a key may have made it longer.
+        row["limit"] = max(row["limit"], len(row["value"]), 1)
+
+    def _adjust_conversation(self, row: Row) -> None:
+        ids = self._ids
+        row["task_note"], row["leaving"] = ids.text(row["task_note"]), ids.refs(row["leaving"])
+        row["pins"] = [(*ids.refs([ref]), page) for ref, page in row["pins"]]
+        row["arrived"] = [(ref, window.NO_TURN) for ref, _ in row["arrived"] or ()] or None
+
+    def _adjust_job(self, row: Row) -> None:
+        inert.disarm_job(self._job, self._agent_names[self._ids.id("agent", row["agent_id"])], row)
+
+    def _adjust_job_run(self, row: Row) -> None:
+        if row["outcome"] == "running":
+            row["outcome"], row["ended_at"] = "cancelled", row["started_at"]
+
+    def _unanswered(self) -> None:
+        for turn in self._tables["turn"]:
+            conversation = self._ids.id("conversation", turn["conversation_id"])
+            memory = self._job.wiring.assembler.view(conversation).setup.memory
+            said = Message("user", turn["input"] or ())
+            row = ItemRow(
+                kind="message",
+                role="user",
+                origin="import",
+                text=said.text,
+                parts=tuple(said.images) or None,
+                speaker=turn["speaker"],
+                conversation_id=conversation,
+                said_at=turn["created_at"],
+            )
+            name, ref = self._agent_names[memory.agent_id], memory.record(row)
+            self._job.report.messages += 1
+            self._job.note(
+                f"{name} had not yet answered {ref}. It is in recall memory, unanswered."
+            )
+
+    def _entry(self, row: Row) -> Entry:
+        message = Message(row["role"], self._ids.parts(row["parts"]))
+        shows, sources = tuple(self._ids.refs(row["shows"])), tuple(row["outside_sources"] or ())
+        return Entry(row["kind"], message, 0, row["ref"], shows, outside_sources=sources)
