@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pagefault.foundation.tables import Table, agents, hosting, jobs, knowledge, memory, working
+from pagefault.foundation.tables import (
+    Table,
+    agents,
+    hosting,
+    jobs,
+    knowledge,
+    memory,
+    memos,
+    working,
+)
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.work import TurnRow
 
@@ -104,6 +113,17 @@ STORED = (
         dict.fromkeys(("failures", "retry_at"), "They describe a model's server."),
     ),
     Carried(
+        memos.MemoRow,
+        {"agent_id": "agent", "id": "memo", "item_id": "item"},
+        "uuid for_user for_agent for_run role speaker details expires_at created_at updated_at",
+    ),
+    Carried(
+        memos.MemoVersionRow,
+        {"memo_id": "memo"},
+        "uuid text source derived_from created_at",
+        _ORDER,
+    ),
+    Carried(
         jobs.JobRow,
         {"agent_id": "agent", "id": "job"},
         "uuid name prompt set_by timezone cron every_seconds at heartbeat until_done max_runs "
@@ -141,7 +161,7 @@ UNANSWERED = Carried(
         (
             *("id", "uuid", "key", "status", "input_ref", "origin", "cause_id", "waiter_id"),
             *("tools", "job", "in_flight", "steps", "attempts", "cancelled", "reply_ref"),
-            *("stop_reason", "error"),
+            *("stop_reason", "error", "max_steps"),
         ),
         "A turn is work in one store. What was said in it is in recall memory.",
     ),

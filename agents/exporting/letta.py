@@ -31,7 +31,7 @@ _EMBEDDER = {
     "handle": "openai/text-embedding-3-small",
 }
 _SUMMARY_LEAD = "Note: older messages have left. The following is a summary of the previous ones:"
-_TOOL_FIELDS = ("description", "source_type", "source_code", "json_schema", "tags")
+_TOOL_FIELDS = ("source_code", "json_schema", "tags", "default_requires_approval")
 
 
 def letta_part(snapshot: Snapshot) -> Json:

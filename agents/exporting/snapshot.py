@@ -25,6 +25,7 @@ from pagefault.foundation.tables.memory import (
     BlockRow,
     ItemRow,
 )
+from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
 from pagefault.memory_tiers.items import id_range, scope_of
@@ -148,6 +149,7 @@ def _owners(session: Session, agent_ids: Sequence[int], whole_store: bool) -> di
         "scope": sorted(scopes),
         "item": sorted(scopes),
         "block": sorted(blocks),
+        "memo": sorted(theirs(MemoRow.id, MemoRow.agent_id)),
         "job": sorted(theirs(JobRow.id, JobRow.agent_id)),
     }
 

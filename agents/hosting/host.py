@@ -11,6 +11,7 @@ from pagefault.agents.agent import Agent
 from pagefault.agents.hosting.blocks import BlockShelf
 from pagefault.agents.hosting.following import Relay
 from pagefault.agents.hosting.history import History
+from pagefault.agents.hosting.moving import Mover
 from pagefault.agents.hosting.reception import Reception
 from pagefault.agents.hosting.roster import Roster
 from pagefault.agents.hosting.runs import Runs
@@ -46,6 +47,7 @@ class Host:
         self.blocks = BlockShelf(wiring)
         self.tools = ToolShelf(wiring, allow_source_tools)
         self.roster = Roster(runtime, self.blocks, self.tools, self.history)
+        self.mover = Mover(runtime, self.roster)
         self.runs = Runs(wiring)
         wiring.runner.observe = self._relay.relaying
 

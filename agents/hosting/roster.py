@@ -64,7 +64,7 @@ class Roster:
         access.require_full("create agents")
         check_settings(self._runtime, access, draft.settings)
         with self._db.write():
-            name = self._free(draft.name or f"agent-{secrets.token_hex(4)}")
+            name = self.free(draft.name or f"agent-{secrets.token_hex(4)}")
             agent = self._runtime.create_agent(name, **draft.settings)
             if draft.new_blocks is not None or draft.block_ids is not None:
                 self._blocks.drop_unused(agent, STARTING_BLOCKS)
@@ -80,7 +80,7 @@ class Roster:
         with self._db.write():
             if draft.name not in (None, agent.name, self.labels(agent).name):
                 access.require_full("rename an agent")
-                agent.update(name=self._free(draft.name or ""))
+                agent.update(name=self.free(draft.name or ""))
             change_settings(self._runtime, access, agent, draft.settings)
             if draft.block_ids is not None:
                 self._blocks.attach_only(access, agent, draft.block_ids)
@@ -116,7 +116,7 @@ class Roster:
                 relabel(row, draft.labels)
                 session.add(row)
 
-    def _free(self, name: str) -> str:
+    def free(self, name: str) -> str:
         """Letta's programs may give many agents one name. Here a name finds one agent."""
         with self._db.read() as session:
             taken = session.exec(select(AgentRow.id).filter_by(name=name)).first()

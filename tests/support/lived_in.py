@@ -8,7 +8,7 @@ from pathlib import Path
 
 import PIL.Image
 
-from pagefault import NotFoundError, Runtime
+from pagefault import Memory, NotFoundError, Runtime
 from pagefault.memory_tiers.knowledge.relations import ALIAS
 from pagefault.testing import FakeClock, ScriptedModel, call
 
@@ -80,6 +80,11 @@ class Life:
     def learn_a_lesson(self, text):
         for _ in range(3):
             self.ada.lessons.record("parse dates", "use ISO", success=True, feedback=text)
+
+    def use_the_memory_layer(self, text):
+        layer = Memory(self._rt, model=self._model)
+        [added] = layer.add(f"Likes {text}", user_id="sam", run_id="r", infer=False)["results"]
+        layer.update(added["id"], f"Loves {text}")
 
     def consolidate(self, text):
         self.ada.consolidate()

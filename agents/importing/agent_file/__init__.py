@@ -1,6 +1,7 @@
 """Imports Agent Files, Letta's and our own, in one transaction."""
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from io import StringIO
 from typing import Any
@@ -37,8 +38,8 @@ def load(records: Iterable[Record], job: Job) -> None:
         fault = error.errors()[0]
         place = one_line(".".join(map(str, fault["loc"])) or "its top level")
         raise schema.damaged(f"{place}: {one_line(fault['msg'])}") from None
-    except IntegrityError as error:
-        raise schema.damaged(one_line(str(error.orig))) from None
+    except (IntegrityError, sqlite3.IntegrityError) as error:
+        raise schema.damaged(one_line(str(getattr(error, "orig", error)))) from None
     job.report.agents += [Agent(wiring, row) for row in rows]
     for row in rows:
         for scope in wiring.assembler.memory(row).scopes():

@@ -8,10 +8,14 @@ from urllib.parse import urlsplit
 
 from sqlmodel import select
 
-from pagefault.agents.importing.agent_file import naming, schema
+from pagefault.agents.hosting import source_tools
+from pagefault.agents.importing.agent_file import schema
 from pagefault.agents.importing.job import Job
+from pagefault.agents.toolbox import FROM_SOURCE
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.credentials import masked
+from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import SourceToolRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.budget import DEFAULT_WINDOW
@@ -19,6 +23,8 @@ from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.settings import checked_settings
 from pagefault.tools.grants import Grants
+from pagefault.tools.memory import MEMORY_TOOLS
+from pagefault.tools.schedule import reminder
 
 _VENDORS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
 _SMALLEST_WINDOW = 1_000
@@ -90,6 +96,7 @@ def disarm_agent(job: Job, row: dict[str, Any]) -> None:
     settings = settings.model_copy(update=changes | ({"model": job.model} if job.model else {}))
     row["settings"] = settings.stored()
 
+    row["tools"] = {tool: path for tool, path in row["tools"].items() if path != FROM_SOURCE}
     for tool, path in row["tools"].items():
         how = change(name, "--tool MODULE:FUNCTION")
         what = f"{name}, tool {shown(tool)}" + (f" ({shown(path)})" if path else "")
@@ -124,22 +131,34 @@ def disarm_job(job: Job, agent: str, row: dict[str, Any]) -> None:
         job.note(f"The job {row['name']!r} is paused. To start it: {how}")
 
 
-def keep_source(job: Job, name: str, definition: dict[str, Any]) -> None:
-    """Store a tool's source where the server keeps its clients', and give it to no agent."""
+def keep_source(job: Job, tool: schema.Tool) -> None:
+    """Shelve a tool's source where the server keeps its clients', and give it to no agent."""
+    try:
+        _shelve(job, tool)
+        fate = (
+            "It is stored. Once you have read it, attach it through the Letta API of 'pagefault "
+            "serve --allow-source-tools', or save it in a module and give it with --tool."
+        )
+    except StorageError:
+        raise
+    except PagefaultError as error:
+        fate = f"It is left in the file, from which you can copy it into a module. {error}"
+    job.skip(f"tool {shown(tool.name)}", f"Code in a file is never run. {fate}")
+
+
+def _shelve(job: Job, tool: schema.Tool) -> None:
+    stated = {"description": tool.description, **tool.json_schema, "name": tool.name}
+    definition = tool.model_dump(include={"source_code", "tags", "default_requires_approval"})
+    definition["json_schema"] = source_tools.schema_of(tool.source_code, stated)
     with job.wiring.db.write() as session:
-
-        def is_another(candidate: str) -> bool:
-            row = session.exec(select(SourceToolRow).filter_by(name=candidate)).first()
-            return bool(row and row.definition.get("source_code") != definition.get("source_code"))
-
-        stored = naming.free(name.strip() or "tool", is_another)
-        if not session.exec(select(SourceToolRow).filter_by(name=stored)).first():
-            session.add(SourceToolRow(name=stored, definition=definition))
-    job.skip(
-        f"tool {shown(name)}",
-        f"Code in a file is never run. Its source is kept as the tool {stored!r}. Once you have "
-        "read it, attach it through the Letta API, or save it in a module and give it with --tool.",
-    )
+        same = session.exec(select(SourceToolRow).filter_by(name=tool.name)).first()
+        if same and same.definition["source_code"] == tool.source_code:
+            return
+        # Under the name of a tool that the user trusts, it could be attached by mistake.
+        given = any(tools.get(tool.name) for tools in session.exec(select(AgentRow.tools)))
+        if same or given or tool.name in (ours.name for ours in (*MEMORY_TOOLS, reminder)):
+            raise ConflictError("Another tool has its name here.")
+        session.add(SourceToolRow(name=tool.name, definition=definition))
 
 
 def skip_server(job: Job, name: str, target: object) -> None:

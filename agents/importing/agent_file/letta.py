@@ -188,7 +188,7 @@ def _set_aside(job: Job, bundle: schema.Bundle, agent: AgentRow) -> None:
         if tool.tool_type == "external_mcp":
             job.skip(f"tool {inert.shown(name)}", "It comes back with its MCP server.")
         elif tool.source_code and not tool.tool_type.startswith("letta_"):
-            inert.keep_source(job, name, tool.model_dump(exclude={"id", "name", "tool_type"}))
+            inert.keep_source(job, tool.model_copy(update={"name": name}))
         elif name not in ours:
             reason = _STAND_INS.get(name, "It is built into Letta, and the file has no source.")
             job.skip(f"tool {inert.shown(name)}", reason)

@@ -12,6 +12,7 @@ from pagefault.agents.exporting.carried import STORED, Carried
 from pagefault.agents.importing.agent_file import inert, naming, own_schema, soundness, window
 from pagefault.agents.importing.agent_file.own_schema import Row
 from pagefault.agents.importing.agent_file.renumbering import Renumbering
+from pagefault.agents.importing.agent_file.schema import Tool
 from pagefault.agents.importing.job import Job
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
@@ -54,7 +55,9 @@ class _Restoring:
             self._free_uuids(carried, rows)
             writers.get(carried.table.name, self._rows)(carried, rows)
         for tool in self._tables["source_tool"]:
-            inert.keep_source(self._job, tool["name"], tool["definition"])
+            inert.keep_source(
+                self._job, Tool.model_validate(tool["definition"] | {"name": tool["name"]})
+            )
         agents = [self._job.wiring.assembler.row(id) for id in self._agent_names]
         for agent in agents:
             self._job.wiring.assembler.memory(agent).conversations.open(MAIN)

@@ -6,6 +6,7 @@ from pagefault.server.letta import (
     agents,
     blocks,
     messages,
+    moving,
     passages,
     runs,
     schedules,
@@ -14,5 +15,5 @@ from pagefault.server.letta import (
 )
 
 router = APIRouter(prefix="/v1", tags=["Letta"])
-for module in (service, agents, messages, runs, blocks, passages, tools, schedules):
+for module in (service, agents, moving, messages, runs, blocks, passages, tools, schedules):
     router.include_router(module.router)

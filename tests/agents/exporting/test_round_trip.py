@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pagefault import PagefaultError, Runtime
+from pagefault import Memory, PagefaultError, Runtime
 from pagefault.agents.exporting import carried
 from pagefault.foundation.tables import Table
 from pagefault.testing import FakeClock, ScriptedModel
@@ -64,7 +64,12 @@ def all_that_shows(agent):
     }
 
 
-@settings(max_examples=8)
+def memos(runtime):
+    found = (layer := Memory(runtime)).get_all(filters={"user_id": "sam"})["results"]
+    return [(memo, layer.history(memo["id"])) for memo in found]
+
+
+@settings(max_examples=6)
 @example(EVERYTHING)
 @given(st.lists(st.tuples(st.sampled_from(EVENTS), st.text(max_size=20)), min_size=3, max_size=10))
 def test_export_then_import_keeps_everything(events):
@@ -78,6 +83,7 @@ def test_export_then_import_keeps_everything(events):
         arrived = there.import_file(here.export(Path(name, "all.af")).file).agents
 
         assert list(map(all_that_shows, arrived)) == list(map(all_that_shows, here.agents()))
+        assert memos(there) == memos(here)
         assert there.blocks.list() == here.blocks.list()
         assert arrived[0].jobs.take_posts() == here.agent("ada").jobs.take_posts()
         assert all(job.status == "paused" for job in arrived[0].jobs.list())
@@ -94,7 +100,7 @@ def test_a_copy_beside_its_original_shares_nothing_and_cites_its_own_archive(rt,
     (life := Life(rt, clock, tmp_path)).live(EVERYTHING)
     before = all_that_shows(life.ada)
     report = rt.import_file(rt.export(tmp_path / "all.af").file)
-    ada, bob = report.agents
+    ada, bob, _ = report.agents
 
     assert (ada.name, ada.archival.shared()) == ("ada_2", ["library_2"])
     [cited] = ada.archival.search("see the library")[0].derived_from

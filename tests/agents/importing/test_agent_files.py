@@ -270,3 +270,16 @@ def test_an_oversized_file_is_refused_unread(rt, tmp_path):
         file.truncate(limits.AGENT_FILE_BYTES + 1)
     with pytest.raises(PagefaultError, match="over the limit of 1,000 MB"):
         rt.import_file(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "cause"),
+    [
+        ("add", "def add(): return 2", "Another tool has its name"),
+        ("page_in", "def page_in(): ...", "Another tool has its name"),
+        ("typed", "export function typed() {}", "not valid Python"),
+    ],
+)
+def test_source_that_cannot_be_shelved_does_not_stop_the_import(load, name, source, cause):
+    load(af.bundle(tools=[{"name": "add", "source_code": "def add(): return 1"}]))
+    assert cause in af.told(load(af.bundle(tools=[{"name": name, "source_code": source}])))

@@ -1,0 +1,44 @@
+"""Imports and exports Agent Files for remote callers."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.remote_settings import check_settings
+from pagefault.agents.hosting.roster import Roster
+from pagefault.agents.hosting.tokens import Access
+from pagefault.agents.importing import agent_file
+from pagefault.agents.importing.job import ImportReport, Job
+from pagefault.agents.importing.records import Record
+from pagefault.agents.runtime import Runtime
+from pagefault.foundation import json_stream
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import as_text, explained
+
+
+class Mover:
+    def __init__(self, runtime: Runtime, roster: Roster) -> None:
+        self._runtime = runtime
+        self._roster = roster
+
+    def bring_in(
+        self, access: Access, file: IO[bytes], name: str | None, model: str | None
+    ) -> ImportReport:
+        """Only an Agent File: the other formats would add to agents that exist."""
+        access.require_full("import agents")
+        check_settings(self._runtime, access, {"model": model})
+        with explained():
+            records = [Record("upload", "", value) for value in json_stream.values(as_text(file))]
+        if not (records and agent_file.recognises(records[0])):
+            raise PagefaultError("The upload is not an Agent File. Send a .af file.")
+        job = Job(self._runtime._wiring, self._roster.free(name) if name else None, model=model)
+        agent_file.load(records, job)
+        return job.report
+
+    def take_out(self, access: Access, agent: Agent) -> bytes:
+        # The file also names the agent's folders, servers and code.
+        access.require_full("export agents")
+        with TemporaryDirectory(dir=self._runtime.home) as scratch:
+            path = Path(scratch, "agent.af")
+            return self._runtime.export(path, agents=[agent.id], markdown=False).file.read_bytes()
