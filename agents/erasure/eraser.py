@@ -131,7 +131,7 @@ class Eraser:
         records.clear_task_notes(sweep)
         records.withdraw_held_writes(sweep)
         records.blot_memo_versions(sweep)
-        records.close_turns(sweep)
+        records.close_turns(sweep, self.queue)
         if sweep.needle and target.text:
             records.erase_text(sweep, sweep.needle)
         for each in memories:

@@ -19,7 +19,8 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.conversations import MAIN
-from pagefault.runtime.inbox import UNFINISHED
+from pagefault.runtime.inbox import TURNS, UNFINISHED
+from pagefault.runtime.queue import WorkQueue
 from pagefault.runtime.scheduler.book import conversation_of
 
 FREE_TEXT = {
@@ -49,9 +50,12 @@ def erase_text(sweep: Sweep, needle: Needle) -> None:
     if agent.applied:
         agent.applied = agent.applied | {"jobs": scrubbed(agent.applied["jobs"], needle.erase)}
     sweep.session.flush()
+    renamed = _jobs_named_by(sweep, needle)
     for name, columns in FREE_TEXT.items():
         _erase_in_table(sweep, needle, table_named(name), columns)
     sweep.session.expire_all()
+    for job, conversation in renamed:
+        conversation.name = conversation_of(job)
 
 
 def clear_task_notes(sweep: Sweep) -> None:
@@ -103,7 +107,7 @@ def blot_memo_versions(sweep: Sweep) -> None:
             sweep.counts["memo version"] += 1
 
 
-def close_turns(sweep: Sweep) -> None:
+def close_turns(sweep: Sweep, queue: WorkQueue) -> None:
     """A turn forgets the messages that are removed. If it has not ended, it is cancelled."""
     refs, agent_id, target = sweep.memory.refs, sweep.memory.agent_id, sweep.target
     gone = {refs.of(row) for row in sweep.removed.values()}
@@ -114,7 +118,9 @@ def close_turns(sweep: Sweep) -> None:
     for turn in sweep.session.exec(select(TurnRow).where(owned(TurnRow, agent_id))).all():
         if turn.reply_ref in gone:
             turn.reply_ref = None
-        unasked = turn.input_ref in gone or (target.is_period and target.covers(turn.created_at))
+        # A run that has not begun holds only its job's prompt, which stays.
+        in_period = target.is_period and target.covers(turn.created_at) and not turn.job
+        unasked = turn.input_ref in gone or in_period
         if unasked:
             sweep.dropped_images |= {p.digest for p in Message("user", turn.input or ()).images}
             sweep.counts["turn"] += bool(turn.input)
@@ -123,11 +129,24 @@ def close_turns(sweep: Sweep) -> None:
                 turn.status, turn.stop_reason = "done", "cancelled"
         if turn.status in UNFINISHED and (unasked or turn.id in broken):
             turn.cancelled = True
+            queue.schedule(TURNS, turn.conversation_id)  # Nothing else wakes one that waits.
         if unasked or turn.id in broken:
             asked = (col(ApprovalRow.turn_id) == turn.id) | (col(ApprovalRow.written_in) == turn.id)
             sweep.counts["approval"] += sweep.session.exec(
                 delete(ApprovalRow).where(asked)
             ).rowcount
+
+
+def _jobs_named_by(sweep: Sweep, needle: Needle) -> list[tuple[JobRow, ConversationRow]]:
+    """A job finds its conversation, and so its task note, by name."""
+    session, agent_id = sweep.session, sweep.memory.agent_id
+    mine = select(ConversationRow).filter_by(agent_id=agent_id)
+    return [
+        (job, conversation)
+        for job in session.exec(select(JobRow).filter_by(agent_id=agent_id)).all()
+        if needle.is_in(job.name)
+        for conversation in session.exec(mine.filter_by(name=conversation_of(job)))
+    ]
 
 
 def _erase_in_table(

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from sqlmodel import col, select
 
+from pagefault.agents.equipment import grants_of
 from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items import scope_of
@@ -57,6 +59,9 @@ def report_of(sweep: Sweep, preview: bool, sharers: list[str], embedder: str) ->
         left += _still_holding(sweep, sweep.needle, agent)
     if sharers:
         left.append(f"What these agents made of the memory they share: {', '.join(sharers)}")
+    hooked = select(JobRow.id).filter_by(agent_id=agent.id).where(col(JobRow.webhook).is_not(None))
+    if sweep.session.exec(hooked).first():
+        left.append("What its jobs already sent to their webhooks")
     return ErasureReport(preview, items, counts, [*left, *_elsewhere(agent, embedder)])
 
 
@@ -90,6 +95,13 @@ def _elsewhere(agent: AgentRow, embedder: str) -> Iterator[str]:
         yield f"What was already sent to {', '.join(dict.fromkeys(served))}"
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
+    grants = grants_of(agent)
+    if servers := [*grants.mcp, *grants.hosts]:
+        yield f"What was already passed to the servers {', '.join(servers)}"
+    if grants.write_folders:
+        yield f"What it wrote to files in {', '.join(grants.write_folders)}"
+    if grants.peers:
+        yield f"What it told the agents {', '.join(grants.peers)}. Have them forget it too"
     if agent.applied:
         yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"
