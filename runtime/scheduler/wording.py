@@ -10,9 +10,12 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.runtime import render
 from pagefault.runtime.scheduler.schedule import Schedule
 
-_REMINDER = "A reminder that you set is due. Act on it now, and do not set it again."
-_JOB = "A scheduled job is due. Do it now, and do not schedule it again."
-_SENT = "Your reply is sent to the user."
+_DUE = (
+    "This was scheduled earlier, and its time is now. Do it now, and do not schedule it again. "
+    "Your reply is sent to the user."
+)
+# A small model reads "Remind me" as a new request, and promises to, unless shown how to begin.
+_REMIND = 'If it is a reminder for the user, give it to them now. Begin with "Reminder:".'
 _SILENCE = "If there is nothing to tell, reply with only [silent]."
 _GOAL = (
     "This is run {run} of at most {most} toward one goal. Take the next steps, and keep your "
@@ -32,7 +35,7 @@ class Answer:
 
 
 def message(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -> str:
-    lines = [_REMINDER if job.set_by == "agent" else _JOB, _SENT]
+    lines = [_DUE]
     if now - due_at > _LATE:
         lines.append(f"It is late: it was due {stamp(due_at, time_zone(job.timezone))}.")
     if news:
@@ -41,6 +44,8 @@ def message(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -
         lines.append(_SILENCE)
     if job.until_done:
         lines.append(_GOAL.format(run=job.runs, most=job.max_runs))
+    if job.set_by == "agent" or "remind" in job.prompt.lower():
+        lines.append(_REMIND)
     return f"{render.tagged('notice', ' '.join(lines))}\n{job.prompt}"
 
 

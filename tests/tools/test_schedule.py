@@ -23,7 +23,7 @@ def setting(when, text="Stretch."):
 
 def test_code_works_out_the_time_of_a_reminder_in_the_users_zone(rt, clock, ada, mock, use):
     clock.set("2026-06-02T02:00Z")
-    ada.update(timezone="America/Los_Angeles")
+    ada.update(timezone="America/Los_Angeles", consolidate=False)
 
     (result,) = use(setting("in 30 minutes", "Take the bread out."))
 
@@ -34,6 +34,15 @@ def test_code_works_out_the_time_of_a_reminder_in_the_users_zone(rt, clock, ada,
     live(rt, clock, 30, 2)
     assert "Take the bread out." in mock.requests[-1].last.text
     assert posted(ada) == ["The bread!"]
+
+
+def test_a_reminder_that_falls_due_asks_for_the_reminder_itself(rt, clock, ada, mock, use):
+    use(setting("in 5m"))
+    ada.jobs.add("Remind me of the train.", at="in 5m")
+    ada.jobs.add("Check the mail.", at="in 6m")
+    live(rt, clock, 3, 2)
+    asked = ['Begin with "Reminder:"' in request.last.text for request in mock.requests[-3:]]
+    assert asked == [True, True, False]
 
 
 def test_today_is_the_users_day(clock, ada):
