@@ -54,7 +54,8 @@ class ApprovalDesk:
             newest = session.exec(select(func.max(TurnRow.id))).one()
             place = {"turn_id": turn.id, "call_id": call_id, "newest_turn_id": newest}
             self.hold(agent_id, CALL, tool, arguments, **place)
-            self._inbox.change(turn, status="waiting", stop_reason="approval", attempts=0)
+            if turn.status != "waiting":
+                self._inbox.change(turn, status="waiting", stop_reason="approval", attempts=0)
 
     def pending(self, agent_id: int) -> list[ApprovalRow]:
         with self._db.read() as session:

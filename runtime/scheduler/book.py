@@ -73,7 +73,8 @@ class JobBook:
 
     def pause(self, name: str) -> JobRow:
         with self._db.write():
-            if (job := self.find(name)).status == "active":
+            # Once its last run has begun there is nothing to pause, and resuming would repeat it.
+            if (job := self.find(name)).next_at:
                 job.status, job.next_at = "paused", None
         return job
 

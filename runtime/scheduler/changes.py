@@ -9,6 +9,7 @@ from pagefault.memory_tiers.items import id_range, item_id
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEWEST = 8
+_LOOKED_AT = 200
 
 
 def marks(memory: AgentMemory) -> dict[str, int]:
@@ -36,6 +37,9 @@ def since(memory: AgentMemory, seen: dict[str, int]) -> list[str]:
             elif scope == memory.refs.archive:
                 news = news.where(col(ItemRow.origin).in_(("user", "import")))
                 news = news.where(col(ItemRow.derived_from).is_(None))
-            newest = session.exec(news.order_by(col(ItemRow.id).desc()).limit(_NEWEST)).all()
-            changed += [memory.refs.of(row) for row in reversed(newest)]
+            else:
+                news = news.where(col(ItemRow.kind).not_in(("outcome", "lesson")))
+            rows = session.exec(news.order_by(col(ItemRow.id).desc()).limit(_LOOKED_AT))
+            newest = [row for row in rows if memory.agent_name not in (row.outside_sources or ())]
+            changed += [memory.refs.of(row) for row in reversed(newest[:_NEWEST])]
     return changed + ["core memory"] * (seen.get("core") != core_mark(memory)["core"])

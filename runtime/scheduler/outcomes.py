@@ -36,13 +36,18 @@ def record(memory: AgentMemory, job: JobRow, turn: TurnRow, run: JobRunRow) -> N
 
 
 def _results(memory: AgentMemory, turn: TurnRow) -> list[ItemRow]:
-    if not turn.tools or not turn.input_ref:
+    if not turn.input_ref:
         return []
     of_turn = select(ItemRow).where(
         ItemRow.conversation_id == turn.conversation_id,
         col(ItemRow.id) > memory.refs.id_of(turn.input_ref),
         ItemRow.role == "tool",
-        col(ItemRow.source).in_(turn.tools),
     )
     with memory.db.read() as session:
-        return list(session.exec(of_turn.order_by(col(ItemRow.id))))
+        rows = session.exec(of_turn.order_by(col(ItemRow.id))).all()
+    return [row for row in rows if row.source in turn.tools or _is_from_outside(row)]
+
+
+def _is_from_outside(result: ItemRow) -> bool:
+    """A granted tool's result or error, and not a memory tool's."""
+    return result.origin == "tool" or result.source in (result.outside_sources or ())

@@ -14,6 +14,7 @@ from sqlmodel import Session, col, select
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
@@ -32,6 +33,8 @@ _ANSWERED = ("end_turn", "max_tokens")
 _OUT_OF_TIME = ("max_steps", "max_seconds")
 _REST_WHEN_CAPPED = timedelta(minutes=59)
 _CAPPED = "A spending cap was reached. See: pagefault usage"
+_WAITS = "waits for your approval. See: pagefault approvals"
+_HELD = "read untrusted text, so a change that it made awaits your review. See: pagefault approvals"
 
 
 @dataclass
@@ -94,8 +97,7 @@ class Scheduler:
             job = session.get_one(JobRow, run.job_id)
             memory = self.memory_of(job.agent_id)
             if turn.status == "waiting":
-                text = f"{_about(job)} waits for your approval. See: pagefault approvals"
-                self.posts.add(memory, job, text, turn)
+                self.posts.add(memory, job, f"{_about(job)} {_WAITS}", turn)
                 return
             capped_before = [each.outcome for each in self.history(job, 2)[:-1]] == ["budget"]
             answered = turn.stop_reason in _ANSWERED and turn.reply_ref
@@ -107,6 +109,8 @@ class Scheduler:
                 job.seen = {} if run.error else job.seen | changes.core_mark(memory)
 
             news = [answer.text, _move_on(job, run, answer, capped_before)]
+            if session.exec(select(ApprovalRow.id).filter_by(written_in=turn.id)).first():
+                news.append(f"{_about(job)} {_HELD}")
             if text := "\n\n".join(filter(None, news)):
                 run.post_ref = self.posts.add(memory, job, text, turn)
             if job.next_at:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from pagefault import PagefaultError
 from pagefault.cli import output
+from pagefault.cli.repl import approving
 from pagefault.cli.repl.markdown import rendered
 from pagefault.cli.repl.screens import is_live
 from pagefault.cli.repl.slash import Chat
@@ -48,10 +49,12 @@ def read_among_posts(chat: Chat, read: Callable[[], str | None]) -> str | None:
 
 def show_posts(chat: Chat) -> None:
     with suppress(PagefaultError):
-        for post in chat.agent.jobs.take_posts():
+        for post in (posts := chat.agent.jobs.take_posts()):
             heading = f"{post.job} · {output.when(post.created_at)}"
             if is_live():
                 lines = [output.plain(f"● {heading}", "cyan"), *rendered(output.out, post.text)]
                 output.out.print(Text("\n").join(lines), end="\n\n")
             else:
                 output.say(f"[{heading}] {post.text}")
+        if posts:
+            approving.show_new(chat)
