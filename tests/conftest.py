@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.tools",
     "tests.support.cli",
     "tests.support.serving",
+    "tests.support.browsing",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -24,6 +24,10 @@ def run(*command, cwd=None):
     return done.stdout.strip()
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*")}
+
+
 def wheel(source):
     run(UV, "build", "--offline", "--wheel", "--python", sys.executable, cwd=source)
     return next((source / "dist").glob("*.whl"))
@@ -47,6 +51,8 @@ def test_an_installed_copy_chats(package, tmp_path, mock, monkeypatch):
     run(UV, "venv", "--python", sys.executable, venv, cwd=tmp_path)
     run(UV, "pip", "install", "--offline", "--no-deps", "-p", venv, package(source), cwd=tmp_path)
     shutil.rmtree(source)
+    shipped = next(venv.rglob("inspector/static"))
+    assert files_in(shipped) == files_in(ROOT / "interfaces/server/inspector/static")
 
     # Dependencies are borrowed, so that no registry is asked. The editable install is not, since
     # a folder that a .pth file names has its own .pth files ignored.

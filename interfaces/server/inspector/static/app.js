@@ -2,6 +2,7 @@
 
 import { client, connection, server } from "./lib/api.js";
 import { fill } from "./lib/dom.js";
+import { useZone } from "./lib/format.js";
 import { poll } from "./lib/timing.js";
 import { button, empty } from "./parts/controls.js";
 import { showFrame, showWaiting, startFrame } from "./parts/frame.js";
@@ -41,8 +42,9 @@ async function open(signal) {
   document.title = `${VIEWS.get(view).title} · ${place.agent.name} · Pagefault`;
   showFrame(agents, place);
   poll(signal, place.recount);
-  const [element] = await Promise.all([VIEWS.get(view).draw(place), place.recount()]);
-  return element;
+  const [settings] = await Promise.all([place.api.get("/settings"), place.recount()]);
+  useZone(settings.timezone);
+  return VIEWS.get(view).draw({ ...place, settings });
 }
 
 async function show() {
@@ -56,6 +58,8 @@ async function show() {
   if (signal.aborted) return;
   fill(main, element).scrollTop = 0;
   main.ariaBusy = null;
+  // On a phone, this would raise the keyboard over half of the view.
+  if (matchMedia("(pointer: fine)").matches) main.querySelector("[data-first]")?.focus();
 }
 
 startFrame();

@@ -1,15 +1,25 @@
-// Numbers and times, in the reader's own locale and time zone.
+// Numbers and times, in the reader's locale.
+
+let timeZone;
+
+/** Times are shown in the agent's zone, in which it reads dates and runs its jobs. */
+export const useZone = (name) => (timeZone = name);
 
 const formatter = (options) => new Intl.NumberFormat(undefined, options).format;
-const dated = (options) => {
-  const { format } = new Intl.DateTimeFormat(undefined, options);
-  return (when) => format(new Date(when));
-};
+const dated = (options) => (when) =>
+  new Date(when).toLocaleString(undefined, { timeZone, ...options });
 
 export const number = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumFractionDigits: 1 });
 export const percent = formatter({ style: "percent" });
-export const dollars = formatter({ style: "currency", currency: "USD", maximumFractionDigits: 3 });
+export const dollars = formatter({
+  style: "currency",
+  currency: "USD",
+  maximumSignificantDigits: 2,
+  minimumSignificantDigits: 2,
+  maximumFractionDigits: 2,
+  roundingPriority: "morePrecision",
+});
 
 export const day = dated({ dateStyle: "medium" });
 export const moment = dated({ dateStyle: "medium", timeStyle: "short" });

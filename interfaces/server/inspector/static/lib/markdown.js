@@ -2,8 +2,10 @@
 
 import { server } from "./api.js";
 import { fill, h } from "./dom.js";
-import { coalesced } from "./timing.js";
+import { coalesced, pause } from "./timing.js";
 
+// A reply that streams is parsed anew as it grows, but no more often than this.
+const REST_MILLISECONDS = 60;
 const waiting = new Map();
 
 const parseWaiting = coalesced(async () => {
@@ -14,6 +16,7 @@ const parseWaiting = coalesced(async () => {
   batch.forEach(([element], index) => {
     fill(element, trees[index].map(build)).classList.remove("verbatim");
   });
+  await pause(REST_MILLISECONDS);
 });
 
 function build(node) {

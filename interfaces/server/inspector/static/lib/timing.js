@@ -2,10 +2,12 @@
 
 const POLL_MILLISECONDS = 3000;
 
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 /** Runs `work` every few seconds while the tab is in front, until `signal` ends it. */
 export async function poll(signal, work) {
   while (true) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+    await pause(POLL_MILLISECONDS);
     if (signal.aborted) return;
     // The banner reports a lost connection, and the next round tries again.
     if (!document.hidden) await work().catch(() => {});

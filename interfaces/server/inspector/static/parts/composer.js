@@ -17,7 +17,11 @@ export function composer(place, send, ...buttons) {
   };
   const oninput = () => unsent.set(where, freshDraft(box.value));
   const label = { "aria-label": "Message", placeholder: `Message ${place.agent.name}` };
-  const box = h("textarea", { rows: 1, onkeydown, oninput, ...label }, unsent.get(where)?.text);
+  const box = h(
+    "textarea",
+    { rows: 1, "data-first": true, onkeydown, oninput, ...label },
+    unsent.get(where)?.text,
+  );
 
   async function submit() {
     const draft = unsent.get(where);

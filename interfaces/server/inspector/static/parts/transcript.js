@@ -51,7 +51,8 @@ export function transcript(place) {
 export const userBubble = (text) => h(".bubble.verbatim", text);
 
 function drawMessage(place, message) {
-  const { role, text, calls } = message;
+  const { role, calls } = message;
+  const text = message.text || (role === "user" ? "[image]" : "");
   const where = h("span.where", "on disk");
   const ref = refButton(place, message.ref);
   if (role === "tool" || role === "system" || message.origin === "runtime") {

@@ -9,6 +9,7 @@ import { sectionsOf, swatch } from "./sections.js";
 const CELLS = 240;
 const MOVES_KEPT = 5;
 const REFS_SHOWN = 7;
+const GAP = "…";
 const ARRIVALS = { pages: "Paged in", recalled: "Recalled", summary: "Summarized as" };
 
 export function windowMap(place) {
@@ -87,11 +88,11 @@ function cellSections(sections) {
 
 function sectionRow(place, list, { name, label }, highlight) {
   const amount = h("b");
-  const earlier = h("span.muted");
+  const others = h("span.muted");
   const held = h("span.held");
   const showRefs = keyedList(held, {
     key: (ref) => ref,
-    draw: (ref) => refButton(place, ref),
+    draw: (ref) => (ref === GAP ? h("span.muted", GAP) : refButton(place, ref)),
     remove: (element) => {
       element.classList.add("leaving");
       const ended = element.getAnimations().map((animation) => animation.finished);
@@ -99,12 +100,13 @@ function sectionRow(place, list, { name, label }, highlight) {
     },
   });
   const pointing = { onpointerenter: () => highlight(name), onpointerleave: () => highlight() };
-  const parts = [swatch(name), h("span", label), h(".refs", held, earlier), amount];
+  const parts = [swatch(name), h("span", label), h(".refs", held, others), amount];
   const row = list.appendChild(h("li", { "data-section": name, ...pointing }, parts));
   return (tokens, refs) => {
     row.classList.toggle("unused", !tokens);
     fill(amount, number(tokens));
-    fill(earlier, refs.length > REFS_SHOWN && `+${refs.length - REFS_SHOWN}`);
-    showRefs(refs.slice(-REFS_SHOWN));
+    const isRun = name === "messages" && refs.length > 2;
+    fill(others, !isRun && refs.length > REFS_SHOWN && `+${refs.length - REFS_SHOWN}`);
+    showRefs(isRun ? [refs[0], GAP, refs.at(-1)] : refs.slice(-REFS_SHOWN));
   };
 }

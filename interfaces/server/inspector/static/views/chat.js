@@ -21,7 +21,7 @@ export async function chat(place) {
   const stored = transcript(place);
   const greeting = empty("chat", "Say hello", "Tell it about yourself, and watch the window fill.");
   const [live, queued, stuck, asks] = [h(".live"), h(".stack"), h(".stack"), h(".stack")];
-  const remark = h("p.note", { role: "status" });
+  const [notice, remark] = [h("p.note", { role: "status" }), h("p.note", { role: "status" })];
   const stop = button("Stop", () => api.post(`/turns/${following}/cancel`));
   let following = null;
 
@@ -38,8 +38,9 @@ export async function chat(place) {
     const said = messages.findLast(({ role }) => role === "user")?.text;
     showQueued(turns.filter((turn) => turn.status === "queued" && turn.text !== said));
     showStuck(turns.filter(isStuck));
-    showAsks(approvals.filter((each) => [null, conversation].includes(each.conversation)));
-    const next = turns.find((turn) => isMoving(turn) || turn.status === "waiting");
+    showAsks(approvals.filter((each) => each.conversation === conversation));
+    remark.hidden = turns.some(isStuck);
+    const next = turns.find(({ status }) => !["done", "parked"].includes(status));
     if (!following && next && isMoving(next)) follow(next.id);
     stop.hidden = !following;
   });
@@ -66,7 +67,8 @@ export async function chat(place) {
           draft.add(event.text, stored.last());
           continue;
         }
-        fill(remark, remarkOn(event) ?? remark.textContent);
+        if (event.type === "notice") fill(notice, event.text);
+        else fill(remark, remarkOn(event));
         await sync();
         draft.clear();
       }
@@ -80,7 +82,7 @@ export async function chat(place) {
 
   async function send({ text, key }) {
     const turn = await api.post("/turns", { text, key, conversation });
-    fill(remark);
+    fill(notice);
     scroller.scrollTop = 0;
     if (!following) follow(turn.id);
     sync().catch(() => {});
@@ -92,12 +94,11 @@ export async function chat(place) {
     await sync();
   }
 
-  const thread = h(".thread", greeting, stored.elements, live, queued, stuck, asks, remark);
+  const thread = h(".thread", greeting, stored.elements, live, queued, stuck, asks, notice, remark);
   const scroller = h(".scroller", thread);
-  const [settings, picker] = await Promise.all([api.get("/settings"), conversationPicker(place)]);
-  await sync();
+  const [picker] = await Promise.all([conversationPicker(place), sync()]);
   poll(place.signal, sync);
-  const title = [h("h1", place.agent.name), badge(settings.model), picker];
+  const title = [h("h1", place.agent.name), badge(place.settings.model), picker];
   const header = h("header.row", title, button("Fold into summary", fold, "quiet.push"));
   return h(".chat", header, scroller, composer(place, send, stop), map.element);
 }
@@ -119,7 +120,6 @@ function draftIn(element) {
 }
 
 function remarkOn(event) {
-  if (event.type === "notice") return event.text;
   if (event.type === "error") return event.detail;
   if (event.type === "retrying") return `${event.reason} Trying again.`;
   const reason = event.reply?.stop_reason;

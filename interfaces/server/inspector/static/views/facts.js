@@ -66,10 +66,11 @@ function timeline(place, facts, onChanged) {
     );
   }
 
-  const ticks = [0, 0.5, 1].map((share) => h("span", day(start + share * length)));
+  const ticks = () =>
+    [day(start), day(start + length / 2), "onward"].map((text) => h("span", text));
   const subject = ([name, about]) => {
     const ordered = [...Map.groupBy(about, (fact) => fact.relation).values()].flat();
-    return h("section.card", h(".fact", h("h2", name), h(".axis", ticks)), inParts(ordered, row));
+    return h("section.card", h(".fact", h("h2", name), h(".axis", ticks())), inParts(ordered, row));
   };
   return inParts([...Map.groupBy(facts, (fact) => fact.subject)], subject, 20);
 }

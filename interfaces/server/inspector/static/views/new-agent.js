@@ -13,7 +13,7 @@ export function newAgent(isFirst, onCreated) {
     create,
     h("h1", isFirst ? "Create your first agent" : "New agent"),
     h("p.muted", "It remembers all that you tell it, and pages it back in when it matters."),
-    field("Name", "name", { required: true, placeholder: "ada" }),
+    field("Name", "name", { required: true, "data-first": true, placeholder: "ada" }),
     field("Model (optional)", "model", { placeholder: "The server's default" }),
     field("What it should know about you (optional)", "human", { rows: 3 }, "textarea"),
     h("button.primary", "Create agent"),

@@ -21,7 +21,11 @@ export async function search(place) {
     form(
       "row.fields",
       run,
-      field("Query", "query", { type: "search", placeholder: "Words, or a question" }),
+      field("Query", "query", {
+        type: "search",
+        "data-first": true,
+        placeholder: "Words, or a question",
+      }),
       field("After", "after", { type: "date" }),
       field("Before", "before", { type: "date" }),
       h("button.primary", "Search"),

@@ -94,7 +94,7 @@ function chart(days, { of, format }) {
       ".chart",
       h(
         ".scale",
-        [top, top / 2, 0].map((amount) => h("span", format(amount))),
+        [format(top), format(top / 2), "0"].map((text) => h("span", text)),
       ),
       h(".plot", days.map(column)),
       h(".axis", dates),
@@ -109,7 +109,7 @@ function roundedUp(amount) {
 
 function drawCap({ cap, limit, used, renews_at: renewal }) {
   const format = cap.endsWith("usd") ? dollars : number;
-  const state = `${format(used)} of ${format(limit)}, renewed ${moment(renewal)}`;
+  const state = `${format(used)} of ${format(limit)}, renews ${moment(renewal)}`;
   return h(
     "label",
     h(".row", words(cap), h("span.muted.push", state)),
