@@ -21,7 +21,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, server):
+def tab(browser, server):
     """Fails its test if a script throws, breaks the page's policy or asks for another origin."""
     faults = []
 
