@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from pagefault.agents.consolidation.sittings import Batch, Said
+from pagefault.agents.erasure.needle import ERASED
 from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
@@ -116,7 +117,7 @@ def _holds(text: str, phrase: str) -> bool:
 
 
 def _terms(text: str) -> set[str]:
-    return set(terms(_THOUSANDS.sub("", text)))
+    return set(terms(_THOUSANDS.sub("", text).replace(ERASED, " ")))
 
 
 def _is_alias(subject: str, value: str, said: Said) -> bool:

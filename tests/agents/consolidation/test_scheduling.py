@@ -128,6 +128,15 @@ def test_what_is_erased_while_the_model_reads_it_does_not_come_back(rt, agent, m
     assert ["tea" in text for text in model.asked()] == [True, False]
 
 
+def test_the_gap_that_an_erasure_leaves_is_not_learned_as_a_fact(rt, agent, model, clock):
+    agent.facts.add("User", "works at", "Acme", since="2020-01-01")
+    agent.send("I work at Quillon.")
+    agent.forget("Quillon")
+    model.answer(facts=[fact("User", "works at", "[erased]")])
+    pause(rt, clock)
+    assert [each.value for each in agent.facts.all()] == ["Acme"]
+
+
 def test_a_frequent_job_does_not_hide_the_pause(rt, agent, model, clock):
     agent.jobs.add("Look around.", every="10m")
     agent.send("I like tea.")
