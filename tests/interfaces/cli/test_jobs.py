@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.jobs import eventually
+from tests.support.mock_provider import call
 
 LONG_AGO = "2020-01-01"
 
@@ -62,6 +63,18 @@ def test_an_open_chat_runs_jobs_and_shows_them_above_what_is_being_typed(ada, mo
         eventually(lambda: len(mock.requests) == 2)
     assert job.name in mock.requests[1].last.text
     assert mock.requests[1].last.text.endswith("half a thought")
+
+
+def test_an_open_chat_shows_what_a_job_asks_approval_for(ada, mock, tmp_path):
+    pytest.importorskip("termios")
+    from tests.support.terminal import Terminal
+
+    ada.grant(read_folders=[tmp_path], approve=["read_file"])
+    mock.script(call("read_file", path="diary.txt"))
+    with Terminal("chat", "ada") as terminal:
+        terminal.wait_for_prompt()
+        ada.jobs.add("Go.", at=LONG_AGO)
+        terminal.wait_for('path = "diary.txt"')
 
 
 def test_usage_shows_cost_and_caps_and_sets_them(cli, ada):
