@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,7 +45,7 @@ class JobEntry(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def _as_written(cls, at: object) -> object:
         """A time without an offset is in the job's zone."""
-        return at.isoformat() if isinstance(at, date) else at
+        return at.isoformat() if isinstance(at, date | time) else at
 
 
 class Definition(Grants, frozen=True):

@@ -3,7 +3,7 @@
 import builtins
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import islice
 
 from pagefault.agents.wiring import Wiring
@@ -11,13 +11,13 @@ from pagefault.foundation.clock import Clock, moment, time_zone
 from pagefault.foundation.errors import ConflictError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.fields import check_paging
+from pagefault.memory_tiers.fields import When, check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import reply_from
 from pagefault.runtime.scheduler.book import JOBS, JobBook, Task, conversation_of
 from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.scheduler.schedule import Schedule
-from pagefault.runtime.scheduler.times import Duration
+from pagefault.runtime.scheduler.times import Duration, Moment
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Job:
     def once_at(self) -> datetime | None:
         return None if self._times.every_seconds else self._times.at
 
-    def upcoming(self, count: int = 3, *, after: datetime | str | None = None) -> list[datetime]:
+    def upcoming(self, count: int = 3, *, after: When | None = None) -> list[datetime]:
         """The next times on its schedule, in its time zone, whatever its status."""
         check_paging(count, 0)
         zone = time_zone(self.timezone)
@@ -74,7 +74,7 @@ class JobRun:
 
 
 class Jobs:
-    """Wherever a job is asked for, its name or its id will do."""
+    """Wherever a job is asked for, its name, its id or the `Job` will do."""
 
     def __init__(self, wiring: Wiring, memory: AgentMemory) -> None:
         self._wiring = wiring
@@ -88,8 +88,8 @@ class Jobs:
         *,
         cron: str | None = None,
         every: Duration | None = None,
-        at: datetime | str | None = None,
-        timezone: str | None = None,
+        at: Moment | None = None,
+        timezone: str | tzinfo | None = None,
         name: str | None = None,
         heartbeat: bool = False,
         until_done: bool = False,
@@ -111,24 +111,24 @@ class Jobs:
                 return self._job(self._book.redefine(name, task, schedule))
             return self._job(self._book.add(task, schedule, name))
 
-    def get(self, job: str) -> Job:
-        return self._job(self._book.find(job))
+    def get(self, job: Job | str) -> Job:
+        return self._job(self._book.find(_key(job)))
 
     def list(self) -> builtins.list[Job]:
         """Oldest first, with those that are done."""
         return [self._job(row) for row in self._book.all()]
 
-    def pause(self, job: str) -> Job:
+    def pause(self, job: Job | str) -> Job:
         """A run that has begun goes on to its end."""
-        return self._job(self._book.pause(job))
+        return self._job(self._book.pause(_key(job)))
 
-    def resume(self, job: str) -> Job:
-        return self._job(self._book.resume(job))
+    def resume(self, job: Job | str) -> Job:
+        return self._job(self._book.resume(_key(job)))
 
-    def run(self, job: str, *, wait: bool = True) -> JobRun:
+    def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
         with self._wiring.db.write():
-            if self._scheduler.running(row := self._book.find(job)):
+            if self._scheduler.running(row := self._book.find(_key(job))):
                 raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.")
             run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
         if wait:
@@ -136,10 +136,10 @@ class Jobs:
         with self._wiring.db.read() as session:
             return self._run(session.get(JobRunRow, run.id) or run)
 
-    def remove(self, job: str) -> None:
+    def remove(self, job: Job | str) -> None:
         """A run that has begun is cancelled. What the job said stays in recall memory."""
         with self._wiring.db.write() as session:
-            running = self._scheduler.running(row := self._book.find(job))
+            running = self._scheduler.running(row := self._book.find(_key(job)))
             session.delete(row)
             self._wiring.queue.drop(JOBS, row.id)
             # A later job of the same name must not inherit this one's goal.
@@ -149,10 +149,10 @@ class Jobs:
         if running and running.turn_id:
             self._wiring.runner.cancel(self._wiring.inbox.get(running.turn_id))
 
-    def history(self, job: str, *, last: int | None = None) -> builtins.list[JobRun]:
+    def history(self, job: Job | str, *, last: int | None = None) -> builtins.list[JobRun]:
         """Oldest first. `last` keeps the newest."""
         check_paging(last, 0)
-        return [self._run(run) for run in self._scheduler.history(self._book.find(job), last)]
+        return [self._run(run) for run in self._scheduler.history(self._book.find(_key(job)), last)]
 
     def take_posts(self) -> builtins.list[Post]:
         """What jobs have told the user since this was last called, in any process."""
@@ -175,3 +175,7 @@ class Jobs:
         with suppress(NotFoundError):
             text = self._memory.find(run.post_ref).text if run.post_ref else ""
         return JobRun(run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error)
+
+
+def _key(job: Job | str) -> str:
+    return job.id if isinstance(job, Job) else job

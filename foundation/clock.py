@@ -1,8 +1,10 @@
 """The time, behind a seam that tests can replace."""
 
 import time
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from contextlib import suppress
+from datetime import UTC, date, datetime, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pagefault.foundation.errors import PagefaultError
 
@@ -15,13 +17,17 @@ class Clock:
         time.sleep(seconds)
 
 
-def time_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise PagefaultError(
-            f"Unknown time zone {name!r}. Use an IANA name such as 'Europe/Berlin'."
-        ) from None
+@lru_cache(maxsize=256)
+def time_zone(name: str | tzinfo) -> ZoneInfo:
+    """In any letter case."""
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(str(name))
+    for known in available_timezones():
+        if known.casefold() == str(name).strip().casefold():
+            return ZoneInfo(known)
+    raise PagefaultError(
+        f"Unknown time zone {str(name)!r}. Use an IANA name such as 'Europe/Berlin'."
+    )
 
 
 def local_zone_name() -> str:
@@ -33,11 +39,11 @@ def local_zone_name() -> str:
         return "UTC"
 
 
-def moment(when: datetime | str, zone: ZoneInfo) -> datetime:
-    """Read a datetime or an ISO 8601 text. One with no offset is local time in `zone`."""
+def moment(when: date | str, zone: ZoneInfo) -> datetime:
+    """Read a datetime, a date or an ISO 8601 text. One with no offset is local time in `zone`."""
     try:
-        parsed = when if isinstance(when, datetime) else datetime.fromisoformat(when)
-    except (ValueError, TypeError):
+        parsed = when if isinstance(when, datetime) else datetime.fromisoformat(str(when))
+    except ValueError:
         raise PagefaultError(
             f"Cannot read {when!r} as a time. Write it like 2026-03-14 or 2026-03-14T09:30."
         ) from None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,7 +10,7 @@ from pagefault.foundation.clock import moment
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_name, checked_text
 
-When = datetime | str
+When = date | str
 
 
 def checked_tags(tags: Iterable[str] | None) -> list[str]:
@@ -34,7 +34,7 @@ def optional_moment(when: When | None, zone: ZoneInfo) -> datetime | None:
 
 def end_of(when: When | None, zone: ZoneInfo) -> datetime | None:
     """Like `optional_moment`, but a bare date means that day's last moment."""
-    if isinstance(when, str) and ":" not in when:
+    if when is not None and ":" not in str(when):
         return moment(when, zone).replace(hour=23, minute=59, second=59, microsecond=999_999)
     return optional_moment(when, zone)
 

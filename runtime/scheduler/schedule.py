@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import count
 from typing import Any, Self
 
@@ -37,10 +37,10 @@ class Schedule:
     def read(
         cls,
         now: datetime,
-        timezone: str,
+        timezone: str | tzinfo,
         cron: str | None = None,
         every: times.Duration | None = None,
-        at: datetime | str | None = None,
+        at: times.Moment | None = None,
     ) -> Self:
         zone = time_zone(timezone)
         if [cron, every, at].count(None) != 2:
@@ -48,16 +48,16 @@ class Schedule:
                 "Give a job exactly one of cron, every and at, such as cron '0 8 * * 1-5', "
                 "every '30m' or at 'tomorrow 09:00'."
             )
-        if every is not None:
+        if every is not None and not (cron := times.cron_line(every)):
             try:
                 interval = times.duration(every)
             except PagefaultError as error:
-                hint = "For a time of day, use a cron line like '0 8 * * 1-5'."
+                hint = "For a time of day, write 'weekday at 8', or a cron line like '0 8 * * 1-5'."
                 raise PagefaultError(f"{error} {hint}") from None
-            return cls(timezone, every_seconds=interval.total_seconds(), at=now + interval)
+            return cls(zone.key, every_seconds=interval.total_seconds(), at=now + interval)
         if at is not None:
-            return cls(timezone, at=times.when(at, zone, now))
-        return cls(timezone, cron=_checked_cron(str(cron), now))
+            return cls(zone.key, at=times.when(at, zone, now))
+        return cls(zone.key, cron=_checked_cron(str(cron), now))
 
     @classmethod
     def of(cls, job: JobRow) -> Self:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from pagefault.foundation.clock import moment
@@ -11,19 +11,28 @@ from pagefault.foundation.text import one_line
 
 Duration = timedelta | float | str
 """A timedelta, a number of seconds, or text such as "30m" or "1 hour 30 minutes"."""
+Moment = date | time | timedelta | str
+"""A datetime, the next such time of day, a delay, or text such as "tomorrow 9am"."""
 
 _UNITS = {"weeks": 604_800, "days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 _SECONDS_IN = {
     spelling: seconds
     for unit, seconds in (_UNITS | {"hrs": 3_600, "mins": 60, "secs": 1}).items()
     for spelling in (unit, unit[:-1], unit[0])
-}
+} | {"hourly": 3_600, "daily": 86_400, "weekly": 604_800}
 _AMOUNT = r"(\d+(?:\.\d+)?|an? |one )? ?([a-z]+)(?:,? and |,? |(?=\d)|$)"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_AND_TIME = re.compile(
     r"(?:(?:on |next )?(?P<day>[a-z]+|\d{4}-\d\d-\d\d),? )??(?:at )?"
-    r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+    r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d)(?::00)?)? ?(?P<half>[ap]m)?"
 )
+_DAYS_AND_TIME = re.compile(
+    r"(?:every )?(?P<day>[a-z]+?)s? (?:at |(?=\d+(?::| ?[ap]m)))"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
+)
+_CRON_DAYS = {"day": "*", "weekday": "1-5", "weekend": "0,6"} | {
+    spelling: name[:3] for name in _WEEKDAYS for spelling in (name, name[:3])
+}
 _LONGEST = timedelta(days=36_500)
 
 
@@ -47,11 +56,24 @@ def in_words(length: timedelta) -> str:
     return " ".join(words)
 
 
-def when(given: datetime | str, zone: ZoneInfo, now: datetime) -> datetime:
+def cron_line(given: Duration) -> str | None:
+    """For days with a time, such as "weekday at 8", which is no fixed interval."""
+    with suppress(ValueError, KeyError):
+        if match := _DAYS_AND_TIME.fullmatch(_plain(str(given))):
+            of_day = _time_of_day(match)
+            return f"{of_day.minute} {of_day.hour} * * {_CRON_DAYS[match['day']]}"
+    return None
+
+
+def when(given: Moment, zone: ZoneInfo, now: datetime) -> datetime:
     """In UTC. A time of day, with or without a weekday, means the next one in `zone`."""
     text = _plain(str(given))
     with suppress(PagefaultError, ValueError, OverflowError):
-        if isinstance(given, str) and (match := _DAY_AND_TIME.fullmatch(text)):
+        if isinstance(given, timedelta):
+            return now + duration(given)
+        if text == "now":
+            return now
+        if not isinstance(given, datetime) and (match := _DAY_AND_TIME.fullmatch(text)):
             return _next_time_of_day(match, now.astimezone(zone))
         if isinstance(given, datetime) or re.match(r"\d{4}-", text):
             read = moment(given if isinstance(given, datetime) else text.upper(), zone)
@@ -71,7 +93,7 @@ def _plain(text: str) -> str:
 def _seconds(given: float | str) -> float:
     if not isinstance(given, str):
         return given
-    text, seconds = _plain(given), 0.0
+    text, seconds = _plain(given).removeprefix("every "), 0.0
     while text:
         if not (match := re.match(_AMOUNT, text)):
             raise ValueError(text)
@@ -81,13 +103,17 @@ def _seconds(given: float | str) -> float:
     return seconds
 
 
-def _next_time_of_day(match: re.Match[str], now: datetime) -> datetime:
-    hour, day = int(match["hour"]), match["day"]
+def _time_of_day(match: re.Match[str]) -> time:
+    hour = int(match["hour"])
     if match["half"]:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + (12 if match["half"] == "pm" else 0)
-    of_day = time(hour, int(match["minute"] or 0), tzinfo=now.tzinfo)
+    return time(hour, int(match["minute"] or 0))
+
+
+def _next_time_of_day(match: re.Match[str], now: datetime) -> datetime:
+    of_day, day = _time_of_day(match).replace(tzinfo=now.tzinfo), match["day"]
 
     def on(days: int) -> datetime:
         return datetime.combine(now.date() + timedelta(days), of_day).astimezone(UTC)

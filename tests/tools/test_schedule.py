@@ -80,7 +80,7 @@ def test_the_agent_lists_and_cancels_its_own_reminders_only(rt, clock, ada, mock
         ("2029-01-01T09:00", "It is now Tue 2030-01-01"),
         ("every 5m", "15 minutes"),
         ("0,1 9 * * *", "15 minutes"),
-        ("every weekday at 8", "0 8 * * 1-5"),
+        ("every other weekday", "0 8 * * 1-5"),
         ("soon", "in 30 minutes"),
     ],
 )

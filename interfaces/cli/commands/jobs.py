@@ -42,7 +42,7 @@ def add(
     name: AgentName,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What the agent is to do.")],
     cron: Annotated[str | None, typer.Option(help="Such as '0 8 * * 1-5'.")] = None,
-    every: Annotated[str | None, typer.Option(help="Such as 30m, 2h or 1d.")] = None,
+    every: Annotated[str | None, typer.Option(help="Such as 2h or 'weekday at 8'.")] = None,
     at: Annotated[str | None, typer.Option(help="Such as 'in 5m' or 'tomorrow 9:00'.")] = None,
     timezone: Annotated[str | None, typer.Option(help="The agent's, unless given.")] = None,
     job_name: Annotated[str | None, typer.Option("--name", help="What to call the job.")] = None,

@@ -1,5 +1,6 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -20,7 +21,7 @@ moments = st.datetimes(
 def test_weekday_one_is_monday_in_the_jobs_zone(ada):
     job = ada.jobs.add("Go.", cron="0 9 * * 1", timezone="Europe/Berlin")
     after = datetime(2026, 3, 20, tzinfo=UTC)
-    assert [time.isoformat() for time in job.upcoming(2, after=after)] == [
+    assert [due.isoformat() for due in job.upcoming(2, after=after)] == [
         "2026-03-23T09:00:00+01:00",
         "2026-03-30T09:00:00+02:00",
     ]
@@ -33,7 +34,7 @@ def test_the_repeated_hour_does_not_bring_a_run_back(ada):
 
 def test_an_interval_keeps_its_beat_and_a_one_off_has_one_time(ada):
     beat = ada.jobs.add("Go.", every=timedelta(minutes=40)).upcoming(2, after="2030-01-01T14:05Z")
-    assert [f"{time:%H:%M}" for time in beat] == ["14:40", "15:20"]
+    assert [f"{due:%H:%M}" for due in beat] == ["14:40", "15:20"]
     assert len(ada.jobs.add("Go.", at="2031-01-01").upcoming(3)) == 1
 
 
@@ -53,8 +54,37 @@ def test_each_way_of_writing_a_time_is_read(ada):
         "2030-01-05 8:00": "05 08:00",
         "2030-01-05T08:00Z": "05 09:00",
         " 2030-01-05t08:00:00 ": "05 08:00",
+        "now": "01 13:00",
+        timedelta(minutes=5): "01 13:05",
+        time(9, 30): "02 09:30",
+        date(2030, 1, 5): "05 00:00",
     }
     assert {at: f"{ada.jobs.add('Go.', at=at).next_run:%d %H:%M}" for at in expected} == expected
+
+
+def test_days_with_a_time_keep_to_the_clock_and_other_words_are_intervals(ada):
+    expected = {
+        "weekday at 8": "0 8 * * 1-5 (UTC)",
+        "Every day at 9:30pm": "30 21 * * * (UTC)",
+        "Mondays 7am": "0 7 * * mon (UTC)",
+        "hourly": "every 1h",
+        "every 2 hours": "every 2h",
+    }
+    assert {every: ada.jobs.add("Go.", every=every).schedule for every in expected} == expected
+
+
+def test_a_zone_may_be_an_object_or_in_any_letter_case(ada):
+    zones = [ZoneInfo("Europe/Berlin"), "europe/berlin", UTC, "utc"]
+    jobs = [ada.jobs.add("Go.", cron="0 9 * * 1", timezone=zone) for zone in zones]
+    firsts = [job.upcoming(1, after=date(2030, 7, 1))[0] for job in jobs]
+    assert [first.astimezone(UTC).hour for first in firsts] == [7, 7, 9, 9]
+
+
+def test_a_job_stands_for_its_own_name(ada):
+    job = ada.jobs.add("Go.", every="1h")
+    assert ada.jobs.pause(job).status == "paused"
+    ada.jobs.remove(job)
+    assert not ada.jobs.list()
 
 
 def test_a_bad_schedule_gets_an_example_of_a_right_one(ada):
@@ -66,6 +96,7 @@ def test_a_bad_schedule_gets_an_example_of_a_right_one(ada):
         ({"cron": "@daily", "timezone": "Berlin"}, "Europe/Berlin"),
         ({"every": "often"}, "30m"),
         ({"every": "30"}, "30m"),
+        ({"every": "day at 25"}, "weekday at 8"),
         ({"every": "1 month"}, "30m"),
         ({"every": 0}, "30m"),
         ({"every": float("inf")}, "30m"),
