@@ -14,6 +14,7 @@ from pagefault.foundation.database import BUSY_SECONDS, FILE_NAME, Database
 from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
 from pagefault.foundation.files import (
     PathName,
+    check_apart,
     check_free,
     explained,
     file_size,
@@ -43,8 +44,7 @@ def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:
     out, since its vectors are in SQL too."""
     file = located(path).absolute()
     check_free(file, overwrite)
-    if file.resolve().parent == db.path.resolve().parent and file.name.startswith(db.path.name):
-        raise ConflictError(f"{file} is the store itself. Name another file.")
+    check_apart(file, db.path)
     with staged(file) as draft:
         copy = draft.parent / "copy" / FILE_NAME
         copy.parent.mkdir()

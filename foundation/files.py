@@ -103,6 +103,16 @@ def check_free(path: Path, overwrite: bool, *, folder: bool = False) -> None:
         )
 
 
+def check_apart(path: Path, store: Path) -> None:
+    """Nothing may replace the store's file, SQLite's files beside it, or a folder around it."""
+    place, store = path.resolve(), store.resolve()
+    if place in store.parents or (place.parent, place.name.split("-")[0]) == (
+        store.parent,
+        store.name,
+    ):
+        raise ConflictError(f"{path} is the store itself. Name another file.")
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A draft in a scratch folder, which takes the place of `path` once it is whole and on disk.

@@ -16,7 +16,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation import limits
 from pagefault.foundation.credentials import KeyMasker
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.files import PathName, check_free, located, staged
+from pagefault.foundation.files import PathName, check_apart, check_free, located, staged
 from pagefault.foundation.tables.agents import AgentRow
 
 
@@ -35,8 +35,10 @@ def export(
     file = located(path).absolute()
     folder = file.parent / f"{file.stem}-markdown" if readable else None
     check_free(file, overwrite)
+    check_apart(file, wiring.db.path)
     if folder:
         check_free(folder, overwrite, folder=True)
+        check_apart(folder, wiring.db.path)
     snapshot, masker = _snapshot(wiring, names), KeyMasker()
     snapshot.mask(masker)
     content = letta_part(snapshot) | {"created_at": wiring.clock.now()}

@@ -112,3 +112,25 @@ def test_a_backup_replaces_no_file_unless_told_and_never_the_store(cli, home, ba
     assert "--force" in cli("backup", backup).error
     assert cli("backup", backup, "--force", "--json").json["items"] == 2
     assert "the store itself" in cli("backup", home / "pagefault.db", "--force").error
+
+
+def test_a_restored_store_refills_chroma_without_embedding_again(tmp_path, monkeypatch):
+    class Counting:
+        name, texts = "counting", 0
+
+        def embed(self, texts):
+            self.texts += len(texts)
+            return [[1.0, len(text), text.count("7")] for text in texts]
+
+    monkeypatch.setattr("pagefault.memory_tiers.search.chroma.FIRST_ROWS", 20)
+    with Runtime(tmp_path / "old", embedder=Counting()) as old:
+        ada = old.create_agent("ada", model=ScriptedModel())
+        ada.recall.add({"role": "user", "content": f"number {n}"} for n in range(30))
+        old.reindex()
+        Runtime.restore(old.backup(tmp_path / "store.zip").file, tmp_path / "new")
+
+    with Runtime(tmp_path / "new", embedder=(embedder := Counting())) as new:
+        new.reindex()
+        assert embedder.texts == 0 and list((tmp_path / "new").glob("chroma/*/*/seal.json"))
+        assert new.agent("ada").recall.search("number 17")[0].text == "number 17"
+        assert faults(new) == []

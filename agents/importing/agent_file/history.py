@@ -4,7 +4,7 @@ import json
 import re
 from base64 import b64decode
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -20,6 +20,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 
 _SUMMARY_LEAD = re.compile(r"\ANote: .{0,400}?is a summary of the previous [^\n]{0,40}:\s*", re.S)
 _COMPILED = re.compile(r"<memory_blocks>|<memory_metadata>|### Memory \[last modified")
+_EMPTY = "Messages with nothing in them"
 _SIGNALS = ("heartbeat", "login")
 
 
@@ -78,10 +79,13 @@ class History:
         elif (images := self._images(message)) or text.strip():
             speaker = one_line(storable(message.name or _as_text(packed.get("name")))) or None
             yield self._row("user" if from_user else "system", text, *images, speaker=speaker)
+        else:
+            self.left_out[_EMPTY] += 1
 
     def _reply(self, message: schema.Message) -> Iterator[ItemRow]:
         """Older agents speak through send_message, and their text is what they think."""
         thoughts = [part.reasoning for part in message.content]
+        self._leave_out(part for part in message.content if part.type not in ("text", "reasoning"))
         said, calls = [], []
         for call in message.tool_calls:
             name, arguments = call.function.name, call.function.arguments
@@ -96,6 +100,8 @@ class History:
         if text.strip() or calls or thought:
             details = {"reasoning": thought} if thought else None
             yield self._row("assistant", text, *calls, details=details)
+        else:
+            self.left_out[_EMPTY] += 1
 
     def _results(self, message: schema.Message) -> Iterator[ItemRow]:
         returns = message.tool_returns or [schema.Return()]
@@ -122,9 +128,11 @@ class History:
                 else:
                     self.memory.blobs.put(image.data)
                     images.append(image)
-            elif part.type != "text":
-                self.left_out[f"Content of the type {one_line(part.type, 40)!r}"] += 1
+        self._leave_out(part for part in message.content if part.type not in ("text", "image"))
         return images
+
+    def _leave_out(self, parts: Iterable[schema.Content]) -> None:
+        self.left_out.update(f"Content of the type {one_line(part.type, 40)!r}" for part in parts)
 
     def _is_compiled(self, message: schema.Message) -> bool:
         opening = self.agent.system.strip()[:200]

@@ -175,6 +175,10 @@ def _unsupported(agent: schema.Agent) -> Iterator[tuple[str, str]]:
         yield f"secrets {inert.shown(', '.join(names))}", reason
     if embedder := agent.embedding_config.get("embedding_model"):
         yield f"embedder {inert.shown(embedder)}", "All agents use the store's embedder."
+    if agent.llm_config.temperature is not None:
+        yield "temperature and other sampling settings", "The model's defaults are used."
+    if any(file.is_open for file in agent.files_agents):
+        yield "which files were open", "They are in archival memory, and page_in opens them."
     if agent.message_buffer_autoclear:
         yield "message_buffer_autoclear", "For a fresh window, start a new conversation."
     if agent.response_format.get("type", "text") != "text":

@@ -103,10 +103,12 @@ class ModelConfig(_Part, frozen=True):
     model_endpoint_type: str = ""
     model_endpoint: str = ""
     context_window: int = 0
+    temperature: Any = None
 
 
 class OpenFile(_Part, frozen=True):
     file_id: str = ""
+    is_open: bool = False
 
 
 class Agent(_Part, frozen=True):

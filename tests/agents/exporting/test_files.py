@@ -80,6 +80,8 @@ def test_an_export_replaces_nothing_unless_told(rt, ada, tmp_path):
         rt.export(first.file)
     rt.export(first.file, overwrite=True)
     assert not stale.exists()
+    with pytest.raises(ConflictError, match="the store itself"):
+        rt.export(rt.home / "pagefault.db", overwrite=True)
 
 
 def test_the_commands_export_and_import(cli, ada, tmp_path, monkeypatch):
