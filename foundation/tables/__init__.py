@@ -3,6 +3,7 @@
 from pagefault.foundation.tables import (
     agents,
     approvals,
+    chats,
     documents,
     erasure,
     hosting,
@@ -20,6 +21,7 @@ __all__ = [
     "Table",
     "agents",
     "approvals",
+    "chats",
     "documents",
     "erasure",
     "hosting",

@@ -10,15 +10,17 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.agents.hosting.host import Host
 from pagefault.agents.runtime import Runtime
-from pagefault.server import inspector, letta, monitoring, native
+from pagefault.server import inspector, letta, monitoring, native, openai
 from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate
+from pagefault.server.mcp.http import serving_mcp
 from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.options import Options
 
 ROUTERS: list[APIRouter] = [
     letta.router,
     native.router,
+    openai.router,
     inspector.router,
     monitoring.router,
 ]
@@ -30,7 +32,8 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         worker = runtime.worker(threads=options.threads).start()
-        yield
+        async with serving_mcp(app, host):
+            yield
         await asyncio.to_thread(worker.stop)
 
     # The pages that FastAPI offers for the document load their scripts from other hosts.

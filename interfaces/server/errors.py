@@ -27,7 +27,16 @@ def refusal(path: str, status: int, message: str) -> JSONResponse:
         headers["www-authenticate"] = "Bearer"
     if status == 429:
         headers["retry-after"] = "1"
+    if path.startswith("/openai/"):
+        status = 400 if status == 422 else status
+        return JSONResponse(openai_error(status, message), status, headers)
     return JSONResponse({"detail": storable(message)}, status, headers)
+
+
+def openai_error(status: int, message: str) -> dict[str, dict[str, str | None]]:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    code = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+    return {"error": {"message": storable(message), "type": kind, "param": None, "code": code}}
 
 
 def status_of(error: errors.PagefaultError) -> int:

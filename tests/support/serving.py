@@ -42,6 +42,13 @@ def letta_client(url, token=TOKEN, **options):
     return Letta(base_url=url, api_key=token, _strict_response_validation=True, **options)
 
 
+def openai_client(url, token=TOKEN):
+    """Fails on any answer that its own models do not describe."""
+    from openai import OpenAI
+
+    return OpenAI(base_url=f"{url}/openai/v1", api_key=token, _strict_response_validation=True)
+
+
 def eventually(check):
     deadline = time.monotonic() + 60
     while not (found := check()):

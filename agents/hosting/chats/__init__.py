@@ -1,0 +1,1 @@
+"""Chats whose history the client holds, and sends again with each message."""

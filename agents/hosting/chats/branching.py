@@ -1,0 +1,68 @@
+"""Fills the window of a new conversation with the part of a chat that came before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pagefault.agents.hosting.chats.exchanges import Tree
+from pagefault.agents.wiring import Wiring
+from pagefault.foundation.messages import Image, Message, Role, Text
+from pagefault.foundation.tables.chats import ExchangeRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.images import scaled
+from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.working import Entry
+from pagefault.runtime import render
+from pagefault.runtime.view import View
+
+_CARRIED = ("summary_ref", "task_note", "outside_sources", "pins", "leaving")
+_PIXELS = 512 * 512
+_EARLIER = render.tagged(
+    "notice", "This chat is under way. What is not shown of it, conversation_search finds."
+)
+
+
+def branch(wiring: Wiring, tree: Tree, view: View, parent: ExchangeRow) -> None:
+    """The window as it stood after the parent, if that is still in view. Otherwise the newest
+    messages that fit. Nobody may be running a turn in the conversation of `view`."""
+    entries = _copied(wiring, tree, view, parent) or _retold(tree, view, parent)
+    state = view.working.state()
+    draft = view.draft(state, entries, None)
+    view.working.rebuild(draft.frame, draft.entries)
+    view.working.change(leaving=[], seen=view.marks(state))
+
+
+def _copied(wiring: Wiring, tree: Tree, view: View, parent: ExchangeRow) -> Sequence[Entry]:
+    if not (turn := tree.turn(parent)) or turn.status != "done":
+        return ()
+    state, window = wiring.assembler.view(turn.conversation_id).load()
+    if not window.of_turn(turn.id):
+        return ()
+    view.working.change(**{name: getattr(state, name) for name in _CARRIED})
+    return [replace(e, id=None) for e in window.entries if (e.turn_id or 0) <= turn.id]
+
+
+def _retold(tree: Tree, view: View, parent: ExchangeRow) -> Sequence[Entry]:
+    room = view.room()
+    entries, left = [], room.tokens // 2
+    for row in _newest_first(tree, parent):
+        entry = _entry(view, row, room.message)
+        if (left := left - entry.tokens) < 0:
+            break
+        entries.append(entry)
+    return [view.entry("message", _EARLIER), *reversed(entries)]
+
+
+def _newest_first(tree: Tree, parent: ExchangeRow) -> Iterator[ItemRow]:
+    for exchange in tree.lineage(parent):
+        yield from filter(None, [tree.answer(exchange), tree.question(exchange)])
+
+
+def _entry(view: View, row: ItemRow, tokens: int) -> Entry:
+    memory, counter = view.setup.memory, view.setup.counter
+    ref = memory.refs.of(row)
+    text = render.excerpt(counter, row.text, tokens, ref)
+    images = [scaled(p, _PIXELS, memory.blobs) for p in row.parts or () if isinstance(p, Image)]
+    role: Role = "user" if row.role == "user" else "assistant"
+    message = Message(role, (Text(f"[{ref}]\n{text}" if role == "user" else text), *images))
+    sources = outside_sources_of(row)
+    return Entry("message", message, counter.message(message), ref, outside_sources=sources)

@@ -1,0 +1,182 @@
+"""Accepts the last message of a chat, and stores whatever else in it is new.
+
+Each chat is a conversation. A request that leaves its chat's line, by a regenerate or an edit,
+branches into a new one, so that the model never sees the reply that was turned down.
+"""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import bindparam
+from sqlmodel import select
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.hosting.chats.branching import branch
+from pagefault.agents.hosting.chats.exchanges import Exchange, Tree
+from pagefault.agents.hosting.chats.instructions import instruct
+from pagefault.agents.hosting.following import Following
+from pagefault.agents.hosting.reception import Reception, Sending
+from pagefault.foundation.messages import Image
+from pagefault.foundation.tables.chats import ExchangeRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.text import checked_text
+from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.images import read_image
+from pagefault.runtime.inbox import UNFINISHED
+
+# After this long, the same words are taken as said again, and get the time of day afresh.
+_REGENERATED_WITHIN = timedelta(hours=1)
+_NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
+
+
+@dataclass(frozen=True)
+class Chat:
+    message: Exchange
+    history: Sequence[Exchange] = ()
+    after_turn: str | None = None
+    """The turn that all of this follows, if the client says so. Then none of it is resent."""
+    instructions: Mapping[str, str] = field(default_factory=dict)
+    """By the field that gave them. One that is left out keeps what it said before."""
+    key: str | None = None
+    resent_within: timedelta | None = None
+    """As in `Sending`."""
+
+    def fingerprint(self) -> str:
+        """The same for a request that the client repeats."""
+        said = [
+            (e.digest, e.reply, *map(digest_of, e.images)) for e in (*self.history, self.message)
+        ]
+        return digest_of(ascii(self.key or (self.after_turn, said)).encode())
+
+
+@dataclass(frozen=True)
+class Accepted:
+    following: Following
+    too_long: Sequence[str] = ()
+    """The instructions that are not wholly in view."""
+
+
+class Intake:
+    """Lives for one request."""
+
+    def __init__(self, reception: Reception, agent: Agent, chat: Chat) -> None:
+        self._reception = reception
+        self._agent = agent
+        self._chat = chat
+        self._fingerprint = chat.fingerprint()
+        self._wiring = agent._wiring
+        self._memory = agent._memory()
+        self._tree = Tree(self._memory, self._wiring.inbox)
+        self._now = self._wiring.clock.now()
+
+    def accept(self) -> Accepted:
+        """All of it, or nothing."""
+        chat, tree = self._chat, self._tree
+        with self._wiring.db.write():
+            if turn := self._first_try():
+                return Accepted(self._reception.follow(self._agent, turn.uuid))
+            parent, new = (
+                (tree.of_turn(chat.after_turn), chat.history)
+                if chat.after_turn
+                else tree.place(chat.history)
+            )
+            if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
+                name = self._wiring.db.first(_NAME, id=turn.conversation_id)
+                return self._instructed(*self._submit(str(name), parent))
+            return self._branch(parent, new)
+
+    def _first_try(self) -> TurnRow | None:
+        chat = self._chat
+        if not (chat.key or chat.resent_within):
+            return None
+        for row in self._tree.saying(chat.message.digest):
+            recent = chat.resent_within and self._now - row.created_at <= chat.resent_within
+            if row.request_digest == self._fingerprint and (chat.key or recent):
+                return self._tree.turn(row)
+        return None
+
+    def _branch(self, parent: ExchangeRow | None, new: Sequence[Exchange]) -> Accepted:
+        wiring, name = self._wiring, f"chat-{secrets.token_hex(6)}"
+        # A first message that comes again cannot be told from a new chat, so it is one.
+        earlier = self._regenerated(parent) if parent and not new else None
+        if earlier and earlier.status in UNFINISHED:
+            if not earlier.error:
+                return Accepted(self._reception.follow(self._agent, earlier.uuid))
+            wiring.inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
+        conversation = self._memory.conversations.open(name)
+        for exchange in new:
+            parent = self._import(exchange, parent, conversation)
+        following, turn = self._submit(name, parent)
+        if earlier and earlier.input_ref:
+            wiring.inbox.change(turn, input=None, input_ref=earlier.input_ref)
+        if parent:
+            branch(wiring, self._tree, wiring.assembler.view(conversation), parent)
+        return self._instructed(following, turn)
+
+    def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
+        for row in self._tree.saying(self._chat.message.digest):
+            if (row.parent_id, row.request_digest) == (parent.id, self._fingerprint):
+                recent = self._now - row.created_at <= _REGENERATED_WITHIN
+                return self._tree.turn(row) if recent else None
+        return None
+
+    def _submit(self, conversation: str, parent: ExchangeRow | None) -> tuple[Following, TurnRow]:
+        message = self._chat.message
+        sending = Sending(message.text, conversation, message.images)
+        following = self._reception.submit(self._agent, sending)
+        turn = self._wiring.inbox.find(self._memory.agent_id, following.turn_id)
+        self._add(message, parent, turn_id=turn.id, request_digest=self._fingerprint)
+        return following, turn
+
+    def _instructed(self, following: Following, turn: TurnRow) -> Accepted:
+        view, given = self._wiring.assembler.view(turn.conversation_id), self._chat.instructions
+        cut = [name for name in given if not instruct(view, self._agent.id, name, given[name])]
+        return Accepted(following, cut)
+
+    def _import(
+        self, exchange: Exchange, parent: ExchangeRow | None, conversation: int
+    ) -> ExchangeRow:
+        """Store an exchange that took place elsewhere, or whose reply the user has rewritten."""
+        images = tuple(self._kept(read_image(image)) for image in exchange.images)
+        question = None if images else self._asked_before(exchange, parent)
+        return self._add(
+            exchange,
+            parent,
+            input_ref=question or self._record("user", exchange.text, conversation, images),
+            reply_ref=self._record("assistant", exchange.reply, conversation),
+        )
+
+    def _asked_before(self, exchange: Exchange, parent: ExchangeRow | None) -> str | None:
+        for row in self._tree.saying(exchange.digest):
+            if row.parent_id == (parent and parent.id) and (said := self._tree.question(row)):
+                return self._memory.refs.of(said)
+        return None
+
+    def _kept(self, image: Image) -> Image:
+        return replace(image, digest=self._memory.blobs.put(image.data), data=b"")
+
+    def _record(
+        self, role: str, text: str, conversation: int, images: tuple[Image, ...] = ()
+    ) -> str | None:
+        if not text.strip() and not images:
+            return None
+        text = checked_text("An earlier message", text)
+        row = ItemRow(kind="message", role=role, text=text, parts=images or None, origin="import")
+        row.conversation_id = conversation
+        return self._memory.record(row)
+
+    def _add(self, exchange: Exchange, parent: ExchangeRow | None, **fields: Any) -> ExchangeRow:
+        row = ExchangeRow(
+            agent_id=self._memory.agent_id,
+            parent_id=parent.id if parent else None,
+            digest=exchange.digest,
+            created_at=self._now,
+            **fields,
+        )
+        self._wiring.db.insert(row)
+        return row

@@ -1,0 +1,35 @@
+"""How the chats that front ends hold map onto an agent's conversations."""
+
+from datetime import datetime
+
+from sqlalchemy import Index
+from sqlmodel import Field
+
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NEVER_REUSE_IDS,
+    Instant,
+    Table,
+    belongs_to,
+    key,
+)
+
+
+class ExchangeRow(Table, table=True):
+    """A user's message and its reply. Regenerating or editing gives a parent another child."""
+
+    __tablename__ = "exchange"
+    __table_args__ = (Index("ix_exchange_digest", "agent_id", "digest", "id"), NEVER_REUSE_IDS)
+
+    id: int = key()
+    agent_id: int = belongs_to("agent", index=False)
+    parent_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    digest: str
+    """Of the user's words. It outlives their erasure, so that resending does not restore them."""
+    turn_id: int | None = belongs_to("turn", default=None)
+    request_digest: str | None = None
+    """Of all that the request for its turn held."""
+    input_ref: str | None = None
+    reply_ref: str | None = None
+    """These two stand in for the turn, if the exchange took place elsewhere."""
+    created_at: datetime = Field(sa_type=Instant)

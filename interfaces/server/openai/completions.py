@@ -1,0 +1,91 @@
+"""Chat Completions."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from pagefault.agents.hosting.following import Following, Quiet
+from pagefault.foundation import limits
+from pagefault.foundation.errors import PagefaultError
+from pagefault.runtime.events import Reply
+from pagefault.runtime.model import Usage
+from pagefault.server.depends import Caller, TheHost
+from pagefault.server.errors import openai_error, status_of
+from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
+from pagefault.server.openai.inputs import Ask, Message
+from pagefault.server.turns import DONE, KEEP_ALIVE, event_stream, frame
+
+router = APIRouter()
+
+_FINISHES = {"max_tokens": "length", "refusal": "content_filter"}
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class CompletionRequest(Ask):
+    messages: list[Message] = Field(max_length=limits.CHAT_MESSAGES)
+    stream_options: StreamOptions | None = None
+
+    def said(self) -> Sequence[Message]:
+        return self.messages
+
+
+@router.post("/chat/completions")
+async def create_completion(
+    request: Request, host: TheHost, access: Caller, body: CompletionRequest
+) -> Response:
+    """Send the whole history. Only what is new in it is stored."""
+    begun = await begin(request, host, access, body)
+    id = f"chatcmpl-{begun.following.turn_id}"
+    head = {"id": id, "created": int(time.time()), "model": body.model}
+    if body.stream:
+        counted = bool(body.stream_options and body.stream_options.include_usage)
+        stream = event_stream(_chunks(head, begun.following, counted))
+        stream.headers.update(begun.headers)
+        return stream
+    reply = await begun.following.reply()
+    message = {"role": "assistant", "content": text_of(reply), "refusal": None}
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(reply)}
+    rest = {"object": "chat.completion", "choices": [choice], "usage": _usage(reply.usage)}
+    return json_answer(head | rest, begun.headers)
+
+
+async def _chunks(head: dict[str, Any], following: Following, counted: bool) -> AsyncIterator[str]:
+    head = head | {"object": "chat.completion.chunk"}
+
+    def chunk(finish: str | None = None, **delta: str) -> str:
+        return frame(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    yield chunk(role="assistant", content="")
+    try:
+        async for piece in pieces(following):
+            match piece:
+                case str():
+                    yield chunk(content=piece)
+                case Quiet():
+                    yield KEEP_ALIVE
+                case Reply():
+                    yield chunk(_finish(piece))
+                    if counted:
+                        yield frame(head | {"choices": [], "usage": _usage(piece.usage)})
+    except PagefaultError as error:
+        yield frame(openai_error(status_of(error), str(error)))
+    yield DONE
+
+
+def _finish(reply: Reply) -> str:
+    return _FINISHES.get(reply.stop_reason, "stop")
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+    }

@@ -1,0 +1,167 @@
+"""Responses. A response is a turn, and has its id."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from pagefault.agents.hosting.chats.intake import Chat
+from pagefault.agents.hosting.following import Following, Quiet
+from pagefault.foundation import limits
+from pagefault.foundation.errors import PagefaultError
+from pagefault.runtime.events import Reply
+from pagefault.runtime.model import Usage
+from pagefault.server.depends import Caller, TheHost
+from pagefault.server.errors import openai_error, status_of
+from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
+from pagefault.server.openai.inputs import Ask, Message
+from pagefault.server.turns import KEEP_ALIVE, event_stream, frame
+
+router = APIRouter(prefix="/responses")
+
+Json = dict[str, Any]
+
+_PREFIX = "resp_"
+_INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
+
+
+class ResponseRequest(Ask):
+    input: str | Annotated[list[Message], Field(max_length=limits.CHAT_MESSAGES)]
+    instructions: str | None = None
+    previous_response_id: str | None = None
+
+    def said(self) -> Sequence[Message]:
+        if isinstance(self.input, str):
+            return [Message(role="user", content=self.input)]
+        return self.input
+
+    def chat(self) -> Chat:
+        """As at OpenAI, a system message lasts into the next response, and instructions do not."""
+        chat, previous = super().chat(), self.previous_response_id
+        given = {name: text for name, text in chat.instructions.items() if text or not previous}
+        return replace(
+            chat,
+            after_turn=previous and (previous.removeprefix(_PREFIX) or previous),
+            instructions=given | {"instructions": self.instructions or ""},
+        )
+
+
+@router.post("")
+async def create_response(
+    request: Request, host: TheHost, access: Caller, body: ResponseRequest
+) -> Response:
+    """`previous_response_id` continues a conversation. So does resending its history."""
+    begun = await begin(request, host, access, body)
+    echoed = body.model_dump(include={"instructions", "previous_response_id"})
+    response = _opened(begun.following.turn_id, body.model, time.time()) | echoed
+    if body.stream:
+        stream = event_stream(_events(response, begun.following))
+        stream.headers.update(begun.headers)
+        return stream
+    reply = await begun.following.reply()
+    return json_answer(_ended(response, reply, text_of(reply)), begun.headers)
+
+
+@router.get("/{response_id}")
+async def get_response(host: TheHost, access: Caller, response_id: str) -> Response:
+    """A turn goes on when its client hangs up, and this gives its result."""
+    run = await asyncio.to_thread(host.runs.get, access, response_id.removeprefix(_PREFIX))
+    turn = run.turn
+    response = _opened(turn.id, run.agent.name, turn.created_at.timestamp())
+    if turn.status == "parked":
+        response = _failed(response, turn.error or "")
+    elif turn.status in ("done", "waiting"):
+        reply = await (await asyncio.to_thread(host.reception.follow, run.agent, turn.id)).reply()
+        response = _ended(response, reply, text_of(reply))
+    return json_answer(response)
+
+
+async def _events(response: Json, following: Following) -> AsyncIterator[str]:
+    numbers, texts = count(), []
+    opened = _message(response, "in_progress", [])
+    place = {"item_id": opened["id"], "output_index": 0, "content_index": 0}
+
+    def event(kind: str, **fields: Any) -> str:
+        return frame({"type": kind, "sequence_number": next(numbers), **fields}, kind)
+
+    yield event("response.created", response=response)
+    yield event("response.in_progress", response=response)
+    yield event("response.output_item.added", output_index=0, item=opened)
+    yield event("response.content_part.added", part=_part(""), **place)
+    try:
+        async for piece in pieces(following):
+            match piece:
+                case str():
+                    texts.append(piece)
+                    yield event("response.output_text.delta", delta=piece, logprobs=[], **place)
+                case Quiet():
+                    yield KEEP_ALIVE
+                case Reply():
+                    ended = _ended(response, piece, text := "".join(texts))
+                    yield event("response.output_text.done", text=text, logprobs=[], **place)
+                    yield event("response.content_part.done", part=_part(text), **place)
+                    yield event(
+                        "response.output_item.done", output_index=0, item=ended["output"][0]
+                    )
+                    yield event(f"response.{ended['status']}", response=ended)
+    except PagefaultError as error:
+        yield event("response.failed", response=_failed(response, str(error)))
+        # The SDK raises only for an event that has the key "error".
+        told = openai_error(status_of(error), str(error))
+        yield event("error", message=str(error), code=None, param=None, **told)
+
+
+def _opened(turn_id: str, model: str, created_at: float) -> Json:
+    return {
+        "id": _PREFIX + turn_id,
+        "object": "response",
+        "created_at": int(created_at),
+        "model": model,
+        "status": "in_progress",
+        "output": [],
+        "error": None,
+        "incomplete_details": None,
+        "tools": [],
+        "tool_choice": "auto",
+        "parallel_tool_calls": False,
+    }
+
+
+def _ended(response: Json, reply: Reply, text: str) -> Json:
+    reason = _INCOMPLETE.get(reply.stop_reason)
+    status = "incomplete" if reason else "completed"
+    return response | {
+        "status": status,
+        "incomplete_details": reason and {"reason": reason},
+        "output": [_message(response, status, [_part(text)])],
+        "usage": _usage(reply.usage),
+    }
+
+
+def _failed(response: Json, message: str) -> Json:
+    return response | {"status": "failed", "error": {"code": "server_error", "message": message}}
+
+
+def _message(response: Json, status: str, content: list[Json]) -> Json:
+    id = f"msg_{response['id'].removeprefix(_PREFIX)}"
+    return {"id": id, "type": "message", "role": "assistant", "status": status, "content": content}
+
+
+def _part(text: str) -> Json:
+    return {"type": "output_text", "text": text, "annotations": []}
+
+
+def _usage(usage: Usage) -> Json:
+    cache = {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens}
+    return {
+        "input_tokens": usage.input_tokens,
+        "input_tokens_details": cache,
+        "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+    }
