@@ -43,7 +43,6 @@ _BY_NAME: dict[str, Any] = {
     "last_sequence": Annotated[int, Field(ge=0, lt=900_000_000)],
     "importance": Annotated[int, Field(ge=1, le=5)],
     "every_seconds": Annotated[float, Field(ge=1e-3, lt=1e10)] | None,
-    "entity": int,
 }
 _CONFIG = ConfigDict(extra="forbid", validate_default=True)
 

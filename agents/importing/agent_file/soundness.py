@@ -82,7 +82,8 @@ def _windows(tables: Tables, windows: dict[int, list[Row]]) -> None:
     def has_images(agent: Row | None, held: Iterable[Row], column: str) -> None:
         for image in (image for row in held for image in Message("user", row[column] or ()).images):
             sound = agent and (agent["id"], image.digest) in blobs
-            _require(sound and 0 < min(image.width, image.height) < 2**16, "an image is missing")
+            sized = all(0 < side < 2**31 for side in (image.width, image.height))
+            _require(sound and sized, "an image is missing or damaged")
 
     for item in tables["item"]:
         has_images(by_log.get(scope_of(item["id"])), [item], "parts")

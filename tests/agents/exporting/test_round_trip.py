@@ -191,6 +191,9 @@ DAMAGE = {
     "history has a gap": lambda part: part["tables"]["revision"].pop(),
     "past the end": lambda part: part["tables"]["scope"][0].update(last_sequence=0),
     "UNIQUE": lambda part: part["tables"]["item"].append(part["tables"]["item"][0]),
+    "entity_name.0.entity": lambda part: part["tables"].update(
+        entity_name=[{"id": 1, "scope_id": 2, "key": "k", "name": "k", "entity": 10**30}]
+    ),
     "not stored": lambda part: part["tables"]["item"].pop(),
 }
 
