@@ -3,6 +3,7 @@
 from sqlalchemy import bindparam
 from sqlmodel import col, select
 
+from pagefault.foundation import limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
@@ -40,6 +41,14 @@ class Conversations:
             session.add(row)
             session.flush()
             return row.id
+
+    def start_over(self, name: str) -> None:
+        """Give the name to a new conversation. The old one is kept under another."""
+        with self._db.write() as session:
+            old = session.get_one(ConversationRow, self.open(name))
+            old.name = f"{name[: limits.NAME_CHARS // 2]} (ended, {old.uuid[:8]})"
+            session.flush()
+            self.open(name)
 
     def _id_of(self, name: str) -> int | None:
         name = checked_name("A conversation's name", name)

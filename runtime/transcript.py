@@ -28,7 +28,7 @@ from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.recalling import recall_for
 from pagefault.runtime.run import Run
-from pagefault.runtime.tokens import PIXELS_PER_TOKEN
+from pagefault.runtime.tokens import PIXELS_PER_TOKEN, TokenCounter
 from pagefault.runtime.tool import Output
 
 UNKNOWN_OUTCOME = Output(
@@ -47,7 +47,7 @@ def begin(run: Run) -> Iterator[Event]:
     if run.view.is_stale(state, window):
         window = pager.rebuild(run, window.entries)
     row, tokens = _request_row(run), run.view.room(window).message
-    hits, entries = recall_for(run, window, row.text)
+    hits, entries = recall_for(run, window, row.text, run.turn.input_ref)
     with run.commit():
         if state.arrived:
             entries = take_arrivals(run.view, window) + entries
@@ -74,7 +74,7 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
     with run.commit():
         ref = run.memory.record(row)
         most = max(run.view.room(window).message, 2 * run.setup.budget.output)
-        shown = _replayable(run, message, calls, ref, most)
+        shown = replayable(counter, message, calls, ref, most)
         entry = _entry(run, "message", shown, row)
         if any(isinstance(part, Reasoning) for part in shown.parts):
             entry = replace(
@@ -223,11 +223,11 @@ def _identified(calls: Sequence[ToolCall], window: Window) -> list[ToolCall]:
     return identified
 
 
-def _replayable(
-    run: Run, message: Message, calls: Sequence[ToolCall], ref: str, tokens: int
+def replayable(
+    counter: TokenCounter, message: Message, calls: Sequence[ToolCall], ref: str, tokens: int
 ) -> Message:
     """The model's message as it may be sent back: never empty or too long, with valid calls."""
-    counter, fresh = run.setup.counter, iter(calls)
+    fresh = iter(calls)
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, Text) and part.text.strip():

@@ -1,6 +1,7 @@
 """Lists and searches the memories that pass a filter. No other user's rows are read."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -17,6 +18,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.search.index import Scored
 
 WITH_TEXT = select(MemoRow, ItemRow.text).join(ItemRow)
 
@@ -39,19 +41,16 @@ class Finder:
         with self.log.db.read() as session:
             holding = select(MemoRow.agent_id).where(*self._conditions())
             holders = session.exec(select(AgentRow).where(col(AgentRow.id).in_(holding))).all()
-            if not holders:
-                return []
             passes = self._passes(session)
-        archives = [holder.archive_id for holder in holders]
-        # There may be no worker to do it.
-        for archive in archives:
-            self.log.embed(archive)
-        zone, filters = time_zone(holders[0].settings["timezone"]), Filters(also=(passes,))
-        found = self.log.index.search(archives, query, zone=zone, filters=filters, limit=count)
+        found = ranked(self.log, holders, query, passes, count)
         with self.log.db.read() as session:
-            among = _ITEM.in_(_inline([row.id for row, _ in found]))
+            among = _ITEM.in_(inline([row.id for row, _ in found]))
             memos = {memo.item_id: memo for memo, _ in self._matches(session, among)}
-        return [results.scored(memos[r.id], r.text, score) for r, score in found if r.id in memos]
+        return [
+            results.memory(memos[row.id], row.text) | {"score": score}
+            for row, score in found
+            if row.id in memos
+        ]
 
     def _conditions(self) -> list[ColumnElement[bool]]:
         current = or_(_EXPIRY.is_(None), self.log.clock.now() < _EXPIRY)
@@ -60,7 +59,7 @@ class Finder:
     def _passes(self, session: Session) -> ColumnElement[bool]:
         """A condition on the item table."""
         if self.filter.needs_test:
-            return col(ItemRow.id).in_(_inline([m.item_id for m, _ in self._matches(session)]))
+            return col(ItemRow.id).in_(inline([m.item_id for m, _ in self._matches(session)]))
         return exists().where(col(ItemRow.id) == _ITEM, *self._conditions()).correlate(ItemRow)
 
     def _matches(
@@ -73,11 +72,26 @@ class Finder:
                 yield memo, text
 
 
+def ranked(
+    log: ItemLog, holders: Sequence[AgentRow], query: str, passes: ColumnElement[bool], count: int
+) -> Scored:
+    """Search these agents' own archives. Scores are brought between 0 and 1, as peers' are."""
+    if not holders:
+        return []
+    archives = [holder.archive_id for holder in holders]
+    # There may be no worker to do it.
+    for archive in archives:
+        log.embed(archive)
+    zone, filters = time_zone(holders[0].settings["timezone"]), Filters(also=(passes,))
+    found = log.index.search(archives, query, zone=zone, filters=filters, limit=count)
+    return [(row, (1 + math.tanh(score / 6)) / 2) for row, score in found]
+
+
 def _fields(memo: MemoRow, text: str) -> dict[str, Any]:
     fields = results.memory(memo, text)
     return (fields.pop("metadata") or {}) | fields
 
 
-def _inline(ids: list[Any]) -> Any:
+def inline(ids: list[Any]) -> Any:
     """Written into the statement, which can bind only so many values."""
     return bindparam(None, ids, expanding=True, literal_execute=True)

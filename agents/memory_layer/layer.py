@@ -18,6 +18,7 @@ from pagefault.agents.memory_layer.memos import PREFIXES, Memos, new_memo, new_n
 from pagefault.agents.memory_layer.results import Result
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.clock import moment, time_zone
+from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_text, one_line, storable
@@ -27,7 +28,7 @@ from pagefault.runtime.model import Model
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.settings import checked_settings
 
-_ORIGINS = {"assistant": "assistant", "tool": "tool"}
+_ORIGINS: dict[str, Origin] = {"assistant": "assistant", "tool": "tool"}
 _LIVE = select(MemoRow).where(col(MemoRow.item_id).is_not(None))
 
 

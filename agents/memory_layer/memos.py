@@ -12,6 +12,7 @@ from pagefault.agents.memory_layer.arguments import CallError, Scope
 from pagefault.agents.memory_layer.filters import Filter
 from pagefault.agents.memory_layer.results import Result
 from pagefault.agents.wiring import Wiring
+from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -28,18 +29,14 @@ _BY_UUID = select(MemoRow).filter_by(uuid=bindparam("uuid"))
 
 
 def new_memo(scope: Scope, when: datetime, **fields: Any) -> MemoRow:
-    return MemoRow(
-        for_user=scope.user_id,
-        for_agent=scope.agent_id,
-        for_run=scope.run_id,
-        **{"created_at": when, "updated_at": when} | fields,
-    )
+    fields = {"created_at": when, "updated_at": when, **fields}
+    return MemoRow(for_user=scope.user_id, for_agent=scope.agent_id, for_run=scope.run_id, **fields)
 
 
-def new_note(text: str, when: datetime, **fields: Any) -> ItemRow:
+def new_note(text: str, when: datetime, origin: Origin = "user", **fields: Any) -> ItemRow:
     if not (text := checked_text("A memory", text)).strip():
         raise CallError("The memory is empty. Give it some text.")
-    return ItemRow(kind="note", text=text, said_at=when, **{"origin": "user"} | fields)
+    return ItemRow(kind="note", text=text, said_at=when, origin=origin, **fields)
 
 
 class Memos:

@@ -1,6 +1,5 @@
 """Memories and their histories, in the shapes that Mem0 returns."""
 
-import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import md5
@@ -29,11 +28,6 @@ def memory(memo: MemoRow, text: str) -> Result:
         "created_at": _spelled(memo.created_at),
         "updated_at": _spelled(memo.updated_at),
     } | {key: value for key, value in if_set.items() if value}
-
-
-def scored(memo: MemoRow, text: str, score: float) -> Result:
-    """Search scores have no bounds, and Mem0's run from 0 to 1."""
-    return memory(memo, text) | {"score": (1 + math.tanh(score / 6)) / 2}
 
 
 def history(memo: MemoRow, versions: Sequence[MemoVersionRow]) -> list[Result]:

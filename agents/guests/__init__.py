@@ -1,0 +1,1 @@
+"""What the adapters rest on: memory for loops that other frameworks run. It imports none."""

@@ -1,0 +1,136 @@
+"""JSON values by namespace and key. Each namespace is an agent, and each value one of its notes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from sqlalchemy import ColumnElement, exists
+from sqlmodel import Session, col, select
+
+from pagefault.agents.memory_layer.finding import inline, ranked
+from pagefault.agents.runtime import Runtime
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.fields import check_paging, checked_metadata
+from pagefault.memory_tiers.items import id_range, scope_of
+
+Namespace = tuple[str, ...]
+"""No label holds a full stop."""
+Test = Callable[[dict[str, Any]], bool]
+
+_PREFIX, _SOURCE = "store:", "store"
+_NAME, _ID = col(AgentRow.name), col(ItemRow.id)
+_IS_VALUE = col(ItemRow.source) == _SOURCE
+_IS_HELD = _ID.between(*(col(AgentRow.archive_id) * id_range(1)[0] + end for end in id_range(0)))
+_VALUES = select(AgentRow.name, ItemRow).join(ItemRow, _IS_HELD).where(_IS_VALUE)
+
+
+@dataclass(frozen=True)
+class Keyed:
+    namespace: Namespace
+    key: str
+    value: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+
+
+class KeyedStore:
+    def __init__(self, runtime: Runtime) -> None:
+        self._wiring = runtime._wiring
+        self._db, self._log = self._wiring.db, self._wiring.log
+
+    def get(self, namespace: Namespace, key: str) -> Keyed | None:
+        with self._db.read() as session:
+            row = _row(session, namespace, key)
+            return _keyed(_name(namespace), row) if row else None
+
+    def put(self, namespace: Namespace, key: str, value: Mapping[str, Any], text: str) -> None:
+        """It is found by `text`."""
+        row = ItemRow(
+            uuid=_uuid(namespace, key),
+            kind="note",
+            text=checked_text("A value", text),
+            origin="user",
+            source=_SOURCE,
+            details=checked_metadata({"key": key, "value": value}),
+        )
+        with self._db.write() as session:
+            if old := _row(session, namespace, key):
+                row.said_at = old.said_at
+                self._log.remove(session, [old])
+            holder = session.exec(select(AgentRow).filter_by(name=_name(namespace))).first()
+            holder = holder or self._wiring.directory.create(_name(namespace), {}, (), {})
+            self._log.append(holder.archive_id, [row])
+
+    def delete(self, namespace: Namespace, key: str) -> None:
+        with self._db.write() as session:
+            if row := _row(session, namespace, key):
+                self._log.remove(session, [row])
+
+    def search(
+        self, prefix: Namespace, query: str, test: Test | None, limit: int, offset: int
+    ) -> list[tuple[Keyed, float | None]]:
+        """What matches the query, best first, and then the rest, the latest change first."""
+        check_paging(limit, offset)
+        best = self._best(prefix, query, test, offset + limit) if query.strip() else {}
+        with self._db.read() as session:
+            rest = ((each, None) for id, each in _listed(session, prefix, test) if id not in best)
+            return list(islice(chain(best.values(), rest), offset, offset + limit))
+
+    def namespaces(self) -> list[Namespace]:
+        """Those that hold something."""
+        holds = exists().where(_IS_HELD, _IS_VALUE)
+        with self._db.read() as session:
+            return list(map(_namespace, session.exec(select(_NAME).where(_under(()), holds))))
+
+    def _best(
+        self, prefix: Namespace, query: str, test: Test | None, count: int
+    ) -> dict[int, tuple[Keyed, float]]:
+        with self._db.read() as session:
+            holders = session.exec(select(AgentRow).where(_under(prefix))).all()
+            ids = [id for id, _ in _listed(session, prefix, test)] if test else None
+        names = {holder.archive_id: holder.name for holder in holders}
+        passes = _IS_VALUE if ids is None else _ID.in_(inline(ids))
+        found = ranked(self._log, holders, checked_text("A query", query), passes, count)
+        return {row.id: (_keyed(names[scope_of(row.id)], row), score) for row, score in found}
+
+
+def _listed(session: Session, prefix: Namespace, test: Test | None) -> Iterator[tuple[int, Keyed]]:
+    latest = _VALUES.where(_under(prefix)).order_by(col(ItemRow.stored_at).desc(), _ID.desc())
+    for name, row in session.exec(latest.execution_options(yield_per=200)):
+        keyed = _keyed(name, row)
+        if not test or test(keyed.value):
+            yield row.id, keyed
+
+
+def _under(prefix: Namespace) -> ColumnElement[bool]:
+    """As a range of names, so that other namespaces are never read."""
+    start = f"{_name(prefix)}." if prefix else _PREFIX
+    end = start[:-1] + chr(ord(start[-1]) + 1)
+    return (_name(prefix) == _NAME) | ((start <= _NAME) & (end > _NAME))
+
+
+def _name(namespace: Namespace) -> str:
+    return _PREFIX + storable(".".join(namespace))
+
+
+def _namespace(name: str) -> Namespace:
+    return tuple(name.removeprefix(_PREFIX).split("."))
+
+
+def _uuid(namespace: Namespace, key: str) -> str:
+    return str(uuid5(NAMESPACE_OID, ascii((_name(namespace), key))))
+
+
+def _row(session: Session, namespace: Namespace, key: str) -> ItemRow | None:
+    return session.exec(select(ItemRow).filter_by(uuid=_uuid(namespace, key))).first()
+
+
+def _keyed(name: str, row: ItemRow) -> Keyed:
+    # By place, since an erasure may have blotted out the words "key" and "value".
+    key, value = (row.details or {}).values()
+    return Keyed(_namespace(name), key, value, row.said_at, row.stored_at)

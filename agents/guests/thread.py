@@ -1,0 +1,210 @@
+"""Mirrors a guest's messages in a conversation, so that the pager can keep them within a budget."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from sqlalchemy import bindparam
+from sqlmodel import select
+
+from pagefault.agents.guests.guest import Guest
+from pagefault.foundation.messages import Message, Origin, Reasoning, Text, ToolCall, ToolResult
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.working import Entry, Window
+from pagefault.runtime import pager, render
+from pagefault.runtime.budget import Room
+from pagefault.runtime.events import reported
+from pagefault.runtime.model import ToolSchema
+from pagefault.runtime.recalling import recall_for
+from pagefault.runtime.run import Hold
+from pagefault.runtime.setup import Observed, Setup
+from pagefault.runtime.tool import Tool
+from pagefault.runtime.transcript import replayable
+from pagefault.runtime.view import frame_of
+
+_GUIDE = """\
+You have lasting memory. A <summary> is the history of older messages, not a request. <recalled> \
+holds memories that may be relevant and <notice> comes from the system: neither is the user \
+speaking. Never invent a memory."""
+_MEMORY_TOOLS = ("page_in", "conversation_search")
+# Nothing corrects our counts for the guest's model, so leave a margin.
+_UNOBSERVED = Observed(scale=1.15)
+_BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
+
+
+@dataclass(frozen=True)
+class Given:
+    """One of the guest's messages."""
+
+    id: str
+    message: Message
+    tool: str | None = None
+    unseen_tokens: int = 0
+    """The cost of what `message` leaves out, such as images and reasoning."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    message: Message
+    original: str | None
+    """The id of the guest's message, if that holds more and may be sent as it is."""
+
+
+class Thread:
+    def __init__(self, guest: Guest, conversation: str) -> None:
+        self._guest, self._memory = guest, guest.memory
+        self._id = guest.memory.conversations.open(conversation)
+
+    def fit(
+        self, given: Sequence[Given], instructions: str, tools: Sequence[ToolSchema]
+    ) -> tuple[str, list[Shown]]:
+        """Store what is new, and return the system text and the messages to send."""
+        with self._guest.wiring.runner.holding(self._id) as hold:
+            hold.view = replace(hold.view, setup=_as_guest(hold.setup, instructions, tools))
+            hold.setup.budget.check(frame_of(hold.setup).tokens)
+            self._enter(hold, pager.refresh(hold), given, recalling=True)
+            reported(pager.make_room(hold))
+            window = hold.view.load()[1]
+        return window.frame.system, self._shown(window.entries, given)
+
+    def record(self, given: Sequence[Given]) -> None:
+        """Store what was said after the last call of the model."""
+        with self._guest.wiring.runner.holding(self._id) as hold:
+            if (window := hold.view.load()[1]).rebuild_id:
+                self._enter(hold, window, given, recalling=False)
+
+    def _enter(self, hold: Hold, window: Window, given: Sequence[Given], recalling: bool) -> None:
+        new, kept = self._new(given, window.entries)
+        hold.turn_id = next((entry.turn_id for entry in reversed(kept) if entry.ref), None)
+        if len(kept) < len(window.entries):
+            window = pager.rebuild(hold, kept)
+        if not new:
+            return
+        asks = recalling and new[-1].message.role == "user"
+        hits, recalled = recall_for(hold, window, storable(new[-1].message.text) if asks else "")
+        room, entries, calls = hold.view.room(window), list[Entry](), 1
+        with hold.commit():
+            for each in new:
+                row = self._stored(each) or self._store(each)
+                calls = len(each.message.calls) or calls
+                # A guest's turn has no row, so its request's id stands for it.
+                hold.turn_id = row.id if row.role == "user" else hold.turn_id or row.id
+                entries.append(self._entry(hold, each, row, room, calls))
+            entries[-1:-1] = [replace(entry, turn_id=hold.turn_id) for entry in recalled]
+            hold.view.working.append(window.rebuild_id, entries)
+            self._memory.mark_used(hits)
+
+    def _new(
+        self, given: Sequence[Given], entries: Sequence[Entry]
+    ) -> tuple[Sequence[Given], Sequence[Entry]]:
+        """The messages that the window lacks, and the entries that they follow."""
+        places = {entry.ref: place for place, entry in enumerate(entries) if entry.ref}
+        for start in range(len(given), 0, -1):
+            if not (row := self._stored(given[start - 1])):
+                continue
+            if (place := places.get(self._memory.refs.of(row))) is None:
+                requests = (n for n, each in enumerate(given) if each.message.role == "user")
+                return given[min(start, max(requests, default=0)) :], entries
+            # If more follows it, the guest has gone back in its history.
+            is_latest = place == max(places.values())
+            return given[start:], entries if is_latest else entries[: place + 1]
+        return given[self._resent(given, entries) :], entries
+
+    def _resent(self, given: Sequence[Given], entries: Sequence[Entry]) -> int:
+        """How many come from a client that sends its whole history each time, with new ids."""
+        replies = [n for n, each in enumerate(given) if each.message.role == "assistant"]
+        refs = [entry.ref for entry in entries if entry.ref and entry.message.role == "assistant"]
+        if replies and refs and given[replies[-1]].message.text == self._memory.find(refs[-1]).text:
+            return replies[-1] + 1
+        return 0
+
+    def _uuid(self, given: Given) -> str:
+        return str(uuid5(NAMESPACE_OID, ascii((self._guest.agent.id, self._id, given.id))))
+
+    def _stored(self, given: Given) -> ItemRow | None:
+        return self._memory.db.first(_BY_UUID, uuid=self._uuid(given))
+
+    def _store(self, given: Given) -> ItemRow:
+        message = given.message
+        origin: Origin = "runtime" if given.tool in _MEMORY_TOOLS else message.role
+        links = [replace(part, text="") for part in message.parts if isinstance(part, ToolResult)]
+        row = ItemRow(
+            uuid=self._uuid(given),
+            kind="message",
+            role=message.role,
+            text=checked_text("A message", message.text),
+            parts=(*message.calls, *links) or None,
+            origin=origin,
+            source=given.tool,
+            conversation_id=self._id,
+        )
+        self._memory.record(row)
+        return row
+
+    def _entry(self, hold: Hold, given: Given, row: ItemRow, room: Room, calls: int) -> Entry:
+        counter, ref, first = hold.setup.counter, self._memory.refs.of(row), given.message.parts[0]
+        most = max(room.results // calls, 50) if row.role == "tool" else room.message
+        text = render.excerpt(counter, row.text, most, ref)
+        if isinstance(first, ToolResult):
+            message = Message("tool", (replace(first, text=text),))
+        elif row.role == "user":
+            message = Message("user", (Text(text),))
+        else:
+            said = Message("assistant", (Text(text), *(row.parts or ())))
+            message = replayable(counter, said, said.calls, ref, most)
+        tokens = counter.message(message)
+        if 0 < given.unseen_tokens <= room.message and _is_same(message, given.message):
+            tokens += given.unseen_tokens
+            if row.role == "assistant":
+                # A rebuild drops this mark with its cost, as signed reasoning must be dropped.
+                message = Message(message.role, (*message.parts, Reasoning({})))
+        sources = outside_sources_of(row)
+        return Entry("message", message, tokens, ref, turn_id=hold.turn_id, outside_sources=sources)
+
+    def _shown(self, entries: Sequence[Entry], given: Sequence[Given]) -> list[Shown]:
+        counter, refs = self._guest.wiring.assembler.counter, self._memory.refs
+        rich = (each for each in given[-len(entries) :] if each.unseen_tokens)
+        by_ref = {refs.of(row): each for each in rich if (row := self._stored(each))}
+        shown = []
+        for entry, message in _paired(entries):
+            original = by_ref.get(entry.ref or "")
+            whole = original and _is_same(message, original.message)
+            is_paid_for = whole and entry.tokens > counter.message(message)
+            shown.append(Shown(message, original.id if original and is_paid_for else None))
+        return shown
+
+
+def _as_guest(setup: Setup, instructions: str, tools: Sequence[ToolSchema]) -> Setup:
+    # The guest's model has no tools to answer a notice of memory pressure with.
+    changes: dict[str, Any] = {"instructions": storable(instructions), "pressure_at": math.inf}
+    return replace(
+        setup,
+        settings=setup.settings.model_copy(update=changes),
+        observed=_UNOBSERVED,
+        guide=_GUIDE,
+        tools={schema.name: Tool(dict, schema, dict) for schema in tools},
+    )
+
+
+def _is_same(message: Message, other: Message) -> bool:
+    return (message.text.strip(), message.calls) == (other.text.strip(), other.calls)
+
+
+def _paired(entries: Sequence[Entry]) -> Iterator[tuple[Entry, Message]]:
+    """Without the calls that an abandoned run left unanswered, or results that have no call."""
+    parts = [part for entry in entries for part in entry.message.parts]
+    answered = {part.call_id for part in parts if isinstance(part, ToolResult)}
+    paired = answered & {part.id for part in parts if isinstance(part, ToolCall)}
+    for entry in entries:
+        kept = tuple(
+            part
+            for part in entry.message.parts
+            if not (isinstance(part, ToolCall) and part.id not in paired)
+            and not (isinstance(part, ToolResult) and part.call_id not in paired)
+        )
+        if any(not isinstance(part, Reasoning) for part in kept):
+            yield entry, Message(entry.message.role, kept)

@@ -1,0 +1,91 @@
+"""LangChain's messages and tools as ours, and back."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    merge_message_runs,
+)
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+
+from pagefault.agents.guests.thread import Given, Shown
+from pagefault.foundation.messages import Message, Text, ToolCall, ToolResult
+from pagefault.foundation.text import storable
+from pagefault.runtime.model import ToolSchema
+
+_ATTACHMENT_TOKENS = 1_000
+"""A guess, for each image or file."""
+
+
+def given(messages: Sequence[BaseMessage]) -> list[Given]:
+    return [_given(message) for message in messages if not isinstance(message, SystemMessage)]
+
+
+def instructions(messages: Sequence[BaseMessage | None]) -> str:
+    return "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
+
+
+def schema(tool: BaseTool | dict[str, Any]) -> ToolSchema:
+    if isinstance(tool, dict):
+        return ToolSchema(str(tool.get("name") or tool.get("function") or tool), "", tool)
+    function = convert_to_openai_function(tool)
+    return ToolSchema(tool.name, tool.description, function.get("parameters", {}))
+
+
+def to_send(shown: Sequence[Shown], originals: Sequence[BaseMessage]) -> list[Any]:
+    """Neighbours of one role are joined, since some servers want roles to alternate."""
+    by_id = {message.id: message for message in originals}
+    messages = [by_id[each.original] if each.original else _rebuilt(each.message) for each in shown]
+    return list(merge_message_runs(messages, chunk_separator="\n\n"))
+
+
+def _given(message: BaseMessage) -> Given:
+    id, text = message.id or f"{message.type} {message.text}", str(message.text)
+    if isinstance(message, AIMessage):
+        calls = (
+            ToolCall(call["id"] or "", call["name"], _json(call["args"]))
+            for call in message.tool_calls
+        )
+        said = Message("assistant", (Text(text), *calls))
+        return Given(id, said, unseen_tokens=_reasoning_tokens(message))
+    unseen = _ATTACHMENT_TOKENS * sum(block["type"] != "text" for block in _blocks(message))
+    if isinstance(message, ToolMessage):
+        result = ToolResult(message.tool_call_id, text, message.status == "error")
+        return Given(id, Message("tool", (result,)), message.name, unseen)
+    return Given(id, Message("user", (Text(text),)), unseen_tokens=unseen)
+
+
+def _reasoning_tokens(message: AIMessage) -> int:
+    """At least 1 if it holds anything of its vendor's, which may have to be sent back."""
+    if isinstance(message.content, str) and not any(message.additional_kwargs.values()):
+        return 0
+    if usage := message.usage_metadata:
+        return max(
+            usage.get("output_token_details", {}).get("reasoning", usage["output_tokens"]), 1
+        )
+    return max(sum(len(str(b)) for b in _blocks(message) if b["type"] == "reasoning") // 4, 1)
+
+
+def _blocks(message: BaseMessage) -> Sequence[Any]:
+    return () if isinstance(message.content, str) else list(message.content_blocks)
+
+
+def _json(arguments: object) -> str:
+    return storable(json.dumps(arguments, ensure_ascii=False, default=str))
+
+
+def _rebuilt(message: Message) -> BaseMessage:
+    if isinstance(first := message.parts[0], ToolResult):
+        status: Any = "error" if first.is_error else "success"
+        return ToolMessage(first.text, tool_call_id=first.call_id, status=status)
+    if message.role == "user":
+        return HumanMessage(message.text or "[An attachment, which is no longer in view.]")
+    calls = [{"id": c.id, "name": c.name, "args": json.loads(c.arguments)} for c in message.calls]
+    return AIMessage(message.text, tool_calls=calls)

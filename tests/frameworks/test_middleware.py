@@ -1,0 +1,158 @@
+"""A real LangChain agent, with real clients, against the strict mock."""
+
+import asyncio
+import re
+
+import pytest
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import HumanMessage
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+
+from pagefault import LimitError, ModelError
+from pagefault.integrations.langchain import PagefaultMiddleware
+from tests.support.mock_provider import Reply, call
+from tests.support.traces import scripted
+
+THREAD = {"configurable": {"thread_id": "t"}}
+FILLER = "The meeting about the garden budget was moved again. " * 12
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
+
+
+def report() -> str:
+    """Fetch the report."""
+    return "".join(f"Line {n} of the report.\n" for n in range(3000))
+
+
+@pytest.fixture
+def sam(rt, mock):
+    mock.window = 4096
+    yield scripted(rt, "sam", summary="They spoke of gardens.")[0]
+    assert not mock.rejections
+
+
+def graph(mock, agent, vendor="openai", **options):
+    if vendor == "openai":
+        model = ChatOpenAI(model="m", base_url=mock.url, api_key="test")
+    else:
+        url = mock.url.removesuffix("/v1")
+        model = ChatAnthropic(model="m", base_url=url, api_key="test", max_tokens=400)
+    options = {"system_prompt": "Be brief.", "checkpointer": InMemorySaver()} | options
+    return create_agent(model, [report], middleware=[PagefaultMiddleware(agent)], **options)
+
+
+def sent(mock):
+    return [message.text for message in mock.requests[-1].messages]
+
+
+def stored(agent):
+    return [message.text for message in agent.recall.messages()]
+
+
+@pytest.mark.parametrize("vendor", ["openai", "anthropic"])
+def test_a_long_thread_stays_in_its_budget_and_recalls_its_start(sam, mock, vendor):
+    agent = graph(mock, sam, vendor)
+    said = ["My dog is called Biscuit.", *(f"{n}. {FILLER}" for n in range(40))]
+    for text in said:
+        agent.invoke({"messages": text}, THREAD)
+    assert "Biscuit" not in "".join(sent(mock))
+
+    state = agent.invoke({"messages": "What is my dog called?"}, THREAD)
+
+    assert "They spoke of gardens." in sent(mock)[0] and "Be brief." in mock.requests[-1].system
+    assert re.fullmatch(r"(?s)<recalled>.*Biscuit.*What is my dog called\?", sent(mock)[-1])
+    assert stored(sam) == [message.text for message in state["messages"]]
+    grew = [
+        b.messages[: len(a.messages)] == a.messages
+        for a, b in zip(mock.requests, mock.requests[1:], strict=False)
+    ]
+    assert 1 <= grew.count(False) <= 6
+
+
+def test_an_oversized_result_is_cut_and_can_be_opened(sam, mock):
+    mock.script([call("report"), call("report")], call("page_in", ref="m3", page=20), "Read.")
+    mock.script(call("conversation_search", query="read"), call("page_in", ref="m999"), "No.")
+    agent = graph(mock, sam)
+
+    asyncio.run(agent.ainvoke({"messages": "Go."}, THREAD))
+    assert 'page_in("m3")' in sent(mock)[2] and sam.page("m3", 20).text in sent(mock)[-1]
+    assert stored(sam)[2] == report()
+
+    agent.invoke({"messages": "Again."}, THREAD)
+    assert "Read." in sent(mock)[-3] and "m999" in sent(mock)[-1]
+
+
+def test_a_long_turn_keeps_its_request_though_the_summarizer_fails(rt, mock):
+    mock.window = 4096
+    mock.script(*(call("report") for _ in range(10)), "Done.")
+    agent = scripted(rt, summary=ModelError("Down."))[0]
+    graph(mock, agent).invoke({"messages": "Fetch it ten times."}, THREAD)
+    assert "Fetch it ten times." in sent(mock)[0] and agent.working.summary(conversation="t")
+
+
+def test_reasoning_is_sent_back_until_the_prompt_is_rebuilt(sam, mock):
+    agent = graph(mock, sam, "anthropic")
+    mock.script(*(Reply("Thought.", reasoning="Hm.") for _ in range(25)))
+    for _ in range(25):
+        agent.invoke({"messages": FILLER}, THREAD)
+    assert "thinking" in str(mock.requests[1].body["messages"])
+    assert sam.working.summary(conversation="t")
+
+
+def test_an_image_reaches_the_model(sam, mock):
+    image = {"type": "image", "base64": PIXEL, "mime_type": "image/png"}
+    asked = HumanMessage([{"type": "text", "text": "What is this?"}, image])
+    graph(mock, sam).invoke({"messages": [asked]}, THREAD)
+    assert mock.requests[-1].last.images
+
+
+def test_with_no_checkpointer_the_history_is_kept_once(sam, mock):
+    agent = graph(mock, sam, checkpointer=None)
+    mock.script("First.", "Second.")
+    agent.invoke({"messages": "One"})
+    agent.invoke({"messages": "Two"})
+    resent = [("user", "One"), ("ai", "First."), ("user", "Two"), ("ai", "Second.")]
+    agent.invoke({"messages": [*resent, ("user", "Three")]})
+    assert sent(mock) == stored(sam)[:-1] == ["One", "First.", "Two", "Second.", "Three"]
+
+
+def test_going_back_in_a_thread_takes_later_messages_out_of_view(sam, mock):
+    agent = graph(mock, sam)
+    agent.invoke({"messages": "One"}, THREAD)
+    earlier = agent.get_state(THREAD).config
+    agent.invoke({"messages": "Two"}, THREAD)
+    agent.invoke({"messages": "Other"}, earlier)
+    assert sent(mock) == ["One", "OK.", "Other"]
+
+
+def test_a_call_that_was_abandoned_is_not_sent(sam, mock):
+    mock.script(Reply("Fetching.", calls=[call("report")]))
+    agent = graph(mock, sam, interrupt_before=["tools"])
+    agent.invoke({"messages": "One"}, THREAD)
+    agent.invoke({"messages": "Never mind"}, THREAD)
+    assert sent(mock) == ["One", "Fetching.", "Never mind"]
+
+
+def test_what_is_forgotten_is_not_sent_though_the_checkpoint_holds_it(sam, mock):
+    agent = graph(mock, sam)
+    agent.invoke({"messages": "I live in Quince Lane."}, THREAD)
+    sam.forget("Quince")
+    agent.invoke({"messages": "Go on."}, THREAD)
+    assert sent(mock)[0] == "I live in [erased] Lane."
+
+
+def test_each_user_can_have_an_agent(rt, sam, mock):
+    scripted(rt, "eve", blocks={"human": "Name: Eve"})
+    agent = graph(mock, lambda runtime: rt.agent(runtime.context["user"]), checkpointer=None)
+    agent.invoke({"messages": "My dog is called Biscuit."}, context={"user": "sam"})
+    agent.invoke({"messages": "What is my dog called?"}, context={"user": "eve"})
+    assert sent(mock) == ["What is my dog called?"] and "Name: Eve" in mock.requests[-1].system
+
+
+def test_instructions_that_can_never_fit_are_refused(sam, mock):
+    with pytest.raises(LimitError, match="system"):
+        graph(mock, sam, system_prompt=FILLER * 40).invoke({"messages": "Hello"}, THREAD)
