@@ -18,7 +18,7 @@ memory = Memory()  # was: memory = Memory.from_config(config)
 prompt = ChatPromptTemplate(
     [("system", "Be helpful. What you know of the user:\n{known}"), ("human", "{question}")]
 )
-chain = prompt | ChatOpenAI(model="gpt-6.1-terra", use_responses_api=False)
+chain = prompt | ChatOpenAI(model="gpt-6.1-terra", streaming=True, use_responses_api=False)
 
 
 def answer(question, user_id):

@@ -9,6 +9,8 @@ from pagefault import Runtime
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_FRAMEWORKS = ROOT / "docs" / "integrations.md"
+"""tests/frameworks runs this one."""
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -16,7 +18,11 @@ def named(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=named)
+def runs_here(page):
+    return page != NEEDS_FRAMEWORKS and EXAMPLE.search(page.read_text())
+
+
+@pytest.mark.parametrize("page", list(filter(runs_here, PAGES)), ids=named)
 def test_the_examples_run(page, mock, monkeypatch, tmp_path):
     monkeypatch.setenv("PAGEFAULT_MODEL", "compatible/m")
     monkeypatch.setenv("PAGEFAULT_EMBEDDER", "none")

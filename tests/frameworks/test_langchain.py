@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables.history import RunnableWithMessageHistory
-from langchain_openai import ChatOpenAI
 
 from pagefault.integrations.langchain import PagefaultChatMessageHistory, PagefaultRetriever
+from tests.frameworks.models import chat_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -37,7 +37,7 @@ def test_a_cleared_history_is_empty_and_search_still_finds_it(ada):
 def test_a_chain_goes_on_from_the_agents_own_conversation(ada, mock):
     ada.send("I keep bees.")
     chain = RunnableWithMessageHistory(
-        ChatOpenAI(model="m", base_url=mock.url, api_key="test"),
+        chat_model(mock),
         lambda session: PagefaultChatMessageHistory(ada, session),
     )
     config = {"configurable": {"session_id": "main"}}

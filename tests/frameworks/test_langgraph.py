@@ -5,12 +5,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
-from langchain_openai import ChatOpenAI
 from langgraph.store.memory import InMemoryStore
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from pagefault import PagefaultError, Runtime
 from pagefault.integrations.langgraph import PagefaultStore
+from tests.frameworks.models import chat_model
 from tests.support.mock_provider import call
 from tests.support.traces import files_holding
 
@@ -29,7 +29,7 @@ def keys(items):
 def test_langmems_tools_run_unchanged(store, mock):
     namespace = ("memories", "{user}")
     agent = create_agent(
-        ChatOpenAI(model="m", base_url=mock.url, api_key="test"),
+        chat_model(mock),
         tools=[create_manage_memory_tool(namespace), create_search_memory_tool(namespace)],
         store=store,
     )

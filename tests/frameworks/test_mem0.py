@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pagefault import Memory
+from tests.frameworks.models import chat_model
 from tests.support.consolidating import fact
 
 CHATBOT = Path(__file__).parents[2] / "scenarios" / "mem0_chatbot.py"
@@ -21,6 +22,7 @@ def config(mock, monkeypatch, tmp_path):
     monkeypatch.setenv("PAGEFAULT_EMBEDDER", "none")
     store = {"path": str(tmp_path / "qdrant"), "embedding_model_dims": 64, "on_disk": True}
     return {
+        "llm": {"provider": "langchain", "config": {"model": chat_model(mock)}},
         "vector_store": {"provider": "qdrant", "config": store},
         "history_db_path": str(tmp_path / "history.db"),
     }

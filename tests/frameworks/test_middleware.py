@@ -2,16 +2,16 @@
 
 import asyncio
 import re
+from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
-from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import HumanMessage
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 from pagefault import LimitError, ModelError
 from pagefault.integrations.langchain import PagefaultMiddleware
+from tests.frameworks.models import chat_model
 from tests.support.mock_provider import Reply, call
 from tests.support.traces import scripted
 
@@ -36,11 +36,7 @@ def sam(rt, mock):
 
 
 def graph(mock, agent, vendor="openai", **options):
-    if vendor == "openai":
-        model = ChatOpenAI(model="m", base_url=mock.url, api_key="test")
-    else:
-        url = mock.url.removesuffix("/v1")
-        model = ChatAnthropic(model="m", base_url=url, api_key="test", max_tokens=400)
+    model = chat_model(mock, vendor)
     options = {"system_prompt": "Be brief.", "checkpointer": InMemorySaver()} | options
     return create_agent(model, [report], middleware=[PagefaultMiddleware(agent)], **options)
 
@@ -66,10 +62,7 @@ def test_a_long_thread_stays_in_its_budget_and_recalls_its_start(sam, mock, vend
     assert "They spoke of gardens." in sent(mock)[0] and "Be brief." in mock.requests[-1].system
     assert re.fullmatch(r"(?s)<recalled>.*Biscuit.*What is my dog called\?", sent(mock)[-1])
     assert stored(sam) == [message.text for message in state["messages"]]
-    grew = [
-        b.messages[: len(a.messages)] == a.messages
-        for a, b in zip(mock.requests, mock.requests[1:], strict=False)
-    ]
+    grew = [later.extends(earlier) for earlier, later in pairwise(mock.requests)]
     assert 1 <= grew.count(False) <= 6
 
 
