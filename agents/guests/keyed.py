@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from sqlalchemy import ColumnElement, exists
+from sqlalchemy import ColumnElement, and_, exists, or_
 from sqlmodel import Session, col, select
 
 from pagefault.agents.memory_layer.finding import inline, ranked
@@ -25,7 +25,8 @@ Test = Callable[[dict[str, Any]], bool]
 _PREFIX, _SOURCE = "store:", "store"
 _NAME, _ID = col(AgentRow.name), col(ItemRow.id)
 _IS_VALUE = col(ItemRow.source) == _SOURCE
-_IS_HELD = _ID.between(*(col(AgentRow.archive_id) * id_range(1)[0] + end for end in id_range(0)))
+_FIRST_ID = col(AgentRow.archive_id) * id_range(1)[0]
+_IS_HELD = _ID.between(_FIRST_ID, _FIRST_ID + id_range(0)[1])
 _VALUES = select(AgentRow.name, ItemRow).join(ItemRow, _IS_HELD).where(_IS_VALUE)
 
 
@@ -111,7 +112,7 @@ def _under(prefix: Namespace) -> ColumnElement[bool]:
     """As a range of names, so that other namespaces are never read."""
     start = f"{_name(prefix)}." if prefix else _PREFIX
     end = start[:-1] + chr(ord(start[-1]) + 1)
-    return (_name(prefix) == _NAME) | ((start <= _NAME) & (end > _NAME))
+    return or_(_name(prefix) == _NAME, and_(start <= _NAME, end > _NAME))
 
 
 def _name(namespace: Namespace) -> str:

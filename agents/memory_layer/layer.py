@@ -1,5 +1,6 @@
 """The memory layer, as a program holds it."""
 
+import logging
 import os
 from collections.abc import Mapping
 from datetime import date, datetime
@@ -9,6 +10,7 @@ from typing import Any, Self
 from sqlmodel import col, delete, select
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.consolidation.desk import UnusableAnswer
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.memory_layer import arguments, results
 from pagefault.agents.memory_layer.arguments import CallError, Id, Messages, NoSuchMemory, Scope
@@ -27,6 +29,8 @@ from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.settings import checked_settings
+
+_logger = logging.getLogger("pagefault")
 
 _ORIGINS: dict[str, Origin] = {"assistant": "assistant", "tool": "tool"}
 _LIVE = select(MemoRow).where(col(MemoRow.item_id).is_not(None))
@@ -219,7 +223,12 @@ class Memory:
         stored = wiring.assembler.memory(holder).recall.add(
             dated, conversation=scope.run_id or MAIN
         )
-        learned = wiring.consolidator.extract(holder, [message.ref for message in stored])
+        try:
+            learned = wiring.consolidator.extract(holder, [message.ref for message in stored])
+        except UnusableAnswer as error:
+            # As in Mem0, one bad answer does not end the caller's chat.
+            _logger.warning("The messages are stored, but no memory was drawn. %s", error)
+            return []
         fields = fields | {"agent_id": holder.id}
         with wiring.db.write():
             return [

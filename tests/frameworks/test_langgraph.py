@@ -36,8 +36,8 @@ def test_langmems_tools_run_unchanged(store, mock):
 
     def use(user, tool, **arguments):
         mock.script(call(tool, **arguments), "Done.")
-        asked = agent.ainvoke({"messages": "Go on."}, {"configurable": {"user": user}})
-        return asyncio.run(asked)["messages"][-2].text
+        asked = agent.invoke({"messages": "Go on."}, {"configurable": {"user": user}})
+        return asked["messages"][-2].text
 
     id = use("sam", "manage_memory", content="Drinks tea").split()[-1]
     use("sam", "manage_memory", content="Keeps bees")
@@ -46,7 +46,7 @@ def test_langmems_tools_run_unchanged(store, mock):
     assert id in found and "Drinks coffee" in found
     assert use("eve", "search_memory", query="coffee") == "[]"
     use("sam", "manage_memory", action="delete", id=id)
-    assert [item.value for item in store.search(SAM)] == [{"content": "Keeps bees"}]
+    assert [item.value for item in asyncio.run(store.asearch(SAM))] == [{"content": "Keeps bees"}]
 
 
 def test_a_value_outlives_the_process_and_keeps_its_first_date(store, home, clock):

@@ -62,8 +62,9 @@ def test_a_long_thread_stays_in_its_budget_and_recalls_its_start(sam, mock, vend
     assert "They spoke of gardens." in sent(mock)[0] and "Be brief." in mock.requests[-1].system
     assert re.fullmatch(r"(?s)<recalled>.*Biscuit.*What is my dog called\?", sent(mock)[-1])
     assert stored(sam) == [message.text for message in state["messages"]]
-    grew = [later.extends(earlier) for earlier, later in pairwise(mock.requests)]
-    assert 1 <= grew.count(False) <= 6
+    for earlier, later in pairwise(mock.requests):
+        summaries = [re.findall('<summary ref="s[0-9]+"', each.text) for each in (earlier, later)]
+        assert later.extends(earlier) == (summaries[0] == summaries[1])
 
 
 def test_an_oversized_result_is_cut_and_can_be_opened(sam, mock):

@@ -29,8 +29,11 @@ class PagefaultMiddleware(AgentMiddleware[Any, Any]):
         self, agent: Agent | Callable[[Runtime[Any]], Agent], *, tools: bool = True
     ) -> None:
         self._agent = agent
-        offered = {"page_in": self._page_in, "conversation_search": self._search} if tools else {}
-        self.tools = [StructuredTool.from_function(run, name=name) for name, run in offered.items()]
+        offered = [
+            StructuredTool.from_function(self._page_in, name="page_in"),
+            StructuredTool.from_function(self._search, name="conversation_search"),
+        ]
+        self.tools = offered if tools else []
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

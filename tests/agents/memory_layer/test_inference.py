@@ -66,7 +66,25 @@ def test_the_model_of_the_present_layer_is_used(rt):
 
 
 def test_a_failing_model_raises_and_the_messages_are_kept(rt):
-    memory = Memory(rt, model=ScriptedModel(consolidation="Sorry."))
+    memory = Memory(rt, model=ScriptedModel(consolidation=ModelError("Down.")))
     with pytest.raises(ModelError):
         memory.add("I like jazz", user_id="sam")
     assert [m.text for m in rt.agent("memory:sam").recall.messages()] == ["I like jazz"]
+
+
+def test_an_answer_that_is_not_json_adds_nothing_and_is_logged(rt, caplog):
+    memory = Memory(rt, model=ScriptedModel(consolidation="Sorry."))
+    assert memory.add("I like jazz", user_id="sam") == {"results": []}
+    assert "did not answer in JSON" in caplog.text
+
+
+def test_an_export_brings_back_ids_scopes_and_histories(memory, move_to, rt, tmp_path):
+    (moved,) = move_to("Paris", run_id="r") and move_to("Rome")
+    memory.delete(gone := keep(memory, "Drinks tea"))
+    rt.export(tmp_path / "sam.af")
+
+    with Memory(tmp_path / "other", embedder="none") as other:
+        other.runtime.import_file(tmp_path / "sam.af")
+        assert other.get_all(user_id="sam") == memory.get_all(user_id="sam")
+        for id in (moved["id"], gone):
+            assert other.history(id) == memory.history(id) != []
