@@ -112,7 +112,7 @@ def _under(prefix: Namespace) -> ColumnElement[bool]:
     """As a range of names, so that other namespaces are never read."""
     start = f"{_name(prefix)}." if prefix else _PREFIX
     end = start[:-1] + chr(ord(start[-1]) + 1)
-    return or_(_name(prefix) == _NAME, and_(start <= _NAME, end > _NAME))
+    return or_(_NAME.in_([_name(prefix)]), and_(start <= _NAME, end > _NAME))
 
 
 def _name(namespace: Namespace) -> str:
