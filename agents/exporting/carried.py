@@ -179,6 +179,7 @@ LEFT_OUT = {
     "rebuild": _PROMPT,
     "model_call": "The ledger counts toward the caps of the store that paid.",
     "approval": "A file must not be able to ask for a call to be approved.",
+    "exchange": "It points at turns, and holds hashes of words that may have been erased.",
     **dict.fromkeys(("work", "erasure"), "It is work under way in this store."),
     **dict.fromkeys(("store_setting", "token", "token_agent"), "It belongs to no agent."),
 }
