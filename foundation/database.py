@@ -23,6 +23,7 @@ from pagefault.foundation.tables import Table
 FILE_NAME = "pagefault.db"
 BUSY_SECONDS = 60
 _READER_SECONDS = 5
+_KEPT_CONNECTIONS = 64
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -50,6 +51,9 @@ class Database:
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            # Opening a connection parses the schema, which a busy server cannot afford each time.
+            pool_size=_KEPT_CONNECTIONS,
+            pool_use_lifo=True,
             max_overflow=-1,
             # Unescaped, so that stored text can be found and erased in any script.
             json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),

@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Thread, active_count
 from typing import TypeVar
 
 from pagefault.foundation.clock import Clock
 
 POLL_SECONDS = 0.1
+_CHECKS_A_SECOND = 200
 
 T = TypeVar("T")
 
@@ -44,10 +45,12 @@ class Watch:
 
     def poll(self, queue: SimpleQueue[T]) -> T | None:
         """The queue's next value, or None if none came within a moment."""
-        if time.monotonic() - self._polled >= POLL_SECONDS:
+        # Each check reads the store, so hundreds of waiting turns must each check less often.
+        moment = max(POLL_SECONDS, active_count() / _CHECKS_A_SECOND)
+        if time.monotonic() - self._polled >= moment:
             self.check()
         try:
-            return queue.get(timeout=POLL_SECONDS)
+            return queue.get(timeout=moment)
         except Empty:
             return None
 

@@ -14,8 +14,9 @@ from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
 from pagefault.runtime.inbox import TURNS
 
 # Only a turn that runs in another process, or is stuck behind another, is found out by polling.
-_POLL_SECONDS = 1.0
-_QUIET_POLLS = 10
+# That slows as the wait grows, or a long queue would spend its time on being watched.
+_FIRST_POLL_SECONDS = 1.0
+_LAST_POLL_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class _Feed:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
+        self.begun = False
         self.ended = False
         self.wakers: set[Callable[[], None]] = set()
 
@@ -61,20 +63,25 @@ class Following:
         return self._follow(eagerly=True, fill_in=fill_in)
 
     async def _follow(self, eagerly: bool, fill_in: bool = False) -> AsyncGenerator[Event | Quiet]:
-        feed, told, polls = self._feed, 0, 0
+        feed, told, patience = self._feed, 0, _FIRST_POLL_SECONDS
         with self._waking(eagerly) as woken:
             reply = await asyncio.to_thread(self._outcome) if feed.ended else None
             while True:
                 while told < len(feed.events):
                     yield feed.events[told]
-                    told, polls = told + 1, 0
+                    told += 1
                 if reply:
                     break
-                if await _within(_POLL_SECONDS, woken) and not feed.ended:
-                    continue
-                reply = await asyncio.to_thread(self._outcome)
-                if not reply and (polls := polls + 1) % _QUIET_POLLS == 0:
+                if await _within(patience, woken):
+                    if not feed.ended:
+                        continue
+                    # A failure shows only once the worker has let go, a moment from now.
+                    patience = _FIRST_POLL_SECONDS / 8
+                if feed.ended or not feed.begun:
+                    reply = await asyncio.to_thread(self._outcome)
+                if not reply and patience == _LAST_POLL_SECONDS:
                     yield Quiet()
+                patience = min(2 * patience, _LAST_POLL_SECONDS)
         if fill_in and reply.text and not any(isinstance(e, TextDelta) for e in feed.events):
             yield TextDelta(reply.text)
         yield TurnEnded(reply)
@@ -137,6 +144,7 @@ class Relay:
     @contextmanager
     def relaying(self, turn: TurnRow) -> Iterator[None]:
         feed = self._feed_of(turn)
+        feed.begun = True
         try:
             with self._wiring.channel.subscribe(turn.id, feed):
                 yield

@@ -48,6 +48,7 @@ def json_logs() -> Iterator[None]:
         yield
     finally:
         root.handlers, ours.handlers = before
+        logging.getLogger("pagefault.server").setLevel(logging.NOTSET)
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def serve(
     """Serve every agent over HTTP, with the worker inside. The token is $PAGEFAULT_TOKEN."""
     from pagefault import Runtime
     from pagefault.agents.hosting.tokens import new_secret
-    from pagefault.server.listening import Server
+    from pagefault.server.listening import Server, share_one_heap
     from pagefault.server.logs import exported_spans, json_logs
     from pagefault.server.options import Options
 
@@ -50,6 +50,7 @@ def serve(
     options = Options(
         given or new_secret(), host, port, hosts, origins, allow_source_tools, threads
     )
+    share_one_heap()
     with json_logs(), exported_spans(), Runtime() as runtime:
         server = Server(runtime, options)
         link = server.url if given else f"{server.url}/?token={quote(options.token)}"
