@@ -9,25 +9,22 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from pagefault.foundation.clock import Clock
-from pagefault.foundation.errors import LimitError, ModelError, PagefaultError, StorageError
+from pagefault.foundation.errors import ModelError, PagefaultError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.text import one_line
-from pagefault.runtime import dispatch, transcript
+from pagefault.runtime import dispatch
 from pagefault.runtime.approvals import ApprovalDesk
+from pagefault.runtime.attempt import Audience, attempt
 from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.channel import Channel
 from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
 from pagefault.runtime.inbox import TURNS, UNFINISHED, Inbox
 from pagefault.runtime.ledger import Ledger
-from pagefault.runtime.loop import run_turn
-from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
 from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.run import Hold, Run
 from pagefault.runtime.view import View
 from pagefault.runtime.watch import Watch
 
-MOST_ATTEMPTS = 3
 _POLL_SECONDS = 0.05
 _RETRY_AFTER = timedelta(minutes=1)
 
@@ -176,61 +173,18 @@ class TurnRunner:
     def _attempt(
         self, lease: Lease, turn: TurnRow, follower: _Follower | None
     ) -> Generator[Event, None, bool]:
-        """True if the turn has ended, one way or another, or waits for an approval."""
         view = self.view_of(turn.conversation_id)
         cancelled = partial(self.inbox.is_cancelled, turn.id)
         watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)
         hold = self._hold(lease, view, watch, turn.id)
         run = Run(**vars(hold), turn=turn, inbox=self.inbox, approvals=self.approvals)
-        followed = follower is not None and follower.turn_id == turn.id
-
-        if not turn.cancelled and (missing := view.setup.missing_tools.intersection(turn.tools)):
-            if not follower or time.monotonic() < follower.patient_until:
-                return False
-            cause = f"It needs {', '.join(sorted(missing))}, which this process cannot load."
-            transcript.stop(run, "error", f"{cause} Retry it from the program that has them.")
-            return True
-        if turn.attempts > MOST_ATTEMPTS:
-            cause = turn.error or "Its process died each time that it was run."
-            transcript.stop(run, "error", cause)
-            return True
-
-        try:
-            if turn.status != "queued" or turn.error:
-                with run.commit():
-                    self.inbox.change(turn, attempts=turn.attempts + 1, error=None)
-            with closing(run_turn(run)) as events:
-                for event in events:
-                    self.channel.publish(turn.id, event, but=follower.heard if follower else None)
-                    if followed:
-                        yield event
-        except (GeneratorExit, KeyboardInterrupt):
-            if followed:
-                with suppress(PagefaultError):
-                    transcript.stop(run, "cancelled")
-            raise
-        except (LeaseLost, StorageError):
-            raise
-        except Exception as error:
-            return self._failed(run, error, followed, blocking=bool(follower) and not followed)
-        return True
-
-    def _failed(self, run: Run, error: Exception, followed: bool, blocking: bool) -> bool:
-        known = isinstance(error, PagefaultError)
-        cause = one_line(str(error) if known else repr(error), 600)
-        hopeless = isinstance(error, RejectedError | LimitError) or not known
-        # A dead server or a wrong key would fail the next turn too, so parking gains nothing.
-        its_own = isinstance(error, TransientError) and not isinstance(error, UnreachableError)
-        if hopeless or (blocking and its_own) or run.turn.attempts >= MOST_ATTEMPTS:
-            transcript.stop(run, "error", cause)
-            if followed and not known:
-                raise error
-            return True
-        with run.commit():
-            self.inbox.change(run.turn, error=cause)
-        if followed or blocking:
-            raise ModelError(f"{cause} The message is kept, and will be tried again.") from error
-        return False
+        audience = Audience(
+            partial(self.channel.publish, turn.id, but=follower.heard if follower else None),
+            follows=follower is not None and follower.turn_id == turn.id,
+            behind=follower is not None and follower.turn_id != turn.id,
+            patient=follower is None or time.monotonic() < follower.patient_until,
+        )
+        return attempt(run, audience)
 
     def _withdraws(self, turn: TurnRow) -> bool:
         """A new message from the user cancels a turn that waits for their approval."""
