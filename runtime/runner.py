@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from queue import Empty, SimpleQueue
+from weakref import WeakValueDictionary
 
 from pagefault.foundation.clock import Clock
-from pagefault.foundation.errors import ModelError, PagefaultError
+from pagefault.foundation.errors import ConflictError, ModelError, PagefaultError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.runtime import dispatch
@@ -21,6 +22,7 @@ from pagefault.runtime.events import Event, Reply, TextDelta, TurnEnded
 from pagefault.runtime.inbox import TURNS, UNFINISHED, Inbox
 from pagefault.runtime.ledger import Ledger
 from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
+from pagefault.runtime.relay import Relay
 from pagefault.runtime.run import Hold, Run
 from pagefault.runtime.view import View
 from pagefault.runtime.watch import Watch
@@ -52,6 +54,8 @@ class TurnRunner:
     """Assembles a conversation's agent, as it is set up now."""
     observe: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
     """Entered for each attempt at a turn."""
+    _relays: WeakValueDictionary[int, Relay] = field(default_factory=WeakValueDictionary)
+    """By conversation, the turns that followers in this process are running."""
 
     def follow(self, turn: TurnRow) -> Generator[Event]:
         """Yield the turn's events, running it and those before it unless someone else is.
@@ -127,6 +131,7 @@ class TurnRunner:
     def holding(self, conversation_id: int) -> Iterator[Hold]:
         """Hold a conversation between turns, waiting for the one that is running."""
         while not (lease := self.queue.claim(TURNS, conversation_id)):
+            self._unblock(conversation_id)
             time.sleep(_POLL_SECONDS)
         turn = None
         try:
@@ -138,13 +143,28 @@ class TurnRunner:
 
     def _advance(self, turn: TurnRow, follower: _Follower) -> Generator[Event]:
         lease = self.queue.claim(TURNS, turn.conversation_id) if follower.heard.empty() else None
-        if lease and (yield from self._drain(lease, follower)):
-            return
+        if lease:
+            self._relays[turn.conversation_id] = relay = Relay(self._drain(lease, follower))
+            if (yield from relay.events()):
+                return
+        elif follower.heard.empty():
+            self._unblock(turn.conversation_id)
         with suppress(Empty):
             event = follower.heard.get(timeout=_POLL_SECONDS)
             while event:
                 yield event
                 event = follower.heard.get_nowait()
+
+    def _unblock(self, conversation_id: int) -> None:
+        """Some holders of a conversation would never let go of it by themselves."""
+        run, _ = dispatch.running_call.get((None, None))
+        if run and run.inbox is self.inbox and run.turn.conversation_id == conversation_id:
+            raise ConflictError(
+                "A tool cannot wait for the conversation that called it. A message that it sent "
+                "is answered after this turn. Use submit, or another conversation."
+            )
+        if relay := self._relays.get(conversation_id):
+            relay.run_if_put_down()
 
     def _drain(self, lease: Lease, follower: _Follower | None) -> Generator[Event, None, bool]:
         """Run turns until the follower's has ended, or all have. False if one must wait."""

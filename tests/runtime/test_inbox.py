@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from pagefault import LimitError, ModelError, PagefaultError, Runtime, StorageError, TextDelta
-from pagefault.testing import ScriptedModel
+from pagefault.testing import ScriptedModel, call
 from tests.support.chatting import of_type
 from tests.support.mock_provider import HttpError, MockProvider
 
@@ -156,3 +156,42 @@ def test_a_full_disk_gets_one_line_and_the_accepted_message_is_answered_later(ho
         rt.agent("ada").update(model=ScriptedModel("Hi"))
         rt.run_pending()
         assert [message.text for message in rt.agent("ada").recall.messages()] == ["Hello", "Hi"]
+
+
+def test_a_stream_left_half_read_holds_up_no_later_message_and_keeps_its_events(rt):
+    agent = rt.create_agent("ben", model=ScriptedModel(["Hel", "lo"], "Second"))
+    paused = agent.stream("One")
+    assert TextDelta("Hel") in paused  # Reads that far, and no further.
+
+    assert agent.send("Two").text == "Second"
+
+    rest, ended = paused
+    assert (rest.text, ended.reply.text) == ("lo", "Hello")
+    assert [message.text for message in agent.recall.messages()] == [
+        "One",
+        "Hello",
+        "Two",
+        "Second",
+    ]
+
+
+def test_a_conversation_can_be_compacted_from_inside_its_own_stream(rt):
+    agent = rt.create_agent("ben", model=ScriptedModel("Hello"))
+
+    events = agent.stream("One")
+    (compacted,) = (agent.working.compact() for event in events if isinstance(event, TextDelta))
+
+    assert compacted.messages == 2
+
+
+def test_a_tool_that_sends_to_its_own_conversation_is_told_instead_of_waiting_forever(rt):
+    def ask_myself() -> str:
+        return agent.send("Inner").text
+
+    model = ScriptedModel(call("ask_myself"), "Outer reply", "Inner reply")
+    agent = rt.create_agent("ben", model=model, tools=[ask_myself])
+
+    assert agent.send("Outer").text == "Outer reply"
+
+    assert "cannot wait" in model.requests[-1].messages[-1].text
+    assert agent.turns.wait(agent.turns.list()[-1].id).text == "Inner reply"
