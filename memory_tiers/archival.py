@@ -19,6 +19,7 @@ from pagefault.memory_tiers.fields import (
     check_paging,
     checked_metadata,
     checked_tags,
+    dated,
     end_of,
     optional_moment,
 )
@@ -71,7 +72,7 @@ class ArchivalMemory:
             outside_sources=list(outside_sources) or None,
             tags=checked_tags(tags) or None,
             details=checked_metadata(metadata),
-            said_at=optional_moment(created_at, self._zone) or self._log.clock.now(),
+            said_at=dated(created_at, self._zone) or self._log.clock.now(),
         )
         with self._log.db.write():
             scope, expiry = (

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime
+from datetime import MAXYEAR, MINYEAR, date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -28,8 +28,23 @@ def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any] | Non
     return dict(json.loads(checked_text("Metadata", text)))
 
 
+def text_of(what: str, content: object) -> str:
+    """A message's content as chat APIs give it: text, None, or parts of which some are text."""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
+        content = "\n\n".join(part for part in parts if isinstance(part, str))
+    return "" if content is None else checked_text(what, content)
+
+
 def optional_moment(when: When | None, zone: ZoneInfo) -> datetime | None:
     return None if when is None else moment(when, zone)
+
+
+def dated(when: When | None, zone: ZoneInfo) -> datetime | None:
+    """When an item was said. The calendar's first and last years cannot be shown in every zone."""
+    if (read := optional_moment(when, zone)) and read.year in (MINYEAR, MAXYEAR):
+        raise PagefaultError(f"Nothing can be dated {read.date()}. Give its real date, or none.")
+    return read
 
 
 def end_of(when: When | None, zone: ZoneInfo) -> datetime | None:
@@ -40,5 +55,5 @@ def end_of(when: When | None, zone: ZoneInfo) -> datetime | None:
 
 
 def check_paging(limit: int | None, offset: int) -> None:
-    if not all(0 <= number < 2**31 for number in (limit or 0, offset)):
+    if not all(isinstance(n, int) and 0 <= n < 2**31 for n in (limit or 0, offset)):
         raise PagefaultError("A limit and an offset must be from 0 to 2,147,483,647.")

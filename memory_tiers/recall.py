@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
 
-from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.text import checked_name, checked_text
+from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.conversations import MAIN, Conversations
 from pagefault.memory_tiers.fields import (
     When,
@@ -19,10 +18,8 @@ from pagefault.memory_tiers.fields import (
 )
 from pagefault.memory_tiers.items import Hit, Item, Refs, id_range
 from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.past_messages import row_of
 from pagefault.memory_tiers.search.filters import Filters
-
-_ROLES = ("user", "assistant", "tool", "system")
-_KEYS = ("role", "content", "name", "created_at", "tags", "metadata")
 
 
 class RecallMemory:
@@ -47,8 +44,11 @@ class RecallMemory:
 
     def add(self, messages: Iterable[Mapping[str, Any]], *, conversation: str = MAIN) -> list[Item]:
         """Store past messages, all or none, out of view and with no model call. Each has a `role`
-        and a `content`, and may have a `name`, `created_at`, `tags` and `metadata`."""
-        rows = [self._row(number, message) for number, message in enumerate(messages, 1)]
+        and a `content`, and may have a `name`, `created_at`, `tags` and `metadata`. Other keys
+        join its metadata."""
+        listed = [messages] if isinstance(messages, Mapping) else messages
+        now = self._log.clock.now()
+        rows = [row_of(each, number, self._zone, now) for number, each in enumerate(listed, 1)]
         with self._log.db.write():
             conversation_id = self._conversations.open(conversation)
             for row in rows:
@@ -93,24 +93,3 @@ class RecallMemory:
 
     def _id_of(self, conversation: str | None) -> int | None:
         return None if conversation is None else self._conversations.find(conversation)
-
-    def _row(self, number: int, message: Mapping[str, Any]) -> ItemRow:
-        if not isinstance(message, Mapping) or message.get("role") not in _ROLES:
-            raise PagefaultError(
-                f"Message {number} must be a dict whose role is one of: {', '.join(_ROLES)}."
-            )
-        if unknown := [key for key in message if key not in _KEYS]:
-            raise PagefaultError(
-                f"Message {number} has the unknown key {unknown[0]!r}. Use: {', '.join(_KEYS)}."
-            )
-        name = message.get("name")
-        return ItemRow(
-            kind="message",
-            text=checked_text(f"The content of message {number}", message.get("content")),
-            role=message["role"],
-            speaker=checked_name(f"The name of message {number}", name) if name else None,
-            origin="import",
-            tags=checked_tags(message.get("tags")) or None,
-            details=checked_metadata(message.get("metadata")),
-            said_at=optional_moment(message.get("created_at"), self._zone) or self._log.clock.now(),
-        )

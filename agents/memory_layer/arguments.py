@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.text import checked_name, checked_text, one_line
-from pagefault.memory_tiers.fields import checked_metadata
+from pagefault.foundation.text import checked_name, one_line
+from pagefault.memory_tiers.fields import checked_metadata, text_of
 
 Id = str | int | None
 Messages = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -75,18 +75,11 @@ def checked_messages(messages: Messages) -> list[dict[str, Any]]:
     found = []
     for message in listed:
         role = checked_name("A message's role", message.get("role", "")).lower()
-        role, text = _ROLES.get(role, role), text_of(message.get("content"))
+        role, text = _ROLES.get(role, role), text_of("A message's content", message.get("content"))
         name = checked_name("A message's name", message["name"]) if message.get("name") else None
         if role != "system" and text.strip():
             found.append({"role": role, "content": text, "name": name})
     return found
-
-
-def text_of(content: object) -> str:
-    if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
-        content = "\n\n".join(part for part in parts if isinstance(part, str))
-    return "" if content is None else checked_text("A message's content", content)
 
 
 def expiry_of(last_day: date | str | None) -> datetime | None:

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -24,6 +24,10 @@ def test_past_messages_keep_their_date_stay_out_of_view_and_call_no_model(ada, m
         ({"role": "narrator", "content": "x"}, "role"),
         ({"role": "user"}, "content"),
         ({"role": "user", "content": "x", "created_at": "soon"}, "as a time"),
+        ({"role": "user", "content": "x", "created_at": "9999-12-31T23:59Z"}, "real date"),
+        ({"role": "user", "content": "x", "created_at": "0001-01-01"}, "real date"),
+        ({"role": "user", "content": "x", "timestamp": "2023-05-08"}, "no 'created_at'"),
+        ({"role": "user", "content": "x", "createdAt": "2023-05-08"}, "no 'created_at'"),
         ({"role": "user", "content": "x", "metadata": {"a": object()}}, "JSON"),
     ],
 )
@@ -32,6 +36,26 @@ def test_one_bad_past_message_stores_none(ada, bad, cause):
         ada.recall.add([{"role": "user", "content": "fine"}, bad])
 
     assert ada.recall.messages() == []
+
+
+def test_past_messages_may_be_as_chat_apis_give_them_and_keep_their_other_keys(ada):
+    asked, called = ada.recall.add(
+        [
+            {"id": 7, "role": "user", "content": [{"type": "text", "text": "Rain today?"}]},
+            {"role": "assistant", "content": None, "refusal": None, "tool_calls": [{"id": "c"}]},
+        ]
+    )
+
+    assert [hit.id for hit in ada.recall.search("rain", metadata={"id": 7})] == [asked.id]
+    assert (called.text, called.metadata) == ("", {"tool_calls": [{"id": "c"}]})
+
+
+def test_a_date_with_no_time_is_the_start_of_that_day(ada):
+    ada.recall.add([{"role": "user", "content": "A race", "created_at": date(2023, 5, 8)}])
+
+    (hit,) = ada.recall.search("race", before=date(2023, 5, 9))
+
+    assert hit.created_at == datetime(2023, 5, 8, tzinfo=UTC)
 
 
 def test_recall_spans_conversations_while_each_has_its_own_window(ada):
