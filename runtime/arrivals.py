@@ -24,7 +24,7 @@ def take_arrivals(view: View, window: Window) -> list[Entry]:
     for ref, turn_id in newest:
         with suppress(NotFoundError):
             post = memory.find(ref)
-            text = render.excerpt(view.setup.counter, post.text, room // len(newest), ref)
+            text = view.setup.excerpt(post.text, room // len(newest), ref)
             sent = f"[{ref} · {stamp(post.said_at, memory.zone)}] Your {post.source} told the user:"
             notice = render.tagged("notice", f"{sent}\n{text}")
             entry = view.entry("message", notice, turn_id)

@@ -120,7 +120,7 @@ def _cut_request(hold: Hold, window: Window) -> Window:
     request = next(entry for entry in window.of_turn(hold.turn_id) if entry.ref)
     others = [e for e in window.entries if e is not request and e.kind != "recalled"]
     spare = hold.view.room(window).tokens - sum(entry.tokens for entry in others)
-    text = render.excerpt(counter, request.message.text, spare * 2 // 3, request.ref)
+    text = hold.setup.excerpt(request.message.text, spare * 2 // 3, request.ref)
     message = Message("user", (Text(text),))
     cut = replace(request, message=message, tokens=counter.message(message), id=None)
     window = rebuild(

@@ -24,7 +24,7 @@ def recall_for(
     each = max(left // min(len(found) or 1, 3) - 30, _LEAST_TOKENS)
     hits, lines = [], []
     for hit in found:
-        line = render.hit(counter, hit, hold.memory.zone, each)
+        line = render.hit(counter, hit, hold.memory.zone, each, hold.setup.opens_refs)
         if (cost := counter.count(line) + 1) <= left:
             left -= cost
             hits.append(hit)

@@ -39,8 +39,8 @@ def excerpt(counter: TokenCounter, text: str, tokens: int, ref: str | None) -> s
     return counter.head(text, spare * 3 // 4) + gap + counter.tail(text, spare // 4)
 
 
-def hit(counter: TokenCounter, hit: Hit, zone: ZoneInfo, tokens: int) -> str:
-    text = excerpt(counter, hit.text, tokens, hit.ref)
+def hit(counter: TokenCounter, hit: Hit, zone: ZoneInfo, tokens: int, opens: bool = True) -> str:
+    text = excerpt(counter, hit.text, tokens, hit.ref if opens else None)
     return f"[{caption(hit, zone)}] {text}{span(hit.held_from, hit.held_until, zone)}"
 
 

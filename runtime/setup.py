@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime import render
 from pagefault.runtime.budget import DEFAULT_WINDOW, Budget
 from pagefault.runtime.model import Model, Profile
 from pagefault.runtime.settings import Settings
@@ -40,6 +41,14 @@ class Setup:
     @property
     def takes_images(self) -> bool:
         return self.model.profile.takes_images and self.observed.takes_images
+
+    @property
+    def opens_refs(self) -> bool:
+        return "page_in" in self.tools
+
+    def excerpt(self, text: str, tokens: int, ref: str | None) -> str:
+        """Offers the whole only to a model that can open it."""
+        return render.excerpt(self.counter, text, tokens, ref if self.opens_refs else None)
 
     @cached_property
     def budget(self) -> Budget:

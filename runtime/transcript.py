@@ -22,7 +22,7 @@ from pagefault.memory_tiers.images import scaled
 from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.working import Entry, Kind, Window
-from pagefault.runtime import pager, render, trust
+from pagefault.runtime import pager, trust
 from pagefault.runtime.arrivals import take_arrivals
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
@@ -54,7 +54,7 @@ def begin(run: Run) -> Iterator[Event]:
         ref = run.turn.input_ref or run.memory.record(row)
         images = _affordable(run, row.parts or (), tokens * 2 // 3)
         tokens -= run.setup.counter.message(Message("user", images))
-        text = render.excerpt(run.setup.counter, row.text, tokens, ref)
+        text = run.setup.excerpt(row.text, tokens, ref)
         sender = f" · from {one_line(row.speaker)}, not the user" if row.speaker else ""
         text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}{sender}]\n{text}"
         entries.append(_entry(run, "message", Message("user", (Text(text), *images)), row))
@@ -106,7 +106,7 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     row.outside_sources = [*output.outside_sources, *shown]
     with run.commit():
         ref = run.memory.record(row)
-        text = render.excerpt(run.setup.counter, output.text, tokens, ref) or "(empty)"
+        text = run.setup.excerpt(output.text, tokens, ref) or "(empty)"
         if not ours and len(text) > _WORTH_A_REF:
             text = f"[{ref}]\n{text}"
         images = _affordable(run, output.images, tokens - run.setup.counter.count(text))
@@ -150,9 +150,7 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
             if text.strip() and not error:
                 row = _said(run, window, text, ())
                 ending["reply_ref"] = ref = run.memory.record(row)
-            said = (
-                render.excerpt(run.setup.counter, text, run.setup.budget.output, ref) if ref else ""
-            )
+            said = run.setup.excerpt(text, run.setup.budget.output, ref) if ref else ""
             closing = Message("assistant", (Text(f"{said}\n[Stopped: {reason}]".strip()),))
             run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, row)])
             if error:
@@ -231,9 +229,7 @@ def replayable(
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, Text) and part.text.strip():
-            parts.append(
-                replace(part, text=render.excerpt(counter, storable(part.text), tokens, ref))
-            )
+            parts.append(replace(part, text=run.setup.excerpt(storable(part.text), tokens, ref)))
         elif isinstance(part, ToolCall) and (call := next(fresh, None)):
             arguments = call.arguments
             if arguments_of(call) is None:

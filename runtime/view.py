@@ -148,20 +148,20 @@ class View:
         return texts | {f"pin {ref} {number}": ref for ref, number in state.pins}
 
     def _head(self, state: ConversationRow, room: Room) -> list[Entry]:
-        head, counter, memory = [], self.setup.counter, self.setup.memory
+        head, memory = [], self.setup.memory
         if ref := state.summary_ref:
             summary = memory.find(ref)
             about = {"ref": ref, "history_until": stamp(summary.said_at, memory.zone)}
-            text = render.excerpt(counter, summary.text, room.summary, ref)
+            text = self.setup.excerpt(summary.text, room.summary, ref)
             head.append(self.entry("summary", render.tagged("summary", text, **about)))
         # These two were checked when set. They are cut only if the room has shrunk since.
         if state.task_note:
-            text = render.excerpt(counter, state.task_note, 2 * room.task_note, None)
+            text = self.setup.excerpt(state.task_note, 2 * room.task_note, None)
             head.append(self.entry("task_note", render.tagged("task_note", text)))
         pins = [entry for *_, entry in self._pins(state.pins)]
         if sum(entry.tokens for entry in pins) > room.pins * 1.5:
             most = room.pins // len(pins)
-            cut = ((render.excerpt(counter, e.message.text, most, *e.shows), e) for e in pins)
+            cut = ((self.setup.excerpt(e.message.text, most, *e.shows), e) for e in pins)
             pins = [self.entry("pin", text, shows=entry.shows) for text, entry in cut]
         return head + pins
 

@@ -168,8 +168,9 @@ def _results(context: ToolContext, search: Callable[..., Sequence[Hit]], page: i
     if not hits:
         return Output("Nothing found. Try other words or the other search, or say you don't know.")
     run.memory.mark_used(hits)
-    tokens = max(run.view.room(context.window).results // len(hits) - 45, 30)
-    lines = [render.hit(run.setup.counter, hit, run.memory.zone, min(tokens, 400)) for hit in hits]
+    tokens = min(max(run.view.room(context.window).results // len(hits) - 45, 30), 400)
+    counter, opens = run.setup.counter, run.setup.opens_refs
+    lines = [render.hit(counter, hit, run.memory.zone, tokens, opens) for hit in hits]
     if len(found) > start + HITS_ON_A_PAGE:
         lines.append(f"More on page {page + 1}.")
     return Output("\n".join(lines), shows=tuple(hit.ref for hit in hits))

@@ -120,7 +120,7 @@ class History:
             entries = window.of_turn(hold.turn_id)
             room = hold.setup.budget.room(window.frame.tokens).message // max(len(opening), 1)
             for item in hold.memory.recall.add(opening):
-                text = render.excerpt(hold.setup.counter, item.text, room, item.ref)
+                text = hold.setup.excerpt(item.text, room, item.ref)
                 said = render.tagged("notice", f"[{item.ref}] Earlier, {item.role} wrote:\n{text}")
                 entries.append(replace(view.entry("message", said, None), ref=item.ref))
             view.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])

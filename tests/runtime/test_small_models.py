@@ -98,3 +98,14 @@ def test_a_model_with_no_tool_support_gets_none_and_lives_on_recall(ada, mock):
     assert ada.send("What is my boiler code?").text == "OK."
     assert not mock.requests[-1].tools
     assert "4471" in mock.requests[-1].last.text
+
+
+def test_a_model_without_page_in_is_never_told_to_use_it(ada, mock):
+    mock.takes_tools = False
+    ada.send("Hello")
+    ada.recall.add([{"role": "user", "content": f"The boiler code is 4471. {prose(900)}"}])
+
+    for text in ("What is the boiler code?", prose(9_000)):
+        ada.send(text)
+        assert "cut from" in mock.requests[-1].last.text
+        assert "page_in" not in mock.requests[-1].text

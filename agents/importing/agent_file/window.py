@@ -149,7 +149,7 @@ def _within(view: View, entry: Entry, tokens: int) -> Entry:
 
     def cut(part: Part) -> Part:
         if isinstance(part, Text | ToolResult):
-            return replace(part, text=render.excerpt(counter, part.text, tokens, entry.ref))
+            return replace(part, text=view.setup.excerpt(part.text, tokens, entry.ref))
         if isinstance(part, ToolCall) and not counter.fits(part.arguments, tokens):
             return replace(part, arguments=json.dumps({"too_long_to_show": entry.ref}))
         return part
