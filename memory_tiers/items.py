@@ -44,6 +44,13 @@ def outside_sources_of(row: Any) -> tuple[str, ...]:
     return ()
 
 
+def thread_of(row: ItemRow) -> str:
+    """Equal for items that are read in sequence. An export's chats share one conversation, and
+    their sources tell them apart. The source of a linked tool result is only its tool."""
+    named = row.source if row.origin == "import" and not row.parts else None
+    return str(named or row.conversation_id or row.source)
+
+
 def names_of(source: str) -> set[str]:
     """What a user may call a source: "fetch_page:example.org" also goes by its tool's name."""
     return {source.casefold(), source.casefold().partition(":")[0]}

@@ -13,7 +13,7 @@ from pagefault.foundation.messages import Image, Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF, Library
-from pagefault.memory_tiers.items import Item, id_range, outside_sources_of, scope_of
+from pagefault.memory_tiers.items import Item, id_range, outside_sources_of, scope_of, thread_of
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEIGHBOURS = 2
@@ -110,10 +110,16 @@ def _neighbours(memory: AgentMemory, row: ItemRow, count: int = _NEIGHBOURS) -> 
     with memory.db.read() as session:
         before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(count))
         after = session.exec(beside.where(id > row.id).order_by(id).limit(count))
-        sides = {"Before": before.all()[::-1], "After": after.all()}
-    return "\n".join(
-        f"{side}:\n{_lines(memory, list(rows))}" for side, rows in sides.items() if rows
-    )
+        sides = {
+            side: [other for other in rows if _whole_of(other) == _whole_of(row)]
+            for side, rows in (("Before", before.all()[::-1]), ("After", after.all()))
+        }
+    return "\n".join(f"{side}:\n{_lines(memory, rows)}" for side, rows in sides.items() if rows)
+
+
+def _whole_of(row: ItemRow) -> object:
+    """The document or the chat that an item is part of."""
+    return (row.details or {}).get("document") if row.kind == "chunk" else thread_of(row)
 
 
 def _lines(memory: AgentMemory, rows: list[ItemRow]) -> str:

@@ -62,7 +62,7 @@ def read(record: Record) -> Chat:
             # Without the conversation, since "branch in new chat" copies messages into another.
             messages.append(Said(f"chatgpt {id} {when} {text}", message.author.role, text, when))
     source = f"ChatGPT: {conversation.title or 'Untitled'}"
-    return Chat(source, messages, messages[0].when if messages else None)
+    return Chat("ChatGPT", source, messages, messages[0].when if messages else None)
 
 
 def _newest_leaf(nodes: dict[str, _Node]) -> str:

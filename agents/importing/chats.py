@@ -3,9 +3,10 @@
 import math
 import pickle
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 from uuid import NAMESPACE_OID, uuid5
 
 from pydantic import ValidationError
@@ -28,6 +29,12 @@ FORMATS = "ChatGPT and Claude exports, JSON Lines of role and content"
 
 _BATCH = 500
 _IN_MEMORY_BYTES = 4 * limits.MB
+
+
+class _Placed(NamedTuple):
+    conversation: str
+    source: str
+    said: Said
 
 
 def recognises(record: Record) -> bool:
@@ -78,18 +85,18 @@ def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:
             yield chat
 
 
-def _messages(spool: IO[bytes], places: list[tuple[float, int]]) -> Iterator[tuple[str, Said]]:
+def _messages(spool: IO[bytes], places: list[tuple[float, int]]) -> Iterator[_Placed]:
     for _, offset in places:
         spool.seek(offset)
         chat: Chat = pickle.load(spool)
-        source = one_line(storable(chat.source))
-        yield from ((source, said) for said in chat.messages)
+        conversation, source = (one_line(storable(n)) for n in (chat.conversation, chat.source))
+        yield from (_Placed(conversation, source, said) for said in chat.messages)
 
 
-def _store(memory: AgentMemory, agent_id: str, batch: list[tuple[str, Said]]) -> int:
+def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed]) -> int:
     """A message's id comes from its agent and its key, so it can be stored only once."""
-    rows: dict[str, ItemRow] = {}
-    for source, said in batch:
+    rows: dict[str, tuple[str, ItemRow]] = {}
+    for conversation, source, said in batch:
         row = ItemRow(
             uuid=str(uuid5(NAMESPACE_OID, storable(f"{agent_id} {said.key}"))),
             kind="message",
@@ -100,10 +107,13 @@ def _store(memory: AgentMemory, agent_id: str, batch: list[tuple[str, Said]]) ->
             source=source,
             said_at=moment(said.when, memory.zone) if said.when else memory.clock.now(),
         )
-        rows.setdefault(row.uuid, row)
+        rows.setdefault(row.uuid, (conversation, row))
     with memory.db.write() as session:
         for uuid in session.exec(select(ItemRow.uuid).where(col(ItemRow.uuid).in_(rows))):
             del rows[uuid]
+        conversation_id = cache(memory.conversations.open)
+        for conversation, row in rows.values():
+            row.conversation_id = conversation_id(conversation)
         if rows:
-            memory.log.append(memory.refs.recall, list(rows.values()))
+            memory.log.append(memory.refs.recall, [row for _, row in rows.values()])
     return len(rows)

@@ -55,7 +55,7 @@ def read(record: Record) -> Chat:
             key = f"claude {message.uuid or text} {when and when.timestamp()}"
             messages.append(Said(key, role, text, when))
     source = f"Claude: {conversation.name or 'Untitled'}"
-    return Chat(source, messages, messages[0].when if messages else None)
+    return Chat("Claude", source, messages, messages[0].when if messages else None)
 
 
 def _current_branch(conversation: _Conversation) -> list[_Message]:

@@ -30,6 +30,8 @@ class Said:
 
 @dataclass(frozen=True)
 class Chat:
+    conversation: str
+    """One for all the chats of an export, which may be thousands."""
     source: str
     messages: list[Said]
     began: datetime | None = None

@@ -45,7 +45,7 @@ class Transcript:
                     messages.append(said)
             except PagefaultError as error:
                 skipped.append(record.skipped(error))
-        return Chat(record.file, messages)
+        return Chat(record.file, record.file, messages)
 
     def _said(self, fields: dict[str, Any]) -> Said | None:
         role = str(fields.get("role")).strip().lower()

@@ -11,7 +11,7 @@ from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow
-from pagefault.memory_tiers.items import id_range, scope_of
+from pagefault.memory_tiers.items import id_range, scope_of, thread_of
 from pagefault.memory_tiers.search import keywords, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.terms import terms
@@ -154,4 +154,4 @@ def _range(scope: int) -> dict[str, int]:
 def _thread(row: ItemRow) -> int | None:
     if row.kind not in ("message", "chunk"):
         return None
-    return zlib.crc32(str(row.conversation_id or row.source).encode())
+    return zlib.crc32(thread_of(row).encode())

@@ -110,3 +110,12 @@ def test_json_of_any_shape_is_imported_once_or_refused(rt, ada, tmp_path, shape)
 def test_a_file_with_no_readable_message_is_refused_with_the_first_cause(rt, tmp_path):
     with pytest.raises(PagefaultError, match="line 1: Its role is 'sam'"):
         rt.import_file(write_lines(tmp_path / "c.jsonl", [{"role": "Sam", "content": "Hi"}]))
+
+
+def test_imported_messages_are_in_a_conversation_named_after_their_file(rt, ada, tmp_path):
+    (tmp_path / "chat.jsonl").write_text(LINES, encoding="utf-8")
+    rt.import_file(tmp_path / "chat.jsonl")
+
+    assert ada.conversations() == ["main", "chat.jsonl"]
+    assert ada.recall.search("cafe", conversation="chat.jsonl")[0].text == "Café?"
+    assert ada.recall.search("cafe", conversation="main") == []

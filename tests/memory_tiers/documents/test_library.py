@@ -214,3 +214,14 @@ def test_many_short_files_each_keep_their_own_text(archival, tmp_path):
     for number, document in enumerate(added):
         words = archival.read_document(document.ref).split()
         assert words[1:] == paragraphs(2, f"file{number}x").split()
+
+
+def test_a_chunk_opens_with_neighbours_from_its_own_document_only(ada, tmp_path):
+    ada.archival.insert("A note")
+    ada.archival.ingest([write(tmp_path / "a.txt", "Apples"), write(tmp_path / "b.txt", "Beans")])
+
+    shown = ada.page(ada.archival.search("apples")[0].ref).shown
+
+    assert "Apples" in shown
+    assert "Beans" not in shown
+    assert "A note" not in shown
