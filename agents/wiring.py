@@ -13,6 +13,7 @@ from pagefault.agents.erasure import summaries
 from pagefault.agents.erasure.eraser import ERASING, Eraser
 from pagefault.agents.erasure.summaries import REWRITING
 from pagefault.agents.first_use import FirstUse
+from pagefault.agents.ingests import INGESTING, Ingests
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.errors import ModelError, StorageError
@@ -118,17 +119,21 @@ class Wiring:
             self.log, self.queue, self.assembler, self.caller, progress
         )
         self.log.on_append = self.consolidator.notice
+        ingests = Ingests(self.log, self.queue)
+        self.log.long_write = ingests.begin
         self.handlers: dict[str, Callable[[Lease], None]] = {
             TURNS: self.runner.work,
             JOBS: self.scheduler.work,
             WEBHOOKS: posts.send,
             INDEXING: self._index,
+            INGESTING: ingests.work,
             ERASING: self.eraser.work,
             REWRITING: partial(summaries.rewrite, self.runner),
             CONSOLIDATION: self.consolidator.work,
         }
         """What does each kind of queued work. A handler releases its lease."""
         self.eraser.finish_interrupted()
+        ingests.clear_abandoned()
 
     def run_pending(self) -> None:
         for conversation_id in self.inbox.unfinished_conversations():

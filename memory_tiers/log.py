@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Container, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
@@ -36,6 +37,8 @@ class ItemLog:
         self.clock = clock
         self.progress = progress
         self.on_append: Callable[[int, ItemRow], None] = lambda scope, last: None
+        self.long_write: Callable[[int], AbstractContextManager[object]] = nullcontext
+        """Entered, with its number, by a writer who must be cleared up after if it dies."""
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
         """Give the rows their ids and times, store them, and make them searchable."""

@@ -5,9 +5,9 @@ batches that stay loose until the last is stored, and are cleared away if that n
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from secrets import randbits
 from typing import NamedTuple
-from uuid import uuid4
 
 from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, select
@@ -74,14 +74,25 @@ def _next_number(session: Session, scope: int) -> int:
     return (session.exec(_LAST_NUMBER, params={"scope": scope}).one() or 0) + 1
 
 
+def clear_up_after(log: ItemLog, writer: int) -> None:
+    """Remove what a writer left loose. If it had only stalled, it can write no more."""
+    successor = f"after {writer}"
+    its = select(DocumentRow).where(col(DocumentRow.writer).in_([str(writer), successor]))
+    with log.db.write() as session:
+        if not (row := session.exec(its).first()) or not row.path:
+            return
+        row.writer = successor
+    Swap(log, row.scope_id, row.path, successor).tidy()
+
+
 class Swap:
     """One change to the document at a path. A later Swap of the same path takes over from it."""
 
-    def __init__(self, log: ItemLog, scope: int, path: str) -> None:
+    def __init__(self, log: ItemLog, scope: int, path: str, writer: str | None = None) -> None:
         self._log = log
         self._scope = scope
         self._path = path
-        self._writer = str(uuid4())
+        self._writer = writer or str(randbits(62))
         self._row: DocumentRow | None = None
 
     def store(self, name: str, digest: str, spool: Spool) -> DocumentRow:
@@ -111,16 +122,16 @@ class Swap:
         with self._log.db.read() as session:
             row = at_path(session, self._scope, self._path)
             short = adding <= BATCH_CHUNKS and (not row or len(row.runs + row.loose_runs) <= 1)
-        try:
-            with self._log.db.write() if short else nullcontext():
+        with self._log.db.write() if short else self._log.long_write(int(self._writer)):
+            try:
                 self._claim()
                 self._clear_loose()
                 yield
-                self._tidy()
-        except BaseException:
-            if not short:
-                self._tidy()
-            raise
+                self.tidy()
+            except BaseException:
+                if not short:
+                    self.tidy()
+                raise
 
     def _claim(self) -> None:
         with self._log.db.write() as session:
@@ -154,7 +165,7 @@ class Swap:
                 self._log.remove(session, _chunk_rows(session, row.loose_runs[-1]))
                 row.loose_runs = row.loose_runs[:-1]
 
-    def _tidy(self) -> None:
+    def tidy(self) -> None:
         # Whoever took over clears up in our place.
         with suppress(ConflictError):
             self._clear_loose()

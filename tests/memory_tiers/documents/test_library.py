@@ -191,6 +191,16 @@ def test_what_a_killed_ingest_left_is_cleared_by_the_next(archival, tmp_path):
     assert len(texts(archival)) == 120
 
 
+def test_what_a_killed_ingest_left_is_gone_when_the_store_is_next_opened(archival, tmp_path):
+    archival.ingest(write(tmp_path / "log.md", "The old version."))
+    interrupted_ingest(tmp_path, write(tmp_path / "log.md", paragraphs(120)), 4, signal.SIGKILL)
+
+    Runtime(tmp_path / "home", embedder="none").close()
+
+    assert texts(archival) == ["The old version."]
+    assert archival.search("entry1") == []
+
+
 @pytest.mark.parametrize("length", [3, 120])
 def test_ingests_of_one_file_at_once_leave_one_copy(archival, tmp_path, monkeypatch, length):
     monkeypatch.setattr(versions, "BATCH_CHUNKS", 10)
