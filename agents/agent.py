@@ -165,6 +165,10 @@ class Agent:
     def conversations(self) -> list[str]:
         return self._memory().conversations.names()
 
+    def start_conversation(self, name: str) -> None:
+        """Start it with an empty window, unless it exists. Sending to a new name does so too."""
+        self._memory().conversations.open(name)
+
     def context(self, conversation: str = MAIN) -> Context:
         """What is in the window now: tokens by section, and the prompt itself."""
         return upcoming(

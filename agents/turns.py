@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlmodel import col, select
 
 from pagefault.agents.wiring import Wiring
-from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -16,6 +16,8 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.context import Context, as_sent
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.inbox import UNFINISHED
+
+_STATUSES = (*UNFINISHED, "done", "parked")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Turns:
     ) -> list[Turn]:
         """Oldest first. `last` keeps the newest, and `before` is the id of a turn."""
         check_paging(last, 0)
+        if status and status not in _STATUSES:
+            raise PagefaultError(f"No turn is ever {status!r}. Use: {', '.join(_STATUSES)}.")
         found = select(TurnRow, ConversationRow.name).join(ConversationRow)
         found = found.where(ConversationRow.agent_id == self._memory.agent_id)
         if conversation is not None:

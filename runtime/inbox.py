@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from os import PathLike
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -65,6 +66,8 @@ class Inbox:
     ) -> TurnRow:
         """Commit a message. If one with this `key` was accepted before, return that turn."""
         text = checked_text("The message", text)
+        if isinstance(images, str | bytes | PathLike):
+            images = [images]
         if not text.strip() and not images:
             raise PagefaultError("The message is empty. Write something to send.")
         if len(images) > limits.IMAGES_IN_A_MESSAGE:

@@ -195,3 +195,21 @@ def test_a_tool_that_sends_to_its_own_conversation_is_told_instead_of_waiting_fo
 
     assert "cannot wait" in model.requests[-1].messages[-1].text
     assert agent.turns.wait(agent.turns.list()[-1].id).text == "Inner reply"
+
+
+def test_a_conversation_can_be_started_before_its_first_message(ada):
+    ada.start_conversation("work")
+    ada.start_conversation("work")
+
+    assert ada.conversations() == ["main", "work"]
+    assert ada.context("work").messages == ()
+
+
+def test_listing_turns_by_an_unknown_status_names_the_known_ones(ada):
+    with pytest.raises(PagefaultError, match="parked"):
+        ada.turns.list(status="failed")
+
+
+def test_one_image_needs_no_list_around_it(ada, tmp_path):
+    with pytest.raises(PagefaultError, match=r"missing\.png"):
+        ada.send("Look", images=str(tmp_path / "missing.png"))

@@ -26,7 +26,7 @@ class Leave(Exception):
 
 
 def enter(chat: Chat, conversation: str) -> None:
-    chat.agent.recall.add([], conversation=conversation)  # Starts it, if it is new.
+    chat.agent.start_conversation(conversation)
     chat.conversation = conversation
     if is_live():
         _greet(chat)
