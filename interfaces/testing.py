@@ -67,8 +67,9 @@ class ScriptedModel:
             raise step
         pieces = step if isinstance(step, list) else [step]
         yield from (piece for piece in pieces if isinstance(piece, str))
-        parts = (Text(piece) if isinstance(piece, str) else piece for piece in pieces)
-        yield Completion(Message("assistant", tuple(parts)))
+        text = "".join(piece for piece in pieces if isinstance(piece, str))
+        calls = (piece for piece in pieces if isinstance(piece, ToolCall))
+        yield Completion(Message("assistant", (Text(text), *calls) if text else (*calls,)))
 
     def close(self) -> None:
         pass
