@@ -18,6 +18,7 @@ from pagefault.memory_tiers.working import Window
 from pagefault.runtime import transcript, trust
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
 from pagefault.runtime.queue import LeaseLost
+from pagefault.runtime.replay import arguments_of
 from pagefault.runtime.run import Run
 from pagefault.runtime.tool import NOTHING_RETURNED, Output, Tool
 from pagefault.runtime.watch import in_background
@@ -55,7 +56,7 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
         if isinstance(bound, _Bound) and bound.tool.requires_approval and not step.is_decided(call):
             held.append(call)
             continue
-        yield ToolCalled(call.id, call.name, transcript.arguments_of(call) or {})
+        yield ToolCalled(call.id, call.name, arguments_of(call) or {})
         if decision and not decision.approved:
             yield step.commit(call, _denial(decision.note))
         elif isinstance(bound, Output):
@@ -91,7 +92,7 @@ class _Step:
         run = self._run
         with run.commit():
             for call in calls:
-                arguments = transcript.arguments_of(call) or {}
+                arguments = arguments_of(call) or {}
                 run.approvals.hold_call(
                     run.memory.agent_id, run.turn, call.id, call.name, arguments
                 )
@@ -103,7 +104,7 @@ class _Step:
             if decision := self.decisions.get(call.id):
                 self._run.approvals.close(decision)
         self._open -= 1
-        arguments = json.dumps(transcript.arguments_of(call), sort_keys=True)
+        arguments = json.dumps(arguments_of(call), sort_keys=True)
         self.fingerprints.add(hash((call.name, arguments, output.text)))
         return ToolReturned(call.id, call.name, output.text, output.is_error)
 
@@ -155,7 +156,7 @@ def make_held_write(run: Run, held: ApprovalRow) -> None:
 
 
 def _write(context: ToolContext, bound: _Bound) -> Output:
-    run, arguments = context.run, transcript.arguments_of(bound.call) or {}
+    run, arguments = context.run, arguments_of(bound.call) or {}
     sources = trust.behind_write(run, context.window, " ".join(map(str, arguments.values())))
     context = replace(context, outside_sources=sources)
     if all(trust.is_trusted(source, run.setup.settings) for source in sources):
@@ -172,7 +173,7 @@ def _bind(run: Run, call: ToolCall) -> _Bound | Output:
     if not (tool := run.setup.tools.get(call.name)):
         offered = ", ".join(run.setup.tools) or "none"
         return _failure(f"There is no tool {one_line(call.name, 70)!r}. The tools are: {offered}.")
-    arguments = transcript.arguments_of(call)
+    arguments = arguments_of(call)
     # Some servers send nothing at all for a call that needs no arguments.
     if arguments is None and (call.arguments.strip() or tool.schema.parameters.get("required")):
         return _failure(

@@ -1,10 +1,8 @@
 """Writes each step of a turn: whole into recall memory, and into the window as it will be sent."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
-from uuid import uuid4
 
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.messages import (
@@ -27,8 +25,9 @@ from pagefault.runtime.arrivals import take_arrivals
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.recalling import recall_for
+from pagefault.runtime.replay import identified, replayable
 from pagefault.runtime.run import Run
-from pagefault.runtime.tokens import PIXELS_PER_TOKEN, TokenCounter
+from pagefault.runtime.tokens import PIXELS_PER_TOKEN
 from pagefault.runtime.tool import Output
 
 UNKNOWN_OUTCOME = Output(
@@ -69,12 +68,12 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
     """Commit the model's message, and return the calls that it must have answered."""
     message, counter = completion.message, run.setup.counter
     text = storable(message.text)
-    calls = _identified(message.calls, window) if completion.ending == "complete" else []
+    calls = identified(message.calls, window) if completion.ending == "complete" else []
     row = _said(run, window, text, calls)
     with run.commit():
         ref = run.memory.record(row)
         most = max(run.view.room(window).message, 2 * run.setup.budget.output)
-        shown = replayable(counter, message, calls, ref, most)
+        shown = replayable(run.setup, message, calls, ref, most)
         entry = _entry(run, "message", shown, row)
         if any(isinstance(part, Reasoning) for part in shown.parts):
             entry = replace(
@@ -159,16 +158,6 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
         run.inbox.change(turn, stop_reason=reason, input=None, in_flight=[], **ending)
 
 
-def arguments_of(call: ToolCall) -> dict[str, Any] | None:
-    """None unless the model wrote a JSON object."""
-    try:
-        arguments = json.loads(call.arguments)
-        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError):
-        return None
-    return arguments if isinstance(arguments, dict) else None
-
-
 def _request_row(run: Run) -> ItemRow:
     if run.turn.input_ref:
         return run.memory.find(run.turn.input_ref)
@@ -206,44 +195,3 @@ def _affordable(run: Run, parts: Sequence[Part], tokens: int) -> tuple[Image, ..
     images = [part for part in parts if isinstance(part, Image)][: max(1, tokens // 150)]
     each = max(tokens // max(len(images), 1) - 100, 30)
     return tuple(scaled(image, each * PIXELS_PER_TOKEN, run.memory.blobs) for image in images)
-
-
-def _identified(calls: Sequence[ToolCall], window: Window) -> list[ToolCall]:
-    """Providers refuse a history in which a call has no id, or shares one."""
-    taken = (
-        {call.id for entry in window.entries for call in entry.message.calls} if calls else set()
-    )
-    identified = []
-    for call in calls:
-        id = call.id if call.id and call.id not in taken else f"call_{uuid4().hex[:12]}"
-        taken.add(id)
-        identified.append(ToolCall(id, storable(call.name), storable(call.arguments)))
-    return identified
-
-
-def replayable(
-    counter: TokenCounter, message: Message, calls: Sequence[ToolCall], ref: str, tokens: int
-) -> Message:
-    """The model's message as it may be sent back: never empty or too long, with valid calls."""
-    fresh = iter(calls)
-    parts: list[Part] = []
-    for part in message.parts:
-        if isinstance(part, Text) and part.text.strip():
-            parts.append(replace(part, text=run.setup.excerpt(storable(part.text), tokens, ref)))
-        elif isinstance(part, ToolCall) and (call := next(fresh, None)):
-            arguments = call.arguments
-            if arguments_of(call) is None:
-                arguments = "{}"
-            elif not counter.fits(arguments, tokens):
-                arguments = json.dumps({"too_long_to_show": ref})
-            name = (
-                call.name
-                if call.name.isascii() and call.name.replace("-", "_").isidentifier()
-                else ""
-            )
-            parts.append(ToolCall(call.id, name[:64] or "unnamed", arguments))
-        elif isinstance(part, Reasoning) and len(calls) == len(message.calls):
-            parts.append(part)
-    if all(isinstance(part, Reasoning) for part in parts):
-        parts = [Text("[No reply]")]
-    return Message("assistant", tuple(parts))

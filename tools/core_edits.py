@@ -7,8 +7,8 @@ from pagefault.foundation.messages import ToolResult
 from pagefault.memory_tiers.blocks import Block, attribute
 from pagefault.memory_tiers.items import Item
 from pagefault.runtime.dispatch import ToolContext
+from pagefault.runtime.replay import arguments_of
 from pagefault.runtime.tool import Output
-from pagefault.runtime.transcript import arguments_of
 
 _TRIES = 3
 _FAILED = "Error: the edit was not made."

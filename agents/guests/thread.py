@@ -15,15 +15,15 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.working import Entry, Window
-from pagefault.runtime import pager, render
+from pagefault.runtime import pager
 from pagefault.runtime.budget import Room
 from pagefault.runtime.events import reported
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.recalling import recall_for
+from pagefault.runtime.replay import replayable
 from pagefault.runtime.run import Hold
 from pagefault.runtime.setup import Observed, Setup
 from pagefault.runtime.tool import Tool
-from pagefault.runtime.transcript import replayable
 from pagefault.runtime.view import frame_of
 
 _GUIDE = """\
@@ -148,14 +148,14 @@ class Thread:
     def _entry(self, hold: Hold, given: Given, row: ItemRow, room: Room, calls: int) -> Entry:
         counter, ref, first = hold.setup.counter, self._memory.refs.of(row), given.message.parts[0]
         most = max(room.results // calls, 50) if row.role == "tool" else room.message
-        text = render.excerpt(counter, row.text, most, ref)
+        text = hold.setup.excerpt(row.text, most, ref)
         if isinstance(first, ToolResult):
             message = Message("tool", (replace(first, text=text),))
         elif row.role == "user":
             message = Message("user", (Text(text),))
         else:
             said = Message("assistant", (Text(text), *(row.parts or ())))
-            message = replayable(counter, said, said.calls, ref, most)
+            message = replayable(hold.setup, said, said.calls, ref, most)
         tokens = counter.message(message)
         if 0 < given.unseen_tokens <= room.message and _is_same(message, given.message):
             tokens += given.unseen_tokens

@@ -17,7 +17,8 @@ from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working import Entry
 from pagefault.runtime import render
-from pagefault.runtime.transcript import UNKNOWN_OUTCOME, arguments_of
+from pagefault.runtime.replay import arguments_of
+from pagefault.runtime.transcript import UNKNOWN_OUTCOME
 from pagefault.runtime.view import View, frame_of
 
 NO_TURN = -1
