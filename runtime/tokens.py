@@ -18,9 +18,10 @@ _MOST_CHARS_PER_TOKEN = 12
 _FRAMING_TOKENS = 5
 _REMEMBERED_SPLITS = 64
 _PIECE = re.compile(
-    r" ?[A-Z]?[b-df-hj-np-tv-xz]{0,3}[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,3}e?"
+    r"(?<=\")(?:description|parameters|properties|required|default|integer|object)(?=\")"
+    r"|[ _]?[A-Z]?[b-df-hj-np-tv-xz]{0,3}[aeiouy]{1,2}[b-df-hj-np-tv-xz]{0,3}e?"
     r"| ?[A-Z]?[a-z]{1,2}| ?[A-Z]{1,2}|\d{1,2}|\s{1,4}| ?[\x80-\u07ff]{1,2}"
-    r'|"[:,]"?|[{\[]"|.'
+    r'|"[:,][{\[]?"?|"?[}\]]{1,2},?"?|[{\[]"|.'
 )
 _NOT_A_WORD = re.compile(r"[A-Za-z0-9]{40,}")
 
