@@ -31,7 +31,7 @@ from pagefault.runtime.caller import ModelCaller
 from pagefault.runtime.channel import Channel
 from pagefault.runtime.inbox import TURNS, Inbox
 from pagefault.runtime.ledger import Ledger
-from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.book import JOBS
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
@@ -143,7 +143,10 @@ class Wiring:
         while pending := self.queue.pending(others) or self.queue.pending([JOBS], by=began):
             for kind, target in pending:
                 if lease := self.queue.claim(kind, target, if_pending=True):
-                    self.handlers[kind](lease)
+                    try:
+                        self.handlers[kind](lease)
+                    except LeaseLost:
+                        self.queue.release(lease)
 
     def close(self) -> None:
         for close in list(self.closers):

@@ -159,12 +159,13 @@ def hook():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            server.meanwhile()
             self.send_response(server.statuses.pop(0) if server.statuses else 204)
             self.send_header("location", "/elsewhere")
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.bodies, server.statuses = [], []
+        server.bodies, server.statuses, server.meanwhile = [], [], lambda: None
         server.url = f"http://127.0.0.1:{server.server_port}/secret"
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -187,3 +188,11 @@ def test_a_dead_webhook_is_given_up_and_the_post_stays(rt, clock, ada, hook):
     hook.statuses = [500] * 20
     live(rt, clock, 24 * 60, 10)
     assert len(hook.bodies) == 6 and len(posted(ada)) == 1
+
+
+def test_an_erasure_during_a_delivery_does_not_fail_run_pending(rt, clock, ada, mock, hook):
+    ada.jobs.add("Go.", at="in 1m", webhook=hook.url)
+    mock.script("How is Quillon?")
+    hook.meanwhile = lambda: ada.forget("Quillon")
+    live(rt, clock, 1, 1)
+    assert [body["text"] for body in hook.bodies] == ["How is Quillon?", "How is [erased]?"]
