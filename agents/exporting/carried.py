@@ -177,7 +177,6 @@ LEFT_OUT = {
         ("search_entry", "search_vector", "search_watermark"), "Indexes are made afresh."
     ),
     "rebuild": _PROMPT,
-    "exchange": "It ties a front end's chats to turns, and holds digests of erased words.",
     "model_call": "The ledger counts toward the caps of the store that paid.",
     "approval": "A file must not be able to ask for a call to be approved.",
     "exchange": "It points at turns, and holds hashes of words that may have been erased.",
