@@ -104,7 +104,7 @@ def _read(entry: Record, now: datetime) -> tuple[Scope, Note]:
         role=role,
         speaker=speaker,
         details=details or None,
-        expires_at=arguments.expiry_of(fields.get("expiration_date")),
+        expires_at=arguments.expiry_of(read_time(fields.get("expiration_date"))),
     )
     return scope, (memo, note)
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -121,6 +122,18 @@ def test_going_back_in_a_thread_takes_later_messages_out_of_view(sam, mock):
     agent.invoke({"messages": "Two"}, THREAD)
     agent.invoke({"messages": "Other"}, earlier)
     assert sent(mock) == ["One", "OK.", "Other"]
+
+
+def test_a_message_that_other_middleware_adds_each_time_hides_no_other(sam, mock):
+    @wrap_model_call
+    def remind(request, handler):
+        return handler(request.override(messages=[*request.messages, HumanMessage("Be kind.")]))
+
+    middleware = [remind, PagefaultMiddleware(sam)]
+    agent = create_agent(chat_model(mock), middleware=middleware, checkpointer=InMemorySaver())
+    for text in ("One", "Two"):
+        agent.invoke({"messages": text}, THREAD)
+    assert sent(mock)[:2] == ["One", "OK."] and re.match("(?s)Two.*Be kind.$", sent(mock)[2])
 
 
 def test_a_call_that_was_abandoned_is_not_sent(sam, mock):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
 
 from langchain_core.messages import (
     AIMessage,
@@ -25,7 +26,13 @@ _ATTACHMENT_TOKENS = 1_000
 
 
 def given(messages: Sequence[BaseMessage]) -> list[Given]:
-    return [_given(message) for message in messages if not isinstance(message, SystemMessage)]
+    found: list[Given] = []
+    for message in messages:
+        if not isinstance(message, SystemMessage):
+            # Other middleware may add a message with no id, which is then known by its place.
+            id = message.id or str(uuid5(NAMESPACE_OID, ascii((found and found[-1].id, message.text))))
+            found.append(_given(id, message))
+    return found
 
 
 def instructions(messages: Sequence[BaseMessage | None]) -> str:
@@ -42,12 +49,12 @@ def schema(tool: BaseTool | dict[str, Any]) -> ToolSchema:
 def to_send(shown: Sequence[Shown], originals: Sequence[BaseMessage]) -> list[Any]:
     """Neighbours of one role are joined, since some servers want roles to alternate."""
     by_id = {message.id: message for message in originals}
-    messages = [by_id[each.original] if each.original else _rebuilt(each.message) for each in shown]
+    messages = [by_id.get(each.original or "") or _rebuilt(each.message) for each in shown]
     return list(merge_message_runs(messages, chunk_separator="\n\n"))
 
 
-def _given(message: BaseMessage) -> Given:
-    id, text = message.id or f"{message.type} {message.text}", str(message.text)
+def _given(id: str, message: BaseMessage) -> Given:
+    text = str(message.text)
     if isinstance(message, AIMessage):
         calls = (
             ToolCall(call["id"] or "", call["name"], _json(call["args"]))

@@ -54,6 +54,12 @@ def test_a_named_agent_gets_one_users_memories_and_never_two(rt, load):
     assert listed(Memory(rt), user_id="sam") == ["Drinks green tea"]
 
 
+def test_dates_may_be_spelled_in_any_clear_way(rt, load):
+    load([TEA | {"created_at": "14.03.2025", "expiration_date": "January 20, 2099"}])
+    tea = Memory(rt).get(TEA["id"])
+    assert (tea["created_at"][:10], tea["expiration_date"]) == ("2025-03-14", "2099-01-20")
+
+
 def test_a_bad_entry_is_reported_and_the_rest_arrive(load):
     report = load({"results": [{"memory": 3}, TEA, "x", BEES | {"created_at": "soon"}]})
     assert (report.memories, len(report.skipped)) == (1, 3)
