@@ -58,7 +58,8 @@ def read_time(value: object) -> datetime | None:
             while seconds > _LATEST_SECONDS:
                 seconds /= 1000
             return datetime.fromtimestamp(seconds, UTC)
-        when = _spelled(str(value).strip())
+        if when := _spelled(str(value).strip()):
+            when.utcoffset()  # An offset of a day or more is refused only once it is used.
     except (ValueError, OverflowError):
         when = None
     # Some programs write the year 1 for "unknown", and it cannot be moved between time zones.

@@ -30,7 +30,9 @@ def given(messages: Sequence[BaseMessage]) -> list[Given]:
     for message in messages:
         if not isinstance(message, SystemMessage):
             # Other middleware may add a message with no id, which is then known by its place.
-            id = message.id or str(uuid5(NAMESPACE_OID, ascii((found and found[-1].id, message.text))))
+            id = message.id or str(
+                uuid5(NAMESPACE_OID, ascii((found and found[-1].id, message.text)))
+            )
             found.append(_given(id, message))
     return found
 

@@ -66,6 +66,11 @@ def test_a_bad_entry_is_reported_and_the_rest_arrive(load):
     assert "memory 4" in str(report.skipped[2])
 
 
+def test_an_impossible_offset_is_reported(load):
+    report = load([TEA, BEES | {"created_at": "2025-03-14T09:30:00-908:00"}])
+    assert report.memories == 1 and "unclear" in str(report.skipped[0])
+
+
 def test_a_truncated_or_empty_file_stores_nothing(rt, load, tmp_path):
     (file := tmp_path / "cut.json").write_text(json.dumps([TEA] * 2000 + [BEES])[:-20])
     with pytest.raises(PagefaultError, match="not valid JSON"):
