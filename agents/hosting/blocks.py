@@ -85,17 +85,18 @@ class BlockShelf:
             if block.label in labels and fresh and block.version == 1 and unshared:
                 self._blocks.delete(block.id)
 
-    def detach(self, agent: Agent, id: str) -> None:
+    def detach(self, access: Access, agent: Agent, id: str) -> None:
         labels = {block.id: block.label for block in agent.core.blocks()}
         if id not in labels:
             raise NotFoundError(f"This agent has no block with the id {one_line(id, 60)!r}.")
+        self._check_change(access, id, only_value=False)
         agent.core.detach(labels[id])
 
     def attach_only(self, access: Access, agent: Agent, ids: Sequence[str]) -> None:
         with self._db.write():
             for block in agent.core.blocks():
                 if block.id not in ids:
-                    agent.core.detach(block.label)
+                    self.detach(access, agent, block.id)
             for id in ids:
                 self.attach(access, agent, id)
 

@@ -3,12 +3,13 @@
 import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlmodel import col, select
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.hosting.blocks import BlockShelf
 from pagefault.agents.hosting.cursors import Cursor, Pager
 from pagefault.agents.hosting.history import History
@@ -22,6 +23,10 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import AgentLabelsRow
 
 _TWIN_MARK = re.compile(r"~[0-9a-f]{6}\Z")
+_UNNAMED_PLACES = (
+    "Copies beyond this agent's own memory, such as what models were sent, read-only shares and "
+    "backups. A full token is told which"
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,12 @@ class Roster:
             if draft.block_ids is not None:
                 self._blocks.attach_only(access, agent, draft.block_ids)
             self._equip(access, agent, draft)
+
+    def forget(self, access: Access, agent: Agent, target: Mapping[str, Any]) -> ErasureReport:
+        """What is out of reach names other agents, the server's files, and other people's blocks
+        that hold the text. So a limited token is always told the same."""
+        report = agent.forget(**target)
+        return report if access.is_full else replace(report, out_of_reach=[_UNNAMED_PLACES])
 
     def labels(self, agent: Agent) -> Labels:
         with self._db.read() as session:

@@ -118,8 +118,8 @@ def attach_block(host: TheHost, access: Caller, agent: TheAgent, block_id: Id) -
 
 
 @router.patch("/{agent_id}/core-memory/blocks/detach/{block_id}")
-def detach_block(host: TheHost, agent: TheAgent, block_id: Id) -> AgentState:
-    host.blocks.detach(agent, block_id)
+def detach_block(host: TheHost, access: Caller, agent: TheAgent, block_id: Id) -> AgentState:
+    host.blocks.detach(access, agent, block_id)
     return _state(host, agent)
 
 

@@ -99,6 +99,6 @@ def list_lessons(agent: TheAgent) -> list[Lesson]:
 
 
 @router.post("/forget")
-def forget(agent: TheAgent, body: Erasure) -> ErasureReport:
+def forget(host: TheHost, access: Caller, agent: TheAgent, body: Erasure) -> ErasureReport:
     """Erase every copy, for good. A `preview` changes nothing."""
-    return agent.forget(**dict(body))
+    return host.roster.forget(access, agent, dict(body))

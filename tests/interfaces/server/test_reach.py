@@ -126,13 +126,28 @@ def test_a_limited_token_cannot_widen_what_its_agent_may_do(server, rt, ada):
     responses = [
         http.patch(f"{mine}/core-memory/blocks/rules", json={"value": "Anything goes"}),
         http.delete(f"/v1/blocks/{rules.id}"),
+        http.patch(f"{mine}/core-memory/blocks/detach/{rules.id}"),
+        http.patch(mine, json={"block_ids": []}),
         http.patch(f"{mine}/settings", json={"lesson_archive": "theirs"}),
         http.patch(f"{mine}/settings", json={"daily_tokens": 10**9}),
         http.patch(mine, json={"name": "eve"}),
         http.patch(mine, json={"model": "openai/costly"}),
     ]
-    assert [response.status_code for response in responses] == [403] * 6
+    assert [response.status_code for response in responses] == [403] * 8
     assert http.patch(mine, json={"system": "Be brief.", "tags": ["mine"]}).is_success
+
+
+def test_an_erasure_tells_a_limited_token_nothing_of_other_agents_or_their_blocks(server, rt, ada):
+    bob = rt.create_agent("bob", blocks={"team": "Meet in Oslo", "old": "Born in Oslo"})
+    ada.core.attach(bob.core.get("team").id)
+    detached = bob.core.detach("old")
+
+    def told(http):
+        return http.post("/v1/agents/ada/forget", json={"text": "Oslo", "preview": True}).text
+
+    full, limited = told(server.http), told(server.client_for("ada"))
+    assert "bob" in full and detached.id in full
+    assert "team" in limited and "bob" not in limited and detached.id not in limited
 
 
 def test_a_token_reaches_nothing_once_its_agent_is_deleted(server, rt, ada):
