@@ -1,11 +1,11 @@
 """Paging by the id of the last thing seen, in either order."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache
 from sqlmodel.sql.expression import SelectOfScalar
@@ -15,7 +15,14 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.text import one_line
 
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
 T = TypeVar("T")
+Known = TypeVar("Known", bound=_HasId)
 
 
 @dataclass(frozen=True)
@@ -33,29 +40,37 @@ class Cursor:
     def backwards(self) -> bool:
         return self.from_the_end or self.before is not None
 
-    def page(self, items: Iterable[T], id_of: Callable[[T], str]) -> list[T]:
-        """For a short list that is in memory, oldest first."""
-        ordered = list(items)[:: -1 if self.newest_first else 1]
-        places = {id_of(item): place for place, item in enumerate(ordered)}
-        for id in {self.after, self.before} - {None} - places.keys():
-            raise _unknown(str(id))
-        start = places[self.after] + 1 if self.after else 0
-        within = ordered[start : places[self.before] if self.before else None]
-        return within[-self.limit :] if self.backwards else within[: self.limit]
-
 
 class Pager:
-    """Pages through any table that has an `id` and a `uuid`. It remembers where its latest pages
-    ended, since a program that deletes what it lists goes on from a row that is gone."""
+    """Remembers where its latest pages ended, since a program that deletes or detaches what it
+    lists goes on from something that is gone."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
         self._edges: LRUCache[str, int] = LRUCache(10_000)
+        self._preceding: LRUCache[tuple[Hashable, str], Sequence[str]] = LRUCache(1_000)
         self._lock = threading.Lock()
+
+    def page_list(self, name: Hashable, items: Iterable[Known], cursor: Cursor) -> list[Known]:
+        """Of a short list that is in memory, oldest first. `name` tells it from other lists."""
+        ordered = list(items)[:: -1 if cursor.newest_first else 1]
+        ids, name = [item.id for item in ordered], (name, cursor.newest_first)
+        if cursor.after:
+            passed = {*self._before(name, ids, cursor.after), cursor.after}
+            ordered = [item for item in ordered if item.id not in passed]
+        if cursor.before:
+            earlier = set(self._before(name, ids, cursor.before))
+            ordered = [item for item in ordered if item.id in earlier]
+        page = ordered[-cursor.limit :] if cursor.backwards else ordered[: cursor.limit]
+        with self._lock:
+            for edge in [*page[:1], *page[-1:]]:
+                self._preceding[name, edge.id] = ids[: ids.index(edge.id)]
+        return page
 
     def page(
         self, rows: SelectOfScalar[T], cursor: Cursor, keep: Callable[[T], bool] | None = None
     ) -> list[T]:
+        """Of any table that has an `id` and a `uuid`."""
         table: Any = rows.column_descriptions[0]["entity"]
         after, before = (self._place(rows, table, id) for id in (cursor.after, cursor.before))
         low, high = (before, after) if cursor.newest_first else (after, before)
@@ -68,6 +83,13 @@ class Pager:
         with self._lock:
             self._edges.update({row.uuid: row.id for row in [*page[:1], *page[-1:]]})
         return list(reversed(page) if cursor.backwards else page)
+
+    def _before(self, name: Hashable, ids: list[str], id: str) -> Sequence[str]:
+        with self._lock:
+            found = ids[: ids.index(id)] if id in ids else self._preceding.get((name, id))
+        if found is None:
+            raise _unknown(id)
+        return found
 
     def _place(self, rows: SelectOfScalar[T], table: Any, id: str | None) -> int | None:
         if id is None:

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.hosting.blocks import BlockShelf
+from pagefault.agents.hosting.cursors import Pager
 from pagefault.agents.hosting.following import Relay
 from pagefault.agents.hosting.history import History
 from pagefault.agents.hosting.moving import Mover
@@ -49,6 +50,7 @@ class Host:
         self.roster = Roster(runtime, self.blocks, self.tools, self.history)
         self.mover = Mover(runtime, self.roster)
         self.runs = Runs(wiring)
+        self.pager = Pager(wiring.db)
         wiring.runner.observe = self._relay.relaying
 
     @property

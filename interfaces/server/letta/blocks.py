@@ -110,7 +110,8 @@ def delete_block(host: TheHost, access: Caller, block_id: Id) -> None:
 def list_agent_blocks(
     host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]
 ) -> list[Block]:
-    return [shown_block(b) for b in query.cursor().page(host.blocks.of(agent), lambda b: b.id)]
+    page = host.pager.page_list(("blocks", agent.id), host.blocks.of(agent), query.cursor())
+    return [shown_block(block) for block in page]
 
 
 @router.get("/agents/{agent_id}/core-memory/blocks/{label}")

@@ -57,7 +57,7 @@ def run_messages(
     host: TheHost, access: Caller, run_id: Id, query: Annotated[Paging, Query()]
 ) -> list[Message]:
     written = host.history.of_turn(host.runs.get(access, run_id).agent, run_id)
-    page = query.cursor().page(written, lambda said: said.id)
+    page = host.pager.page_list(("messages", run_id), written, query.cursor())
     return [message for said in page for message in messages_of(said, f"run-{run_id}")]
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.jobs import Job
-from pagefault.server.depends import TheAgent
+from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import NewMessage, joined
 
@@ -64,10 +64,10 @@ def create_schedule(agent: TheAgent, body: NewSchedule, response: Response) -> S
 
 
 @router.get("")
-def list_schedules(agent: TheAgent, query: Annotated[Paging, Query()]) -> Schedules:
+def list_schedules(host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]) -> Schedules:
     """Jobs that are still to run by a cron line or at a time. /jobs lists every job."""
     jobs = [job for job in agent.jobs.list() if job.status != "done" and (job.cron or job.once_at)]
-    page = query.cursor().page(jobs, lambda job: job.id)
+    page = host.pager.page_list(("jobs", agent.id), jobs, query.cursor())
     shown = [_scheduled(agent, job) for job in page]
     return Schedules(scheduled_messages=shown, has_next_page=bool(page) and page[-1] != jobs[-1])
 

@@ -91,7 +91,8 @@ def upsert_tool(host: TheHost, access: Caller, body: NewTool, response: Response
 @router.get("/tools/")
 def list_tools(host: TheHost, access: Caller, query: Annotated[ToolQuery, Query()]) -> list[Tool]:
     kept = filter(query.keeps, host.tools.all(access))
-    return [shown_tool(tool) for tool in query.cursor().page(kept, lambda tool: tool.id)]
+    page = host.pager.page_list(("tools", access), kept, query.cursor())
+    return [shown_tool(tool) for tool in page]
 
 
 @router.get("/tools/{tool_id}")
@@ -108,7 +109,8 @@ def delete_tool(host: TheHost, access: Caller, tool_id: Id) -> None:
 def list_agent_tools(
     host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]
 ) -> list[Tool]:
-    return [shown_tool(t) for t in query.cursor().page(host.tools.of(agent), lambda t: t.id)]
+    page = host.pager.page_list(("tools", agent.id), host.tools.of(agent), query.cursor())
+    return [shown_tool(tool) for tool in page]
 
 
 @router.patch("/agents/{agent_id}/tools/attach/{tool_id}")

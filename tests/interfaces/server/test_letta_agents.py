@@ -117,6 +117,18 @@ def test_a_block_is_shared_edited_and_detached(letta, agent_id):
     assert letta.agents.retrieve(other.id).blocks == []
 
 
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_blocks_can_be_detached_as_they_are_listed(letta, order):
+    agent = letta.agents.create(memory_blocks=[{"label": label, "value": ""} for label in "abcde"])
+    seen = ""
+    for block in letta.agents.blocks.list(agent.id, limit=2, order=order):
+        seen += block.label
+        if block.label != "c":
+            letta.agents.blocks.detach(block.id, agent_id=agent.id)
+    assert seen == {"asc": "abcde", "desc": "edcba"}[order]
+    assert [block.label for block in letta.agents.blocks.list(agent.id)] == ["c"]
+
+
 def test_passages_are_listed_searched_and_deleted(letta, agent_id):
     passages = letta.agents.passages
     [tea] = passages.create(agent_id, text="Sam drinks tea", tags=["food"], created_at="2020-01-01")
