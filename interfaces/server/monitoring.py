@@ -138,7 +138,8 @@ def _pattern(scope: Scope) -> str:
     if not (route := scope.get("route")):
         return "other"
     own = str(route.path)
-    return str(scope["path"].rsplit("/", own.count("/"))[0]) + own
+    slashes = "".join([own, *map(str, scope["path_params"].values())]).count("/")
+    return str(scope["path"].rsplit("/", slashes)[0]) + own
 
 
 def _end(span: trace.Span, failed: bool) -> None:

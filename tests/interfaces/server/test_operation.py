@@ -105,6 +105,14 @@ def test_metrics_count_requests_and_turns(server, ada):
     assert '_count{method="POST",route="/v1/agents/{agent_id}/messages",status="200"} 1.0' in text
 
 
+def test_no_word_of_a_path_reaches_the_metrics(server, ada):
+    server.http.get("/openai/v1/models/zanzibar/a/b")
+    server.http.get("/v1/agents/ada/core-memory/blocks/zanzibar/a/b/history")
+    text = server.http.get("/metrics").text
+    assert 'route="/openai/v1/models/{model:path}"' in text
+    assert "zanzibar" not in text and "/ada" not in text
+
+
 @pytest.mark.parametrize("error", [KeyError("my secret"), ModelError("It refused 'my secret'")])
 def test_the_log_names_an_error_without_its_words(error):
     crash = None if isinstance(error, ModelError) else (KeyError, error, None)
