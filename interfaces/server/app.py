@@ -18,8 +18,8 @@ from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.options import Options
 
 ROUTERS: list[APIRouter] = [
+    native.router,  # First, or Letta's routes would take LABEL/history for a label.
     letta.router,
-    native.router,
     openai.router,
     inspector.router,
     monitoring.router,

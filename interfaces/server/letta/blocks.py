@@ -114,12 +114,12 @@ def list_agent_blocks(
     return [shown_block(block) for block in page]
 
 
-@router.get("/agents/{agent_id}/core-memory/blocks/{label}")
+@router.get("/agents/{agent_id}/core-memory/blocks/{label:path}")
 def get_agent_block(host: TheHost, access: Caller, agent: TheAgent, label: str) -> Block:
     return get_block(host, access, agent.core.get(label).id)
 
 
-@router.patch("/agents/{agent_id}/core-memory/blocks/{label}")
+@router.patch("/agents/{agent_id}/core-memory/blocks/{label:path}")
 def update_agent_block(
     host: TheHost, access: Caller, agent: TheAgent, label: str, body: BlockEdit, response: Response
 ) -> Block:

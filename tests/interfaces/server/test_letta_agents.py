@@ -129,6 +129,14 @@ def test_blocks_can_be_detached_as_they_are_listed(letta, order):
     assert [block.label for block in letta.agents.blocks.list(agent.id)] == ["c"]
 
 
+def test_a_block_whose_label_has_a_slash_is_found_by_it(letta, server):
+    agent = letta.agents.create(memory_blocks=[{"label": "system/human", "value": "Sam"}])
+    letta.agents.blocks.update("system/human", agent_id=agent.id, value="Samuel")
+    assert letta.agents.blocks.retrieve("system/human", agent_id=agent.id).value == "Samuel"
+    history = server.http.get(f"/v1/agents/{agent.id}/core-memory/blocks/system/human/history")
+    assert [revision["value"] for revision in history.json()] == ["Sam", "Samuel"]
+
+
 def test_passages_are_listed_searched_and_deleted(letta, agent_id):
     passages = letta.agents.passages
     [tea] = passages.create(agent_id, text="Sam drinks tea", tags=["food"], created_at="2020-01-01")
