@@ -33,6 +33,7 @@ class ModelChoice(Fields):
     context_window: int | None = Field(None, le=_LARGEST_WINDOW)
 
     tuning = frozenset(_SAMPLING.split())
+    defaults = {"parallel_tool_calls": True}
 
     @field_validator("model_endpoint")
     @classmethod
@@ -77,7 +78,12 @@ class AgentChange(Fields):
     tool_rules: list[ToolRule] | None = None
 
     tuning = frozenset(f"{_SAMPLING} {_AGENT_TUNING}".split())
-    defaults = {"agent_type": "letta_v1_agent", "include_base_tools": True}
+    defaults = {
+        "agent_type": "letta_v1_agent",
+        "include_base_tools": True,
+        "parallel_tool_calls": True,
+        "message_ids": None,
+    }
 
     def draft(self) -> Draft:
         config = self.llm_config or ModelChoice.model_validate({})

@@ -47,7 +47,7 @@ class Fields(BaseModel, extra="allow"):
 
     tuning: ClassVar[frozenset[str]] = frozenset()
     defaults: ClassVar[dict[str, object]] = {}
-    """Values that ask for what happens anyway, besides those that are empty."""
+    """Values that ask for what happens anyway, where that is not the empty value."""
 
     @model_validator(mode="after")
     def _refuse_the_rest(self) -> "Fields":
@@ -77,7 +77,7 @@ class Fields(BaseModel, extra="allow"):
             if name in self.defaults:
                 if value is not None and str(value).lower() != str(self.defaults[name]).lower():
                     yield name
-            elif value not in (None, False, "", "false", [], {}):
+            elif value is not False and value not in (None, "", "false", [], {}):  # 0 == False
                 yield name
 
 

@@ -67,4 +67,6 @@ def export_agent(
     """The whole agent, as `pagefault export` writes it."""
     if query.scrub_messages or query.use_legacy_format:
         raise PagefaultError("An export is always whole, and a bundle. Leave out that option.")
-    return Response(host.mover.take_out(access, agent), media_type="application/json")
+    file = Response(host.mover.take_out(access, agent), media_type="application/json")
+    query.report(file)
+    return file

@@ -1,13 +1,14 @@
 """Scheduled messages, each of which is a job."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.jobs import Job
+from pagefault.foundation.errors import PagefaultError
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import NewMessage, joined
@@ -24,6 +25,13 @@ class When(Fields):
     scheduled_at: float | None = Field(
         None, ge=0, lt=1e14, description="Milliseconds or seconds since 1970."
     )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        needed = "cron_expression" if self.type == "recurring" else "scheduled_at"
+        if self.type and getattr(self, needed) is None:
+            raise PagefaultError(f"A {self.type} schedule needs {needed}. Give it, or change type.")
+        return self
 
     def moment(self) -> datetime | None:
         if (at := self.scheduled_at) is None:

@@ -74,6 +74,28 @@ def test_a_field_without_effect_is_reported(letta):
     assert "embedding" in raw.headers["pagefault-ignored"]
 
 
+def test_zero_false_and_an_empty_list_are_not_taken_for_unset(letta, agent_id):
+    config = {"model": "m", "model_endpoint_type": "openai", "temperature": 0}
+    changed = letta.agents.update(agent_id, llm_config=config, parallel_tool_calls=False)
+    assert set(changed.ignored) == {"llm_config.temperature", "parallel_tool_calls"}
+    with pytest.raises(UnprocessableEntityError, match="Reset the messages"):
+        letta.agents.update(agent_id, message_ids=[])
+
+
+def test_an_export_reports_a_field_without_effect(letta, agent_id):
+    raw = letta.agents.with_raw_response.export_file(agent_id, max_steps=5)
+    assert raw.headers["pagefault-ignored"] == "max_steps"
+
+
+def test_a_one_time_schedule_is_not_made_to_recur(letta, agent_id):
+    with pytest.raises(UnprocessableEntityError, match="needs scheduled_at"):
+        letta.agents.schedule.create(
+            agent_id,
+            messages=[{"role": "user", "content": "Pay the rent"}],
+            schedule={"type": "one-time", "cron_expression": "0 9 1 * *"},
+        )
+
+
 @pytest.mark.parametrize(
     "fields",
     [
