@@ -1,6 +1,7 @@
 """Which settings a request may choose. None may send the server's keys to another address, open a
 file or start a download."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,11 @@ def check_settings(runtime: Runtime, access: Access, changes: Mapping[str, Any])
             access.require_full(f"change {name}")
         if name in _MODELS and value is not None:
             _check_model(runtime, str(value))
+
+
+def is_operators_address(address: str) -> bool:
+    """Whether it is where compatible/ models are anyway."""
+    return address.rstrip("/") == os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
 
 
 def address_refused(field: str) -> ForbiddenError:

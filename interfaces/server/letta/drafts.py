@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from pagefault.agents.hosting.remote_settings import address_refused
+from pagefault.agents.hosting.remote_settings import address_refused, is_operators_address
 from pagefault.agents.hosting.roster import Draft
 from pagefault.foundation.errors import PagefaultError
 from pagefault.server.letta.blocks import NewBlock
@@ -37,11 +37,16 @@ class ModelChoice(Fields):
 
     @field_validator("model_endpoint")
     @classmethod
-    def _refuse_an_address(cls, address: str | None) -> None:
-        if address and address.rstrip("/") not in _VENDORS_OWN:
+    def _only_the_operators(cls, address: str | None) -> str | None:
+        if not address or address.rstrip("/") in _VENDORS_OWN:
+            return None
+        if not is_operators_address(address):
             raise address_refused("model_endpoint")
+        return address
 
     def name(self) -> str | None:
+        if self.model and self.model_endpoint:
+            return f"compatible/{self.model}"
         return self.handle or (
             self.model and f"{self.model_endpoint_type or 'openai'}/{self.model}"
         )

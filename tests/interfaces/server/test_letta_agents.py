@@ -42,6 +42,13 @@ def test_an_agent_is_created_changed_and_deleted(letta, rt):
         letta.agents.retrieve(made.id)
 
 
+def test_a_model_may_be_given_with_the_address_that_the_operator_set(letta, mock):
+    config = {"model": "qwen", "model_endpoint_type": "openai", "model_endpoint": f"{mock.url}/"}
+    agent = letta.agents.create(llm_config=config)
+    assert agent.model == "compatible/qwen"
+    assert letta.agents.messages.create(agent.id, input="Hi").messages[0].content == "OK."
+
+
 def test_agents_may_share_a_name_or_have_none(letta, rt):
     twins = [letta.agents.create(name="ada") for _ in range(2)]
     letta.agents.create()
