@@ -12,7 +12,7 @@ from pagefault.agents.hosting.following import Following, Relay
 from pagefault.agents.hosting.history import History
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import limits
-from pagefault.foundation.errors import BusyError, NotFoundError
+from pagefault.foundation.errors import BusyError, ConflictError, NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow, WorkRow
@@ -115,13 +115,18 @@ class Reception:
     def _earlier(self, memory: AgentMemory, conversation: int, sending: Sending) -> TurnRow | None:
         if sending.key is not None:
             key = checked_name("A message's key", sending.key)
-            return self._db.first(_BY_KEY, conversation=conversation, key=key)
+            turn = self._db.first(_BY_KEY, conversation=conversation, key=key)
+            if turn and not _repeats(sending, memory, turn):
+                raise ConflictError(
+                    f"The key {one_line(key, 60)!r} was sent with another message. "
+                    "Give each message a key of its own."
+                )
+            return turn
         if not sending.resent_within:
             return None
         since = self._wiring.clock.now() - sending.resent_within
-        sent = storable(sending.text), [digest_of(image) for image in sending.images]
         latest = self._db.rows(_LATEST, conversation=conversation)
-        same = (t for t in latest if t.created_at >= since and _message_of(memory, t) == sent)
+        same = (t for t in latest if t.created_at >= since and _repeats(sending, memory, t))
         return next(same, None)
 
     def _check_room(self, conversation: int) -> None:
@@ -137,7 +142,8 @@ class Reception:
             )
 
 
-def _message_of(memory: AgentMemory, turn: TurnRow) -> tuple[str, list[str]]:
+def _repeats(sending: Sending, memory: AgentMemory, turn: TurnRow) -> bool:
     stored = memory.find(turn.input_ref) if turn.input_ref else None
     message = Message("user", (stored.parts if stored else turn.input) or ())
-    return stored.text if stored else message.text, [image.digest for image in message.images]
+    same_text = storable(sending.text) == (stored or message).text
+    return same_text and [*map(digest_of, sending.images)] == [i.digest for i in message.images]

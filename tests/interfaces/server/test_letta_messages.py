@@ -107,6 +107,17 @@ def test_opening_messages_are_in_view_until_a_reset_which_keeps_them_listed(lett
     assert len(list(letta.agents.messages.list(agent_id))) == 5
 
 
+def test_a_new_message_under_a_used_key_is_refused_and_not_taken_for_the_old(letta, agent_id, mock):
+    def send(text):
+        message = {"role": "user", "content": text, "otid": "one"}
+        return letta.agents.messages.create(agent_id, messages=[message])
+
+    assert send(" Hi\r\n").messages == send(" Hi\r\n").messages
+    with pytest.raises(ConflictError, match="another message"):
+        send("I have moved")
+    assert len(mock.requests) == 1
+
+
 def test_a_run_is_started_polled_and_read(letta, agent_id):
     run = letta.agents.messages.create_async(agent_id, input="Hi")
     eventually(lambda: letta.runs.retrieve(run.id).status == "completed")
