@@ -21,6 +21,7 @@ from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import AgentLabelsRow
+from pagefault.foundation.text import storable
 
 _TWIN_MARK = re.compile(r"~[0-9a-f]{6}\Z")
 _UNNAMED_PLACES = (
@@ -130,5 +131,5 @@ class Roster:
     def free(self, name: str) -> str:
         """Letta's programs may give many agents one name. Here a name finds one agent."""
         with self._db.read() as session:
-            taken = session.exec(select(AgentRow.id).filter_by(name=name)).first()
+            taken = session.exec(select(AgentRow.id).filter_by(name=storable(name))).first()
         return f"{name}~{secrets.token_hex(3)}" if taken else name

@@ -53,7 +53,7 @@ class ModelChoice(Fields):
 
 
 class ToolRule(Fields):
-    tool_name: str
+    tool_name: str = Field(min_length=1)
     type: Literal["requires_approval"]
 
     @field_validator("type", mode="before")

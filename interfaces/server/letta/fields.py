@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 from pagefault.agents.hosting.cursors import Cursor
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.text import one_line
+from pagefault.foundation.text import one_line, storable
 
 IGNORED_HEADER = "pagefault-ignored"
 
@@ -35,7 +35,7 @@ _INSTEAD = {
 def bare(id: str) -> str:
     """Letta's ids are `<kind>-<uuid>`. The store's are the UUID alone, which is taken too."""
     kind, _, rest = id.partition("-")
-    return rest if kind in _KINDS else id
+    return storable(rest if kind in _KINDS else id)
 
 
 Id = Annotated[str, AfterValidator(bare)]

@@ -1,5 +1,6 @@
 """Agents, blocks, passages and schedules, through the published Letta client."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -117,6 +118,18 @@ def test_what_cannot_be_honoured_is_refused_and_creates_nothing(letta, rt, field
     with pytest.raises(UnprocessableEntityError):
         letta.agents.create(**fields)
     assert rt.agents() == [] and rt.blocks.list() == []
+
+
+def test_text_that_was_cut_within_an_emoji_is_no_server_error(server):
+    def status(**fields):
+        headers = {"content-type": "application/json"}
+        sent = server.http.post("/v1/agents/", content=json.dumps(fields), headers=headers)
+        return sent.status_code
+
+    cut = "Sam \ud83d"
+    assert status(name=cut) == 200
+    assert status(block_ids=[cut]) == 404
+    assert status(tool_rules=[{"tool_name": cut, "type": "requires_approval"}]) == 422
 
 
 def test_a_filter_that_cannot_be_honoured_is_refused(letta):
