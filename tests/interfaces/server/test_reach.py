@@ -66,7 +66,8 @@ def ask(http, method, path, ids):
     last = path.rpartition("/")[2]
     body = None if method in ("get", "delete") else BODIES.get(last or path, {})
     query = {QUERIES[last]: "is"} if last in QUERIES else None
-    return http.request(method, path.format(**ids), json=body, params=query)
+    files = {"file": ("agent.af", b"{}")} if last == "import" else None
+    return http.request(method, path.format(**ids), json=body, params=query, files=files)
 
 
 def state_of(bob):
@@ -101,7 +102,8 @@ def test_the_same_requests_succeed_with_a_token_that_reaches_the_agent(server, p
     http = server.client_for(private["agent_id"])
     reads = [(method, path) for method, path in routes(server) if method == "get" and "{" in path]
     failed = [path for method, path in reads if not ask(http, method, path, private).is_success]
-    assert failed == ["/v1/agents/{agent_id}/facts/timeline"]  # No entity is named "is".
+    # No entity is named "is", and an export takes a full token.
+    assert failed == ["/v1/agents/{agent_id}/facts/timeline", "/v1/agents/{agent_id}/export"]
 
 
 def test_nor_can_another_agents_ids_be_passed_in_a_body_or_a_query(server, ada, private):
