@@ -89,9 +89,10 @@ class ToolShelf:
         return _sent(row)
 
     def delete(self, access: Access, id: str) -> None:
-        access.require_full("delete tools")
         with self._db.write() as session:
-            if (tool := self.get(access, id)).path != FROM_SOURCE:
+            tool = self.get(access, id)
+            access.require_full("delete tools")
+            if tool.path != FROM_SOURCE:
                 raise PagefaultError(f"{tool.name} was not sent as source. Detach it instead.")
             session.delete(self._db.first(_NAMED, name=tool.name))
             for row in session.exec(select(AgentRow)).all():
