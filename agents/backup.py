@@ -51,6 +51,12 @@ def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:
         _copy(db.path, copy)
         with _verified(copy) as store:
             backup = _counted(store, file)
+        # Opening a mistyped or unmounted folder makes an empty store.
+        if file.exists() and not (backup.agents or backup.items):
+            raise ConflictError(
+                f"The store in {db.path.parent} is empty, so {file} was not replaced. "
+                "Check the folder, or name a new file."
+            )
         with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             archive.write(copy, FILE_NAME)
     return backup
@@ -58,7 +64,7 @@ def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:
 
 def restore(path: PathName, home: Path, overwrite: bool) -> Backup:
     file, target = located(path).absolute(), home / FILE_NAME
-    if target.exists() and not overwrite:
+    if (replaces := target.exists()) and not overwrite:
         raise ConflictError(
             f"{home} holds a store already. Restore into another folder, or replace that store "
             "with --force (overwrite=True)."
@@ -73,7 +79,8 @@ def restore(path: PathName, home: Path, overwrite: bool) -> Backup:
             cause = str(error).replace(str(draft), "it")
             raise type(error)(f"Cannot restore {file}: {cause}") from error
         _vacate(target)
-    shutil.rmtree(home / "chroma", ignore_errors=True)
+    if replaces:  # With no store beside it, a folder of that name is another program's.
+        shutil.rmtree(home / "chroma", ignore_errors=True)
     return backup
 
 

@@ -134,3 +134,17 @@ def test_a_restored_store_refills_chroma_without_embedding_again(tmp_path, monke
         assert embedder.texts == 0 and list((tmp_path / "new").glob("chroma/*/*/seal.json"))
         assert new.agent("ada").recall.search("number 17")[0].text == "number 17"
         assert faults(new) == []
+
+
+def test_restoring_into_a_new_folder_spares_another_programs_chroma(backup, tmp_path):
+    (theirs := tmp_path / "project" / "chroma" / "chroma.sqlite3").parent.mkdir(parents=True)
+    theirs.write_text("Their vectors")
+    Runtime.restore(backup, tmp_path / "project")
+    assert theirs.read_text() == "Their vectors"
+
+
+def test_an_empty_store_never_replaces_a_backup(backup, tmp_path):
+    before = backup.read_bytes()
+    with Runtime(tmp_path / "mistyped") as empty, pytest.raises(ConflictError, match="is empty"):
+        empty.backup(backup, overwrite=True)
+    assert backup.read_bytes() == before
