@@ -83,14 +83,15 @@ def checked_messages(messages: Messages) -> list[dict[str, Any]]:
 
 
 def expiry_of(last_day: date | str | None) -> datetime | None:
-    """A memory lasts to the end of its expiration date, in UTC."""
+    """A memory lasts to the end of its expiration date, in UTC. 9999-12-31 means for good."""
     if last_day is None:
         return None
     try:
         day = last_day if isinstance(last_day, date) else datetime.fromisoformat(last_day)
-        return datetime.combine(day, time(), UTC) + _DAY
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError):
         raise CallError("expiration_date must be a date, such as 2030-12-31.") from None
+    start = datetime.combine(day, time(), UTC)
+    return None if start.date() == date.max else start + _DAY
 
 
 def last_day_of(expiry: datetime | None) -> str | None:

@@ -1,6 +1,6 @@
 """Checks the types of the rows in our own exports, since anyone may have edited the file."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -17,15 +17,17 @@ from pydantic import (
 
 from pagefault.agents.exporting import carried
 from pagefault.agents.exporting.carried import Carried
+from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 
 Row = dict[str, Any]
 
+_EARLIEST, _LATEST = datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
+
 
 def _in_any_zone(when: datetime) -> datetime:
-    if not 1 < when.year < 9999:
-        raise ValueError("the year is out of range")
-    return when
+    """People write "never" as the last day of 9999, which ends too late for eastern zones."""
+    return min(max(when, _EARLIEST), _LATEST)
 
 
 _Time = Annotated[AwareDatetime, AfterValidator(_in_any_zone)]
@@ -43,6 +45,10 @@ _BY_NAME: dict[str, Any] = {
     "last_sequence": Annotated[int, Field(ge=0, lt=900_000_000)],
     "importance": Annotated[int, Field(ge=1, le=5)],
     "every_seconds": Annotated[float, Field(ge=1e-3, lt=1e10)] | None,
+}
+# A memory from Mem0 keeps the id that it came with, whatever its form.
+_BY_COLUMN: dict[tuple[str, str], Any] = {
+    ("memo", "uuid"): Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)],
 }
 _CONFIG = ConfigDict(extra="forbid", validate_default=True)
 
@@ -78,7 +84,8 @@ def _rows_of(each: Carried) -> Any:
         field = each.row.model_fields[name]
         kind = field.annotation
         if name not in each.links:
-            kind = _BY_NAME.get(name) or _STRICTER.get(kind, kind)
+            particular = _BY_COLUMN.get((each.table.name, name)) or _BY_NAME.get(name)
+            kind = particular or _STRICTER.get(kind, kind)
         made = field.default_factory
         fields[name] = kind, Field(default_factory=made) if made else field.default
     return list.__class_getitem__(create_model(each.table.name, __config__=_CONFIG, **fields))

@@ -205,3 +205,18 @@ def test_an_export_whose_rows_do_not_fit_together_is_refused(rt, ada, other, tmp
     with pytest.raises(PagefaultError, match=cause):
         other.import_file(edited(rt, tmp_path, DAMAGE[cause]))
     assert af.stored_rows(other.home) == before
+
+
+def test_a_memory_whose_id_from_mem0_is_no_uuid_comes_back(rt, other, tmp_path):
+    listed = {"results": [{"id": "mem_1", "memory": "Keeps bees", "user_id": "eve"}]}
+    rt.import_file(af.saved(tmp_path, listed, "memories.json"))
+    other.import_file(rt.export(tmp_path / "all.af").file)
+    assert Memory(other).get("mem_1")["memory"] == "Keeps bees"
+
+
+@pytest.mark.parametrize(("day", "kept"), [("9999-01-01", "9999-01-01"), ("9999-12-31", None)])
+def test_a_date_that_stands_for_never_comes_back(rt, other, tmp_path, day, kept):
+    Memory(rt).add("Keeps bees", user_id="eve", expiration_date=day, infer=False)
+    other.import_file(rt.export(tmp_path / "all.af").file)
+    [memory] = Memory(other).get_all(user_id="eve")["results"]
+    assert memory.get("expiration_date") == kept
