@@ -41,6 +41,7 @@ _BY_NAME = re.compile(
 _CURSOR = re.compile(r"(?:page|next|continuation|sync|cursor|pagination)[_-]?$", re.IGNORECASE)
 _CODE_OR_BLANK = re.compile(r"[$<{%*\[]|[\w.]+[(\[]|[a-zA-Z_]+(?:\.[a-zA-Z_]\w*)+\)?$")
 _KEY_VARIABLE = re.compile(r"(?:^|_)(?:API)?(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[a-z]{1,12}")
 _SHORTEST_KEY = 8
 _SHORTEST_PASSWORD = 4
 
@@ -60,7 +61,8 @@ class KeyMasker:
 
     def __init__(self) -> None:
         self.found: set[str] = set()
-        self._own = _own_keys()
+        # A stand-in such as POSTGRES_PASSWORD=postgres is also a word that people use.
+        self._own = [key for key in _own_keys() if not _PLAIN_WORD.fullmatch(key)]
 
     def __call__(self, text: str) -> str:
         for key in self._own:

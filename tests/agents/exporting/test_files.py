@@ -92,3 +92,11 @@ def test_the_commands_export_and_import(cli, ada, tmp_path, monkeypatch):
     assert "Did you mean" in cli("export", "adda").error
     ran = cli("import", "ada.af")
     assert "Imported 2 messages into ada_2" in ran.out and "base_url" in ran.err
+
+
+@pytest.mark.parametrize("word", ["postgres", "assistant"])
+def test_a_plain_word_in_a_key_variable_is_not_masked(rt, ada, tmp_path, monkeypatch, word):
+    monkeypatch.setenv("DB_PASSWORD", word)
+    ada.send(f"We moved to {word}.")
+    [copy] = rt.import_file(rt.export(tmp_path / "ada.af").file).agents
+    assert copy.recall.messages()[0].text == f"We moved to {word}."
