@@ -13,7 +13,14 @@ from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.knowledge import StandingRow
-from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
+from pagefault.foundation.tables.memory import (
+    AgentArchiveRow,
+    AgentBlockRow,
+    ArchiveRow,
+    BlockRow,
+    ItemRow,
+    RevisionRow,
+)
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items import Refs
@@ -44,7 +51,21 @@ def pages(snapshot: Snapshot) -> Iterator[Page]:
     for block in snapshot.all(BlockRow):
         if not snapshot.where(AgentBlockRow, block_id=block.id):
             index += [f"## A block of no agent: {_inline(block.label)}", _quoted(block.value)]
+    for archive in snapshot.all(ArchiveRow):
+        if not snapshot.where(AgentArchiveRow, scope_id=archive.scope_id):
+            path = f"{_file_name(f'archive {archive.name}', taken)}.md"
+            index.append(f"## An archive of no agent: [{_inline(archive.name)}]({path})")
+            yield path, _page(_archive(snapshot, archive))
     yield "README.md", _page(index)
+
+
+def _archive(snapshot: Snapshot, archive: ArchiveRow) -> Iterator[str]:
+    yield f"# {_inline(archive.name)}"
+    for item in snapshot.items(archive.scope_id):
+        if item.kind in _TITLES:
+            yield from (f"## {item.kind}, {item.said_at:%Y-%m-%d}", _quoted(item.text))
+    for name, text in snapshot.documents(archive.scope_id):
+        yield from (f"## {_inline(name)}", _quoted(text))
 
 
 class _AgentPages:

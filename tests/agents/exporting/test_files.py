@@ -100,3 +100,10 @@ def test_a_plain_word_in_a_key_variable_is_not_masked(rt, ada, tmp_path, monkeyp
     ada.send(f"We moved to {word}.")
     [copy] = rt.import_file(rt.export(tmp_path / "ada.af").file).agents
     assert copy.recall.messages()[0].text == f"We moved to {word}."
+
+
+def test_the_markdown_holds_an_archive_that_no_agent_has(rt, ada, tmp_path):
+    ada.archival.attach("library")
+    ada.archival.insert("Sow in March.", archive="library")
+    ada.archival.detach("library")
+    assert "Sow in March." in all_text(rt.export(tmp_path / "all.af").markdown)
