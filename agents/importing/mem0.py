@@ -24,6 +24,7 @@ from pagefault.memory_tiers.fields import checked_tags
 FORMATS = "the JSON of Mem0's get_all"
 
 _LISTS = ("results", "memories")
+_NO_GRAPH = "Mem0's graph is not imported. Add what you need of it with facts.add."
 _NOBODY = Scope(user_id="default")
 
 Note = tuple[MemoRow, ItemRow]
@@ -37,13 +38,16 @@ def recognises(record: Record) -> bool:
 def load(records: Iterable[Record], job: Job) -> None:
     wiring, memos = job.wiring, Memos(job.wiring)
     by_owner: defaultdict[Scope, list[Note]] = defaultdict(list)
-    for entry in (entry for record in records for entry in _entries(record)):
-        try:
-            scope, note = _read(entry, wiring.clock.now())
-        except PagefaultError as error:
-            job.report.skipped.append(entry.skipped(error))
-        else:
-            by_owner[scope.owner].append(note)
+    for record in records:
+        for entry in _entries(record):
+            try:
+                scope, note = _read(entry, wiring.clock.now())
+            except PagefaultError as error:
+                job.report.skipped.append(entry.skipped(error))
+            else:
+                by_owner[scope.owner].append(note)
+        if record.has("relations") and record.value["relations"]:
+            job.skip(f"{record.file}, {record.place}, relations", _NO_GRAPH)
     if job.agent_name and len({owner.user_id for owner in by_owner} - {None}) > 1:
         raise PagefaultError("It holds several users' memories. Name no agent, and each gets one.")
 

@@ -1,6 +1,5 @@
 """Stores a bundle's files and skills as documents."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from hashlib import sha256
@@ -20,9 +19,9 @@ _LONGEST_PIECE = 1 << 14
 
 
 def store(job: Job, bundle: schema.Bundle, memories: Sequence[AgentMemory]) -> None:
-    folders: dict[str, list[schema.File]] = defaultdict(list)
+    folders: dict[str, list[schema.File]] = {s.id: [] for s in bundle.sources if s.instructions}
     for file in bundle.files:
-        folders[file.source_id].append(file)
+        folders.setdefault(file.source_id, []).append(file)
     sources = {source.id: source for source in bundle.sources}
     for id, files in folders.items():
         source = sources.get(id, schema.Source())

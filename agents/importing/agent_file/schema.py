@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, Field, field_validator, model_validator
 
 from pagefault.foundation.errors import PagefaultError
 
@@ -84,7 +84,7 @@ class Block(_Part, frozen=True):
     description: str = ""
     read_only: bool = False
     tags: list[str] = []
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = Field({}, validation_alias=AliasChoices("metadata", "metadata_"))
 
 
 class Tool(_Part, frozen=True):

@@ -283,3 +283,15 @@ def test_an_oversized_file_is_refused_unread(rt, tmp_path):
 def test_source_that_cannot_be_shelved_does_not_stop_the_import(load, name, source, cause):
     load(af.bundle(tools=[{"name": "add", "source_code": "def add(): return 1"}]))
     assert cause in af.told(load(af.bundle(tools=[{"name": name, "source_code": source}])))
+
+
+def test_the_instructions_of_a_folder_with_no_files_are_kept(load):
+    sources = [{"id": "source-0", "name": "almanac", "instructions": "Cite the year."}]
+    [agent] = load(af.bundle(af.agent(source_ids=["source-0"]), sources=sources)).agents
+    assert agent.archival.search("cite")[0].text == "Cite the year."
+
+
+def test_a_legacy_block_keeps_its_metadata(rt, load, tmp_path):
+    load(af.legacy(core_memory=[{"label": "human", "value": "Ines", "metadata_": {"crm": 7}}]))
+    [block] = json.loads(rt.export(tmp_path / "out.af").file.read_bytes())["blocks"]
+    assert block["metadata"] == {"crm": 7}

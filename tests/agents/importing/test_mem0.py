@@ -100,3 +100,10 @@ def test_any_field_is_imported_or_refused_with_a_cause(rt, load, changes, id):
         assert report.memories + report.duplicates == 1
         if report.memories and "id" not in changes:
             assert Memory(rt).get(entry["id"])["memory"] == entry["memory"]
+
+
+def test_the_relations_of_a_graph_are_reported_as_skipped(load):
+    relations = [{"source": "sam", "relationship": "drinks", "target": "tea"}]
+    [skipped] = load({"results": [TEA], "relations": relations}).skipped
+    assert "relations" in skipped.name
+    assert load({"results": [BEES], "relations": []}).skipped == []
