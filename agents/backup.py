@@ -17,7 +17,7 @@ from pagefault.foundation.files import (
     check_apart,
     check_free,
     explained,
-    file_size,
+    is_zip,
     located,
     open_member,
     staged,
@@ -29,6 +29,10 @@ from pagefault.foundation.tables.search import WatermarkRow
 from pagefault.foundation.tables.work import WorkRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search import watermarks
+
+_NOT_A_BACKUP = (
+    "It is not a backup. Name one that 'pagefault backup' wrote, or use 'pagefault import'."
+)
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,11 @@ def _copy(source: Path, target: Path) -> None:
 
 def _unpack(file: Path, target: Path) -> None:
     with explained():
-        file_size(file)
+        if not is_zip(file):
+            raise PagefaultError(_NOT_A_BACKUP)
         with ZipFile(file) as archive:
             if FILE_NAME not in archive.namelist():
-                raise PagefaultError("It is not a backup. Name one that 'pagefault backup' wrote.")
+                raise PagefaultError(_NOT_A_BACKUP)
             member = archive.getinfo(FILE_NAME)
             if member.file_size > shutil.disk_usage(target.parent).free:
                 raise PagefaultError(f"It needs {member.file_size:,} bytes. Free some space.")

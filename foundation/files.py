@@ -49,6 +49,14 @@ def file_size(path: Path) -> int:
     return size
 
 
+def is_zip(path: Path) -> bool:
+    """By its start, since a download that was cut short lacks a zip's end."""
+    if file_size(path) < 2:
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
 def open_text(path: Path, encoding: str = ENCODING) -> IO[str]:
     return as_text(path.open("rb"), encoding)
 

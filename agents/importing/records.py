@@ -9,8 +9,9 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from pagefault.foundation import json_stream, limits
+from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import Skipped, as_text, file_size, open_member, open_text
+from pagefault.foundation.files import Skipped, as_text, file_size, is_zip, open_member, open_text
 
 # Large exports are split into numbered parts.
 _CHATS = re.compile(r"(?:.*/)?conversations(?:[-_]\d+)?\.json", re.IGNORECASE)
@@ -38,7 +39,7 @@ def records(path: Path) -> Iterator[Record | Skipped]:
         _check_size(sum(map(file_size, parts)))
         for part in parts:
             yield from _parsed(part.name, open_text(part))
-    elif _is_zip(path):
+    elif is_zip(path):
         with ZipFile(path) as archive:
             members = [archive.getinfo(name) for name in _chat_files(archive.namelist())]
             _check_size(sum(member.file_size for member in members))
@@ -51,17 +52,11 @@ def records(path: Path) -> Iterator[Record | Skipped]:
         yield from _parsed(path.name, open_text(path))
 
 
-def _is_zip(path: Path) -> bool:
-    """By its start, since a download that was cut short lacks a zip's end."""
-    if file_size(path) < 2:
-        return False
-    with path.open("rb") as file:
-        return file.read(2) == b"PK"
-
-
 def _chat_files(names: list[str]) -> list[str]:
     if found := sorted(set(filter(_CHATS.fullmatch, names))):
         return found
+    if FILE_NAME in names:
+        raise PagefaultError("It is a store or its backup. Use 'pagefault restore' on a backup.")
     if inner := next((name for name in sorted(names) if name.endswith(".zip")), None):
         raise PagefaultError(f"It holds other zip files, such as {inner}. Import each of those.")
     raise PagefaultError(f"It holds no conversations.json. {_WHAT_TO_IMPORT}")

@@ -52,6 +52,10 @@ class Memory:
         embedder_url: str | None = None,
         **settings: Any,
     ) -> None:
+        if not isinstance(home, str | os.PathLike | Runtime | None):
+            raise CallError(
+                "Memory takes no config. Write Memory(folder, model=..., embedder=...)."
+            )
         checked_settings({"model": "", **settings})
         self._is_lent = isinstance(home, Runtime)
         if not isinstance(home, Runtime):

@@ -148,3 +148,10 @@ def test_an_empty_store_never_replaces_a_backup(backup, tmp_path):
     with Runtime(tmp_path / "mistyped") as empty, pytest.raises(ConflictError, match="is empty"):
         empty.backup(backup, overwrite=True)
     assert backup.read_bytes() == before
+
+
+def test_import_and_restore_each_point_to_the_other(rt, backup, tmp_path):
+    with pytest.raises(PagefaultError, match="pagefault restore"):
+        rt.import_file(backup)
+    with pytest.raises(PagefaultError, match=r"not a backup.*pagefault import"):
+        Runtime.restore(rt.export(tmp_path / "all.af").file, tmp_path / "new")

@@ -133,6 +133,7 @@ def test_a_memory_lasts_through_its_expiration_date(memory, clock):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
+        (lambda _: Memory({"llm": {"provider": "openai"}}), "takes no config"),
         (lambda m: m.add("x"), "user_id"),
         (lambda m: m.add(3, **SAM), "role and a content"),
         (lambda m: m.add("x", **SAM, expiration_date="soon"), "expiration_date"),
