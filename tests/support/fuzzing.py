@@ -1,7 +1,7 @@
 """Mutates sample files and imports them. A file is either refused, leaving the store as it was,
 or gives agents that work.
 
-For a long run: python -m tests.support.fuzzing {letta,own,chats} SECONDS [SEED]
+For a long run: python -m tests.support.fuzzing {letta,own,chats,mem0} SECONDS [SEED]
 """
 
 import copy
@@ -73,7 +73,14 @@ def chat_samples():
     ]
 
 
-SAMPLES = {"letta": letta_samples, "own": own_samples, "chats": chat_samples}
+def mem0_samples():
+    tea = {"memory": "Drinks tea", "user_id": "sam", "metadata": {"sure": 0.9}, "role": "user"}
+    dates = {"created_at": af.WHEN, "updated_at": af.WHEN, "expiration_date": "2099-01-01"}
+    bees = {"id": "2", "memory": "Keeps bees", "agent_id": "chef", "categories": ["hobbies"]}
+    return [{"results": [tea | dates, bees], "relations": [{"source": "sam"}]}, [tea, bees | dates]]
+
+
+SAMPLES = {"letta": letta_samples, "own": own_samples, "chats": chat_samples, "mem0": mem0_samples}
 
 
 def mutated(sample, rng):
@@ -130,7 +137,7 @@ def attempt(rt, path):
 def fuzz(kind, seed, folder, keep_going):
     """Yields what became of each case: "imported", "refused", or the exception and the file."""
     rng, samples = random.Random(seed), SAMPLES[kind]()
-    path = folder / ("case.json" if kind == "chats" else "case.af")
+    path = folder / ("case.af" if kind in ("letta", "own") else "case.json")
     while keep_going():
         with tempfile.TemporaryDirectory(dir=folder) as home, Runtime(home, embedder="none") as rt:
             for _ in range(40):
