@@ -19,7 +19,7 @@ class ImportReport:
     messages: int = 0
     """How many were added."""
     memories: int = 0
-    """How many of Mem0's were added."""
+    """How many were added to the memory layer."""
     duplicates: int = 0
     """How many were there already."""
     skipped: list[Skipped] = field(default_factory=list)

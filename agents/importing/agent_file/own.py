@@ -63,6 +63,7 @@ class _Restoring:
             self._job.wiring.assembler.memory(agent).conversations.open(MAIN)
             window.widen(self._job, agent)
         self._unanswered()
+        self._job.report.memories += sum(bool(memo["item_id"]) for memo in self._tables["memo"])
         for conversation, entries in self._windows.items():
             id = self._ids.id("conversation", conversation)
             if entries:

@@ -90,7 +90,8 @@ def _print_imported(report: "ImportReport") -> None:
     names = ", ".join(agent.name for agent in report.agents)
     added = f"{report.messages:,} message{'' if report.messages == 1 else 's'}"
     if report.memories:
-        added = f"{report.memories:,} memor{'y' if report.memories == 1 else 'ies'}"
+        memories = f"{report.memories:,} memor{'y' if report.memories == 1 else 'ies'}"
+        added = f"{added} and {memories}" if report.messages else memories
     known = f" ({report.duplicates:,} already there)" if report.duplicates else ""
     output.say(f"Imported {added} into {names}{known}.")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
-from pagefault import ConflictError
+from pagefault import ConflictError, Memory
 from pagefault.testing import ScriptedModel
 from tests.support import agent_files as af
 from tests.support.lived_in import EVERYTHING, Life
@@ -107,3 +107,10 @@ def test_the_markdown_holds_an_archive_that_no_agent_has(rt, ada, tmp_path):
     ada.archival.insert("Sow in March.", archive="library")
     ada.archival.detach("library")
     assert "Sow in March." in all_text(rt.export(tmp_path / "all.af").markdown)
+
+
+def test_importing_an_export_counts_the_memories_of_the_layer(cli, rt, ada, tmp_path):
+    ada.send("Hello")
+    Memory(rt).add("Keeps bees", user_id="eve", infer=False)
+    file = rt.export(tmp_path / "all.af").file
+    assert "Imported 2 messages and 1 memory into" in cli("import", file).out
