@@ -72,7 +72,8 @@ class Endpoint:
                 f"{self.address} did not answer in time. Check the server and the network."
             ) from error
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
-            raise UnreachableError(
+            never_connected = isinstance(error.__cause__, httpx2.ConnectError)
+            raise (UnreachableError if never_connected else TransientError)(
                 f"The connection to {self.address} failed ({self._cause(error)}). "
                 "Check that the server is running and can be reached."
             ) from error

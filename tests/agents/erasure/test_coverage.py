@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from pagefault.agents.erasure import items, records
 from pagefault.agents.erasure.eraser import ERASING
 from pagefault.agents.erasure.ownership import owned, table_named
+from pagefault.agents.ingests import INGESTING
 from pagefault.foundation.tables import Table
 
 BY_THEIR_OWN_STEP = {
@@ -85,4 +86,5 @@ def test_every_swept_table_leads_to_an_agent():
 
 def test_every_kind_of_work_is_interrupted_and_deleted_with_its_agent(rt):
     wiring = rt._wiring
-    assert wiring.eraser.work_targets.keys() == wiring.handlers.keys() - {ERASING}
+    # These two only remove things, and drop their own rows when they have.
+    assert wiring.eraser.work_targets.keys() == wiring.handlers.keys() - {ERASING, INGESTING}

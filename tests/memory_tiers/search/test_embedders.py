@@ -113,14 +113,14 @@ def test_a_server_is_sent_its_own_key_and_no_other(tmp_path, monkeypatch, kind, 
         assert server.embedded == [NOTES]
 
 
-def test_a_servers_tokens_are_reported(home, mock, monkeypatch):
-    reported = []
-    monkeypatch.setattr(
-        "pagefault.runtime.ledger.Ledger.record_embedding",
-        lambda ledger, scope, model, tokens: reported.append((model, tokens)),
-    )
+def test_a_servers_tokens_are_reported(home, mock):
     fill(home, "compatible/e", embedder_url=mock.url)
-    assert reported == [("compatible/e", sum(map(mock.count, NOTES)))]
+
+    with Runtime(home) as rt:
+        (spent,) = rt.spending.usage(by=["purpose", "model"])
+
+    assert (spent.purpose, spent.model) == ("embedding", "compatible/e")
+    assert spent.input_tokens == sum(map(mock.count, NOTES))
 
 
 def test_a_text_too_long_for_the_server_is_cut_and_holds_nothing_up(home):
