@@ -25,10 +25,10 @@ FROM_SOURCE = "(source)"
 """In place of a path: the tool is in the store, as a client of the server sent it."""
 
 
-def gather(given: Iterable[ToolLike]) -> Gathered:
+def gather(given: Iterable[ToolLike] | None) -> Gathered:
     tools: dict[str, Tool] = {}
     paths = {}
-    for each in [given] if isinstance(given, str) or callable(given) else given:
+    for each in [given] if isinstance(given, str) or callable(given) else given or ():
         tool = load(each) if isinstance(each, str) else as_tool(each)
         if tool.name in tools or any(tool.name == ours.name for ours in MEMORY_TOOLS):
             raise ConflictError(f"Two tools are named {tool.name}. Rename one: @tool(name=...).")

@@ -45,7 +45,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """Whether it may schedule its own reminders and wake-ups."""
 
     max_steps: Count = 25
-    max_seconds: Annotated[float, Field(gt=0)] | None = 1_800
+    max_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = 1_800
     max_repeats: Annotated[int, Field(ge=2)] = 3
 
     overflow: Literal["summarize", "slide"] = "summarize"

@@ -23,6 +23,10 @@ def test_names_are_free_text_and_unique(rt):
     assert [agent.name for agent in rt.agents()] == [name]
 
 
+def test_none_for_blocks_or_tools_means_none(rt):
+    assert rt.create_agent("ada", model=ScriptedModel(), blocks=None, tools=None).tools == []
+
+
 def test_an_unknown_agent_gets_the_nearest_name(rt, ada):
     with pytest.raises(NotFoundError, match="Did you mean 'ada'"):
         rt.agent("adda")
@@ -34,6 +38,7 @@ def test_an_unknown_agent_gets_the_nearest_name(rt, ada):
         ({"timezone": "Mars/Base"}, "Europe/Berlin"),
         ({"model": "gpt"}, "KIND/ID"),
         ({"context_token": 9000}, "context_tokens"),
+        ({"max_seconds": float("inf")}, "finite"),
         ({"max_steps": 0}, "max_steps cannot be 0"),
         ({"compact_to": 1}, "less than compact_at"),
         ({"blocks": {"human": {"text": "Sam"}}}, "value, limit"),
