@@ -6,12 +6,12 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
-from pagefault import Runtime
+from pagefault import PagefaultError, Runtime
 from scenarios.soak import audit
 from scenarios.soak.provider import WINDOW, FlakyModel, message
 from tests.support.mock_provider import MockProvider
@@ -20,6 +20,7 @@ AGENTS = 16
 WAITING = 10
 """Messages that an agent is sent ahead of its answers."""
 PATIENCE_SECONDS = 300
+LOG = "workers.log"
 _LOOK_SECONDS = 0.2
 
 
@@ -27,13 +28,19 @@ class Worker:
     def __init__(self, home, key):
         self.key = key
         command = [sys.executable, "-m", "pagefault.cli", "--home", home, "worker"]
-        with Path(home, "workers.log").open("a") as log:
+        with Path(home, LOG).open("a") as log:
             self.process = psutil.Popen(
                 command, env=os.environ | {"PAGEFAULT_API_KEY": key}, stderr=log, stdout=log
             )
 
+    def check_alive(self):
+        """A dead worker has no memory to grow, and killing it proves nothing."""
+        if (status := self.process.poll()) is not None:
+            raise PagefaultError(f"The worker {self.key} ended by itself, with status {status}.")
+
     def close(self):
-        self.process.kill()
+        if self.process.poll() is None:
+            self.process.kill()
         self.process.wait()
 
 
@@ -61,15 +68,24 @@ class Sender:
             self.sent += 1
             self.agent.submit(message(self.sent))
 
+    def has_lost_its_job(self, now):
+        """The audit reads only the runs that there were, so it would pass a job that stopped."""
+        due = self.agent.jobs.get("report").next_run
+        return not due or (now - due).total_seconds() > PATIENCE_SECONDS
+
     def is_idle(self):
         return all(run.ended_at for run in self.agent.jobs.history("report", last=1))
 
 
-def run(turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambda done: None):
+def latest_kill(turns):
+    """The last tenth is spare, for kills that had to wait for a worker to start."""
+    return turns * 9 // 10
+
+
+def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambda done: None):
     """Returns the count of each fault, and what else was seen."""
     model = FlakyModel(seed, fault_share, stall_seconds)
     with (
-        TemporaryDirectory() as home,
         MockProvider(model, window=WINDOW) as server,
         Runtime(home, embedder="compatible/e", embedder_url=server.url) as rt,
         closing(Worker(home, "steady")) as steady,
@@ -77,13 +93,14 @@ def run(turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambd
         shares = [len(range(number, turns, AGENTS)) for number in range(AGENTS)]
         senders = [Sender(rt, server.url, number, share) for number, share in enumerate(shares)]
         dice, samples, killed = random.Random(seed), [], 0
-        # The last tenth is spare, for kills that had to wait for a worker to start.
-        moments = sorted(dice.sample(range(turns * 9 // 10), kills))
+        moments = sorted(dice.sample(range(latest_kill(turns)), kills))
         victim = Worker(home, "victim-0")
         try:
             for done in _progress_of(senders):
                 progress(done)
                 server.forget()
+                steady.check_alive()
+                victim.check_alive()
                 samples.append((steady.process.memory_info().rss, steady.process.num_fds()))
                 if killed < kills and done >= moments[killed] and model.callers[victim.key]:
                     time.sleep(dice.uniform(0, _LOOK_SECONDS))
@@ -91,17 +108,24 @@ def run(turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambd
                     victim = Worker(home, f"victim-{(killed := killed + 1)}")
         finally:
             victim.close()
+        stopped_jobs = sum(sender.has_lost_its_job(datetime.now(UTC)) for sender in senders)
         for sender in senders:
             sender.agent.jobs.pause("report")
         _wait_until(lambda: all(sender.is_idle() for sender in senders))
-        model.fault_share = 0
+        # What follows is the audit's own work, which no fault meets.
+        calls, model.fault_share = model.seen.copy(), 0
+        del calls["oversized requests"]
 
         faults, resources = audit.growth(samples)
         faults = Counter(faults)
         for sender in senders:
             sender.agent.consolidate()
             faults.update(audit.faults_in(sender.agent, sender.sent))
-        faults["oversized requests"] = model.seen.pop("oversized requests")
+        faults["jobs that stopped"] = stopped_jobs
+        # A worker logs a traceback only for an error that Pagefault did not foresee.
+        faults["tracebacks"] = Path(home, LOG).read_text(errors="replace").count("Traceback")
+        faults["kills not made"] = kills - killed
+        faults["oversized requests"] = model.seen["oversized requests"]
         faults["refused requests"] = len(server.rejections)
         faults["faults that doctor found"] = sum(c.status == "fault" for c in rt.diagnose())
         seen = {
@@ -109,7 +133,7 @@ def run(turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambd
             "kills": killed,
             "parked turns, retried": sum(sender.retried for sender in senders),
             "job runs": sum(len(sender.agent.jobs.history("report")) for sender in senders),
-            **model.seen,
+            **calls,
             "the steady worker": resources,
         }
     return faults, seen
@@ -124,7 +148,7 @@ def _progress_of(senders):
         if (now := sum(sender.answered for sender in senders)) > done:
             done, moved = now, time.monotonic()
         elif time.monotonic() > moved + PATIENCE_SECONDS:
-            raise TimeoutError(f"Nothing has been answered since turn {done:,}.")
+            raise PagefaultError(f"Nothing has been answered since turn {done:,}.")
         yield done
         time.sleep(_LOOK_SECONDS)
 
@@ -133,5 +157,5 @@ def _wait_until(condition):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError("A job's run never ended.")
+            raise PagefaultError("A job's run never ended.")
         time.sleep(_LOOK_SECONDS)

@@ -3,17 +3,42 @@
 import pytest
 
 from scenarios.soak import audit, driver
+from scenarios.soak.__main__ import main
 from scenarios.soak.provider import WINDOW, FlakyModel, message
 
 SENT = 100
 
 
-def test_a_short_soak_finds_no_fault():
-    faults, seen = driver.run(turns=320, kills=1, fault_share=0.05, stall_seconds=0.2)
+def test_a_short_soak_finds_no_fault(tmp_path):
+    faults, seen = driver.run(tmp_path, turns=320, kills=1, fault_share=0.05, stall_seconds=0.2)
     del faults["memory grew"], faults["open files grew"]  # So short a run is still warming up.
     assert +faults == {}
     assert (seen["turns"], seen["kills"]) == (320, 1)
     assert seen["errors"] and seen["stalls"] and seen["cut streams"]
+
+
+def test_a_worker_that_ends_by_itself_stops_the_run_and_its_log_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.executable", "false")
+
+    with pytest.raises(SystemExit, match=r"steady ended by itself, with status 1\. .* kept in"):
+        main([])
+    assert list(tmp_path.glob("soak-*/workers.log"))
+
+
+@pytest.mark.parametrize("flags", ["--turns 0", "--turns 200", "--kills -1"])
+def test_a_run_that_cannot_be_made_is_refused(flags, capsys):
+    with pytest.raises(SystemExit):
+        main(flags.split())
+    assert "must be" in capsys.readouterr().err
+
+
+def test_a_job_that_is_paused_or_long_overdue_has_stopped(rt, mock, clock):
+    paused, overdue = (driver.Sender(rt, mock.url, number, SENT) for number in (1, 2))
+    paused.agent.jobs.pause("report")
+    assert paused.has_lost_its_job(clock.now())
+    assert not overdue.has_lost_its_job(clock.now())
+    assert overdue.has_lost_its_job(clock.now() + 10 * audit.JOB_INTERVAL)
 
 
 @pytest.fixture
