@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import math
+import os
 import sys
 import tempfile
 import time
@@ -55,6 +56,8 @@ def run(options, design, **settings):
                 _Run(options, subjects, design, deadline).go()
     except PagefaultError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command goes on from here.")
     except OSError as error:
         sys.exit(f"Cannot use {error.filename}: {error.strerror}. Check the path.")
 
@@ -86,8 +89,6 @@ class _Run:
             _confirm()
         try:
             self._answer_all(jobs)
-        except KeyboardInterrupt:
-            sys.exit("Interrupted. The same command goes on from here.")
         finally:
             print(f"\n{self.model}, a window of {self.window:,} tokens, seed {options.seed}\n")
             print(table(self.experiment, self.trials, results, bool(options.judge)))
@@ -95,35 +96,46 @@ class _Run:
     def _settings(self):
         """All that decides an answer. The sample and the time may grow from run to run."""
         trials = repr([(t.id, t.question, t.answer) for t in self.experiment.trials])
+        # LongMemEval's files ask the same questions about histories of different lengths.
+        materials = {trial.material for trial in self.experiment.trials}
         return {
             "experiment": self.experiment.name,
             "model": self.model,
             "base_url": self.options.base_url,
             "context_tokens": self.window,
+            "embedder": os.environ.get("PAGEFAULT_EMBEDDER"),
             "seed": self.options.seed,
             "judge": self.options.judge,
             **self.experiment.settings,
             "questions": hashlib.sha256(trials.encode()).hexdigest()[:12],
+            "characters": sum(len(piece) for each in materials for piece in each.pieces),
         }
 
     def _answer_all(self, jobs):
         self.results.path.touch()  # A path that cannot be written must fail before any spending.
-        errors = 0
+        # Failures that end the run tell of the server and not of the model, so they are not kept.
+        held = []
         for number, (trial, arm) in enumerate(jobs, 1):
             began = time.monotonic()
             answer = self._answer(trial, arm) if began < self.deadline else None
             # A turn that our own deadline cut short is not the model's failure, and is not kept.
             if not answer or (answer.ending == "max_seconds" and time.monotonic() >= self.deadline):
                 _say("Time is up. The same command goes on from here.")
-                return
+                break
             marks, seconds = self._marks(trial, arm, answer), round(time.monotonic() - began, 1)
             asked = {"question": trial.question, "reference": trial.answer}
-            self.results.add(trial, arm, **asked, **asdict(answer), **marks, seconds=seconds)
+            held.append((trial, arm, asked | asdict(answer) | marks | {"seconds": seconds}))
             outcome = f"{marks['score']:.0%}" if answer.ending == "end_turn" else answer.ending
             _say(f"{number}/{len(jobs)} {trial.condition}, {arm}: {outcome} in {seconds} s")
-            errors = errors + 1 if answer.ending == "error" else 0
-            if errors == _ERRORS_IN_A_ROW:
-                raise PagefaultError(f"Stopped after {errors} failures in a row. {answer.text}")
+            if answer.ending != "error":
+                self._keep(held)
+            elif len(held) == _ERRORS_IN_A_ROW:
+                raise PagefaultError(f"Stopped after {len(held)} failures in a row. {answer.text}")
+        self._keep(held)
+
+    def _keep(self, held):
+        while held:
+            self.results.add(*held.pop(0))
 
     def _answer(self, trial, arm):
         if arm == "baseline":

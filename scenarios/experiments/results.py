@@ -20,7 +20,7 @@ class Results:
     def get(self, trial, arm):
         return self._rows.get((trial.id, arm))
 
-    def add(self, trial, arm, **fields):
+    def add(self, trial, arm, fields):
         row = {"trial": trial.id, "arm": arm, **fields}
         lines = [row] if self._whole else [self._settings, row]
         with self.path.open("ab") as file:

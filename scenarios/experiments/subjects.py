@@ -1,5 +1,6 @@
 """Asks the model. Each question goes to a new agent, so that none sees another's answer."""
 
+import re
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -91,4 +92,4 @@ class Subjects:
         with self.agent(instructions=_JUDGE, **BARE, **judge) as agent:
             case = f"Question: {trial.question}\nReference: {trial.answer}\nAnswer: {text}"
             verdict = agent.send(case).text.upper()
-        return "RIGHT" in verdict and "WRONG" not in verdict
+        return set(re.findall(r"\b(?:NOT RIGHT|RIGHT|WRONG)\b", verdict)) == {"RIGHT"}

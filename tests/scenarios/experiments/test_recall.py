@@ -81,6 +81,9 @@ def test_it_resumes_after_a_kill_and_refuses_other_settings(run, mock, locomo, r
     assert len(questions(mock)) == 5
     with pytest.raises(SystemExit, match="was made with seed 0, not 1"):
         run(recall, locomo, "--seed", 1)
+    locomo.write_text(locomo.read_text().replace("and wind", "and a gale"))
+    with pytest.raises(SystemExit, match="was made with characters"):
+        run(recall, locomo)
 
 
 @pytest.mark.parametrize("text", ["My notes", "My notes\n", "[]\n", '{"a": 1}\n'])
@@ -100,11 +103,27 @@ def test_failed_and_stopped_turns_are_wrong(run, mock, locomo):
     assert [(row["ending"], row["score"]) for row in rows] == [("error", 0), ("max_tokens", 0)]
 
 
-def test_a_model_that_keeps_failing_stops_the_run(run, mock, locomo):
+def test_failures_that_stop_the_run_are_asked_again(run, mock, locomo):
     mock.respond = lambda request: HttpError(400) if "parrot" in request.last.text else "OK"
 
     with pytest.raises(SystemExit, match="4 failures in a row"):
         run(recall, locomo)
+
+    mock.respond = lambda request: "Mango"
+    assert [row["score"] for row in run(recall, locomo, "--sample", 2)] == [1] * 4
+
+
+def test_a_last_failure_is_kept(run, mock, locomo):
+    mock.script("OK", "OK", "Mango", HttpError(400))
+
+    assert [row["ending"] for row in run(recall, locomo, "--sample", 1)] == ["end_turn", "error"]
+
+
+def test_a_judge_that_says_not_right_means_wrong(run, mock, locomo):
+    mock.script("OK", "OK", "Kiwi", "That is not right.", "Mango", "**Right**")
+    judge = ["--judge", "compatible/j", "--judge-base-url", mock.url]
+
+    assert [row["judged"] for row in run(recall, locomo, "--sample", 1, *judge)] == [False, True]
 
 
 def test_a_turn_that_the_deadline_cuts_short_is_not_kept(run, mock, locomo, capsys):
