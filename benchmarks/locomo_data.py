@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -53,16 +54,24 @@ class Conversation:
 
 
 def read_folder(folder: Path) -> list[Conversation]:
-    """A file holds one conversation, or a list of them as the published locomo10.json does."""
-    found = []
-    for path in sorted(folder.glob("*.json")):
-        data = json.loads(path.read_bytes())
-        for number, sample in enumerate(data if isinstance(data, list) else [data]):
-            turns = _turns(sample.get("conversation", sample))
-            found.append(Conversation(f"{path.stem}-{number}", turns, _questions(sample, turns)))
-    if not found:
-        raise SystemExit(f"{folder} holds no .json file. Name a folder of LoCoMo conversations.")
+    """A file holds one conversation, or a list of them as the published locomo10.json does.
+    `folder` may also be one such file."""
+    found: list[Conversation] = []
+    for path in [folder] if folder.is_file() else sorted(folder.glob("*.json")):
+        try:
+            found += _conversations(path)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise SystemExit(f"Cannot read {path} in LoCoMo's format: {error!r}") from None
+    if not any(conversation.questions for conversation in found):
+        raise SystemExit(f"{folder} holds no question. Name a folder of LoCoMo conversations.")
     return found
+
+
+def _conversations(path: Path) -> Iterator[Conversation]:
+    data = json.loads(path.read_bytes())
+    for number, sample in enumerate(data if isinstance(data, list) else [data]):
+        turns = _turns(sample.get("conversation", sample))
+        yield Conversation(f"{path.stem}-{number}", turns, _questions(sample, turns))
 
 
 def _turns(conversation: dict[str, Any]) -> list[Turn]:

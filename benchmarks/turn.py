@@ -6,6 +6,7 @@ CPU is the whole process's, every thread counted. The mock is scripted, so these
 the runtime and say nothing of any model.
 """
 
+import argparse
 import json
 import os
 import random
@@ -55,17 +56,18 @@ def cpu_seconds(work: Callable[[], object], times: int = 5) -> float:
     return (time.process_time() - began) / times
 
 
-def bare_call(client: openai.OpenAI, agent: Agent) -> Callable[[], str]:
-    """The agent's latest request, as a program with no runtime would send it."""
+def bare_call(client: openai.OpenAI, agent: Agent, typed: bool = True) -> Callable[[], str]:
+    """The agent's latest request, as a program with no runtime would send it. The SDK walks
+    through typed arguments at some cost, which `extra_body` avoids, as Pagefault does."""
     sent = agent.turns.context(agent.turns.list(last=1)[0].id)
     messages: Any = [{"role": "system", "content": sent.system}]
     messages += [{"role": message.role, "content": message.text} for message in sent.messages]
     tools: Any = [{"type": "function", "function": vars(tool)} for tool in sent.tools]
+    body = {"messages": messages, "tools": tools}
+    arguments: Any = body if typed else {"messages": [], "extra_body": body}
 
     def send() -> str:
-        chunks = client.chat.completions.create(
-            model="m", messages=messages, tools=tools, stream=True
-        )
+        chunks = client.chat.completions.create(model="m", stream=True, **arguments)
         return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
 
     return send
@@ -73,14 +75,19 @@ def bare_call(client: openai.OpenAI, agent: Agent) -> Callable[[], str]:
 
 def over_bare(url: str, agent: Agent, finish: Callable[[], object] = lambda: None) -> str:
     """Means of 50 turns. What `finish` does for them afterwards is counted in."""
-    client, ours, bare = openai.OpenAI(base_url=url, api_key="none"), [], []
+    client, ours, bare, untyped = openai.OpenAI(base_url=url, api_key="none"), [], [], []
     bare_call(client, agent)()
     for _ in range(10):
         ours.append(cpu_seconds(lambda: chat(agent, 1)))
         bare.append(cpu_seconds(bare_call(client, agent)))
-    a, b = statistics.mean(ours) + cpu_seconds(finish, 1) / 50, statistics.mean(bare)
+        untyped.append(cpu_seconds(bare_call(client, agent, typed=False)))
+    a = statistics.mean(ours) + cpu_seconds(finish, 1) / 50
+    b, c = statistics.mean(bare), statistics.mean(untyped)
     size = len(agent.context().messages)
-    return f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f} ({size} messages in view)"
+    return (
+        f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f}; over {c * 1e3:.1f} ms with "
+        f"untyped arguments = {a / c:.2f} ({size} messages in view)"
+    )
 
 
 def prompt(url: str) -> str:
@@ -202,6 +209,11 @@ def _bytes_in(folder: Path) -> int:
 
 if __name__ == "__main__":
     measures = {f.__name__: f for f in (prompt, cpu, recall, footprint, prefix, start, age)}
+    parser = argparse.ArgumentParser("python -m benchmarks.turn")
+    parser.add_argument("measure", nargs="*", help=f"{', '.join(measures)}; by default all")
+    names = parser.parse_args().measure or list(measures)
+    if unknown := [name for name in names if name not in measures]:
+        parser.error(f"there is no measure {unknown[0]!r}. Choose from {', '.join(measures)}")
     with mock_process() as mock_url:
-        for name in sys.argv[1:] or measures:
+        for name in names:
             print(f"{measures[name].__doc__}: {measures[name](mock_url)}", flush=True)

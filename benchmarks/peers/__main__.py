@@ -27,6 +27,9 @@ def measure(scratch: Path, conversations: list[Conversation]) -> Json:
     # This process serves the mock and is never measured. LangGraph sends its summary as one
     # more user message, which OpenAI accepts.
     with MockProvider(window=chats.WINDOW, alternates=False) as mock:
+        announce("Search")  # First, since it alone can fail for want of a download.
+        searchers = searches.contenders(mock.url, mem0)
+        results["search"] = searches.search(searchers, conversations, scratch / "search")
         bare, *agents = chats.contenders(mock, langgraph)
         announce("Short turns")
         results["short_turns"] = chats.short_turns(mock, [bare, *agents], scratch / "short")
@@ -34,9 +37,6 @@ def measure(scratch: Path, conversations: list[Conversation]) -> Json:
         results["starts"] = chats.starts(mock, [bare, *agents], scratch / "starts")
         announce("A long chat")
         results["long_chat"] = chats.long_chat(mock, agents, scratch / "long")
-        announce("Search")
-        searchers = searches.contenders(mock.url, mem0)
-        results["search"] = searches.search(searchers, conversations, scratch / "search")
         assert not mock.rejections, mock.rejections
     return {"machine": machine(), **results}
 
@@ -59,12 +59,15 @@ def announce(step: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--locomo", type=Path, help="a folder of conversations, to score search")
+    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, to score search")
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "peers", help="a folder")
     options = parser.parse_args()
 
     conversations = read_folder(options.locomo) if options.locomo else [searches.made_up()]
-    options.out.mkdir(parents=True, exist_ok=True)
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make the folder {options.out}: {error.strerror}")
     saved = options.out.resolve() / "results.json"
     with tempfile.TemporaryDirectory() as scratch:
         results = measure(Path(scratch), conversations)

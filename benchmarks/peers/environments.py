@@ -63,4 +63,9 @@ def keep_peers_private(scratch: Path) -> None:
 
 
 def _uv(*arguments: str | Path) -> str:
-    return subprocess.check_output(["uv", *arguments], text=True)
+    try:
+        return subprocess.check_output(["uv", *arguments], text=True)
+    except FileNotFoundError:
+        raise SystemExit("The peers are installed with uv. Run: pip install uv") from None
+    except subprocess.CalledProcessError:
+        raise SystemExit("uv could not set up a peer. Its error is above.") from None

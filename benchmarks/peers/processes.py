@@ -1,10 +1,11 @@
 """Starts contenders, each in a process of its own, and has them work one at a time."""
 
 import json
+import os
 import random
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,13 +38,16 @@ class Process:
         self._child = subprocess.Popen(
             [contender.python, "-m", module, settings],
             cwd=ROOT,
+            # A peer is freshly installed, and with no bytecode each start would time the compiler.
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         )
 
     def ask(self, method: str, *arguments: Any) -> Answer:
-        print(json.dumps([method, *arguments], default=str), file=self._child.stdin, flush=True)
+        with suppress(BrokenPipeError):  # It has ended, so no answer will come.
+            print(json.dumps([method, *arguments], default=str), file=self._child.stdin, flush=True)
         if not (line := self._child.stdout.readline()):
             raise SystemExit(f"{self.name} stopped during {method}. Its error is above.")
         return Answer(*json.loads(line))

@@ -1,9 +1,14 @@
 """The parts of the side-by-side benchmark that need no peer."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
+from benchmarks.locomo_data import read_folder
 from benchmarks.peers import chats
-from benchmarks.peers.processes import running
+from benchmarks.peers.processes import ROOT, running
+from benchmarks.peers.tables import markdown
 from benchmarks.peers.traffic import Traffic
 
 HEAD, HELLO = "s" * 392, "h" * 34  # With their roles, 100 and 10 tokens.
@@ -59,3 +64,24 @@ def test_a_contender_that_fails_stops_the_run(ours, tmp_path):
         running([ours], tmp_path) as [process],
     ):
         process.ask("dance")
+
+
+def test_so_does_one_that_ended_before_it_was_asked(ours, tmp_path):
+    with running([replace(ours, module="missing")], tmp_path) as [process]:
+        for _ in range(2):
+            with pytest.raises(SystemExit, match="Pagefault stopped during send"):
+                process.ask("send", "more than a pipe holds " * 10_000)
+
+
+@pytest.mark.parametrize("text", ["{", "3", "{}", '{"qa": []}'])
+def test_a_file_that_is_not_locomo_is_refused(tmp_path, text):
+    (tmp_path / "bad.json").write_text(text)
+
+    with pytest.raises(SystemExit, match="LoCoMo"):
+        read_folder(tmp_path / "bad.json")
+
+
+def test_the_manual_has_the_tables_of_the_saved_results():
+    results = json.loads((ROOT / "docs" / "peers" / "results.json").read_text())
+
+    assert markdown(results) in (ROOT / "docs" / "peers.md").read_text()
