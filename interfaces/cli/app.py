@@ -10,9 +10,9 @@ from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from pagefault.cli import commands, output
+from pagefault.cli.help import Commands, Group
 
 if TYPE_CHECKING:
     from pagefault import Agent, Runtime
@@ -22,7 +22,7 @@ AGENTS, MEMORY, WORK, STORE = _PANELS = ("Agents", "Memory", "Unattended", "The 
 _LISTED_FIRST = ("chat", "send", "create", "agents", "memory", "search", "context", "jobs")
 
 
-class _ByPanel(TyperGroup):
+class _ByPanel(Group):
     def list_commands(self, ctx: Any) -> list[str]:
         def place(name: str) -> tuple[int, int]:
             panel = getattr(self.commands[name], "rich_help_panel", None)
@@ -31,7 +31,7 @@ class _ByPanel(TyperGroup):
         return sorted(self.commands, key=place)
 
 
-app = typer.Typer(
+app = Commands(
     cls=_ByPanel,
     help="Agents that page their own memory. Start with: pagefault chat",
     add_completion=False,
@@ -50,7 +50,7 @@ def assembled() -> typer.Typer:
 def group(name: str, help: str, *, panel: str, default: str) -> typer.Typer:
     """Add a group of commands. Where none of them is named, `default` runs."""
 
-    class WithDefault(TyperGroup):
+    class WithDefault(Group):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             if args and args[0] in (*self.commands, *ctx.help_option_names):
                 return super().parse_args(ctx, args)
@@ -62,7 +62,7 @@ def group(name: str, help: str, *, panel: str, default: str) -> typer.Typer:
                     ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
             return super().parse_args(ctx, [default, *args])
 
-    members = typer.Typer(cls=WithDefault, help=help)
+    members = Commands(cls=WithDefault, help=help)
     app.add_typer(members, name=name, rich_help_panel=panel)
     return members
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @app.command(rich_help_panel=STORE)
 def backup(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="By default, pagefault-TIME.zip.")
+        str | None, typer.Argument(metavar="FILE", help="By default, pagefault-TIME.zip.")
     ] = None,
     force: Force = False,
     as_json: Json = False,

@@ -8,6 +8,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import WORK, app
+from pagefault.cli.help import Commands, Group
 from pagefault.cli.options import (
     Json,
 )
@@ -15,7 +16,7 @@ from pagefault.cli.options import (
 if TYPE_CHECKING:
     from pagefault.agents.cluster.moving import Moved
 
-cluster = typer.Typer(help="Run on PostgreSQL, Chroma and Temporal.")
+cluster = Commands(cls=Group, help="Run on PostgreSQL, Chroma and Temporal.")
 app.add_typer(cluster, name="cluster", rich_help_panel=WORK)
 
 
@@ -39,7 +40,7 @@ def start() -> None:
 @cluster.command()
 def move(
     url: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="By default, $PAGEFAULT_DATABASE_URL.")
+        str | None, typer.Argument(metavar="URL", help="By default, $PAGEFAULT_DATABASE_URL.")
     ] = None,
     as_json: Json = False,
 ) -> None:

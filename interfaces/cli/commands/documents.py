@@ -25,7 +25,7 @@ documents = group("documents", "List, read and remove documents.", panel=MEMORY,
 @app.command(rich_help_panel=MEMORY)
 def ingest(
     name: AgentName,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files or folders.")],
     archive: Archive = None,
     as_json: Json = False,
 ) -> None:

@@ -35,7 +35,7 @@ def import_file(
 @app.command(rich_help_panel=STORE)
 def export(
     agents: Annotated[
-        list[str] | None, typer.Argument(metavar="[AGENT]...", help="By default, all.")
+        list[str] | None, typer.Argument(metavar="AGENT", help="By default, all.")
     ] = None,
     file: Annotated[
         str | None,

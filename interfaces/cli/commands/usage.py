@@ -44,7 +44,7 @@ def cap(
     assignments: Annotated[
         list[str],
         typer.Argument(
-            metavar="NAME=VALUE...",
+            metavar="NAME=VALUE",
             help="daily_tokens, daily_usd, monthly_tokens or monthly_usd. The value none lifts it.",
         ),
     ],
