@@ -7,11 +7,7 @@ import typer
 
 from pagefault.cli import output, settings, stdin
 from pagefault.cli.app import AGENTS, app, group, open_agent, open_runtime
-from pagefault.cli.options import (
-    AgentName,
-    Json,
-    Yes,
-)
+from pagefault.cli.options import AgentName, Json, Yes
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 

@@ -6,11 +6,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import WORK, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import (
-    AgentName,
-    AnyAgent,
-    Json,
-)
+from pagefault.cli.options import AgentName, AnyAgent, Json
 from pagefault.cli.repl import approving
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError

@@ -10,12 +10,7 @@ import typer
 
 from pagefault.cli import output, settings, stdin
 from pagefault.cli.app import AGENTS, app, open_agent, open_runtime
-from pagefault.cli.options import (
-    MAIN,
-    AgentName,
-    Conversation,
-    Json,
-)
+from pagefault.cli.options import MAIN, AgentName, Conversation, Json
 from pagefault.cli.repl.slash import Chat
 from pagefault.foundation.errors import NotFoundError
 

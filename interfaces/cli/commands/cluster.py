@@ -9,9 +9,7 @@ import typer
 from pagefault.cli import output
 from pagefault.cli.app import WORK, app
 from pagefault.cli.help import Commands, Group
-from pagefault.cli.options import (
-    Json,
-)
+from pagefault.cli.options import Json
 
 if TYPE_CHECKING:
     from pagefault.agents.cluster.moving import Moved

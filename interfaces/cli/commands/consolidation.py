@@ -8,10 +8,7 @@ import typer
 from pagefault.cli import output
 from pagefault.cli.app import open_agent
 from pagefault.cli.commands.memory import memory
-from pagefault.cli.options import (
-    AgentName,
-    Json,
-)
+from pagefault.cli.options import AgentName, Json
 
 if TYPE_CHECKING:
     from pagefault import Consolidated, Item

@@ -7,12 +7,7 @@ from rich.text import Text
 
 from pagefault.cli import output
 from pagefault.cli.app import MEMORY, app, open_agent
-from pagefault.cli.options import (
-    MAIN,
-    AgentName,
-    Conversation,
-    Json,
-)
+from pagefault.cli.options import MAIN, AgentName, Conversation, Json
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import NotFoundError
 

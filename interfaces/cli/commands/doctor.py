@@ -6,9 +6,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import STORE, app, open_runtime
-from pagefault.cli.options import (
-    Json,
-)
+from pagefault.cli.options import Json
 
 if TYPE_CHECKING:
     from pagefault import Check

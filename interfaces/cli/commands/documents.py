@@ -6,10 +6,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import MEMORY, app, group, open_agent
-from pagefault.cli.options import (
-    AgentName,
-    Json,
-)
+from pagefault.cli.options import AgentName, Json
 
 if TYPE_CHECKING:
     from pagefault import IngestReport

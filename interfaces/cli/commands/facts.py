@@ -7,10 +7,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import MEMORY, group, open_agent
-from pagefault.cli.options import (
-    AgentName,
-    Json,
-)
+from pagefault.cli.options import AgentName, Json
 from pagefault.cli.repl.slash import Chat, slash
 
 if TYPE_CHECKING:

@@ -7,13 +7,7 @@ import typer
 
 from pagefault.cli import output, stdin
 from pagefault.cli.app import MEMORY, app, open_agent
-from pagefault.cli.options import (
-    After,
-    AgentName,
-    Before,
-    Json,
-    Yes,
-)
+from pagefault.cli.options import After, AgentName, Before, Json, Yes
 
 if TYPE_CHECKING:
     from pagefault import ErasureReport

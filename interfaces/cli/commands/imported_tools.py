@@ -6,10 +6,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import STORE, group, open_agent
-from pagefault.cli.options import (
-    AgentName,
-    Json,
-)
+from pagefault.cli.options import AgentName, Json
 
 ToolName = Annotated[str, typer.Argument(metavar="TOOL", help="Its name.")]
 

@@ -8,13 +8,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import WORK, app, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import (
-    AgentName,
-    AnyAgent,
-    Json,
-    Limit,
-    SourceTools,
-)
+from pagefault.cli.options import AgentName, AnyAgent, Json, Limit, SourceTools
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line

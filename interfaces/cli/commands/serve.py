@@ -10,10 +10,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import WORK, app, group, open_runtime
-from pagefault.cli.options import (
-    Json,
-    SourceTools,
-)
+from pagefault.cli.options import Json, SourceTools
 
 if TYPE_CHECKING:
     from pagefault.agents.hosting.tokens import Tokens

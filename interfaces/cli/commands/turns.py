@@ -6,12 +6,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import AGENTS, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import (
-    AgentName,
-    AnyAgent,
-    Json,
-    Limit,
-)
+from pagefault.cli.options import AgentName, AnyAgent, Json, Limit
 from pagefault.foundation.text import one_line
 
 turns = group("turns", "List turns, and retry, drop or cancel them.", panel=AGENTS, default="list")

@@ -9,12 +9,7 @@ from rich.text import Text
 
 from pagefault.cli import output, settings
 from pagefault.cli.app import WORK, group, open_runtime
-from pagefault.cli.options import (
-    After,
-    AnyAgent,
-    Before,
-    Json,
-)
+from pagefault.cli.options import After, AnyAgent, Before, Json
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 

@@ -7,9 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from pagefault.cli import output
-from pagefault.cli.options import (
-    MAIN,
-)
+from pagefault.cli.options import MAIN
 from pagefault.cli.repl import sending
 from pagefault.cli.repl.markdown import rendered
 from pagefault.cli.repl.screens import is_live

@@ -13,9 +13,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from prompt_toolkit.styles import Style
 
 from pagefault.cli import output
-from pagefault.cli.options import (
-    MAIN,
-)
+from pagefault.cli.options import MAIN
 from pagefault.cli.repl.slash import COMMANDS, Chat
 from pagefault.cli.repl.wording import MARK
 
