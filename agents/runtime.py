@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from platformdirs import user_data_path
-
 from pagefault.agents.agent import Agent
 from pagefault.agents.definitions.applying import apply_file
 from pagefault.agents.directory import BlockLike
 from pagefault.agents.exporting.report import ExportReport
 from pagefault.agents.handles.spending import Spending
+from pagefault.agents.home import home_folder
 from pagefault.agents.importing.run import ImportReport, ImportRun
 from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.servers import Servers
@@ -54,9 +53,7 @@ class Runtime:
         temporal_address: str | None = None,
     ) -> None:
         self.home = home_folder(home)
-        servers = Servers.chosen(
-            database_url=database_url, chroma_url=chroma_url, temporal_address=temporal_address
-        )
+        servers = Servers.chosen(database_url, chroma_url, temporal_address)
         self._wiring = Wiring(
             self.home, servers, clock or Clock(), embedder, embedder_url, progress, lease_seconds
         )
@@ -163,8 +160,3 @@ class Runtime:
         """Check the store, its indexes, models and turns. `repair` mends the indexes, and
         `online` sends a short request to each hosted model and to the embedder."""
         return diagnose(self._wiring, repair, online)
-
-
-def home_folder(home: str | os.PathLike[str] | None) -> Path:
-    folder = home or os.environ.get("PAGEFAULT_HOME") or user_data_path("pagefault", False)
-    return Path(folder).expanduser().absolute()

@@ -11,10 +11,19 @@ class Servers:
     temporal_address: str | None
 
     @classmethod
-    def chosen(cls, **given: str | None) -> "Servers":
-        """What is None comes from its variable, such as PAGEFAULT_CHROMA_URL. Empty is none."""
-        settings = {
-            name: os.environ.get(f"PAGEFAULT_{name.upper()}", "") if value is None else value
-            for name, value in given.items()
-        }
-        return cls(**{name: value.strip() or None for name, value in settings.items()})
+    def chosen(
+        cls,
+        database_url: str | None = None,
+        chroma_url: str | None = None,
+        temporal_address: str | None = None,
+    ) -> "Servers":
+        """What is None comes from its variable. Empty is none."""
+        return cls(
+            _setting(database_url, "PAGEFAULT_DATABASE_URL"),
+            _setting(chroma_url, "PAGEFAULT_CHROMA_URL"),
+            _setting(temporal_address, "PAGEFAULT_TEMPORAL_ADDRESS"),
+        )
+
+
+def _setting(given: str | None, variable: str) -> str | None:
+    return (os.environ.get(variable, "") if given is None else given).strip() or None

@@ -74,7 +74,7 @@ def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:
 
 
 def restore(path: PathName, home: Path, overwrite: bool) -> Backup:
-    if Servers.chosen(database_url=None, chroma_url="", temporal_address="").database_url:
+    if Servers.chosen().database_url:
         raise PagefaultError(
             "PAGEFAULT_DATABASE_URL is set, so the store is in PostgreSQL. Restore that with "
             "pg_restore, or unset the variable to restore into a folder."

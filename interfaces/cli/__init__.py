@@ -29,11 +29,7 @@ def main(args: Sequence[str] | None = None) -> int:
         _drop_unwritten_output()
         return BROKEN_PIPE
     except typer.TyperException as error:
-        command = context.command_path if (context := getattr(error, "ctx", None)) else "pagefault"
-        message = error.format_message()
-        output.error(
-            f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
-        )
+        output.error(_misuse(error))
         return error.exit_code
     except PagefaultError as error:
         output.error(str(error))
@@ -44,6 +40,14 @@ def main(args: Sequence[str] | None = None) -> int:
         output.error(f"Cannot {place}: {error.strerror or error}. Put that right and try again.")
         return 1
     return status if isinstance(status, int) else 0
+
+
+def _misuse(error: typer.TyperException) -> str:
+    command = context.command_path if (context := getattr(error, "ctx", None)) else "pagefault"
+    if getattr(error, "option_name", None) == "--home" and command != "pagefault":
+        return "--home goes before the command, as in: pagefault --home FOLDER agents"
+    message = error.format_message()
+    return f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
 
 
 def _drop_unwritten_output() -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -78,7 +77,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     home: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="FOLDER", help="The store's folder. Overrides $PAGEFAULT_HOME."),
     ] = None,
     version: Annotated[
@@ -88,14 +87,19 @@ def _root(
         ),
     ] = False,
 ) -> None:
+    if home == "":
+        raise typer.BadParameter("It is empty. Name a folder.", param_hint="--home")
     if home:
-        os.environ["PAGEFAULT_HOME"] = str(home)
+        os.environ["PAGEFAULT_HOME"] = home
 
 
-def open_runtime(**options: Any) -> "Runtime":
+def open_runtime(*, create: bool = False, **options: Any) -> "Runtime":
     """The user's store, with a progress bar for whatever is slow. Use it in a `with`."""
     from pagefault import Runtime
+    from pagefault.agents.home import check_store_exists
 
+    if not create:
+        check_store_exists()
     return Runtime(progress=output.progress, **options)
 
 

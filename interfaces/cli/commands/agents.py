@@ -46,7 +46,7 @@ def create(
         context_tokens=context_tokens,
         instructions=instructions,
     )
-    with open_runtime() as runtime:
+    with open_runtime(create=True) as runtime:
         core = settings.pairs("--block", blocks)
         if file is None:
             agent = runtime.create_agent(name, blocks=core, tools=tools or (), **given)
@@ -114,6 +114,8 @@ def change(
     as_json: Json = False,
 ) -> None:
     """Change an agent's name, settings or whole list of tools. Its memory is kept."""
+    if tools and no_tools:
+        raise PagefaultError("--tool and --no-tools contradict each other. Give one.")
     given = settings.given(
         assignments,
         name=new_name,

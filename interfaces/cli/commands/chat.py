@@ -37,7 +37,7 @@ def chat(
     given = settings.given(
         assignments, model=model, base_url=base_url, context_tokens=context_tokens
     )
-    with open_runtime() as runtime:
+    with open_runtime(create=True) as runtime:
         agent = _open_or_create(runtime, name, given)
         raise typer.Exit(loop.run(Chat(runtime, agent, conversation)))
 

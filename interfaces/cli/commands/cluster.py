@@ -22,9 +22,9 @@ app.add_typer(cluster, name="cluster", rich_help_panel=WORK)
 def start() -> None:
     """Run the three servers and two workers on this machine, until Ctrl-C or SIGTERM."""
     from pagefault.agents.cluster.trial.supervisor import Trial
-    from pagefault.agents.runtime import home_folder
+    from pagefault.agents.home import home_folder
 
-    trial = Trial(home_folder(None))
+    trial = Trial(home_folder())
     with output.remarks_from(logging.INFO), trial.running():
         output.remark(f"Ready. Data and logs are in {trial.folder}. In another terminal, run:")
         for name, value in trial.settings.items():
@@ -45,9 +45,9 @@ def move(
     """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
     short, run it again."""
     from pagefault.agents.cluster import moving
-    from pagefault.agents.runtime import home_folder
+    from pagefault.agents.home import home_folder
 
-    output.show(moving.move(home_folder(None), url, output.progress), as_json, _print_moved)
+    output.show(moving.move(home_folder(), url, output.progress), as_json, _print_moved)
 
 
 def _print_moved(moved: "Moved") -> None:

@@ -7,6 +7,7 @@ import typer
 from pagefault.cli import output
 from pagefault.cli.app import STORE, app, open_runtime
 from pagefault.cli.options import Json
+from pagefault.foundation.errors import PagefaultError
 
 if TYPE_CHECKING:
     from pagefault import Check
@@ -25,8 +26,15 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the store, its indexes, models and turns. Exits with 1 on a fault."""
-    with open_runtime() as runtime:
-        checks = runtime.diagnose(repair=repair, online=online)
+    from pagefault import Check
+
+    try:
+        runtime = open_runtime()
+    except PagefaultError as error:
+        checks = [Check("store", "fault", str(error))]
+    else:
+        with runtime:
+            checks = runtime.diagnose(repair=repair, online=online)
     output.show(checks, as_json, _print_checks)
     raise typer.Exit(int(any(check.status == "fault" for check in checks)))
 
@@ -45,7 +53,9 @@ def reindex(
     ] = False,
 ) -> None:
     """Bring the search indexes up to date, or change the embedder."""
-    with open_runtime(embedder=embedder, embedder_url=embedder_url) as runtime:
+    with open_runtime(
+        create=bool(embedder), embedder=embedder, embedder_url=embedder_url
+    ) as runtime:
         runtime.reindex(rebuild=rebuild)
     output.say("The indexes are up to date.")
 

@@ -67,7 +67,7 @@ def entities(name: AgentName, as_json: Json = False) -> None:
 
 
 @facts.command()
-def graph(name: AgentName) -> None:
+def graph(name: AgentName, as_json: Json = False) -> None:
     """Print entities and facts as node-link JSON, which NetworkX and D3 read."""
     with open_agent(name) as agent:
         output.print_json(agent.facts.graph())

@@ -83,7 +83,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a token and print it. Only its hash is kept."""
-    with _open_tokens() as stored:
+    with _open_tokens(create=not agent) as stored:
         secret = stored.create(name, agent or ())
     output.show({"name": name, "token": secret}, as_json, lambda made: output.say(made["token"]))
 
@@ -97,8 +97,8 @@ def revoke(name: TokenName) -> None:
 
 
 @contextmanager
-def _open_tokens() -> Iterator["Tokens"]:
+def _open_tokens(create: bool = False) -> Iterator["Tokens"]:
     from pagefault.agents.hosting.host import Host
 
-    with open_runtime() as runtime:
+    with open_runtime(create=create) as runtime:
         yield Host(runtime).tokens

@@ -24,7 +24,7 @@ def import_file(
     as_json: Json = False,
 ) -> None:
     """Import an Agent File, a ChatGPT, Claude or Mem0 export, or JSON Lines of messages."""
-    with open_runtime() as runtime:
+    with open_runtime(create=True) as runtime:
         report = runtime.import_file(file, agent=agent)
     if as_json:
         output.print_json(vars(report) | {"agents": [agent.name for agent in report.agents]})

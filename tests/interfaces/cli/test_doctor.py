@@ -57,6 +57,15 @@ def test_a_damaged_store_is_a_fault(cli, rt, ada, home):
     assert "backup" in checks(cli, "--repair")["store"]["detail"]
 
 
+@pytest.mark.sqlite
+def test_a_store_that_is_absent_or_will_not_open_is_a_fault(cli, home):
+    assert "no store" in checks(cli)["store"]["detail"]
+    home.mkdir()
+    (home / "pagefault.db").write_text("Not a database at all.")
+    assert "backup" in checks(cli)["store"]["detail"]
+    assert cli("doctor").status == 1
+
+
 def test_a_missing_key_is_a_fault(cli, rt):
     rt.create_agent("bo", model="anthropic/m")
     model = checks(cli)["model"]

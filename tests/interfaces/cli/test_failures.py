@@ -28,6 +28,9 @@ from tests.support.mock_provider import MockProvider
         (["create", "bo", "--set", "max_steps"], "NAME=VALUE"),
         (["agents", "change", "ada", "--set", "max_steps=many"], "max_steps cannot be"),
         (["agents", "change", "ada"], "Nothing to change"),
+        (["agents", "change", "ada", "--tool", "os:getcwd", "--no-tools"], "Give one"),
+        (["agents", "--home", "store"], "goes before the command"),
+        (["--home", "", "agents"], "Name a folder"),
         (["memory", "ada", "humans"], "No block is labelled"),
         (["memory", "open", "ada", "m99"], "m99"),
         (["search", "ada", "figs", "--after", "soon"], "as a time"),
@@ -39,6 +42,43 @@ from tests.support.mock_provider import MockProvider
 def test_a_mistake_is_named(cli, ada, args, cause):
     ran = cli(*args)
     assert cause in ran.error and not ran.out
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("agents", "backup", "export", "jobs", "mcp ada", "memory ada", "reindex"),
+        *("send ada Hi", "tokens", "turns", "usage", "usage price"),
+    ],
+)
+def test_a_mistyped_home_is_named_and_not_created(cli, tmp_path, command):
+    typo = tmp_path / "hoem"
+    assert f"no store in {typo}" in cli("--home", typo, *command.split()).error
+    assert not typo.exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "create ada --model openai/m",
+        "reindex --embedder none",
+        "tokens create phone",
+        "usage cap daily_tokens=9",
+        "usage price openai/m --input 1 --output 2",
+        "worker --once",
+    ],
+)
+def test_a_command_that_sets_something_up_starts_a_store(cli, command):
+    assert cli(*command.split()).status == 0
+    assert cli("agents").status == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the data folder as Linux does")
+def test_the_default_home_needs_no_setting_up(cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("PAGEFAULT_HOME")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert cli("agents", "--json").json == []
 
 
 @pytest.mark.parametrize("command", [("send", "ada", "-"), ("chat", "ada")])
