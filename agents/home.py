@@ -6,7 +6,6 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from pagefault.agents.servers import Servers
-from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import StorageError
 
 
@@ -14,10 +13,10 @@ def home_folder(home: str | os.PathLike[str] | None = None) -> Path:
     return Path(home or os.environ.get("PAGEFAULT_HOME") or _default()).expanduser().absolute()
 
 
-def check_store_exists() -> None:
-    """A mistyped or unmounted folder would open as an empty store. The default one is neither."""
+def check_home_exists() -> None:
+    """A mistyped folder would open as an empty store. The default one was never typed."""
     home = home_folder()
-    if home == _default() or (home / FILE_NAME).exists() or Servers.chosen().database_url:
+    if home == _default() or home.exists() or Servers.chosen().database_url:
         return
     raise StorageError(
         f"There is no store in {home}. Check --home or PAGEFAULT_HOME, or start one there with "

@@ -96,10 +96,10 @@ def _root(
 def open_runtime(*, create: bool = False, **options: Any) -> "Runtime":
     """The user's store, with a progress bar for whatever is slow. Use it in a `with`."""
     from pagefault import Runtime
-    from pagefault.agents.home import check_store_exists
+    from pagefault.agents.home import check_home_exists
 
     if not create:
-        check_store_exists()
+        check_home_exists()
     return Runtime(progress=output.progress, **options)
 
 

@@ -8,9 +8,9 @@ from pagefault.cli.options import AgentName
 def mcp(name: AgentName) -> None:
     """Serve an agent over MCP on stdin and stdout, for Claude Code, Cursor and the like."""
     from pagefault import Runtime
-    from pagefault.agents.home import check_store_exists
+    from pagefault.agents.home import check_home_exists
 
-    check_store_exists()
+    check_home_exists()
     with Runtime() as runtime:
         agent = runtime.agent(name)
         # Slow to import, so a wrong name is reported first.
