@@ -17,6 +17,10 @@ def import_quickly(name: str) -> ModuleType:
     try:
         return import_module(name)
     finally:
+        if not gc.get_freeze_count():  # What a program has frozen itself must stay so.
+            # Moves them to the oldest generation, without the two searches on the way there.
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()
 
 

@@ -31,6 +31,9 @@ NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 class Table(SQLModel, registry=registry(metadata=MetaData(naming_convention=_NAMES))):
     """Has its own registry, so our tables never mix with an application's SQLModel tables."""
 
+    # Rows are never validated, and building their validators would slow every start.
+    model_config = SQLModel.model_config | {"defer_build": True}
+
     def __init__(self, **values: Any) -> None:
         """SQLModel's own sets each field twice over, which was a seventh of a turn's CPU."""
         made = {name: make() for name, make in _defaults(type(self)) if name not in values}
