@@ -4,8 +4,6 @@ from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
 
-from scenarios.experiments.subjects import BARE
-
 _QUESTION_TOKENS = 120
 _PROBE_CHARACTERS = 1_000
 _MARGIN = 1.02
@@ -21,18 +19,18 @@ class Baseline:
         self._views = {}
         # An agent keeps a fifth of its window for a conversation, which this one never has. So it
         # gets that much on top, and `room` holds each request and its reply to the real window.
-        self._settings = BARE | {"context_tokens": window * 5 // 4}
-        with subjects.agent(instructions=experiment.task, **self._settings) as agent:
+        self._settings = {"context_tokens": window * 5 // 4}
+        with subjects.bare(instructions=experiment.task, **self._settings) as agent:
             context = agent.context()
         self._prompt_tokens = window - context.output - _QUESTION_TOKENS
         self.fixed_tokens = context.used
         self.room = self._prompt_tokens - context.used
-        self._ruler = subjects.create("ruler", context_tokens=10**9, **BARE)
+        self._ruler = subjects.create_bare("ruler", context_tokens=10**9)
         self._ruler_start = self._ruler.context().used
 
     def answer(self, trial, deadline):
         instructions = "\n".join([*self.in_view(trial.material), "", self._experiment.task])
-        with self._subjects.agent(instructions=instructions, **self._settings) as agent:
+        with self._subjects.bare(instructions=instructions, **self._settings) as agent:
             return self._subjects.ask(agent, trial, deadline)
 
     def in_view(self, material):
@@ -61,5 +59,5 @@ class Baseline:
         return min(self.room, (self._prompt_tokens - without) / scale)
 
     def _reported(self, instructions):
-        with self._subjects.agent(instructions=instructions, **self._settings) as agent:
+        with self._subjects.bare(instructions=instructions, **self._settings) as agent:
             return agent.send("Say OK.").usage.input_tokens

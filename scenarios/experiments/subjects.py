@@ -9,9 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pagefault import LimitError, ModelError, Runtime, ToolCalled
 from pagefault.testing import FakeClock
 
-BARE = {"memory_tools": False, "auto_recall": False}
-"""The settings of an agent that is only its model."""
-
+_BARE = {"memory_tools": False, "auto_recall": False}
 _QUIET = {"consolidate": False, "reminders": False, "timezone": "UTC"}
 _NO_SERVERS = {"database_url": "", "chroma_url": "", "temporal_address": ""}
 _JUDGE = (
@@ -56,14 +54,19 @@ class Subjects:
     def create(self, name, **settings):
         return self.runtime.create_agent(name, **self._settings | settings)
 
-    @contextmanager
-    def agent(self, **settings):
-        agent = self.create("subject", **settings)
-        yield agent
-        agent.delete()
+    def create_bare(self, name, **settings):
+        """Only its model. It has no blocks, which a small model would copy into its answer."""
+        agent = self.create(name, **_BARE | settings)
+        for block in agent.core.blocks():
+            agent.core.detach(block.label)
+        return agent
+
+    def bare(self, **settings):
+        return _deleted_after(self.create_bare("subject", **settings))
 
     def with_memory(self, experiment, trial, deadline):
-        with self.agent(instructions=f"{experiment.whereabouts} {experiment.task}") as agent:
+        instructions = f"{experiment.whereabouts} {experiment.task}"
+        with _deleted_after(self.create("subject", instructions=instructions)) as agent:
             trial.material.store(agent)
             self.runtime.reindex()
             return self.ask(agent, trial, deadline)
@@ -89,7 +92,13 @@ class Subjects:
     def judge(self, model, base_url, trial, text):
         """A judge that fails stops the run, since that says nothing about the answer."""
         judge = {"model": model, "base_url": base_url, "context_tokens": None}
-        with self.agent(instructions=_JUDGE, **BARE, **judge) as agent:
+        with self.bare(instructions=_JUDGE, **judge) as agent:
             case = f"Question: {trial.question}\nReference: {trial.answer}\nAnswer: {text}"
             verdict = agent.send(case).text.upper()
         return set(re.findall(r"\b(?:NOT RIGHT|RIGHT|WRONG)\b", verdict)) == {"RIGHT"}
+
+
+@contextmanager
+def _deleted_after(agent):
+    yield agent
+    agent.delete()
