@@ -43,11 +43,10 @@ class ChromaFolders:
     def nearest(
         self, connection: Connection, mark: Watermark, query: Floats, count: int
     ) -> Nearest | None:
-        if mark.uses_chroma:
-            with self._guarded(mark.scope_id):
-                if self._earns_a_place(mark) and (folder := self._folder(mark)):
-                    return Nearest(folder.nearest(query, count), mark.in_chroma)
-        return None
+        if not mark.uses_chroma:
+            return None
+        with self._lock:
+            return self._search(mark, query, count) if self._earns_a_place(mark) else None
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
         with self._guarded(mark.scope_id):
@@ -60,9 +59,7 @@ class ChromaFolders:
 
     def check(self, mark: Watermark) -> None:
         if mark.uses_chroma:
-            with self._guarded(mark.scope_id):
-                if folder := self._folder(mark):
-                    folder.nearest(any_direction(mark.dimensions), 1)
+            self._search(mark, any_direction(mark.dimensions), 1)
 
     def delete(self, scope: int) -> None:
         with self._lock:
@@ -84,6 +81,12 @@ class ChromaFolders:
             self._closed = True
             for scope in list(self._open):
                 self._release(scope)
+
+    def _search(self, mark: Watermark, query: Floats, count: int) -> Nearest | None:
+        with self._guarded(mark.scope_id):
+            if folder := self._folder(mark):
+                return Nearest(folder.nearest(query, count), mark.in_chroma)
+        return None
 
     def _earns_a_place(self, mark: Watermark) -> bool:
         """With none free, only once its scans have cost as much as opening would. Otherwise nine
