@@ -133,6 +133,14 @@ def test_a_title_above_the_header_is_kept_and_not_taken_for_it(read, tmp_path, t
     assert rest == STAFF
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("title", ["Staff,,", ",Staff,", "Staff,,\n,,", "Staff,,\nMarch,,"])
+def test_a_title_padded_to_the_full_width_changes_no_row(read, tmp_path, title, separator):
+    table = f"{title}\nname,city,rent\nAda,Köln,900\nBen,,950\n".replace(",", separator)
+    text = read(write(tmp_path / "staff.csv", table)).partition("\n")[2]
+    assert text == "\n".join([*title.replace(",", "").split(), STAFF])
+
+
 @pytest.mark.parametrize(
     "top",
     [
@@ -157,6 +165,13 @@ def test_a_first_row_of_words_is_not_taken_for_the_header(read, tmp_path, rest):
 def test_decimal_commas_are_not_taken_for_separators(read, tmp_path, title, name):
     table = f"{title}item;{name}\ntea;1,50\ncake;2,75\n"
     assert read(write(tmp_path / "prices.csv", table)).endswith(f"item: cake; {name}: 2,75")
+
+
+@pytest.mark.parametrize("empty_rows", [1, 45_000])
+def test_decimal_commas_are_kept_among_empty_tab_separated_rows(read, tmp_path, empty_rows):
+    table = "item\tprice, EUR\ntea\t1,50\n" + "\t\n" * empty_rows + "cake\t2,75\n"
+    text = read(write(tmp_path / "prices.tsv", table))
+    assert text.endswith("\nitem: tea; price, EUR: 1,50\nitem: cake; price, EUR: 2,75")
 
 
 def test_json_keeps_its_keys_and_is_cut_between_records(read, tmp_path):
