@@ -53,7 +53,7 @@ class StopReason(BaseModel):
     """Pagefault's own stop reason, of which several may share one of Letta's."""
 
 
-class Usage(BaseModel):
+class UsageStatistics(BaseModel):
     message_type: str = "usage_statistics"
     prompt_tokens: int
     completion_tokens: int
@@ -67,7 +67,7 @@ class Usage(BaseModel):
 class Answer(BaseModel):
     messages: list[Message]
     stop_reason: StopReason
-    usage: Usage
+    usage: UsageStatistics
 
 
 def messages_of(
@@ -113,9 +113,9 @@ def stop_reason(cause: str) -> StopReason:
     return StopReason(stop_reason=_STOP_REASONS.get(cause, cause), cause=cause)
 
 
-def usage_of(reply: Reply, steps: int) -> Usage:
+def usage_of(reply: Reply, steps: int) -> UsageStatistics:
     used = reply.usage
-    return Usage(
+    return UsageStatistics(
         prompt_tokens=used.input_tokens,
         completion_tokens=used.output_tokens,
         total_tokens=used.input_tokens + used.output_tokens,

@@ -15,7 +15,7 @@ from pagefault.runtime.model import Usage
 from pagefault.server.depends import Caller, TheHost
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
-from pagefault.server.openai.inputs import ChatRequest, Message
+from pagefault.server.openai.inputs import ChatMessage, ChatRequest
 from pagefault.server.turns import DONE, KEEP_ALIVE, event_stream, frame
 
 router = APIRouter()
@@ -28,10 +28,10 @@ class StreamOptions(BaseModel):
 
 
 class CompletionRequest(ChatRequest):
-    messages: list[Message] = Field(max_length=limits.CHAT_MESSAGES)
+    messages: list[ChatMessage] = Field(max_length=limits.CHAT_MESSAGES)
     stream_options: StreamOptions | None = None
 
-    def said(self) -> Sequence[Message]:
+    def said(self) -> Sequence[ChatMessage]:
         return self.messages
 
 

@@ -56,7 +56,7 @@ class Address(BaseModel):
     url: str
 
 
-class Part(BaseModel):
+class ChatPart(BaseModel):
     type: str
     text: str | None = None
     refusal: str | None = None
@@ -69,10 +69,10 @@ class Part(BaseModel):
         return inline_image(url)
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     type: str = "message"
     role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
-    content: str | list[Part] | None = None
+    content: str | list[ChatPart] | None = None
     name: str | None = None
     tool_calls: list[Any] | None = None
 
@@ -103,7 +103,7 @@ class ChatRequest(BaseModel, extra="allow"):
     stream: bool | None = None
 
     @abstractmethod
-    def said(self) -> Sequence[Message]: ...
+    def said(self) -> Sequence[ChatMessage]: ...
 
     def chat(self) -> Chat:
         for name in self._undeclared():
@@ -137,7 +137,7 @@ class ChatRequest(BaseModel, extra="allow"):
                 yield name
 
 
-def _exchanges(talk: Sequence[Message]) -> list[Exchange]:
+def _exchanges(talk: Sequence[ChatMessage]) -> list[Exchange]:
     exchanges: list[tuple[Exchange, list[str]]] = []
     for message in (message for message in talk if message.is_spoken):
         if message.role == "user":

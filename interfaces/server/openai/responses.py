@@ -19,7 +19,7 @@ from pagefault.runtime.model import Usage
 from pagefault.server.depends import Caller, TheHost
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
-from pagefault.server.openai.inputs import ChatRequest, Message
+from pagefault.server.openai.inputs import ChatMessage, ChatRequest
 from pagefault.server.turns import KEEP_ALIVE, event_stream, frame
 
 router = APIRouter(prefix="/responses")
@@ -31,13 +31,13 @@ _INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 
 
 class ResponseRequest(ChatRequest):
-    input: str | Annotated[list[Message], Field(max_length=limits.CHAT_MESSAGES)]
+    input: str | Annotated[list[ChatMessage], Field(max_length=limits.CHAT_MESSAGES)]
     instructions: str | None = None
     previous_response_id: str | None = None
 
-    def said(self) -> Sequence[Message]:
+    def said(self) -> Sequence[ChatMessage]:
         if isinstance(self.input, str):
-            return [Message(role="user", content=self.input)]
+            return [ChatMessage(role="user", content=self.input)]
         return self.input
 
     def chat(self) -> Chat:
