@@ -34,6 +34,8 @@ class ScriptedModel:
 
     name = "scripted"
     profile = Profile()
+    requests: list[Request]
+    """All that it was sent."""
 
     def __init__(
         self,
@@ -42,7 +44,7 @@ class ScriptedModel:
         summary: Step = "Earlier conversation.",
         consolidation: Step = _NOTHING_LEARNED,
     ) -> None:
-        self.requests: list[Request] = []
+        self.requests = []
         self._steps = deque(steps)
         self._default = default
         self._summary = summary

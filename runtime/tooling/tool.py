@@ -14,7 +14,9 @@ DEFAULT_TIMEOUT = 300.0
 
 @dataclass(frozen=True)
 class Tool:
-    """A function that a model may call. It can still be called like the plain function."""
+    """A function that a model may call. It can still be called like the plain function.
+
+    Make one with `tool`. `parse`, `memory` and `json` are the runtime's own, and may change."""
 
     function: Callable[..., Any]
     schema: ToolSchema
