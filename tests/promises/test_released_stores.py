@@ -3,17 +3,21 @@
 import json
 import lzma
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
 from pagefault.foundation import migrations
+from pagefault.foundation.database import Database
 from pagefault.testing import ScriptedModel
 from tests.promises.released import STORES, opened, reading
 
 pytestmark = pytest.mark.sqlite
 
 FORMATS = sorted(file.name.partition(".")[0] for file in STORES.glob("*.db.xz"))
+RESHAPED: set[str] = set()
+"""Each `table.column` that a migration changes on purpose. Test where its data went."""
 
 
 @pytest.fixture(params=FORMATS)
@@ -34,16 +38,31 @@ def as_known_then(now, then):
     return now
 
 
+def columns(home):
+    """What each `table.column` holds. The keyword index is read through the tables behind it."""
+    with closing(sqlite3.connect(home / "pagefault.db")) as db:
+        listed = db.execute(
+            "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c "
+            "WHERE t.sql LIKE 'CREATE TABLE%' AND t.name != 'alembic_version'"
+        ).fetchall()
+        return {f"{t}.{c}": Counter(db.execute(f'SELECT "{c}" FROM "{t}"')) for t, c in listed}
+
+
 def test_the_current_format_has_a_store():
     assert migrations.versions()[-1] in FORMATS
 
 
 def test_it_uses_every_table(released, home):
-    with closing(sqlite3.connect(home / "pagefault.db")) as db:
-        tables = db.execute(
-            "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE%'"
-        ).fetchall()
-        assert [t for (t,) in tables if not db.execute(f'SELECT 1 FROM "{t}"').fetchone()] == []
+    assert [name for name, values in columns(home).items() if not values] == []
+
+
+def test_migrating_it_loses_no_value(released, home):
+    """Much of a store, such as a watermark or an expiry, shows through no public name."""
+    before = columns(home)
+    Database(home / "pagefault.db").close()
+    after = columns(home)
+    lost = {name for name, values in before.items() if values - after.get(name, Counter())}
+    assert lost <= RESHAPED
 
 
 def test_it_reads_as_it_did(released, home):
