@@ -7,10 +7,11 @@ from platformdirs import user_data_path
 
 from pagefault.agents.servers import Servers
 from pagefault.foundation.errors import StorageError
+from pagefault.foundation.files import located
 
 
 def home_folder(home: str | os.PathLike[str] | None = None) -> Path:
-    return Path(home or os.environ.get("PAGEFAULT_HOME") or _default()).expanduser().absolute()
+    return located(home or os.environ.get("PAGEFAULT_HOME") or _default()).absolute()
 
 
 def check_home_exists() -> None:

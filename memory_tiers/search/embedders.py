@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, ModelError, PagefaultError
+from pagefault.foundation.files import located
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import one_line
@@ -128,7 +128,7 @@ def _open(choice: str, url: str | None, progress: OnProgress) -> Embedder | None
     if choice.lower() == NONE:
         return None
     if kind == "local" and model:
-        folder = Path(model).expanduser()
+        folder = located(model)
         return LocalEmbedder(folder.resolve() if folder.is_dir() else model, progress)
     if kind == "compatible" and model and not url:
         raise PagefaultError(

@@ -2,7 +2,6 @@
 
 import shlex
 from itertools import count
-from pathlib import Path
 
 from rich.text import Text
 
@@ -13,6 +12,7 @@ from pagefault.cli.repl.markdown import rendered
 from pagefault.cli.repl.screens import is_live
 from pagefault.cli.repl.slash import COMMANDS, Chat, slash
 from pagefault.cli.repl.wording import MARK
+from pagefault.foundation.files import located
 from pagefault.foundation.text import one_line
 
 _MESSAGES_ON_RETURN = 4
@@ -55,7 +55,7 @@ def _image(chat: Chat, argument: str) -> None:
     """Send a picture. Put quotes around a path that has spaces."""
     quoted = argument.startswith(("'", '"'))
     path, _, text = argument[1:].partition(argument[0]) if quoted else argument.partition(" ")
-    sending.send(chat, text.strip(), [Path(path).expanduser()])
+    sending.send(chat, text.strip(), [located(path)])
 
 
 @slash("/retry")

@@ -58,6 +58,12 @@ def test_a_mistyped_home_is_named_and_not_created(cli, tmp_path, command):
     assert not typo.exists()
 
 
+@pytest.mark.sqlite
+def test_a_tilde_that_names_no_user_is_part_of_the_path(cli, ada):
+    assert "~nobody.png cannot be read" in cli("chat", "ada", stdin="/image ~nobody.png\n").error
+    assert "There is no store in" in cli("--home", "~no-such-user/store", "agents").error
+
+
 @pytest.mark.parametrize(
     "command",
     [
