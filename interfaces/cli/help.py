@@ -23,7 +23,8 @@ class Group(TyperGroup):
 
 class Commands(typer.Typer):
     def command(self, name: str | None = None, **options: Any) -> Callable[[F], F]:
-        return super().command(name, **options | {"cls": Command})
+        options["cls"] = Command
+        return super().command(name, **options)
 
 
 def _hide_types(params: list[Any]) -> None:
