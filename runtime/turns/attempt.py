@@ -1,5 +1,6 @@
 """One attempt at a turn, and what becomes of the turn if it fails: tried again, or parked."""
 
+import logging
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -74,6 +75,8 @@ def _failed(run: Run, error: Exception, audience: Audience) -> bool:
         transcript.stop(run, "error", cause)
         if audience.follows and not known:
             raise error
+        if not known:
+            logging.getLogger("pagefault").error("A turn was parked: %s", cause, exc_info=error)
         return True
     with run.commit():
         run.inbox.change(run.turn, error=cause)

@@ -78,6 +78,14 @@ def test_it_survives_a_handler_that_raises(rt, ada, caplog, monkeypatch):
     assert sum("a bug" in record.getMessage() for record in caplog.records) == 1
 
 
+def test_an_unforeseen_error_in_a_turn_is_logged_with_its_traceback(rt, caplog):
+    agent = rt.create_agent("bo", model=ScriptedModel(KeyError("a bug")))
+    agent.submit("Hello")
+    rt.run_pending()
+    assert statuses(agent) == ["parked"]
+    assert "KeyError('a bug')" in caplog.text and "Traceback" in caplog.text
+
+
 def test_it_leaves_a_streamed_turn_to_its_sender(home, rt, clock, ada, mock):
     mock.script("Other.", "One word at a time.")
     with Runtime(home, clock=clock) as other, other.worker():
