@@ -1,5 +1,6 @@
 """Holds what an agent has stored against what it was sent. Each count of a fault should be zero."""
 
+import re
 from collections import Counter
 from datetime import timedelta
 from statistics import median
@@ -11,6 +12,7 @@ MEMORY_GROWTH, MORE_FILES = 1.1, 16
 """What the last quarter of a run may have over the second."""
 
 _POSTED = "job report"
+_ROUTINE = re.compile(r"Working on .*|.*'s job report: posted\.")
 
 
 def faults_in(agent, sent):
@@ -19,6 +21,11 @@ def faults_in(agent, sent):
     for check in (_chat, _memory, _job_runs):
         faults.update(check(agent, sent))
     return faults
+
+
+def complaints(log):
+    """Lines that say more than that a worker started or that a job posted."""
+    return sum(not _ROUTINE.fullmatch(line) for line in log.splitlines())
 
 
 def growth(samples):

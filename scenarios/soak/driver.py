@@ -60,7 +60,7 @@ class Sender:
     def keep_busy(self):
         latest = self.agent.turns.list(conversation="main", last=WAITING)
         for turn in latest:
-            if turn.status == "parked":  # Its process was killed each time that it ran.
+            if turn.status == "parked":  # Killed or failed on every attempt. A bug is logged.
                 self.agent.turns.retry(turn.id)
                 self.retried += 1
         self.answered = self.sent - sum(turn.status != "done" for turn in latest)
@@ -122,8 +122,8 @@ def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress
             sender.agent.consolidate()
             faults.update(audit.faults_in(sender.agent, sender.sent))
         faults["jobs that stopped"] = stopped_jobs
-        # A worker logs a traceback only for an error that Pagefault did not foresee.
-        faults["tracebacks"] = Path(home, LOG).read_text(errors="replace").count("Traceback")
+        faults["complaints in the log"] = audit.complaints(Path(home, LOG).read_text())
+        faults["never consolidated"] = int(not calls["consolidation calls"])
         faults["kills not made"] = kills - killed
         faults["oversized requests"] = model.seen["oversized requests"]
         faults["refused requests"] = len(server.rejections)

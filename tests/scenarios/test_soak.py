@@ -11,7 +11,8 @@ SENT = 100
 
 def test_a_short_soak_finds_no_fault(tmp_path):
     faults, seen = driver.run(tmp_path, turns=320, kills=1, fault_share=0.05, stall_seconds=0.2)
-    del faults["memory grew"], faults["open files grew"]  # So short a run is still warming up.
+    # So short a run is still warming up, and has too little to consolidate.
+    del faults["memory grew"], faults["open files grew"], faults["never consolidated"]
     assert +faults == {}
     assert (seen["turns"], seen["kills"]) == (320, 1)
     assert seen["errors"] and seen["stalls"] and seen["cut streams"]
@@ -39,6 +40,12 @@ def test_a_job_that_is_paused_or_long_overdue_has_stopped(rt, mock, clock):
     assert paused.has_lost_its_job(clock.now())
     assert not overdue.has_lost_its_job(clock.now())
     assert overdue.has_lost_its_job(clock.now() + 10 * audit.JOB_INTERVAL)
+
+
+def test_only_routine_lines_pass_in_the_log():
+    routine = "Working on pagefault.db.\nagent-3's job report: posted.\n"
+    assert audit.complaints(routine) == 0
+    assert audit.complaints(f"{routine}A turn was parked: KeyError(3)\n") == 1
 
 
 @pytest.fixture
