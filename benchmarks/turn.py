@@ -30,6 +30,7 @@ from tests.support.mock_provider import MockProvider, call, mock_process
 VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project
 weekend museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
 WORDS = VOCABULARY.split()
+ROUND = 5
 dice = random.Random(0)
 
 
@@ -49,11 +50,13 @@ def chat(agent: Agent, turns: int) -> None:
         agent.send(sentence())
 
 
-def cpu_seconds(work: Callable[[], object], times: int = 5) -> float:
-    began = time.process_time()
+def cpu_seconds(
+    work: Callable[[], object], times: int = 1, clock: Callable[[], float] = time.process_time
+) -> float:
+    began = clock()
     for _ in range(times):
         work()
-    return (time.process_time() - began) / times
+    return clock() - began
 
 
 def bare_call(client: openai.OpenAI, agent: Agent, typed: bool = True) -> Callable[[], str]:
@@ -73,20 +76,27 @@ def bare_call(client: openai.OpenAI, agent: Agent, typed: bool = True) -> Callab
     return send
 
 
-def over_bare(url: str, agent: Agent, finish: Callable[[], object] = lambda: None) -> str:
-    """Means of 50 turns. What `finish` does for them afterwards is counted in."""
-    client, ours, bare, untyped = openai.OpenAI(base_url=url, api_key="none"), [], [], []
+def over_bare(
+    url: str, agent: Agent, turns: int, finish: Callable[[], object] = lambda: None
+) -> str:
+    """Means. All that other threads do meanwhile is ours, as is what `finish` does afterwards."""
+    client, seconds = openai.OpenAI(base_url=url, api_key="none"), {True: 0.0, False: 0.0}
     bare_call(client, agent)()
-    for _ in range(10):
-        ours.append(cpu_seconds(lambda: chat(agent, 1)))
-        bare.append(cpu_seconds(bare_call(client, agent)))
-        untyped.append(cpu_seconds(bare_call(client, agent, typed=False)))
-    a = statistics.mean(ours) + cpu_seconds(finish, 1) / 50
-    b, c = statistics.mean(bare), statistics.mean(untyped)
+
+    def bare_round() -> None:
+        for typed in seconds:
+            seconds[typed] += cpu_seconds(bare_call(client, agent, typed), ROUND, time.thread_time)
+
+    began, theirs = time.process_time(), 0.0
+    for _ in range(turns // ROUND):
+        chat(agent, ROUND)
+        theirs += cpu_seconds(bare_round, clock=time.thread_time)
+    finish()
+    a, b, c = (each / turns for each in (time.process_time() - began - theirs, *seconds.values()))
     size = len(agent.context().messages)
     return (
         f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f}; over {c * 1e3:.1f} ms with "
-        f"untyped arguments = {a / c:.2f} ({size} messages in view)"
+        f"ready JSON = {a / c:.2f} ({size} messages in view)"
     )
 
 
@@ -103,18 +113,19 @@ def cpu(url: str) -> str:
     """Turns 276 to 325, over a bare streamed SDK call"""
     with fresh_agent(url) as (_, agent):
         chat(agent, 275)
-        return over_bare(url, agent)
+        return over_bare(url, agent, 50)
 
 
 def recall(url: str) -> str:
-    """The same with automatic recall over 5,000 older messages, and indexing"""
+    """Turns 236 to 365 with automatic recall over 5,000 older messages, and indexing"""
     with fresh_agent(url) as (rt, agent):
         agent.recall.add({"role": "user", "content": sentence(8)} for _ in range(5_000))
-        chat(agent, 274)
+        chat(agent, 234)
         rt.reindex()
         agent.update(auto_recall=True)
         chat(agent, 1)
-        return over_bare(url, agent, rt.reindex)
+        # Enough turns to pay for one of the batches in which vectors go to Chroma.
+        return over_bare(url, agent, 130, rt.reindex)
 
 
 def footprint(url: str) -> str:
@@ -189,7 +200,7 @@ def age(url: str) -> str:
                 model.requests.clear()
             agent.update(model="compatible/m", base_url=url)
             chat(agent, 1)
-        pairs = [[cpu_seconds(lambda a=a: chat(a, 50), 1) for a in (old, young)] for _ in range(10)]
+        pairs = [[cpu_seconds(lambda a=a: chat(a, 50)) for a in (old, young)] for _ in range(10)]
     return f"{sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs):.2f}"
 
 
