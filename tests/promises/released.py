@@ -1,4 +1,5 @@
-"""Writes a store that uses every table, and records what it reads as through public names.
+"""Writes a store that uses every table, with its backup and its export, and records what it reads
+as through public names.
 
 Run it once for each released format, and never again for that one:
 
@@ -43,7 +44,7 @@ def reading(rt, token):
     layer = Memory(rt)
     memories = layer.get_all(filters={"user_id": "sam"})["results"]
     found = {
-        "agents": {agent.name: _of_agent(agent) for agent in rt.agents()},
+        "agents": {agent.name: of_agent(agent) for agent in rt.agents()},
         "blocks": rt.blocks.list(),
         "memories": [(each, layer.history(each["id"])) for each in memories],
         "spent": rt.spending.usage(after="2030-01-01"),
@@ -61,7 +62,7 @@ def reading(rt, token):
     return to_jsonable_python(found, bytes_mode="base64")
 
 
-def _of_agent(agent):
+def of_agent(agent):
     turns, jobs = agent.turns.list(), agent.jobs.list()
     return {
         "id": agent.id,
@@ -183,13 +184,15 @@ def write():
                 life.bob.archival.insert("An erasure of this is cut short.")
                 with patch.object(Database, "wipe_deleted", return_value=False):
                     life.bob.forget("cut short")
-        stored = lzma.compress((home / "pagefault.db").read_bytes())
+        kept = {"db": (home / "pagefault.db").read_bytes()}
         with opened(home) as rt:
-            expected = {"token": token, "reading": reading(rt, token)}
-    STORES.mkdir(exist_ok=True)
-    with (STORES / f"{name}.db.xz").open("xb") as file:
-        file.write(stored)
-    (STORES / f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(expected).encode()))
+            rt.backup("kept.zip")
+            rt.export("kept.af", markdown=False)
+            kept["json"] = json.dumps({"token": token, "reading": reading(rt, token)}).encode()
+        kept |= {kind: Path(f"kept.{kind}").read_bytes() for kind in ("zip", "af")}
+    for kind, content in kept.items():
+        with (STORES / f"{name}.{kind}.xz").open("xb") as file:
+            file.write(lzma.compress(content))
 
 
 if __name__ == "__main__":

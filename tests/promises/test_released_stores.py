@@ -7,26 +7,33 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from pydantic_core import to_jsonable_python
 
+from pagefault import Runtime
 from pagefault.foundation import migrations
 from pagefault.foundation.database import Database
 from pagefault.testing import ScriptedModel
-from tests.promises.released import STORES, opened, reading
+from tests.promises.released import STORES, of_agent, opened, reading
 
 pytestmark = pytest.mark.sqlite
 
 FORMATS = sorted(file.name.partition(".")[0] for file in STORES.glob("*.db.xz"))
+REMEMBERED = (
+    *("blocks", "working", "conversations", "messages", "archival", "documents"),
+    *("shared archives", "sources", "facts", "entities", "lessons"),
+)
 RESHAPED: set[str] = set()
 """Each `table.column` that a migration changes on purpose. Test where its data went."""
 
 
 @pytest.fixture(params=FORMATS)
 def released(request, home):
-    """Puts the store in `home`, and gives what its own release read in it."""
+    """Puts the store's files in `home`, and gives what its own release read in it."""
     home.mkdir()
-    stored = lzma.decompress((STORES / f"{request.param}.db.xz").read_bytes())
-    (home / "pagefault.db").write_bytes(stored)
-    return json.loads(lzma.decompress((STORES / f"{request.param}.json.xz").read_bytes()))
+    for kind in ("db", "zip", "af", "json"):
+        stored = lzma.decompress((STORES / f"{request.param}.{kind}.xz").read_bytes())
+        (home / f"pagefault.{kind}").write_bytes(stored)
+    return json.loads((home / "pagefault.json").read_bytes())
 
 
 def as_known_then(now, then):
@@ -71,6 +78,25 @@ def test_it_reads_as_it_did(released, home):
         now = reading(rt, released["token"])
     assert as_known_then(now, released["reading"]) == released["reading"]
     assert set(faults) <= {"model"}  # Its agents' scripted models are not stored.
+
+
+def test_its_backup_restores_whole(released, home, tmp_path):
+    Runtime.restore(home / "pagefault.zip", tmp_path / "restored")
+    with opened(tmp_path / "restored") as rt:
+        now = reading(rt, released["token"])
+    assert as_known_then(now, released["reading"]) == released["reading"]
+
+
+def test_its_export_imports_with_all_that_its_agents_remembered(released, home, tmp_path):
+    with opened(tmp_path / "imported") as rt:
+        rt.import_file(home / "pagefault.af")
+        agents = to_jsonable_python({a.name: of_agent(a) for a in rt.agents()}, bytes_mode="base64")
+    for name, then in released["reading"]["agents"].items():
+        now, remembered = agents[name], {part: then[part] for part in REMEMBERED}
+        if name == "bob":  # An export has no queue, so what waited in his comes as a message.
+            assert now["messages"].pop()["text"] == "Are you still there?"
+        assert as_known_then(now, remembered) == remembered
+        assert now["jobs"].keys() == then["jobs"].keys()
 
 
 def test_its_agents_go_on_where_they_were(released, home):
