@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.messages import Image
-from pagefault.foundation.text import storable
+from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.model import (
     Completion,
     Profile,
@@ -78,8 +78,9 @@ class NetworkModel(ABC):
         except (json.JSONDecodeError, UnicodeDecodeError):
             completion = None
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            why = one_line(endpoint.without_key(repr(error)), 200)
             raise ModelError(
-                f"{endpoint.address} does not answer as {self.path} should. "
+                f"{endpoint.address} does not answer as {self.path} should ({why}). "
                 f"Check base_url, and that {self.name} names the right kind of server."
             ) from error
         if completion is None:
