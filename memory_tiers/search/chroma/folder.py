@@ -1,7 +1,9 @@
 """One folder of embedded Chroma, holding the ids and vectors of one scope."""
 
+import ctypes
 import json
 import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -61,6 +63,7 @@ class ChromaFolder:
     def close(self) -> None:
         self._collection = None
         self._client.close()
+        _return_freed_memory()
 
     def _seal(self) -> None:
         if (state := self._state()) != self._sealed:
@@ -73,3 +76,9 @@ class ChromaFolder:
         stats = {file.name: file.stat() for file in self.path.glob("*/*")}
         files = {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
         return {"covers": self._covers, "files": files}
+
+
+def _return_freed_memory() -> None:
+    """Each opening starts new threads, and glibc keeps what a thread has freed in its own heap."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

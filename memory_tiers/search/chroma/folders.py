@@ -26,6 +26,8 @@ from pagefault.memory_tiers.search.watermarks import Watermark
 OPEN_FOLDERS = 8
 ROWS_FOR_AN_OPENING = 400_000
 """Opening a folder takes about a second, roughly as long as scanning so many vectors in SQL."""
+_STILL_FILLING = 1000
+"""A folder that lacks so many vectors is about to be added to again."""
 
 
 class ChromaFolders:
@@ -33,6 +35,7 @@ class ChromaFolders:
         self._db, self._root = db, root
         self._open: OrderedDict[int, tuple[ChromaFolder, ExitStack]] = OrderedDict()
         self._scanned: Counter[int] = Counter()
+        self._searched: set[int] = set()
         self._lock = threading.RLock()
         self._closed = False
         self.state = "not in use"
@@ -46,7 +49,10 @@ class ChromaFolders:
         if not mark.uses_chroma:
             return None
         with self._lock:
-            return self._search(mark, query, count) if self._earns_a_place(mark) else None
+            if not self._earns_a_place(mark):
+                return None
+            self._searched.add(mark.scope_id)
+            return self._search(mark, query, count)
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
         with self._guarded(mark.scope_id):
@@ -117,16 +123,25 @@ class ChromaFolders:
             now = watermarks.current(self._db, scope)
             if self._closed or not now or now.generation != mark.generation:
                 return None
-            if len(self._open) == OPEN_FOLDERS:
-                self._release(next(iter(self._open)))
+            self._make_room()
             folder = ChromaFolder(self._path(now), now.in_chroma if now.uses_chroma else None)
             held.callback(folder.close)
             self._open[scope] = (folder, held.pop_all())
         self.state = "in use"
         return folder
 
+    def _make_room(self) -> None:
+        """Folders that were only added to would take memory, and the places of searched ones."""
+        for scope in self._open.keys() - self._searched:
+            mark = watermarks.current(self._db, scope)
+            if not mark or mark.embedded - mark.in_chroma < _STILL_FILLING:
+                self._release(scope)
+        if len(self._open) == OPEN_FOLDERS:
+            self._release(next(iter(self._open)))
+
     def _release(self, scope: int) -> None:
         if scope in self._open:
+            self._searched.discard(scope)
             self._open.pop(scope)[1].close()
 
     def _path(self, mark: Watermark) -> Path:

@@ -37,6 +37,11 @@ def large(home):
         yield rt
 
 
+def held(home):
+    paths = (file.path for file in psutil.Process().open_files())
+    return {path for path in paths if str(home) in path and path.endswith("chroma.sqlite3")}
+
+
 def in_another_process(home, code):
     script = f"""
 import sys
@@ -110,8 +115,15 @@ def test_open_folders_stay_bounded(large, monkeypatch):
     monkeypatch.setattr(folders, "OPEN_FOLDERS", 1)
     for name in "bc":
         assert best(fill(large, name).recall, "hound") == DOG
-    paths = {file.path for file in psutil.Process().open_files() if str(large.home) in file.path}
-    assert len([path for path in paths if path.endswith("chroma.sqlite3")]) == 1
+    assert len(held(large.home)) == 1
+
+
+def test_indexing_holds_one_folder_beside_those_that_are_searched(home, large):
+    assert best(large.agent("ada").recall, "hound") == DOG
+    searched = held(home)
+    for name in "bcd":
+        fill(large, name)
+    assert len(held(home)) == 2 and searched < held(home)
 
 
 def test_a_folder_takes_the_place_of_another_only_once_that_pays(home, large, monkeypatch):
@@ -121,9 +133,7 @@ def test_a_folder_takes_the_place_of_another_only_once_that_pays(home, large, mo
 
     def held_after_a_search():
         assert best(large.agent("ada").recall, "hound") == DOG
-        return {
-            file.path for file in psutil.Process().open_files() if file.path.endswith("sqlite3")
-        }
+        return held(home)
 
     first, second, third = (held_after_a_search() for _ in range(3))
     assert first == second != third
