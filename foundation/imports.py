@@ -24,6 +24,15 @@ def import_quickly(name: str) -> ModuleType:
         gc.enable()
 
 
+def was_still_importing(error: BaseException) -> bool:
+    """Whether an attribute was missing only because another thread was importing its module.
+    Waits for that thread. OpenAI's SDK looks into `httpx` while Chroma is importing it."""
+    if not (isinstance(error, AttributeError) and isinstance(error.obj, ModuleType)):
+        return False
+    name = error.obj.__name__
+    return name in sys.modules and hasattr(import_module(name), error.name or "")
+
+
 def require_extra(extra: str, package: str) -> None:
     if not find_spec(package):
         raise PagefaultError(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pagefault.foundation.errors import ModelError
+from pagefault.foundation.imports import was_still_importing
 from pagefault.foundation.text import one_line
 
 if TYPE_CHECKING:
@@ -34,9 +35,13 @@ class RemoteEmbedder:
         """The vectors, and how many tokens they cost."""
         import openai
 
-        client = self._connect()
         try:
+            client = self._connect()
             answer = client.embeddings.create(model=self._model, input=list(texts))
+        except AttributeError as error:
+            if was_still_importing(error):
+                return self.metered(texts)
+            raise
         except openai.APIConnectionError as error:
             raise ModelError(
                 f"Cannot reach the embedder at {client.base_url}. Check that it is running."

@@ -49,3 +49,40 @@ def test_the_embedded_default_imports_nothing_of_the_cluster(home, mock, program
     printed = subprocess.check_output([sys.executable, "-c", program, home], text=True)
     assert len(mock.requests) == 1
     assert [name for name in printed.split() if name.startswith(OF_THE_CLUSTER)] == []
+
+
+BESIDE_AN_IMPORT = """
+import sys, threading
+from pagefault import Runtime
+
+begun, awaited = threading.Event(), threading.Event()
+
+def pause(event, arguments):
+    if event == "import" and arguments[0].startswith("httpx."):
+        begun.set()
+        awaited.wait(60)
+
+def on_call(frame, event, _):
+    if frame.f_code.co_name == "import_module" and frame.f_locals["name"] == "httpx":
+        awaited.set()
+
+with Runtime(sys.argv[1]) as rt:
+    ada = rt.agent("ada")
+    sys.addaudithook(pause)
+    threading.Thread(target=__import__, args=["httpx"], daemon=True).start()
+    begun.wait()
+    threading.settrace(on_call)
+    sys.settrace(on_call)
+    print(eval(sys.argv[2]), awaited.is_set())
+"""
+
+
+@pytest.mark.parametrize("use", ["ada.send('Hi').text", "ada.archival.search('bees')[0].text"])
+def test_the_sdk_is_used_while_another_thread_imports_httpx(home, mock, use):
+    """As Chroma does at its first use. The SDK looks into the half-made module."""
+    with Runtime(home, embedder="compatible/e", embedder_url=mock.url) as rt:
+        ada = rt.create_agent("ada", model="compatible/m", base_url=mock.url, auto_recall=False)
+        ada.archival.insert("Bees.")
+    mock.script("Bees.")
+    command = [sys.executable, "-c", BESIDE_AN_IMPORT, home, use]
+    assert subprocess.check_output(command, text=True) == "Bees. True\n"
