@@ -24,13 +24,12 @@ def import_quickly(name: str) -> ModuleType:
         gc.enable()
 
 
-def was_still_importing(error: BaseException) -> bool:
-    """Whether an attribute was missing only because another thread was importing its module.
-    Waits for that thread. OpenAI's SDK looks into `httpx` while Chroma is importing it."""
-    if not (isinstance(error, AttributeError) and isinstance(error.obj, ModuleType)):
-        return False
-    name = error.obj.__name__
-    return name in sys.modules and hasattr(import_module(name), error.name or "")
+def import_sdk(name: str) -> ModuleType:
+    if name == "openai":
+        # This SDK looks into `httpx` if it is in `sys.modules`, and fails if it is half made,
+        # as it would be while another thread opens Chroma.
+        import_quickly("httpx")
+    return import_quickly(name)
 
 
 def require_extra(extra: str, package: str) -> None:

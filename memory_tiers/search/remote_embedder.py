@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.imports import was_still_importing
+from pagefault.foundation.imports import import_sdk
 from pagefault.foundation.text import one_line
 
 if TYPE_CHECKING:
@@ -35,13 +35,9 @@ class RemoteEmbedder:
         """The vectors, and how many tokens they cost."""
         import openai
 
+        client = self._connect()
         try:
-            client = self._connect()
             answer = client.embeddings.create(model=self._model, input=list(texts))
-        except AttributeError as error:
-            if was_still_importing(error):
-                return self.metered(texts)
-            raise
         except openai.APIConnectionError as error:
             raise ModelError(
                 f"Cannot reach the embedder at {client.base_url}. Check that it is running."
@@ -66,8 +62,7 @@ class RemoteEmbedder:
             self._client.close()
 
     def _connect(self) -> "OpenAI":
-        import openai
-
+        openai = import_sdk("openai")
         key = os.environ.get(self._key_variable)
         if self._is_openai and not key:
             raise ModelError(f"The embedder {self.name} needs a key. Set OPENAI_API_KEY.")
@@ -81,6 +76,6 @@ class RemoteEmbedder:
                 timeout=_TIMEOUT_SECONDS,
                 max_retries=0,
                 http_client=openai.DefaultHttpx2Client(follow_redirects=False),
-                default_headers=None if self._is_openai else private,  # type: ignore[arg-type]
+                default_headers=None if self._is_openai else private,
             )
             return self._client

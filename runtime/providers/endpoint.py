@@ -10,7 +10,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.imports import import_quickly
+from pagefault.foundation.imports import import_sdk
 from pagefault.runtime.model import TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 
@@ -51,7 +51,7 @@ class Endpoint:
         and build a model of each event, which costs more than the rest of a turn."""
         import httpx2
 
-        client, sdk = self._connected(), import_quickly(self.sdk)
+        client, sdk = self._connected(), import_sdk(self.sdk)
         content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
         try:
             stream = client.post(
@@ -116,7 +116,7 @@ class Endpoint:
         return self.key
 
     def _new_client(self, key: str) -> Any:
-        sdk = import_quickly(self.sdk)
+        sdk = import_sdk(self.sdk)
         # llama.cpp hangs up after a stream without saying so, and without TLS connecting is cheap.
         headers = {"Connection": "close"} if self.address.startswith("http:") else {}
         settings = {

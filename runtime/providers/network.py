@@ -11,7 +11,6 @@ from threading import Event
 from typing import ClassVar
 
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.imports import was_still_importing
 from pagefault.foundation.messages import Image
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.model import (
@@ -79,8 +78,6 @@ class NetworkModel(ABC):
         except (json.JSONDecodeError, UnicodeDecodeError):
             completion = None
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            if was_still_importing(error):
-                raise TransientError(f"The SDK of {self.name} was not ready. Try again.") from error
             why = one_line(endpoint.without_key(repr(error)), 200)
             raise ModelError(
                 f"{endpoint.address} does not answer as {self.path} should ({why}). "

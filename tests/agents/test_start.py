@@ -57,32 +57,45 @@ from pagefault import Runtime
 
 begun, awaited = threading.Event(), threading.Event()
 
-def pause(event, arguments):
+def import_httpx():
+    threading.Thread(target=lambda: (__import__("httpx"), begun.set()), name="other").start()
+    begun.wait()
+
+def on_audit(event, arguments):
+    if event == "socket.connect":
+        import_httpx()
     if event == "import" and arguments[0].startswith("httpx."):
-        begun.set()
-        awaited.wait(60)
+        if threading.current_thread().name == "other":
+            begun.set()
+            awaited.wait(60)
 
 def on_call(frame, event, _):
     if frame.f_code.co_name == "import_module" and frame.f_locals["name"] == "httpx":
-        awaited.set()
+        if begun.is_set():
+            awaited.set()
 
 with Runtime(sys.argv[1]) as rt:
     ada = rt.agent("ada")
-    sys.addaudithook(pause)
-    threading.Thread(target=__import__, args=["httpx"], daemon=True).start()
-    begun.wait()
+    sys.addaudithook(on_audit)
+    if sys.argv[3] == "before":
+        import_httpx()
     threading.settrace(on_call)
     sys.settrace(on_call)
-    print(eval(sys.argv[2]), awaited.is_set())
+    print(eval(sys.argv[2]))
+    awaited.set()
 """
 
 
+@pytest.mark.parametrize("when", ["before", "during"])
 @pytest.mark.parametrize("use", ["ada.send('Hi').text", "ada.archival.search('bees')[0].text"])
-def test_the_sdk_is_used_while_another_thread_imports_httpx(home, mock, use):
-    """As Chroma does at its first use. The SDK looks into the half-made module."""
+def test_a_request_is_unharmed_by_another_thread_that_imports_httpx(home, mock, use, when):
+    """As Chroma does at its first use. The SDK would look into the half-made module."""
     with Runtime(home, embedder="compatible/e", embedder_url=mock.url) as rt:
         ada = rt.create_agent("ada", model="compatible/m", base_url=mock.url, auto_recall=False)
         ada.archival.insert("Bees.")
     mock.script("Bees.")
-    command = [sys.executable, "-c", BESIDE_AN_IMPORT, home, use]
-    assert subprocess.check_output(command, text=True) == "Bees. True\n"
+    command = [sys.executable, "-c", BESIDE_AN_IMPORT, home, use, when]
+    ran = subprocess.run(command, text=True, capture_output=True, check=True)
+    assert ran.stdout == "Bees.\n"
+    assert "Traceback" not in ran.stderr
+    assert len(mock.requests) <= 1, "The model was asked again."
