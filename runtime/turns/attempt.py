@@ -16,6 +16,8 @@ from pagefault.runtime.run import Run
 
 MOST_ATTEMPTS = 3
 
+log = logging.getLogger("pagefault")
+
 
 @dataclass(frozen=True)
 class Audience:
@@ -76,7 +78,8 @@ def _failed(run: Run, error: Exception, audience: Audience) -> bool:
         if audience.follows and not known:
             raise error
         if not known:
-            logging.getLogger("pagefault").error("A turn was parked: %s", cause, exc_info=error)
+            # Not `cause`: the server's log can leave out only the error's exact words.
+            log.error("Turn %d was parked: %r", run.turn.id, error, exc_info=error)
         return True
     with run.commit():
         run.inbox.change(run.turn, error=cause)

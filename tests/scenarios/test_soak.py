@@ -45,7 +45,7 @@ def test_a_job_that_is_paused_or_long_overdue_has_stopped(rt, mock, clock):
 def test_only_routine_lines_pass_in_the_log():
     routine = "Working on pagefault.db.\nagent-3's job report: posted.\n"
     assert audit.complaints(routine) == 0
-    assert audit.complaints(f"{routine}A turn was parked: KeyError(3)\n") == 1
+    assert audit.complaints(f"{routine}Turn 7 was parked: KeyError(3)\n") == 1
 
 
 @pytest.fixture

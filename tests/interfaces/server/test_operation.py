@@ -14,6 +14,7 @@ from letta_client import InternalServerError
 from pagefault import ModelError
 from pagefault.foundation import limits
 from pagefault.server.logs import JsonLines
+from pagefault.testing import ScriptedModel
 from tests.support.mock_provider import HttpError
 from tests.support.serving import client, frames, letta_client, server_process
 from tests.support.waiting import eventually
@@ -119,6 +120,14 @@ def test_the_log_names_an_error_without_its_words(error):
     crash = None if isinstance(error, ModelError) else (KeyError, error, None)
     record = logging.LogRecord("pagefault", logging.ERROR, "", 0, "Failed: %s", (error,), crash)
     assert json.loads(JsonLines().format(record))["event"] == f"Failed: {type(error).__name__}"
+
+
+def test_the_log_of_a_parked_turn_quotes_nothing_of_a_long_error(rt, caplog):
+    model = ScriptedModel(ValueError("My PIN is  4321. " * 100))
+    rt.create_agent("bo", model=model).submit("Hello")
+    rt.run_pending()
+    [record] = [record for record in caplog.records if record.exc_info]
+    assert json.loads(JsonLines().format(record))["event"] == "Turn 1 was parked: ValueError"
 
 
 @pytest.fixture
