@@ -51,8 +51,9 @@ class ChromaFolders:
         with self._lock:
             if not self._earns_a_place(mark):
                 return None
-            self._searched.add(mark.scope_id)
-            return self._search(mark, query, count)
+            if found := self._search(mark, query, count):
+                self._searched.add(mark.scope_id)
+            return found
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
         with self._guarded(mark.scope_id):

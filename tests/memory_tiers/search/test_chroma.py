@@ -126,6 +126,18 @@ def test_indexing_holds_one_folder_beside_those_that_are_searched(home, large):
     assert len(held(home)) == 2 and searched < held(home)
 
 
+def test_a_search_that_could_not_open_a_folder_does_not_keep_it_later(home, large):
+    with Runtime(home, embedder=Hashing()) as rt:
+        recall = rt.agent("ada").recall
+        assert best(recall, "hound") == DOG
+        assert status(rt).chroma == "held by another process"
+        large.close()
+        recall.add([said(f"more {n}") for n in range(ROWS)])
+        rt.reindex()
+        fill(rt, "bob")
+        assert len(held(home)) == 1
+
+
 def test_a_folder_takes_the_place_of_another_only_once_that_pays(home, large, monkeypatch):
     monkeypatch.setattr(folders, "OPEN_FOLDERS", 1)
     monkeypatch.setattr(folders, "ROWS_FOR_AN_OPENING", 3 * ROWS)
