@@ -33,9 +33,7 @@ class RemoteEmbedder:
 
     def metered(self, texts: Sequence[str]) -> tuple[Sequence[Sequence[float]], int]:
         """The vectors, and how many tokens they cost."""
-        import openai
-
-        client = self._connect()
+        openai, client = import_sdk("openai"), self._connect()
         try:
             answer = client.embeddings.create(model=self._model, input=list(texts))
         except openai.APIConnectionError as error:

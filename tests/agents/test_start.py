@@ -81,8 +81,10 @@ with Runtime(sys.argv[1]) as rt:
         import_httpx()
     threading.settrace(on_call)
     sys.settrace(on_call)
-    print(eval(sys.argv[2]))
-    awaited.set()
+    try:
+        print(eval(sys.argv[2]))
+    finally:
+        awaited.set()
 """
 
 
@@ -98,4 +100,7 @@ def test_a_request_is_unharmed_by_another_thread_that_imports_httpx(home, mock, 
     ran = subprocess.run(command, text=True, capture_output=True, check=True)
     assert ran.stdout == "Bees.\n"
     assert "Traceback" not in ran.stderr
-    assert len(mock.requests) <= 1, "The model was asked again."
+    if "search" in use:  # It would find the note by its words alone.
+        assert mock.embedded == [["bees"], ["Bees."]]
+    else:
+        assert len(mock.requests) == 1
