@@ -11,6 +11,10 @@ or a function from the request to one of those. `mock.respond`, a function too, 
 whenever it is set, and may return None to leave the request to the script. After the script's
 end the answer is "OK.". A request that is refused uses no step.
 
+A worker consolidates whenever it likes. So a request for JSON that offers no tools is kept apart,
+in `mock.consolidations`. It takes its steps from `mock.script_consolidation`, and with none left
+learns nothing.
+
 For benchmarks, `python -m tests.support.mock_provider [--instant] [--delay SECONDS]` prints its URL
 and serves until it is stopped; `mock_process()` runs that.
 """
@@ -48,6 +52,7 @@ __all__ = ["MODELS", "HttpError", "MockProvider", "Raw", "Reply", "call", "mock_
 
 MODELS = ["compatible/m", "openai/m", "anthropic/m"]
 DEFAULT_TEXT = "OK."
+_NOTHING_LEARNED = '{"facts": [], "episode": "", "conclusions": [], "edits": []}'
 _APIS = {
     "/v1/chat/completions": "chat",
     "/v1/responses": "responses",
@@ -85,14 +90,15 @@ class MockProvider:
         self.dimensions, self.delay, self.instant = dimensions, delay, instant
         self.alternates = alternates
         self.requests = []
-        """Each request that was accepted, as a `Received`."""
+        """Each request that was accepted, as a `Received`, but for those of a consolidation."""
+        self.consolidations = []
         self.rejections = []
         """Why each of the others was refused."""
         self.embedded = []
         """The texts of each request for embeddings."""
         self.abandoned = threading.Event()
         """Set when a client hangs up before its answer ends."""
-        self.steps = deque()
+        self.steps, self._consolidation_steps = deque(), deque()
         self.closed = threading.Event()
         self._cache, self._bugs, self._lock = set(), [], threading.Lock()
         self._server = _Server(("127.0.0.1", port), _Handler)
@@ -104,10 +110,13 @@ class MockProvider:
     def script(self, *steps):
         self.steps.extend(steps)
 
+    def script_consolidation(self, *steps):
+        self._consolidation_steps.extend(steps)
+
     def forget(self):
         """Drop the record of accepted requests, which a long run has no room for."""
         with self._lock:
-            for record in (self.requests, self.embedded, self._cache):
+            for record in (self.requests, self.consolidations, self.embedded, self._cache):
                 record.clear()
 
     def close(self):
@@ -171,7 +180,7 @@ class MockProvider:
             hits = [n for n in range(reach) if request.prefixes[n] in self._cache]
             self._cache.update(request.prefixes[n] for n in stored)
             request.cached_tokens = cached = totals[hits[-1]] if hits else 0
-            self.requests.append(request)
+            (self.consolidations if request.consolidates else self.requests).append(request)
         if self.truncate_at and request.tokens > self.truncate_at:
             return Usage(self.truncate_at)
         written = totals[reach - 1] - cached if request.breakpoints else 0
@@ -184,8 +193,7 @@ class MockProvider:
     def _play(self, request, usage):
         step = self.respond(request) if self.respond else None
         if step is None:
-            with self._lock:
-                step = self.steps.popleft() if self.steps else DEFAULT_TEXT
+            step = self._next_step(request)
         if callable(step):
             step = step(request)
         if isinstance(step, HttpError | Raw):
@@ -197,6 +205,13 @@ class MockProvider:
         written = step.text + "".join(made.arguments for made in step.calls)
         usage += Usage(output_tokens=count_tokens(written.encode(errors="replace").decode()))
         return step, events(request, step, usage)
+
+    def _next_step(self, request):
+        steps, default = self.steps, DEFAULT_TEXT
+        if request.consolidates:
+            steps, default = self._consolidation_steps, _NOTHING_LEARNED
+        with self._lock:
+            return steps.popleft() if steps else default
 
     def _embed(self, body):
         """Texts that share words get similar vectors."""

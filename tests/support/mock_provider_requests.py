@@ -45,6 +45,10 @@ class Received:
         return [schema["name"] for schema in self.schemas]
 
     @property
+    def consolidates(self):
+        return bool(self.output_schema) and not self.schemas
+
+    @property
     def last(self):
         return self.messages[-1]
 

@@ -231,12 +231,12 @@ def test_a_cheaper_model_is_asked_for_json_within_its_own_window(rt, mock, model
 
     assert agent.consolidate().messages == 13
     assert texts(agent.facts.all()) == ["User likes tea"]
-    assert all(request.output_schema for request in mock.requests)
+    assert mock.consolidations and not mock.requests
     assert not mock.rejections and not model.requests
 
 
 def test_an_answer_that_is_cut_off_is_asked_for_in_halves(ada, mock):
     ada.recall.add([{"role": "user", "content": f"Item {number}."} for number in range(4)])
-    mock.script(Reply('{"facts": [', ending="max_tokens"), *['{"facts": [], "episode": ""}'] * 2)
+    mock.script_consolidation(Reply('{"facts": [', ending="max_tokens"))
     assert ada.consolidate().messages == 4
-    assert [request.last.text.count("Item") for request in mock.requests] == [4, 2, 2]
+    assert [request.last.text.count("Item") for request in mock.consolidations] == [4, 2, 2]

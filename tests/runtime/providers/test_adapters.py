@@ -76,7 +76,7 @@ def test_an_output_schema_is_passed_on(model, mock):
     fact = {"type": "object", "properties": {"default": {"type": "string"}}}
     schema = {"type": "object", "properties": {"facts": {"type": "array", "items": fact}}}
     complete(model, output_schema=schema)
-    sent = mock.requests[0].output_schema["properties"]["facts"]["items"]
+    sent = mock.consolidations[0].output_schema["properties"]["facts"]["items"]
     assert sent["properties"] == {"default": {"type": "string"}}
     assert model.name == "compatible/m" or sent["additionalProperties"] is False
     assert "additionalProperties" not in fact

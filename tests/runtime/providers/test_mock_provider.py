@@ -78,3 +78,12 @@ def test_it_serves_from_another_process_without_checking():
     with mock_process() as url:
         for name in MODELS:
             assert ask_once(name, url, user("Hi"), user("Hi")).message.text == "OK."
+
+
+def test_a_consolidation_takes_no_scripted_reply_and_is_not_the_last_request(rt, clock, ada, mock):
+    mock.script("First.", "Second.")
+    ada.send("I keep bees.")
+    clock.advance(hours=1)
+    rt.run_pending()
+    assert mock.consolidations and mock.requests[-1].last.text.endswith("I keep bees.")
+    assert ada.send("And hens.").text == "Second."
