@@ -117,6 +117,7 @@ class Wiring:
         self.closers: list[Callable[[], None]] = []
         """Stop whatever uses these parts in the background."""
         self.log.on_append = partial(schedule_consolidation, self.queue)
+        self.log.on_due = partial(self.queue.schedule, CONSOLIDATION)
         ingests = Ingests(self.log, self.queue)
         self.log.long_write = ingests.begin
         self.handlers: dict[str, Callable[[Lease], None]] = {

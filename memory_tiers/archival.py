@@ -30,7 +30,7 @@ from pagefault.memory_tiers.knowledge.retrieval import Retrieval
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
 
-KINDS = ("note", "chunk", "fact", "episode", "reflection", "outcome", "lesson")
+KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson")
 
 
 class ArchivalMemory:

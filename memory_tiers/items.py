@@ -96,6 +96,8 @@ class Hit(Item):
     held_from: datetime | None = None
     held_until: datetime | None = None
     """For a fact, the span in which it held. It has no end while nothing supersedes it."""
+    validity: str = ""
+    """What a model reads after a fact's text: when it held, and what it replaced."""
 
 
 @dataclass(frozen=True)

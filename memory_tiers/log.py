@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
 
 from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
@@ -38,6 +39,8 @@ class ItemLog:
         self.clock = clock
         self.progress = progress
         self.on_append: Callable[[int, ItemRow], None] = lambda scope, last: None
+        self.on_due: Callable[[int, datetime], None] = lambda recall, at: None
+        """Told when what holds for the agent with this recall log changes by itself."""
         self.long_write: Callable[[int], AbstractContextManager[object]] = nullcontext
         """Entered, with its number, by a writer who must be cleared up after if it dies."""
 

@@ -48,7 +48,8 @@ class AgentMemory:
 
     @cached_property
     def facts(self) -> Facts:
-        return Facts(self.log, self.refs, self.zone)
+        follows = self.core if self.learning.allows("core") else None
+        return Facts(self.log, self.refs, self.zone, follows)
 
     @cached_property
     def lessons(self) -> Lessons:

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
@@ -14,9 +13,11 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF, Library
 from pagefault.memory_tiers.items import Item, id_range, outside_sources_of, scope_of, thread_of
+from pagefault.memory_tiers.knowledge.wording import validity
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEIGHBOURS = 2
+_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _SHOWN = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
 
 
@@ -35,17 +36,9 @@ class Content:
 def caption(item: Item, zone: ZoneInfo) -> str:
     """How an item is introduced to a model: 'm12 · Fri 2026-12-25 13:44 · Sam'."""
     who = item.speaker or item.role or item.source or item.kind
+    if item.kind in _LEARNED:
+        who = f"{item.kind} from {who}" if item.origin == "tool" and item.source else item.kind
     return f"{item.ref} · {item.created_at.astimezone(zone):%a %Y-%m-%d %H:%M} · {one_line(who)}"
-
-
-def span(held_from: datetime | None, held_until: datetime | None, zone: ZoneInfo) -> str:
-    """What follows a fact's text: ' (from 2030-01-05 until 2030-06-01)'."""
-    if not held_from:
-        return ""
-    start = held_from.astimezone(zone).date()
-    if not held_until:
-        return f" (since {start})"
-    return f" (from {start} until {held_until.astimezone(zone).date()})"
 
 
 def refs_shown(text: str) -> set[str]:
@@ -78,9 +71,8 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
     if row.kind == "chunk" and (whole := library.containing(row)):
         around = f"Part of {whole.ref}.\n{_neighbours(memory, row, 1)}"
         return Content(item.ref, title, row.text, around)
-    if row.kind == "fact":
-        fact = memory.facts.get(item.ref)
-        text = row.text + span(fact.held_from, fact.held_until, memory.zone)
+    if held := validity(memory.log, memory.refs, memory.zone, [row]):
+        text = row.text + held[row.id]
         sources = f"It comes from:\n{_covered(memory, item)}" if item.derived_from else ""
         return Content(item.ref, title, text, sources)
     if row.kind == "summary":

@@ -11,8 +11,8 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items import Item, id_range
 from pagefault.memory_tiers.knowledge import provenance, retention
 from pagefault.memory_tiers.knowledge.retention import TimeFrame
+from pagefault.memory_tiers.knowledge.wording import validity
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.pages import span
 from pagefault.runtime.prompt import render
 
 _INSTRUCTIONS = """\
@@ -44,9 +44,10 @@ def reflect(run: ConsolidationRun) -> list[Item]:
         return []
     shown: dict[str, ItemRow] = {}
     lines, left = [], run.room(_INSTRUCTIONS, Conclusions)
-    for row, held in gathered:
+    held = validity(memory.log, memory.refs, memory.zone, (row for row, _ in gathered))
+    for row, _ in gathered:
         ref, text = memory.refs.of(row), counter.head(row.text, 60)
-        line = f"{ref}: {text}{span(held.held_from, held.held_until, memory.zone)}"
+        line = f"{ref}: {text}{held.get(row.id, '')}"
         if (left := left - counter.count(line) - 1) < 0 and shown:
             break
         shown[ref] = row
@@ -77,7 +78,7 @@ def _unreflected(memory: AgentMemory, after: int) -> list[tuple[ItemRow, Retenti
         .join(RetentionRow)
         .where(
             id.between(max(low, after + 1), latest.id - 1 if latest else high),
-            col(ItemRow.kind).in_(["fact", "episode"]),
+            col(ItemRow.kind).in_(["fact", "event", "episode"]),
             ItemRow.origin != "tool",
             ~TimeFrame(memory.clock.now()).hides(),
         )

@@ -110,7 +110,7 @@ STORED = (
         knowledge.ConsolidationRow,
         {"agent_id": "agent"}
         | dict.fromkeys(("live", "imported", "reflected", "tidied", "set_aside"), "item"),
-        "tidied_versions",
+        "tidied_at tidied_versions",
         dict.fromkeys(("failures", "retry_at"), "They describe a model's server."),
     ),
     Carried(

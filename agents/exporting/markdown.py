@@ -24,7 +24,8 @@ from pagefault.foundation.tables.memory import (
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items import Refs
-from pagefault.memory_tiers.pages import caption, span
+from pagefault.memory_tiers.knowledge.wording import span
+from pagefault.memory_tiers.pages import caption
 from pagefault.runtime.scheduler.schedule import Schedule
 
 Page = tuple[str, str | bytes]
@@ -34,6 +35,7 @@ _MARKUP = re.compile(r"[\\`*\[<]|&(?=#?\w+;)|(?<!\w)_|~(?=~)|(?<!\S)#|^[=-](?=[=
 _TITLES = {
     "note": "Notes",
     "fact": "Facts",
+    "event": "Events",
     "episode": "Episodes",
     "reflection": "Reflections",
     "outcome": "Outcomes",
@@ -143,7 +145,8 @@ class _AgentPages:
     def _item(self, row: ItemRow) -> Iterator[str]:
         title = caption(self._refs.item(row), self._zone)
         for retention in self._snapshot.where(RetentionRow, id=row.id):
-            title += span(retention.held_from, retention.held_until, self._zone)
+            if row.kind != "event" or retention.held_until:
+                title += span(retention.held_from, retention.held_until, self._zone)
         stored = Message("user", row.parts or ())
         calls = (f"{call.name}({call.arguments})" for call in stored.calls)
         yield f"### {_inline(title)}"

@@ -94,6 +94,8 @@ class ConsolidationRow(Table, table=True):
     imported: int = Field(default=0, sa_type=BIG_ID)
     reflected: int = Field(default=0, sa_type=BIG_ID)
     tidied: int = Field(default=0, sa_type=BIG_ID)
+    tidied_at: datetime | None = Field(default=None, sa_type=Instant)
+    """Core memory has followed the plans that fell due, and the facts restored, until then."""
     tidied_versions: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
     """By block id, the version at which a crowded block was last tidied."""
     set_aside: list[int] = Field(default_factory=list, sa_type=JSON)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, select
 
@@ -14,7 +14,12 @@ from pagefault.memory_tiers.knowledge.retention import ORDINARY
 from pagefault.memory_tiers.knowledge.supersession import StoredFact
 from pagefault.memory_tiers.log import ItemLog
 
+FOR_CORE = "vital"
+"""The tag of a fact that belongs in core memory."""
+
 _MOST_SOURCES = 50
+_A_DAY = timedelta(hours=23)
+"""Events closer than this are one. A day may be an hour short."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,11 @@ class Claim:
     ended: bool = False
     importance: int = ORDINARY
     expires_at: datetime | None = None
+    event: bool = False
+    """It happens once, at `since`."""
+    date: str = ""
+    """Ends an event's text, so that it stands alone: "on 2030-01-05"."""
+    for_core: bool = False
 
 
 def enter(
@@ -37,9 +47,10 @@ def enter(
 ) -> tuple[StoredFact, bool]:
     """The fact, and whether it is new. With no sources, it is the user's own word."""
     retention.check_importance(claim.importance)
-    relation, now = relations.usual_wording(claim.relation), log.clock.now()
+    now = log.clock.now()
+    relation = claim.relation if claim.event else relations.usual_wording(claim.relation)
     claim = replace(claim, subject=names.subject(claim.subject), relation=relation)
-    item = _item(claim, sources, refs)
+    item = _item(claim, sources, refs, now)
     with log.db.write() as session:
         subject = names.register(session, refs.archive, claim.subject)
         value = names.register(session, refs.archive, claim.value)
@@ -53,7 +64,13 @@ def enter(
         )
         slot = supersession.slot_of(session, fact)
         history = supersession.history(session, slot)
+        history = [f for f in history if not f.is_void and not (f.is_event and f.fact.ended)]
+        if plan := _plan_ended(history, claim, item, value):
+            return call_off(log, refs, plan, sources), True
         known = [f for f in history if supersession.may_end(f.item, item)]
+        known = [f for f in known if f.is_event == claim.event]
+        if claim.event:
+            known = [f for f in known if abs(f.since - claim.since) < _A_DAY]
         alike = [f for f in known if (f.value.entity, f.fact.ended) == (value.entity, fact.ended)]
         rivals = [f for f in known if f not in alike]
         # "I moved this month" must not be ended by what was said of the old home on the 10th.
@@ -74,22 +91,60 @@ def enter(
             supersession.relink_names(session, regrouped, now)
         else:
             supersession.relink(session, [slot], now)
+        if stored.since > now and not claim.event:
+            log.on_due(refs.recall, stored.since)
         return stored, repeated is None
 
 
-def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs) -> ItemRow:
+def call_off(log: ItemLog, refs: Refs, plan: StoredFact, sources: Sequence[ItemRow]) -> StoredFact:
+    """Record that a plan or an event does not come about. The record is an event of the same
+    date, so erasing it brings the plan back."""
+    now = log.clock.now()
+    text = f"{'Called off' if plan.is_plan else 'Withdrawn'}: {plan.item.text}"
+    item = _row("event", text, sources, refs, now)
+    item.outside_sources = provenance.outside_sources([item, plan.item])
+    same = plan.fact.model_dump(include={"subject_id", "relation", "value_id", "single"})
+    fact = FactRow(**same, ended=True, confirmed_at=item.said_at)
+    with log.db.write() as session:
+        claim = Claim("", "", "", since=plan.since)
+        stored = _store(log, refs.archive, item, fact, claim)
+        supersession.relink(session, [supersession.slot_of(session, fact)], now)
+        return stored
+
+
+def _plan_ended(
+    history: Sequence[StoredFact], claim: Claim, item: ItemRow, value: NameRow
+) -> StoredFact | None:
+    """The plan that the claim ends before it begins, unless the value holds already."""
+    same = [f for f in history if f.value.entity == value.entity and not f.fact.ended]
+    if not claim.ended or any(f.holds_at(item.said_at) and not f.is_event for f in same):
+        return None
+    ahead = (f for f in same if f.item.said_at <= item.said_at < f.since >= claim.since)
+    return next((f for f in ahead if supersession.may_end(item, f.item)), None)
+
+
+def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs, now: datetime) -> ItemRow:
     verb = f"no longer {claim.relation}" if claim.ended else claim.relation
-    text = " ".join(f"{claim.subject} {verb} {claim.value}".split())
+    text = " ".join(f"{claim.subject} {verb} {claim.value} {claim.date}".split())
+    row = _row("event" if claim.event else "fact", text, sources, refs, min(claim.since, now))
+    row.tags = [FOR_CORE] if claim.for_core else None
+    return row
+
+
+def _row(kind: str, text: str, sources: Sequence[ItemRow], refs: Refs, said: datetime) -> ItemRow:
     if sources:
-        return provenance.derived("fact", text, sources, refs)
-    return ItemRow(kind="fact", text=text, origin="user", said_at=claim.since)
+        return provenance.derived(kind, text, sources, refs)
+    return ItemRow(kind=kind, text=text, origin="user", said_at=said)
 
 
 def _is_single(session: Session, subject: NameRow, claim: Claim, now: datetime) -> bool:
     """A claim that says so itself also changes the subject's earlier facts of the relation."""
+    if claim.event:
+        return False
     mine = col(FactRow.subject_id).in_(names.of_entities([subject.entity]))
     alike = select(FactRow).where(mine, FactRow.relation == claim.relation)
-    earlier = session.exec(alike.limit(1)).first()
+    states = alike.join(ItemRow, col(ItemRow.id) == FactRow.id).where(ItemRow.kind == "fact")
+    earlier = session.exec(states.limit(1)).first()
     if claim.single is None:
         usual = earlier.single if earlier else relations.is_single(claim.relation)
         return claim.seems_single if usual is None else usual
@@ -116,9 +171,11 @@ def _repeated(
 def _confirm(stored: StoredFact, item: ItemRow, claim: Claim) -> None:
     if not supersession.may_end(item, stored.item):
         return
+    is_put_off = stored.fact.confirmed_at <= item.said_at < stored.since < claim.since
     stored.fact.confirmations += 1
     stored.fact.confirmed_at = max(stored.fact.confirmed_at, item.said_at)
-    stored.retention.held_from = min(stored.since, claim.since)
+    stored.retention.held_from = claim.since if is_put_off else min(stored.since, claim.since)
+    stored.item.tags = stored.item.tags or item.tags
     stored.retention.importance = max(stored.retention.importance, claim.importance)
     stored.retention.expires_at = claim.expires_at or stored.retention.expires_at
     stored.item.origin = provenance.least_trusted([stored.item.origin, item.origin])

@@ -12,10 +12,19 @@ from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
+from pagefault.memory_tiers.core import CoreMemory
 from pagefault.memory_tiers.fields import When, end_of, optional_moment
 from pagefault.memory_tiers.items import Item, Refs, id_range
-from pagefault.memory_tiers.knowledge import claims, graph, names, retention, supersession
+from pagefault.memory_tiers.knowledge import (
+    claims,
+    graph,
+    names,
+    provenance,
+    retention,
+    supersession,
+)
 from pagefault.memory_tiers.knowledge.claims import Claim
+from pagefault.memory_tiers.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.knowledge.graph import Entity
 from pagefault.memory_tiers.knowledge.retention import ORDINARY, TimeFrame
 from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, StoredFact
@@ -24,7 +33,8 @@ from pagefault.memory_tiers.log import ItemLog
 
 @dataclass(frozen=True)
 class Fact(Item):
-    """`created_at` is when it was said, and `stored_at` when the agent learned it."""
+    """`created_at` is when it was said, and `stored_at` when the agent learned it. One whose
+    `kind` is "event" happens at `held_from`, and is no lasting state."""
 
     subject: str
     relation: str
@@ -57,7 +67,9 @@ class Learned:
 class Facts:
     """The facts in an agent's own archive. An entity is found by any of its names."""
 
-    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo) -> None:
+    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo, core: CoreMemory | None) -> None:
+        """`core` is the core memory that follows them, if any does."""
+        self._lines = core and CoreLines(log, refs, core)
         self._log = log
         self._refs = refs
         self._zone = zone
@@ -95,9 +107,9 @@ class Facts:
 
     def all(self, *, as_of: When | None = None, past: bool = False) -> list[Fact]:
         """Those that hold now, or held at `as_of`, in the order in which they began. With `past`,
-        every fact that ever held."""
+        every fact, plan and event."""
         mine = col(FactRow.id).between(*id_range(self._refs.archive))
-        return self._list(mine, *(() if past else [~self._time_frame(as_of).hides()]))
+        return self._list(mine, *(() if past else [self._time_frame(as_of).holds()]))
 
     def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
         """What holds of an entity, and with `hops=2` of the entities that it is related to."""
@@ -105,23 +117,35 @@ class Facts:
             start, frame = {self._entity(session, entity)}, self._time_frame(as_of)
             near = graph.near(session, self._refs.archive, start, hops, frame)
         hop = {self._refs.of_archived(id): hop for id, hop in near.items()}
-        return sorted(self._list(col(FactRow.id).in_(near)), key=lambda fact: hop[fact.ref])
+        holding = self._list(col(FactRow.id).in_(near), frame.holds())
+        return sorted(holding, key=lambda fact: hop[fact.ref])
 
     def timeline(self, entity: str) -> list[Fact]:
-        """All that ever held of an entity, in order, with what superseded what and when."""
+        """An entity's facts, plans and events, in order, with what superseded what and when."""
         with self._log.db.read() as session:
             return self._list(graph.touching([self._entity(session, entity)]))
 
     def restore(self, ref_or_id: str) -> Fact:
-        """Undo a supersession. The fact holds again, beside the one that had replaced it."""
+        """Undo a supersession. The fact holds again, what had replaced it does not, and core
+        memory follows."""
         with self._log.db.write() as session:
-            stored = self._find(session, ref_or_id)
-            if not stored.fact.superseded_by:
+            stored, now = self._find(session, ref_or_id), self._log.clock.now()
+            if not self._fact(session, stored).superseded_by:
                 raise PagefaultError(f"{ref_or_id} is not superseded, so there is nothing to undo.")
             slot = supersession.slot_of(session, stored.fact)
-            stored.fact.outlasts = max(f.item.id for f in supersession.history(session, slot))
-            stored.fact.restored_at = now = self._log.clock.now()
+            history = supersession.history(session, slot)
+            for other in history:
+                if other.item.id == stored.fact.superseded_by:
+                    other.fact.outlasts = 0
+            # A plan for a later day has replaced nothing, and stands.
+            begun = [f for f in history if f.since <= now or f.is_event or f.is_void]
+            stored.fact.outlasts = max(f.item.id for f in begun)
+            stored.fact.restored_at = now
             supersession.relink(session, [slot], now)
+            if self._lines:
+                undone = [f for f in history if f.fact.superseded_by == stored.item.id]
+                self._lines.follow_restore(stored, [f for f in undone if f.is_void])
+                self._log.on_due(self._refs.recall, max(now, stored.since))
             return self._fact(session, stored)
 
     def entities(self) -> list[Entity]:
@@ -154,7 +178,9 @@ class Facts:
         return TimeFrame(self._log.clock.now(), end_of(as_of, self._zone))
 
     def _fact(self, session: Session, stored: StoredFact) -> Fact:
-        fact, successor = stored.fact, stored.fact.superseded_by
+        fact, until = stored.fact, stored.retention.held_until
+        # A plan supersedes nothing until its day.
+        successor = fact.superseded_by if until and until <= self._log.clock.now() else None
         return Fact(
             **vars(self._refs.item(stored.item)),
             subject=session.get_one(NameRow, fact.subject_id).name,
@@ -166,7 +192,7 @@ class Facts:
             held_from=stored.since,
             held_until=stored.retention.held_until,
             superseded_by=self._refs.of_archived(successor) if successor else None,
-            superseded_at=fact.superseded_at,
+            superseded_at=fact.superseded_at if successor else None,
             restored_at=fact.restored_at,
         )
 
@@ -175,9 +201,30 @@ def learn(known: Facts, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
     """For consolidation: `Facts.add`, with the messages that the claim rests on."""
     with known._log.db.write() as session:
         stored, is_new = claims.enter(known._log, known._refs, claim, sources)
-        facts = (known._fact(session, stored),)
-        if not is_new:
-            retention.mark_used(known._log, [stored.item.id])
-            return Learned(confirmed=facts)
-        ended = known._list(col(FactRow.superseded_by) == stored.item.id)
-        return Learned(added=facts, superseded=tuple(ended))
+        if is_new:
+            return _added(known, session, stored)
+        retention.mark_used(known._log, [stored.item.id])
+        return Learned(confirmed=(known._fact(session, stored),))
+
+
+def end(known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow]) -> Learned:
+    """For consolidation: a state ends at `since`, and a plan or an event is called off."""
+    with known._log.db.write() as session:
+        stored, said_at = known._find(session, ref), max(row.said_at for row in sources)
+        fact, until = known._fact(session, stored), stored.retention.held_until
+        is_trusted = all(provenance.origin_of(row) != "tool" for row in sources)
+        if stored.is_void or (until and until <= since) or not is_trusted:
+            return Learned()
+        if stored.is_event or said_at < stored.since >= since:
+            return _added(known, session, claims.call_off(known._log, known._refs, stored, sources))
+        if fact.ended:
+            return Learned()
+        return learn(
+            known, Claim(fact.subject, fact.relation, fact.value, since, ended=True), sources
+        )
+
+
+def _added(known: Facts, session: Session, stored: StoredFact) -> Learned:
+    ended = known._list(col(FactRow.superseded_by) == stored.item.id)
+    superseded = tuple(fact for fact in ended if fact.superseded_by)
+    return Learned(added=(known._fact(session, stored),), superseded=superseded)

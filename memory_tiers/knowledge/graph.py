@@ -93,6 +93,7 @@ def node_link(session: Session, refs: Refs) -> dict[str, Any]:
             "target": node_of[fact.value_id],
             "key": refs.of(item),
             "relation": fact.relation,
+            "kind": item.kind,
             "ended": fact.ended,
             "held_from": _iso(retention.held_from),
             "held_until": _iso(retention.held_until),

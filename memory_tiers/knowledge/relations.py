@@ -3,6 +3,8 @@
 from pagefault.memory_tiers.knowledge.retention import ORDINARY, VITAL
 
 ALIAS = "is also called"
+INSTRUCTS = "wants the assistant to"
+"""Its values are the user's standing instructions."""
 
 SINGLE_VALUED = {
     "lives in": "moved to, resides in, is living in, now lives in, is based in, city",
@@ -19,6 +21,7 @@ MANY_VALUED = {
     "is friends with": "friend, has friend, has a friend, is a friend of, is friend of",
     "likes": "loves, enjoys",
     "dislikes": "hates, does not like",
+    INSTRUCTS: "wants assistant to, wants you to, asks the assistant to, standing instruction",
     "owns": "",
     "speaks": "",
     "is allergic to": "allergy, allergic to",
@@ -44,6 +47,6 @@ def is_single(relation: str) -> bool | None:
 
 def least_importance(relation: str) -> int:
     """A small model rates where someone lives as trivia, which would fade in a month."""
-    if relation in (ALIAS, "is allergic to"):
+    if relation in (ALIAS, INSTRUCTS, "is allergic to"):
         return VITAL
     return ORDINARY if relation in SINGLE_VALUED else 1

@@ -15,7 +15,7 @@ def before_removal(log: ItemLog, rows: Sequence[ItemRow]) -> None:
     """Call this in the transaction that removes the rows, first. What they superseded holds again,
     names and aliases that only they held go, and lessons are drawn from the outcomes that stay."""
     with log.db.write() as session:
-        facts = [session.get(FactRow, row.id) for row in rows if row.kind == "fact"]
+        facts = [session.get(FactRow, row.id) for row in rows if row.kind in supersession.KINDS]
         _release_facts(log, session, [fact for fact in facts if fact])
 
         outcomes = [session.get(OutcomeRow, row.id) for row in rows if row.kind == "outcome"]

@@ -22,6 +22,8 @@ ORDINARY, VITAL = 3, 5
 _DAYS_UNUSED = {1: 30, 2: 120, 3: 365, 4: 1_095}
 """By importance, how long an item lasts in automatic recall. What is vital never fades."""
 _HALF_LIFE = timedelta(days=90)
+_PLAN_PENALTY = 1.5
+"""What holds comes before a plan that matches about as well."""
 _ID, _FROM, _UNTIL = col(RetentionRow.id), col(RetentionRow.held_from), col(RetentionRow.held_until)
 _ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
 
@@ -51,6 +53,10 @@ class TimeFrame:
             reasons.append(col(RetentionRow.fades_at) <= at)
         return func.coalesce(or_(*reasons), False)
 
+    def holds(self) -> ColumnElement[bool]:
+        """For facts joined with their items: the states that hold, without plans and events."""
+        return and_(~self.hides(), (self.as_of or self.now) >= _FROM, col(ItemRow.kind) == "fact")
+
     def shows(self) -> ColumnElement[bool]:
         """A condition on the item table."""
         return ~exists().where(col(ItemRow.id) == _ID, self.hides()).correlate(ItemRow)
@@ -61,13 +67,17 @@ class TimeFrame:
         recency: float = 0.5 ** (age / _HALF_LIFE)
         use = retention.uses / (retention.uses + 3)
         importance = retention.importance - 1
-        return 0.25 * importance + 0.5 * recency + 0.5 * use + self._period_bonus(retention)
+        weight = 0.25 * importance + 0.5 * recency + 0.5 * use + self._period_bonus(row, retention)
+        is_ahead = row.kind == "fact" and (retention.held_from or self.now) > self.now
+        return weight - _PLAN_PENALTY * is_ahead
 
-    def _period_bonus(self, retention: RetentionRow) -> float:
+    def _period_bonus(self, row: ItemRow, retention: RetentionRow) -> float:
         """Outweighs the bonus that search gives to whatever was merely said in the period."""
         if not self.period or not retention.held_from or retention.held_from >= self.period[1]:
             return 0
-        return 6 if not retention.held_until or retention.held_until > self.period[0] else 0
+        until = retention.held_from if row.kind == "event" else retention.held_until
+        lasts = not until or until > self.period[0] or retention.held_from == self.period[0]
+        return 6 if lasts else 0
 
 
 def check_importance(importance: int) -> None:

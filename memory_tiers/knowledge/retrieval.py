@@ -11,14 +11,14 @@ from sqlmodel import Session, col, select
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import Hit, Refs
-from pagefault.memory_tiers.knowledge import graph, names, retention
+from pagefault.memory_tiers.knowledge import graph, names, retention, wording
 from pagefault.memory_tiers.knowledge.retention import Period, TimeFrame
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search import dates
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import Scored
 
-_LEARNED = ("fact", "episode", "reflection", "lesson")
+_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _RERANKED = 50
 """How many of the best matches are ranked again. It is fixed, so that pages never overlap."""
 _STARTING_FACTS = 3
@@ -140,14 +140,19 @@ class Retrieval:
         return named or graph.ends_of(session, facts) - graph.user(session, scope)
 
     def _hits(self, found: Scored) -> list[Hit]:
-        facts = [row.id for row, _ in found if row.kind == "fact"]
+        facts = wording.validity(self._log, self._refs, self._zone, (row for row, _ in found))
         with self._log.db.read() as session:
             known = retention.of(session, facts) if facts else {}
-        return [_dated(self._refs.hit(row, score), known.get(row.id)) for row, score in found]
+        return [
+            _dated(self._refs.hit(row, score), known.get(row.id), facts) for row, score in found
+        ]
 
 
-def _dated(hit: Hit, held: RetentionRow | None) -> Hit:
-    return replace(hit, held_from=held.held_from, held_until=held.held_until) if held else hit
+def _dated(hit: Hit, held: RetentionRow | None, validity: dict[int, str]) -> Hit:
+    if not held:
+        return hit
+    dates = replace(hit, held_from=held.held_from, held_until=held.held_until)
+    return replace(dates, validity=validity[held.id])
 
 
 def _best_first(found: Scored) -> Scored:

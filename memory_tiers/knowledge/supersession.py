@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +11,10 @@ from sqlmodel import Session, col, or_, select
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.knowledge import names
+
+KINDS = ("fact", "event")
+"""Of the items that have a subject, a relation and a value. An event is no lasting state."""
+_INSTANT = timedelta(seconds=1)
 
 
 class Slot(NamedTuple):
@@ -34,6 +38,21 @@ class StoredFact:
     @property
     def since(self) -> datetime:
         return self.retention.held_from or self.item.said_at
+
+    @property
+    def is_event(self) -> bool:
+        return self.item.kind == "event"
+
+    @property
+    def is_plan(self) -> bool:
+        """Its date lay ahead when it was said."""
+        return self.since > self.item.said_at
+
+    @property
+    def is_void(self) -> bool:
+        """It was called off, undone or corrected, and so never held."""
+        until = self.retention.held_until
+        return until is not None and until <= self.since
 
     def holds_at(self, when: datetime) -> bool:
         until = self.retention.held_until
@@ -73,11 +92,19 @@ def relink(session: Session, slots: Iterable[Slot], now: datetime) -> None:
     """Give each fact in these slots its successor, and so the time until which it held."""
     for slot in set(slots):
         facts = history(session, slot)
-        for place, old in enumerate(facts, 1):
-            new = next((f for f in islice(facts, place, None) if _ends(f, old)), None)
-            old.retention.held_until = new.since if new else None
-            if old.fact.superseded_by != (successor := new.item.id if new else None):
-                old.fact.superseded_by, old.fact.superseded_at = successor, now if new else None
+        withdrawing = [f for f in facts if f.is_plan or f.fact.outlasts or _calls_off(f)]
+        standing = []
+        for old in facts:
+            if new := next((f for f in withdrawing if _withdraws(f, old)), None):
+                # Before its start, so that a plan leaves search now and not on its date.
+                _link(old, new, min(old.since - _INSTANT, _decided_at(new)), now)
+            elif old.is_event:
+                _link(old, None, None, now)
+            else:
+                standing.append(old)
+        for place, old in enumerate(standing, 1):
+            new = next((f for f in islice(standing, place, None) if _ends(f, old)), None)
+            _link(old, new, new.since if new else None, now)
 
 
 def relink_names(session: Session, ids: Sequence[int], now: datetime) -> None:
@@ -92,7 +119,40 @@ def may_end(new: ItemRow, old: ItemRow) -> bool:
     return new.origin != "tool" or old.origin == "tool"
 
 
+def _link(old: StoredFact, new: StoredFact | None, until: datetime | None, now: datetime) -> None:
+    old.retention.held_until = until
+    if old.fact.superseded_by != (successor := new.item.id if new else None):
+        old.fact.superseded_by, old.fact.superseded_at = successor, now if new else None
+
+
+def _calls_off(stored: StoredFact) -> bool:
+    return stored.is_event and stored.fact.ended
+
+
+def _decided_at(stored: StoredFact) -> datetime:
+    return stored.fact.restored_at or stored.item.said_at
+
+
+def _withdraws(new: StoredFact, old: StoredFact) -> bool:
+    """Whether the old one never held: it was undone, called off, or another plan took its place."""
+    if new is old:
+        return False
+    if old.item.id <= new.fact.outlasts and (old.since, old.item.id) > (new.since, new.item.id):
+        return _calls_off(old) or (not old.is_event and _contradict(new, old))
+    if new.item.id <= old.fact.outlasts or not may_end(new.item, old.item):
+        return False
+    if _calls_off(new):
+        is_meant = (new.value.entity, new.since) == (old.value.entity, old.since)
+        return is_meant and new.item.id > old.item.id and not _calls_off(old)
+    are_plans = all(f.is_plan and not (f.is_event or f.fact.ended) for f in (new, old))
+    return are_plans and old.fact.confirmed_at < new.item.said_at and new.since <= old.since
+
+
+def _contradict(new: StoredFact, old: StoredFact) -> bool:
+    return new.value.entity == old.value.entity or not (new.fact.ended or old.fact.ended)
+
+
 def _ends(new: StoredFact, old: StoredFact) -> bool:
     if new.item.id <= old.fact.outlasts or not may_end(new.item, old.item):
         return False
-    return new.value.entity == old.value.entity or not (new.fact.ended or old.fact.ended)
+    return _contradict(new, old)

@@ -8,7 +8,7 @@ from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolRes
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.blocks import Block
 from pagefault.memory_tiers.items import Hit
-from pagefault.memory_tiers.pages import caption, span
+from pagefault.memory_tiers.pages import caption
 from pagefault.runtime.prompt.tokens import TokenCounter
 
 
@@ -41,7 +41,7 @@ def excerpt(counter: TokenCounter, text: str, tokens: int, ref: str | None) -> s
 
 def hit(counter: TokenCounter, hit: Hit, zone: ZoneInfo, tokens: int, opens: bool = True) -> str:
     text = excerpt(counter, hit.text, tokens, hit.ref if opens else None)
-    return f"[{caption(hit, zone)}] {text}{span(hit.held_from, hit.held_until, zone)}"
+    return f"[{caption(hit, zone)}] {text}{hit.validity}"
 
 
 def stub(message: Message, note: str) -> Message:

@@ -1,8 +1,10 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
+from pagefault.foundation.migrations.second import consolidation
+
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
-    pass
+    consolidation.upgrade()

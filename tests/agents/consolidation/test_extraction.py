@@ -46,7 +46,7 @@ def test_changed_fact_stays_current(agent, tell, clock):
 def test_the_model_searches_for_now_or_for_a_date(agent, model, clock):
     agent.facts.add("I", "rent", "900", since="2029-01-01")
     agent.facts.add("I", "rent", "950", since="2029-06-01")
-    for more, right, wrong in [({}, "950", "900"), ({"as_of": "2029-03-01"}, "900", "950")]:
+    for more, right, wrong in [({}, "of 950", "of 900"), ({"as_of": "2029-03-01"}, "900", "950")]:
         model.add(call("archival_memory_search", query="rent", **more))
         agent.send("Look it up.")
         assert right in model.requests[-1].messages[-1].text

@@ -30,7 +30,7 @@ def test_facts_their_timeline_and_their_graph_can_be_listed(cli, ada):
     assert "Berlin" in cli("facts", "entities", "ada").out
     assert len(json.loads(cli("facts", "graph", "ada").out)["edges"]) == 2
     assert cli("facts", "restore", "ada", old.ref).status == 0
-    assert values("ada") == ["Berl", "Oslo"]
+    assert values("ada") == ["Berl"]
     assert "No fact names" in cli("facts", "timeline", "ada", "Nobody").err
 
 

@@ -10,6 +10,11 @@ from pagefault import NotFoundError, PagefaultError
 from pagefault.testing import ScriptedModel
 
 
+@pytest.fixture(autouse=True)
+def at_the_end_of_the_year(clock):
+    clock.set("2030-12-01")
+
+
 def values(facts):
     return [fact.value for fact in facts]
 
@@ -76,9 +81,11 @@ def test_a_supersession_can_be_undone_and_a_later_change_still_counts(agent):
     new = agent.facts.add("Sam", "works at", "Globex", since="2030-02-01")
 
     assert agent.facts.restore(old.ref).restored_at
-    assert values(agent.facts.all()) == ["Acme", "Globex"]
+    assert values(agent.facts.all()) == ["Acme"]
     with pytest.raises(PagefaultError, match="not superseded"):
-        agent.facts.restore(new.ref)
+        agent.facts.restore(old.ref)
+    agent.facts.restore(new.ref)
+    assert values(agent.facts.all()) == ["Globex"]
     agent.facts.add("Sam", "works at", "Initech")
     assert values(agent.facts.all()) == ["Initech"]
 

@@ -13,7 +13,12 @@ from pagefault.memory_tiers.items import Refs, scope_of
 
 Tables = dict[str, list[Row]]
 
-_DESCRIBED_IN = {"fact": ("fact", "retention"), "outcome": ("outcome",), "lesson": ("lesson",)}
+_DESCRIBED_IN = {
+    "fact": ("fact", "retention"),
+    "event": ("fact", "retention"),
+    "outcome": ("outcome",),
+    "lesson": ("lesson",),
+}
 
 
 def check(tables: Tables, windows: dict[int, list[Row]]) -> None:
