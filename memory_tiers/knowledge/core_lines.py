@@ -212,9 +212,8 @@ def _is_stated(stored: StoredFact, lines: list[str]) -> bool:
     """Also in other words, as the model may have noted it during the chat."""
     value, relation = content_terms(stored.value.name), content_terms(stored.fact.relation)
     is_telling = len(value) > 2 or stored.fact.relation == ALIAS
+    starts = tuple(term[:5] for term in relation)
     return stored.item.text in lines or any(
-        value
-        and value <= said
-        and (is_telling or {t[:5] for t in relation} & {t[:5] for t in said})
+        value and value <= said and (is_telling or any(term.startswith(starts) for term in said))
         for said in map(content_terms, lines)
     )

@@ -219,9 +219,8 @@ def end(known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow]) -> 
             return _added(known, session, claims.call_off(known._log, known._refs, stored, sources))
         if fact.ended:
             return Learned()
-        return learn(
-            known, Claim(fact.subject, fact.relation, fact.value, since, ended=True), sources
-        )
+        claim = Claim(fact.subject, fact.relation, fact.value, since, ended=True)
+        return learn(known, claim, sources)
 
 
 def _added(known: Facts, session: Session, stored: StoredFact) -> Learned:

@@ -5,7 +5,7 @@ from tests.support.consolidating import fact
 
 def test_consolidate_reports_what_it_learned_and_what_it_cost(cli, ada, mock):
     ada.recall.add([{"role": "user", "content": "I live in Oslo."}])
-    mock.script(
+    mock.script_consolidation(
         "Not JSON.", json.dumps({"facts": [fact("User", "lives in", "Oslo")], "episode": ""})
     )
     failed = cli("memory", "consolidate", "ada")

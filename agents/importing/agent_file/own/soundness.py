@@ -13,12 +13,7 @@ from pagefault.memory_tiers.items import Refs, scope_of
 
 Tables = dict[str, list[Row]]
 
-_DESCRIBED_IN = {
-    "fact": ("fact", "retention"),
-    "event": ("fact", "retention"),
-    "outcome": ("outcome",),
-    "lesson": ("lesson",),
-}
+_DESCRIBED_IN = {"fact": ("fact", "retention"), "outcome": ("outcome",), "lesson": ("lesson",)}
 
 
 def check(tables: Tables, windows: dict[int, list[Row]]) -> None:
@@ -67,7 +62,7 @@ def _items(tables: Tables) -> None:
         if item["kind"] == "chunk":
             document = (item["details"] or {}).get("document")
             _require(isinstance(document, str), "a piece of a document does not name it")
-        of_kind[item["kind"]].add(item["id"])
+        of_kind["fact" if item["kind"] == "event" else item["kind"]].add(item["id"])
     for kind, described_in in _DESCRIBED_IN.items():
         own, *others = ({row["id"] for row in tables[table]} for table in described_in)
         whole = own == of_kind[kind] and all(own <= ids for ids in others)
