@@ -15,6 +15,7 @@ from pagefault.agents.handles.turns import Turn, Turns
 from pagefault.agents.handles.working import Working
 from pagefault.agents.outfit.equipment import grants_of
 from pagefault.agents.outfit.toolbox import ToolLike
+from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
@@ -165,6 +166,17 @@ class Agent:
         """Accept a message without waiting. `turns.wait`, `run_pending` or a worker runs it."""
         _, turn = self._accept(text, conversation, images, key, followed=False)
         return self.turns.get(turn.uuid)
+
+    def for_person(self, person: str) -> "Agent":
+        """This person's own agent, made at first use with this one's model, instructions, persona
+        and read-only shares. It is this agent itself for its own `person`, or if it is `shared`."""
+        with People(self._wiring).serving(self._key, person, claim=False) as row:
+            return Agent(self._wiring, row)
+
+    def people(self) -> "dict[str, Agent]":
+        """The agents that were made from this one, by person."""
+        further = People(self._wiring).further(self._key)
+        return {row.settings["person"]: Agent(self._wiring, row) for row in further}
 
     def conversations(self) -> list[str]:
         return self._memory().conversations.names()

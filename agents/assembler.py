@@ -1,7 +1,7 @@
 """Puts an agent together from its row and from what this process has."""
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -103,6 +103,13 @@ class Assembler:
             raise NotFoundError(_DELETED)
         setup = self.setup(row)
         return View(setup, WorkingMemory(setup.memory, conversation_id, self._windows))
+
+    def lend_models(self, first_id: int, further: Iterable[int]) -> None:
+        """The models that a program gave to an agent also serve those made from it."""
+        if (lent := self.lent.get(first_id)) and lent.models:
+            for id in further:
+                theirs = self.lent.setdefault(id, Lent())
+                theirs.models = theirs.models | lent.models
 
     def check_fit(self, agent_id: int) -> None:
         setup = self.setup(self.row(agent_id))

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from difflib import get_close_matches
 from typing import Any
 
 from sqlalchemy import bindparam, delete
 from sqlmodel import Session, col, select
 
 from pagefault.agents.assembler import Assembler, Lent
+from pagefault.agents.inheritance import hand_down_caps, pass_on_settings
 from pagefault.agents.outfit import toolbox
 from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import local_zone_name
-from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
+from pagefault.foundation.errors import ConflictError, PagefaultError, UnknownNameError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
 from pagefault.foundation.text import checked_name, checked_text
@@ -57,9 +57,7 @@ class Directory:
                 if row := session.exec(select(AgentRow).where(column == wanted)).first():
                     return row
             names = session.exec(select(AgentRow.name).limit(1_000)).all()
-        near = get_close_matches(wanted[:200], names, n=1)
-        remedy = f"Did you mean {near[0]!r}?" if near else "Create it first."
-        raise NotFoundError(f"No agent is named {wanted[:200]!r}. {remedy}")
+        raise UnknownNameError.among(names, "agent", wanted, "Create it first.")
 
     def create(
         self,
@@ -116,14 +114,20 @@ class Directory:
         lane = lanes.agent(agent_id)
         with self._db.write_in(lane) if name is None else self._db.write() as session:
             row = self._assembler.row(agent_id)
+            before = row.settings
             with self._changing(row, settings, loaded):
                 if name is not None and name != row.name:
                     row.name = self._free(session, name)
+                further = pass_on_settings(self._db, row, before)
+        if settings.keys() & _SERVERS:
+            self._assembler.lend_models(agent_id, further)
 
     def delete(self, agent_id: int) -> None:
         """Blocks and archives that other agents share stay."""
         with self._db.write() as session:
             row = self._assembler.row(agent_id)
+            hand_down_caps(session, row)
+            self._meter.charge_to_first(agent_id)
             mine = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id == agent_id)
             shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
             block_id = col(BlockRow.id)

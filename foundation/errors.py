@@ -1,5 +1,8 @@
 """Errors that the caller can fix. Each message is one line that names cause and remedy."""
 
+from collections.abc import Sequence
+from typing import Self
+
 
 class PagefaultError(Exception):
     """The root of every error that Pagefault raises on purpose."""
@@ -7,6 +10,29 @@ class PagefaultError(Exception):
 
 class NotFoundError(PagefaultError):
     """A name, id or ref matches nothing that the caller may see."""
+
+
+class UnknownNameError(NotFoundError):
+    """The names that do exist may be other people's, and a program may show its errors to anyone.
+    So they are in no message, and only the command line asks for them."""
+
+    __slots__ = ("_names", "_remedy", "_wanted")
+    _names: Sequence[str]
+    _wanted: str
+    _remedy: str
+
+    @classmethod
+    def among(cls, names: Sequence[str], what: str, wanted: str, remedy: str) -> Self:
+        error = cls(f"No {what} is named {wanted[:200]!r}. {remedy}")
+        error._names, error._remedy, error._wanted = names, remedy, wanted[:200]
+        return error
+
+    def with_suggestion(self) -> str:
+        from difflib import get_close_matches
+
+        if not (near := get_close_matches(self._wanted, self._names, n=1)):
+            return str(self)
+        return f"{str(self).removesuffix(self._remedy)}Did you mean {near[0]!r}?"
 
 
 class ConflictError(PagefaultError):

@@ -8,6 +8,8 @@ MESSAGE_BYTES = 10 * MB
 IMAGE_BYTES = 20 * MB
 IMAGES_IN_A_MESSAGE = 20
 NAME_CHARS = 200
+PERSON_CHARS = 500
+"""The id by which a program names one of its users."""
 ERASED_CHARS = 5_000
 
 JOB_NAME_CHARS = 100

@@ -10,6 +10,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.memory import AgentArchiveRow, ArchiveRow, ScopeRow
 from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.inheritance import pass_on_archive
 
 _ATTACHED = (
     select(ArchiveRow.name, ArchiveRow.scope_id, AgentArchiveRow.read_only)
@@ -71,11 +72,13 @@ class Archives:
                     agent_id=self._agent_id, scope_id=archive.scope_id, read_only=read_only
                 )
             )
+            pass_on_archive(session, self._agent_id, archive.scope_id)
 
     def detach(self, name: str) -> None:
         with self._db.write() as session:
             link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
             session.exec(delete(AgentArchiveRow).filter_by(**link))
+            pass_on_archive(session, self._agent_id, link["scope_id"])
 
     def _named(self, name: str) -> Share:
         for share in self.shared():

@@ -16,6 +16,7 @@ from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.text import checked_name, checked_text
+from pagefault.memory_tiers.inheritance import pass_on_block
 
 DEFAULT_LIMIT = 5_000
 
@@ -127,6 +128,9 @@ class Blocks:
             _check_limit(row)
             if row.value != before.value:
                 self._revise(session, row, author, source)
+            if (row.label, row.read_only) != (before.label, before.read_only):
+                for agent_id in _agents_of(session, row):
+                    pass_on_block(session, agent_id, row)
             self._check_growth(session, row, before)
             return as_block(row)
 

@@ -8,7 +8,7 @@ from sqlmodel import col, select
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.errors import UnknownNameError
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name
 
@@ -32,8 +32,7 @@ class Conversations:
     def find(self, name: str) -> int:
         if id := self._id_of(_checked(name)):
             return id
-        known = ", ".join(self.names()[:20])
-        raise NotFoundError(f"No conversation is named {name!r}. There are: {known}.")
+        raise UnknownNameError.among(self.names(), "conversation", name, "List the conversations.")
 
     def open(self, name: str) -> int:
         """Find the conversation, or start it."""

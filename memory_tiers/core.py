@@ -24,6 +24,7 @@ from pagefault.memory_tiers.blocks import (
     check_writable,
     standing_revision,
 )
+from pagefault.memory_tiers.inheritance import pass_on_block
 
 _ATTACHED = (
     select(BlockRow, AgentBlockRow.read_only)
@@ -136,6 +137,7 @@ class CoreMemory:
             session.add(
                 AgentBlockRow(agent_id=self._agent_id, block_id=row.id, read_only=read_only)
             )
+            pass_on_block(session, self._agent_id, row)
             self._check_fit(self._agent_id)
             return as_block(row, read_only=read_only)
 
@@ -148,6 +150,7 @@ class CoreMemory:
                     agent_id=self._agent_id, block_id=block_row(session, block.id).id
                 )
             )
+            pass_on_block(session, self._agent_id, block_row(session, block.id))
             return block
 
     @contextmanager

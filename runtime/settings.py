@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
+from pagefault.foundation import limits
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text, one_line, storable
@@ -30,6 +31,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """By default, the smaller of the model's window and 32,000."""
     instructions: str = ""
     timezone: str = "UTC"
+
+    person: Annotated[str, Field(min_length=1, max_length=limits.PERSON_CHARS)] | None = None
+    """Whose agent it is. Any other person gets an agent of their own."""
+    shared: bool = False
+    """Whether everyone talks to this one agent, and so shares its memory."""
+    max_people: Annotated[int, Field(ge=0)] = 100
+    """How many further people may get an agent from it."""
 
     memory_tools: bool = True
     """Whether the model may search and edit its memory itself."""

@@ -55,6 +55,8 @@ def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[st
     for name in [*names, *(share.name for share in memory.archives.shared())]:
         if needle.is_in(name):
             yield f"The name {name!r}, by which programs find it. Rename it"
+    if needle.is_in(agent.settings.get("person", "")):
+        yield "The setting person, by which its person's requests find it. Delete the agent"
     if any(map(needle.is_in, agent.settings.get("never_learn", ()))):
         yield "The setting never_learn, which would stop working without it"
     if scrubbed(agent.grants, needle.erase) != agent.grants:

@@ -13,6 +13,7 @@ from pagefault.foundation.tables import (
     knowledge,
     memory,
     memos,
+    people,
     working,
 )
 from pagefault.foundation.tables.documents import DocumentRow
@@ -58,6 +59,7 @@ STORED = (
             "erasures": "It only voids this store's caches.",
         },
     ),
+    Carried(people.PersonRow, {"agent_id": "agent", "first_id": "agent"}, "name"),
     Carried(hosting.AgentLabelsRow, {"agent_id": "agent"}, "description tags details"),
     Carried(agents.ImportedToolRow, {"agent_id": "agent"}, "name source json_schema"),
     Carried(agents.BlobRow, {"agent_id": "agent"}, "digest data"),

@@ -18,6 +18,7 @@ from pagefault.agents.hosting.pagination import Cursor, Paginator
 from pagefault.agents.hosting.remote_settings import change_settings, check_settings
 from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.hosting.tools import ToolService
+from pagefault.agents.people import People
 from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.runtime import Runtime
 from pagefault.agents.wiring import Wiring
@@ -93,6 +94,12 @@ class AgentService:
     def all(self, access: Access) -> list[HostedAgent]:
         rows = self._wiring.directory.all()
         return [self._handle(row) for row in rows if access.reaches(row.uuid)]
+
+    def offered(self, access: Access) -> list[HostedAgent]:
+        """For a list that any person or model may see: without those reached through another."""
+        agents, firsts = self.all(access), People(self._wiring).firsts()
+        reached = {agent.key for agent in agents}
+        return [agent for agent in agents if firsts.get(agent.key) not in reached]
 
     def create_plain(self, access: Access, name: str, model: str | None, human: str) -> HostedAgent:
         """As `pagefault create` does: with the starting blocks, and only under an unused name."""

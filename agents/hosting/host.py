@@ -12,9 +12,10 @@ from pagefault.agents.hosting.handle import HostedAgent
 from pagefault.agents.hosting.history import History
 from pagefault.agents.hosting.outside_access import OutsideAccess
 from pagefault.agents.hosting.pagination import Paginator
+from pagefault.agents.hosting.people import PeopleService
 from pagefault.agents.hosting.runs import Runs
 from pagefault.agents.hosting.submissions import Submissions
-from pagefault.agents.hosting.tokens import Tokens
+from pagefault.agents.hosting.tokens import Access, Tokens
 from pagefault.agents.hosting.tools import ToolService
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.errors import NotFoundError
@@ -40,6 +41,7 @@ class Host:
         self.history = History(wiring, self.paginator)
         self.submissions = Submissions(wiring, self.history)
         self.runs = Runs(wiring, self.paginator)
+        self.people = PeopleService(wiring, self.runs)
         self.blocks = BlockService(wiring, self.paginator)
         self.tools = ToolService(wiring)
         self.agents = AgentService(
@@ -51,8 +53,10 @@ class Host:
     def embedder(self) -> str:
         return self._wiring.index.embedder.name
 
-    def accept_chat(self, agent: HostedAgent, chat: Chat) -> Accepted:
-        return Intake(self._wiring, self.submissions, agent, chat).accept()
+    def accept_chat(self, access: Access, name: str, person: str | None, chat: Chat) -> Accepted:
+        named = self.agents.get(access, name)
+        with self.people.serving(access, named, person, chat.after_turn) as agent:
+            return Intake(self._wiring, self.submissions, agent, chat).accept()
 
     def outside_access(self, agent: HostedAgent, source: str) -> OutsideAccess:
         return OutsideAccess(self._wiring, self.submissions, agent, source)

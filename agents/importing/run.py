@@ -57,8 +57,7 @@ class ImportRun:
         if name is None:
             rows = directory.all()
             if len(rows) > 1:
-                names = ", ".join(row.name for row in rows[:5]) + (", …" if rows[5:] else "")
-                raise PagefaultError(f"There are several agents ({names}). Name the one to use.")
+                raise PagefaultError("There are several agents. Name the one to use.")
             name = rows[0].uuid if rows else FIRST_AGENT
         try:
             return directory.find(name)

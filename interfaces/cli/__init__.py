@@ -9,7 +9,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import assembled
-from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.errors import PagefaultError, UnknownNameError
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -32,7 +32,7 @@ def main(args: Sequence[str] | None = None) -> int:
         output.error(_misuse(error))
         return error.exit_code
     except PagefaultError as error:
-        output.error(str(error))
+        output.error(error.with_suggestion() if isinstance(error, UnknownNameError) else str(error))
         return 1
     except OSError as error:
         _drop_unwritten_output()

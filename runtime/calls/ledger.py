@@ -12,6 +12,7 @@ from sqlmodel import col, select
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.tables.work import ModelCallRow, TurnRow
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.prices import Calls
@@ -74,6 +75,10 @@ class Ledger:
         with self._db.write_in():
             self._db.run(_SETTLE, call=id, outcome=outcome, **vars(usage))
 
+    def move(self, agent_id: int, to: int) -> None:
+        with self._db.write() as session:
+            session.exec(update(ModelCallRow).filter_by(agent_id=agent_id).values(agent_id=to))
+
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
         """Those that were answered."""
         return self._db.rows(_OF_TURN, turn=turn_id)
@@ -94,7 +99,7 @@ class Ledger:
         itemized: bool = False,
     ) -> Iterator[tuple[tuple[Any, ...], Calls]]:
         """Sums of calls that are priced alike. If `itemized`, each is of one agent, job, purpose
-        and outcome, which come with it."""
+        and outcome, which come with it. An agent's include those of its further people."""
         call = sa.inspect(ModelCallRow).columns
         labels = [col(AgentRow.name), col(TurnRow.job), call.purpose, call.outcome] * itemized
         sums = [func.sum(call[name]) for name in vars(Usage())]
@@ -105,7 +110,7 @@ class Ledger:
         if itemized:
             query = query.outerjoin(AgentRow).outerjoin(TurnRow, col(TurnRow.id) == call.turn_id)
         if agent_id is not None:
-            query = query.where(call.agent_id == agent_id)
+            query = query.where(call.agent_id.in_(_with_further(agent_id)))
         if since:
             query = query.where(call.created_at >= since)
         if until:
@@ -117,3 +122,7 @@ class Ledger:
         for model, server, when, count, *rest in rows:
             usage = Usage(*map(int, rest[: len(sums)]))
             yield tuple(rest[len(sums) :]), Calls(model, server, when, usage, count)
+
+
+def _with_further(agent_id: int) -> sa.CompoundSelect[Any]:
+    return sa.union_all(sa.select(sa.literal(agent_id)), further_agents(agent_id).order_by(None))

@@ -15,22 +15,30 @@ from typing import Any
 
 from cachetools import LRUCache
 from sqlalchemy import bindparam
-from sqlmodel import select
+from sqlalchemy.orm import aliased
+from sqlmodel import col, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock, stamp, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
+from pagefault.foundation.tables.people import PersonRow
 from pagefault.runtime.calls.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.policy import POLICY, Cap, caps_in
 from pagefault.runtime.spending.prices import Calls, cost, server_of, unpriced
 
 _POLICY = select(StoreSettingRow.value).where(StoreSettingRow.name == POLICY)
-_SETTINGS_AND_POLICY = select(AgentRow.settings, _POLICY.scalar_subquery()).where(
-    AgentRow.id == bindparam("id")
+_FIRST = aliased(AgentRow)
+_SETTINGS_AND_POLICY = (
+    select(AgentRow.settings, _POLICY.scalar_subquery(), _FIRST.id, _FIRST.settings)
+    .select_from(AgentRow)
+    .outerjoin(PersonRow, col(PersonRow.agent_id) == AgentRow.id)
+    .outerjoin(_FIRST, col(_FIRST.id) == PersonRow.first_id)
+    .where(AgentRow.id == bindparam("id"))
 )
+_FIRST_ID = select(PersonRow.first_id).filter_by(agent_id=bindparam("id"))
 
 # Calls older than this are taken to have ended, so their sum is cached. Only later ones are read.
 _SETTLED_AFTER = timedelta(minutes=10)
@@ -61,8 +69,9 @@ class Meter:
     def call(self, charge: Charge, model: str, most: Callable[[], Usage]) -> Iterator[Call]:
         """Surrounds one attempt. Raises `BudgetError` if it could pass a cap."""
         stored = self._db.rows(_SETTINGS_AND_POLICY, id=charge.agent_id)
-        settings, policy = stored[0] if stored else ({}, self.policy())
-        caps = [*caps_in(settings, charge.agent_id), *caps_in(policy or {}, None)]
+        settings, policy, first_id, first = stored[0] if stored else ({}, self.policy(), None, {})
+        caps = [*caps_in(settings, charge.agent_id), *caps_in(first or {}, first_id)]
+        caps += caps_in(policy or {}, None)
         server, most = server_of(model, settings) if settings else None, cache(most)
         reserved = None
         if caps:
@@ -85,6 +94,11 @@ class Meter:
                 record(*((FAILED, Usage()) if refused else (UNCONFIRMED, most())))
             raise
         record(ANSWERED, call.usage or Usage())
+
+    def charge_to_first(self, agent_id: int) -> None:
+        """Before a further person's agent is deleted, so that what it spent still counts."""
+        if first_id := self._db.first(_FIRST_ID, id=agent_id):
+            self._ledger.move(agent_id, first_id)
 
     def used(self, cap: Cap, policy: Mapping[str, Any], now: datetime) -> float:
         start, _ = cap.period(now)

@@ -28,7 +28,7 @@ def test_none_for_blocks_or_tools_means_none(rt):
 
 
 def test_an_unknown_agent_gets_the_nearest_name(rt, ada):
-    with pytest.raises(NotFoundError, match="Did you mean 'ada'"):
+    with pytest.raises(NotFoundError, match="Create it first"):
         rt.agent("adda")
 
 

@@ -1,6 +1,6 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
-from pagefault.foundation.migrations.second import consolidation
+from pagefault.foundation.migrations.second import consolidation, people
 
 revision = "0002"
 down_revision = "0001"
@@ -8,3 +8,4 @@ down_revision = "0001"
 
 def upgrade() -> None:
     consolidation.upgrade()
+    people.upgrade()

@@ -138,6 +138,8 @@ def delete(name: AgentName, yes: Yes = False) -> None:
     """Delete an agent with all its memory, except what other agents share."""
     with open_agent(name) as agent:
         stdin.confirm(f"Delete {agent.name} and all that it remembers?", yes)
+        if further := len(agent.people()):
+            output.remark(f"The agents of its further people stay ({further:,}). Delete each too.")
         agent.delete()
         output.say(f"Deleted {agent.name}.")
 
@@ -167,6 +169,7 @@ def _described(agent: "Agent") -> dict[str, Any]:
         "created_at": agent.created_at,
         "conversations": agent.conversations(),
         "tools": agent.tools,
+        "people": [further.name for further in agent.people().values()],
         "settings": current.model_dump(),
     }
 

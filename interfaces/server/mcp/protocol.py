@@ -91,7 +91,7 @@ class Handlers:
     async def _run(self, context: Context, name: str, arguments: dict[str, Any]) -> str:
         access = self._access_of(context)
         if name == _LIST_AGENTS.name:
-            agents = await asyncio.to_thread(self._host.agents.all, access)
+            agents = await asyncio.to_thread(self._host.agents.offered, access)
             return "\n".join(agent.name for agent in agents) or "There are no agents."
         tool, _ = TOOLS[name]
         agent = await asyncio.to_thread(self._agent, access, arguments.pop("agent", None))
@@ -105,14 +105,14 @@ class Handlers:
     def _agent(self, access: Access, name: object) -> HostedAgent:
         if name:
             return self._host.agents.get(access, str(name))
-        if len(reached := access.agents or [a.id for a in self._host.agents.all(access)]) != 1:
+        if len(reached := access.agents or [a.id for a in self._host.agents.offered(access)]) != 1:
             raise PagefaultError("Say whose memory, as `agent`. list_agents gives the names.")
         return self._host.agents.get(access, *reached)
 
     def _list_resources(
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        agents = self._host.agents.all(self._access_of(context))
+        agents = self._host.agents.offered(self._access_of(context))
         ids = [agent.id for agent in agents]
         if (cursor := params.cursor if params else None) and cursor not in ids:
             raise NotFoundError("This cursor is not valid. List the resources from the start.")

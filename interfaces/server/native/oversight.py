@@ -60,9 +60,9 @@ def update_settings(
 
 
 @router.get("/agents/{agent_id}/usage")
-def agent_usage(host: TheHost, agent: TheAgent, days: Days = 30) -> Spend:
+def agent_usage(host: TheHost, access: Caller, agent: TheAgent, days: Days = 30) -> Spend:
     """The last `days`: in all, day by day, and against the agent's caps."""
-    return _spend(host.runtime.spending, agent.id, days)
+    return _spend(host.runtime.spending, agent.id, days, named=access.is_full)
 
 
 @router.get("/usage")
@@ -71,7 +71,9 @@ def store_usage(host: TheHost, access: Caller, days: Days = 30) -> Spend:
     return _spend(host.runtime.spending, None, days)
 
 
-def _spend(spending: Spending, agent: str | None, days: int) -> Spend:
+def _spend(spending: Spending, agent: str | None, days: int, named: bool = True) -> Spend:
     daily = spending.daily(agent, days=days)
     caps = [cap for cap in spending.caps(agent) if agent is None or cap.agent]
-    return Spend(spending.usage(agent, after=str(min(daily))), daily, caps)
+    # An agent's spending includes that of its further people, whose names a token may not reach.
+    by = ["agent", "job", "purpose", "model"] if named else ["purpose", "model"]
+    return Spend(spending.usage(agent, after=str(min(daily)), by=by), daily, caps)

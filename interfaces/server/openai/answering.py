@@ -30,10 +30,9 @@ class StartedTurn:
 
 async def begin(request: Request, host: Host, access: Access, body: ChatRequest) -> StartedTurn:
     def accept() -> Accepted:
-        agent = host.agents.get(access, body.model)
         key = request.headers.get("idempotency-key") or None
         chat = replace(body.chat(), key=key, resent_within=resent_within(request.headers))
-        return host.accept_chat(agent, chat)
+        return host.accept_chat(access, body.model, body.person(request.headers), chat)
 
     accepted = await asyncio.to_thread(accept)
     request.state.turn_id = accepted.following.turn_id

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -96,14 +96,28 @@ class ChatMessage(BaseModel):
         return tuple(part.image() for part in parts if part.type in _IMAGES)
 
 
+class Account(BaseModel):
+    """A user as Open WebUI describes one."""
+
+    id: str | int
+
+
 class ChatRequest(BaseModel, extra="allow"):
     """A field that is not declared is refused if the answer depends on it, and else reported."""
 
     model: str = Field(description="An agent's name.")
     stream: bool | None = None
+    user: str | int | Account | None = Field(None, description="Each gets an agent of their own.")
+    safety_identifier: str | None = Field(None, description="Stands in for `user`.")
 
     @abstractmethod
     def said(self) -> Sequence[ChatMessage]: ...
+
+    def person(self, headers: Mapping[str, str]) -> str | None:
+        """`prompt_cache_key` names nobody: clients make one for each session or prompt."""
+        user = self.user.id if isinstance(self.user, Account) else self.user
+        named = (user, self.safety_identifier, headers.get("x-openwebui-user-id"))
+        return next((str(each) for each in named if each not in (None, "")), None)
 
     def chat(self) -> Chat:
         for name in self._undeclared():

@@ -12,7 +12,7 @@ router = APIRouter(prefix="/models")
 
 @router.get("")
 def list_models(host: TheHost, access: Caller) -> dict[str, Any]:
-    return {"object": "list", "data": [_model(agent) for agent in host.agents.all(access)]}
+    return {"object": "list", "data": [_model(agent) for agent in host.agents.offered(access)]}
 
 
 @router.get("/{model:path}")

@@ -70,9 +70,10 @@ async def create_response(
 @router.get("/{response_id}")
 async def get_response(host: TheHost, access: Caller, response_id: str) -> Response:
     """A turn goes on when its client hangs up, and this gives its result."""
-    run = await asyncio.to_thread(host.runs.get, access, response_id.removeprefix(_PREFIX))
+    id = response_id.removeprefix(_PREFIX)
+    model, run = await asyncio.to_thread(host.people.response, access, id)
     turn = run.turn
-    response = _opened(turn.id, run.agent.name, turn.created_at.timestamp())
+    response = _opened(turn.id, model.name, turn.created_at.timestamp())
     if turn.status == "parked":
         response = _failed(response, turn.error or "")
     elif turn.status in ("done", "waiting"):

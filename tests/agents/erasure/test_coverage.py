@@ -32,6 +32,7 @@ NAMES_THAT_STAY = {
     "block": "label",
     "imported_tool": "name",
     "memo": "for_user for_agent for_run",
+    "person": "name",
 }
 """Programs find things by these, so the report names them instead."""
 NO_FREE_TEXT = {

@@ -56,6 +56,7 @@ class _Restoring:
         writers = {"scope": self._scopes, "item": self._items, "entity_name": self._names}
         in_file = [dict(agent) for agent in self._tables["agent"]]
         self._drop_known_memos()
+        self._drop_links_to_absent_agents()
         for carried in STORED:
             rows = self._tables[carried.table.name]
             for row in self._taken(carried.table, rows) if "uuid" in carried.columns else ():
@@ -90,6 +91,11 @@ class _Restoring:
         tables["memo"] = [memo for memo in tables["memo"] if memo["id"] not in known]
         tables["memo_version"] = [v for v in tables["memo_version"] if v["memo_id"] not in known]
         self._run.report.duplicates += len(known)
+
+    def _drop_links_to_absent_agents(self) -> None:
+        """A further person's agent that comes without the first stands alone."""
+        present = {agent["id"] for agent in self._tables["agent"]}
+        self._tables["person"] = [p for p in self._tables["person"] if p["first_id"] in present]
 
     def _count(self) -> None:
         report, tables = self._run.report, self._tables

@@ -18,6 +18,7 @@ _DESCRIBED_IN = {"fact": ("fact", "retention"), "outcome": ("outcome",), "lesson
 
 def check(tables: Tables, windows: dict[int, list[Row]]) -> None:
     _scopes(tables)
+    _people(tables)
     _blocks(tables)
     _items(tables)
     _windows(tables, windows)
@@ -39,6 +40,14 @@ def _scopes(tables: Tables) -> None:
         for run in document["runs"] + document["loose_runs"]:
             inside = [scope_of(id) for id in run] == [document["scope_id"]] * 2
             _require(inside, "a document's text lies outside its archive")
+
+
+def _people(tables: Tables) -> None:
+    named = {agent["id"]: agent["settings"].get("person") for agent in tables["agent"]}
+    further = {link["agent_id"] for link in tables["person"]}
+    for link in tables["person"]:
+        sound = named.get(link["agent_id"]) == link["name"] and link["first_id"] not in further
+        _require(sound, "a person's agent is not linked to a first one")
 
 
 def _blocks(tables: Tables) -> None:
