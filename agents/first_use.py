@@ -28,10 +28,15 @@ class FirstUse:
         if self._is_news("how tokens are counted") and not setup.counter.exact:
             yield Notice(_ESTIMATING)
 
-    def _is_news(self, subject: str) -> bool:
-        if subject in self._told:
-            return False
+    def in_process(self, subject: str) -> bool:
+        """True the first time that this runtime is asked."""
+        is_first = subject not in self._told
         self._told.add(subject)
+        return is_first
+
+    def _is_news(self, subject: str) -> bool:
+        if not self.in_process(subject):
+            return False
         name = f"told: {subject}"
         if self._db.first(_TOLD, name=name):
             return False

@@ -17,7 +17,6 @@ from pagefault.agents.servers import Servers
 from pagefault.agents.upkeep.backup import Backup, back_up, restore
 from pagefault.agents.upkeep.doctor import Check, diagnose
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import WORKERS
 from pagefault.agents.worker.worker import THREADS, Worker
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.progress import OnProgress, ignore_progress
@@ -147,7 +146,7 @@ class Runtime:
 
     def has_worker(self) -> bool:
         """Whether a worker is alive in any process. Without one, no job runs by itself."""
-        return self._wiring.queue.count_held(WORKERS) > 0
+        return self._wiring.queue.has_worker()
 
     def reindex(self, *, rebuild: bool = False) -> None:
         """Return when all indexes have caught up. `rebuild` makes them afresh from the text."""

@@ -18,6 +18,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -30,12 +31,14 @@ from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
 from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
+from pagefault.runtime.scheduler.budget import ReminderBudget
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
-from pagefault.runtime.scheduler.store import JOBS
+from pagefault.runtime.scheduler.store import JOBS, JobStore
+from pagefault.runtime.settings import Settings
 from pagefault.runtime.spending.embedding import embed_metered
 from pagefault.runtime.spending.meter import Meter
-from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.tooling.approvals import APPROVALS, ApprovalDesk
 from pagefault.runtime.tooling.trust import HELD_WRITE
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
@@ -95,7 +98,7 @@ class Wiring:
         self.directory = Directory(self.log, self.assembler, self.meter)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
-        self.approvals = ApprovalDesk(self.db, clock, self.inbox)
+        self.approvals = ApprovalDesk(self.db, clock, self.inbox, self._settings_of)
         self.caller = ModelCaller(self.meter, self.assembler.counter)
         self.channel = _channel(self.db)
         self.runner = TurnRunner(
@@ -112,8 +115,23 @@ class Wiring:
         self.equipment = Equipment(home, self.db, self.assembler, self.directory, self.runner)
         self.assembler.equip = self.equipment.equip
         posts = Posts(self.db, self.queue, self._memory_of)
-        self.scheduler = Scheduler(self.db, clock, self.queue, self.inbox, posts, self._memory_of)
-        self.inbox.on_job_ended = self.scheduler.finish
+        self.scheduler = Scheduler(
+            self.db,
+            clock,
+            self.queue,
+            self.inbox,
+            posts,
+            self.approvals,
+            ReminderBudget(self.db, clock, self.ledger),
+            self._memory_of,
+            self._settings_of,
+        )
+        self.inbox.on_job_changed = self.scheduler.turn_changed
+        self.inbox.before_job_step = self.scheduler.before_step
+        self.inbox.after_job_reply = self.scheduler.after_reply
+        self.approvals.tell_user = partial(posts.add_notice, "approvals")
+        self.directory.on_zone_changed = self._follow_zone
+        self.queue.on_setback = self._after_setback
         self.closers: list[Callable[[], None]] = []
         """Stop whatever uses these parts in the background."""
         self.log.on_append = partial(schedule_consolidation, self.queue)
@@ -124,6 +142,7 @@ class Wiring:
             TURNS: self.runner.work,
             JOBS: self.scheduler.work,
             WEBHOOKS: posts.send,
+            APPROVALS: self.approvals.work,
             INDEXING: self._index,
             SWEEPING: self._sweep,
             INGESTING: ingests.work,
@@ -151,12 +170,14 @@ class Wiring:
             INDEXING: ScopeRow,
             JOBS: JobRow,
             WEBHOOKS: PostRow,
+            APPROVALS: AgentRow,
             CONSOLIDATION: ScopeRow,
             REWRITING: ConversationRow,
         }
         return Eraser(self.log, self.queue, self.assembler, self.directory, targets)
 
     def run_pending(self) -> None:
+        self.queue.recover_from_setback()
         for conversation_id in self.inbox.unfinished_conversations():
             self.queue.schedule(TURNS, conversation_id)
         # Only jobs that are due by now, or one that outlasts its interval would never let us go.
@@ -181,6 +202,16 @@ class Wiring:
 
     def _memory_of(self, agent_id: int) -> AgentMemory:
         return self.assembler.memory(self.assembler.row(agent_id))
+
+    def _settings_of(self, agent_id: int) -> Settings:
+        return Settings(**self.assembler.row(agent_id).settings)
+
+    def _follow_zone(self, agent_id: int, old: str, new: str) -> None:
+        JobStore(self._memory_of(agent_id), self.queue).follow_zone(old, new)
+
+    def _after_setback(self, work: list[tuple[str, int]]) -> None:
+        self.scheduler.after_setback([target for kind, target in work if kind == JOBS])
+        self.approvals.after_setback()
 
     def _rewrite_summary(self, lease: Lease) -> None:
         from pagefault.agents.erasure.summaries import rewrite

@@ -13,8 +13,8 @@ from pagefault.runtime.model import Usage
 class Reply:
     text: str
     stop_reason: str
-    """end_turn, max_tokens, refusal, max_steps, max_seconds, repeating, budget, approval or
-    cancelled."""
+    """end_turn, max_tokens, refusal, max_steps, max_seconds, repeating, budget, approval,
+    lapsed or cancelled."""
     usage: Usage
     """Of every model call that the turn made, summaries included."""
     turn_id: str

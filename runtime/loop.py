@@ -28,6 +28,8 @@ def run_turn(run: Run) -> Generator[Event]:
         while run.turn.status == "running":
             if calls:
                 repeats.update((yield from dispatch.answer(run, calls)))
+                while run.notices:
+                    yield Notice(run.notices.pop(0))
                 run.watch.check()
                 if run.turn.status == "waiting":
                     return
@@ -35,6 +37,8 @@ def run_turn(run: Run) -> Generator[Event]:
                 raise Stopped("repeating")
             if run.turn.steps >= min(limits.max_steps, run.turn.max_steps or limits.max_steps):
                 raise Stopped("max_steps")
+            if run.turn.job:
+                run.inbox.before_job_step(run.turn)
             completion, window = yield from ask(run)
             calls = transcript.add_reply(run, completion, window)
     except Stopped as stopped:

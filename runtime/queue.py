@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import bindparam, delete, event, func, tuple_, update
+from sqlalchemy import bindparam, delete, event, func, not_, tuple_, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import lanes, limits
@@ -23,13 +23,20 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.work import WorkRow
 
 LEASE_SECONDS = 15.0
+WORKERS = "workers"
+"""No work is of this kind. Each worker holds one lease of it, as the sign that it is alive."""
+
+_SKEW = timedelta(minutes=5)
+"""Clocks that differ by less are taken to agree."""
 
 _KIND, _TARGET, _FENCE = col(WorkRow.kind), col(WorkRow.target), col(WorkRow.fence)
 _THIS = (bindparam("k") == _KIND, bindparam("t") == _TARGET)
-_LAPSED = col(WorkRow.held_until) < StoreTime()
+# One that ends over an hour from now was taken while the clock was ahead.
+_LAPSED = not_(col(WorkRow.held_until).between(StoreTime(), StoreTime() + 3_600))
 _EXTENDED = {"held_until": StoreTime() + bindparam("seconds")}
 
 _STATE = select(WorkRow.due_at, WorkRow.holder, _FENCE, _LAPSED).where(*_THIS)
+_SET_AFTER = select(WorkRow).where(col(WorkRow.set_at) > bindparam("after"))
 _CHANGE = update(WorkRow).where(*_THIS)
 _TAKE = _CHANGE.values(_EXTENDED)
 _CHANGE_MINE = _CHANGE.where(bindparam("f") == _FENCE).returning(_FENCE)
@@ -80,6 +87,8 @@ class WorkQueue:
 
     def __init__(self, db: Database, clock: Clock, lease_seconds: float = LEASE_SECONDS) -> None:
         self.lease_seconds = lease_seconds
+        self.on_setback: Callable[[list[tuple[str, int]]], None] = lambda work: None
+        """Given the kinds and targets that were timed by a clock that has since gone back."""
         self._listeners: list[Callable[[str, int], None]] = []
         self._db = db
         self._clock = clock
@@ -94,7 +103,7 @@ class WorkQueue:
         with self._db.write_in(lanes.work(kind, target)) as session:
             due_at = self._state(kind, target).due_at
             if due_at is None or at < due_at:
-                self._db.run(_CHANGE, k=kind, t=target, due_at=at)
+                self._db.run(_CHANGE, k=kind, t=target, due_at=at, set_at=self._clock.now())
             if self._listeners and at <= self._clock.now():
                 event.listen(session, "after_commit", lambda _: self._announce(kind, target))
 
@@ -125,12 +134,29 @@ class WorkQueue:
 
     def pending_of_each(self, kinds: Collection[str]) -> list[tuple[str, int]]:
         """The front of every kind's line, so that the backlog of one hides no other."""
+        self.recover_from_setback()
         most = 2 * limits.QUEUED_CONVERSATIONS
         found = self.pending(kinds, most)
         if len(found) < most or len(kinds) == 1:
             return found
         [(longest, _)] = Counter(kind for kind, _ in found).most_common(1)
         return self.pending([longest], most) + self.pending_of_each(set(kinds) - {longest})
+
+    def recover_from_setback(self) -> None:
+        """If the clock has gone back, let each wait count from now, and not from its old time."""
+        if not self._db.first(_SET_AFTER, after=self._clock.now() + _SKEW):
+            return
+        with self._db.write() as session:
+            now = self._clock.now()
+            for row in (rows := self._db.rows(_SET_AFTER, after=now + _SKEW)):
+                if row.due_at and row.set_at:
+                    row.due_at = min(row.due_at, now + max(row.due_at - row.set_at, timedelta(0)))
+                row.set_at = now
+            session.flush()
+            self.on_setback([(row.kind, row.target) for row in rows])
+
+    def has_worker(self) -> bool:
+        return self.count_held(WORKERS) > 0
 
     def fences(self, kind: str, targets: Collection[int]) -> dict[int, int]:
         """By target, how often the work has been claimed."""
@@ -186,7 +212,7 @@ class WorkQueue:
     def put_off(self, lease: Lease, until: datetime) -> None:
         """Release work that has failed, and have it due no sooner, so that nobody spins on it."""
         with suppress(PagefaultError):
-            self._change(lease, holder=None, due_at=until)
+            self._change(lease, holder=None, due_at=until, set_at=self._clock.now())
         self._held.discard(lease)
 
     @property

@@ -46,3 +46,5 @@ class Run(Hold):
     approvals: ApprovalDesk
     streamed: list[str] = field(default_factory=list)
     """Text of the current step that followers have seen and that is not yet stored."""
+    notices: list[str] = field(default_factory=list)
+    """What the current step's tools have to tell the user, whatever the model passes on."""

@@ -54,6 +54,10 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """Tools, documents and agents whose text may reach core memory and the schedule unreviewed."""
     reminders: bool = True
     """Whether it may schedule its own reminders and wake-ups."""
+    reminder_daily_tokens: Tokens | None = 100_000
+    """What the runs that it schedules for itself may use in a day."""
+    approval_days: Annotated[float, Field(gt=0, le=36_500)] = 7
+    """How long a request for approval stays open."""
 
     max_steps: Count = 25
     max_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = 1_800

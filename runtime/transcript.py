@@ -38,6 +38,7 @@ UNKNOWN_OUTCOME = Output(
 )
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
 _WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)
+_LAPSED = Output("Not run: the request for approval lapsed unanswered.", is_error=True)
 _WORTH_A_REF = 800
 
 
@@ -85,7 +86,13 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
         step: dict[str, Any] = {"steps": run.turn.steps + 1, "attempts": 1, "in_flight": []}
         if text.strip():
             step["reply_ref"] = ref
-        if not calls:
+        elif run.turn.job and not calls:
+            step["reply_ref"] = None  # What it said before a call is no report.
+        ends_a_job = run.turn.job and not calls and completion.ending != "refusal"
+        if ends_a_job and (objection := run.inbox.after_job_reply(run.turn, text)):
+            notice = run.view.entry("message", objection, run.turn.id)
+            run.view.working.append(window.rebuild_id, [notice])
+        elif not calls:
             ending = "end_turn" if completion.ending == "complete" else completion.ending
             step |= {"status": "done", "stop_reason": ending}
         run.inbox.change(run.turn, **step)
@@ -143,8 +150,10 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
         else:
             asked = run.approvals.of_turn(turn.id)
             run.approvals.close(*asked.values())
+            lapsed = any(map(run.approvals.has_lapsed, asked.values()))
+            reason, withdrawn = ("lapsed", _LAPSED) if lapsed else (reason, _WITHDRAWN)
             for call in unanswered(run, window):
-                output = _WITHDRAWN if call.id in asked else _NOT_RUN
+                output = withdrawn if call.id in asked else _NOT_RUN
                 output = UNKNOWN_OUTCOME if call.id in turn.in_flight else output
                 add_result(run, window, call, output, 100)
             text, ref, row = storable("".join(run.streamed)), None, None

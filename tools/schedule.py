@@ -13,7 +13,7 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.scheduler.schedule import Schedule, timing
-from pagefault.runtime.scheduler.store import JobSpec, JobStore, stop
+from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, stop
 from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import memory_tool
@@ -21,6 +21,9 @@ from pagefault.runtime.tooling.tool import memory_tool
 _ITS_OWN = col(JobRow.set_by) == "agent"
 _PENDING = col(JobRow.status) != "done"
 _RUNS_CHECKED = 100
+_WILL_NOT_RING = (
+    "No worker is alive, so it will not ring until the user runs 'pagefault worker'. Tell them."
+)
 
 
 @memory_tool("writes")
@@ -29,10 +32,14 @@ def reminder(
 ) -> Output:
     """Wake yourself later to do text. when: "in 30m", "fri 9:00", ISO local time, "every 2h" \
 or cron. To cancel, text is its name."""
-    memory = context.run.memory
-    store = JobStore(memory, context.run.inbox.queue)
+    memory, queue = context.run.memory, context.run.inbox.queue
+    store = JobStore(memory, queue)
     if action == "set":
-        return Output(f"Set {_line(memory, _add(memory, store, text, when))}", needs_trust=True)
+        done = f"Set {_line(memory, _add(memory, store, text, when))}"
+        if not queue.has_worker():
+            done += f"\n{_WILL_NOT_RING}"
+            context.run.notices[:] = {*context.run.notices, NO_WORKER}
+        return Output(done, needs_trust=True)
     pending = store.all(_ITS_OWN, _PENDING)
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":
@@ -46,10 +53,12 @@ or cron. To cancel, text is its name."""
 
 
 def _add(memory: AgentMemory, store: JobStore, text: str, when: str) -> JobRow:
-    now = memory.clock.now()
-    if len(store.all(_ITS_OWN, _PENDING)) >= limits.REMINDERS:
+    now, day = memory.clock.now(), timedelta(days=1)
+    if len(store.all(_ITS_OWN, col(JobRow.status) == "active")) >= limits.REMINDERS:
         raise LimitError(f"You may have {limits.REMINDERS} reminders. Cancel one first.")
-    recent = store.all(_ITS_OWN, col(JobRow.created_at) > now - timedelta(days=1))
+    recent = store.all(
+        _ITS_OWN, col(JobRow.created_at) > now - day, col(JobRow.created_at) < now + day
+    )
     if len(recent) >= limits.REMINDERS_A_DAY:
         raise LimitError(f"You may set {limits.REMINDERS_A_DAY} reminders a day. Tell the user.")
     schedule = Schedule.read(now, memory.zone.key, **timing(when))

@@ -82,7 +82,9 @@ class Consolidator:
     def _in_background(self, run: ConsolidationRun) -> datetime | None:
         """Returns when to come back, if at all."""
         clock = self.log.clock
-        if (due_at := ready_at(run.memory, run.state())) > clock.now():
+        due_at = ready_at(run.memory, run.state())
+        # Any later, and it was worked out from a clock that was ahead.
+        if timedelta(0) < due_at - clock.now() <= _LONGEST_RETRY:
             return due_at
         try:
             done = steps.consolidate(run, ("live",), _BACKGROUND_MESSAGES, ignore_progress)

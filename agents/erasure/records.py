@@ -27,7 +27,7 @@ FREE_TEXT = {
     "conversation": ("name", "task_note", "outside_sources"),
     "turn": ("key", "input", "speaker", "job", "error"),
     "approval": ("arguments", "reason", "note", "outside_sources"),
-    "job": ("name", "prompt", "reason", "webhook"),
+    "job": ("name", "prompt", "at_text", "reason", "webhook"),
     "job_run": ("error",),
     "post": ("job", "webhook"),
     "memo": ("speaker", "details"),

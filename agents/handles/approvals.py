@@ -1,5 +1,6 @@
 """What an agent asks its user to approve, as the user sees and decides it."""
 
+import logging
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,6 +9,11 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.runtime.events import Reply, reply_from
+
+_NOT_YET = (
+    "The decision is stored, but this process cannot load the turn's tools and no worker is "
+    "alive. The turn goes on when a worker or the program that has them runs."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Approval:
     """The turn that waits for it, if one does."""
     conversation: str | None
     created_at: datetime
+    lapses_at: datetime
+    """From then on it can no longer be approved."""
 
 
 class Approvals:
@@ -56,6 +64,8 @@ class Approvals:
         turn = self._wiring.inbox.get(row.turn_id)
         setup = self._wiring.assembler.view(turn.conversation_id).setup
         if setup.missing_tools.intersection(turn.tools):
+            if not self._wiring.queue.has_worker():
+                logging.getLogger("pagefault").warning(_NOT_YET)
             return None
         return reply_from(self._wiring.runner.follow(turn))
 
@@ -75,4 +85,5 @@ class Approvals:
             turn_id,
             conversation,
             row.created_at,
+            row.lapses_at,
         )

@@ -1,6 +1,7 @@
 """An agent's jobs, as a program lists, adds and controls them."""
 
 import builtins
+import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -15,8 +16,15 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import reply_from
 from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.scheduler.schedule import Schedule
-from pagefault.runtime.scheduler.store import JobSpec, JobStore, conversation_of
+from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, conversation_of
 from pagefault.runtime.scheduler.times import Duration, Moment
+
+_UNSENT = (
+    "No worker is alive, so the webhook will not get this post until one is. "
+    "Start one with: pagefault worker"
+)
+
+log = logging.getLogger("pagefault")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Job:
     status: str
     """active, paused or done."""
     reason: str | None
+    """Why it is paused or done, or else what is wrong with its latest run."""
     next_run: datetime | None
     runs: int
     conversation: str
@@ -41,6 +50,8 @@ class Job:
     until_done: bool
     max_runs: int | None
     webhook: str | None
+    worker_alive: bool = field(compare=False)
+    """Without a worker it does not run by itself."""
     _times: Schedule = field(repr=False, compare=False)
     _clock: Clock = field(repr=False, compare=False)
 
@@ -66,10 +77,14 @@ class JobRun:
     started_at: datetime
     ended_at: datetime | None
     outcome: str
-    """running, posted, silent, unchanged, interrupted, budget, failed or cancelled."""
+    """running, posted, silent, unchanged, interrupted, budget, lapsed, failed or cancelled. For a
+    goal also the limit that it met: max_steps, max_seconds or repeating."""
     text: str
     """What the user was told."""
     error: str | None
+    """Why it could not do all its work or, while it is running, what holds it up."""
+    webhook_pending: bool
+    """Its post has yet to be sent to the job's webhook, which a worker does."""
 
 
 class Jobs:
@@ -104,33 +119,40 @@ class Jobs:
         """
         zone = self._memory.zone.key if timezone is None else timezone
         schedule = Schedule.read(self._memory.clock.now(), zone, cron, every, at)
-        spec = JobSpec(prompt, heartbeat, until_done, max_runs, webhook)
-        return self._job(self._store.add(spec, schedule, name, redefine=replace))
+        spec = JobSpec(
+            prompt, heartbeat, until_done, max_runs, webhook, own_zone=timezone is not None
+        )
+        return self._started(self._store.add(spec, schedule, name, redefine=replace))
 
     def get(self, job: Job | str) -> Job:
         return self._job(self._store.find(_key(job)))
 
     def list(self) -> builtins.list[Job]:
         """Oldest first, with those that are done."""
-        return [self._job(row) for row in self._store.all()]
+        alive = self._wiring.queue.has_worker()
+        return [self._job(row, alive) for row in self._store.all()]
 
     def pause(self, job: Job | str) -> Job:
         """A run that has begun goes on to its end."""
         return self._job(self._store.pause(_key(job)))
 
     def resume(self, job: Job | str) -> Job:
-        return self._job(self._store.resume(_key(job)))
+        return self._started(self._store.resume(_key(job)))
 
     def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
         with self._wiring.db.write():
-            if self._scheduler.running(row := self._store.find(_key(job))):
-                raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.")
+            if running := self._scheduler.running(row := self._store.find(_key(job))):
+                cause = f" It is held up: {running.error}" if running.error else ""
+                raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.{cause}")
             run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
         if wait:
             reply_from(self._wiring.runner.follow(self._wiring.inbox.get(run.turn_id or 0)))
         with self._wiring.db.read() as session:
-            return self._run(session.get(JobRunRow, run.id) or run)
+            [ran] = self._runs([session.get(JobRunRow, run.id) or run])
+        if (ran.webhook_pending or not wait) and not self._wiring.queue.has_worker():
+            log.warning(_UNSENT if wait else NO_WORKER)
+        return ran
 
     def remove(self, job: Job | str) -> None:
         """A run that has begun is cancelled. What the job said stays in recall memory."""
@@ -143,15 +165,20 @@ class Jobs:
     def history(self, job: Job | str, *, last: int | None = None) -> builtins.list[JobRun]:
         """Oldest first. `last` keeps the newest."""
         check_paging(last, 0)
-        return [
-            self._run(run) for run in self._scheduler.history(self._store.find(_key(job)), last)
-        ]
+        return self._runs(self._scheduler.history(self._store.find(_key(job)), last))
 
     def take_posts(self) -> builtins.list[Post]:
         """What jobs have told the user since this was last called, in any process."""
         return self._scheduler.posts.take_unread(self._memory.agent_id)
 
-    def _job(self, row: JobRow) -> Job:
+    def _started(self, row: JobRow) -> Job:
+        """A program may well add many jobs before it starts its worker, so it is warned once."""
+        job = self._job(row)
+        if job.next_run and not job.worker_alive and self._wiring.first_use.in_process(NO_WORKER):
+            log.warning(NO_WORKER)
+        return job
+
+    def _job(self, row: JobRow, alive: bool | None = None) -> Job:
         schedule = Schedule.of(row)
         return Job(
             **row.model_dump(include=Job.__annotations__.keys() - {"id"}),
@@ -159,15 +186,22 @@ class Jobs:
             schedule=str(schedule),
             next_run=row.next_at and row.next_at.astimezone(time_zone(row.timezone)),
             conversation=conversation_of(row),
+            worker_alive=self._wiring.queue.has_worker() if alive is None else alive,
             _times=schedule,
             _clock=self._memory.clock,
         )
 
-    def _run(self, run: JobRunRow) -> JobRun:
+    def _runs(self, runs: builtins.list[JobRunRow]) -> builtins.list[JobRun]:
+        unsent = self._scheduler.posts.awaiting_webhook(self._memory.agent_id)
+        return [self._run(run, run.post_ref in unsent) for run in runs]
+
+    def _run(self, run: JobRunRow, unsent: bool) -> JobRun:
         text = ""
         with suppress(NotFoundError):
             text = self._memory.find(run.post_ref).text if run.post_ref else ""
-        return JobRun(run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error)
+        return JobRun(
+            run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error, unsent
+        )
 
 
 def _key(job: Job | str) -> str:

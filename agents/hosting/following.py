@@ -112,7 +112,7 @@ class Following:
         if first.status == "waiting":
             return wiring.runner.reply_of(wiring.inbox.get(turn.id))
         setup = wiring.assembler.view(turn.conversation_id).setup
-        age = (wiring.clock.now() - first.created_at).total_seconds()
+        age = abs(wiring.clock.now() - first.created_at).total_seconds()
         if setup.missing_tools.intersection(first.tools) and age > wiring.queue.lease_seconds:
             raise ConflictError(
                 f"{kept}, but the turn {first.uuid} needs tools that the server cannot load. "

@@ -133,9 +133,10 @@ class Submissions:
             return turn
         if not submission.resent_within:
             return None
-        since = self._wiring.clock.now() - submission.resent_within
+        now, within = self._wiring.clock.now(), submission.resent_within
         latest = self._db.rows(_LATEST, conversation=conversation)
-        same = (t for t in latest if t.created_at >= since and _repeats(submission, memory, t))
+        recent = (t for t in latest if abs(now - t.created_at) <= within)
+        same = (t for t in recent if _repeats(submission, memory, t))
         return next(same, None)
 
     def _check_room(self, agent_id: int, conversation: int) -> None:

@@ -10,9 +10,6 @@ from pagefault.foundation.errors import PagefaultError, StorageError
 from pagefault.runtime.queue import Lease, LeaseLost
 from pagefault.runtime.turns.inbox import TURNS
 
-WORKERS = "workers"
-"""No work is of this kind. Each worker holds one lease of it, as the sign that it is alive."""
-
 _MOST_IN_THE_BACKGROUND = 8
 _REST = timedelta(minutes=1)
 _REST_FOR_THE_STORE = timedelta(seconds=2)

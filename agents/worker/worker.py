@@ -10,10 +10,10 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import WORKERS, Crew
+from pagefault.agents.worker.crew import Crew
 from pagefault.agents.worker.dispatcher import Dispatcher
 from pagefault.foundation.errors import PagefaultError
-from pagefault.runtime.queue import Lease
+from pagefault.runtime.queue import WORKERS, Lease
 
 THREADS = 8
 GRACE_SECONDS = 20.0

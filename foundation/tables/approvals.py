@@ -40,3 +40,4 @@ class ApprovalRow(Table, table=True):
     approved: bool | None = None
     note: str = ""
     created_at: datetime = Field(sa_type=Instant)
+    lapses_at: datetime = Field(sa_type=Instant, nullable=True)

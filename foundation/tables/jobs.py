@@ -32,10 +32,15 @@ class JobRow(Table, table=True):
     set_by: str = "user"
 
     timezone: str
+    own_zone: bool | None = None
+    """It was given its zone, and does not follow the agent's. None if that was not recorded."""
     cron: str | None = None
     every_seconds: float | None = None
     at: datetime | None = Field(default=None, sa_type=Instant)
     """The one time that it runs, or the first time of an interval."""
+    at_text: str | None = None
+    """The one time as it was written, and when. It means another in another zone."""
+    timed_at: datetime | None = Field(default=None, sa_type=Instant)
 
     heartbeat: bool = False
     until_done: bool = False
@@ -44,13 +49,14 @@ class JobRow(Table, table=True):
 
     status: str = "active"
     reason: str | None = None
-    """Why it is paused or done."""
+    """Why it is paused or done, or else what is wrong with its latest run."""
     next_at: datetime | None = Field(default=None, sa_type=Instant)
     runs: int = 0
     failures: int = 0
     """In a row."""
     seen: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
-    """For a heartbeat, how far each part of memory had come at its last look."""
+    """For a heartbeat, how far each part of memory had come at its last look. For a goal,
+    its task note as the present run began."""
     created_at: datetime = Field(sa_type=Instant)
 
 

@@ -26,6 +26,8 @@ class WorkRow(Table, table=True):
     kind: str = Field(primary_key=True)
     target: int = Field(primary_key=True, sa_type=BIG_ID)
     due_at: datetime | None = Field(default=None, sa_type=Instant, index=True)
+    set_at: datetime | None = Field(default=None, sa_type=Instant, index=True)
+    """When `due_at` was set. If that is in the future, the clock has gone back since."""
     holder: str | None = Field(default=None, index=True)
     held_until: float = 0.0
     """In seconds since the epoch, by `StoreTime`: a test's fake clock must expire no lease."""

@@ -6,6 +6,7 @@ _CAUSES = {
     "approval": "waits for the user to approve a tool call. See 'pagefault approvals'",
     "budget": "has reached a spending cap. See 'pagefault usage'",
     "cancelled": "stopped, since its turn was cancelled",
+    "lapsed": "stopped, since its request for approval lapsed unanswered",
     "max_seconds": "stopped at its time limit for a turn",
     "max_steps": "stopped at its limit of steps for a turn",
     "max_tokens": "stopped at its limit of tokens for a reply",

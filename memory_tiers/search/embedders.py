@@ -77,7 +77,8 @@ class StoreEmbedder:
     @property
     def resting(self) -> bool:
         """Searches leave a failed embedder alone for a while, so that each doesn't wait for it."""
-        return self._rest_until is not None and self._clock.now() < self._rest_until
+        until = self._rest_until
+        return until is not None and until - REST <= self._clock.now() < until
 
     def embed(self, scope: int, texts: Sequence[str]) -> "Floats":
         """Unit vectors, one row for each text."""

@@ -20,7 +20,8 @@ def marks(memory: AgentMemory) -> dict[str, int]:
 
 
 def core_mark(memory: AgentMemory) -> dict[str, int]:
-    blocks = [(block.label, block.value) for block in memory.core.blocks()]
+    # Not their text, or the mark would let a guess at what was erased be tested.
+    blocks = [(block.id, block.version) for block in memory.core.blocks()]
     return {"core": zlib.crc32(repr(blocks).encode())}
 
 

@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 
-from sqlmodel import col, select
-
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.messages import ToolResult
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.scheduler.endings import said_in
 
 
 def record_outcome(memory: AgentMemory, job: JobRow, turn: TurnRow, run: JobRunRow) -> None:
@@ -36,15 +35,7 @@ def record_outcome(memory: AgentMemory, job: JobRow, turn: TurnRow, run: JobRunR
 
 
 def _results(memory: AgentMemory, turn: TurnRow) -> list[ItemRow]:
-    if not turn.input_ref:
-        return []
-    of_turn = select(ItemRow).where(
-        ItemRow.conversation_id == turn.conversation_id,
-        col(ItemRow.id) > memory.refs.id_of(turn.input_ref),
-        ItemRow.role == "tool",
-    )
-    with memory.db.read() as session:
-        rows = session.exec(of_turn.order_by(col(ItemRow.id))).all()
+    rows = said_in(memory, turn, "tool")
     return [row for row in rows if row.source in turn.tools or _is_from_outside(row)]
 
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.jobs import JobRow, PostRow
+from pagefault.foundation.tables.jobs import JobRow, JobRunRow, PostRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -24,6 +24,7 @@ WEBHOOKS = "webhooks"
 """The kind of work whose target is a post that its webhook has not received."""
 
 _SHOWN_TO_MODEL = 10
+_NO_TURN = -1
 _RETRY_MINUTES = (1, 5, 30, 120, 720)
 _TIMEOUT_SECONDS = 10
 
@@ -33,6 +34,7 @@ class Post:
     id: str
     """That of the message in recall memory."""
     job: str
+    """Its name, or "approvals" for the notice that a request has lapsed."""
     text: str
     created_at: datetime
 
@@ -43,30 +45,18 @@ class Posts:
     queue: WorkQueue
     memory_of: Callable[[int], AgentMemory]
 
-    def add(self, memory: AgentMemory, job: JobRow, text: str, turn: TurnRow) -> str:
-        """Store the message at once, and return its ref. The window is left alone, since a turn
-        may be running there: the next one brings the message into view."""
-        with self.db.write() as session:
-            main = session.get_one(ConversationRow, memory.conversations.open(MAIN))
-            message = ItemRow(
-                kind="message",
-                role="assistant",
-                text=text,
-                origin="runtime",  # Searches find the run's own reply, and need no second copy.
-                source=f"job {job.name}",
-                conversation_id=main.id,
-            )
-            if turn.reply_ref:
-                message.derived_from = [turn.reply_ref]
-                message.outside_sources = memory.find(turn.reply_ref).outside_sources
-            ref = memory.record(message)
-            main.arrived = [*(main.arrived or ()), (ref, turn.id)][-_SHOWN_TO_MODEL:]
-            session.add(post := PostRow(agent_id=job.agent_id, job=job.name, ref=ref))
-            if job.webhook:
-                post.webhook = job.webhook
-                session.flush()
-                self.queue.schedule(WEBHOOKS, post.id)
-        return ref
+    def add(self, memory: AgentMemory, job: JobRow, text: str, turn: TurnRow | None) -> str:
+        return self._add(memory, job.name, f"job {job.name}", text, turn, job.webhook)
+
+    def add_notice(self, subject: str, agent_id: int, text: str) -> str:
+        """One that no run has to say."""
+        return self._add(self.memory_of(agent_id), subject, subject, text, None, None)
+
+    def awaiting_webhook(self, agent_id: int) -> set[str]:
+        """The refs of the posts that have yet to be sent."""
+        unsent = select(PostRow.ref).where(col(PostRow.webhook).is_not(None))
+        with self.db.read() as session:
+            return set(session.exec(unsent.filter_by(agent_id=agent_id)))
 
     def take_unread(self, agent_id: int) -> list[Post]:
         unread = select(PostRow).filter_by(agent_id=agent_id, read=False).order_by(col(PostRow.id))
@@ -94,12 +84,56 @@ class Posts:
                     self.queue.schedule(WEBHOOKS, row.id, memory.clock.now() + wait)
                 else:
                     row.webhook = None
+                    if failure:
+                        _note_unsent(session, row, failure)
             if failure:
                 outlook = "It will be tried again" if row.webhook else "Giving up"
                 logging.getLogger("pagefault").warning(
                     "The webhook of %s's job %s failed (%s). %s.", agent, row.job, failure, outlook
                 )
         self.queue.release(lease)
+
+    def _add(
+        self,
+        memory: AgentMemory,
+        name: str,
+        source: str,
+        text: str,
+        turn: TurnRow | None,
+        webhook: str | None,
+    ) -> str:
+        """Store the message at once, and return its ref. The window is left alone, since a turn
+        may be running there: the next one brings the message into view."""
+        with self.db.write() as session:
+            main = session.get_one(ConversationRow, memory.conversations.open(MAIN))
+            message = ItemRow(
+                kind="message",
+                role="assistant",
+                text=text,
+                origin="runtime",  # Searches find the run's own reply, and need no second copy.
+                source=source,
+                conversation_id=main.id,
+            )
+            if turn and turn.reply_ref:
+                message.derived_from = [turn.reply_ref]
+                message.outside_sources = memory.find(turn.reply_ref).outside_sources
+            ref = memory.record(message)
+            arrival = (ref, turn.id if turn else _NO_TURN)
+            main.arrived = [*(main.arrived or ()), arrival][-_SHOWN_TO_MODEL:]
+            session.add(post := PostRow(agent_id=memory.agent_id, job=name, ref=ref))
+            if webhook:
+                post.webhook = webhook
+                session.flush()
+                self.queue.schedule(WEBHOOKS, post.id)
+        return ref
+
+
+def _note_unsent(session: Session, post: PostRow, failure: str) -> None:
+    its_run = select(JobRunRow, JobRow).join(JobRow).where(JobRunRow.post_ref == post.ref)
+    lost = f"The webhook never took its post ({failure})."
+    for run, job in session.exec(its_run.where(JobRow.agent_id == post.agent_id)):
+        run.error = run.error or lost
+        job.reason = job.reason or lost
 
 
 def _post(memory: AgentMemory, row: PostRow) -> Post | None:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from pagefault.foundation.clock import stamp, time_zone
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.runtime.prompt import render
-from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler import reminders
 
 _DUE = (
     "This was scheduled earlier, and its time is now. Do it now, and do not schedule it again. "
@@ -19,11 +19,15 @@ _REMIND = 'If it is a reminder for the user, give it to them now. Begin with "Re
 _SILENCE = "If there is nothing to tell, reply with only [silent]."
 _GOAL = (
     "This is run {run} of at most {most} toward one goal. Take the next steps, and keep your "
-    "progress in your task note. Once the goal is reached, end your reply with [done]."
+    "progress in your task note. Update it early, since a run may be cut off, and a goal that "
+    "notes no progress is paused. Once the goal is reached, end your reply with [done]."
 )
+_AGAIN = "That reply tells the user nothing. Write your answer for them now. Repeat no call."
 _LATE = timedelta(minutes=10)
 
 _SILENT = re.compile(r"\W*silent\W*\Z|\W*\[silent\]|.*\[silent\]\W*\Z", re.I | re.S)
+# The window shows an empty reply as "[No reply]", which a model may copy.
+_EMPTY = re.compile(r"[\s\u200b-\u200f\u2060\ufeff.…]*(?:\[No reply\]\s*)?")
 _DONE = re.compile(r"\A[*`]*\[done\][*`]*|[*`]{0,2}\[done\][*`.]{0,3}\Z", re.I)
 
 
@@ -40,7 +44,7 @@ def for_run(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -
         lines.append(f"It is late: it was due {stamp(due_at, time_zone(job.timezone))}.")
     if news:
         lines.append(f"New since you last looked: {', '.join(news)}.")
-    if Schedule.of(job).repeats:
+    if reminders.may_be_silent(job):
         lines.append(_SILENCE)
     if job.until_done:
         lines.append(_GOAL.format(run=job.runs, most=job.max_runs))
@@ -49,6 +53,16 @@ def for_run(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -
     return f"{render.tagged('notice', ' '.join(lines))}\n{job.prompt}"
 
 
-def read_answer(job: JobRow, reply: str) -> Answer:
+def asking_again(job: JobRow) -> str:
+    return render.tagged(
+        "notice", f"{_AGAIN} {_SILENCE}" if reminders.may_be_silent(job) else _AGAIN
+    )
+
+
+def read_answer(job: JobRow, reply: str) -> Answer | None:
+    """None if it is no answer: empty, or silent where the job may not be."""
     text, marks = _DONE.subn("", reply.strip()) if job.until_done else (reply, 0)
-    return Answer("" if _SILENT.match(text) else text.strip(), bool(marks))
+    silent = _SILENT.match(text)
+    if not (silent or _EMPTY.fullmatch(text)):
+        return Answer(text.strip(), bool(marks))
+    return Answer("", bool(marks)) if marks or (silent and reminders.may_be_silent(job)) else None

@@ -5,7 +5,7 @@ on to its next time, so no crash can lose or double it; from there the inbox see
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -15,30 +15,40 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
+from pagefault.foundation.errors import BudgetError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
-from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.queue import Lease, WorkQueue
-from pagefault.runtime.scheduler import heartbeat, lessons, prompt
+from pagefault.runtime.scheduler import (
+    budget,
+    endings,
+    heartbeat,
+    lessons,
+    prompt,
+    reminders,
+    retiming,
+)
+from pagefault.runtime.scheduler.budget import ReminderBudget
+from pagefault.runtime.scheduler.endings import Ending
 from pagefault.runtime.scheduler.posts import Posts
 from pagefault.runtime.scheduler.schedule import Schedule
-from pagefault.runtime.scheduler.store import JOBS, conversation_of, stop
-from pagefault.runtime.transcript import UNKNOWN_OUTCOME
+from pagefault.runtime.scheduler.store import JOBS, conversation_of
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.turns.inbox import Inbox
 
-_MOST_FAILURES = 3
-_ANSWERED = ("end_turn", "max_tokens")
-_OUT_OF_TIME = ("max_steps", "max_seconds")
-_WAIT_WHEN_CAPPED = timedelta(minutes=59)
-_CAPPED = "A spending cap was reached. See: pagefault usage"
+_MOST_REPLIES = 3
+"""That a model is asked for in one run, while they are empty."""
+_LEAST_TO_DECIDE = timedelta(days=1)
+"""How long a request for approval may hold up its job's next run."""
 _WAITS = "waits for your approval. See: pagefault approvals"
 _HELD = "read untrusted text, so a change that it made awaits your review. See: pagefault approvals"
 
 _OWNER = select(JobRow.agent_id).filter_by(id=bindparam("job"))
+_OF_TURN = select(JobRow).join(JobRunRow).where(JobRunRow.turn_id == bindparam("turn"))
 
 
 @dataclass
@@ -48,7 +58,10 @@ class Scheduler:
     queue: WorkQueue
     inbox: Inbox
     posts: Posts
+    approvals: ApprovalDesk
+    budget: ReminderBudget
     memory_of: Callable[[int], AgentMemory]
+    settings_of: Callable[[int], Settings]
 
     def work(self, lease: Lease) -> None:
         """Start the job's run if one is due. If the last is still going, its end looks again."""
@@ -56,10 +69,14 @@ class Scheduler:
         with self.queue.fenced(lease, lanes.agent(agent_id)) as session:
             job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
             if job and job.next_at and not self.running(job):
+                if job.at and job.timed_at and job.timed_at <= now < job.at:
+                    job.next_at = job.at  # If a clock that was behind brought it forward.
                 if (due_at := job.next_at) <= now:
                     job.next_at = Schedule.of(job).next(now)
                     if job.heartbeat:
                         self._start_if_news(session, job, due_at)
+                    elif self._is_over_budget(job):
+                        self._post_without_a_turn(session, job, due_at)
                     else:
                         self.start(job, due_at)
                 again = job.next_at
@@ -80,6 +97,8 @@ class Scheduler:
                 job=job.name,
                 followed=followed,
             )
+            if job.until_done:
+                endings.mark_progress(memory, job, turn)
             run = JobRunRow(job_id=job.id, turn_id=turn.id, due_at=due_at, started_at=now)
             session.add(run)
         return run
@@ -93,35 +112,98 @@ class Scheduler:
     def running(self, job: JobRow) -> JobRunRow | None:
         return next((run for run in self.history(job, 1) if run.outcome == "running"), None)
 
-    def finish(self, turn: TurnRow) -> None:
-        """Part of the commit that ends a job's turn, or makes it wait for the user."""
+    def before_step(self, turn: TurnRow) -> None:
+        if (job := self._job_of(turn)) and self._is_over_budget(job):
+            raise BudgetError(budget.SPENT)
+
+    def after_reply(self, turn: TurnRow, text: str) -> str | None:
+        """Ask again for an answer. The turn goes on, so that none of its calls is repeated."""
+        if not (job := self._job_of(turn)) or prompt.read_answer(job, text):
+            return None
+        said = endings.said_in(self.memory_of(job.agent_id), turn, "assistant")
+        return prompt.asking_again(job) if sum(not r.parts for r in said) < _MOST_REPLIES else None
+
+    def turn_changed(self, turn: TurnRow) -> None:
+        """Part of the commit that ends a job's turn, makes it wait, or notes a failed attempt."""
         with self.db.write() as session:
             run = session.exec(select(JobRunRow).filter_by(turn_id=turn.id)).first()
             if not run or (run.ended_at and turn.stop_reason == "cancelled"):
                 return
             job = session.get_one(JobRow, run.job_id)
-            memory = self.memory_of(job.agent_id)
-            if turn.status == "waiting":
-                self.posts.add(memory, job, f"{_job_in_words(job)} {_WAITS}", turn)
-                return
-            capped_before = [each.outcome for each in self.history(job, 2)[:-1]] == ["budget"]
-            answered = turn.stop_reason in _ANSWERED and turn.reply_ref
-            answer = prompt.read_answer(job, memory.find(answered).text if answered else "")
-            run.outcome, run.error = _outcome(session, memory, job, turn, answer)
-            run.ended_at = self.clock.now()
-            lessons.record_outcome(memory, job, turn, run)
-            if job.heartbeat:
-                job.seen = {} if run.error else job.seen | heartbeat.core_mark(memory)
+            if turn.status in ("done", "parked"):
+                self._finish(session, job, run, turn)
+            elif turn.status == "waiting":
+                self._wait_for_approval(job, run, turn)
+            elif not run.ended_at:
+                run.error = turn.error
+                if job.status == "active":
+                    job.reason = turn.error
+                self._remind_meanwhile(job, run, turn)
 
-            news = [answer.text, _advance(job, run, answer, capped_before)]
-            if session.exec(select(ApprovalRow.id).filter_by(written_in=turn.id)).first():
-                news.append(f"{_job_in_words(job)} {_HELD}")
-            if text := "\n\n".join(filter(None, news)):
-                run.post_ref = self.posts.add(memory, job, text, turn)
-            if job.next_at:
-                self.queue.schedule(JOBS, job.id, job.next_at)
-            agent = session.get_one(AgentRow, job.agent_id).name
+    def after_setback(self, job_ids: Collection[int]) -> None:
+        """These jobs were timed by a clock that has since gone back. Others may have run early."""
+        now = self.clock.now()
+        early = select(JobRow.id).where(JobRow.status == "done", col(JobRow.at) > now)
+        with self.db.write() as session:
+            for job_id in {*job_ids, *session.exec(early)}:
+                if job := session.get(JobRow, job_id):
+                    zone = self.settings_of(job.agent_id).timezone
+                    retiming.follow_zone(job, zone, zone, now)  # For one from an older store.
+                    retiming.after_setback(job, next(iter(self.history(job, 1)), None), now)
+                    if job.next_at:
+                        self.queue.schedule(JOBS, job.id, job.next_at)
+
+    def _finish(self, session: Session, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
+        memory = self.memory_of(job.agent_id)
+        ending = endings.ending_of(memory, job, turn, self.settings_of(job.agent_id))
+        if ending.outcome == "budget" and self._is_over_budget(job):
+            ending = endings.OVER_BUDGET
+        held = session.exec(select(ApprovalRow.id).filter_by(written_in=turn.id)).first()
+        self._end(job, run, ending, turn, f"{endings.in_words(job)} {_HELD}" if held else "")
+        lessons.record_outcome(memory, job, turn, run)
+        if job.heartbeat:
+            job.seen = {} if run.error else job.seen | heartbeat.core_mark(memory)
+        if job.next_at:
+            self.queue.schedule(JOBS, job.id, job.next_at)
+        agent = session.get_one(AgentRow, job.agent_id).name
         logging.getLogger("pagefault").info("%s's job %s: %s.", agent, job.name, run.outcome)
+
+    def _end(
+        self, job: JobRow, run: JobRunRow, ending: Ending, turn: TurnRow | None, held: str = ""
+    ) -> None:
+        now, spent = self.clock.now(), ""
+        again = [each.outcome for each in self.history(job, 2)[:-1]] == [ending.outcome]
+        if ending == endings.OVER_BUDGET:
+            spent = self.budget.notice(job, self.settings_of(job.agent_id))
+        run.outcome, run.error, run.ended_at = ending.outcome, ending.error, now
+        left_out = ending.error or (ending.text and not reminders.is_given_by(job, ending.text))
+        reminder = reminders.own_text(job) if left_out and not run.post_ref else ""
+        news = [reminder, ending.text, endings.advance(job, run, ending, now, again), spent, held]
+        if text := "\n\n".join(filter(None, news)):
+            run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
+
+    def _wait_for_approval(self, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
+        if job.next_at:
+            self.approvals.hasten(turn, max(job.next_at, self.clock.now() + _LEAST_TO_DECIDE))
+        self._remind_meanwhile(job, run, turn)
+        self.posts.add(self.memory_of(job.agent_id), job, f"{endings.in_words(job)} {_WAITS}", turn)
+
+    def _remind_meanwhile(self, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
+        """A reminder is due now, however long its run is held up."""
+        if not run.post_ref and (text := reminders.own_text(job)):
+            run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
+
+    def _job_of(self, turn: TurnRow) -> JobRow | None:
+        return self.db.first(_OF_TURN, turn=turn.id)
+
+    def _is_over_budget(self, job: JobRow) -> bool:
+        return job.set_by == "agent" and self.budget.is_spent(job, self.settings_of(job.agent_id))
+
+    def _post_without_a_turn(self, session: Session, job: JobRow, due_at: datetime) -> None:
+        """A turn would leave its message in the window, to be paid for tomorrow."""
+        job.runs += 1
+        session.add(run := JobRunRow(job_id=job.id, due_at=due_at, started_at=self.clock.now()))
+        self._end(job, run, endings.OVER_BUDGET, None)
 
     def _start_if_news(self, session: Session, job: JobRow, due_at: datetime) -> None:
         memory, now = self.memory_of(job.agent_id), self.clock.now()
@@ -134,59 +216,3 @@ class Scheduler:
             skipped = JobRunRow(job_id=job.id, due_at=due_at, started_at=now, ended_at=now)
             skipped.outcome = "unchanged"
             session.add(skipped)
-
-
-def _outcome(
-    session: Session, memory: AgentMemory, job: JobRow, turn: TurnRow, answer: prompt.Answer
-) -> tuple[str, str | None]:
-    """How the run ended, and the cause if it could not do its work."""
-    reason = turn.stop_reason
-    if reason == "cancelled":
-        return "cancelled", None
-    if reason == "budget":
-        return "budget", _CAPPED
-    # A goal may well use up a run's steps. It goes on in the next.
-    if reason not in _ANSWERED and not (job.until_done and reason in _OUT_OF_TIME):
-        return "failed", turn.error or f"Its turn stopped early: {reason}."
-    cut_off = select(ItemRow.id).where(
-        ItemRow.conversation_id == turn.conversation_id,
-        col(ItemRow.id) > memory.refs.id_of(turn.input_ref or ""),
-        ItemRow.text == UNKNOWN_OUTCOME.text,
-    )
-    if session.exec(cut_off).first():
-        return "interrupted", None
-    return "posted" if answer.text else "silent", None
-
-
-def _advance(job: JobRow, run: JobRunRow, answer: prompt.Answer, capped_before: bool) -> str:
-    """Decide whether the job goes on, and return what the user must be told of that."""
-    named = _job_in_words(job)
-    if run.outcome == "budget":
-        job.runs -= 1
-        # Each try leaves its message in the window, to be paid for once the cap renews.
-        retry_at = Schedule.of(job).next(run.started_at + _WAIT_WHEN_CAPPED)
-        job.next_at = job.next_at and retry_at and max(job.next_at, retry_at)
-    elif run.outcome != "cancelled":
-        job.failures = job.failures + 1 if run.error else 0
-    if job.status != "active":
-        return ""
-    if run.error and (job.failures >= _MOST_FAILURES or not job.next_at):
-        stop(job, "paused", run.error)
-        how = f"failed {job.failures} times in a row" if job.failures > 1 else "could not run"
-        return f"{named} {how}, and is paused until you resume it. {run.error}"
-    if answer.done:
-        stop(job, "done", "The goal was reached.")
-        return "" if answer.text else f"{named} has reached its goal."
-    if not job.next_at:
-        stop(job, "done", None)
-    elif job.max_runs and job.runs >= job.max_runs:
-        stop(job, "done", f"It has had its {job.max_runs} runs.")
-        if job.until_done:
-            return f"{named} stopped short of its goal. {job.reason} Resume it for as many again."
-    elif run.outcome == "budget" and not capped_before:
-        return f"{named} could not run, and will try again later. {run.error}"
-    return ""
-
-
-def _job_in_words(job: JobRow) -> str:
-    return f"The job {job.name} ({one_line(job.prompt, 100)})"

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
-from itertools import count
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import count, islice
 from typing import Any, Self
 
 from pagefault.foundation.clock import stamp, time_zone
@@ -32,6 +32,7 @@ class Schedule:
     cron: str | None = None
     every_seconds: float | None = None
     at: datetime | None = None
+    at_text: str | None = field(default=None, compare=False)
 
     @classmethod
     def read(
@@ -56,7 +57,7 @@ class Schedule:
                 raise PagefaultError(f"{error} {hint}") from None
             return cls(zone.key, every_seconds=interval.total_seconds(), at=now + interval)
         if at is not None:
-            return cls(zone.key, at=times.when(at, zone, now))
+            return cls(zone.key, at=times.when(at, zone, now), at_text=_as_text(at))
         return cls(zone.key, cron=_checked_cron(str(cron), now))
 
     @classmethod
@@ -92,6 +93,11 @@ class Schedule:
     def next(self, after: datetime) -> datetime | None:
         return next(self.after(after), None)
 
+    def gap(self, after: datetime) -> timedelta:
+        """Between its next two times."""
+        times = list(islice(self.after(after), 2))
+        return times[1] - times[0] if len(times) == 2 else timedelta.max
+
 
 def timing(text: str) -> dict[str, Any]:
     """One phrase as an argument of `Schedule.read`: its `cron`, its `every` or its `at`."""
@@ -99,6 +105,12 @@ def timing(text: str) -> dict[str, Any]:
     if text.lower().startswith("every "):
         return {"every": text.partition(" ")[2]}
     return {"cron" if _LIKE_CRON.fullmatch(text) else "at": text}
+
+
+def _as_text(at: times.Moment) -> str:
+    if isinstance(at, timedelta):
+        return f"in {times.in_words(at)}"
+    return at.isoformat() if isinstance(at, date | time) else one_line(str(at), _CRON_CHARS)
 
 
 def _checked_cron(given: str, now: datetime) -> str:

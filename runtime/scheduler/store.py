@@ -14,10 +14,16 @@ from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text, is_web_address, one_line
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.queue import WorkQueue
+from pagefault.runtime.scheduler import retiming
 from pagefault.runtime.scheduler.schedule import Schedule
 
 JOBS = "jobs"
 """The kind of work whose target is a job. It is due when the job's next run is."""
+
+NO_WORKER = (
+    "No worker is alive, so no job or reminder will run until one is. "
+    "Start one with: pagefault worker"
+)
 
 _GOAL_RUNS = 100
 """How many runs a goal gets unless it is given a limit."""
@@ -33,6 +39,7 @@ class JobSpec:
     max_runs: int | None = None
     webhook: str | None = None
     set_by: str = "user"
+    own_zone: bool = False
 
 
 def conversation_of(job: JobRow) -> str:
@@ -63,6 +70,7 @@ class JobStore:
                 raise ConflictError(f"A job named {name!r} exists. Remove it, or use another name.")
             now, fields = self._clock.now(), vars(spec) | vars(schedule)
             job = JobRow(agent_id=self._agent_id, name=name or "", created_at=now, **fields)
+            job.timed_at = now
             session.add(job)
             session.flush()
             prefix = "reminder" if spec.set_by == "agent" else "job"
@@ -75,7 +83,7 @@ class JobStore:
         with self._db.write():
             # Once its last run has begun there is nothing to pause, and resuming would repeat it.
             if (job := self.find(name)).next_at:
-                job.status, job.next_at = "paused", None
+                stop(job, "paused", None)
         return job
 
     def resume(self, name: str) -> JobRow:
@@ -87,6 +95,14 @@ class JobStore:
             if job.status != "active":
                 self._activate(job)
         return job
+
+    def follow_zone(self, old: str, new: str) -> None:
+        """The agent's time zone has changed."""
+        with self._db.write():
+            for job in self.all():
+                retiming.follow_zone(job, old, new, self._clock.now())
+                if job.next_at:
+                    self._queue.schedule(JOBS, job.id, job.next_at)
 
     def remove(self, job: JobRow) -> None:
         with self._db.write() as session:
@@ -114,6 +130,7 @@ class JobStore:
     def _redefine(self, job: JobRow, spec: JobSpec, schedule: Schedule) -> JobRow:
         """Its history and a pause stay. So does its next run, if the schedule is the same."""
         job.sqlmodel_update(vars(spec))
+        job.at_text, job.timed_at = schedule.at_text, self._clock.now()
         comparable = replace(schedule, at=job.at) if schedule.every_seconds else schedule
         if comparable != Schedule.of(job):
             job.sqlmodel_update(vars(schedule))
@@ -122,11 +139,11 @@ class JobStore:
         return job
 
     def _activate(self, job: JobRow) -> None:
-        schedule = Schedule.of(job)
+        schedule, now = Schedule.of(job), self._clock.now()
         if job.status == "done":
             job.runs = 0
         job.status, job.reason, job.failures = "active", None, 0
-        job.next_at = schedule.next(self._clock.now()) if schedule.repeats else job.at
+        job.next_at = schedule.next(now) if schedule.repeats else retiming.one_time(job, now)
         self._queue.schedule(JOBS, job.id, job.next_at)
 
 

@@ -101,7 +101,7 @@ class Meter:
             self._ledger.move(agent_id, first_id)
 
     def used(self, cap: Cap, policy: Mapping[str, Any], now: datetime) -> float:
-        start, _ = cap.period(now)
+        start, end = cap.period(now)
         settled = start + max((now - start) // _SETTLED_AFTER - 1, 0) * _SETTLED_AFTER
         key = (cap.agent_id, start, settled)
         with self._lock:
@@ -110,7 +110,7 @@ class Meter:
             earlier = [calls for _, calls in self._ledger.totals(cap.agent_id, start, settled)]
             with self._lock:
                 self._settled[key] = earlier
-        recent = [calls for _, calls in self._ledger.totals(cap.agent_id, settled, None)]
+        recent = [calls for _, calls in self._ledger.totals(cap.agent_id, settled, end)]
         return sum(_counted_against(cap, calls, policy) for calls in earlier + recent)
 
     def check_priced(self, settings: Mapping[str, Any], policy: Mapping[str, Any]) -> None:

@@ -1,21 +1,27 @@
 """Requests for the user's approval, and what follows from a decision."""
 
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func
 from sqlmodel import col, select
 
+from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import checked_text, one_line
-from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.queue import Lease
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.turns.inbox import TURNS, Inbox
 
 CALL = "call"
 """The kind of approval for which a turn waits."""
+APPROVALS = "approvals"
+"""The kind of work whose target is an agent. It is due when its next request lapses."""
 SHORT_ID = 8
 
 _OF_TURN = select(ApprovalRow).where(ApprovalRow.turn_id == bindparam("turn"))
@@ -23,10 +29,15 @@ _UNDECIDED = select(ApprovalRow).where(col(ApprovalRow.approved).is_(None))
 
 
 class ApprovalDesk:
-    def __init__(self, db: Database, clock: Clock, inbox: Inbox) -> None:
+    def __init__(
+        self, db: Database, clock: Clock, inbox: Inbox, settings_of: Callable[[int], Settings]
+    ) -> None:
         self.effects: dict[str, Callable[[ApprovalRow], None]] = {}
         """What approving does, for each kind that blocks no turn. It commits with the decision,
         so the request stays open if it fails."""
+        self.tell_user: Callable[[int, str], object] = lambda agent_id, text: None
+        self._settings_of = settings_of
+        self._queue = inbox.queue
         self._db = db
         self._clock = clock
         self._inbox = inbox
@@ -41,10 +52,12 @@ class ApprovalDesk:
             tool=tool,
             arguments=arguments,
             created_at=self._clock.now(),
+            lapses_at=self._deadline(agent_id),
             **fields,
         )
         with self._db.write() as session:
             session.add(row)
+            self._queue.schedule(APPROVALS, agent_id, row.lapses_at)
         return row
 
     def hold_call(
@@ -58,9 +71,46 @@ class ApprovalDesk:
                 self._inbox.change(turn, status="waiting", stop_reason="approval", attempts=0)
 
     def pending(self, agent_id: int) -> list[ApprovalRow]:
-        with self._db.read() as session:
-            mine = _UNDECIDED.filter_by(agent_id=agent_id)
-            return list(session.exec(mine.order_by(col(ApprovalRow.id))))
+        return [row for row in self._undecided(agent_id) if not self.has_lapsed(row)]
+
+    def has_lapsed(self, row: ApprovalRow) -> bool:
+        return row.approved is None and row.lapses_at <= self._clock.now()
+
+    def hasten(self, turn: TurnRow, by: datetime) -> None:
+        """Have a turn's requests lapse no later than this."""
+        with self._db.write():
+            for row in self.of_turn(turn.id).values():
+                row.lapses_at = min(row.lapses_at, by)
+                self._queue.schedule(APPROVALS, row.agent_id, row.lapses_at)
+
+    def work(self, lease: Lease) -> None:
+        """Close an agent's requests that have lapsed. A turn that waited for one is ended without
+        the model, which might only ask again."""
+        with self._queue.fenced(lease, lanes.agent(lease.target)):
+            told, open_until = [], []
+            for row in self._undecided(lease.target):
+                if not self.has_lapsed(row):
+                    row.lapses_at = min(row.lapses_at, self._deadline(row.agent_id))
+                    open_until.append(row.lapses_at)
+                elif row.turn_id is None:
+                    told.append(row.tool)
+                    self.close(row)
+                elif not (turn := self._inbox.get(row.turn_id)).cancelled:
+                    told += [] if turn.job else [row.tool]  # A job reports on its own runs.
+                    self._inbox.change(turn, cancelled=True)
+                    self._queue.schedule(TURNS, turn.conversation_id)
+            if tools := ", ".join(dict.fromkeys(told)):
+                lapsed = f"A request for your approval of {tools} lapsed unanswered"
+                self.tell_user(lease.target, f"{lapsed}, and was not carried out.")
+            self._queue.release(lease, min(open_until, default=None))
+
+    def after_setback(self) -> None:
+        """A request that was made while the clock was ahead counts from now."""
+        now = self._clock.now()
+        with self._db.write() as session:
+            for row in session.exec(_UNDECIDED.where(col(ApprovalRow.created_at) > now)).all():
+                row.created_at, row.lapses_at = now, now + (row.lapses_at - row.created_at)
+                self._queue.schedule(APPROVALS, row.agent_id, row.lapses_at)
 
     def decide(self, agent_id: int, id: str, approved: bool, note: str = "") -> ApprovalRow:
         """A turn goes on once all that it asked for is decided."""
@@ -94,12 +144,20 @@ class ApprovalDesk:
         with self._db.read() as session:
             return bool(session.exec(later.where(TurnRow.id > newest.scalar_subquery())).first())
 
+    def _deadline(self, agent_id: int) -> datetime:
+        return self._clock.now() + timedelta(days=self._settings_of(agent_id).approval_days)
+
+    def _undecided(self, agent_id: int) -> list[ApprovalRow]:
+        with self._db.read() as session:
+            mine = _UNDECIDED.filter_by(agent_id=agent_id)
+            return list(session.exec(mine.order_by(col(ApprovalRow.id))))
+
     def _find(self, agent_id: int, id: str) -> ApprovalRow:
         id = checked_text("An approval's id", id).strip().lower()
         found = [row for row in self.pending(agent_id) if row.uuid.startswith(id)]
         if len(found) != 1 or len(id) < SHORT_ID:
             raise NotFoundError(
                 f"No open approval has the id {one_line(id, 60)!r}. It may have been decided or "
-                "withdrawn. List this agent's approvals."
+                "withdrawn, or have lapsed. List this agent's approvals."
             )
         return found[0]

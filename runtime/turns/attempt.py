@@ -37,9 +37,13 @@ def attempt(run: Run, audience: Audience) -> Generator[None, None, bool]:
     another, or waits for an approval."""
     turn = run.turn
     if not turn.cancelled and (missing := run.setup.missing_tools.intersection(turn.tools)):
+        needs = f"It needs {', '.join(sorted(missing))}"
         if audience.patient:
+            if turn.job and not turn.error:
+                with run.commit():
+                    run.inbox.change(turn, error=f"{needs}, and waits for a process that has them.")
             return False
-        cause = f"It needs {', '.join(sorted(missing))}, which this process cannot load."
+        cause = f"{needs}, which this process cannot load."
         transcript.stop(run, "error", f"{cause} Retry it from the program that has them.")
         return True
     if turn.attempts > MOST_ATTEMPTS:

@@ -55,8 +55,12 @@ class Inbox:
         self._db = log.db
         self._clock = log.clock
         self.queue = queue
-        self.on_job_ended: Callable[[TurnRow], None] = lambda turn: None
-        """Called inside the commit that ends a job's turn, or makes it wait."""
+        self.on_job_changed: Callable[[TurnRow], None] = lambda turn: None
+        """Called inside the commit that ends a job's turn, or makes it wait, or notes a failure."""
+        self.before_job_step: Callable[[TurnRow], None] = lambda turn: None
+        """Raises `BudgetError` if a job's turn may not call the model."""
+        self.after_job_reply: Callable[[TurnRow, str], str | None] = lambda turn, text: None
+        """What to tell the model, if this reply cannot end a job's turn."""
 
     def accept(
         self,
@@ -142,8 +146,9 @@ class Inbox:
         """Write only these fields, so that a cancellation made meanwhile stands."""
         with self._db.write():
             self._db.run(_UPDATE, turn=turn.id, **fields)
-            if turn.job and fields.get("status") in ("done", "parked", "waiting"):
-                self.on_job_ended(TurnRow(**dict(turn) | fields))
+            halted = fields.get("status") in ("done", "parked", "waiting") or fields.get("error")
+            if turn.job and halted:
+                self.on_job_changed(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
 
     def mark_cancelled(self, turn: TurnRow) -> None:

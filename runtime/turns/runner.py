@@ -16,7 +16,7 @@ from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
-from pagefault.runtime.events import Event, Reply, TurnEnded
+from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, reported
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.run import Hold, Run
@@ -137,6 +137,7 @@ class TurnRunner:
             self.approvals,
         )
         dispatch.make_held_write(run, held)
+        reported(map(Notice, run.notices))
 
     def reply_of(self, turn: TurnRow) -> Reply:
         if turn.status == "parked":

@@ -16,9 +16,10 @@ from temporalio.service import RPCError
 from pagefault.agents.cluster.temporal.link import PATIENCE, Link
 from pagefault.agents.cluster.temporal.workflow import WORKFLOW, Piece
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import WORKERS, report
+from pagefault.agents.worker.crew import report
 from pagefault.foundation.errors import StorageError
 from pagefault.memory_tiers.conversations import agents_of
+from pagefault.runtime.queue import WORKERS
 from pagefault.runtime.turns.inbox import TURNS
 
 _SWEEP_SECONDS = 0.5

@@ -1,6 +1,6 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
-from pagefault.foundation.migrations.second import consolidation, people
+from pagefault.foundation.migrations.second import consolidation, jobs, people
 
 revision = "0002"
 down_revision = "0001"
@@ -9,3 +9,4 @@ down_revision = "0001"
 def upgrade() -> None:
     consolidation.upgrade()
     people.upgrade()
+    jobs.upgrade()

@@ -14,13 +14,12 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
 
 if TYPE_CHECKING:
-    from pagefault import Agent, Job, JobRun, Runtime
+    from pagefault import Agent, Job, JobRun
 
 jobs = group("jobs", "Add, list, pause and run scheduled jobs.", panel=WORK, default="list")
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
 
-_NO_WORKER = "No worker is alive, so no job will run. Start one with: pagefault worker"
 _VERBS = ("pause", "resume", "run", "remove", "history")
 
 
@@ -33,7 +32,7 @@ def list_jobs(
     """List jobs with their next runs. This is the default."""
     with open_runtime() as runtime:
         agents = one_or_all(runtime, name)
-        _list(runtime, agents, everything, as_json)
+        _list(agents, everything, as_json)
 
 
 @jobs.command()
@@ -82,8 +81,6 @@ def add(
             webhook=webhook,
         )
         output.show(_described(job), as_json, lambda _: output.say(f"Added {_status_line(job)}."))
-        if not runtime.has_worker():
-            output.remark(_NO_WORKER, "yellow")
 
 
 @jobs.command()
@@ -154,7 +151,7 @@ def _jobs(chat: Chat, argument: str) -> None:
     verb, _, rest = argument.strip().partition(" ")
     when, _, prompt = rest.partition(": ")
     if verb in ("", "list"):
-        _list(chat.runtime, [chat.agent], everything=False, as_json=False)
+        _list([chat.agent], everything=False, as_json=False)
     elif verb == "add" and prompt:
         from pagefault.runtime.scheduler.schedule import timing
 
@@ -181,18 +178,16 @@ def _apply_verb(agent: "Agent", verb: str, job: str) -> None:
             _show_runs(agent.jobs.history(job, last=10))
         case "run":
             # The chat shows whatever the run posts.
-            output.remark(f"Outcome: {agent.jobs.run(job).outcome}.")
+            ran = agent.jobs.run(job)
+            output.remark(f"Outcome: {ran.outcome}. {ran.error or ''}".strip())
 
 
-def _list(runtime: "Runtime", agents: Sequence["Agent"], everything: bool, as_json: bool) -> None:
+def _list(agents: Sequence["Agent"], everything: bool, as_json: bool) -> None:
     found = [
         (a, job) for a in agents for job in a.jobs.list() if everything or job.status != "done"
     ]
-    alive = runtime.has_worker()
     if as_json:
-        output.print_json(
-            [{"agent": a.name, **_described(job), "worker_alive": alive} for a, job in found]
-        )
+        output.print_json([{"agent": a.name, **_described(job)} for a, job in found])
     else:
         for agent, job in found:
             last = [f"last run {run.outcome}" for run in agent.jobs.history(job.name, last=1)]
@@ -202,8 +197,10 @@ def _list(runtime: "Runtime", agents: Sequence["Agent"], everything: bool, as_js
                 output.indented(output.plain(job.reason, "yellow"))
         if not found:
             output.remark("No jobs. Add one with: pagefault jobs add AGENT PROMPT --every 1d")
-    if not alive and any(job.status == "active" for _, job in found):
-        output.remark(_NO_WORKER, "yellow")
+    if any(job.status == "active" and not job.worker_alive for _, job in found):
+        from pagefault.runtime.scheduler.store import NO_WORKER
+
+        output.remark(NO_WORKER, "yellow")
 
 
 def _described(job: "Job") -> dict[str, object]:
@@ -223,8 +220,11 @@ def _next(job: "Job") -> str:
 
 def _show_runs(runs: Sequence["JobRun"]) -> None:
     for run in runs:
-        output.say(f"{output.when(run.started_at)} · {run.outcome}", "dim")
-        if said := run.text or run.error:
-            output.indented(output.plain(said, "red" if run.error else ""))
+        unsent = " · not yet sent to the webhook" * run.webhook_pending
+        output.say(f"{output.when(run.started_at)} · {run.outcome}{unsent}", "dim")
+        if run.text:
+            output.indented(output.plain(run.text))
+        if run.error and run.error not in run.text:
+            output.indented(output.plain(run.error, "red"))
     if not runs:
         output.remark("It has not run yet.")

@@ -20,7 +20,8 @@ ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
 def show(agent: str, asked: "Approval") -> None:
     """Nothing is cut short, and nothing in it is invisible."""
     title = f"{asked.id[:8]}  {asked.tool}"
-    output.heading(title, agent, asked.conversation, output.when(asked.created_at))
+    times = output.when(asked.created_at), f"lapses {output.when(asked.lapses_at)}"
+    output.heading(title, agent, asked.conversation, *times)
     for name, value in asked.arguments.items():
         output.indented(Text(_visible(f"{name} = {json.dumps(value, ensure_ascii=False)}")))
     if asked.reason:

@@ -22,6 +22,7 @@ _MEMORY_TOOLS = {
 _STOPS = {
     "cancelled": "Cancelled.",
     "approval": "Waiting for your approval (pagefault approvals). A new message withdraws it.",
+    "lapsed": "Stopped, because its request for approval lapsed unanswered.",
     "max_tokens": "The reply was cut off, as it filled the room kept for it.",
     "refusal": "The model declined to answer.",
     "max_steps": "Stopped at the limit of steps (max_steps). Send a message to go on.",

@@ -15,6 +15,7 @@ _STOP_REASONS = {
     "refusal": "end_turn",
     "max_tokens": "max_tokens_exceeded",
     "repeating": "max_steps",
+    "lapsed": "cancelled",
     "max_seconds": "cancelled",
     "budget": "insufficient_credits",
     "approval": "requires_approval",

@@ -113,7 +113,8 @@ class ChromaClient:
     ) -> T:
         import httpx2
 
-        if (failure := self._failure) and self._clock.now() < failure[1]:
+        failure = self._failure
+        if failure and failure[1] - CHROMA_REST <= self._clock.now() < failure[1]:
             raise ChromaDown(failure[0])
         url = self.address + _COLLECTIONS + path
         try:

@@ -52,7 +52,7 @@ def test_many_long_posts_leave_room_for_the_chat(rt, clock, ada, mock):
     assert len(posted(ada)) == 14 and not mock.rejections
 
 
-@pytest.mark.parametrize("reply", ["[silent]", " [SILENT]. ", "Silent", "No news.\n\n[silent]", ""])
+@pytest.mark.parametrize("reply", ["[silent]", " [SILENT]. ", "Silent", "No news.\n\n[silent]"])
 def test_a_run_with_nothing_to_say_stays_silent(rt, clock, ada, mock, reply):
     job = ada.jobs.add("Any news?", every="1h")
     mock.script(reply)

@@ -23,6 +23,7 @@ export function approvalCard(place, approval, onDecided) {
       h("h2.mono", approval.tool),
       h("time.push", moment(approval.created_at)),
     ),
+    h(".caption", `Lapses ${moment(approval.lapses_at)}`),
     approval.reason && h("p.muted", approval.reason),
     h("dl", Object.entries(approval.arguments).map(argument)),
     h(

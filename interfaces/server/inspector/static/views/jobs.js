@@ -6,7 +6,8 @@ import { markdown } from "../lib/markdown.js";
 import { coalesced, poll } from "../lib/timing.js";
 import { badge, button, empty, field, form, page, toast } from "../parts/controls.js";
 
-const TONES = { active: "good", posted: "good", paused: "warn", budget: "warn", failed: "bad" };
+const TONES = { active: "good", posted: "good", paused: "warn", failed: "bad" };
+const NO_WORKER = "No worker is alive, so this will not run until one is.";
 const RUNS_SHOWN = 20;
 const SCHEDULES = { every: "Every", cron: "Cron", at: "Once, at" };
 const EXAMPLES = { every: "2h", cron: "0 9 * * 1", at: "2031-01-31 09:00" };
@@ -78,15 +79,22 @@ const describe = (job) =>
       job.next_run && h("time.push", `Next: ${moment(job.next_run)}`),
     ),
     h("p.verbatim", job.prompt),
-    h(".caption", [job.schedule, job.reason].filter(Boolean).join(" · ")),
+    h(".caption", job.schedule),
+    job.reason && h(job.status === "done" ? ".caption" : "p.over", job.reason),
+    job.status === "active" && !job.worker_alive && h("p.over", NO_WORKER),
   );
 
 const drawRun = (run) =>
   h(
     ".leaf",
-    h(".caption", badge(run.outcome, TONES[run.outcome]), h("time", moment(run.started_at))),
+    h(
+      ".caption",
+      badge(run.outcome, TONES[run.outcome] ?? (run.error ? "warn" : "neutral")),
+      run.webhook_pending && badge("not yet sent to the webhook", "warn"),
+      h("time", moment(run.started_at)),
+    ),
     run.text && markdown(run.text),
-    run.error && h("p.over", run.error),
+    run.error && !run.text.includes(run.error) && h("p.over", run.error),
   );
 
 function newJob({ api }, onAdded) {
