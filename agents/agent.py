@@ -226,7 +226,8 @@ class Agent:
         with what was derived from them. It cannot be undone. A `preview` changes nothing."""
         from pagefault.agents.erasure.target import checked_target
 
-        target = checked_target(self._memory().zone, text, ref, source, after, before)
+        now = self._wiring.clock.now()
+        target = checked_target(self._memory().zone, now, text, ref, source, after, before)
         eraser = self._wiring.eraser
         return (eraser.preview if preview else eraser.forget)(self._key, target)
 

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -37,17 +37,6 @@ def local_zone_name() -> str:
         return time_zone(get_localzone_name() or "UTC").key
     except (PagefaultError, LookupError, ValueError, OSError):
         return "UTC"
-
-
-def moment(when: date | str, zone: ZoneInfo) -> datetime:
-    """Read a datetime, a date or an ISO 8601 text. One with no offset is local time in `zone`."""
-    try:
-        parsed = when if isinstance(when, datetime) else datetime.fromisoformat(str(when))
-    except ValueError:
-        raise PagefaultError(
-            f"Cannot read {when!r} as a time. Write it like 2026-03-14 or 2026-03-14T09:30."
-        ) from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)
 
 
 def stamp(when: datetime, zone: ZoneInfo) -> str:

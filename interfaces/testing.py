@@ -7,7 +7,8 @@ from collections.abc import Callable, Generator
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
-from pagefault.foundation.clock import Clock, moment, time_zone
+from pagefault.foundation.clock import Clock, time_zone
+from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.messages import Message, Text, ToolCall
 from pagefault.runtime.model import Completion, Profile, Request

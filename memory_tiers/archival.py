@@ -21,6 +21,7 @@ from pagefault.memory_tiers.fields import (
     checked_tags,
     dated,
     end_of,
+    expiry_of,
     optional_moment,
 )
 from pagefault.memory_tiers.items import Hit, Item, Refs, id_range, scope_of
@@ -72,11 +73,11 @@ class ArchivalMemory:
             outside_sources=list(outside_sources) or None,
             tags=checked_tags(tags) or None,
             details=checked_metadata(metadata),
-            said_at=dated(created_at, self._zone) or self._log.clock.now(),
+            said_at=dated(created_at, self._zone, self._log.clock.now()),
         )
         with self._log.db.write_in(self._archives.lane):
             scope = self._archives.writable(archive)
-            expiry = optional_moment(expires_at, self._zone)
+            expiry = expiry_of(expires_at, self._zone, self._log.clock.now())
             if importance is None and expiry is None:
                 self._log.append(scope, [row])
             else:
@@ -103,8 +104,8 @@ class ArchivalMemory:
         that hold now, or held at `as_of`. `hops` adds facts about related entities."""
         check_search_paging(limit, offset)
         filters = Filters(
-            after=optional_moment(after, self._zone),
-            before=optional_moment(before, self._zone),
+            after=optional_moment(after, self._zone, self._log.clock.now()),
+            before=optional_moment(before, self._zone, self._log.clock.now()),
             tags=tuple(checked_tags(tags)),
             metadata=checked_metadata(metadata),
             kinds=_checked_kinds(kinds),
@@ -114,7 +115,7 @@ class ArchivalMemory:
             checked_text("A query", query),
             filters,
             slice(offset, offset + limit),
-            end_of(as_of, self._zone),
+            end_of(as_of, self._zone, self._log.clock.now()),
             hops,
         )
 

@@ -2,15 +2,15 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import MAXYEAR, MINYEAR, date, datetime
+from datetime import MAXYEAR, MINYEAR, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pagefault.foundation.clock import moment
+from pagefault.foundation import dates
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_name, checked_text
 
-When = date | str
+When = dates.When
 
 
 def checked_tags(tags: Iterable[str] | None) -> list[str]:
@@ -36,22 +36,31 @@ def text_of(what: str, content: object) -> str:
     return "" if content is None else checked_text(what, content)
 
 
-def optional_moment(when: When | None, zone: ZoneInfo) -> datetime | None:
-    return None if when is None else moment(when, zone)
+def optional_moment(
+    when: When | None, zone: ZoneInfo, now: datetime | None = None
+) -> datetime | None:
+    return None if when is None else dates.moment(when, zone, now)
 
 
-def dated(when: When | None, zone: ZoneInfo) -> datetime | None:
+def dated(when: When | None, zone: ZoneInfo, now: datetime) -> datetime:
     """When an item was said. The calendar's first and last years cannot be shown in every zone."""
-    if (read := optional_moment(when, zone)) and read.year in (MINYEAR, MAXYEAR):
+    read = optional_moment(when, zone, now) or now
+    if read.year in (MINYEAR, MAXYEAR):
         raise PagefaultError(f"Nothing can be dated {read.date()}. Give its real date, or none.")
     return read
 
 
-def end_of(when: When | None, zone: ZoneInfo) -> datetime | None:
-    """Like `optional_moment`, but a bare date means that day's last moment."""
-    if when is not None and ":" not in str(when):
-        return moment(when, zone).replace(hour=23, minute=59, second=59, microsecond=999_999)
-    return optional_moment(when, zone)
+def end_of(when: When | None, zone: ZoneInfo, now: datetime | None = None) -> datetime | None:
+    """Like `optional_moment`, but a day, month or year means its last moment."""
+    if when is None:
+        return None
+    start, end = dates.period(when, zone, now)
+    return end if start == end else end - timedelta.resolution
+
+
+def expiry_of(when: When | None, zone: ZoneInfo, now: datetime) -> datetime | None:
+    """Like `optional_moment`, but "Friday" and "2 January" are the coming ones."""
+    return None if when is None else dates.upcoming(when, zone, now, hour=time())
 
 
 def check_paging(limit: int | None, offset: int) -> None:

@@ -36,7 +36,7 @@ def row_of(message: object, number: int, zone: ZoneInfo, now: datetime) -> ItemR
         origin="import",
         tags=checked_tags(message.get("tags")) or None,
         details=(_extras(message, number) | metadata) or None,
-        said_at=dated(message.get("created_at"), zone) or now,
+        said_at=dated(message.get("created_at"), zone, now),
     )
 
 

@@ -74,8 +74,8 @@ class RecallMemory:
         """Best first. An empty query lists what passes the filters, newest first."""
         check_search_paging(limit, offset)
         filters = Filters(
-            after=optional_moment(after, self._zone),
-            before=optional_moment(before, self._zone),
+            after=optional_moment(after, self._zone, self._log.clock.now()),
+            before=optional_moment(before, self._zone, self._log.clock.now()),
             role=role,
             speaker=speaker,
             conversation_id=self._id_of(conversation),

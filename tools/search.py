@@ -1,13 +1,12 @@
 """The two tools with which a model searches its memory. Docstrings are what it reads of them."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from pagefault.foundation.clock import moment
+from pagefault.foundation.dates import period
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.items import Hit
 from pagefault.runtime.prompt import render
@@ -33,9 +32,7 @@ def conversation_search(
 ) -> Output:
     """Search all past messages. Dates are YYYY-MM-DD."""
     memory = context.run.memory
-    before = moment(end_date, memory.zone) if end_date else None
-    if before and end_date and ":" not in end_date and before.year < 9999:
-        before += timedelta(days=1)
+    before = period(end_date, memory.zone, memory.clock.now())[1] if end_date else None
     search = partial(memory.recall.search, query, after=start_date or None, before=before)
     return _results(context, search, page)
 

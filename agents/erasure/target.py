@@ -30,6 +30,7 @@ class Target(BaseModel, frozen=True):
 
 def checked_target(
     zone: ZoneInfo,
+    now: datetime,
     text: str | None,
     ref: str | None,
     source: str | None,
@@ -40,8 +41,8 @@ def checked_target(
         text=_given("text", text),
         ref=_given("ref", ref),
         source=_given("source", source),
-        after=optional_moment(after, zone),
-        before=optional_moment(before, zone),
+        after=optional_moment(after, zone, now),
+        before=optional_moment(before, zone, now),
     )
     ways = [target.text, target.ref, target.source or target.after or target.before]
     if sum(map(bool, ways)) != 1:

@@ -8,7 +8,8 @@ from datetime import datetime, tzinfo
 from itertools import islice
 
 from pagefault.agents.wiring import Wiring
-from pagefault.foundation.clock import Clock, moment, time_zone
+from pagefault.foundation.clock import Clock, time_zone
+from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ConflictError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.memory_tiers.fields import When, check_paging
@@ -66,8 +67,8 @@ class Job:
     def upcoming(self, count: int = 3, *, after: When | None = None) -> list[datetime]:
         """The next times on its schedule, in its time zone, whatever its status."""
         check_paging(count, 0)
-        zone = time_zone(self.timezone)
-        times = self._times.after(self._clock.now() if after is None else moment(after, zone))
+        zone, now = time_zone(self.timezone), self._clock.now()
+        times = self._times.after(now if after is None else moment(after, zone, now))
         return [time.astimezone(zone) for time in islice(times, count)]
 
 

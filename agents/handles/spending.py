@@ -77,7 +77,7 @@ class Spending:
         if unknown := [facet for facet in by if facet not in _FACETS]:
             raise PagefaultError(f"Cannot group by {unknown[0]!r}. Use: {', '.join(_FACETS)}.")
         agent_id, zone = self._id_and_zone(agent)
-        period = (optional_moment(after, zone), optional_moment(before, zone))
+        period = [optional_moment(end, zone, self._wiring.clock.now()) for end in (after, before)]
         groups: dict[tuple[Any, ...], dict[str, list[Calls]]] = {}
         totals = self._wiring.ledger.totals(agent_id, *period, itemized=True)
         for (*labels, outcome), calls in totals:

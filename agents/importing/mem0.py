@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import NAMESPACE_OID, uuid5
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.importing.dates import read_time
 from pagefault.agents.importing.records import Record, with_floats
 from pagefault.agents.importing.run import ImportRun
 from pagefault.agents.memory_layer import arguments
 from pagefault.agents.memory_layer.arguments import Scope
 from pagefault.agents.memory_layer.memos import Memos, new_memo, new_note
-from pagefault.foundation.clock import moment, time_zone
+from pagefault.foundation.dates import moment, timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
@@ -109,11 +108,11 @@ def _read(entry: Record, now: datetime) -> tuple[Scope, Note]:
         role=role,
         speaker=speaker,
         details=details or None,
-        expires_at=arguments.expiry_of(read_time(fields.get("expiration_date"))),
+        expires_at=arguments.expiry_of(timestamp(fields.get("expiration_date"))),
     )
     return scope, (memo, note)
 
 
 def _time(value: object) -> datetime | None:
-    when = read_time(value)
-    return moment(when, time_zone("UTC")) if when else None
+    when = timestamp(value)
+    return moment(when, UTC) if when else None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date
 from types import EllipsisType
 from typing import Any, Self
 
@@ -16,9 +16,10 @@ from pagefault.agents.memory_layer.finding import WITH_TEXT, Finder
 from pagefault.agents.memory_layer.memos import Memos, stands_for
 from pagefault.agents.memory_layer.results import Result
 from pagefault.agents.runtime import Runtime
-from pagefault.foundation.clock import moment, time_zone
+from pagefault.foundation.clock import time_zone
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_text, one_line, storable
+from pagefault.memory_tiers.fields import When, dated
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
 from pagefault.runtime.providers.choice import default_model_name
@@ -75,14 +76,14 @@ class Memory:
         agent_id: Id = None,
         run_id: Id = None,
         metadata: Mapping[str, Any] | None = None,
-        timestamp: datetime | str | None = None,
+        timestamp: When | None = None,
         expiration_date: date | str | None = None,
         infer: bool = True,
     ) -> dict[str, list[Result]]:
         """Keep the facts that the messages state, or without `infer` each message as it is."""
         scope = arguments.checked_scope(user_id, agent_id, run_id)
         said = arguments.checked_messages(messages)
-        when = moment(timestamp or self._wiring.clock.now(), time_zone("UTC"))
+        when = dated(timestamp or None, time_zone("UTC"), self._wiring.clock.now())
         fields = {
             "details": arguments.checked_details(metadata) or None,
             "expires_at": arguments.expiry_of(expiration_date),

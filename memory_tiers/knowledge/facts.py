@@ -13,7 +13,7 @@ from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
 from pagefault.memory_tiers.core import CoreMemory
-from pagefault.memory_tiers.fields import When, end_of, optional_moment
+from pagefault.memory_tiers.fields import When, end_of, expiry_of, optional_moment
 from pagefault.memory_tiers.items import Item, Refs, id_range
 from pagefault.memory_tiers.knowledge import (
     claims,
@@ -92,11 +92,12 @@ class Facts:
             checked_name("A fact's subject", subject),
             checked_name("A fact's relation", relation),
             checked_name("A fact's value", value),
-            since=optional_moment(since, self._zone) or self._log.clock.now(),
+            since=optional_moment(since, self._zone, self._log.clock.now())
+            or self._log.clock.now(),
             single=single,
             ended=ended,
             importance=importance,
-            expires_at=optional_moment(expires_at, self._zone),
+            expires_at=expiry_of(expires_at, self._zone, self._log.clock.now()),
         )
         learned = learn(self, claim, ())
         return (learned.added or learned.confirmed)[0]
@@ -175,7 +176,7 @@ class Facts:
         return row.entity
 
     def _time_frame(self, as_of: When | None) -> TimeFrame:
-        return TimeFrame(self._log.clock.now(), end_of(as_of, self._zone))
+        return TimeFrame(self._log.clock.now(), end_of(as_of, self._zone, self._log.clock.now()))
 
     def _fact(self, session: Session, stored: StoredFact) -> Fact:
         fact, until = stored.fact, stored.retention.held_until

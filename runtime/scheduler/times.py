@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from pagefault.foundation.clock import moment
+from pagefault.foundation import dates
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
 
@@ -23,13 +23,6 @@ _SECONDS_IN = {
 # "30m", "an hour and ", "1.5 days, "
 _AMOUNT = r"(\d+(?:\.\d+)?|an? |one )? ?([a-z]+)(?:,? and |,? |(?=\d)|$)"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-# "17:30", "tomorrow 9am", "on fri at 9:00"
-_DAY_AND_TIME = re.compile(
-    r"(?:(?:on |next )?(?P<day>[a-z]+|\d{4}-\d\d-\d\d),? )??(?:at )?"
-    r"(?P<hour>\d\d?)(?=:| ?[ap]m)(?::(?P<minute>\d\d)(?::00)?)? ?(?P<half>[ap]m)?"
-)
-# "9am tomorrow", "17:30 on friday"
-_TIME_THEN_DAY = re.compile(r"((?:at )?\d[\d:]*(?: ?[ap]m)?),? ((?:on |next )?[a-z]{3,})")
 # "weekday at 8", "every monday 7am"
 _REPEATING_TIME = re.compile(
     r"(?:every )?(?P<day>[a-z]+?)s? (?:at |(?=\d+(?::| ?[ap]m)))"
@@ -71,33 +64,20 @@ def cron_line(given: Duration) -> str | None:
 
 
 def when(given: Moment, zone: ZoneInfo, now: datetime) -> datetime:
-    """In UTC. A time of day, with or without a weekday, means the next one in `zone`."""
-    text = _plain(str(given))
-    with suppress(PagefaultError, ValueError, OverflowError):
-        if isinstance(given, timedelta):
-            return now + duration(given)
-        if text == "now":
-            return now
-        if not isinstance(given, datetime) and (match := _DAY_AND_TIME.fullmatch(_day_first(text))):
-            return _next_time_of_day(match, now.astimezone(zone))
-        if isinstance(given, datetime) or re.match(r"\d{4}-", text):
-            read = moment(given if isinstance(given, datetime) else text.upper(), zone)
-            return read.astimezone(zone).astimezone(UTC)
-        if re.search("[a-z]", text):
+    """In UTC. A time of day or a date with no year means the next one in `zone`."""
+    if isinstance(given, timedelta):
+        return now + duration(given)
+    if isinstance(given, str) and re.search("[a-z]", text := _plain(given)):
+        with suppress(PagefaultError):
             return now + duration(text.removeprefix("in ").lstrip("+").removesuffix(" from now"))
-    raise PagefaultError(
-        f"Cannot read {one_line(str(given), 60)!r} as a time. "
-        "Write it like 'in 30 minutes', 17:30, 'tomorrow 9am' or 2026-03-14T09:30."
-    )
+    try:
+        return dates.upcoming(given, zone, now).astimezone(zone).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise dates.UnclearDate(given, "it is out of range") from None
 
 
 def _plain(text: str) -> str:
     return re.sub(r"\bnoon\b", "12pm", one_line(text.lower(), 100))
-
-
-def _day_first(text: str) -> str:
-    match = _TIME_THEN_DAY.fullmatch(text)
-    return f"{match[2]} {match[1]}" if match else text
 
 
 def _seconds(given: float | str) -> float:
@@ -120,20 +100,3 @@ def _time_of_day(match: re.Match[str]) -> time:
             raise ValueError(hour)
         hour = hour % 12 + (12 if match["half"] == "pm" else 0)
     return time(hour, int(match["minute"] or 0))
-
-
-def _next_time_of_day(match: re.Match[str], now: datetime) -> datetime:
-    of_day, day = _time_of_day(match).replace(tzinfo=now.tzinfo), match["day"]
-
-    def on(days: int) -> datetime:
-        return datetime.combine(now.date() + timedelta(days), of_day).astimezone(UTC)
-
-    if day in ("today", "tomorrow"):
-        return on(1 if day == "tomorrow" else 0)
-    if day and day[0].isdigit():
-        return on((datetime.fromisoformat(day).date() - now.date()).days)
-    days = range(8)
-    if day:
-        weekday = [name[: max(len(day), 3)] for name in _WEEKDAYS].index(day)
-        days = range((weekday - now.weekday()) % 7, 15, 7)
-    return next(on(count) for count in days if on(count) > now)

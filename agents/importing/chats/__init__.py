@@ -17,7 +17,7 @@ from pagefault.agents.importing.chats.said import Chat, Said
 from pagefault.agents.importing.records import Record, first_fault
 from pagefault.agents.importing.run import ImportRun
 from pagefault.foundation import limits
-from pagefault.foundation.clock import moment
+from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.progress import Progress

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from pagefault.agents.importing.chats.said import Chat, Said, branch
-from pagefault.agents.importing.dates import read_time
 from pagefault.agents.importing.records import Record
+from pagefault.foundation.dates import timestamp
 
 # The other kinds are reasoning, custom instructions, and traffic with tools.
 _SPOKEN = ("text", "multimodal_text")
@@ -57,11 +57,11 @@ def read(record: Record) -> Chat:
     leaf = conversation.current_node
     if leaf is None or leaf not in nodes:
         leaf = _newest_leaf(nodes)
-    when = read_time(conversation.create_time)
+    when = timestamp(conversation.create_time)
     messages = []
     for id in branch(nodes, leaf, lambda node: node.parent):
         if (message := nodes[id].message) and (text := _text(message)):
-            when = read_time(message.create_time) or when
+            when = timestamp(message.create_time) or when
             # Without the conversation, since "branch in new chat" copies messages into another.
             messages.append(Said(f"chatgpt {id} {when} {text}", message.author.role, text, when))
     source = f"ChatGPT: {conversation.title or 'Untitled'}"
@@ -70,7 +70,7 @@ def read(record: Record) -> Chat:
 
 def _newest_leaf(nodes: dict[str, _Node]) -> str:
     def written(id: str) -> float:
-        when = (message := nodes[id].message) and read_time(message.create_time)
+        when = (message := nodes[id].message) and timestamp(message.create_time)
         return when.timestamp() if when else 0
 
     parents = {node.parent for node in nodes.values()}

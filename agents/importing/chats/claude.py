@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from pagefault.agents.importing.chats.said import Chat, Said, branch
-from pagefault.agents.importing.dates import read_time
 from pagefault.agents.importing.records import Record
+from pagefault.foundation.dates import timestamp
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.text import one_line
 
@@ -53,7 +53,7 @@ def recognises(record: Record) -> bool:
 
 def read(record: Record, skipped: list[Skipped]) -> Chat:
     conversation = _Conversation.model_validate(record.value)
-    when = read_time(conversation.created_at)
+    when = timestamp(conversation.created_at)
     messages = []
     unknown: set[str] = set()
     for message in _current_branch(conversation):
@@ -68,7 +68,7 @@ def read(record: Record, skipped: list[Skipped]) -> Chat:
             if part.type not in _KNOWN_PARTS and (part.text or not text)
         )
         if role and text:
-            when = read_time(message.created_at) or when
+            when = timestamp(message.created_at) or when
             # Not by its text, which newer exports spell differently for the same message.
             key = f"claude {message.uuid or text} {when and when.timestamp()}"
             messages.append(Said(key, role, text, when))

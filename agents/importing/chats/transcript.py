@@ -7,8 +7,8 @@ from hashlib import blake2b
 from typing import Any
 
 from pagefault.agents.importing.chats.said import Chat, Said
-from pagefault.agents.importing.dates import read_time
 from pagefault.agents.importing.records import Record
+from pagefault.foundation.dates import timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.text import checked_name, one_line
@@ -68,7 +68,7 @@ class Transcript:
             return None
         name = str(fields.get("name") or "").strip()
         speaker = checked_name("Its name", name) if name else None
-        when = read_time(_time(fields))
+        when = timestamp(_time(fields))
         self._when = when or self._when
         # An undated "Thanks" is told from that of another file by how its file opens.
         self._opening = self._opening or blake2b(ascii(text).encode()).hexdigest()

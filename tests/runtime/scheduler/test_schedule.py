@@ -60,7 +60,7 @@ def test_each_way_of_writing_a_time_is_read(ada):
         "now": "01 13:00",
         timedelta(minutes=5): "01 13:05",
         time(9, 30): "02 09:30",
-        date(2030, 1, 5): "05 00:00",
+        date(2030, 1, 5): "05 09:00",
     }
     assert {at: f"{ada.jobs.add('Go.', at=at).next_run:%d %H:%M}" for at in expected} == expected
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pagefault.agents.importing.agent_file.letta import schema
-from pagefault.agents.importing.dates import read_time
+from pagefault.foundation.dates import timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.messages import Image, Part, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
@@ -161,7 +161,7 @@ class History:
     def _date(self, message: schema.Message) -> None:
         """Letta's times are in UTC, whether they say so or not."""
         try:
-            if when := read_time(message.created_at):
+            if when := timestamp(message.created_at):
                 self._when = when if when.tzinfo else when.replace(tzinfo=UTC)
         except PagefaultError:
             self.left_out["Unclear dates, for which that of the message before stands"] += 1
