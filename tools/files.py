@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from uuid import uuid4
@@ -13,8 +14,10 @@ from zoneinfo import ZoneInfo
 
 from pagefault.foundation import limits
 from pagefault.foundation.clock import stamp
+from pagefault.foundation.credentials import holds_mask
+from pagefault.foundation.credentials.files import is_secret_file, is_secret_within, needs_own_grant
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import explained, file_size, located
+from pagefault.foundation.files import explained, file_size, located, open_text
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
@@ -44,16 +47,30 @@ class Folders:
             tools.append(bound(write_file, self, f"Only in: {', '.join(self.writable)}"))
         return tools if self.all else []
 
-    def inside(self, path: str, folders: Sequence[str]) -> Path:
+    @property
+    def base(self) -> Path | None:
+        """What a relative path starts from: the one granted folder, if there is just one."""
+        folders = [path for path in map(Path, self.all) if not path.is_file()]
+        folders = folders or list({Path(file).parent for file in self.all})
+        return folders[0] if len(folders) == 1 else None
+
+    def inside(self, path: str, granted: Sequence[str]) -> Path:
         """Where the path really leads, once links and `..` are followed."""
-        given = located(path or ".")
-        if "\0" in path or (len(self.all) > 1 and not given.is_absolute()):
-            raise PagefaultError(f"Give a full path, inside one of: {', '.join(folders)}.")
-        real = Path(os.path.realpath(self.all[0] / given))
-        if not any(map(real.is_relative_to, folders)) or self._is_in_store(real):
+        given, base = located(path or "."), self.base
+        if "\0" in path or not (base or given.is_absolute()):
+            raise PagefaultError(f"Give a full path, inside one of: {', '.join(granted)}.")
+        named = base / given if base else given
+        real = Path(os.path.realpath(named))
+        grants = [grant for grant in map(Path, granted) if real.is_relative_to(grant)]
+        if not grants or self._is_in_store(real):
             raise PagefaultError(
                 f"{one_line(path)!r} leads outside what you were granted for this. "
-                f"Stay inside: {', '.join(folders)}."
+                f"Stay inside: {', '.join(granted)}."
+            )
+        if all(needs_own_grant(named, grant) for grant in grants):
+            raise PagefaultError(
+                f"{one_line(path)!r} is of a kind that holds secrets, which the grant of a folder "
+                "does not cover. Go on without it, or ask the user to grant it by its own path."
             )
         return real
 
@@ -71,10 +88,10 @@ def list_files(folders: Folders, path: str = "") -> str:
     """List the files under a folder with their sizes, the last changed first."""
     with explained():
         tops = [folders.inside(each, folders.all) for each in ([path] if path else folders.all)]
-        if not all(top.is_dir() for top in tops):
+        if not all(top.is_dir() or (not path and top.is_file()) for top in tops):
             raise PagefaultError("That is not a folder. Leave the path out to list everything.")
         found = list(islice(_files(tops, folders.store), _MOST_SCANNED))
-    base = f"{folders.all[0]}{os.sep}" if len(folders.all) == 1 else ""
+    base = f"{folders.base}{os.sep}" if folders.base else ""
     lines = [
         f"{name.removeprefix(base)} · {size:,} bytes · "
         + stamp(datetime.fromtimestamp(changed, UTC), folders.zone)
@@ -100,17 +117,34 @@ def read_file(folders: Folders, path: str) -> Output:
         return Output(storable(text), outside_sources=(storable(source),))
 
 
-@bound_tool(timeout=_TIMEOUT_SECONDS)
+@bound_tool(timeout=_TIMEOUT_SECONDS, unmasks="content")
 def write_file(folders: Folders, path: str, content: str, append: bool = False) -> str:
     """Create or replace a text file, or append to it."""
-    file, data = folders.inside(path, folders.writable), content.encode()
+    file, kept = folders.inside(path, folders.writable), ""
     try:
         size = file_size(file) if file.exists() else 0
+        if size and file.suffix.lower() in _CONVERTED:
+            raise PagefaultError("Text would destroy this document. Write to a new .md file.")
+        if holds_mask(content):
+            content = _unmasked(content, file if size and not append else None)
+            kept = " Each masked credential keeps the value that it had in this file."
+        data = content.encode()
         _check_size(len(data) + size * append)
         _replace(file, file.read_bytes() + data if append and size else data)
     except OSError as error:
         raise PagefaultError(f"It cannot be written: {error.strerror}. Try another path.") from None
-    return f"Wrote {len(data):,} bytes to {file}."
+    return f"Wrote {len(data):,} bytes to {file}.{kept}"
+
+
+def _unmasked(content: str, replaced: Path | None) -> str:
+    from pagefault.foundation.credentials.restoring import restored
+
+    _check_size(len(content))
+    if not replaced:
+        return restored(content, "")
+    _check_size(file_size(replaced))
+    with explained(), open_text(replaced) as old:
+        return restored(content, old.read())
 
 
 def _replace(file: Path, data: bytes) -> None:
@@ -118,7 +152,8 @@ def _replace(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{uuid4().hex}.draft")
     try:
-        with draft.open("xb") as written:
+        mode = 0o600 if file.exists() or is_secret_file(file) else 0o666
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as written:
             if file.exists():
                 shutil.copymode(file, draft)
             written.write(data)
@@ -130,15 +165,22 @@ def _replace(file: Path, data: bytes) -> None:
 
 
 def _files(tops: Sequence[Path], store: Path) -> Iterator[tuple[float, str, int]]:
-    """Regular files that are not hidden. No link is followed."""
-    unseen = list(tops)
+    """The files among `tops`, and those below that are neither hidden nor secret. No link is
+    followed."""
+    yield from (
+        (top.stat().st_mtime, str(top), top.stat().st_size) for top in tops if top.is_file()
+    )
+    unseen = [(top, top) for top in tops]
     while unseen:
-        if (folder := unseen.pop()) == store:
+        folder, top = unseen.pop()
+        if folder == store:
             continue
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in (entry for entry in entries if not entry.name.startswith(".")):
+                if is_secret_within(Path(entry), top):
+                    continue
                 if entry.is_dir(follow_symlinks=False):
-                    unseen.append(Path(entry))
+                    unseen.append((Path(entry), top))
                 elif entry.is_file(follow_symlinks=False):
                     yield entry.stat().st_mtime, entry.path, entry.stat().st_size
 

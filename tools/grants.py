@@ -92,11 +92,17 @@ def anchored(grants: G, base: Path) -> G:
         if server.command
     }
     changes: Mapping[str, Any] = {
-        "read_folders": tuple(_folder(base, path) for path in grants.read_folders),
-        "write_folders": tuple(_folder(base, path) for path in grants.write_folders),
+        "read_folders": tuple(_place(base, path) for path in grants.read_folders),
+        "write_folders": tuple(_place(base, path) for path in grants.write_folders),
         "mcp": grants.mcp | servers,
     }
     return grants.model_copy(update=changes)
+
+
+def _place(base: Path, path: str) -> str:
+    """A folder, or a single file."""
+    file = base / located(path)
+    return str(file.resolve()) if os.path.isfile(file) else _folder(base, path)  # noqa: PTH113
 
 
 def _folder(base: Path, path: str) -> str:

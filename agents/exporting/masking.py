@@ -7,7 +7,8 @@ from itertools import chain
 from typing import Any
 
 from pagefault.agents.exporting.snapshot import Snapshot
-from pagefault.foundation.credentials import MASK, KeyMasker, masked
+from pagefault.foundation.credentials import MASK
+from pagefault.foundation.credentials.masking import KeyMasker, masked
 from pagefault.foundation.messages import Text, ToolCall, ToolResult
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow

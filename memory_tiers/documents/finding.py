@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pagefault.foundation import limits
+from pagefault.foundation.credentials.files import needs_own_grant
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.files import Skipped, explained
 from pagefault.foundation.text import storable
@@ -24,10 +25,13 @@ class FoundFile:
 
 def find(path: Path) -> Iterator[FoundFile | Skipped]:
     name = storable(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its name)
-    return _walk(path, name, 0)
+    return _walk(path, name, 0, Path(os.path.realpath(path)))
 
 
-def _walk(path: Path, name: str, depth: int) -> Iterator[FoundFile | Skipped]:
+def _walk(path: Path, name: str, depth: int, top: Path) -> Iterator[FoundFile | Skipped]:
+    if depth and needs_own_grant(path.absolute(), top):
+        yield Skipped(name, "It is of a kind that holds secrets. Name it by itself to ingest it.")
+        return
     try:
         with explained():
             children = _children(path, depth) if path.is_dir() else None
@@ -40,7 +44,7 @@ def _walk(path: Path, name: str, depth: int) -> Iterator[FoundFile | Skipped]:
     if not children and depth == 0:
         yield Skipped(name, "The folder is empty, or holds only hidden files.")
     for child in children:
-        yield from _walk(child, f"{name}/{storable(child.name)}", depth + 1)
+        yield from _walk(child, f"{name}/{storable(child.name)}", depth + 1, top)
 
 
 def _children(folder: Path, depth: int) -> list[Path]:

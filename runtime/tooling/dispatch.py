@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
 
-from pagefault.foundation.credentials import masked
+from pagefault.foundation.credentials import MASK, holds_mask
 from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
 from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.approvals import ApprovalRow
@@ -185,6 +185,13 @@ def _bind(run: Run, call: ToolCall) -> _Bound | Output:
             f"The arguments were not a complete JSON object: {one_line(call.arguments)!r}. "
             "Nothing was run. Call it again with valid JSON."
         )
+    data = {name: value for name, value in (arguments or {}).items() if name != tool.unmasks}
+    if holds_mask(json.dumps(data, ensure_ascii=False)):
+        return _failure(
+            f"Nothing was run: the arguments hold {MASK}, which stands for a secret that you "
+            "cannot see and is not its value. Leave that part out, change only the text around "
+            "it, or ask the user to do this step."
+        )
     try:
         return _Bound(call, tool, tool.parse(arguments or {}))
     except Exception as error:
@@ -207,6 +214,8 @@ def _start(run: Run, bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -
 
 def _from_outside(output: Output, tool: Tool) -> Output:
     """Every result of a tool passes here, before anything stores, embeds or shows it."""
+    from pagefault.foundation.credentials.masking import masked
+
     if output is NOTHING_RETURNED:
         return output
     sources = output.outside_sources or (tool.name,)

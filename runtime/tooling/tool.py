@@ -16,7 +16,7 @@ DEFAULT_TIMEOUT = 300.0
 class Tool:
     """A function that a model may call. It can still be called like the plain function.
 
-    Make one with `tool`. `parse`, `memory` and `json` are the runtime's own, and may change."""
+    Make one with `tool`. `parse`, `memory`, `unmasks` and `json` are internal, and may change."""
 
     function: Callable[..., Any]
     schema: ToolSchema
@@ -27,6 +27,8 @@ class Tool:
     """A memory tool takes the running turn as its first argument. One that writes commits
     together with its result."""
     requires_approval: bool = False
+    unmasks: str | None = None
+    """The argument whose masks it replaces with their secrets. No other may hold a mask."""
 
     @property
     def name(self) -> str:

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagefault.foundation.credentials import MASK, KeyMasker, masked
+from pagefault.foundation.credentials import MASK
+from pagefault.foundation.credentials.masking import KeyMasker, masked
 
 BODY = "Zq8Lm2Xv9Rt4Kp7Wn3Bd6Hs1Jf5Gc0YaUe2Ti"
 PEM = "-----{} RSA PRIVATE KEY-----"

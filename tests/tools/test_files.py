@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from pagefault import NotFoundError, PagefaultError
 from pagefault.foundation import limits
-from tests.support.tools import offered, use
+from tests.support.tools import offered, results, use
 
 
 @pytest.fixture
@@ -91,3 +92,124 @@ def test_a_tool_named_in_the_grants_needs_approval(handy, notes):
 def test_settings_cannot_carry_a_grant(handy, tmp_path):
     with pytest.raises(PagefaultError, match="no setting"):
         handy.update(read_folders=[str(tmp_path)])
+
+
+MASK = "[credential masked]"
+PASSWORD, OTHER = "Tr0ub4dor&3", "swordfish"
+CONFIGS = {
+    "app.yaml": f"db:\n  port: 5432\n  password: {PASSWORD}\nmail:\n  password: {OTHER}  # old\n",
+    "app.ini": f"[db]\nport = 5432\npassword = {PASSWORD}\n[mail]\npassword = {OTHER}\n",
+    "app.toml": f"port = 5432\nurl = 'postgres://app:{PASSWORD}@db:5432/app'\n",
+    "app.json": json.dumps(
+        {"port": 5432, "users": [{"password": f'{PASSWORD}"\\é'}, {"password": 481516}]}
+    ),
+    "nested.json": json.dumps({"body": json.dumps({"port": 5432, "password": PASSWORD})}),
+    "app.xml": f"<db><port>5432</port><password>{OTHER}</password></db>",
+    "notes.md": f"We show {MASK} on port 5432.\nSMTP_PASS={OTHER}\n",
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_config_is_edited_and_keeps_the_passwords_that_the_model_never_saw(handy, notes, name):
+    (notes / name).write_text(CONFIGS[name])
+    shown = use(handy, "read_file", path=name)
+    assert "Wrote" in use(handy, "write_file", path=name, content=shown.replace("5432", "6543"))
+    assert (notes / name).read_text() == CONFIGS[name].replace("5432", "6543")
+    assert not any(secret in str(results(handy)) for secret in (PASSWORD, OTHER, "481516"))
+
+
+def test_each_password_follows_its_section(handy, notes):
+    (file := notes / "app.yaml").write_text(CONFIGS["app.yaml"])
+    mail, db = (f"{name}:\n  password: {{}}\n" for name in ("mail", "db"))
+    use(handy, "write_file", path="app.yaml", content=(mail + db).format(MASK, MASK))
+    assert file.read_text() == (mail + db).format(OTHER, PASSWORD)
+    use(handy, "write_file", path="app.yaml", content=db.format(MASK))
+    assert file.read_text() == db.format(PASSWORD)
+
+
+USERS = "- name: ann\n  password: {}\n- name: bob\n  password: {}\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"path": "copy.yaml"},
+        {"append": True},
+        {"content": f"- name: bob\n  password: {MASK}\n"},
+        {"content": f"- name: bob\n  password: {MASK}\n- name: ann\n  password: {MASK}\n"},
+        {"content": USERS.format(MASK, MASK) + f"  note: {MASK}\n"},
+        {"content": USERS.format(MASK, f"'{MASK}'")},
+        {"content": USERS.format(MASK, f"{MASK} is the word")},
+        {"content": USERS.format(MASK, MASK.upper())},
+    ],
+)
+def test_a_mask_that_cannot_be_put_back_for_sure_is_refused(handy, notes, change):
+    (file := notes / "users.yaml").write_text(before := USERS.format(PASSWORD, OTHER))
+    arguments = {"path": "users.yaml", "content": USERS.format(MASK, MASK)} | change
+    assert "Nothing was written" in use(handy, "write_file", **arguments)
+    assert file.read_text() == before and not (notes / "copy.yaml").exists()
+
+
+def test_an_approved_edit_keeps_the_password_too(handy, notes):
+    (file := notes / "app.ini").write_text(CONFIGS["app.ini"])
+    handy.grant(approve="write_file")
+    edited = use(handy, "read_file", path="app.ini").replace("5432", "1")
+    use(handy, "write_file", path="app.ini", content=edited)
+    handy.approvals.approve(handy.approvals.list()[0].id)
+    assert file.read_text() == CONFIGS["app.ini"].replace("5432", "1")
+
+
+def test_text_is_not_written_over_a_document_that_was_read_as_text(handy, notes):
+    (file := notes / "lease.pdf").write_bytes(b"%PDF-1.7")
+    assert "destroy" in use(handy, "write_file", path="lease.pdf", content="The lease")
+    assert file.read_bytes() == b"%PDF-1.7"
+
+
+SECRET_FILES = [
+    *(".env", ".ENV", ".env.local", "api/prod.env", ".netrc", ".ssh/config", ".AWS/credentials"),
+    *("id_ed25519", "tls/site.key", "tls/site.pem", "deploy", "secrets.yaml", ".config/gh/hosts"),
+]
+ORDINARY_FILES = [".env.example", "id_rsa.pub", "tls/chain.pem", "secrets.md", "Makefile"]
+
+
+@pytest.fixture
+def project(notes):
+    for name in SECRET_FILES + ORDINARY_FILES:
+        (notes / name).parent.mkdir(parents=True, exist_ok=True)
+        kind = "PRIVATE KEY" if name in ("deploy", "tls/site.pem") else "NOTE"
+        (notes / name).write_text(f"-----BEGIN {kind}-----\n{name in SECRET_FILES and 'otter'}")
+    (notes / "settings.txt").symlink_to(notes / ".env")
+    (notes / "keys").symlink_to(notes / ".ssh")
+    (notes / "api/.env").symlink_to(notes / "todo.md")
+    return notes
+
+
+def test_the_grant_of_a_folder_leaves_out_the_files_that_hold_secrets(handy, project):
+    for path in [*SECRET_FILES, "settings.txt", "keys/config", "api/.env", "tls/../.env"]:
+        assert "by its own path" in use(handy, "read_file", path=path), path
+    for path in (".env", ".env.new", "keys/authorized_keys", "settings.txt"):
+        assert "by its own path" in use(handy, "write_file", path=path, content="x")
+    assert "by its own path" in use(handy, "list_files", path=".ssh")
+    listed = {line.split(" · ")[0] for line in use(handy, "list_files").splitlines()}
+    assert listed == {"todo.md", *ORDINARY_FILES} - {".env.example"}
+    assert all("NOTE" in use(handy, "read_file", path=path) for path in ORDINARY_FILES)
+
+
+def test_such_a_file_is_granted_by_its_own_path_for_reading_or_writing(handy, project):
+    (env := project / ".env").write_text(f"PORT=1\nSMTP_PASS={OTHER}\n")
+    handy.grant(read_folders=[env])
+    shown = use(handy, "read_file", path=".env")
+    assert shown == f"PORT=1\nSMTP_PASS={MASK}\n" and ".env ·" in use(handy, "list_files")
+    assert "by its own path" in use(handy, "write_file", path=".env", content="x")
+    handy.grant(read_folders=[project / ".ssh"], write_folders=[env])
+    use(handy, "write_file", path=str(env), content=shown.replace("1", "2"))
+    assert env.read_text() == f"PORT=2\nSMTP_PASS={OTHER}\n"
+    assert "otter" in use(handy, "read_file", path=str(project / ".ssh/config"))
+
+
+def test_ingesting_a_folder_leaves_them_out_too_and_says_so(handy, project):
+    report = handy.archival.ingest(project)
+    assert not handy.archival.search("otter")
+    left = {each.name for each in report.skipped if "secrets" in each.reason}
+    assert {"notes/id_ed25519", "notes/settings.txt", "notes/tls/site.pem"} <= left
+    assert handy.archival.ingest(project / "secrets.yaml").added

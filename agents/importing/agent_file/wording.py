@@ -4,7 +4,7 @@ import shlex
 
 from pagefault.agents.exporting.masking import without_path
 from pagefault.agents.importing.run import ImportRun
-from pagefault.foundation.credentials import masked
+from pagefault.foundation.credentials.masking import masked
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
 

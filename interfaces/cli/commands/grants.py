@@ -14,11 +14,11 @@ def grant(
     name: AgentName,
     read: Annotated[
         list[str] | None,
-        typer.Option("--read", metavar="FOLDER", help="A folder that it may read."),
+        typer.Option("--read", metavar="FOLDER", help="A folder or file that it may read."),
     ] = None,
     write: Annotated[
         list[str] | None,
-        typer.Option("--write", metavar="FOLDER", help="A folder that it may also write."),
+        typer.Option("--write", metavar="FOLDER", help="One that it may also write."),
     ] = None,
     hosts: Annotated[
         list[str] | None,
