@@ -1,6 +1,5 @@
 """Puts an agent together from its row and from what this process has."""
 
-import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from sqlmodel import select
 
 from pagefault.agents import prompts
 from pagefault.agents.outfit import source_tools, toolbox
+from pagefault.foundation import forks
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import ModelError, NotFoundError, PagefaultError
 from pagefault.foundation.progress import OnProgress
@@ -56,7 +56,7 @@ class Assembler:
         self._windows = WindowCache()
         self._models: dict[tuple[str, str | None, int | None], Model] = {}
         self._loaded: dict[str, Tool] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def row(self, agent_id: int) -> AgentRow:
         if row := self._log.db.first(_AGENT, id=agent_id):

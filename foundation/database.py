@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlmodel import Session
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
+from pagefault.foundation import forks
 from pagefault.foundation.engines import Engine
 from pagefault.foundation.engines.sqlite import SQLite
 from pagefault.foundation.errors import PagefaultError
@@ -49,6 +50,7 @@ class Database:
         self._closed = False
         self._prepared: WeakKeyDictionary[Executable, dict[tuple[str, ...], Prepared]]
         self._prepared = WeakKeyDictionary()
+        forks.in_child(self._leave_transaction)
         try:
             with self._explained():
                 if migrate:
@@ -135,7 +137,11 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
-        self.engine.close()
+        with forks.held_off():
+            self.engine.close()
+
+    def _leave_transaction(self) -> None:
+        self._thread = threading.local()
 
     @contextmanager
     def _write(self, lanes: Collection[str] | None) -> Iterator[Session]:
@@ -166,6 +172,7 @@ class Database:
         if self._closed:
             raise PagefaultError("This Runtime is closed. Open a new one.")
         driver = self.engine.dialect.loaded_dbapi
+        thread = forks.hold_off()
         try:
             yield
         except driver.IntegrityError as error:
@@ -174,6 +181,10 @@ class Database:
             if explained := self.engine.explain(getattr(error, "orig", error)):
                 raise explained from error
             raise
+        finally:
+            if self._closed:  # Meanwhile, so this thread's connection is still open.
+                self.engine.close()
+            forks.allow(thread)
 
 
 def _server(url: str, lease_seconds: float) -> Engine:

@@ -1,12 +1,12 @@
 """For testing programs that use Pagefault: a model that follows a script, and a clock to set."""
 
 import json
-import threading
 from collections import deque
 from collections.abc import Callable, Generator
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
+from pagefault.foundation import forks
 from pagefault.foundation.clock import Clock, time_zone
 from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ModelError
@@ -50,7 +50,7 @@ class ScriptedModel:
         self._default = default
         self._summary = summary
         self._consolidation = consolidation
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def add(self, *steps: Step) -> None:
         self._steps.extend(steps)

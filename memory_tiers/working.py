@@ -1,6 +1,5 @@
 """Working memory: what one conversation has in view, and the log of how that changed."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from cachetools import LRUCache
 from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
@@ -81,7 +81,7 @@ class WindowCache:
 
     def __init__(self) -> None:
         self._windows: LRUCache[tuple[int, int], Window] = LRUCache(256)
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def take(self, key: tuple[int, int]) -> Window | None:
         with self._lock:

@@ -15,7 +15,7 @@ from uuid import uuid4
 from sqlalchemy import bindparam, delete, event, func, not_, tuple_, update
 from sqlmodel import Session, col, select
 
-from pagefault.foundation import lanes, limits
+from pagefault.foundation import forks, lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.engines.store_time import StoreTime
@@ -89,11 +89,18 @@ class WorkQueue:
         self.lease_seconds = lease_seconds
         self.on_setback: Callable[[list[tuple[str, int]]], None] = lambda work: None
         """Given the kinds and targets that were timed by a clock that has since gone back."""
-        self._listeners: list[Callable[[str, int], None]] = []
         self._db = db
         self._clock = clock
-        self._me = f"{os.getpid()} {uuid4().hex[:8]} {_machine()}"
         self._held: set[Lease] = set()
+        self._of_parents: set[Lease] = set()
+        self._become_holder()
+        forks.in_child(self._become_holder)
+
+    def _become_holder(self) -> None:
+        """A forked child is another holder, and leaves its parent's work alone."""
+        self._me = f"{os.getpid()} {uuid4().hex[:8]} {_machine()}"
+        self._of_parents, self._held = self._of_parents | self._held, set()
+        self._listeners: list[Callable[[str, int], None]] = []
         self._closing = threading.Event()
         self._not_renewing = threading.Lock()
 
@@ -110,11 +117,11 @@ class WorkQueue:
     @contextmanager
     def announcing(self, listener: Callable[[str, int], None]) -> Iterator[None]:
         """Tell it the kind and target of the work that this process makes due."""
-        self._listeners.append(listener)
+        (listeners := self._listeners).append(listener)
         try:
             yield
         finally:
-            self._listeners.remove(listener)
+            listeners.remove(listener)
 
     def drop(self, kind: str, target: int) -> None:
         """Forget work whose target is gone for good."""
@@ -196,7 +203,7 @@ class WorkQueue:
         it from meanwhile. It holds the lanes that are given, or else the whole store."""
         own = lanes.work(lease.kind, lease.target)
         with self._db.write_in(*held, own) if held else self._db.write() as session:
-            if self._state(lease.kind, lease.target).fence != lease.fence:
+            if self._state(lease.kind, lease.target).fence != lease.fence or self._is_left(lease):
                 raise LeaseLost("Another process has taken this work over. It will finish it.")
             yield session
 
@@ -245,7 +252,10 @@ class WorkQueue:
     def _change(self, lease: Lease, **fields: object) -> bool:
         this = {"k": lease.kind, "t": lease.target, "f": lease.fence}
         with self._db.write_in(lanes.work(lease.kind, lease.target)):
-            return bool(self._db.run(_CHANGE_MINE, **this, **fields))
+            return not self._is_left(lease) and bool(self._db.run(_CHANGE_MINE, **this, **fields))
+
+    def _is_left(self, lease: Lease) -> bool:
+        return bool(self._of_parents) and lease in self._of_parents
 
     def _announce(self, kind: str, target: int) -> None:
         for listener in list(self._listeners):

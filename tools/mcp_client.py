@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
-from pagefault.foundation import limits
+from pagefault.foundation import forks, limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.tools.grants import VARIABLE, McpServer
@@ -32,9 +32,13 @@ class McpClients:
     """Lets synchronous code use the SDK, whose connections all live on one event loop."""
 
     def __init__(self) -> None:
+        self._lock = forks.lock()
+        self._start_unconnected()
+        forks.in_child(self._start_unconnected)
+
+    def _start_unconnected(self) -> None:
         self._connections: dict[Hashable, _Connection] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._lock = threading.Lock()
 
     def listing(self, name: str, server: McpServer) -> Listing:
         """Ask a server for its tools, and leave nothing running."""

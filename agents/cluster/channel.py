@@ -16,6 +16,7 @@ import psycopg
 from cachetools import TTLCache
 from pydantic import TypeAdapter
 
+from pagefault.foundation import forks
 from pagefault.runtime.events import Event
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.feed import Feed, Mark, Report
@@ -39,6 +40,10 @@ class SharedChannel(Channel):
     def __init__(self, conninfo: str) -> None:
         super().__init__()
         self._connect = partial(psycopg.connect, conninfo, autocommit=True)
+        self._start_unconnected()
+        forks.in_child(self._start_unconnected)
+
+    def _start_unconnected(self) -> None:
         self._me = uuid4().hex[:12]
         self._outgoing: SimpleQueue[Report | None] = SimpleQueue()
         self._under_way: TTLCache[int, Feed] = TTLCache(_MOST_TURNS, _SILENT_SECONDS)

@@ -12,11 +12,14 @@ from typing import Self
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.worker.crew import Crew
 from pagefault.agents.worker.dispatcher import Dispatcher
+from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.queue import WORKERS, Lease
 
 THREADS = 8
 GRACE_SECONDS = 20.0
+
+Dispatch = Callable[[threading.Event], None]
 
 log = logging.getLogger("pagefault")
 
@@ -29,14 +32,16 @@ class Worker:
             raise PagefaultError(f"A worker needs at least one thread, such as {THREADS}.")
         self._wiring = wiring
         self._queue = wiring.queue
-        self._crew = Crew(wiring, threads)
-        self._dispatch: Callable[[threading.Event], None]
-        if wiring.servers.temporal_address:
-            from pagefault.agents.cluster.temporal.taking import Taker
+        self._threads = threads
+        self._stand_by()
+        forks.in_child(self._stand_by)
 
-            self._dispatch = Taker(wiring, self._crew).run
-        else:
-            self._dispatch = Dispatcher(wiring, self._crew).run
+    def _stand_by(self) -> None:
+        """A worker that is running goes on in its own process, and is stopped in a forked child."""
+        wiring = self._wiring
+        if self._abandon in wiring.closers:
+            wiring.closers.remove(self._abandon)
+        self._crew = Crew(wiring, self._threads)
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -48,11 +53,12 @@ class Worker:
 
     def start(self) -> Self:
         if not self._thread:
+            dispatch = self._dispatcher()
             for dead in self._queue.pending([WORKERS]):
                 self._queue.drop(*dead)
             sign = self._queue.claim(WORKERS, secrets.randbits(62))
             self._stopping.clear()
-            self._thread = threading.Thread(target=self._live, args=[sign], daemon=True)
+            self._thread = threading.Thread(target=self._live, args=[dispatch, sign], daemon=True)
             self._thread.start()
             self._wiring.closers.append(self._abandon)
         return self
@@ -87,9 +93,16 @@ class Worker:
     def _abandon(self) -> None:
         self.stop(grace=0)
 
-    def _live(self, sign: Lease) -> None:
+    def _dispatcher(self) -> Dispatch:
+        if self._wiring.servers.temporal_address:
+            from pagefault.agents.cluster.temporal.taking import Taker
+
+            return Taker(self._wiring, self._crew).run
+        return Dispatcher(self._wiring, self._crew).run
+
+    def _live(self, dispatch: Dispatch, sign: Lease) -> None:
         try:
-            self._dispatch(self._stopping)
+            dispatch(self._stopping)
         finally:
             self._queue.release(sign)
             with suppress(PagefaultError):

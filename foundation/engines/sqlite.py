@@ -1,17 +1,17 @@
 """A SQLite file in WAL mode, which has one writer at a time."""
 
 import sqlite3
-import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import URL, Connection, QueuePool, event
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlmodel import Session, create_engine
 
-from pagefault.foundation import migrations
+from pagefault.foundation import forks, migrations
 from pagefault.foundation.engines import BUSY_SECONDS, as_json
 from pagefault.foundation.errors import StorageError
 
@@ -27,6 +27,9 @@ _REMEDIES = {
     "SQLITE_CORRUPT": "The file is damaged. Restore it from a backup",
     "SQLITE_NOTADB": "The file is damaged or is not a Pagefault store. Restore it from a backup",
 }
+
+_forked_midway: set[Path] = set()
+"""Files that a parent was using as it forked, and on which this process can take no lock."""
 
 
 class SQLite:
@@ -47,12 +50,17 @@ class SQLite:
             max_overflow=-1,
             json_serializer=as_json,
         )
+        event.listen(self._pool, "do_connect", partial(_check_usable, path))
         event.listen(self._pool, "connect", _configure)
         event.listen(self._pool, "begin", _begin)
         self.dialect = self._pool.dialect
         self._writer = self._pool.execution_options(writing=True)
         # SQLite makes waiting writers sleep and poll; a lock hands over at once.
-        self._write_lock = threading.Lock()
+        self._write_lock = forks.lock()
+        # A child would take its parent's locks on the file for its own, even on a new connection,
+        # and write to a log that the parent deletes. So no connection is open across a fork.
+        forks.before(self._disconnect)
+        forks.in_child(self._check_inherited)
 
     def migrate(self) -> None:
         """An older store is copied aside first."""
@@ -123,7 +131,17 @@ class SQLite:
         return not busy
 
     def close(self) -> None:
+        self._pool.pool.dispose()  # The same pool stays, to take back what is still in use.
+
+    def _disconnect(self) -> None:
         self._pool.dispose()
+
+    def _check_inherited(self) -> None:
+        """Closing a connection in mid-transaction would undo the parent's writes in the log."""
+        if cast(QueuePool, self._pool.pool).checkedout() > 0:
+            forks.keep_for_ever(self._pool.pool)
+            _forked_midway.add(self._file.resolve())
+        self._pool.dispose(close=self._file.resolve() not in _forked_midway)
 
 
 def stored_version(file: Path) -> str | None:
@@ -133,7 +151,16 @@ def stored_version(file: Path) -> str | None:
         return str(store.execute("SELECT version_num FROM alembic_version").fetchone()[0])
 
 
+def _check_usable(file: Path, *_: object) -> None:
+    if _forked_midway and file.resolve() in _forked_midway:
+        raise StorageError(
+            f"Cannot use {file}: this process was forked in the middle of a transaction on it. "
+            "Fork outside Pagefault's callbacks, or start processes with 'spawn'."
+        )
+
+
 def _opened(file: Path) -> closing[sqlite3.Connection]:
+    _check_usable(file)
     return closing(sqlite3.connect(file, timeout=BUSY_SECONDS))
 
 

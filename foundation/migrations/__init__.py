@@ -1,10 +1,10 @@
 """Brings a store's schema up to date. Files in `versions` are named NNNN_subject.py."""
 
-import threading
 from pathlib import Path
 
 from sqlalchemy import Connection
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import StorageError
 
 HALF_MOVED = "moving "
@@ -12,7 +12,7 @@ HALF_MOVED = "moving "
 
 _FOLDER = Path(__file__).parent
 # Alembic keeps the migration that is running in a global.
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = forks.lock()
 
 
 def versions() -> list[str]:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection, Row, and_, bindparam, exists, func, insert, select
 from sqlmodel import col
 
-from pagefault.foundation import lanes
+from pagefault.foundation import forks, lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow, WatermarkRow
@@ -42,7 +42,7 @@ class Backlog:
     def __init__(self, db: Database, embedder: StoreEmbedder) -> None:
         self._db, self._embedder = db, embedder
         self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
-        self._guard = threading.Lock()
+        self._guard = forks.lock()
 
     def counts(self, scope: int | None = None) -> dict[int, int]:
         """How many vectors are owed, for each scope that is owed any."""
@@ -78,7 +78,7 @@ class Backlog:
     def step(self, scope: int) -> int:
         """Embed and commit one batch. Returns its size, which is 0 when nothing is owed."""
         with self._guard:
-            lock = self._locks.setdefault(scope, threading.Lock())
+            lock = self._locks.setdefault(scope, forks.lock())
         with lock:
             with self._db.read() as session:
                 mark = watermarks.read(session.connection(), scope)

@@ -1,13 +1,12 @@
 """The one index that recall and archival memory share."""
 
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlmodel import Session
 
-from pagefault.foundation import lanes
+from pagefault.foundation import forks, lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import StorageError
@@ -46,7 +45,7 @@ class SearchIndex:
         self._folder = home / "chroma" if db.path else None
         self.chroma_server = ChromaClient(chroma_url, clock) if chroma_url else None
         self._indexer: Indexer | None = None
-        self._loading = threading.Lock()
+        self._loading = forks.lock()
 
     @property
     def indexer(self) -> "Indexer":

@@ -1,12 +1,12 @@
 """A sentence model in ONNX form, from the Hugging Face Hub or a folder, run in this process."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.text import one_line
@@ -32,17 +32,20 @@ class LocalEmbedder:
     def __init__(self, source: Path | str, progress: OnProgress) -> None:
         self.name = f"local/{source}"
         self._source, self._progress = source, progress
-        self._loading = threading.Lock()
+        self._loading = forks.lock()
         self._model: OnnxModel | None = None
+        forks.in_child(self.close)  # The model's threads are not there.
 
     def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         with self._loading:
             if self._model is None:
                 source = self._source
                 folder = source if isinstance(source, Path) else _fetch(source, self._progress)
-                self._model = _load(folder)
+                with forks.held_off():
+                    self._model = _load(folder)
             model = self._model
-        return model.embed(texts)
+        with forks.held_off():
+            return model.embed(texts)
 
     def close(self) -> None:
         self._model = None

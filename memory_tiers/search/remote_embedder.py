@@ -1,10 +1,10 @@
 """Embeddings from OpenAI, or from a server that speaks its protocol."""
 
 import os
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk
 from pagefault.foundation.text import one_line
@@ -25,8 +25,9 @@ class RemoteEmbedder:
         self._is_openai = kind == "openai"
         self._key_variable = "OPENAI_API_KEY" if self._is_openai else "PAGEFAULT_API_KEY"
         self._url = url
-        self._connecting = threading.Lock()
+        self._connecting = forks.lock()
         self._client: OpenAI | None = None
+        forks.in_child(self._forget_client)
 
     def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         return self.metered(texts)[0]
@@ -58,6 +59,9 @@ class RemoteEmbedder:
     def close(self) -> None:
         if self._client:
             self._client.close()
+
+    def _forget_client(self) -> None:
+        self._client = None
 
     def _connect(self) -> "OpenAI":
         openai = import_sdk("openai")

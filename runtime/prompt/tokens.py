@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
 
+from pagefault.foundation import forks
 from pagefault.foundation.messages import Image, Message, Part, Reasoning, ToolCall
 
 PIXELS_PER_TOKEN = 750
@@ -33,11 +34,11 @@ class TokenCounter:
     def __init__(self) -> None:
         self._splits: dict[tuple[int, int, int], list[int]] = {}
         self._count: Callable[[str], int] | None = None
-        self._loading = threading.Lock()
+        self._loading = forks.lock()
 
     def load(self) -> Callable[[str], int]:
         if not self._count:
-            with self._loading:
+            with forks.held_off(), self._loading:
                 self._count = self._count or _with_vocabulary() or _estimate
         return self._count
 

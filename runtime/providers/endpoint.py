@@ -2,13 +2,13 @@
 
 import json
 import os
-import threading
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk
 from pagefault.runtime.model import TransientError, UnreachableError
@@ -36,7 +36,8 @@ class Endpoint:
 
     def __post_init__(self) -> None:
         self._client: Any = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_client)
 
     @property
     def address(self) -> str:
@@ -82,6 +83,9 @@ class Endpoint:
             if self._client is not None:
                 self._client.close()
                 self._client = None
+
+    def _forget_client(self) -> None:
+        self._client = None
 
     def _connection_error(self, error: Exception) -> TransientError:
         import httpx2

@@ -5,7 +5,6 @@ transaction that checks the cap. So processes cannot overspend together, and a c
 is killed stays counted.
 """
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from sqlalchemy import bindparam
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
-from pagefault.foundation import lanes
+from pagefault.foundation import forks, lanes
 from pagefault.foundation.clock import Clock, stamp, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
@@ -60,7 +59,7 @@ class Meter:
         self._clock = clock
         self._ledger = ledger
         self._settled: LRUCache[object, list[Calls]] = LRUCache(1_024)
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def policy(self) -> dict[str, Any]:
         return dict(self._db.first(_POLICY) or {})

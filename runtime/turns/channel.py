@@ -1,11 +1,11 @@
 """Carries a turn's events from whoever runs it to those that follow it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from weakref import WeakValueDictionary
 
+from pagefault.foundation import forks
 from pagefault.runtime.events import Event
 from pagefault.runtime.turns.feed import Feed, Listener, Mark, Report
 
@@ -16,7 +16,7 @@ class Channel:
     def __init__(self) -> None:
         # A feed lives for as long as its turn is under way or someone follows it.
         self._feeds: WeakValueDictionary[int, Feed] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def listen(self, turn_id: int) -> Listener:
         return Listener(self._feed_of(turn_id))

@@ -1,5 +1,6 @@
 """Runs a conversation's turns in order under its lease, and lets callers follow one of them."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -7,7 +8,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from weakref import WeakValueDictionary
 
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
@@ -26,7 +26,7 @@ from pagefault.runtime.turns.attempt import Audience, attempt
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.feed import Listener
 from pagefault.runtime.turns.inbox import TURNS, UNFINISHED, Inbox
-from pagefault.runtime.turns.relay import Relay
+from pagefault.runtime.turns.relay import Relays
 from pagefault.runtime.watch import Watch
 
 _POLL_SECONDS = 0.05
@@ -72,14 +72,14 @@ class TurnRunner:
     """Assembles a conversation's agent, as it is set up now."""
     observe: Callable[[TurnRow], AbstractContextManager[object]] = nullcontext
     """Entered for each attempt at a turn."""
-    _relays: WeakValueDictionary[int, Relay] = field(default_factory=WeakValueDictionary)
-    """By conversation, the turns that followers in this process are running."""
+    _relays: Relays = field(default_factory=Relays)
 
     def follow(self, turn: TurnRow) -> Generator[Event]:
         """Yield the turn's events, running it and those before it unless someone else is.
         Closing the generator early cancels the turn."""
         follower = _Follower(turn.id, time.monotonic() + self.queue.lease_seconds)
         listener, news = self.channel.listen(turn.id), threading.Event()
+        pid = os.getpid()
         with listener.waking(lambda _: news.set()):
             try:
                 while turn.status in UNFINISHED:
@@ -97,8 +97,9 @@ class TurnRunner:
                     news.clear()
                     yield from listener.events()
             except (GeneratorExit, KeyboardInterrupt):
-                with suppress(PagefaultError):
-                    self.cancel(turn)
+                if os.getpid() == pid:  # A forked child's copy of a stream cancels nothing.
+                    with suppress(PagefaultError):
+                        self.cancel(turn)
                 raise
         reply = self.reply_of(turn)
         yield from listener.rest_of(reply)
@@ -150,7 +151,7 @@ class TurnRunner:
     def holding(self, conversation_id: int) -> Iterator[Hold]:
         """Hold a conversation between turns, waiting for the one that is running."""
         while not (lease := self.queue.claim(TURNS, conversation_id)):
-            self._unblock(conversation_id)
+            self._refuse_deadlock(conversation_id)
             time.sleep(_POLL_SECONDS)
         turn = None
         try:
@@ -165,28 +166,24 @@ class TurnRunner:
     ) -> Generator[None]:
         """Run the conversation, or wait a moment for whoever does. Pauses when there is news."""
         if lease := self.queue.claim(TURNS, turn.conversation_id):
-            self._relays[turn.conversation_id] = relay = Relay(self._drain(lease, follower))
-            if (yield from relay.steps()):
+            if (yield from self._relays.start(self._drain(lease, follower)).steps()):
                 return
         else:
             self.channel.hear_others()
-            self._unblock(turn.conversation_id)
+            self._refuse_deadlock(turn.conversation_id)
         until = time.monotonic() + _POLL_SECONDS
         while (left := until - time.monotonic()) > 0 and news.wait(left):
             yield
             if listener.heard_an_end:
                 return
 
-    def _unblock(self, conversation_id: int) -> None:
-        """Some holders of a conversation would never let go of it by themselves."""
+    def _refuse_deadlock(self, conversation_id: int) -> None:
         run, _ = dispatch.running_call.get((None, None))
         if run and run.inbox is self.inbox and run.turn.conversation_id == conversation_id:
             raise ConflictError(
                 "A tool cannot wait for the conversation that called it. A message that it sent "
                 "is answered after this turn. Use submit, or another conversation."
             )
-        if relay := self._relays.get(conversation_id):
-            relay.run_if_put_down()
 
     def _drain(self, lease: Lease, follower: _Follower | None) -> Generator[None, None, bool]:
         """Run turns until the follower's has ended, or all have. False if one must wait."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from pagefault.agents.wiring import Wiring
+from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import one_line
@@ -81,7 +83,7 @@ class Link:
                 await asyncio.sleep(_AGAIN_SECONDS)
 
     async def _connect(self) -> Client:
-        client = await Client.connect(**self._options, runtime=_quiet_core())
+        client = await Client.connect(**self._options, runtime=_quiet_core(os.getpid()))
         # A worker that finds its namespace missing or refused never frees its threads.
         namespace = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(namespace, timeout=PATIENCE)
@@ -89,6 +91,8 @@ class Link:
 
 
 @cache
-def _quiet_core() -> Runtime:
-    """The SDK's own writes each failed call to the terminal, past `logging` and over a chat."""
-    return Runtime(telemetry=TelemetryConfig(logging=None))
+def _quiet_core(pid: int) -> Runtime:
+    """The SDK's own writes each failed call to the terminal, past `logging` and over a chat.
+    One for each process, since a forked child has none of its threads."""
+    forks.keep_for_ever(core := Runtime(telemetry=TelemetryConfig(logging=None)))
+    return core

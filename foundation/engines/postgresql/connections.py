@@ -58,6 +58,9 @@ class Pool:
 
     def close(self) -> None:
         self._has_answered = False
+        self.disconnect()
+
+    def disconnect(self) -> None:
         self.engine.dispose()
 
     def _connect(self, _dialect: Any, _record: Any, _args: Any, options: Any) -> Connection:
@@ -145,10 +148,13 @@ class Pulse:
     def __init__(self, every_seconds: float) -> None:
         self._writes: set[Connection] = set()
         self._stopped = threading.Event()
-        threading.Thread(target=self._beat, args=[every_seconds], daemon=True).start()
+        self._every_seconds = every_seconds
+        self._not_beating = threading.Lock()
 
     @contextmanager
     def kept(self, connection: Connection) -> Iterator[None]:
+        if self._not_beating.acquire(blocking=False):
+            threading.Thread(target=self._beat, daemon=True).start()
         self._writes.add(connection)
         try:
             yield
@@ -158,8 +164,8 @@ class Pulse:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _beat(self, every_seconds: float) -> None:
-        while not self._stopped.wait(every_seconds):
+    def _beat(self) -> None:
+        while not self._stopped.wait(self._every_seconds):
             for connection in list(self._writes):
                 if connection.pgconn.transaction_status == TransactionStatus.INTRANS:
                     with suppress(psycopg.Error):

@@ -11,7 +11,7 @@ from psycopg.pq import TransactionStatus
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlmodel import Session
 
-from pagefault.foundation import migrations
+from pagefault.foundation import forks, migrations
 from pagefault.foundation.engines.postgresql import faults
 from pagefault.foundation.engines.postgresql.address import Address
 from pagefault.foundation.engines.postgresql.connections import (
@@ -46,11 +46,11 @@ class PostgreSQL:
         self.conninfo: str | None = address.conninfo
         self._pool = Pool(address)
         self.dialect = self._pool.engine.dialect
-        # Apart, so that writes which wait for a lock never keep reads waiting.
-        self._readers, self._writers = Gate(READERS, self.name), Gate(WRITERS, self.name)
-        self._lines = Lines(self.name)
-        silence = min(max(lease_seconds, _LEAST_SILENCE_SECONDS), 3_600)
-        self._pulse = Pulse(silence / 4)
+        self._silence = silence = min(max(lease_seconds, _LEAST_SILENCE_SECONDS), 3_600)
+        self._start()
+        # A child's copy of a socket would keep the connection open after its parent had died.
+        forks.before(self._pool.disconnect)
+        forks.in_child(self._start)
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED;"
             f"SET LOCAL idle_in_transaction_session_timeout = {silence * 1000:.0f};"
@@ -125,6 +125,13 @@ class PostgreSQL:
     def close(self) -> None:
         self._pulse.stop()
         self._pool.close()
+
+    def _start(self) -> None:
+        self._pool.engine.dispose(close=False)  # Any connection in it is a parent's.
+        # Apart, so that writes which wait for a lock never keep reads waiting.
+        self._readers, self._writers = Gate(READERS, self.name), Gate(WRITERS, self.name)
+        self._lines = Lines(self.name)
+        self._pulse = Pulse(self._silence / 4)
 
     @contextmanager
     def _cursor(self) -> Iterator[DBAPICursor]:

@@ -1,16 +1,16 @@
 """The text of a PDF, page by page."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.documents.segments import Segment
 
 # PDFium allows one thread at a time, even for different documents.
-_PDFIUM = threading.Lock()
+_PDFIUM = forks.lock()
 # It marks with these the hyphen of a word that runs over the end of a line.
 _CLEANUP = str.maketrans("", "", "\r\x02\ufffe")
 
@@ -19,16 +19,16 @@ def read_pdf(path: Path) -> Iterator[Segment]:
     from pypdfium2 import PdfDocument, PdfiumError, raw
 
     try:
-        with _PDFIUM:
+        with forks.held_off(), _PDFIUM:
             document = PdfDocument(path)
             pages = len(document)
         try:
             for index in range(pages):
-                with _PDFIUM, closing(document[index]) as page:
+                with forks.held_off(), _PDFIUM, closing(document[index]) as page:
                     segment = _page_segment(page, index + 1)
                 yield segment
         finally:
-            with _PDFIUM:
+            with forks.held_off(), _PDFIUM:
                 document.close()
     except PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):

@@ -5,13 +5,13 @@ server that hangs would hang every search.
 """
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from pagefault.foundation import forks
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
@@ -57,8 +57,9 @@ class ChromaClient:
         self._login, self._clock = _login(url), clock
         self._headers = _token_headers()
         self._http: httpx2.Client | None = None
-        self._connecting = threading.Lock()
+        self._connecting = forks.lock()
         self._failure: tuple[str, datetime] | None = None
+        forks.in_child(self._forget_client)
 
     @property
     def error(self) -> str | None:
@@ -141,6 +142,9 @@ class ChromaClient:
             raise Missing
         down = self.failure(f"failed: {one_line(str(message), 100).rstrip('.')}. See its log")
         raise Damaged if kind == "InternalError" and path.endswith("/query") else down
+
+    def _forget_client(self) -> None:
+        self._http = None
 
     def _connect(self) -> "httpx2.Client":
         import httpx2

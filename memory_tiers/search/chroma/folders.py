@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import Connection
 
+from pagefault.foundation import forks
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
@@ -33,11 +34,15 @@ _STILL_FILLING = 1000
 class ChromaFolders:
     def __init__(self, db: Database, root: Path) -> None:
         self._db, self._root = db, root
+        self._closed = False
+        self._hold_none()
+        forks.in_child(self._hold_none)
+
+    def _hold_none(self) -> None:
         self._open: OrderedDict[int, tuple[ChromaFolder, ExitStack]] = OrderedDict()
         self._scanned: Counter[int] = Counter()
         self._searched: set[int] = set()
         self._lock = threading.RLock()
-        self._closed = False
         self.state = "not in use"
 
     def covered(self, connection: Connection, mark: Watermark) -> int:
@@ -107,6 +112,10 @@ class ChromaFolders:
         return True
 
     def _folder(self, mark: Watermark) -> ChromaFolder | None:
+        # Its pool of threads starts once in a process, so here it would wait for them for ever.
+        if forks.is_inherited("chromadb_rust_bindings"):
+            self.state = "left to the process that this one was forked from"
+            return None
         scope = mark.scope_id
         if scope in self._open and self._open[scope][0].path == self._path(mark):
             self._open.move_to_end(scope)

@@ -1,6 +1,5 @@
 """The model behind `local/`. Nothing heavy is imported, fetched or loaded until it is asked."""
 
-import threading
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
+from pagefault.foundation import forks
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.runtime.model import Completion, Request
 from pagefault.runtime.providers.local.profiles import profile_and_template
@@ -37,7 +37,8 @@ class LocalModel:
         self._progress = progress
         self._cache = cache or user_cache_path("pagefault")
         self._loaded: LoadedModel | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_engine)
 
     def stream(self, request: Request) -> Generator[str | Completion]:
         yield from self._load().stream(request)
@@ -47,6 +48,11 @@ class LocalModel:
         if loaded:
             loaded.close()
 
+    def _forget_engine(self) -> None:
+        if self._loaded and (never_stopped := self._loaded.engine.close.detach()):
+            forks.keep_for_ever(never_stopped)
+        self._loaded = None
+
     def _load(self) -> "LoadedModel":
         from pagefault.runtime.providers.local.engine import Engine
         from pagefault.runtime.providers.local.loaded import LoadedModel
@@ -55,6 +61,7 @@ class LocalModel:
         with self._lock:
             if self._loaded is None:
                 gguf = gguf_file(self._spec, self._cache / "models", self._progress)
-                engine = Engine(gguf, self._window, self._template, self._cache / "prompts")
+                with forks.held_off():
+                    engine = Engine(gguf, self._window, self._template, self._cache / "prompts")
                 self._loaded = LoadedModel(self.name, self.profile, engine, self._progress)
             return self._loaded
