@@ -14,7 +14,7 @@ from pagefault.agents.outfit import toolbox
 from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.foundation import lanes
-from pagefault.foundation.clock import local_zone_name, time_zone
+from pagefault.foundation.clock import local_zone_name
 from pagefault.foundation.errors import ConflictError, PagefaultError, UnknownNameError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
@@ -40,7 +40,7 @@ _PRICED = {*_SERVERS, *_SERVERS.values(), "daily_usd", "monthly_usd"}
 
 class Directory:
     def __init__(self, log: ItemLog, assembler: Assembler, meter: Meter) -> None:
-        self.on_zone_changed: Callable[[int, str, str], None] = lambda agent_id, old, new: None
+        self.on_zone_changed: Callable[[int, str], None] = lambda agent_id, old: None
         self._meter = meter
         self._log = log
         self._db = log.db
@@ -120,9 +120,9 @@ class Directory:
                 if name is not None and name != row.name:
                     row.name = self._free(session, name)
                 further = pass_on_settings(self._db, row, before)
-            old, new = (time_zone(each["timezone"]).key for each in (before, row.settings))
-            if new != old:
-                self.on_zone_changed(agent_id, old, new)
+            if before["timezone"] != row.settings["timezone"]:
+                for each in (agent_id, *further):
+                    self.on_zone_changed(each, before["timezone"])
         if settings.keys() & _SERVERS:
             self._assembler.lend_models(agent_id, further)
 

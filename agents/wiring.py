@@ -206,8 +206,8 @@ class Wiring:
     def _settings_of(self, agent_id: int) -> Settings:
         return Settings(**self.assembler.row(agent_id).settings)
 
-    def _follow_zone(self, agent_id: int, old: str, new: str) -> None:
-        JobStore(self._memory_of(agent_id), self.queue).follow_zone(old, new)
+    def _follow_zone(self, agent_id: int, old: str) -> None:
+        JobStore(self._memory_of(agent_id), self.queue).follow_zone(old)
 
     def _after_setback(self, work: list[tuple[str, int]]) -> None:
         self.scheduler.after_setback([target for kind, target in work if kind == JOBS])

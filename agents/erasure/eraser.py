@@ -132,7 +132,8 @@ class Eraser:
         """Whoever is at work for the agent may have read the text, and must not write it back.
         The work is taken up again from what is stored."""
         held = update(WorkRow).where(col(WorkRow.holder).is_not(None))
-        taken = held.values(fence=WorkRow.fence + 1, holder=None, due_at=self.log.clock.now())
+        now = self.log.clock.now()
+        taken = held.values(fence=WorkRow.fence + 1, holder=None, due_at=now, set_at=now)
         for of_a_kind in self._work_of(agent_id, []):
             session.exec(taken.where(of_a_kind))
 

@@ -58,7 +58,8 @@ def drop_reminders(sweep: Sweep) -> None:
         if job.prompt in sweep.lost_arguments:
             own = select(ConversationRow.id).filter_by(agent_id=agent_id, name=conversation_of(job))
             said = (col(ItemRow.conversation_id).in_(own), col(ItemRow.kind) == "message")
-            for row in scan(sweep, sweep.memory.refs.recall, *said):
+            posts = scan(sweep, sweep.memory.refs.recall, col(ItemRow.source) == f"job {job.name}")
+            for row in [*scan(sweep, sweep.memory.refs.recall, *said), *posts]:
                 sweep.remove(row.id)
             queued = (col(TurnRow.conversation_id).in_(own), col(TurnRow.status) == "queued")
             session.exec(delete(TurnRow).where(*queued))

@@ -8,11 +8,14 @@ from sqlmodel import col, select
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
-from pagefault.runtime.calls.ledger import Ledger
+from pagefault.runtime.calls.ledger import FAILED, Ledger
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.spending.policy import Cap
 
 SPENT = "The agent's reminders have used up today's budget (reminder_daily_tokens)."
+
+_IF_UNREPORTED = 4_000
+"""Tokens for each call to a server that reports no usage."""
 
 
 @dataclass
@@ -29,7 +32,12 @@ class ReminderBudget:
         with self.db.read() as session:
             names = set(session.exec(its_own))
         totals = self.ledger.totals(job.agent_id, start, end, itemized=True)
-        return sum(calls.tokens for (_, name, *_), calls in totals if name in names) >= most
+        spent = (
+            calls.tokens or _IF_UNREPORTED * calls.count
+            for (_, name, _, outcome), calls in totals
+            if name in names and outcome != FAILED
+        )
+        return sum(spent) >= most
 
     def notice(self, job: JobRow, settings: Settings) -> str:
         """Empty if an earlier run today has met the budget, and so has told the user."""

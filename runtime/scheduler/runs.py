@@ -68,7 +68,9 @@ class Scheduler:
         agent_id = self.db.first(_OWNER, job=lease.target) or 0
         with self.queue.fenced(lease, lanes.agent(agent_id)) as session:
             job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
-            if job and job.next_at and not self.running(job):
+            if job and job.next_at and (running := self.running(job)):
+                again = self._remind_beside(job, running, job.next_at)
+            elif job and job.next_at:
                 if job.at and job.timed_at and job.timed_at <= now < job.at:
                     job.next_at = job.at  # If a clock that was behind brought it forward.
                 if (due_at := job.next_at) <= now:
@@ -147,7 +149,7 @@ class Scheduler:
         with self.db.write() as session:
             for job_id in {*job_ids, *session.exec(early)}:
                 if job := session.get(JobRow, job_id):
-                    zone = self.settings_of(job.agent_id).timezone
+                    zone = self.memory_of(job.agent_id).zone.key
                     retiming.follow_zone(job, zone, zone, now)  # For one from an older store.
                     retiming.after_setback(job, next(iter(self.history(job, 1)), None), now)
                     if job.next_at:
@@ -192,6 +194,17 @@ class Scheduler:
         """A reminder is due now, however long its run is held up."""
         if not run.post_ref and (text := reminders.own_text(job)):
             run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
+            if job.next_at:
+                self.queue.schedule(JOBS, job.id, job.next_at)
+
+    def _remind_beside(self, job: JobRow, run: JobRunRow, due_at: datetime) -> datetime | None:
+        """While a run is held up, its reminder's later times still come. Returns the next."""
+        if not (run.post_ref and reminders.is_reminder(job)):
+            return None
+        if due_at <= (now := self.clock.now()):
+            job.next_at = Schedule.of(job).next(now)
+            self.posts.add(self.memory_of(job.agent_id), job, reminders.own_text(job), None)
+        return job.next_at
 
     def _job_of(self, turn: TurnRow) -> JobRow | None:
         return self.db.first(_OF_TURN, turn=turn.id)

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
 from pagefault.foundation import limits
+from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -56,6 +57,7 @@ class JobStore:
         self._conversations = memory.conversations
         self._db = memory.db
         self._clock = memory.clock
+        self._zone = memory.zone
         self._queue = queue
 
     def add(
@@ -96,11 +98,11 @@ class JobStore:
                 self._activate(job)
         return job
 
-    def follow_zone(self, old: str, new: str) -> None:
-        """The agent's time zone has changed."""
+    def follow_zone(self, old: str) -> None:
+        """The agent's time zone has changed from this one."""
         with self._db.write():
             for job in self.all():
-                retiming.follow_zone(job, old, new, self._clock.now())
+                retiming.follow_zone(job, time_zone(old).key, self._zone.key, self._clock.now())
                 if job.next_at:
                     self._queue.schedule(JOBS, job.id, job.next_at)
 

@@ -201,10 +201,12 @@ def test_a_post_reaches_its_webhook_after_failures(rt, clock, ada, mock, hook, c
 
 
 def test_a_dead_webhook_is_given_up_and_the_post_stays(rt, clock, ada, hook):
-    ada.jobs.add("Go.", at="in 1m", webhook=hook.url)
+    job = ada.jobs.add("Go.", at="in 1m", webhook=hook.url)
     hook.statuses = [500] * 20
     live(rt, clock, 24 * 60, 10)
     assert len(hook.bodies) == 6 and len(posted(ada)) == 1
+    [run] = ada.jobs.history(job)
+    assert "never took its post (HTTP 500)" in run.error and not run.webhook_pending
 
 
 def test_an_erasure_during_a_delivery_does_not_fail_run_pending(rt, clock, ada, mock, hook):

@@ -1,5 +1,7 @@
 """Helpers for tests of jobs and the worker."""
 
+from tests.support.mock_provider import call
+
 
 def outcomes(agent, job):
     return [run.outcome for run in agent.jobs.history(job.name)]
@@ -14,3 +16,10 @@ def live(rt, clock, step, count):
     for _ in range(count):
         clock.advance(minutes=step)
         rt.run_pending()
+
+
+def set_reminders(agent, mock, *reminders):
+    """Have the model set these, each a time and a text."""
+    calls = [call("reminder", action="set", when=when, text=text) for when, text in reminders]
+    mock.script(calls, "Set.")
+    agent.send(f"Remind me: {reminders}")
