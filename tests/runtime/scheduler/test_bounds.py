@@ -127,6 +127,7 @@ def test_the_commands_that_start_jobs_say_that_no_worker_is_alive(ada, cli):
     assert "No worker is alive" in cli("jobs", "resume", "ada", "go").err
     made = cli(
         "create",
+        "brief",
         "--from",
         "daily-briefing",
         "--model",

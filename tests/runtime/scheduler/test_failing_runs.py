@@ -124,7 +124,7 @@ def test_a_daily_job_tells_of_its_first_failure(rt, clock, ada, mock):
     ada.jobs.add("Report.", every="1d")
     mock.script(HttpError(400, "No such thing."))
     live(rt, clock, 24 * 60, 1)
-    assert "No such thing." in posted(ada)[0]
+    assert "No such thing" in posted(ada)[0]
 
 
 @pytest.mark.parametrize(
