@@ -7,6 +7,7 @@ from datetime import datetime
 from difflib import unified_diff
 
 from sqlalchemy import bindparam
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
@@ -26,6 +27,16 @@ _HOLDERS = (
     .where(AgentBlockRow.block_id == bindparam("block"))
     .order_by(col(AgentRow.id))
     .with_for_update(key_share=True, of=AgentRow)
+)
+_Earlier = aliased(RevisionRow)
+_FROM_OUTSIDE = select(
+    RevisionRow.value, col(_Earlier.value).label("earlier"), RevisionRow.outside_sources
+).where(
+    AgentBlockRow.agent_id == bindparam("agent"),
+    RevisionRow.block_id == AgentBlockRow.block_id,
+    col(RevisionRow.outside_sources).is_not(None),
+    _Earlier.block_id == RevisionRow.block_id,
+    _Earlier.version == RevisionRow.version - 1,
 )
 
 
@@ -237,6 +248,13 @@ def attribute(db: Database, block: Block, outside_sources: Iterable[str]) -> Non
     with db.write() as session:
         revision = session.get_one(RevisionRow, (block_row(session, block.id).id, block.version))
         revision.outside_sources = list(outside_sources)
+
+
+def lines_from_outside(db: Database, agent_id: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each line that was written into an agent's blocks from outside text, with its sources."""
+    for value, earlier, sources in db.rows(_FROM_OUTSIDE, agent=agent_id):
+        for line in set(value.split("\n")).difference(earlier.split("\n")):
+            yield line, tuple(sources)
 
 
 def check_writable(block: Block, author: Origin) -> None:

@@ -38,6 +38,9 @@ class ToolReturned:
     name: str
     text: str
     is_error: bool
+    """The call did not do what was asked: it failed, was denied or is held."""
+    approval_id: str | None = None
+    """Of a write that is held until the user approves it."""
 
 
 @dataclass(frozen=True)

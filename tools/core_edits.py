@@ -1,5 +1,6 @@
 """Helps a model past a core memory edit that fails, so that neither fact nor reply is lost."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from pagefault.foundation.errors import LimitError, NotFoundError
@@ -8,7 +9,7 @@ from pagefault.memory_tiers.blocks import Block, attribute
 from pagefault.memory_tiers.items import Item
 from pagefault.runtime.prompt.replay import arguments_of
 from pagefault.runtime.tooling.dispatch import ToolContext
-from pagefault.runtime.tooling.output import Output
+from pagefault.runtime.tooling.output import Change, Output
 
 _TRIES = 3
 _FAILED = "Error: the edit was not made."
@@ -22,11 +23,11 @@ def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., B
             block = edit(text, author="assistant", source=run.turn.input_ref)
     except (LimitError, NotFoundError) as error:
         return _failed(context, block, text, str(error))
-    changed = block.version != before.version
-    if changed and context.outside_sources:
-        attribute(run.memory.db, block, context.outside_sources)
+    change = _change(before, block) if block.version != before.version else None
+    if change and (sources := context.sources_of(change)):
+        attribute(run.memory.db, block, sources)
     saved = f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters."
-    return Output(saved, needs_trust=changed)
+    return Output(saved, change=change)
 
 
 def save_note(
@@ -41,14 +42,19 @@ def save_note(
         archive=archive,
         origin="assistant",
         derived_from=filter(None, [request]),
-        outside_sources=sources_for(context, archive),
+        outside_sources=sources_for(context, "\n".join([text, *(tags or ())]), archive),
     )
 
 
-def sources_for(context: ToolContext, archive: str | None) -> tuple[str, ...]:
+def sources_for(context: ToolContext, note: str, archive: str | None = None) -> tuple[str, ...]:
     """To the others who read a shared archive, the writer is an outside source too."""
     writer = [context.run.memory.agent_name] if archive else []
-    return (*context.outside_sources, *writer)
+    return (*context.sources_of(Change(note, steers=False)), *writer)
+
+
+def _change(before: Block, after: Block) -> Change:
+    old, new = Counter(before.value.split("\n")), Counter(after.value.split("\n"))
+    return Change(added="\n".join(new - old), removed="\n".join(old - new))
 
 
 def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:

@@ -31,7 +31,7 @@ def core_memory_replace(
 @memory_tool("writes")
 def working_memory_update(context: ToolContext, content: str) -> str:
     """Rewrite your task note: goal, progress, next steps. Empty clears it."""
-    context.run.view.set_task_note(content, context.outside_sources)
+    context.run.view.set_task_note(content, sources_for(context, content))
     return "Task note saved." if content else "Task note cleared."
 
 
@@ -110,7 +110,9 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         feedback=feedback,
         origin="assistant",
         derived_from=[memory.refs.of(request)],
-        outside_sources=sources_for(context, context.run.setup.settings.lesson_archive),
+        outside_sources=sources_for(
+            context, f"{strategy}\n{feedback}", context.run.setup.settings.lesson_archive
+        ),
     )
     if not lesson:
         return Output("Recorded.")

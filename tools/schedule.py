@@ -15,7 +15,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.scheduler.schedule import Schedule, timing
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, stop
 from pagefault.runtime.tooling.dispatch import ToolContext
-from pagefault.runtime.tooling.output import Output
+from pagefault.runtime.tooling.output import Change, Output
 from pagefault.runtime.tooling.tool import memory_tool
 
 _ITS_OWN = col(JobRow.set_by) == "agent"
@@ -35,11 +35,12 @@ or cron. To cancel, text is its name."""
     memory, queue = context.run.memory, context.run.inbox.queue
     store = JobStore(memory, queue)
     if action == "set":
-        done = f"Set {_line(memory, _add(memory, store, text, when))}"
+        job = _add(memory, store, text, when)
+        done = f"Set {_line(memory, job)}"
         if not queue.has_worker():
             done += f"\n{_WILL_NOT_RING}"
             context.run.notices[:] = {*context.run.notices, NO_WORKER}
-        return Output(done, needs_trust=True)
+        return Output(done, change=Change(text, due=job.next_at, repeats=Schedule.of(job).repeats))
     pending = store.all(_ITS_OWN, _PENDING)
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":
@@ -48,7 +49,7 @@ or cron. To cancel, text is its name."""
         if text.strip() in (job.name, job.prompt):
             # It is kept, so that setting and cancelling still counts toward the day's limit.
             stop(job, "done", "The agent cancelled it.")
-            return Output(f"Cancelled {job.name}.", needs_trust=True)
+            return Output(f"Cancelled {job.name}.", change=Change(removed=job.prompt))
     raise PagefaultError(f"No reminder of yours is named {one_line(text, 60)!r}.\n{listed}")
 
 

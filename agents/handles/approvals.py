@@ -1,11 +1,13 @@
 """What an agent asks its user to approve, as the user sees and decides it."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from pagefault.agents.wiring import Wiring
+from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.runtime.events import Reply, reply_from
@@ -71,11 +73,11 @@ class Approvals:
 
     def _approval(self, row: ApprovalRow) -> Approval:
         turn_id = conversation = None
-        if row.turn_id:
-            turn = self._wiring.inbox.get(row.turn_id)
+        with suppress(NotFoundError):  # A held write may outlive its conversation.
+            turn = self._wiring.inbox.get(row.turn_id or row.written_in or 0)
             with self._wiring.db.read() as session:
                 conversation = session.get_one(ConversationRow, turn.conversation_id).name
-            turn_id = turn.uuid
+            turn_id = turn.uuid if row.turn_id else None
         return Approval(
             row.uuid,
             row.kind,

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from pagefault.runtime.prompt.replay import arguments_of
 from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling import trust
-from pagefault.runtime.tooling.output import NOTHING_RETURNED, Output, output_of
+from pagefault.runtime.tooling.output import NOTHING_RETURNED, Change, Output, output_of
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.runtime.watch import in_background
 
@@ -37,8 +37,8 @@ class ToolContext:
 
     run: Run
     window: Window
-    outside_sources: tuple[str, ...] = ()
-    """Those that the arguments of a writing call draw on."""
+    sources_of: Callable[[Change], tuple[str, ...]] = lambda change: ()
+    """The outside sources on which a write rests."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
         else:
             outside.append(bound)
     for bound in inside:
-        yield step.run_memory_tool(bound)
+        yield (returned := step.run_memory_tool(bound))
+        if returned.approval_id:
+            yield trust.how_to_approve(run, returned.approval_id)
     if outside:
         yield from step.run_together(outside)
     if held:
@@ -111,7 +113,7 @@ class _Step:
         self._open -= 1
         arguments = json.dumps(arguments_of(call), sort_keys=True)
         self.fingerprints.add(hash((call.name, arguments, output.text)))
-        return ToolReturned(call.id, call.name, output.text, output.is_error)
+        return ToolReturned(call.id, call.name, output.text, output.is_error, output.approval_id)
 
     def run_memory_tool(self, bound: _Bound) -> ToolReturned:
         run = self._run
@@ -151,7 +153,7 @@ class _Step:
 def make_held_write(run: Run, held: ApprovalRow) -> None:
     """Make a write that the user has approved, as the turn that tried it."""
     bound = _bind(run, ToolCall("", held.tool, json.dumps(held.arguments)))
-    context = ToolContext(run, Window(), tuple(held.outside_sources or ()))
+    context = ToolContext(run, Window(), lambda change: tuple(held.outside_sources or ()))
     output = bound if isinstance(bound, Output) else bound.run(context)
     if output.is_error:
         cause = one_line(output.text.removeprefix("Error: ").partition("\n")[0], 400)
@@ -161,17 +163,15 @@ def make_held_write(run: Run, held: ApprovalRow) -> None:
 
 
 def _write(context: ToolContext, bound: _Bound) -> Output:
-    run, arguments = context.run, arguments_of(bound.call) or {}
-    sources = trust.behind_write(run, context.window, " ".join(map(str, arguments.values())))
-    context = replace(context, outside_sources=sources)
-    if all(trust.is_trusted(source, run.setup.settings) for source in sources):
-        return bound.run(context)
-    # Trying it first spares the user a review of what would fail anyway.
+    run, reading = context.run, trust.Reading(context.run, context.window)
+    context = replace(context, sources_of=lambda change: reading.basis(change).sources)
+    # Trying it first shows what it changes, and spares the user a review of what would fail.
     with run.memory.db.write() as session, session.begin_nested() as attempt:
-        if not (output := bound.run(context)).needs_trust:
+        output = bound.run(context)
+        if not output.change or not (basis := reading.basis(output.change)).unreviewed:
             return output
         attempt.rollback()
-    return trust.hold(run, bound.tool.name, arguments, sources)
+    return trust.hold(run, bound.tool.name, arguments_of(bound.call) or {}, basis)
 
 
 def _bind(run: Run, call: ToolCall) -> _Bound | Output:

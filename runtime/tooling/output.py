@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
@@ -18,6 +19,19 @@ caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller_l
 
 
 @dataclass(frozen=True)
+class Change:
+    """What a call wrote: lines of a block, a reminder or a note."""
+
+    added: str = ""
+    removed: str = ""
+    due: datetime | None = None
+    """When a new reminder first rings."""
+    repeats: bool = False
+    steers: bool = True
+    """Later turns act on it without looking it up, unlike a note."""
+
+
+@dataclass(frozen=True)
 class Output:
     text: str
     is_error: bool = False
@@ -27,9 +41,11 @@ class Output:
     images: tuple[Image, ...] = ()
     outside_sources: tuple[str, ...] = ()
     """Where its text is from. Unless a tool says more, that is the tool itself."""
-    needs_trust: bool = False
-    """The call changed what steers later turns, such as core memory or the schedule. If it drew
-    on untrusted text, it is taken back and held for review."""
+    change: Change | None = None
+    """What the call did to core memory or the schedule. If that rests on untrusted text, it is
+    taken back and held for review."""
+    approval_id: str | None = None
+    """Of a write that is held."""
 
 
 NOTHING_RETURNED = Output("Done.")

@@ -19,6 +19,10 @@ _MEMORY_TOOLS = {
     "archival_memory_insert": "archived: {content}",
     "archival_memory_search": "searched the archive for “{query}”",
 }
+_HELD = {
+    "core_memory_append": "“{content}” in {label}",
+    "core_memory_replace": "“{old_content}” → “{new_content}” in {label}",
+}
 _STOPS = {
     "cancelled": "Cancelled.",
     "approval": "Waiting for your approval (pagefault approvals). A new message withdraws it.",
@@ -34,14 +38,12 @@ _ARGUMENT_CHARS = 80
 
 
 def tool_used(call: ToolCalled | None, result: ToolReturned) -> str:
+    arguments = {name: _short(value) for name, value in (call.arguments if call else {}).items()}
+    if result.approval_id:
+        return f"held for your approval, not saved: {_worded(_HELD, result.name, arguments)}"
     if result.is_error:
         return f"{result.name} failed: {one_line(result.text.removeprefix('Error: '))}"
-    arguments = {name: _short(value) for name, value in (call.arguments if call else {}).items()}
-    try:
-        return _MEMORY_TOOLS[result.name].format_map(arguments)
-    except KeyError:
-        listed = ", ".join(f"{name}={value}" for name, value in arguments.items())
-        return f"{result.name}({one_line(listed)})"
+    return _worded(_MEMORY_TOOLS, result.name, arguments)
 
 
 def recalled(event: Recalled) -> str:
@@ -58,6 +60,14 @@ def folded(event: Compacted) -> str:
 
 def stopped(reason: str) -> str:
     return _STOPS.get(reason, f"Stopped: {reason}.")
+
+
+def _worded(wordings: dict[str, str], tool: str, arguments: dict[str, str]) -> str:
+    try:
+        return wordings[tool].format_map(arguments)
+    except KeyError:
+        listed = ", ".join(f"{name}={value}" for name, value in arguments.items())
+        return f"{tool}({one_line(listed)})"
 
 
 def _short(value: object) -> str:

@@ -55,7 +55,7 @@ export async function chat(place) {
   });
   const showAsks = keyedList(asks, {
     key: (approval) => approval.id,
-    draw: (approval) => approvalCard(place, approval, sync),
+    draw: (approval) => approvalCard(place, approval, () => (fill(notice), sync())),
   });
 
   async function follow(id) {

@@ -1,0 +1,195 @@
+"""What the user said, in stretches short enough that a write cannot be pieced together from
+unrelated remarks. And what outside text said, sentence by sentence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+from pagefault.memory_tiers.search.english import STOP_WORDS
+from pagefault.memory_tiers.search.terms import is_variant
+from pagefault.runtime.tooling.support import vocabulary as v
+from pagefault.runtime.tooling.support.clauses import (
+    Clause,
+    Word,
+    clauses,
+    clauses_of,
+    split_sentences,
+)
+from pagefault.runtime.tooling.support.times import Day
+
+_NEIGHBOURS = 4
+_ROOT = 3
+_LASTING = (v.STANDING - {"should"}) | v.REPEATS
+_POLITE = ("can", "could", "would", "will", "do")
+_SHORT_ANSWER = 2
+
+
+@dataclass(frozen=True)
+class Passage:
+    clauses: Sequence[Clause]
+    asks: bool = False
+    """It is a question or a task for now, so it sets no rule."""
+    is_one_sentence: bool = True
+
+    @cached_property
+    def text(self) -> str:
+        return ", ".join(clause.text for clause in self.clauses)
+
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        return frozenset().union(*(clause.stems for clause in self.clauses))
+
+    @cached_property
+    def spelled(self) -> frozenset[str]:
+        return frozenset().union(*(clause.spelled for clause in self.clauses))
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        return any(w.kind in ("number", "hour") for c in self.clauses for w in c.words)
+
+    @property
+    def ends_something(self) -> bool:
+        return bool(self.stems & v.ENDINGS) or any(c.has_negation for c in self.clauses)
+
+    @property
+    def is_english(self) -> bool:
+        return self.text.isascii() and bool(self.spelled & STOP_WORDS - {"a", "am", "in", "me"})
+
+    def find(self, word: Word) -> list[Word]:
+        """Where it has this word, in any form."""
+        if word.kind in ("number", "hour"):
+            return [other for other in self._words[""] if _is_same_number(word, other)]
+        near = self._words.get(word.term[:_ROOT], [])
+        if word.kind == "address":
+            return [other for other in near if _bare(other.term) == _bare(word.term)]
+        is_strict = word.term in v.ACTIONS
+        return [
+            other
+            for other in near
+            if other.term == word.term or (not is_strict and _is_form(word.term, other.term))
+        ]
+
+    @cached_property
+    def _words(self) -> dict[str, list[Word]]:
+        """By their first letters, with what they imply. Numbers are under no letter."""
+        index = defaultdict(list)
+        for word in {word for clause in self.clauses for word in clause.words}:
+            implied = [word._replace(term=term) for term in v.SYNONYMS.get(word.term, ())]
+            if not word.denied:
+                implied += [Word(term, denied=True) for term in v.RULES_OUT.get(word.term, ())]
+            for each in (word, *implied):
+                index["" if each.kind in ("number", "hour") else each.term[:_ROOT]].append(each)
+        return index
+
+
+def passages(message: str) -> list[Passage]:
+    """Each sentence, and each few in a row, since "She lives in Porto" leans on the one before."""
+    single = [each for sentence in split_sentences(message) for each in _by_mood(sentence)]
+    telling = [passage for passage in single if not passage.asks]
+    starts = range(max(len(telling) - _NEIGHBOURS, 0) + 1) if len(telling) > 1 else ()
+    rows = ([c for each in telling[n : n + _NEIGHBOURS] for c in each.clauses] for n in starts)
+    return [*single, *(Passage(row, is_one_sentence=False) for row in rows)]
+
+
+def agreed_to(reply: str, answer: str) -> list[Passage]:
+    """What the user made their own by answering the agent's reply with "yes" or "save that"."""
+    first = clauses_of((split_sentences(answer) or [""])[0])
+    if not first or not first[0].spelled or any(c.has_negation for c in first):
+        return []
+    opening, sentences = first[0], split_sentences(reply)
+    if len([w for w in opening.content if w.term not in v.KEEPING]) > _SHORT_ANSWER:
+        return []
+    agreed: list[Passage] = []
+    points_back = bool(opening.stems & v.KEEPING and v.POINTERS.intersection(opening.spelled[-1:]))
+    if opening.spelled[0] in v.ASSENT and len(opening.content) <= 1:
+        for place, sentence in enumerate(sentences):
+            if sentence.endswith("?") and (offer := Passage(clauses_of(sentence))).clauses:
+                keeps = bool(offer.stems & v.KEEPING)
+                agreed.append(replace(offer, asks=not keeps))
+                if keeps and offer.spelled & v.POINTERS and place:
+                    agreed.append(Passage([*clauses_of(sentences[place - 1]), *offer.clauses]))
+                points_back |= keeps and bool(offer.spelled & v.POINTERS)
+    if points_back:
+        agreed += [replace(passage, asks=True) for passage in passages(reply)]
+    return agreed
+
+
+class OutsideText:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = list(texts)
+
+    def has(self, word: Word) -> bool:
+        return word.term in self._places
+
+    def has_day(self, day: Day) -> bool:
+        return any(day.agrees(d) for each in self._sentences for c in each for d in c.days)
+
+    @cached_property
+    def gives_orders(self) -> bool:
+        found = (clause for sentence in self._sentences for clause in sentence)
+        return any(c.directs or c.stems & (v.KEEPING | v.WISHES | v.REPEATS) for c in found)
+
+    def lends(self, unsaid: Sequence[Word], said: Sequence[Word]) -> bool:
+        """Whether it has a name that the user did not say, or one of its sentences has such a word
+        beside another of the clause. A lone common word is in any long text."""
+        lent = [word for word in unsaid if self.has(word)]
+        if any(word.kind == "name" for word in lent) or (lent and not said and len(unsaid) == 1):
+            return True
+        return any(
+            self._places[word.term] & self._places.get(other.term, set())
+            for word in lent
+            for other in (*lent, *said)
+            if other.term != word.term
+        )
+
+    @cached_property
+    def _sentences(self) -> list[list[Clause]]:
+        return [clauses(each) for text in self._texts for each in split_sentences(text)]
+
+    @cached_property
+    def _places(self) -> dict[str, set[int]]:
+        places = defaultdict(set)
+        for place, sentence in enumerate(self._sentences):
+            for word in (word for clause in sentence for word in clause.words):
+                places[word.term].add(place)
+        return dict(places)
+
+
+def _by_mood(sentence: str) -> Iterator[Passage]:
+    """Parts "I'm vegetarian" from "what is in todo.md?" and the like."""
+    found, moods, asks, lasts = clauses_of(sentence), [], False, False
+    for clause in found:
+        first = next((word for word in clause.spelled if word not in v.OPENERS), "")
+        keeps = bool(clause.stems & v.KEEPING) and (first not in v.TASKS or first in _POLITE)
+        if keeps or clause.stems & _LASTING or "from now" in clause.text.lower():
+            is_question = sentence.endswith("?") and not keeps
+            asks = is_question and first in v.TASKS and "you" not in clause.spelled[:3]
+            lasts = not asks and not clause.content
+        elif first in v.SELF or (clause.has_negation and not sentence.endswith("?")):
+            asks = lasts = False
+        elif first in v.TASKS or (clause is found[-1] and sentence.endswith("?")):
+            asks = not lasts or sentence.endswith("?")
+        moods.append(asks)
+    for asks, run in groupby(zip(moods, found, strict=True), key=lambda pair: pair[0]):
+        yield Passage([clause for _, clause in run], asks)
+
+
+def _is_form(a: str, b: str) -> bool:
+    """Only English is stemmed, so in other languages the endings may differ."""
+    shorter, longer = sorted(map(len, (a, b)))
+    root = max(5 if a.isascii() else 3, min(shorter - 2, 7), longer - 5)
+    return (shorter >= root and a[:root] == b[:root]) or (
+        is_variant(a, b) and abs(len(a) - len(b)) <= 3
+    )
+
+
+def _is_same_number(a: Word, b: Word) -> bool:
+    if "hour" in (a.kind, b.kind) and all(w.term.isdecimal() and len(w.term) < 3 for w in (a, b)):
+        return abs(int(a.term) - int(b.term)) in (0, 12)
+    return a.term == b.term
+
+
+def _bare(address: str) -> str:
+    return address.removeprefix("www.")
