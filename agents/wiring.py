@@ -11,12 +11,13 @@ from pagefault.agents.consolidation.timing import CONSOLIDATION, schedule_consol
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrupted
 from pagefault.agents.first_use import FirstUse
+from pagefault.agents.home import prepare_home
 from pagefault.agents.ingests import INGESTING, Ingests
 from pagefault.agents.outfit.equipment import Equipment
 from pagefault.agents.servers import Servers
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
-from pagefault.foundation.errors import ModelError, StorageError
+from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
@@ -67,12 +68,7 @@ class Wiring:
         progress: OnProgress,
         lease_seconds: float,
     ) -> None:
-        try:
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise StorageError(
-                f"Cannot use {home} as the data folder: {error.strerror}. Choose another."
-            ) from error
+        self.were_exposed = prepare_home(home)
         self.home = home
         self.servers = servers
         self.clock = clock

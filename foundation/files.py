@@ -13,6 +13,7 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError, StorageError
+from pagefault.foundation.permissions import make_private
 
 PathName = str | os.PathLike[str]
 
@@ -131,8 +132,8 @@ def staged(path: Path) -> Iterator[Path]:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".pagefault-", dir=path.parent) as scratch:
             yield (draft := Path(scratch, path.name))
+            make_private(draft)
             if draft.is_file():
-                draft.chmod(0o600)
                 with draft.open("rb+") as file:
                     os.fsync(file.fileno())
             draft.replace(path)

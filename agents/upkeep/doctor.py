@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from sqlmodel import col, func, select
 
+from pagefault.agents.home import exposed_files
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError
 from pagefault.foundation.limits import MB
 from pagefault.foundation.messages import Message, Text
+from pagefault.foundation.permissions import make_private
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import one_line
@@ -43,7 +46,7 @@ class Check:
 
 
 def diagnose(wiring: Wiring, repair: bool, online: bool) -> list[Check]:
-    checks = [_disk(wiring)]
+    checks = [_disk(wiring), _permissions(wiring, repair)]
     try:
         checks.append(store := _store(wiring))
         # Repairs write, and writing to a damaged file can lose more of it.
@@ -63,6 +66,24 @@ def _disk(wiring: Wiring) -> Check:
     if free < _LOW_DISK:
         return Check("disk", "warning", f"Only {free // MB:,} MB are free. Make some room.")
     return Check("disk", "ok", f"{free // MB:,} MB are free.")
+
+
+def _permissions(wiring: Wiring, repair: bool) -> Check:
+    found = exposed_files(wiring.home)
+    if repair:
+        for path in found:
+            make_private(path)
+    if left := exposed_files(wiring.home):
+        remedy = "Run 'pagefault doctor --repair' as their owner, on a disk that keeps modes."
+        return Check("permissions", "warning", f"Other users may open {_names(left)}. {remedy}")
+    if mended := found or wiring.were_exposed:
+        detail = f"Other users could open {_names(mended)}. Only the owner can from now on."
+        return Check("permissions", "warning", detail)
+    return Check("permissions", "ok", "Only their owner can open the store's files.")
+
+
+def _names(paths: list[Path]) -> str:
+    return ", ".join(path.name for path in paths)
 
 
 def _store(wiring: Wiring) -> Check:

@@ -34,12 +34,14 @@ _NO_CREDENTIAL = _set(
     "group order index lookup object s3 project issue public publishable site gpg host hot"
 )
 _NAMES_A_NAME = _set("header field param label regex pattern")
-_ABOUT_A_PASSWORD = _set("is has show hide forgot forgotten require requires use ask invalid wrong")
+_ABOUT_A_PASSWORD = _set(
+    "is has allow enable show hide forgot forgotten require requires use ask invalid wrong"
+)
 
 # One of these makes a value a placeholder, whatever else it holds.
 _PLACEHOLDER = _set(
     "your yours here changeme changeit change replace replaceme placeholder todo tbd fixme insert "
-    "enter paste dummy example sample redacted masked hidden filtered omitted"
+    "enter paste generate dummy example sample redacted masked hidden filtered omitted"
 )
 # One of these makes words a message or the name of a rule.
 _MESSAGE = _set(
@@ -69,7 +71,7 @@ _RUN = re.compile(r"[A-Za-z0-9]{8,}")
 _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{7}", re.IGNORECASE)
 _WORDS_ONLY = re.compile(r"[^\W\d]++(?:[-. |/,'\u2019]++[^\W\d]++)*+[.!?:]?")
 _REFERENCE = re.compile(
-    r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+$|\$env:|[#@]?\{.*\}|\{[{%]|<.*>$|<%|\[.*\]$|\(.*\)$"
+    r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]++(?:[A-Z][a-z]++)*$|\$env:|[#@]?\{.*\}|\{[{%]|<.*>$|<%|\[.*\]$|\(.*\)$"
     r"|%(?:\(\w+\)s|\w+%|s)$|@\w+@$|__\w+__$|ENC[(\[]|[a-z][\w+]{1,20}://|(?:arn|env|file|vault):"
     r"|\d{4}-\d\d-\d\d|\^.*\$$|.*\{[a-z_][a-z_.]++\}|(?:required|nullable|sometimes)\|"
 )

@@ -35,7 +35,7 @@ _KEY_VARIABLE = re.compile(r"(?:KEY|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|_PWD)$"
 _SERVER_VARIABLES = ("PAGEFAULT_DATABASE_URL", "PAGEFAULT_CHROMA_URL")
 _SERVER_PASSWORD = re.compile(r"://[^/:@]*+:([^/@]++)@|[?&]password=([^&]++)")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*(?:_[a-z]+)?|[A-Z]+|lm-studio|not?-[a-z-]+")
-_NUMBERED_WORDS = re.compile(r"[A-Za-z]++(?:[-_.:/ ]++(?:[A-Za-z]++|v?\d++))*+")
+_NUMBERED_WORDS = re.compile(r"[A-Za-z]++(?:[-_.:/ ]++(?:v?\d++|[A-Za-z]++))*+")
 
 
 def shaped_keys(text: str) -> Iterator[re.Match[str]]:

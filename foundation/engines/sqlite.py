@@ -14,6 +14,7 @@ from sqlmodel import Session, create_engine
 from pagefault.foundation import forks, migrations
 from pagefault.foundation.engines import BUSY_SECONDS, as_json
 from pagefault.foundation.errors import StorageError
+from pagefault.foundation.permissions import PRIVATE_FILE, create_private
 
 _READER_SECONDS = 5
 _KEPT_CONNECTIONS = 64
@@ -69,7 +70,7 @@ class SQLite:
             return
         from filelock import FileLock
 
-        with FileLock(file.with_suffix(".lock")), _opened(file) as store:
+        with FileLock(file.with_suffix(".lock"), mode=PRIVATE_FILE), _opened(file) as store:
             if migrations.is_current(found := stored_version(file), self.name):
                 return
             if found is None:
@@ -161,6 +162,7 @@ def _check_usable(file: Path, *_: object) -> None:
 
 def _opened(file: Path) -> closing[sqlite3.Connection]:
     _check_usable(file)
+    create_private(file)
     return closing(sqlite3.connect(file, timeout=BUSY_SECONDS))
 
 

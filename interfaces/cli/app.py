@@ -93,14 +93,19 @@ def _root(
         os.environ["PAGEFAULT_HOME"] = home
 
 
-def open_runtime(*, create: bool = False, **options: Any) -> "Runtime":
-    """The user's store, with a progress bar for whatever is slow. Use it in a `with`."""
+@contextmanager
+def open_runtime(
+    *, create: bool = False, sets_up: bool = False, **options: Any
+) -> Iterator["Runtime"]:
+    """The user's store, with a progress bar for whatever is slow. It must exist, but for a command
+    that may `create` one, or that `sets_up` one in a folder that was made ready for it."""
     from pagefault import Runtime
-    from pagefault.agents.home import check_home_exists
+    from pagefault.agents.home import check_store_exists, no_new_store_on_failure
 
     if not create:
-        check_home_exists()
-    return Runtime(progress=output.progress, **options)
+        check_store_exists(or_empty_folder=sets_up)
+    with no_new_store_on_failure(), Runtime(**{"progress": output.progress, **options}) as runtime:
+        yield runtime
 
 
 @contextmanager

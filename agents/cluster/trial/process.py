@@ -14,6 +14,7 @@ from typing import Any, Self
 import psutil
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.permissions import create_private
 
 STOP_SECONDS = 30
 
@@ -28,6 +29,7 @@ class Background(ABC):
         self._pid_file = self.folder / "pid"
         self._process: subprocess.Popen[bytes] | None = None
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_private(self.log)
 
     @property
     def pid(self) -> int:
@@ -54,8 +56,10 @@ class Background(ABC):
                 stderr=log,
                 # Ctrl-C reaches the caller alone, which stops the parts in order.
                 start_new_session=True,
+                umask=0o077,
                 **options,
             )
+        create_private(self._pid_file)
         self._pid_file.write_text(f"{self.pid} {psutil.Process(self.pid).create_time()}")
 
     def check(self) -> None:

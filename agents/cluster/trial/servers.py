@@ -20,6 +20,7 @@ import httpx2
 from pagefault.agents.cluster.trial.process import Background, environment_without
 from pagefault.agents.cluster.trial.programs import find_programs
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.permissions import create_private
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -76,6 +77,7 @@ class LocalServer(Background):
             if (port := int(kept.read_text())) in PORTS and _is_free(port):
                 return port
         port = free_port()
+        create_private(kept)
         kept.write_text(str(port))
         return port
 
@@ -115,6 +117,7 @@ class Postgres(LocalServer):
 
     def _create(self) -> None:
         self._own.mkdir(mode=0o700, exist_ok=True)
+        create_private(self._own / "password")
         (self._own / "password").write_text(secrets.token_hex(16))
         # The data gets its name last, so that a start that is cut short leaves no half of it.
         shutil.rmtree(self._own / "new", ignore_errors=True)

@@ -16,6 +16,7 @@ from pagefault.agents.cluster.trial.programs import check_installed
 from pagefault.agents.cluster.trial.servers import KINDS, settings_for
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.errors import ConflictError, PagefaultError
+from pagefault.foundation.permissions import PRIVATE_FILE
 
 WORKERS = 2
 _WORKER = ("-P", "-m", "pagefault.cli", "worker")
@@ -77,7 +78,7 @@ class Trial:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         try:
-            stack.enter_context(FileLock(self.folder / "lock", timeout=0))
+            stack.enter_context(FileLock(self.folder / "lock", timeout=0, mode=PRIVATE_FILE))
         except Timeout:
             raise ConflictError(
                 f"A trial cluster is running in {self.folder} already. Stop it, or give this one "

@@ -37,8 +37,10 @@ def restore(
 ) -> None:
     """Verify a backup, then make it the store. --home names another folder to restore into."""
     from pagefault import Runtime
+    from pagefault.agents.home import no_new_store_on_failure
 
-    restored = Runtime.restore(file, overwrite=force)
+    with no_new_store_on_failure():
+        restored = Runtime.restore(file, overwrite=force)
     output.show(restored, as_json, lambda _: output.say(f"Restored {_contents(restored)}."))
 
 

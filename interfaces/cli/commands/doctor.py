@@ -29,12 +29,10 @@ def doctor(
     from pagefault import Check
 
     try:
-        runtime = open_runtime()
+        with open_runtime() as runtime:
+            checks = runtime.diagnose(repair=repair, online=online)
     except PagefaultError as error:
         checks = [Check("store", "fault", str(error))]
-    else:
-        with runtime:
-            checks = runtime.diagnose(repair=repair, online=online)
     output.show(checks, as_json, _print_checks)
     raise typer.Exit(int(any(check.status == "fault" for check in checks)))
 
@@ -54,7 +52,7 @@ def reindex(
 ) -> None:
     """Bring the search indexes up to date, or change the embedder."""
     with open_runtime(
-        create=bool(embedder), embedder=embedder, embedder_url=embedder_url
+        sets_up=bool(embedder), embedder=embedder, embedder_url=embedder_url
     ) as runtime:
         runtime.reindex(rebuild=rebuild)
     output.say("The indexes are up to date.")

@@ -131,7 +131,7 @@ def worker(
     """Run due jobs, unfinished turns and indexing for all agents, until Ctrl-C or SIGTERM."""
     with (
         output.remarks_from(logging.INFO),
-        open_runtime(create=True, allow_source_tools=allow_source_tools) as runtime,
+        open_runtime(sets_up=True, allow_source_tools=allow_source_tools) as runtime,
     ):
         if once:
             runtime.run_pending()

@@ -11,6 +11,7 @@ import typer
 from pagefault.cli import output
 from pagefault.cli.app import WORK, app, group, open_runtime
 from pagefault.cli.options import Json, SourceTools
+from pagefault.foundation.progress import ignore_progress
 
 if TYPE_CHECKING:
     from pagefault.agents.hosting.tokens import Tokens
@@ -40,7 +41,6 @@ def serve(
     ] = 256,
 ) -> None:
     """Serve every agent over HTTP, with the worker inside. The token is $PAGEFAULT_TOKEN."""
-    from pagefault import Runtime
     from pagefault.agents.hosting.tokens import new_secret
     from pagefault.server.listening import Server, share_one_heap
     from pagefault.server.logs import exported_spans, json_logs
@@ -51,7 +51,13 @@ def serve(
     hosts = tuple(allow_host or ())
     options = Options(given or new_secret(), host, port, hosts, origins, threads)
     share_one_heap()
-    with json_logs(), exported_spans(), Runtime(allow_source_tools=allow_source_tools) as runtime:
+    with (
+        json_logs(),
+        exported_spans(),
+        open_runtime(
+            create=True, progress=ignore_progress, allow_source_tools=allow_source_tools
+        ) as runtime,
+    ):
         server = Server(runtime, options)
         link = server.url if given else f"{server.url}/?token={quote(options.token)}"
         output.say(f"Serving at {link}")
@@ -83,7 +89,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a token and print it. Only its hash is kept."""
-    with _open_tokens(create=not agent) as stored:
+    with _open_tokens(sets_up=not agent) as stored:
         secret = stored.create(name, agent or ())
     output.show({"name": name, "token": secret}, as_json, lambda made: output.say(made["token"]))
 
@@ -97,8 +103,8 @@ def revoke(name: TokenName) -> None:
 
 
 @contextmanager
-def _open_tokens(create: bool = False) -> Iterator["Tokens"]:
+def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
     from pagefault.agents.hosting.host import Host
 
-    with open_runtime(create=create) as runtime:
+    with open_runtime(sets_up=sets_up) as runtime:
         yield Host(runtime).tokens

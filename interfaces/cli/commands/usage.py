@@ -50,7 +50,7 @@ def cap(
 ) -> None:
     """Set caps, as in: pagefault usage cap daily_usd=2 monthly_usd=20"""
     caps = settings.given(assignments, "usage cap")
-    with open_runtime(create=agent is None) as runtime:
+    with open_runtime(sets_up=agent is None) as runtime:
         runtime.spending.set_caps(agent, **caps)
         output.show(runtime.spending.caps(agent), as_json, _show_caps)
 
@@ -72,7 +72,7 @@ def price(
     as_json: Json = False,
 ) -> None:
     """Set a model's price in dollars for a million tokens, or list those that you have set."""
-    with open_runtime(create=input is not None) as runtime:
+    with open_runtime(sets_up=input is not None) as runtime:
         if model and remove:
             runtime.spending.remove_price(model)
         elif model and input is not None and output_rate is not None:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from pagefault.foundation.permissions import make_private
 from pagefault.memory_tiers.search.chroma import HNSW
 from pagefault.memory_tiers.search.vectors import Floats
 
@@ -70,6 +71,7 @@ class ChromaFolder:
             # Another process may have erased the folder since.
             with suppress(FileNotFoundError):
                 self._seal_path.write_text(json.dumps(state), encoding="utf-8")
+            make_private(self.path.parent)
             self._sealed = state
 
     def _state(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from sqlalchemy import Connection
 from pagefault.foundation import forks
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.permissions import PRIVATE_FILE, PRIVATE_FOLDER
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items import id_range
 from pagefault.memory_tiers.search import watermarks
@@ -123,8 +124,13 @@ class ChromaFolders:
         self._release(scope)
         with ExitStack() as held:
             try:
-                self._root.mkdir(exist_ok=True)
-                lock = FileLock(self._root / f"{scope}.lock", blocking=False, thread_local=False)
+                self._root.mkdir(PRIVATE_FOLDER, exist_ok=True)
+                lock = FileLock(
+                    self._root / f"{scope}.lock",
+                    mode=PRIVATE_FILE,
+                    blocking=False,
+                    thread_local=False,
+                )
                 held.enter_context(lock)
             except OSError:
                 self.state = "held by another process"

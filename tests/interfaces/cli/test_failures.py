@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from pagefault import Runtime
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.limits import MESSAGE_BYTES
 from tests.support.cli import COMMAND, run_process
-from tests.support.mock_provider import MockProvider
+from tests.support.mock_provider import HttpError, MockProvider
 
 
 @pytest.mark.parametrize(
@@ -50,12 +51,42 @@ def test_a_mistake_is_named(cli, ada, args, cause):
     [
         *("agents", "backup", "export", "jobs", "mcp ada", "memory ada", "reindex"),
         *("send ada Hi", "tokens", "turns", "usage", "usage price"),
+        *("usage cap daily_tokens=9", "usage price openai/m --input 1 --output 2", "worker --once"),
+        *("tokens create phone", "reindex --embedder none", "approvals"),
     ],
 )
 def test_a_mistyped_home_is_named_and_not_created(cli, tmp_path, command):
     typo = tmp_path / "hoem"
     assert f"no store in {typo}" in cli("--home", typo, *command.split()).error
     assert not typo.exists()
+    typo.mkdir()
+    (other := typo / "thesis.tex").touch()
+    assert f"no store in {typo}" in cli("--home", typo, *command.split()).error
+    assert list(typo.iterdir()) == [other]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("import absent.af", "restore absent.zip", "create ada --from absent.toml"),
+        *("create ada --model gpt", "chat --model gpt"),
+    ],
+)
+def test_a_command_that_fails_leaves_no_new_store(cli, tmp_path, command):
+    assert cli("--home", tmp_path / "srv" / "hoem", *command.split()).status == 1
+    assert not (tmp_path / "srv").exists()
+
+
+@pytest.mark.sqlite
+def test_a_failure_removes_no_store_that_was_there_or_holds_a_message(cli, tmp_path, home, mock):
+    Runtime(home).close()
+    assert cli("import", "absent.af").status == 1
+    assert cli("agents").status == 0
+    mock.script(HttpError(400))
+    new, model = ("--home", tmp_path / "new"), ("--model", "compatible/m", "--base-url", mock.url)
+    assert cli(*new, "chat", *model, stdin="Keep this\n").status == 1
+    assert [turn["text"] for turn in cli(*new, "turns", "--json").json] == ["Keep this"]
 
 
 @pytest.mark.sqlite
@@ -75,7 +106,8 @@ def test_a_tilde_that_names_no_user_is_part_of_the_path(cli, ada):
         "worker --once",
     ],
 )
-def test_a_command_that_sets_something_up_starts_a_store(cli, command):
+def test_a_command_that_sets_something_up_starts_a_store_in_an_empty_folder(cli, home, command):
+    home.mkdir(exist_ok=True)
     assert cli(*command.split()).status == 0
     assert cli("agents").status == 0
 
