@@ -83,6 +83,8 @@ class Thread:
         self, hold: Hold, window: Window, given: Sequence[GuestMessage], recalling: bool
     ) -> None:
         new, kept = self._new(given, window.entries, edits=recalling)
+        if recalling:
+            new, kept = self._revised(given, new, kept)
         hold.turn_id = next((entry.turn_id for entry in reversed(kept) if entry.ref), None)
         if len(kept) < len(window.entries):
             window = pager.rebuild(hold, kept)
@@ -123,6 +125,30 @@ class Thread:
                 return given[start:], entries[: place + 1]
             return _without_forgotten(given[start:], entries), entries
         return _without_forgotten(given[self._resent(given, entries) :], entries), entries
+
+    def _revised(
+        self, given: Sequence[GuestMessage], new: Sequence[GuestMessage], entries: Sequence[Entry]
+    ) -> tuple[Sequence[GuestMessage], Sequence[Entry]]:
+        """As `_new` gave them, but going back to an earlier message that the guest has edited or
+        removed. What it lacks before its first known message may never have been in its state."""
+        refs = self._memory.refs
+        places = {entry.ref: place for place, entry in enumerate(entries) if entry.ref}
+        earlier = given[: len(given) - len(new)][-len(entries) :]
+        found = [(each, *self._find(each)[1:]) for each in earlier]
+        known = [
+            (each, refs.of(row) if row else "", refs.of(unedited) if unedited else "")
+            for each, row, unedited in found
+            if row or unedited  # Any other was forgotten, and must not be stored again.
+        ]
+        seen = [places[ref] for _, *both in known for ref in both if ref in places]
+        held, start = {ref for _, ref, _ in known}, min(seen, default=len(entries))
+        for place, entry in enumerate(entries[start:], start):
+            if entry.kind == "message" and entry.ref and entry.ref not in held:
+                kept = [n for n, (_, ref, _) in enumerate(known) if places.get(ref, place) < place]
+                first = next(n for n, (_, *both) in enumerate(known) if places.keys() & both)
+                again = known[kept[-1] + 1 if kept else first :]
+                return [*(each for each, *_ in again), *new], entries[:place]
+        return new, entries
 
     def _resent(self, given: Sequence[GuestMessage], entries: Sequence[Entry]) -> int:
         """How many come from a client that sends its whole history each time, with new ids."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from pagefault import LimitError, ModelError
@@ -138,6 +138,23 @@ def test_a_message_that_is_edited_under_its_id_is_sent_as_edited(sam, mock):
     assert sent(mock) == ["One", "Withheld.", "2"]
     agent.invoke({"messages": "Three"}, THREAD)
     assert sent(mock) == ["One", "Withheld.", "2", "OK.", "Three"]
+
+
+def test_an_earlier_message_that_is_edited_or_removed_is_followed(sam, mock):
+    agent = graph(mock, sam)
+    mock.script("A", "B", "C", "D", "E")
+    for text in ("One", "Two", "Three"):
+        state = agent.invoke({"messages": text}, THREAD)
+    one, _, two, b, *_ = state["messages"]
+    agent.update_state(THREAD, {"messages": [RemoveMessage(two.id), RemoveMessage(b.id)]})
+    agent.invoke({"messages": "Four"}, THREAD)
+    assert sent(mock) == ["One", "A", "Three", "C", "Four"]
+
+    agent.update_state(THREAD, {"messages": HumanMessage("1", id=one.id)})
+    agent.invoke({"messages": "Five"}, THREAD)
+    assert sent(mock) == ["1", "A", "Three", "C", "Four", "D", "Five"]
+    agent.invoke({"messages": "Six"}, THREAD)
+    assert mock.requests[-1].extends(mock.requests[-2]) and stored(sam).count("Three") == 1
 
 
 def test_an_edit_of_the_first_message_takes_its_place(sam, mock):

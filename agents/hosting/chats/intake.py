@@ -14,6 +14,7 @@ from sqlalchemy import bindparam
 from sqlmodel import select
 
 from pagefault.agents.hosting.chats.branching import branch
+from pagefault.agents.hosting.chats.deletions import page_out_deleted
 from pagefault.agents.hosting.chats.exchanges import Exchange, ExchangeTree
 from pagefault.agents.hosting.chats.instructions import instruct
 from pagefault.agents.hosting.following import Following
@@ -91,7 +92,7 @@ class Intake:
             )
             if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
                 name = self._wiring.db.first(_NAME, id=turn.conversation_id)
-                return self._instructed(*self._submit(str(name), parent))
+                return self._arranged(*self._submit(str(name), parent), parent)
             return self._branch(parent, new)
 
     def _first_try(self) -> TurnRow | None:
@@ -120,7 +121,7 @@ class Intake:
             wiring.inbox.change(turn, input=None, input_ref=earlier.input_ref)
         if parent:
             branch(wiring, self._tree, wiring.assembler.view(conversation), parent)
-        return self._instructed(following, turn)
+        return self._arranged(following, turn, parent)
 
     def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
         for row in self._tree.saying(self._chat.message.digest):
@@ -137,8 +138,12 @@ class Intake:
         self._add(message, parent, turn_id=turn.id, request_digest=self._fingerprint)
         return following, turn
 
-    def _instructed(self, following: Following, turn: TurnRow) -> Accepted:
+    def _arranged(
+        self, following: Following, turn: TurnRow, parent: ExchangeRow | None
+    ) -> Accepted:
         view, given = self._wiring.assembler.view(turn.conversation_id), self._chat.instructions
+        if parent and not self._chat.after_turn:
+            page_out_deleted(self._tree, view, parent, self._chat.history)
         cut = [name for name in given if not instruct(view, self._agent.id, name, given[name])]
         return Accepted(following, cut)
 

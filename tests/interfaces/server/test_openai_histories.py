@@ -143,6 +143,19 @@ def test_a_front_end_may_send_only_the_last_messages_or_delete_some(send, ada):
     assert len(ada.conversations()) == 2
 
 
+def test_what_is_deleted_in_the_front_end_leaves_the_view_and_what_is_cut_off_stays(send, mock):
+    send("q1")
+    send("q1", "a1", "q2")
+    send("q1", "a1", "q2", "a2", "q3")
+    send("q1", "a1", "q2", "a2", "q3", "a3", "q4")
+    send("q2", "", "q4", "a4", "q5")
+    assert [text for text in seen(mock) if "paged out" not in text] == [
+        *("q1", "a1", "q2", "q4", "a4", "q5")
+    ]
+    send("q2", "", "q4", "a4", "q5", "a5", "q6")
+    assert mock.requests[-1].extends(mock.requests[-2])
+
+
 def test_resending_does_not_bring_back_what_was_erased(send, ada, mock):
     mock.respond = None
     mock.script("Zanzibar, noted.")
