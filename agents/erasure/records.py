@@ -9,6 +9,7 @@ from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import ERASED, Needle, scrubbed
 from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.agents.erasure.sweep import Sweep
+from pagefault.agents.inheritance import pass_on_settings
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
@@ -72,7 +73,8 @@ def _erase_text(sweep: Sweep, needle: Needle) -> None:
     agent = sweep.session.get_one(AgentRow, sweep.memory.agent_id)
     free = {name: value for name, value in agent.settings.items() if name in _FREE_SETTINGS}
     if (clean := {name: scrubbed(value, needle.erase) for name, value in free.items()}) != free:
-        agent.settings = agent.settings | clean
+        before, agent.settings = agent.settings, agent.settings | clean
+        pass_on_settings(sweep.memory.db, agent, before)
         sweep.counts["setting"] += 1
     if agent.applied:
         agent.applied = agent.applied | {"jobs": scrubbed(agent.applied["jobs"], needle.erase)}

@@ -14,7 +14,9 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.inheritance import PERSONA
 from pagefault.memory_tiers.items import scope_of
 
 
@@ -55,6 +57,9 @@ def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[st
     for name in [*names, *(share.name for share in memory.archives.shared())]:
         if needle.is_in(name):
             yield f"The name {name!r}, by which programs find it. Rename it"
+    defined = sweep.counts["setting"] or any(b.label == PERSONA for b in sweep.changed_blocks)
+    if defined and sweep.session.exec(further_agents(agent.id)).first():
+        yield "Its persona and instructions in the agents of further people. Forget it there too"
     if needle.is_in(agent.settings.get("person", "")):
         yield "The setting person, by which its person's requests find it. Delete the agent"
     if any(map(needle.is_in, agent.settings.get("never_learn", ()))):

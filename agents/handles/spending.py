@@ -8,6 +8,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.clock import local_zone_name, time_zone
 from pagefault.foundation.errors import NotFoundError, PagefaultError
@@ -97,9 +98,11 @@ class Spending:
         }
 
     def caps(self, agent: str | None = None) -> list[Allowance]:
-        """The store's caps, and those of this agent or of all."""
+        """The store's caps, and those that this agent spends from, or all."""
         directory, policy = self._wiring.directory, self._meter.policy()
         rows = directory.all() if agent is None else [directory.find(agent)]
+        if agent is not None and (first := People(self._wiring).first_of(rows[0].id)):
+            rows.append(first)
         caps = [(row.name, cap) for row in rows for cap in caps_in(row.settings, row.id)]
         now = self._wiring.clock.now()
         return [

@@ -81,6 +81,13 @@ def test_settings_follow_the_first_agent_unless_they_were_set_apart(ada):
     assert bob.send("Hi").text == carol.send("Hi").text == "New model."
 
 
+def test_erasing_from_the_instructions_reaches_the_further_agents_and_names_them(ada):
+    ada.update(instructions="Escalate to Quillon.")
+    bob = ada.for_person("bob")
+    assert any("further people" in place for place in ada.forget("Quillon").out_of_reach)
+    assert bob.settings.instructions == ada.settings.instructions == "Escalate to [erased]."
+
+
 def test_shares_follow_the_first_agent(rt, ada):
     bob = ada.for_person("bob")
     ada.archival.attach("kb", read_only=True)
@@ -103,7 +110,7 @@ def test_all_spend_from_the_first_agents_caps_even_once_deleted(rt, ada):
         further.delete()
     [cap] = rt.spending.caps("ada")
     assert 0 < number < 19 and 0 < cap.used <= 8_000
-    assert ada.send("Hello").stop_reason == "budget"
+    assert rt.spending.caps(further.name) == [cap] and ada.send("Hello").stop_reason == "budget"
 
 
 def test_their_number_is_bounded_and_a_race_makes_one_agent_each(ada):
