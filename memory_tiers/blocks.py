@@ -1,6 +1,6 @@
 """Blocks of core memory, and their rules: limits, read-only, versions and undo."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,8 +16,9 @@ from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
-from pagefault.foundation.text import checked_name, checked_text
+from pagefault.foundation.text import checked_name, checked_text, one_line
 from pagefault.memory_tiers.inheritance import pass_on_block
+from pagefault.memory_tiers.reverting import reverted
 
 DEFAULT_LIMIT = 5_000
 
@@ -64,6 +65,10 @@ class Revision:
     """What changed since the version before, as a unified diff."""
     outside_sources: tuple[str, ...]
     """The tools, documents and other agents that the edit drew on."""
+    undoes: int | None
+    """For an undo, the version that it took back."""
+    can_undo: bool
+    """False for the first version, an erasure, and an edit that has been taken back."""
 
 
 class Blocks:
@@ -145,28 +150,34 @@ class Blocks:
             self._check_growth(session, row, before)
             return as_block(row)
 
-    def undo(self, id: str) -> Block:
-        """Take back the latest edit that still stands. The undo is itself a revision."""
+    def undo(self, id: str, version: int | None = None) -> Block:
+        """Take back the edit that made this version, or the latest that still stands. Later edits
+        stay. The undo is itself a revision, which names the one that it takes back."""
         with self._db.write() as session:
             row = block_row(session, id)
-            before = as_block(row)
-            undone = standing_revision(session, row.id, row.version)
-            if undone.version == 1:
-                raise PagefaultError(f"Block {row.label!r} has no edit to undo.")
-            restored = standing_revision(session, row.id, undone.version - 1)
-            row.value = restored.value
+            before, revisions = as_block(row), revisions_of(session, row.id)
+            undone = _to_undo(row.label, revisions, version)
+            earlier = session.get_one(RevisionRow, (row.id, undone.version - 1))
+            if (value := reverted(earlier.value, undone.value, row.value)) is None:
+                raise ConflictError(
+                    f"What version {undone.version} of block {row.label!r} wrote has been edited "
+                    "since. Undo the later edit first, or edit the block."
+                )
+            row.value = value
             _check_limit(row)
-            self._revise(session, row, "user", restores=restored.version)
+            self._revise(session, row, "user", undoes=undone.version)
             self._check_growth(session, row, before)
             return as_block(row)
 
     def history(self, id: str) -> list[Revision]:
         """Oldest first."""
         with self._db.read() as session:
-            of_block = select(RevisionRow).where(RevisionRow.block_id == block_row(session, id).id)
-            rows = session.exec(of_block.order_by(col(RevisionRow.version))).all()
-        earlier = ["", *(row.value for row in rows)]
-        return [_as_revision(row, old) for old, row in zip(earlier, rows, strict=False)]
+            rows = revisions_of(session, block_row(session, id).id)
+        earlier, undone = ["", *(row.value for row in rows)], _undone(rows)
+        return [
+            _as_revision(row, old, row.version in undone)
+            for old, row in zip(earlier, rows, strict=False)
+        ]
 
     def delete(self, id: str) -> None:
         """Remove the block, with its history, from every agent that has it."""
@@ -183,7 +194,7 @@ class Blocks:
         row: BlockRow,
         author: Origin,
         source: str | None = None,
-        restores: int | None = None,
+        undoes: int | None = None,
     ) -> None:
         row.version += 1
         session.add(
@@ -193,7 +204,7 @@ class Blocks:
                 value=row.value,
                 author=author,
                 source=source,
-                restores=restores,
+                undoes=undoes,
                 created_at=self._clock.now(),
             )
         )
@@ -237,8 +248,20 @@ def block_row(session: Session, id: str) -> BlockRow:
     raise NotFoundError(f"No block has the id {id!r}.")
 
 
+def revisions_of(session: Session, block_id: int) -> Sequence[RevisionRow]:
+    of_block = select(RevisionRow).where(RevisionRow.block_id == block_id)
+    return session.exec(of_block.order_by(col(RevisionRow.version))).all()
+
+
+def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:
+    """The one that an undo takes back, unless it is given another."""
+    undone = _undone(revisions)
+    edits = (row for row in reversed(revisions) if _is_change(row) and not row.undoes)
+    return next((row for row in edits if row.version not in undone), None)
+
+
 def standing_revision(session: Session, block_id: int, version: int) -> RevisionRow:
-    """The edit whose value this version holds: itself, unless it is an undo."""
+    """The edit whose value this version holds: itself, unless it restores another."""
     row = session.get_one(RevisionRow, (block_id, version))
     return session.get_one(RevisionRow, (block_id, row.restores)) if row.restores else row
 
@@ -268,6 +291,39 @@ def check_label_free(session: Session, agent_id: int, label: str) -> None:
         raise ConflictError(f"The agent already has a block {label!r}. Choose another label.")
 
 
+def _is_change(revision: RevisionRow) -> bool:
+    return revision.version > 1 and not revision.restores
+
+
+def _undone(revisions: Sequence[RevisionRow]) -> set[int]:
+    undone: set[int] = set()
+    undoes = {row.version: row.undoes for row in revisions}
+    for row in revisions:
+        if row.restores:
+            undone.update(range(row.restores + 1, row.version))
+        # To take back an undo brings its edit back, and so on down the chain.
+        version, goes = row.version, True
+        while (target := undoes.get(version)) and target < version:
+            (undone.add if goes else undone.discard)(target)
+            version, goes = target, not goes
+    return undone
+
+
+def _to_undo(label: str, revisions: Sequence[RevisionRow], version: int | None) -> RevisionRow:
+    if version is None:
+        if not (latest := latest_edit(revisions)):
+            raise PagefaultError(f"Block {label!r} has no edit to undo.")
+        return latest
+    named = next((row for row in revisions if row.version == version), None)
+    if not named or not _is_change(named):
+        raise NotFoundError(
+            f"Block {label!r} has no edit of version {one_line(repr(version), 20)}."
+        )
+    if version in _undone(revisions):
+        raise ConflictError(f"Version {version} of block {label!r} has been taken back already.")
+    return named
+
+
 def _agents_of(session: Session, row: BlockRow) -> list[int]:
     holders = select(AgentBlockRow.agent_id).where(AgentBlockRow.block_id == row.id)
     return list(session.exec(holders))
@@ -283,9 +339,10 @@ def _check_limit(row: BlockRow) -> None:
         )
 
 
-def _as_revision(row: RevisionRow, earlier: str) -> Revision:
+def _as_revision(row: RevisionRow, earlier: str, is_undone: bool) -> Revision:
     diff, sources = _diff(earlier, row.value), tuple(row.outside_sources or ())
-    return Revision(row.version, row.value, row.author, row.source, row.created_at, diff, sources)
+    made = row.version, row.value, row.author, row.source, row.created_at
+    return Revision(*made, diff, sources, row.undoes, _is_change(row) and not is_undone)
 
 
 def _diff(old: str, new: str) -> str:

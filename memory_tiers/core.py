@@ -22,7 +22,8 @@ from pagefault.memory_tiers.blocks import (
     block_row,
     check_label_free,
     check_writable,
-    standing_revision,
+    latest_edit,
+    revisions_of,
 )
 from pagefault.memory_tiers.inheritance import pass_on_block
 
@@ -122,11 +123,14 @@ class CoreMemory:
         """Oldest first, each with its author and its diff."""
         return self._blocks.history(self.get(label).id)
 
-    def undo(self, label: str | None = None) -> Block:
-        """Take back the latest edit of this block, or of any block. Again goes further back."""
+    def undo(self, label: str | None = None, version: int | None = None) -> Block:
+        """Take back the edit that made this version of the block, and keep those made since.
+        Without one, the latest edit of this block, or of any block. Again goes further back."""
+        if label is None and version is not None:
+            raise PagefaultError("Each block has its own versions, so name the block too.")
         with self._db.write():
             label = self._last_edited() if label is None else label
-            self._blocks.undo(self.get(label).id)
+            self._blocks.undo(self.get(label).id, version)
             return self.get(label)
 
     def attach(self, block_id: str, *, read_only: bool = False) -> Block:
@@ -164,7 +168,7 @@ class CoreMemory:
             edits = [
                 (edit.created_at, row.label)
                 for row, _ in session.exec(_ATTACHED, params={"agent": self._agent_id}).all()
-                if (edit := standing_revision(session, row.id, row.version)).version > 1
+                if (edit := latest_edit(revisions_of(session, row.id)))
             ]
         if not edits:
             raise PagefaultError("Core memory has no edit to undo.")

@@ -71,7 +71,7 @@ STORED = (
     Carried(
         memory.RevisionRow,
         {"block_id": "block"},
-        "version value author source restores outside_sources created_at",
+        "version value author source restores undoes outside_sources created_at",
     ),
     Carried(memory.AgentBlockRow, {"agent_id": "agent", "block_id": "block"}, "read_only", _ORDER),
     Carried(

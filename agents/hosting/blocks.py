@@ -60,10 +60,10 @@ class BlockService:
             self._check_change(access, id, only_value=changed <= {"value", "if_version"})
             return self._relabel(self._blocks.update(id, **_own(fields)), fields)
 
-    def undo(self, access: Access, id: str) -> LabelledBlock:
+    def undo(self, access: Access, id: str, version: int | None) -> LabelledBlock:
         with self._db.write():
             self._check_change(access, id, only_value=True)
-            return self._labelled(self._blocks.undo(id))
+            return self._labelled(self._blocks.undo(id, version))
 
     def delete(self, access: Access, id: str) -> None:
         with self._db.write():

@@ -54,7 +54,9 @@ class RevisionRow(Table, table=True):
     author: Origin = Field(sa_type=String)
     source: str | None = None
     restores: int | None = None
-    """For an undo, the version whose value came back."""
+    """The version whose value came back, which takes back every edit after it."""
+    undoes: int | None = None
+    """For an undo, the version that it takes back."""
     outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
     created_at: datetime = Field(sa_type=Instant)
 

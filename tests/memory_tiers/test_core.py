@@ -81,6 +81,46 @@ def test_undo_with_no_label_takes_back_the_latest_edit(ada, clock):
     assert [ada.core.undo().label, ada.core.undo().label] == ["human", "persona"]
 
 
+@pytest.mark.parametrize(
+    ("values", "left"),
+    [
+        (["Porto", "Lisbon", "Lisbon\nAllergic"], "Porto\nAllergic"),
+        (["", "Tea", "Tea\nAllergic"], "Allergic"),
+        (["A\nB\nC", "A\nC", "Z\nA\nC\nD"], "Z\nA\nB\nC\nD"),
+        (["In Porto. Tall.", "In Faro. Tall.", "In Faro. Tall. Vegan."], "In Porto. Tall. Vegan."),
+        (["Tea", "", "Allergic"], "Tea\nAllergic"),
+    ],
+)
+def test_undo_takes_back_the_version_that_it_names_and_keeps_later_edits(ada, values, left):
+    for value in values:
+        ada.core.set("facts", value)
+    assert ada.core.undo("facts", 2).value == left
+    history = ada.core.history("facts")
+    assert [(r.undoes, r.can_undo) for r in history[1:]] == [(None, False), (None, True), (2, True)]
+    with pytest.raises(ConflictError, match="taken back already"):
+        ada.core.undo("facts", 2)
+
+
+def test_an_undo_can_be_undone_and_a_plain_one_passes_over_what_is_gone(ada):
+    for line in "ABC":
+        ada.core.append("human", line)
+    assert ada.core.undo("human", 3).value == "A\nC"
+    assert ada.core.undo("human", 5).value == "A\nB\nC"
+    ada.core.undo("human", 3)
+    assert [ada.core.undo("human").value for _ in range(2)] == ["A", ""]
+
+
+@pytest.mark.parametrize(
+    ("version", "why"), [(2, "edited since"), (1, "no edit of version 1"), (9, "no edit")]
+)
+def test_an_undo_that_cannot_be_made_changes_nothing(ada, version, why):
+    for value in ("Porto", "Lisbon", "Faro"):
+        ada.core.set("city", value)
+    with pytest.raises(PagefaultError, match=why):
+        ada.core.undo("city", version)
+    assert (ada.core.get("city").value, ada.core.get("city").version) == ("Faro", 3)
+
+
 def test_a_shared_block_is_one_block_and_may_be_read_only_for_some(rt, ada):
     rules = rt.blocks.create("rules", "Be brief")
     ben = rt.create_agent("ben", model=ada.settings.model, base_url=ada.settings.base_url)

@@ -1,6 +1,6 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
-from pagefault.foundation.migrations.second import consolidation, jobs, people
+from pagefault.foundation.migrations.second import consolidation, jobs, people, revisions
 
 revision = "0002"
 down_revision = "0001"
@@ -10,3 +10,4 @@ def upgrade() -> None:
     consolidation.upgrade()
     people.upgrade()
     jobs.upgrade()
+    revisions.upgrade()

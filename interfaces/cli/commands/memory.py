@@ -1,5 +1,6 @@
 """Look at an agent's memory, and edit its core blocks."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,6 +19,7 @@ memory = group("memory", "Show and edit core and working memory.", panel=MEMORY,
 Label = Annotated[str, typer.Argument(metavar="LABEL", help="A block, such as human.")]
 AnyLabel = Annotated[str | None, typer.Argument(metavar="LABEL", help="Only this block.")]
 
+_EDITS_IN_A_CHAT = 10
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -87,10 +89,7 @@ def detach(name: AgentName, label: Label) -> None:
 def history(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> None:
     """List the edits of core memory, oldest first, each with its author and diff."""
     with open_agent(name) as agent:
-        labels = _labels(agent) if label is None else [label]
-        edits = [(each, edit) for each in labels for edit in agent.core.history(each)]
-    if label is None:
-        edits.sort(key=lambda pair: pair[1].created_at)
+        edits = _edits(agent, label)
     if as_json:
         output.print_json([{"label": each, **vars(edit)} for each, edit in edits])
     else:
@@ -99,10 +98,17 @@ def history(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> N
 
 
 @memory.command()
-def undo(name: AgentName, label: AnyLabel = None, as_json: Json = False) -> None:
-    """Take back the latest edit of core memory. Repeat it to go further back."""
+def undo(
+    name: AgentName,
+    label: AnyLabel = None,
+    version: Annotated[
+        int | None, typer.Argument(metavar="VERSION", help="As 'memory history' lists it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Take back an edit of core memory, by default the latest. Edits made since are kept."""
     with open_agent(name) as agent:
-        output.show(agent.core.undo(label), as_json, lambda block: _print_undone(agent, block))
+        output.show(agent.core.undo(label, version), as_json, partial(_print_undone, agent))
 
 
 @slash("/memory", "[LABEL]", choices=lambda chat: _labels(chat.agent))
@@ -114,10 +120,29 @@ def _memory(chat: Chat, label: str) -> None:
         _print_in_view(_in_view(chat.agent, chat.conversation))
 
 
-@slash("/undo", "[LABEL]", choices=lambda chat: _labels(chat.agent))
-def _undo(chat: Chat, label: str) -> None:
-    """Take back the latest edit of core memory."""
-    _print_undone(chat.agent, chat.agent.core.undo(label or None))
+@slash("/undo", "[LABEL [VERSION]]", choices=lambda chat: _labels(chat.agent))
+def _undo(chat: Chat, argument: str) -> None:
+    """Take back an edit of core memory, by default the latest."""
+    label, _, number = argument.rpartition(" ")
+    if argument in _labels(chat.agent) or not (number.isdecimal() and len(number) < 10):
+        block = chat.agent.core.undo(argument or None)
+    else:
+        block = chat.agent.core.undo(label.strip() or None, int(number))
+    _print_undone(chat.agent, block)
+
+
+@slash("/history", "[LABEL]", choices=lambda chat: _labels(chat.agent))
+def _history(chat: Chat, label: str) -> None:
+    """List the latest edits of core memory, with the versions that /undo takes."""
+    for each, edit in _edits(chat.agent, label or None)[-_EDITS_IN_A_CHAT:]:
+        _print_edit(each, edit)
+
+
+def _edits(agent: "Agent", label: str | None) -> list[tuple[str, "Revision"]]:
+    if label is not None:
+        return [(label, edit) for edit in agent.core.history(label)]
+    edits = [(each, edit) for each in _labels(agent) for edit in agent.core.history(each)]
+    return sorted(edits, key=lambda pair: pair[1].created_at)
 
 
 def _labels(agent: "Agent") -> list[str]:
@@ -158,6 +183,7 @@ def _print_undone(agent: "Agent", block: "Block") -> None:
 
 def _print_edit(label: str, edit: "Revision") -> None:
     about = [f"version {edit.version}", output.when(edit.created_at), edit.author, edit.source]
+    about.append(f"takes back version {edit.undoes}" if edit.undoes else None)
     lines = [line for line in edit.diff.split("\n") if line and not line.startswith("@@")]
     diff = [output.plain(f"{ln[0]} {ln[1:]}", _DIFF_STYLES.get(ln[0], "dim")) for ln in lines]
     _print_section(label, " · ".join(filter(None, about)), Text("\n").join(diff))

@@ -38,6 +38,10 @@ class ArchivalSearch(Search):
     as_of: str | None = None
 
 
+class Undo(Body):
+    version: int | None = Field(None, description="Without it, the latest edit that stands.")
+
+
 class Erasure(Body):
     """A text, a ref, a source or a time range."""
 
@@ -56,9 +60,11 @@ def block_history(agent: TheAgent, label: str) -> list[Revision]:
 
 
 @router.post("/core-memory/blocks/{label:path}/undo")
-def undo_edit(host: TheHost, access: Caller, agent: TheAgent, label: str) -> LabelledBlock:
-    """Take back the latest edit that stands. Again goes further back."""
-    return host.blocks.undo(access, agent.core.get(label).id)
+def undo_edit(
+    host: TheHost, access: Caller, agent: TheAgent, label: str, body: Undo | None = None
+) -> LabelledBlock:
+    """Take back one edit, and keep those made since."""
+    return host.blocks.undo(access, agent.core.get(label).id, body.version if body else None)
 
 
 @router.get("/recall")

@@ -143,9 +143,24 @@ def test_a_block_is_edited_with_a_diff_and_the_edit_undone(visit, ada):
     expect(block.locator("ins").first).to_have_text("Lives in Lisbon")
     assert ada.core.get("people/sam").value == "Lives in Lisbon"
 
-    press(block, "Undo last edit")
+    press(block, "Undo last edit (v2)")
     expect(block.get_by_role("textbox")).to_have_value("Lives in Porto")
     assert ada.core.get("people/sam").value == "Lives in Porto"
+
+
+def test_undo_takes_back_the_edit_on_screen_and_not_the_agents_later_one(visit, ada):
+    block = visit("Core memory").get_by_role("region", name="human")
+    block.get_by_role("textbox").fill("Lives in Lisbon")
+    press(block, "Save")
+    expect(block.locator("ins")).to_have_text("Lives in Lisbon")
+    ada.core.append("human", "Allergic to penicillin", author="assistant")
+
+    press(block, "Undo last edit (v2)")
+
+    expect(block.get_by_role("textbox")).to_have_value("Allergic to penicillin")
+    expect(block).to_contain_text("takes back v2")
+    press(block, "Take back v4")
+    expect(block.get_by_role("textbox")).to_have_value("Lives in Lisbon\nAllergic to penicillin")
 
 
 def test_an_edit_does_not_silently_overwrite_a_newer_one(visit, ada):
@@ -205,6 +220,18 @@ def test_a_call_waits_in_the_chat_for_its_decision(tab, visit, ada, mock, decisi
     press(view, decision)
     expect(view.get_by_role("log")).to_contain_text("That is settled.")
     assert result in mock.requests[-1].last.text
+
+
+def test_a_held_write_is_shown_and_decided_in_the_chat(tab, visit, ada, mock):
+    ada.update(tools=[read_mail])
+    mock.script(call("read_mail"), call("core_memory_append", label="human", content="Offers"))
+    view = visit()
+    say(tab, "Read my mail")
+    expect(view.get_by_role("log")).to_contain_text("OK.")
+    expect(view.get_by_role("article")).to_contain_text("Held write")
+    press(view, "Approve")
+    expect(view.get_by_role("article")).to_have_count(0)
+    assert ada.core.get("human").value == "Offers"
 
 
 def test_a_held_write_reaches_memory_once_it_is_approved(tab, visit, ada, mock):

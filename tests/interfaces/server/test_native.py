@@ -57,6 +57,14 @@ def test_a_summary_opens_down_to_the_original_words(http):
     assert http.get(f"{ADA}/pages/{covered[0]['ref']}").json()["text"] == "The key is under the mat"
 
 
+def test_an_undo_names_its_version(http, ada):
+    for line in ("Tea", "Allergic"):
+        ada.core.append("human", line)
+    undo = f"{ADA}/core-memory/blocks/human/undo"
+    assert http.post(undo, json={"version": 2}).json()["value"] == "Allergic"
+    assert http.post(undo, json={"version": 2}).status_code == 409
+
+
 def test_a_block_shows_its_diffs_and_undoes_an_edit(http, ada):
     ada.core.set("human", "Sam")
     ada.core.set("human", "Samuel")

@@ -54,7 +54,7 @@ def _blocks(tables: Tables) -> None:
     versions = {(revision["block_id"], revision["version"]) for revision in tables["revision"]}
     needed = {(block["id"], block["version"]) for block in tables["block"]}
     for revision in tables["revision"]:
-        earlier = revision["restores"], revision["version"] - 1
+        earlier = revision["restores"], revision["undoes"], revision["version"] - 1
         needed |= {(revision["block_id"], version) for version in earlier if version}
     _require(needed <= versions, "a block's history has a gap")
     labels = {b["id"]: checked_name("A block's label", b["label"]) for b in tables["block"]}

@@ -25,7 +25,7 @@ async function blockCard(api, block) {
   const history = h(".history.stack", { tabindex: 0, role: "group", "aria-label": "History" });
   const save = h("button.primary", "Save");
   const box = h("textarea", { "aria-label": block.label, rows: 5, oninput: measure });
-  let standing;
+  let standing, latest;
 
   function measure() {
     const length = [...box.value].length;
@@ -38,8 +38,11 @@ async function blockCard(api, block) {
     const revisions = (await api.get(`${path}/history`)).reverse();
     standing = revisions[0];
     if (!keepText) box.value = standing.value;
-    undo.disabled = revisions.length < 2;
-    fill(history, inParts(revisions, drawRevision, 10));
+    latest = revisions.find((revision) => revision.can_undo && !revision.undoes);
+    undo.disabled = !latest;
+    fill(undo, latest ? `Undo last edit (v${latest.version})` : "Undo last edit");
+    const draw = (revision) => drawRevision(revision, takeBack);
+    fill(history, inParts(revisions, draw, 10));
     measure();
   }
 
@@ -56,11 +59,18 @@ async function blockCard(api, block) {
     toast(`Saved ${block.label}.`);
   }
 
-  const undo = button("Undo last edit", async () => {
-    await api.post(`${path}/undo`);
-    await reload();
-    toast(`Took back an edit of ${block.label}.`);
-  });
+  // It names the version on screen, since the agent may have edited the block meanwhile.
+  async function takeBack({ version }) {
+    const keepText = box.value !== standing.value;
+    try {
+      await api.post(`${path}/undo`, { version });
+    } finally {
+      await reload({ keepText });
+    }
+    toast(`Took back v${version} of ${block.label}.`);
+  }
+
+  const undo = button("Undo last edit", () => takeBack(latest));
 
   await reload();
   const editor = form(
@@ -74,7 +84,7 @@ async function blockCard(api, block) {
   return h("section.card.block", { "aria-label": `Block ${block.label}` }, editor, history);
 }
 
-function drawRevision(revision) {
+function drawRevision(revision, takeBack) {
   const lines = revision.diff.split("\n");
   const hunks = lines.slice(lines.findIndex((line) => line.startsWith("@@")) + 1).filter(Boolean);
   const drawLine = (line) =>
@@ -88,6 +98,9 @@ function drawRevision(revision) {
       h("time", moment(revision.created_at)),
       revision.source && badge(revision.source),
       revision.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+      revision.undoes && badge(`takes back v${revision.undoes}`),
+      revision.can_undo &&
+        button(`Take back v${revision.version}`, () => takeBack(revision), "quiet.push"),
     ),
     hunks.length > 0 && h(".diff.verbatim", hunks.map(drawLine)),
   );
