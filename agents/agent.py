@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pagefault.agents.consolidation.report import Consolidated
+from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.definitions.keys import checked
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.handles.approvals import Approvals
@@ -198,6 +198,10 @@ class Agent:
     def consolidate(self, *, limit: int | None = None) -> Consolidated:
         """Learn from every message that is unread, imported ones too, or from about `limit`."""
         return self._wiring.consolidator.consolidate(self._row(), limit)
+
+    def estimate_consolidation(self, *, limit: int | None = None) -> ConsolidationEstimate:
+        """The calls, tokens and dollars that `consolidate` would take. It calls no model."""
+        return self._wiring.consolidator.estimate(self._row(), limit)
 
     def update(
         self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any

@@ -1,7 +1,7 @@
 """Every name that `pagefault` exports. Each is supported for good."""
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.consolidation.report import Consolidated
+from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.exporting.report import ExportReport
 from pagefault.agents.handles.approvals import Approval
@@ -63,6 +63,7 @@ __all__ = [
     "Compacted",
     "ConflictError",
     "Consolidated",
+    "ConsolidationEstimate",
     "Context",
     "Document",
     "Entity",

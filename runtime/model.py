@@ -78,6 +78,8 @@ class Profile:
     """Replaces the standard explanation of the memory system."""
     template_tokens: int = 0
     """What the model's chat template adds to a request that has tools, such as worked examples."""
+    simple_notes: bool = False
+    """It consolidates one sitting at a time, from short instructions and with no stored facts."""
     caveat: str | None = None
     """What a user should be told before relying on this model."""
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from sqlalchemy import func
 from sqlmodel import col, select
 
+from pagefault.agents.consolidation.batches import MOST_MESSAGES
 from pagefault.agents.consolidation.run import ConsolidationRun
 from pagefault.foundation.tables.knowledge import ConsolidationRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -18,7 +19,6 @@ from pagefault.memory_tiers.items import id_range
 Backlog = Literal["live", "imported", "set_aside"]
 
 _ID = col(ItemRow.id)
-_ROWS_AT_A_TIME = 101
 _FAILURES_BEFORE_SETTING_ASIDE = 3
 
 
@@ -27,13 +27,19 @@ def size(run: ConsolidationRun, backlog: Backlog) -> int:
         return session.exec(select(func.count(_ID)).where(*_unread(run, backlog))).one()
 
 
+def peek(run: ConsolidationRun, backlog: Backlog, after: int = 0) -> Sequence[ItemRow]:
+    """Enough messages for a batch."""
+    unread = select(ItemRow).where(*_unread(run, backlog), after < _ID).order_by(_ID)
+    with run.memory.db.read() as session:
+        return session.exec(unread.limit(MOST_MESSAGES)).all()
+
+
 def next_messages(run: ConsolidationRun, backlog: Backlog) -> Sequence[ItemRow]:
     """If there are none, the watermark moves to the log's end, so nothing is searched twice."""
     with run.memory.db.read() as session:
         in_log = _ID.between(*id_range(run.memory.refs.recall))
         newest = session.scalar(select(func.max(_ID)).where(in_log))
-        unread = select(ItemRow).where(*_unread(run, backlog)).order_by(_ID)
-        rows = session.exec(unread.limit(_ROWS_AT_A_TIME)).all()
+        rows = peek(run, backlog)
     if not rows:
         with run.commit() as state:
             move_past(state, backlog, newest or 0)

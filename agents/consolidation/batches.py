@@ -1,17 +1,23 @@
-"""Cuts messages into batches: each from one sitting, and short enough for one request."""
+"""Cuts messages into batches, each as full as one request allows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from pagefault.agents.consolidation.pasted import own_words
+from pagefault.agents.consolidation.phrases import Wording
 from pagefault.agents.consolidation.timing import PAUSE
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.knowledge.names import USER
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.tokens import TokenCounter
 
-_MOST_MESSAGES = 100
+MOST_MESSAGES = 200
+_MOST_PARTS = 50
 _REPLY_TOKENS, _RESULT_TOKENS = 60, 150
+_REF_TOKENS, _DATE_TOKENS = 5, 14
 
 
 @dataclass(frozen=True)
@@ -37,27 +43,71 @@ class Excerpt:
             self.row.origin == "import" and self.row.speaker
         )
 
+    @property
+    def is_a_persons(self) -> bool:
+        return self.is_evidence and self.row.role != "tool"
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.text)
+
+    @cached_property
+    def own_wording(self) -> Wording:
+        """What the user wrote themselves."""
+        is_theirs = self.row.role == "user" and not outside_sources_of(self.row)
+        return Wording(own_words(self.row.text) if is_theirs else "")
+
 
 Batch = Sequence[Excerpt]
 
 
-def first_batch(rows: Iterable[ItemRow], counter: TokenCounter, tokens: int) -> Batch:
+@dataclass(frozen=True)
+class Size:
+    """The most that a batch holds."""
+
+    tokens: int
+    sittings: int
+
+
+def first_batch(rows: Iterable[ItemRow], counter: TokenCounter, size: Size) -> Batch:
+    """A person's message that is too long for any batch is a batch of its own, read in parts."""
     batch: list[Excerpt] = []
-    left = tokens
+    left, begun = size.tokens, 0
     for row in rows:
-        if batch and abs(row.said_at - batch[-1].row.said_at) >= PAUSE:
-            break
-        said = _excerpt(row, counter, tokens)
-        left -= counter.count(said.line) + 1
-        if batch and (left < 0 or len(batch) == _MOST_MESSAGES):
+        begins = not batch or _is_after_a_pause(row, batch[-1].row)
+        said = _excerpt(row, counter, size.tokens)
+        left -= counter.count(said.line) + _REF_TOKENS + _DATE_TOKENS * begins
+        begun += begins
+        if batch and (left < 0 or len(batch) == MOST_MESSAGES or begun > size.sittings):
             break
         batch.append(said)
     return batch
 
 
+def parts(said: Excerpt, counter: TokenCounter, tokens: int) -> list[Excerpt]:
+    """The message itself, if it fits."""
+    room = max(tokens - counter.count(said.who) - _REF_TOKENS - _DATE_TOKENS, _REPLY_TOKENS)
+    if counter.fits(said.text, room):
+        return [said]
+    return [replace(said, text=text) for text in counter.split(said.text, room)[:_MOST_PARTS]]
+
+
+def sittings(batch: Batch) -> list[Batch]:
+    found: list[list[Excerpt]] = []
+    for said in batch:
+        if not found or _is_after_a_pause(said.row, found[-1][-1].row):
+            found.append([])
+        found[-1].append(said)
+    return list(found)
+
+
+def _is_after_a_pause(row: ItemRow, before: ItemRow) -> bool:
+    return abs(row.said_at - before.said_at) >= PAUSE
+
+
 def _excerpt(row: ItemRow, counter: TokenCounter, tokens: int) -> Excerpt:
-    said = Excerpt(row, "")
-    most = _RESULT_TOKENS if row.role == "tool" else tokens if said.is_evidence else _REPLY_TOKENS
-    most = min(most, tokens - counter.count(said.line) - 1)
+    most = _RESULT_TOKENS if row.role == "tool" else _REPLY_TOKENS
+    if Excerpt(row, "").is_a_persons:
+        most = tokens * _MOST_PARTS * 3 // 4
     # On one line, so that no text can pass for another speaker's.
     return Excerpt(row, " ".join(render.excerpt(counter, row.text, most, None).split()))

@@ -11,8 +11,11 @@ from sqlmodel import select
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import steps
-from pagefault.agents.consolidation.report import Consolidated
+from pagefault.agents.consolidation.backlogs import Backlog
+from pagefault.agents.consolidation.estimate import estimate
+from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.consolidation.run import ConsolidationRun
+from pagefault.agents.consolidation.tidying import next_due
 from pagefault.agents.consolidation.timing import CONSOLIDATION, PAUSE, ready_at
 from pagefault.foundation import lanes
 from pagefault.foundation.errors import PagefaultError
@@ -30,6 +33,7 @@ _BACKGROUND_MESSAGES = 200
 _GO_ON_AFTER = timedelta(minutes=1)
 _FIRST_RETRY, _LONGEST_RETRY = timedelta(minutes=10), timedelta(days=1)
 _POLL_SECONDS = 0.1
+_EVERY_BACKLOG: tuple[Backlog, ...] = ("imported", "live", "set_aside")
 
 _logger = logging.getLogger("pagefault")
 
@@ -65,19 +69,26 @@ class Consolidator:
         again: datetime | None = self.log.clock.now() + PAUSE
         try:
             run = self._begin(agent, lease)
-            done = steps.consolidate(run, ("imported", "live", "set_aside"), limit, self.progress)
+            done = steps.consolidate(run, _EVERY_BACKLOG, limit, self.progress)
             _note_success(run)
-            again = again if done.waiting else None
+            again = _sooner(again if done.waiting else None, next_due(run))
             return done
         finally:
             self.queue.release(lease, again)
 
     def extract(self, agent: AgentRow, refs: Sequence[str]) -> Learned:
         """Learn the facts in these messages now, whatever else is unread."""
+        run = self._without_lease(agent)
+        return steps.extract(run, [run.memory.find(ref) for ref in refs])
+
+    def estimate(self, agent: AgentRow, limit: int | None) -> ConsolidationEstimate:
+        check_paging(limit, 0)
+        return estimate(self._without_lease(agent), _EVERY_BACKLOG, limit)
+
+    def _without_lease(self, agent: AgentRow) -> ConsolidationRun:
         setup = self.assembler.setup(agent)
         write = partial(self.log.db.write_in, lanes.agent(agent.id))
-        run = ConsolidationRun(setup, self.caller, Watch(self.log.clock), write)
-        return steps.extract(run, [setup.memory.find(ref) for ref in refs])
+        return ConsolidationRun(setup, self.caller, Watch(self.log.clock), write)
 
     def _in_background(self, run: ConsolidationRun) -> datetime | None:
         """Returns when to come back, if at all."""
@@ -94,7 +105,7 @@ class Consolidator:
             _logger.warning("Consolidation is put off. %s", error)
             return _note_failure(run)
         _note_success(run)
-        return clock.now() + _GO_ON_AFTER if done.waiting else None
+        return _sooner(clock.now() + _GO_ON_AFTER if done.waiting else None, next_due(run))
 
     def _owner(self, scope: int) -> AgentRow | None:
         """None once it is deleted, which may happen while the model reads."""
@@ -106,6 +117,10 @@ class Consolidator:
         return ConsolidationRun(
             self.assembler.setup(agent), self.caller, Watch(self.log.clock), fenced
         )
+
+
+def _sooner(*times: datetime | None) -> datetime | None:
+    return min(filter(None, times), default=None)
 
 
 def _note_success(run: ConsolidationRun) -> None:

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cache
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
 from sqlmodel import Session, col, select
 
+from pagefault.agents.consolidation import answers
+from pagefault.agents.consolidation.answers import Answer
 from pagefault.foundation.errors import ConflictError, ModelError
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.knowledge import ConsolidationRow
@@ -24,12 +28,12 @@ from pagefault.runtime.model import (
     WindowExceededError,
 )
 from pagefault.runtime.setup import Setup
+from pagefault.runtime.spending.prices import Calls, cost, server_of
 from pagefault.runtime.watch import Watch
-
-Answer = TypeVar("Answer", bound=BaseModel)
 
 _FRAMING_TOKENS = 40
 _LEAST_ROOM = 100
+_REMEDY = "Nothing is lost. Try again, or choose another summary_model."
 
 
 class TooLongError(UnusableAnswerError):
@@ -49,44 +53,54 @@ class ConsolidationRun:
     def memory(self) -> AgentMemory:
         return self.setup.memory
 
-    def room(self, instructions: str, answer: type[BaseModel]) -> int:
+    def spare(self, instructions: str, schema: type[BaseModel]) -> int:
         """The tokens left for material. Some providers put the schema in the prompt."""
-        fixed = self.setup.counter.count(f"{instructions}{answer.model_json_schema()}")
-        room = self.setup.summary_budget.input - fixed - _FRAMING_TOKENS
-        if room < _LEAST_ROOM:
+        fixed = self.setup.counter.count(f"{instructions}{_schema_of(schema)}")
+        return self.setup.summary_budget.input - fixed - _FRAMING_TOKENS
+
+    def room(self, instructions: str, schema: type[BaseModel]) -> int:
+        """Like `spare`, for a step that cannot do with less."""
+        if (room := self.spare(instructions, schema)) < _LEAST_ROOM:
             raise ModelError(
                 "The window is too small to consolidate in. Raise summary_context_tokens."
             )
         return room
 
-    def ask(self, instructions: str, material: str, answer: type[Answer]) -> Answer:
+    def ask(
+        self, instructions: str, material: str, shape: type[Answer], schema: type[BaseModel]
+    ) -> tuple[Answer, bool]:
+        """The answer, and whether it was cut off. `schema` is what the model is asked for."""
         model, budget = self.setup.summarizer, self.setup.summary_budget
         messages = (Message("user", (Text(material),)),)
-        request = Request(instructions, messages, budget.output, (), answer.model_json_schema())
+        request = Request(instructions, messages, budget.output, (), _schema_of(schema))
         charge = Charge(self.memory.agent_id, "consolidation")
         try:
             completion = self.caller.complete(model, request, charge, self.watch, attempts=2)
         except WindowExceededError as error:
             raise TooLongError(f"{error} Lower summary_context_tokens.") from error
         self.usage += completion.usage
-        remedy = "Nothing is lost. Try again, or choose another summary_model."
-        if completion.ending == "max_tokens":
-            raise TooLongError(f"{model.name} did not finish its answer. {remedy}")
-        text = storable(completion.message.text)
-        try:
-            # A server that ignores the schema may put the JSON in a code fence.
-            return answer.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
-        except ValidationError:
-            raise UnusableAnswerError(
-                f"{model.name} did not answer in JSON as asked. {remedy}"
-            ) from None
+        answer, is_cut = answers.read(storable(completion.message.text), shape)
+        if answer:
+            return answer, is_cut
+        if is_cut or completion.ending == "max_tokens":
+            raise self.unfinished()
+        raise UnusableAnswerError(f"{model.name} did not answer in JSON as asked. {_REMEDY}")
 
     def ask_or(self, instructions: str, material: str, default: Answer) -> Answer:
         """For a step that may be skipped, so that an unusable answer is not paid for twice."""
         try:
-            return self.ask(instructions, material, type(default))
+            return self.ask(instructions, material, type(default), type(default))[0]
         except (UnusableAnswerError, RejectedError):
             return default
+
+    def unfinished(self) -> TooLongError:
+        return TooLongError(f"{self.setup.summarizer.name} did not finish its answer. {_REMEDY}")
+
+    def price(self, usage: Usage, calls: int) -> float | None:
+        """In dollars, if the model has a known price."""
+        name, settings = self.setup.summarizer.name, self.setup.settings.model_dump()
+        priced = Calls(name, server_of(name, settings), self.memory.clock.now(), usage, calls)
+        return cost(priced, self.caller.meter.policy()) if calls else 0.0
 
     def state(self) -> ConsolidationRow:
         """The agent's watermarks and failures, as they are stored now."""
@@ -106,3 +120,15 @@ class ConsolidationRun:
                 raise ConflictError("Memory changed while it was being consolidated. Try again.")
             session.add(state := self.state())
             yield state
+
+
+@cache
+def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema(schema_generator=_Untitled)
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title that repeats a field's name only costs tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False

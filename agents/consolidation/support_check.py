@@ -1,132 +1,160 @@
-"""Checks each fact that a model proposes against the messages, and drops what nobody said."""
+"""Finds the messages that state a fact which a model proposes. What nobody said has none."""
 
 import re
-from typing import NamedTuple
-
-from pydantic import BaseModel
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from pagefault.agents.consolidation.batches import Batch, Excerpt
-from pagefault.agents.consolidation.dating import held_since
-from pagefault.agents.erasure.needle import ERASED
-from pagefault.foundation import limits
-from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.knowledge import graph, names, relations
-from pagefault.memory_tiers.knowledge.claims import Claim
-from pagefault.memory_tiers.knowledge.retention import VITAL
+from pagefault.agents.consolidation.notes import ProposedFact
+from pagefault.agents.consolidation.phrases import Wording
+from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.knowledge import graph, names
+from pagefault.memory_tiers.knowledge.facts import Fact
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.search.terms import content_terms, fold, terms, words
+from pagefault.memory_tiers.search.terms import content_terms, fold, words
 
-_SHARE_OF_WORDS = 2 / 3
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s")
+_SOME, _HALF = 1 / 4, 1 / 2
+_CONTEXT_MESSAGES = 8
 _SELF = frozenset({"i", "me", "my", "we", "us", "our"})
 _OTHERS = frozenset({"he", "she", "his", "her"})
-_GIVES_A_NAME = re.compile(r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for)\b")
-_OWN_NAME = r"\b(?:my name(?: is|'s)|call me|i'm|i am|i go by|this is) {}\b(?!')"
+_YEAR_OR_DATE = re.compile(r"\b(?:19|20)\d\d(?:-\d\d-\d\d)?\b")
+_GIVES_A_NAME = re.compile(
+    r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for|genannt|nenn\w+|\w*nom\w*"
+    r"|llam\w+|apodo|appel\w+|chiam\w+|cham\w+|зов\w+|называ\w+)\b|叫|呼"
+)
+_OWN_NAME = (
+    r"(?:\b(?:my name(?: is|'s)|call me|i'm|i am|i go by|this is|ich heisse|ich bin|mein name ist"
+    r"|je m'appelle|je suis|me llamo|mi nombre es|soy|mi chiamo|meu nome e|me chamo|ik heet"
+    r"|mam na imie|меня зовут|мене звати) |我叫|我是|私は|私の名前は){}(?![a-z'])"
+)
 
 
-class ProposedFact(BaseModel):
-    subject: str
-    relation: str
-    value: str
-    importance: int
-    when: str | None = None
-    ended: bool = False
-    single: bool = False
+@dataclass(frozen=True)
+class Support:
+    stating: Sequence[Excerpt]
+    naming: Excerpt | None = None
+    """An earlier message, if only that says who is meant."""
 
 
-class SupportedFact(NamedTuple):
-    claim: Claim
-    sources: list[ItemRow]
-    """The last one states it. One before it may say who is meant."""
+@dataclass
+class SupportCheck:
+    batch: Batch
+    known: Mapping[str, Fact]
+    memory: AgentMemory
 
+    def of(self, fact: ProposedFact, taken: Collection[int]) -> Support | None:
+        """The messages that the model cites, if they bear it out, or else the one that does so
+        best. Those that are `taken` have stated this value already, and come last."""
+        if stating := [said for said in self.cited(fact) if self._bears_out(said, fact)]:
+            stating = [said for said in stating if said.is_a_persons] or stating
+            found = self._naming(fact.subject, stating[0])
+            if found or (stating[0].is_a_persons and self._is_familiar(fact.subject)):
+                return Support(stating, found.naming if found else None)
+        places = [
+            found
+            for said in self._evidence
+            if said.wording.says(fact.value) and (found := self._naming(fact.subject, said))
+            if fact.subject != names.USER or not self._is_of_another(said, fact.value)
+        ]
+        return _best(places, fact, taken)
 
-def supported(fact: ProposedFact, batch: Batch, memory: AgentMemory) -> SupportedFact | None:
-    """None unless someone said the value, and said who it is about."""
-    subject, relation, value = (
-        one_line(text, limits.NAME_CHARS) for text in (fact.subject, fact.relation, fact.value)
-    )
-    subject, relation = names.subject(subject), relations.usual_wording(relation)
-    evidence = _evidence(subject, value, batch, memory)
-    if not evidence or not relation or names.key_of(subject) == names.key_of(value):
-        return None
-    wanted = content_terms(f"{subject} {relation} {value}")
-    best = max(evidence, key=lambda e: (e[-1].row.role != "tool", len(wanted & _terms(e[-1].text))))
-    said = best[-1]
-    if relation == relations.ALIAS and not _is_alias(subject, value, said):
+    def of_ending(self, fact: ProposedFact, old: Fact, taken: Collection[int]) -> Support | None:
+        """A message may end a known fact without repeating it: "I quit", or "The trip is off"."""
+        if cited := [said for said in self.cited(fact) if said.is_a_persons]:
+            return Support(cited)
+        subject = names.subject(old.subject)
+        places = [
+            Support([said])
+            for said in self._evidence
+            if said.is_a_persons and said.row.said_at >= old.created_at
+            if said.wording.share_of(f"{old.relation} {old.value}") and self._naming(subject, said)
+        ]
+        return _best(places, fact.model_copy(update={"value": old.value}), taken)
+
+    def cited(self, fact: ProposedFact) -> list[Excerpt]:
+        return [said for said in self._evidence if self.memory.refs.of(said.row) in fact.messages]
+
+    def is_alias(self, fact: ProposedFact, said: Excerpt) -> bool:
+        """Joining two people by mistake would let the facts of one end those of the other."""
+        text = fold(said.text)
+        if not said.is_a_persons:
+            return False
+        if fact.subject in (names.USER, said.who):
+            is_cited = said in self.cited(fact) and said.own_wording.says(fact.value)
+            return is_cited or bool(re.search(_OWN_NAME.format(re.escape(fold(fact.value))), text))
+        is_named = not fact.subject[0].islower() and said.wording.says(fact.subject, 1)
+        return is_named and (said in self.cited(fact) or bool(_GIVES_A_NAME.search(text)))
+
+    @cached_property
+    def _evidence(self) -> list[Excerpt]:
+        return [said for said in self.batch if said.is_evidence]
+
+    def _bears_out(self, said: Excerpt, fact: ProposedFact) -> bool:
+        """A note that stands alone takes some words from what went before, and a year from the
+        date. Its other numbers are people's own."""
+        if said.wording.says(fact.value):
+            return True
+        undated = _YEAR_OR_DATE.sub("", fact.value)
+        if not said.is_a_persons or not undated.strip():
+            return False
+        place = self.batch.index(said)
+        before = self.batch[max(place - _CONTEXT_MESSAGES, 0) : place]
+        near = [e for e in (*before, *self.cited(fact)) if not outside_sources_of(e.row)]
+        known = " ".join(each.text for each in self.known.values())
+        return (
+            said.wording.share_of(undated) >= _SOME
+            and Wording(" ".join([known, *(e.text for e in near if e.is_evidence)])).has_numbers(
+                undated
+            )
+            and Wording(" ".join([known, *(e.text for e in near)])).share_of(undated) > _HALF
+        )
+
+    def _naming(self, subject: str, said: Excerpt) -> Support | None:
         if subject == names.USER:
-            return None
-        relation = "has the name"
-    claim = Claim(
-        said.who if subject == names.USER else subject,
-        relation,
-        value,
-        since=held_since(fact.when or "", said, memory.zone),
-        seems_single=fact.single,
-        ended=fact.ended,
-        importance=min(max(fact.importance, relations.least_importance(relation)), VITAL),
-    )
-    return SupportedFact(claim, [each.row for each in best])
+            is_theirs = said.row.role == "user" or said.wording.says(subject)
+            return Support([said]) if is_theirs else None
+        if said.wording.says(subject) or Wording(said.who).says(subject):
+            return Support([said])
+        before = reversed(self._evidence[: self._evidence.index(said)])
+        return next((Support([said], e) for e in before if e.wording.says(subject)), None)
+
+    def _is_familiar(self, subject: str) -> bool:
+        """Such as "User's sister", or someone who is known and here only "she"."""
+        return subject != names.USER and self._all_said.says(subject, _HALF)
+
+    @cached_property
+    def _all_said(self) -> Wording:
+        texts = [said.line for said in self._evidence if said.is_a_persons]
+        return Wording(" ".join([*texts, *(fact.text for fact in self.known.values())]))
+
+    def _is_of_another(self, said: Excerpt, value: str) -> bool:
+        """A small model takes "He works at Acme" and "Ben joined Acme" for facts about the user."""
+        stating = [words(each.text) for each in said.wording.sentences if each.says(value)]
+        if not stating or any(_SELF.intersection(each) for each in stating):
+            return False
+        return all(
+            _OTHERS.intersection(each) or (each[0] not in words(value) and self._is_other(each[0]))
+            for each in stating
+        )
+
+    def _is_other(self, word: str) -> bool:
+        with self.memory.db.read() as session:
+            known = names.find(session, self.memory.refs.archive, word)
+            user = graph.user(session, self.memory.refs.archive)
+            return bool(known and known.name[0].isupper() and known.entity not in user)
 
 
-def _evidence(subject: str, value: str, batch: Batch, memory: AgentMemory) -> list[list[Excerpt]]:
-    """Each place where the value is said of the subject."""
-    usable = [said for said in batch if said.is_evidence]
-    return [
-        found
-        for place, said in enumerate(usable)
-        if _says(said.text, value) and (found := _naming(subject, said, usable[:place]))
-        if subject != names.USER or not _is_of_another(said.text, value, memory)
-    ]
+def _best(places: list[Support], fact: ProposedFact, taken: Collection[int]) -> Support | None:
+    wanted = content_terms(f"{fact.subject} {fact.relation} {fact.value}")
 
+    def merit(place: Support) -> tuple[int, ...]:
+        (said,) = place.stating
+        return (
+            said.is_a_persons,
+            said.row.id not in taken,
+            bool(fact.when) and fold(fact.when) in fold(said.text),
+            len(wanted & said.wording.terms),
+        )
 
-def _naming(subject: str, said: Excerpt, before: Batch) -> list[Excerpt]:
-    """The message, after an earlier one if only that names the subject. Empty if none does."""
-    if subject == names.USER:
-        return [said] if said.row.role == "user" or _says(said.text, subject) else []
-    if _says(f"{said.who} {said.text}", subject):
-        return [said]
-    return next(([other, said] for other in reversed(before) if _says(other.text, subject)), [])
-
-
-def _is_of_another(text: str, value: str, memory: AgentMemory) -> bool:
-    """A small model takes "He works at Acme" and "Ben joined Acme" for facts about the user."""
-    stating = [words(s) for s in _SENTENCE_END.split(text) if _says(s, value)]
-    if not stating or any(_SELF.intersection(said) for said in stating):
-        return False
-    return all(
-        _OTHERS.intersection(said) or (said[0] not in words(value) and _is_other(said[0], memory))
-        for said in stating
-    )
-
-
-def _is_other(word: str, memory: AgentMemory) -> bool:
-    with memory.db.read() as session:
-        known = names.find(session, memory.refs.archive, word)
-        user = graph.user(session, memory.refs.archive)
-        return bool(known and known.name[0].isupper() and known.entity not in user)
-
-
-def _says(text: str, phrase: str) -> bool:
-    """Whether the text has every number of the phrase, and most of its words."""
-    phrase = _THOUSANDS.sub("", phrase)
-    wanted, held = content_terms(phrase) or _terms(phrase), _terms(text)
-    if any(term not in held for term in wanted if any(map(str.isdigit, term))):
-        return False
-    return bool(wanted) and len(wanted & held) >= len(wanted) * _SHARE_OF_WORDS
-
-
-def _terms(text: str) -> set[str]:
-    return set(terms(_THOUSANDS.sub("", text).replace(ERASED, " ")))
-
-
-def _is_alias(subject: str, value: str, said: Excerpt) -> bool:
-    """Joining two people by mistake would let the facts of one end those of the other."""
-    text = fold(said.text)
-    if said.row.role == "tool":
-        return False
-    if subject in (names.USER, said.who):
-        return bool(re.search(_OWN_NAME.format(re.escape(fold(value))), text))
-    is_named = not subject[0].islower() and subject in said.text
-    return is_named and bool(_GIVES_A_NAME.search(text))
+    return max(places[::-1] if fact.ended else places, key=merit, default=None)

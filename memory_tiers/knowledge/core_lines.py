@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from sqlmodel import col
+from sqlalchemy import func
+from sqlmodel import col, or_, select
 
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
@@ -22,7 +23,7 @@ from pagefault.memory_tiers.knowledge import graph, provenance, retention
 from pagefault.memory_tiers.knowledge.claims import FOR_CORE
 from pagefault.memory_tiers.knowledge.relations import ALIAS
 from pagefault.memory_tiers.knowledge.retention import VITAL, TimeFrame
-from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, StoredFact
+from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, StoredFact, successor_of
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.terms import content_terms
 
@@ -70,6 +71,40 @@ class CoreLines:
     def editable(self) -> list[Block]:
         return [b for b in self._core.blocks() if not b.read_only and b.label != "persona"]
 
+    def changes(self, after: int, since: datetime | None) -> list[Change]:
+        """In order, those made by facts past this id, and by plans that have fallen due or facts
+        restored since that time. Only what the user said or imported can change core memory."""
+        low, high = id_range(self._refs.archive)
+        successor, until = col(FactRow.superseded_by), col(RetentionRow.held_until)
+        is_new = [successor > after]
+        if since:
+            restored = select(FactRow.id).where(
+                col(FactRow.id).between(low, high), col(FactRow.restored_at) >= since
+            )
+            is_new += [until > since, successor.in_(restored.correlate(None))]
+        ended = FACT_ROWS.where(successor.between(low, high), or_(*is_new), ~col(FactRow.ended))
+        ended = ended.where(until <= self._log.clock.now(), ItemRow.kind == "fact")
+        with self._log.db.read() as session:
+            found = session.exec(ended.order_by(until, successor)).all()
+            pairs = [(old := StoredFact(*rows), successor_of(session, old)) for rows in found]
+            return [
+                self.change(old, new)
+                for old, new in pairs
+                if new.item.origin != "tool" and not new.item.outside_sources
+            ]
+
+    def next_change(self) -> datetime | None:
+        begins = col(RetentionRow.held_from)
+        ahead = FACT_ROWS.where(
+            col(FactRow.id).between(*id_range(self._refs.archive)),
+            begins > self._log.clock.now(),
+            func.coalesce(RetentionRow.held_until, begins) >= begins,
+            ItemRow.kind == "fact",
+        )
+        with self._log.db.read() as session:
+            found = session.exec(ahead.order_by(begins).limit(1)).first()
+            return StoredFact(*found).since if found else None
+
     def change(self, old: StoredFact, new: StoredFact) -> Change:
         with self._log.db.read() as session:
             subject = session.get_one(NameRow, old.fact.subject_id)
@@ -78,8 +113,8 @@ class CoreLines:
 
     def outdated(self, block: Block, change: Change) -> dict[int, str]:
         """Old history, imported today, says nothing against what was written since."""
-        new = change.new
-        known_at = max(new.fact.confirmed_at, new.since, new.fact.restored_at or new.since)
+        new, ended_at = change.new, change.old.retention.held_until or change.new.since
+        known_at = max(new.fact.confirmed_at, ended_at, new.fact.restored_at or ended_at)
         return {
             number: line
             for number, line in numbered(block).items()

@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlmodel import Session, col
+from sqlalchemy import func
+from sqlmodel import Session, col, select
 
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
@@ -14,12 +15,13 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
 from pagefault.memory_tiers.core import CoreMemory
 from pagefault.memory_tiers.fields import When, end_of, expiry_of, optional_moment
-from pagefault.memory_tiers.items import Item, Refs, id_range
+from pagefault.memory_tiers.items import MAY_BE_OUTSIDE, Item, Refs, id_range
 from pagefault.memory_tiers.knowledge import (
     claims,
     graph,
     names,
     provenance,
+    relations,
     retention,
     supersession,
 )
@@ -206,6 +208,31 @@ def learn(known: Facts, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
             return _added(known, session, stored)
         retention.mark_used(known._log, [stored.item.id])
         return Learned(confirmed=(known._fact(session, stored),))
+
+
+def current(
+    known: Facts, said_by: datetime, most: int, among: Sequence[str] | None = None
+) -> list[Fact]:
+    """For consolidation: the facts that hold, the plans and the events, without outside text. If
+    there are more than `most`, those that name a home, a job and the like, and the latest."""
+    id = col(FactRow.id)
+    listed = FACT_ROWS.where(
+        id.between(*id_range(known._refs.archive)),
+        ~known._time_frame(None).hides(),
+        ~func.coalesce(MAY_BE_OUTSIDE, False),
+        col(ItemRow.said_at) <= said_by,
+        (col(ItemRow.kind) == "fact") | ~col(FactRow.ended),
+    )
+    if among is not None:
+        listed = listed.where(id.in_([known._refs.id_of(ref) for ref in among]))
+    first = (col(FactRow.relation).in_(relations.SINGLE_VALUED).desc(), id.desc())
+    with known._log.db.read() as session:
+        found = session.exec(listed.order_by(*first).limit(most)).all()
+        stored = sorted((StoredFact(*rows) for rows in found), key=lambda each: each.item.id)
+        # The session keeps a row only while something refers to it.
+        subjects = {each.fact.subject_id for each in stored}
+        _loaded = session.exec(select(NameRow).where(col(NameRow.id).in_(subjects))).all()
+        return [known._fact(session, each) for each in stored]
 
 
 def end(known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow]) -> Learned:

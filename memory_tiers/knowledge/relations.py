@@ -26,6 +26,14 @@ MANY_VALUED = {
     "speaks": "",
     "is allergic to": "allergy, allergic to",
 }
+INTENTIONS = {
+    "lives in": "plans to live in",
+    "lives at": "plans to live at",
+    "works at": "plans to work at",
+    "works as": "plans to work as",
+    "is married to": "plans to marry",
+}
+"""What a change is noted as while it has no date."""
 COMMON = (*SINGLE_VALUED, *MANY_VALUED)
 _USUAL_WORDING = {
     wording: relation

@@ -88,6 +88,10 @@ def history(session: Session, slot: Slot) -> list[StoredFact]:
     return sorted(found, key=lambda stored: (stored.since, stored.item.id))
 
 
+def successor_of(session: Session, old: StoredFact) -> StoredFact:
+    return StoredFact(*session.exec(FACT_ROWS.where(FactRow.id == old.fact.superseded_by)).one())
+
+
 def relink(session: Session, slots: Iterable[Slot], now: datetime) -> None:
     """Give each fact in these slots its successor, and so the time until which it held."""
     for slot in set(slots):

@@ -9,7 +9,7 @@ from sqlmodel import Session, col
 from pagefault.foundation.tables.knowledge import FactRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import Refs, outside_sources_of
-from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, KINDS, StoredFact
+from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, KINDS, StoredFact, successor_of
 from pagefault.memory_tiers.log import ItemLog
 
 _MOST_EARLIER_VALUES = 3
@@ -28,7 +28,7 @@ def validity(log: ItemLog, refs: Refs, zone: ZoneInfo, rows: Iterable[ItemRow]) 
             remarks = [_when(stored, now, zone)]
             if not (stored.is_event or stored.is_void):
                 remarks += [
-                    _earlier_values(session, stored, refs, zone),
+                    _earlier_values(session, stored, refs, zone, now),
                     _coming_value(session, stored, refs, zone, now),
                 ]
             text = "; ".join(filter(None, remarks))
@@ -59,10 +59,12 @@ def _when(stored: StoredFact, now: datetime, zone: ZoneInfo) -> str:
     if stored.since > now:
         return f"planned from {_day(stored.since, zone)}, not so yet"
     held = span(stored.since, until if until and until <= now else None, zone).strip(" ()")
-    return f"{held}, as was planned" if stored.is_plan else held
+    return f"{held}, as was planned" if stored.fact.confirmed_at < stored.since else held
 
 
-def _earlier_values(session: Session, stored: StoredFact, refs: Refs, zone: ZoneInfo) -> str:
+def _earlier_values(
+    session: Session, stored: StoredFact, refs: Refs, zone: ZoneInfo, now: datetime
+) -> str:
     earlier: list[StoredFact] = []
     while len(earlier) < _MOST_EARLIER_VALUES:
         ended = FACT_ROWS.where(FactRow.superseded_by == stored.item.id)
@@ -71,12 +73,12 @@ def _earlier_values(session: Session, stored: StoredFact, refs: Refs, zone: Zone
         if not shown:
             break
         earlier.append(stored := shown[0])
-    values = [
+    return "; ".join(
+        f"{'until then' if old.holds_at(now) else 'before that'}: "
         f"{old.value.name}, from {_day(old.since, zone)} [{refs.of(old.item)}]"
         for old in earlier
         if not old.fact.ended
-    ]
-    return "; ".join(f"before that: {value}" for value in values)
+    )
 
 
 def _coming_value(
@@ -85,7 +87,7 @@ def _coming_value(
     until = stored.retention.held_until
     if not until or until <= now:
         return ""
-    new = StoredFact(*session.exec(FACT_ROWS.where(FactRow.id == stored.fact.superseded_by)).one())
+    new = successor_of(session, stored)
     change = "end" if new.fact.ended else f"change to {new.value.name}"
     cited = f"planned to {change} on {_day(until, zone)} [{refs.of(new.item)}]"
     return cited if _may_be_cited(new) else ""

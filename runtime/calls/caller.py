@@ -25,7 +25,7 @@ _backoff = wait_exponential_jitter(multiplier=0.5, jitter=0.25)
 
 class ModelCaller:
     def __init__(self, meter: Meter, counter: TokenCounter) -> None:
-        self._meter = meter
+        self.meter = meter
         self._counter = counter
 
     def stream(
@@ -45,7 +45,7 @@ class ModelCaller:
             if failures:
                 yield failures[-1]
                 watch.sleep(failures[-1].seconds)
-            with attempt, self._meter.call(charge, model.name, most) as call:
+            with attempt, self.meter.call(charge, model.name, most) as call:
                 completion = yield from _attempt(model, request, watch, call)
                 call.usage = completion.usage
                 if call.capped and not completion.usage.input_tokens:

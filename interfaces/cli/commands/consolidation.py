@@ -11,7 +11,7 @@ from pagefault.cli.commands.memory import memory
 from pagefault.cli.options import AgentName, Json
 
 if TYPE_CHECKING:
-    from pagefault import Consolidated, Item
+    from pagefault import Consolidated, ConsolidationEstimate, Item
 
 
 @memory.command()
@@ -21,10 +21,19 @@ def consolidate(
         int | None,
         typer.Option("--limit", "-n", metavar="N", help="Stop after about so many messages."),
     ] = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only show what it would take.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Learn from unread messages now, imported ones too. This calls the model."""
     with open_agent(name) as agent:
+        expected = agent.estimate_consolidation(limit=limit)
+        if estimate:
+            output.show(expected, as_json, lambda each: output.say(_in_words(each)))
+            return
+        if expected.calls:
+            output.remark(_in_words(expected))
         output.show(agent.consolidate(limit=limit), as_json, _print_consolidated)
 
 
@@ -37,15 +46,26 @@ def lessons(name: AgentName, as_json: Json = False) -> None:
     output.show_table(found, as_json, ("Ref", "Lesson"), rows, "No lessons yet.")
 
 
+def _in_words(expected: "ConsolidationEstimate") -> str:
+    tokens = expected.usage.input_tokens + expected.usage.output_tokens
+    price = f" (${max(expected.cost, 0.01):,.2f})" if expected.cost else ""
+    return (
+        f"Estimate: {output.count(expected.messages, 'message')} to read, in "
+        f"{output.count(expected.calls, 'call')} and about {tokens:,} tokens{price}."
+    )
+
+
 def _print_consolidated(done: "Consolidated") -> None:
     changes: dict[str, Sequence[Item]] = {
-        "Added": done.added,
+        "Added": [fact for fact in done.added if fact.kind == "fact"],
+        "Event": [fact for fact in done.added if fact.kind == "event"],
         "Confirmed": done.confirmed,
         "Superseded": done.superseded,
         "Episode": done.episodes,
         "Reflection": done.reflections,
     }
     rows = [(change, item.ref, item.text) for change, items in changes.items() for item in items]
+    rows += [("Unsupported", "", text) for text in done.dropped]
     output.table(("", "", ""), [*rows, *(("Tidied", "", label) for label in done.tidied)])
     tokens = done.usage.input_tokens + done.usage.output_tokens
     left = f" Still unread: {done.waiting:,}." if done.waiting else ""

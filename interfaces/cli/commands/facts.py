@@ -25,7 +25,7 @@ def list_facts(
         str | None, typer.Argument(metavar="ENTITY", help="Only facts about this name.")
     ] = None,
     as_of: Annotated[
-        str | None, typer.Option(metavar="DATE", help="A past date, such as 2026-03-14.")
+        str | None, typer.Option(metavar="DATE", help="A date, such as 2026-03-14.")
     ] = None,
     hops: Annotated[
         int, typer.Option(min=1, max=2, metavar="N", help="2 adds related entities.")
@@ -41,7 +41,7 @@ def list_facts(
 
 @facts.command()
 def timeline(name: AgentName, entity: EntityName, as_json: Json = False) -> None:
-    """List all that ever held of an entity, and what superseded what."""
+    """List an entity's facts, plans and events, and what superseded what."""
     with open_agent(name) as agent:
         output.show(agent.facts.timeline(entity), as_json, _print_facts)
 
@@ -52,7 +52,7 @@ def restore(
     ref: Annotated[str, typer.Argument(metavar="REF", help="A superseded fact, such as a7.")],
     as_json: Json = False,
 ) -> None:
-    """Make a superseded fact hold again."""
+    """Make a superseded fact hold again, in place of what replaced it."""
     with open_agent(name) as agent:
         output.show(agent.facts.restore(ref), as_json, lambda fact: _print_facts([fact]))
 

@@ -19,6 +19,7 @@ _GRANITE = Profile(
     ),
     instructions=(_FILES / "granite.txt").read_text(encoding="utf-8").strip(),
     template_tokens=540,
+    simple_notes=True,
     caveat=(
         "Granite 3.3 2B is a very small model that runs on this machine. It can save and look up "
         "simple facts, but it is slow, reasons poorly, cannot see images and sometimes makes "

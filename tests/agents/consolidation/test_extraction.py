@@ -74,7 +74,7 @@ def test_wrong_anchor(agent, model, clock):
     assert texts(done.episodes) == ["2023-05-08: A race."]
     assert "Monday 2023-05-08" in model.asked()[0]
     assert {hit.created_at for hit in agent.archival.search("race")} == {message.created_at}
-    assert "since 2023-05-07" in agent.page(race.ref).text
+    assert race.text == "User ran a race on 2023-05-07"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""What reading the unread messages will take, worked out with no call to a model."""
+
+from collections.abc import Sequence
+
+from pagefault.agents.consolidation import backlogs, batches
+from pagefault.agents.consolidation.backlogs import Backlog
+from pagefault.agents.consolidation.extraction import Reader
+from pagefault.agents.consolidation.report import ConsolidationEstimate
+from pagefault.agents.consolidation.run import ConsolidationRun
+from pagefault.runtime.model import Usage
+
+_LINE_TOKENS, _EPISODE_TOKENS = 4, 40
+_NOTES_PER_TOKEN = 1 / 2
+_KNOWN_PER_NOTE = 1 / 3
+"""A fact is listed in fewer tokens than it was noted in."""
+
+
+def estimate(
+    run: ConsolidationRun, wanted: Sequence[Backlog], limit: int | None
+) -> ConsolidationEstimate:
+    reader, count = Reader(run), run.setup.counter.count
+    messages, calls, usage = 0, 0, Usage()
+    known = 0 if not run.memory.facts.all() else reader.known_tokens // 2
+    for backlog in wanted:
+        after = 0
+        while (limit is None or messages < limit) and (rows := backlogs.peek(run, backlog, after)):
+            batch = reader.first_batch(rows)
+            messages, after = messages + len(batch), batch[-1].row.id
+            for request in reader.requests_for(batch):
+                sizes = [(count(said.line) + _LINE_TOKENS, said.is_a_persons) for said in request]
+                read = sum(tokens for tokens, _ in sizes) + min(known, reader.known_tokens)
+                noted = int(sum(tokens for tokens, counts in sizes if counts) * _NOTES_PER_TOKEN)
+                written = noted + _EPISODE_TOKENS * len(batches.sittings(request))
+                usage += Usage(
+                    reader.fixed_tokens + read, min(written, run.setup.summary_budget.output)
+                )
+                calls, known = calls + 1, known + int(noted * _KNOWN_PER_NOTE)
+    return ConsolidationEstimate(messages, calls, usage, run.price(usage, calls))

@@ -1,0 +1,92 @@
+"""Whether a text says a phrase, in any language, and however its words are inflected."""
+
+import re
+from functools import cached_property
+
+from pagefault.agents.erasure.needle import ERASED
+from pagefault.memory_tiers.search.english import STOP_WORDS
+from pagefault.memory_tiers.search.terms import content_terms, terms, words
+
+MOST = 2 / 3
+
+_THOUSANDS = re.compile(r"(?<=\d)[,.\u00a0\u202f' ](?=\d{3}(?!\d))")
+_DIGITS = re.compile(r"\d+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[。！？\n]")
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
+_IN_THOUSANDS = re.compile(r"\b(\d{1,4})k\b", re.IGNORECASE)
+_ENDINGS = tuple("aeiouys" + "аеиоуыэюяьіє" + "αεηιουωσ" + "ةه")
+"""The last letters of words whose ending may give way to another, as in Москва and Москве."""
+_LONGEST_ENDING = 6
+_ENGLISH_SHARE = 1 / 3
+
+
+class Wording:
+    def __init__(self, text: str) -> None:
+        self.text = text.replace(ERASED, " ")
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return set(terms(self.text))
+
+    @cached_property
+    def sentences(self) -> list["Wording"]:
+        return [Wording(each) for each in _SENTENCE_END.split(self.text) if each.strip()]
+
+    def says(self, phrase: str, share: float = MOST) -> bool:
+        """Whether it has every number of the phrase, and this share of its words."""
+        return self.has_numbers(phrase) and self.share_of(phrase) >= share
+
+    def has_numbers(self, phrase: str) -> bool:
+        return _numbers(_THOUSANDS.sub("", phrase)) <= self._numbers or (
+            _numbers(phrase) <= self._numbers
+        )
+
+    def share_of(self, phrase: str) -> float:
+        phrase = _THOUSANDS.sub("", phrase)
+        wanted = content_terms(phrase) or set(terms(phrase))
+        return sum(map(self._has, wanted)) / len(wanted) if wanted else 0
+
+    def _has(self, term: str) -> bool:
+        if term in self.terms or _NUMBERS.get(term) in self._numbers:
+            return True
+        if not term.isalpha():
+            return bool(_DIGITS.search(term)) and _numbers(term) <= self._numbers
+        if term.isascii() and self._is_english:
+            return False
+        return any(_is_inflection(word, term) for word in self._by_start.get(term[:2], ()))
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        spelled = {number for word, number in _NUMBERS.items() if word in self._words}
+        thousands = {f"{number}000" for number in _IN_THOUSANDS.findall(self.text)}
+        return _numbers(self.text) | _numbers(_THOUSANDS.sub("", self.text)) | spelled | thousands
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return words(self.text)
+
+    @cached_property
+    def _is_english(self) -> bool:
+        return sum(word in STOP_WORDS for word in self._words) >= len(self._words) * _ENGLISH_SHARE
+
+    @cached_property
+    def _by_start(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for word in self._words:
+            found.setdefault(word[:2], set()).add(word)
+        return found
+
+
+def _numbers(text: str) -> set[str]:
+    return {digits.lstrip("0") or "0" for digits in _DIGITS.findall(text)}
+
+
+def _is_inflection(word: str, base: str) -> bool:
+    same = next((at for at, letter in enumerate(base) if word[at : at + 1] != letter), len(base))
+    lost, gained = len(base) - same, len(word) - same
+    if same < 3:
+        return (lost, gained) == (1, 1) and base.endswith(_ENDINGS) and not base.isascii()
+    if not lost:
+        return gained <= min(_LONGEST_ENDING, same)
+    return lost <= 2 and gained <= min(_LONGEST_ENDING, same - 1) and base.endswith(_ENDINGS)
