@@ -5,13 +5,13 @@ from collections.abc import Generator
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
-from threading import Event as Flag
 
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 from tenacity import Retrying as Attempts
 
 from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.events import Retrying, TextDelta
+from pagefault.runtime.hanging_up import Line, current_line
 from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
 from pagefault.runtime.prompt.tokens import TokenCounter
 from pagefault.runtime.spending.meter import Call, Meter
@@ -79,13 +79,14 @@ def _attempt(
     model: Model, request: Request, watch: Watch, call: Call
 ) -> Generator[TextDelta, None, Completion]:
     arrived: SimpleQueue[str | Completion | Exception] = SimpleQueue()
-    abandoned = Flag()
+    line = Line()
 
     def read() -> None:
+        current_line.set(line)
         try:
             with closing(model.stream(request)) as pieces:
                 for piece in pieces:
-                    if abandoned.is_set():
+                    if line.is_dead:
                         return
                     arrived.put(piece)
             arrived.put(TransientError(f"{model.name} broke off its reply. Try again."))
@@ -96,14 +97,16 @@ def _attempt(
     try:
         while not isinstance(piece := watch.poll(arrived), Completion):
             if isinstance(piece, Exception):
+                line.release()
                 call.began |= isinstance(piece, TransientError) and piece.began
                 raise piece
             if piece:
                 call.began = True
                 yield TextDelta(piece)
+        line.release()
         return piece
     finally:
-        abandoned.set()
+        line.hang_up()
 
 
 def _worth_retrying(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk
+from pagefault.runtime.hanging_up import trace_connections
 from pagefault.runtime.model import TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 
@@ -130,7 +131,9 @@ class Endpoint:
             "timeout": sdk.Timeout(self.stall_seconds, connect=_CONNECT_SECONDS),
             # A redirect would carry the conversation to a host that nobody chose.
             "http_client": sdk.DefaultHttpxClient(
-                follow_redirects=False, trust_env=self.use_proxies
+                follow_redirects=False,
+                trust_env=self.use_proxies,
+                event_hooks={"request": [trace_connections]},
             ),
         }
         if self.sdk == "anthropic":

@@ -1,7 +1,9 @@
 """Lets async code drive the synchronous loop, which runs in a thread of its own."""
 
 import asyncio
+import os
 from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
@@ -18,20 +20,26 @@ async def on_event_loop(
 ) -> AsyncGenerator[Event]:
     loop = asyncio.get_running_loop()
     arrived: asyncio.Queue[Event | BaseException] = asyncio.Queue()
-
-    def drive() -> None:
-        caller_loop.set(loop)
-        try:
-            for event in follow(accepted):
-                deliver(event)
-        except BaseException as error:
-            deliver(error)
+    accepted: Future[T] = Future()
+    pid = os.getpid()
 
     def deliver(outcome: Event | BaseException) -> None:
         with suppress(RuntimeError):  # The caller's loop has closed.
             loop.call_soon_threadsafe(arrived.put_nowait, outcome)
 
-    accepted = await asyncio.to_thread(accept)
+    def give_up(_: object) -> None:
+        with suppress(PagefaultError):
+            cancel(accepted.result())
+
+    def drive() -> None:
+        caller_loop.set(loop)
+        try:
+            accepted.set_result(accept())
+            for event in follow(accepted.result()):
+                deliver(event)
+        except BaseException as error:
+            deliver(error)
+
     in_background(drive)
     event = None
     try:
@@ -40,6 +48,5 @@ async def on_event_loop(
                 raise event
             yield event
     finally:
-        if not isinstance(event, TurnEnded | BaseException):
-            with suppress(PagefaultError):
-                cancel(accepted)
+        if not isinstance(event, TurnEnded | BaseException) and os.getpid() == pid:
+            accepted.add_done_callback(give_up)  # It may be in the middle of being accepted.

@@ -23,9 +23,11 @@ import argparse
 import base64
 import json
 import re
+import selectors
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import zlib
 from array import array
@@ -99,6 +101,8 @@ class MockProvider:
         self.abandoned = threading.Event()
         """Set when a client hangs up before its answer ends."""
         self.steps, self._consolidation_steps = deque(), deque()
+        self.waiting = threading.Event()
+        """Set when an answer has come to a delay or a pause."""
         self.closed = threading.Event()
         self._cache, self._bugs, self._lock = set(), [], threading.Lock()
         self._server = _Server(("127.0.0.1", port), _Handler)
@@ -287,7 +291,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, reply, stream):
         mock = self.server.mock
-        mock.closed.wait(mock.delay + reply.delay)
+        self._wait(mock.delay + reply.delay)
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         chunks = [b"%x\r\n%b\r\n" % (len(data), data) for data in map(_encode, stream)]
         if reply.ending == "cut":
@@ -296,7 +300,23 @@ class _Handler(BaseHTTPRequestHandler):
             chunks[-1] += b"0\r\n\r\n"
         for chunk in chunks if reply.pause else [b"".join(chunks)]:
             self.wfile.write(chunk)
-            mock.closed.wait(reply.pause)
+            self._wait(reply.pause)
+
+    def _wait(self, seconds):
+        """Notices a client that hangs up meanwhile."""
+        mock, until = self.server.mock, time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            mock.waiting.set()
+            if mock.closed.wait(min(left, 0.5)):
+                return
+            if left > 0.5 and _has_hung_up(self.connection):
+                raise ConnectionError
+
+
+def _has_hung_up(connection):
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def _encode(event):
