@@ -12,19 +12,17 @@ from pagefault.agents.hosting.handle import HostedAgent
 from pagefault.agents.hosting.history import History
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes, limits
-from pagefault.foundation.errors import BusyError, ConflictError, NotFoundError
-from pagefault.foundation.messages import Message
+from pagefault.foundation.errors import BusyError, NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.foundation.text import checked_name, one_line, storable
+from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.turns.inbox import TURNS
+from pagefault.runtime.turns.inbox import TURNS, repeats
 
 _OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
-_BY_KEY = _OF_CONVERSATION.filter_by(key=bindparam("key"))
 _LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)
 _QUEUED = select(func.count(col(TurnRow.id))).filter_by(
     conversation_id=bindparam("conversation"), status="queued"
@@ -74,7 +72,8 @@ class Submissions:
         with self._db.write_in(lanes.agent(row.id)):
             conversation = setup.memory.conversations.open(submission.conversation)
             if not (turn := self._earlier(setup.memory, conversation, submission)):
-                self._check_room(row.id, conversation)
+                if not (submission.key and wiring.inbox.with_key(conversation, submission.key)):
+                    self._check_room(row.id, conversation)
                 turn = wiring.inbox.accept(
                     setup.memory,
                     submission.conversation,
@@ -122,21 +121,14 @@ class Submissions:
     def _earlier(
         self, memory: AgentMemory, conversation: int, submission: Submission
     ) -> TurnRow | None:
-        if submission.key is not None:
-            key = checked_name("A message's key", submission.key)
-            turn = self._db.first(_BY_KEY, conversation=conversation, key=key)
-            if turn and not _repeats(submission, memory, turn):
-                raise ConflictError(
-                    f"The key {one_line(key, 60)!r} was sent with another message. "
-                    "Give each message a key of its own."
-                )
-            return turn
-        if not submission.resent_within:
+        """The turn of a retry that has no key."""
+        if submission.key is not None or not submission.resent_within:
             return None
         now, within = self._wiring.clock.now(), submission.resent_within
         latest = self._db.rows(_LATEST, conversation=conversation)
         recent = (t for t in latest if abs(now - t.created_at) <= within)
-        same = (t for t in recent if _repeats(submission, memory, t))
+        images = [*map(digest_of, submission.images)]
+        same = (t for t in recent if repeats(memory, t, submission.text, images))
         return next(same, None)
 
     def _check_room(self, agent_id: int, conversation: int) -> None:
@@ -159,10 +151,3 @@ class Submissions:
                 f"This agent has {share:,} conversations waiting, which is the limit. "
                 "Send this message again in a moment."
             )
-
-
-def _repeats(submission: Submission, memory: AgentMemory, turn: TurnRow) -> bool:
-    stored = memory.find(turn.input_ref) if turn.input_ref else None
-    message = Message("user", (stored.parts if stored else turn.input) or ())
-    same_text = storable(submission.text) == (stored or message).text
-    return same_text and [*map(digest_of, submission.images)] == [i.digest for i in message.images]

@@ -10,8 +10,8 @@ from sqlalchemy import bindparam, update
 from sqlmodel import col, select
 
 from pagefault.foundation import lanes, limits
-from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
-from pagefault.foundation.messages import Origin, Text
+from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.messages import Message, Origin, Text
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -40,6 +40,7 @@ _NEXT = (
     .limit(1)
 )
 _BY_ID = select(TurnRow).where(TurnRow.id == bindparam("turn"))
+_BY_KEY = select(TurnRow).filter_by(conversation_id=bindparam("conversation"), key=bindparam("key"))
 _SCOPES = (
     select(AgentRow.recall_id, AgentRow.archive_id)
     .join(ConversationRow)
@@ -78,7 +79,7 @@ class Inbox:
         cause_id: int | None = None,
         max_steps: int | None = None,
     ) -> TurnRow:
-        """Commit a message. If one with this `key` was accepted before, return that turn."""
+        """Commit a message. If it was accepted before with this `key`, return that turn."""
         text = checked_text("The message", text)
         if isinstance(images, str | bytes | PathLike):
             images = [images]
@@ -88,12 +89,12 @@ class Inbox:
             raise LimitError(f"A message takes {limits.IMAGES_IN_A_MESSAGE} images. Send fewer.")
         pictures = [read_image(image) for image in images]
         key = None if key is None else checked_name("A message's key", key)
-        with self._db.write_in(lanes.agent(memory.agent_id)) as session:
+        with self._db.write_in(lanes.agent(memory.agent_id)):
             conversation_id = memory.conversations.open(conversation)
-            if key:
-                same = select(TurnRow).filter_by(conversation_id=conversation_id, key=key)
-                if earlier := session.exec(same).first():
-                    return earlier
+            if key and (earlier := self.with_key(conversation_id, key)):
+                if not repeats(memory, earlier, text, [picture.digest for picture in pictures]):
+                    raise key_reused(key)
+                return earlier
             stored = [replace(p, digest=memory.blobs.put(p.data), data=b"") for p in pictures]
             turn = TurnRow(
                 conversation_id=conversation_id,
@@ -111,6 +112,10 @@ class Inbox:
             due_at = turn.created_at + _HEAD_START if followed else None
             self.queue.schedule(TURNS, conversation_id, due_at)
         return turn
+
+    def with_key(self, conversation_id: int, key: str) -> TurnRow | None:
+        key = checked_name("A message's key", key)
+        return self._db.first(_BY_KEY, conversation=conversation_id, key=key)
 
     def get(self, id: int) -> TurnRow:
         if turn := self._db.first(_BY_ID, turn=id):
@@ -177,3 +182,18 @@ class Inbox:
         if (turn := self.get(id)).status != "parked":
             raise PagefaultError(f"That turn is {turn.status}. Choose one that is parked.")
         return turn
+
+
+def repeats(memory: AgentMemory, turn: TurnRow, text: str, image_digests: Sequence[str]) -> bool:
+    """Whether this is the message that the turn answers."""
+    stored = memory.find(turn.input_ref) if turn.input_ref else None
+    message = Message("user", (stored.parts if stored else turn.input) or ())
+    same_text = storable(text) == (stored or message).text
+    return same_text and list(image_digests) == [image.digest for image in message.images]
+
+
+def key_reused(key: str) -> ConflictError:
+    return ConflictError(
+        f"The key {one_line(key, 60)!r} was sent with another message. "
+        "Give each message a key of its own."
+    )

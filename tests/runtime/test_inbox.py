@@ -1,11 +1,21 @@
+import io
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 from sqlalchemy import Engine, event
 
-from pagefault import LimitError, ModelError, PagefaultError, Runtime, StorageError, TextDelta
+from pagefault import (
+    ConflictError,
+    LimitError,
+    ModelError,
+    PagefaultError,
+    Runtime,
+    StorageError,
+    TextDelta,
+)
 from pagefault.testing import ScriptedModel, call
 from tests.support.chatting import of_type
 from tests.support.mock_provider import HttpError, MockProvider
@@ -13,6 +23,21 @@ from tests.support.mock_provider import HttpError, MockProvider
 
 def statuses(agent):
     return [turn.status for turn in agent.turns.list()]
+
+
+@pytest.mark.parametrize("way", ["send", "stream", "submit"])
+def test_a_key_that_came_with_other_text_or_other_images_is_refused(ada, way):
+    red, blue = (io.BytesIO(), io.BytesIO())
+    Image.new("RGB", (8, 8), "red").save(red, "PNG")
+    Image.new("RGB", (8, 8), "blue").save(blue, "PNG")
+    first = ada.submit("Pay", images=[red.getvalue()], key="k")
+
+    for _ in ("queued", "answered"):
+        for text, images in (("Refund", [red]), ("Pay", [blue]), ("Pay", [])):
+            with pytest.raises(ConflictError, match="another message"):
+                getattr(ada, way)(text, images=[each.getvalue() for each in images], key="k")
+        assert ada.send("Pay", images=[red.getvalue()], key="k").turn_id == first.id
+    assert len(ada.turns.list()) == 1
 
 
 def test_a_message_sent_twice_with_one_key_is_accepted_once(ada, mock):
