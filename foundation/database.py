@@ -23,6 +23,8 @@ from pagefault.foundation.tables import Table
 
 FILE_NAME = "pagefault.db"
 
+_NOT_UNICODE = "An argument holds a lone surrogate, which is half of a character. Remove it."
+
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -177,6 +179,8 @@ class Database:
             yield
         except driver.IntegrityError as error:
             raise IntegrityError(None, None, error) from error
+        except UnicodeEncodeError as error:
+            raise PagefaultError(_NOT_UNICODE) from error
         except (DBAPIError, driver.Error) as error:
             if explained := self.engine.explain(getattr(error, "orig", error)):
                 raise explained from error

@@ -21,7 +21,13 @@ from pagefault.runtime.prompt.replay import arguments_of
 from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling import trust
-from pagefault.runtime.tooling.output import NOTHING_RETURNED, Change, Output, output_of
+from pagefault.runtime.tooling.output import (
+    NOTHING_RETURNED,
+    Change,
+    Output,
+    output_of,
+    within_limit,
+)
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.runtime.watch import in_background
 
@@ -207,7 +213,7 @@ def _start(run: Run, bound: _Bound, finished: SimpleQueue[tuple[str, Output]]) -
             output = _failure(str(error))
         except BaseException as error:
             output = _failure(f"{type(error).__name__}: {error}")
-        finished.put((bound.call.id, _from_outside(output, bound.tool)))
+        finished.put((bound.call.id, _from_outside(within_limit(output), bound.tool)))
 
     in_background(work)
 

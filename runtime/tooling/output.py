@@ -2,14 +2,17 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
+from pagefault.foundation import limits
 from pagefault.foundation.messages import Image
 from pagefault.foundation.text import storable
 from pagefault.runtime.tooling.tool import Tool
@@ -63,8 +66,28 @@ def output_of(tool: Tool, arguments: dict[str, Any], *context: Any) -> Output:
     if result is None:
         return NOTHING_RETURNED
     if not isinstance(result, str):
-        result = to_json(result, fallback=str, bytes_mode="base64").decode()
+        result = _as_json(result)
     return Output(storable(result))
+
+
+def within_limit(output: Output) -> Output:
+    """A larger result would take many seconds, and many times its size in memory, to index."""
+    text, limit = output.text, limits.TOOL_RESULT_BYTES
+    if len(text) <= limit and (text.isascii() or len(text.encode(errors="replace")) <= limit):
+        return output
+    return Output(
+        f"Error: The tool ran, but what it returned is over the limit of {limit // limits.MB} MB, "
+        "and was not kept. If it only reads, ask it for less. If it acts, do not repeat it.",
+        is_error=True,
+    )
+
+
+def _as_json(result: object) -> str:
+    try:
+        return to_json(result, fallback=str, bytes_mode="base64").decode()
+    except ValueError:  # A lone surrogate, as in the name of a file that is not UTF-8.
+        plain = partial(to_jsonable_python, fallback=str, bytes_mode="base64")
+        return json.dumps(result, ensure_ascii=False, separators=(",", ":"), default=plain)
 
 
 async def _awaited(work: Awaitable[Any], timeout: float | None) -> Any:

@@ -174,3 +174,34 @@ def test_recall_keeps_to_its_allowance(ada):
     ada.send("How do I bleed the boiler valve?")
 
     assert 0 < ada.context().sections["recalled"] <= 150
+
+
+@pytest.mark.parametrize("shape", ["text", "accented", "data", "exception"])
+def test_a_result_over_the_limit_is_not_kept_and_the_model_is_told_that_the_tool_ran(
+    ada, mock, shape
+):
+    def dump():
+        if shape == "exception":
+            raise ValueError("word " * 6_000_000)
+        return {"text": "word " * 6_000_000, "accented": "é" * 6_000_000, "data": [0] * 6_000_000}[
+            shape
+        ]
+
+    ada.update(tools=[dump])
+    mock.script(call("dump"), "Too much.")
+
+    assert ada.send("Dump it").text == "Too much."
+    [result] = ada.recall.messages(role="tool")
+    assert len(result.text) < 200
+    assert "The tool ran, but what it returned is over the limit of 10 MB" in result.text
+
+
+def test_data_with_a_lone_surrogate_in_it_is_still_a_tools_result(ada, mock):
+    def names():
+        return {"caf\udce9": ["caf\udce9", {1}, b"x"]}
+
+    ada.update(tools=[names])
+    mock.script(call("names"), "Done.")
+    ada.send("List them")
+
+    assert mock.requests[-1].last.text == '{"caf\ufffd":["caf\ufffd",[1],"eA=="]}'
