@@ -1,5 +1,6 @@
 """Tools that list, read and write files, inside granted folders only."""
 
+import inspect
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,7 @@ class Folders:
     store: Path
     """Holds other agents' memories and this one's grants, so no grant reaches it."""
     zone: ZoneInfo
+    own_tools: Sequence[Tool]
 
     @property
     def all(self) -> list[str]:
@@ -73,6 +75,18 @@ class Folders:
                 "does not cover. Go on without it, or ask the user to grant it by its own path."
             )
         return real
+
+    def check_no_tool(self, file: Path) -> None:
+        """Whoever writes the code of a tool can run anything, and so has every grant."""
+        if str(file) in self.writable:
+            return
+        for tool in self.own_tools:
+            with suppress(OSError, TypeError):
+                if file.samefile(inspect.getfile(inspect.unwrap(tool.function))):
+                    raise PagefaultError(
+                        f"It holds the code of your tool {tool.name}, which the grant of a folder "
+                        "does not cover. Ask the user to change it, or to grant it by its own path."
+                    )
 
     def _is_in_store(self, path: Path) -> bool:
         # Compared as files, since a disk may ignore letter case.
@@ -121,6 +135,7 @@ def read_file(folders: Folders, path: str) -> Output:
 def write_file(folders: Folders, path: str, content: str, append: bool = False) -> str:
     """Create or replace a text file, or append to it."""
     file, kept = folders.inside(path, folders.writable), ""
+    folders.check_no_tool(file)
     try:
         size = file_size(file) if file.exists() else 0
         if size and file.suffix.lower() in _CONVERTED:

@@ -57,7 +57,8 @@ class Equipment:
         """These tools and the granted ones. An agent's own tool hides a built-in of its name."""
         grants = grants_of(row)
         taken = tools.keys() | row.tools.keys()
-        tools = tools | {t.name: t for t in self._built_in(row, grants) if t.name not in taken}
+        built_in = self._built_in(row, grants, list(tools.values()))
+        tools = tools | {tool.name: tool for tool in built_in if tool.name not in taken}
         for name, server in grants.mcp.items():
             listing = (row.mcp_tools or {}).get(name, [])
             call = partial(self._call, row.id, name, server, listing)
@@ -101,12 +102,12 @@ class Equipment:
                 except NotFoundError as error:  # Two that message each other are made in turn.
                     log.warning("%s", error)
 
-    def _built_in(self, row: AgentRow, grants: Grants) -> list[Tool]:
+    def _built_in(self, row: AgentRow, grants: Grants, own: list[Tool]) -> list[Tool]:
         from pagefault.tools.fetch import fetch_page
         from pagefault.tools.files import Folders
 
         zone = time_zone(row.settings["timezone"])
-        tools = Folders(grants.read_folders, grants.write_folders, self._home, zone).tools()
+        tools = Folders(grants.read_folders, grants.write_folders, self._home, zone, own).tools()
         if hosts := grants.hosts:
             tools.append(bound(fetch_page, hosts, f"Only from: {', '.join(hosts)}"))
         if peers := grants.peers:

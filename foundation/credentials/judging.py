@@ -73,7 +73,7 @@ _WORDS_ONLY = re.compile(r"[^\W\d]++(?:[-. |/,'\u2019]++[^\W\d]++)*+[.!?:]?")
 _REFERENCE = re.compile(
     r"\$[{(]|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]++(?:[A-Z][a-z]++)*$|\$env:|[#@]?\{.*\}|\{[{%]|<.*>$|<%|\[.*\]$|\(.*\)$"
     r"|%(?:\(\w+\)s|\w+%|s)$|@\w+@$|__\w+__$|ENC[(\[]|[a-z][\w+]{1,20}://|(?:arn|env|file|vault):"
-    r"|\d{4}-\d\d-\d\d|\^.*\$$|.*\{[a-z_][a-z_.]++\}|(?:required|nullable|sometimes)\|"
+    r"|\d{4}-\d\d-\d\d|\^.*\$$|\[.*\][+*]$|.*\)\|\(|\w*%[ds]$|.*\{[a-z_][a-z_.]++\}|(?:required|nullable|sometimes)\|"
 )
 _PATH = re.compile(r"(?:~|\.{0,2})/[\w./-]*$|[A-Z]:\\|[\w./-]+\.(?:pem|key|txt|json|p12|ya?ml)$")
 _BLANKED = re.compile(r"[xX]{5}|\*{3}|\.{3}|[…•●]|^[xX0]+$|^[\W_]+$")
@@ -123,7 +123,7 @@ def is_secret(value: str, kind: Kind) -> bool:
     if not is_words(value):
         return kind is Kind.PASSWORD or not value.isdigit()
     is_state = len(words) == 1 and words[0].endswith(("ed", "ble"))
-    is_name = _GENERIC.issuperset(words) and words[:2] != ["my", "secret"]
+    is_name = _GENERIC.issuperset(words) and words[-2:] != ["secret", "password"]
     return not (is_state or is_name or _MESSAGE.intersection(words))
 
 

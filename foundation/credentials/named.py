@@ -36,13 +36,16 @@ _ELEMENT = re.compile(r"([^<>\n]{1,4000}+)</")
 _NEXT_VALUE = re.compile(r"\s{0,80}+\"value\": ?", re.IGNORECASE)
 _CODE = re.compile(
     r"[$@]?[A-Za-z_][\w.:>-]*+(?:[(\[<](?:$|[\"'].*|.*[)\]>,(][!?;]?$)|[,;)]$)"
-    r"|[$@]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++!?$|[*&!:][A-Za-z_-]+$|[(\[{`|>]\D*+$"
+    r"|[$@]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++(?:!|\):)?$|[*&!:][A-Za-z_-]+$|[(\[{`|>]\D*+$"
 )
 _CALL = re.compile(
     r"[$@]?(?:[A-Za-z_]{3,}+|[A-Za-z_]\w*[._][\w.]++)[(\[](?:[\w\"'$*\[{][^\n]{0,300}[)\],]|\s*$)"
 )
-_TYPE = re.compile(r"(?:\w+\.)*\w*(?:Private|Api|Secret)Key\w?[,)]?")
-_TYPE_NAME = re.compile(r"(?:[A-Z][a-z]++)+(?:Str|String|Field|Type|Hash|Input|Like)")
+_TYPE = re.compile(r"(?:\w+\.)*\w*(?:Private|Api|Secret)Key\w?[,()]?")
+_TYPE_NAME = re.compile(
+    r"[A-Z][A-Za-z]+(?:Str|String|Field|Type|Hash|Input|Mgr|Manager|ClientSecret)"
+)
+_DOTTED = re.compile(r"\w++(?:\.\w++)++")
 _SNAKE_CASE = re.compile(r"[A-Za-z]*+\d*+(?:_[A-Za-z]*+\d*+)++")
 _SECTION = re.compile(r"^\[[\w .:\"-]{1,80}+\]\s", re.MULTILINE)
 _IN_ADDRESS = re.compile(r"://[^\s/:@\"]{0,200}+:(?!\d+[?#,;])([^\s/\"'\\<>]{1,200})@(?=[\w\[$])")
@@ -131,7 +134,7 @@ class _Assignment:
         elif line and kind is Kind.PASSWORD and judging.is_words(value := line[1]):
             may_be_words = not self._before.strip()
         elif found := _IN_A_LINE.match(self._text, self._at):
-            value = found[0].partition(")]")[0].rstrip(".:)]}")
+            value = found[0].partition(")]")[0].rstrip(".:)]" if "{" in found[0] else ".:)]}")
             if self._is_quoted and not (kind is Kind.PASSWORD and value.isdigit()):
                 return None
             may_be_words = self._is_setting() or ("-" in value and not self._is_spaced)
@@ -161,12 +164,14 @@ class _Assignment:
         return value.isidentifier() and (judging.is_generic(value) or self._before.isspace())
 
     def _is_code(self, value: str) -> bool:
-        if self._is_setting() and not value.endswith((",", ")", "]")):
+        if self._is_setting() and not value.endswith((",", ")", "]", "):")):
             return False
         if _TYPE.fullmatch(value) or _CALL.match(self._text, self._at, self._at + 400):
             return True
         if judging.looks_random(value) and not value.endswith((",", ";", ")", "]")):
             return False
+        if self._sign == ":" and _DOTTED.fullmatch(value):
+            return judging.is_generic(value.rpartition(".")[2])
         value = value.partition(")")[0] if ")." in value else value
         is_name = _SNAKE_CASE.fullmatch(value) and judging.is_generic(value)
         return bool((is_name and self._sign != ":") or _CODE.match(value))

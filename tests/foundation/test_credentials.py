@@ -31,6 +31,7 @@ PEM = "-----{} RSA PRIVATE KEY-----"
         ("Server=db;Pwd={};Database=shop", "Summer2024!"),
         ("mysql --password={} shop", "Change4Life!"),
         ("redis://:{}@cache:6379", "p@ssw0rd"),
+        ("password: {}\n", "correct.horse.battery"),
         ("requirepass {}\n", "swordfish"),
         ("define('DB_PASSWORD', '{}');", "hunter2"),
         ("- name: DB_PASSWORD\n  value: {}\n", "hunter2"),

@@ -213,3 +213,13 @@ def test_ingesting_a_folder_leaves_them_out_too_and_says_so(handy, project):
     left = {each.name for each in report.skipped if "secrets" in each.reason}
     assert {"notes/id_ed25519", "notes/settings.txt", "notes/tls/site.pem"} <= left
     assert handy.archival.ingest(project / "secrets.yaml").added
+
+
+def test_an_agent_cannot_rewrite_its_own_tools(rt, handy, notes):
+    (code := notes / "mine.py").write_text(source := "def ping() -> str:\n    return 'Pong'\n")
+    (notes / "agent.toml").write_text('tools = ["mine:ping"]\nwrite_folders = ["."]')
+    rt.apply_file(notes / "agent.toml", "handy")
+    assert "your tool ping" in use(handy, "write_file", path="mine.py", content="")
+    assert code.read_text() == source
+    handy.grant(write_folders=[notes, code])
+    assert "Wrote" in use(handy, "write_file", path="mine.py", content=source)
