@@ -225,19 +225,26 @@ class Agent:
         after: When | None = None,
         before: When | None = None,
         preview: bool = False,
+        confirm: str | None = None,
     ) -> ErasureReport:
         """Erase every copy of a text, or the items that a ref, a source or a time range names,
-        with what was derived from them. It cannot be undone. A `preview` changes nothing."""
+        with what was derived from them. It cannot be undone. A `preview` changes nothing.
+        Given its `token` as `confirm`, this raises `ConflictError` if anything else would go."""
         from pagefault.agents.erasure.target import checked_target
 
         now = self._wiring.clock.now()
         target = checked_target(self._memory().zone, now, text, ref, source, after, before)
         eraser = self._wiring.eraser
-        return (eraser.preview if preview else eraser.forget)(self._key, target)
+        return (
+            eraser.preview(self._key, target)
+            if preview
+            else eraser.forget(self._key, target, confirm)
+        )
 
-    def delete(self) -> None:
-        """Erase the agent with all its memory, except blocks and archives that others share."""
-        self._wiring.eraser.delete_agent(self._key)
+    def delete(self) -> ErasureReport:
+        """Erase the agent with all its memory, except blocks and archives that others share.
+        The report names those that it may have written to."""
+        return self._wiring.eraser.delete_agent(self._key)
 
     def _row(self) -> AgentRow:
         return self._wiring.assembler.row(self._key)

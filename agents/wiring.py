@@ -15,6 +15,7 @@ from pagefault.agents.home import prepare_home
 from pagefault.agents.ingests import INGESTING, Ingests
 from pagefault.agents.outfit.equipment import Equipment
 from pagefault.agents.servers import Servers
+from pagefault.agents.upkeep import drafts
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.errors import ModelError
@@ -149,6 +150,7 @@ class Wiring:
         """What does each kind of queued work. A handler releases its lease."""
         finish_interrupted(self.db, self.queue, self.handlers[ERASING])
         ingests.clear_abandoned()
+        drafts.clear_abandoned(home)
 
     # These two are imported at first use, since a plain turn needs neither.
     @cached_property
@@ -170,7 +172,9 @@ class Wiring:
             CONSOLIDATION: ScopeRow,
             REWRITING: ConversationRow,
         }
-        return Eraser(self.log, self.queue, self.assembler, self.directory, targets)
+        return Eraser(
+            self.log, self.queue, self.assembler, self.directory, targets, self.approvals, self.home
+        )
 
     def run_pending(self) -> None:
         self.queue.recover_from_setback()

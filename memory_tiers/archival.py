@@ -83,6 +83,7 @@ class ArchivalMemory:
             else:
                 weight = retention.ORDINARY if importance is None else importance
                 retention.store(self._log, scope, row, weight, expiry)
+            self._archives.note_written(row.id)
         return self._refs.item(row)
 
     def search(
@@ -159,8 +160,9 @@ class ArchivalMemory:
         """Remove the document with this ref, name or path. The file itself is left alone."""
         return self._library.remove(document)
 
-    def attach(self, archive: str, *, read_only: bool = False) -> None:
-        """Share the named archive with every other agent that attaches it. The first creates it."""
+    def attach(self, archive: str, *, read_only: bool | None = None) -> None:
+        """Share the named archive with every other agent that attaches it. The first creates it
+        and may write. The others only read, unless they are given `read_only=False`."""
         self._archives.attach(archive, read_only)
 
     def detach(self, archive: str) -> None:

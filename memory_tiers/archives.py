@@ -8,9 +8,15 @@ from sqlmodel import col, select
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.tables.memory import AgentArchiveRow, ArchiveRow, ScopeRow
+from pagefault.foundation.tables.memory import (
+    AgentArchiveRow,
+    ArchiveRow,
+    ContributionRow,
+    ScopeRow,
+)
 from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.inheritance import pass_on_archive
+from pagefault.memory_tiers.items import scope_of
 
 _ATTACHED = (
     select(ArchiveRow.name, ArchiveRow.scope_id, AgentArchiveRow.read_only)
@@ -53,16 +59,21 @@ class Archives:
             if share.scope == scope and share.read_only:
                 raise PagefaultError(
                     f"The archive {share.name!r} is read-only for this agent. "
-                    "Write to its own archive instead."
+                    "Write to its own archive, or attach this one with read_only=False."
                 )
         if scope != self.own:
             self._db.add_lanes(lanes.scope(scope))
         return scope
 
-    def attach(self, name: str, read_only: bool) -> None:
+    def attach(self, name: str, read_only: bool | None) -> None:
+        """Unless told, only the agent that creates it may write, and one that has it keeps its
+        access."""
         name = checked_name("An archive's name", name)
         with self._db.write() as session:
             archive = session.exec(select(ArchiveRow).filter_by(name=name)).first()
+            if read_only is None:
+                link = archive and session.get(AgentArchiveRow, (self._agent_id, archive.scope_id))
+                read_only = link.read_only if link else bool(archive)
             if not archive:
                 session.add(scope := ScopeRow())
                 session.flush()
@@ -79,6 +90,22 @@ class Archives:
             link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
             session.exec(delete(AgentArchiveRow).filter_by(**link))
             pass_on_archive(session, self._agent_id, link["scope_id"])
+
+    def note_written(self, id: int) -> None:
+        """Use in the write that stored the item."""
+        if scope_of(id) != self.own:
+            with self._db.write() as session:
+                session.add(ContributionRow(id=id, agent_id=self._agent_id))
+
+    def contributions(self) -> dict[str, list[int]]:
+        """The agent's notes and outcomes by shared archive, also one that it has left."""
+        mine = select(ContributionRow.id).filter_by(agent_id=self._agent_id)
+        found: dict[str, list[int]] = {}
+        with self._db.read() as session:
+            names = dict(session.exec(select(ArchiveRow.scope_id, ArchiveRow.name)).all())
+            for id in session.exec(mine.order_by(col(ContributionRow.id))):
+                found.setdefault(names[scope_of(id)], []).append(id)
+        return found
 
     def _named(self, name: str) -> Share:
         for share in self.shared():

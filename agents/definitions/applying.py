@@ -21,6 +21,7 @@ from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultE
 from pagefault.foundation.files import PathName
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.runtime.settings import Settings
 from pagefault.tools.grants import Grants
 from pagefault.tools.mcp_client import Listing
@@ -82,16 +83,22 @@ def _update(
             _apply_block(wiring, agent, label, block, before.blocks.get(label))
     wiring.equipment.store(row.id, grants, listings)
     _apply_jobs(agent, wanted, before)
-    row.applied = _record(wanted).model_dump(mode="json")
+    row.applied = _record(agent, wanted).model_dump(mode="json")
     return agent
 
 
-def _record(wanted: Definition) -> Applied:
+def _record(agent: Agent, wanted: Definition) -> Applied:
+    marks = {label: _mark(b.value) for label, b in wanted.blocks.items() if b.value is not None}
+    for block in agent.core.blocks():
+        # The file may still hold a text that was erased, and its hash would confirm a guess.
+        given = block.label in marks and wanted.blocks[block.label].value
+        if given and not block.value.startswith(given) and ERASED in block.value:
+            marks[block.label] = 0, ERASED
     return Applied(
         keys=sorted(wanted.model_fields_set),
         jobs=list(wanted.jobs),
         archives=list(wanted.archives),
-        blocks={label: _mark(b.value) for label, b in wanted.blocks.items() if b.value is not None},
+        blocks=marks,
     )
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from sqlmodel import col, select
 
-from pagefault.agents.erasure.needle import scrubbed
+from pagefault.agents.erasure.items import scan
+from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.hosting import BlockLabelsRow
-from pagefault.foundation.tables.memory import BlockRow, RevisionRow
+from pagefault.foundation.tables.knowledge import FactRow, NameRow
+from pagefault.foundation.tables.memory import BlockRow, ItemRow, RevisionRow
 from pagefault.memory_tiers.blocks import standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
 
@@ -21,22 +23,44 @@ def erase(sweep: Sweep) -> None:
         before = [revision.model_dump() for revision in revisions], block.description
         _undo_erased_edits(sweep, block, revisions)
         if needle := sweep.needle:
-            block.description = needle.erase(block.description)
-            for revision in revisions:
-                for name in ("value", "source", "outside_sources"):
-                    setattr(revision, name, scrubbed(getattr(revision, name), needle.erase))
-            if labels := sweep.session.get(BlockLabelsRow, block.id):
-                labels.tags = scrubbed(labels.tags, needle.erase)
-                labels.details = scrubbed(labels.details, needle.erase)
+            _erase_text(sweep, needle, block, revisions)
         changed = sum(
             old != new.model_dump() for old, new in zip(before[0], revisions, strict=True)
         )
         if changed or block.description != before[1]:
             sweep.counts["revision"] += changed
             sweep.changed_blocks.append(block)
+            kept = set(revisions[-1].value.splitlines())
+            sweep.lines_before[block.label] = [x for x in block.value.splitlines() if x not in kept]
             block.limit = max(block.limit, *(len(revision.value) for revision in revisions))
             if block.value != revisions[-1].value:
                 _supersede(sweep, block, revisions[-1].value)
+
+
+def _erase_text(
+    sweep: Sweep, needle: Needle, block: BlockRow, revisions: Sequence[RevisionRow]
+) -> None:
+    earlier: set[str] = set()
+    for revision in revisions:
+        lines = revision.value.split("\n")
+        if sweep.had_revision(block, revision.version):
+            earlier.update(lines)
+            for name in ("value", "source", "outside_sources"):
+                setattr(revision, name, scrubbed(getattr(revision, name), needle.erase))
+        else:  # Lines that were written after the erasure was asked for stay.
+            runs = ((old, "\n".join(run)) for old, run in groupby(lines, earlier.__contains__))
+            revision.value = "\n".join(needle.erase(run) if old else run for old, run in runs)
+    labels = sweep.session.get(BlockLabelsRow, block.id)
+    if sweep.stood(about(block, labels)):
+        block.description = needle.erase(block.description)
+        if labels:
+            labels.tags = scrubbed(labels.tags, needle.erase)
+            labels.details = scrubbed(labels.details, needle.erase)
+
+
+def about(block: BlockRow, labels: BlockLabelsRow | None) -> object:
+    """What a block holds that has no revisions."""
+    return block.id, block.description, labels and (labels.tags, labels.details)
 
 
 def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[RevisionRow]) -> None:
@@ -46,9 +70,13 @@ def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[Revisi
     deleted: list[tuple[int, str]] = []  # The lines that they deleted, each with its place.
     values = [revision.value.splitlines() for revision in revisions]
     for revision, (old, new) in zip(revisions[1:], pairwise(values), strict=True):
-        is_erased = _came_of_erased(sweep, block, revision, added=set(new) - set(old))
+        is_erased = _came_of_erased(sweep, block, revision, old, new)
+        is_later = not is_erased and not sweep.had_revision(block, revision.version)
         for place, gone, come in _changes(old, new) if is_erased or undone else ():
             words = content_terms("\n".join(come))
+            if is_later:
+                undone = {line: was for line, was in undone.items() if line not in come}
+                continue
             # A line that was edited again later still goes, if it kept any of the words.
             if is_erased or (undone.keys() & gone and words & brought):
                 restored = [line for each in gone for line in undone.get(each, [each])]
@@ -56,6 +84,7 @@ def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[Revisi
                 deleted += [] if any(come) else list(enumerate(restored, place))
             if is_erased:
                 brought |= words - content_terms("\n".join(gone))
+        sweep.removed_lines |= undone.keys()
         if undone or deleted:
             lines = [line for each in new for line in undone.get(each, [each])]
             for place, line in deleted:
@@ -64,7 +93,15 @@ def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[Revisi
             revision.value = "\n".join(lines)
         if is_erased:
             revision.source = revision.outside_sources = None
-    sweep.removed_lines |= undone.keys()
+            if revision.author == "runtime":
+                _remove_outdated_notes(sweep, block, set(old) - set(new))
+
+
+def _remove_outdated_notes(sweep: Sweep, block: BlockRow, restored: set[str]) -> None:
+    """Consolidation archived the lines that it replaced, which hold again."""
+    notes = [f"Outdated from core memory ({block.label}): {line}" for line in restored]
+    for row in scan(sweep, sweep.memory.refs.archive, col(ItemRow.text).in_(notes)):
+        sweep.remove(row.id)
 
 
 def _changes(old: list[str], new: list[str]) -> Iterator[tuple[int, list[str], list[str]]]:
@@ -73,15 +110,34 @@ def _changes(old: list[str], new: list[str]) -> Iterator[tuple[int, list[str], l
             yield start, old[first:last], new[start:end]
 
 
-def _came_of_erased(sweep: Sweep, block: BlockRow, revision: RevisionRow, added: set[str]) -> bool:
+def _came_of_erased(
+    sweep: Sweep, block: BlockRow, revision: RevisionRow, old: list[str], new: list[str]
+) -> bool:
     target = sweep.target
-    if target.is_period or sweep.is_source([revision.source, *(revision.outside_sources or ())]):
-        return target.covers(revision.created_at)
-    if not sweep.has_lost(sweep.memory.refs.id_of(revision.source or ""), "\n".join(added)):
+    named = target.is_period or sweep.is_source(
+        [revision.source, *(revision.outside_sources or ())]
+    )
+    if named and target.covers(revision.created_at) and sweep.had_revision(block, revision.version):
+        return True
+    added, dropped = "\n".join(set(new) - set(old)), "\n".join(set(old) - set(new))
+    if revision.author == "runtime" and _states_removed_fact(sweep, revision, added, dropped):
+        return True
+    if not sweep.has_lost(sweep.memory.refs.id_of(revision.source or ""), added):
         return False
     # In a shared block, the same ref may name another agent's message.
     texts = sweep.lost_arguments - {block.label}
     return not sweep.sharers_of(block) or any(text in revision.value for text in texts)
+
+
+def _states_removed_fact(sweep: Sweep, revision: RevisionRow, added: str, dropped: str) -> bool:
+    """Consolidation's edits name the fact's message, which may have given other facts too."""
+    come, gone = content_terms(added), content_terms(dropped)
+    for fact in sweep.removed_facts.get(revision.source or "", ()):
+        row = sweep.session.get_one(FactRow, fact)
+        value = content_terms(sweep.session.get_one(NameRow, row.value_id).name)
+        if value & (come - gone) or (row.ended and value & gone):
+            return True
+    return False
 
 
 def _supersede(sweep: Sweep, block: BlockRow, value: str) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 from sqlmodel import col, or_, select
 
 from pagefault.agents.erasure.items import scan
-from pagefault.agents.erasure.needle import ERASED
 from pagefault.agents.erasure.summaries import VOID_SUMMARY
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.items import Refs, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 
@@ -64,6 +64,8 @@ def _goes_too(sweep: Sweep, row: Any, sources: set[int]) -> bool:
         return False
     if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
         sweep.emptied.add(sweep.edit(row.id).id)
+    elif not all(sweep.existed(id) or id in touched for id in sources):
+        return False  # It also rests on what was said after the erasure was asked for.
     elif row.kind == "episode" or any(sweep.has_lost(id, row.text) for id in touched):
         sweep.remove(row.id)
     else:

@@ -1,7 +1,6 @@
 """Finds the items that an erasure names, and edits or removes them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, func
@@ -9,19 +8,16 @@ from sqlalchemy import select as select_columns
 from sqlmodel import col, select
 
 from pagefault.agents.erasure.needle import Needle, scrubbed
-from pagefault.agents.erasure.ownership import owned
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.files import located
-from pagefault.foundation.messages import Image, Message, Part, ToolCall
+from pagefault.foundation.messages import Image, Part
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.working import EntryRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF, identity
 from pagefault.memory_tiers.items import id_range, outside_sources_of, scope_of
 from pagefault.memory_tiers.knowledge.removal import before_removal
-from pagefault.runtime.prompt.replay import arguments_of
 
 FREE_TEXT = ("text", "parts", "speaker", "source", "outside_sources", "tags", "details")
 
@@ -48,8 +44,16 @@ def remove_named(sweep: Sweep) -> None:
             sweep.target = target.model_copy(update={"source": name})
         for scope in sweep.scopes:
             for row in scan(sweep, scope, col(ItemRow.kind) != "summary"):
-                if target.covers(row.said_at) and (target.is_period or _has_source(sweep, row)):
+                if is_named(sweep, row) and sweep.existed(row.id):
                     sweep.remove(row.id)
+
+
+def is_named(sweep: Sweep, row: Any) -> bool:
+    """By the source or the time range."""
+    target = sweep.target
+    if not target.covers(row.said_at):
+        return False
+    return target.is_period or sweep.is_source([row.source, *outside_sources_of(row)])
 
 
 def erase_text(sweep: Sweep, needle: Needle) -> None:
@@ -59,36 +63,13 @@ def erase_text(sweep: Sweep, needle: Needle) -> None:
             # Someone who says the same words again is not quoting the item that a ref names.
             if row.id in sweep.removed or (sweep.target.ref and row.origin in ("user", "import")):
                 continue
+            if not sweep.existed(row.id):
+                continue
             _erase_in(sweep, needle, row)
             if row.kind == "chunk":
                 if chunk and chunk.id + 1 == row.id:
                     _erase_between(sweep, needle, chunk, row)
                 chunk = row
-
-
-def empty_calls(sweep: Sweep) -> None:
-    """The arguments of a turn's calls come of its request, and go with what that has lost."""
-    refs, touched = sweep.memory.refs, sweep.removed | sweep.edited
-    for row in sweep.removed.values():
-        sweep.lost_arguments |= _arguments(row)
-    if not (requests := {refs.of(row): id for id, row in touched.items() if row.role == "user"}):
-        return
-    mine = owned(EntryRow, sweep.memory.agent_id)
-    shown = select(EntryRow.turn_id, EntryRow.ref, EntryRow.role).where(mine)
-    steps = sweep.session.exec(shown.distinct()).all()
-    request_of = {turn: requests[ref] for turn, ref, _ in steps if ref in requests}
-    for turn, ref, role in steps:
-        id = refs.id_of(ref) if ref and turn in request_of and role == "assistant" else None
-        if id and id not in sweep.removed:
-            row = sweep.session.get_one(ItemRow, id)
-            if lost := {text for text in _arguments(row) if sweep.has_lost(request_of[turn], text)}:
-                sweep.lost_arguments |= lost
-                sweep.emptied_calls.add(id)
-                sweep.edit(id).parts = without_arguments(row.parts or ())
-
-
-def without_arguments(parts: tuple[Part, ...]) -> tuple[Part, ...]:
-    return tuple(replace(p, arguments="{}") if isinstance(p, ToolCall) else p for p in parts)
 
 
 def apply(sweep: Sweep) -> None:
@@ -120,7 +101,8 @@ def _remove_ref(sweep: Sweep, ref: str) -> None:
         memory.archives.check_writable(scope)
         for first, last in document.runs:
             for row in scan(sweep, scope, _ID.between(first, last)):
-                sweep.remove(row.id)
+                if sweep.existed(row.id):
+                    sweep.remove(row.id)
         return
     row = memory.find(ref)
     memory.archives.check_writable(scope_of(row.id))
@@ -130,10 +112,6 @@ def _remove_ref(sweep: Sweep, ref: str) -> None:
     sweep.remove(row.id)
     if _WORTH_TRACING <= len(row.text.strip()) <= limits.ERASED_CHARS:
         sweep.needle = Needle(row.text)
-
-
-def _has_source(sweep: Sweep, row: Any) -> bool:
-    return sweep.is_source([row.source, *outside_sources_of(row)])
 
 
 def _erase_in(sweep: Sweep, needle: Needle, row: Any) -> None:
@@ -162,9 +140,3 @@ def _is_in_image(sweep: Sweep, needle: Needle, part: Part) -> bool:
     if not isinstance(part, Image) or len(needle.text) < _WORTH_TRACING // 2:
         return False
     return needle.is_in(sweep.memory.blobs.get(part.digest).decode(errors="replace"))
-
-
-def _arguments(row: ItemRow) -> set[str]:
-    calls = Message("assistant", row.parts or ()).calls
-    given = (arguments_of(call) or {"unreadable": call.arguments} for call in calls)
-    return {str(value) for arguments in given for value in arguments.values()} - {"", "{}"}

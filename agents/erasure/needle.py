@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from pagefault.agents.erasure.numbers import regrouped
 from pagefault.foundation.messages import Text, ToolCall, ToolResult
-
-ERASED = "[erased]"
+from pagefault.memory_tiers.erased import ERASED
 
 Scrub = Callable[[str], str]
 
@@ -27,18 +27,25 @@ _CUT = re.compile(r"(\n\[… [^\n]* …\]\n|…)")
 
 class Needle:
     """Matches in any letter case, across line breaks, composed or not, and escaped for JSON or a
-    URL. A short word or number matches only as a whole, so that "Sam" spares "same"."""
+    URL, and a number in any grouping. A short word or number matches only as a whole, so that
+    "Sam" spares "same"."""
 
     def __init__(self, text: str) -> None:
         self.text = unicodedata.normalize("NFC", text.strip())
         lowered = "".join(c if len(c.lower()) > 1 else c.lower() for c in self.text)
-        pattern = "".join(map(_spellings, _PIECE.findall(lowered)))
+        pattern = _spelled(lowered)
         if len(self.text) <= _SHORT_WORD and (letter := _word_characters(self.text)):
             pattern = rf"(?:(?<!{letter})|(?<=\\[nrt])){pattern}(?!{letter})"
+        if grouped := regrouped(lowered, _spelled):
+            pattern = f"{pattern}|{grouped}"
         self._pattern = re.compile(pattern, re.IGNORECASE)
 
     def is_in(self, text: str) -> bool:
         return self._pattern.search(text) is not None
+
+    def place_in(self, text: str) -> int:
+        """Where it first stands, or 0."""
+        return found.start() if (found := self._pattern.search(text)) else 0
 
     def erase(self, text: str) -> str:
         return self._pattern.sub(ERASED, text)
@@ -57,7 +64,7 @@ class Needle:
 
     def erase_across(self, first: str, second: str) -> tuple[str, str]:
         """Two pieces of one document, without the text where it runs from one into the other."""
-        reach = 2 * len(self.text)
+        reach = 4 * len(self.text)
         tail, head = first[-reach:], second[:reach]
         for gap in (" ", ""):
             for found in self._pattern.finditer(tail + gap + head):
@@ -98,6 +105,10 @@ def _scrubbed_json(text: str, scrub: Scrub) -> str:
     except (ValueError, RecursionError):
         return scrub(text)
     return text if scrub(text) == text else "{}"
+
+
+def _spelled(text: str) -> str:
+    return "".join(map(_spellings, _PIECE.findall(text)))
 
 
 def _spellings(piece: str) -> str:

@@ -7,8 +7,9 @@ from sqlalchemy import delete, update
 from sqlalchemy import select as select_columns
 from sqlmodel import col, select
 
-from pagefault.agents.erasure.items import scan, without_arguments
-from pagefault.agents.erasure.needle import ERASED, Scrub, scrubbed
+from pagefault.agents.erasure.answers import without_arguments
+from pagefault.agents.erasure.items import scan
+from pagefault.agents.erasure.needle import Scrub, scrubbed
 from pagefault.agents.erasure.ownership import owned
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.messages import Image, Message, Part, Reasoning
@@ -16,6 +17,7 @@ from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.tokens import TokenCounter
@@ -73,7 +75,7 @@ class Prompts:
                 return _blank(message)
         fields = {"parts": row.parts, "outside_sources": row.outside_sources}
         clean = dict(fields)
-        if id in sweep.edited or not id or row.role == "tool":
+        if id in sweep.edited or not id or (row.role == "tool" and sweep.existed(id)):
             clean = {name: scrubbed(value, self._scrub) for name, value in fields.items()}
         if id in sweep.emptied_calls:
             clean["parts"] = without_arguments(clean["parts"])

@@ -11,7 +11,7 @@ class ErasedItem:
     removed: bool
     """Whole, and not just a part of it."""
     text: str
-    """Its first words in a preview, and otherwise empty."""
+    """In a preview its first words or those around the match, and otherwise empty."""
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,7 @@ class ErasureReport:
     counts: dict[str, int]
     """How many of each kind, with those that have no ref: revisions, prompts, turns."""
     out_of_reach: list[str]
+    remains: list[str]
+    """Those places out of reach that are known to hold it, such as a read-only share."""
+    token: str | None = None
+    """Of a preview. Give it to `forget` as `confirm`, to erase just this or nothing."""

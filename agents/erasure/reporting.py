@@ -3,26 +3,32 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
-from pagefault.agents.erasure.items import scan
+from pagefault.agents.erasure.items import is_named, scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.report import ErasedItem, ErasureReport
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.agents.outfit.equipment import grants_of
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.inheritance import PERSONA
 from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.memory import AgentMemory
+
+_ONLY_READ = "which this agent may only read"
+_BEFORE_MATCH = 60
+_IN_SHARE = "to the shared"
 
 
 def report_of(sweep: Sweep, preview: bool, sharers: list[str], embedder: str) -> ErasureReport:
     def shown(text: str) -> str:
-        return one_line(text, 100) if preview else ""
+        start = max(sweep.needle.place_in(text) - _BEFORE_MATCH, 0) if sweep.needle else 0
+        return one_line("…" * bool(start) + text[start:], 100) if preview else ""
 
     items = [
         ErasedItem(
@@ -34,20 +40,87 @@ def report_of(sweep: Sweep, preview: bool, sharers: list[str], embedder: str) ->
         for id, row in sorted((sweep.removed | sweep.edited).items())
         if scope_of(id) in sweep.scopes
     ]
-    items += [ErasedItem(block.label, "block", False, "") for block in sweep.changed_blocks]
+    items += [
+        ErasedItem(label, "block", False, shown("\n".join(lines)))
+        for label, lines in sweep.lines_before.items()
+    ]
     counts = dict(Counter(item.kind for item in items) + sweep.counts)
     agent = sweep.session.get_one(AgentRow, sweep.memory.agent_id)
-    left = [*sweep.out_of_reach]
+    remains = list(_read_only_shares(sweep))
     if sweep.target.text and sweep.needle:
-        left += _still_holding(sweep, sweep.needle, agent)
+        remains += _still_holding(sweep, sweep.needle, agent)
+    left = [*remains, *sweep.out_of_reach]
     if sharers:
         left.append(f"What these agents made of the memory they share: {', '.join(sharers)}")
-    left += [
-        *_hashes_and_webhooks(sweep),
-        *_elsewhere(agent, embedder),
-        *sweep.memory.db.engine.beyond_erasure,
+    left += _elsewhere(sweep.session, sweep.memory, embedder)
+    return ErasureReport(
+        preview, items, counts, left, remains, token_of(sweep) if preview else None
+    )
+
+
+def token_of(sweep: Sweep) -> str:
+    """Differs if anything else would go. Copies are left out, since any turn makes more of them."""
+    items = [
+        (id, id in sweep.removed, sweep.texts_before[id])
+        for id, row in sorted((sweep.removed | sweep.edited).items())
+        if row.origin != "runtime"
     ]
-    return ErasureReport(preview, items, counts, left)
+    others = {k: n for k, n in sweep.counts.items() if n and k not in ("prompt", "revision")}
+    plan = (sweep.memory.agent_id, sweep.target, items, sweep.lines_before, sorted(others.items()))
+    return digest_of(ascii(plan).encode())
+
+
+def report_of_deletion(session: Session, memory: AgentMemory, embedder: str) -> ErasureReport:
+    """Draw it up first. What the agent wrote to shares stays, since others may rely on it."""
+    remains = [*_written_to_archives(memory), *_written_to_blocks(session, memory)]
+    left = [*remains, *_elsewhere(session, memory, embedder)]
+    return ErasureReport(False, [], {"agent": 1}, left, remains)
+
+
+def _written_to_archives(memory: AgentMemory) -> Iterator[str]:
+    written = memory.archives.contributions()
+    writable = [share.name for share in memory.archives.shared() if not share.read_only]
+    for name in dict.fromkeys([*written, *writable]):
+        refs = ", ".join(map(memory.refs.of_archived, written.get(name, ())))
+        what = f"What it wrote ({refs})" if refs else "Anything that it wrote"
+        yield f"{what} {_IN_SHARE} archive {name!r}. An agent that may write there can forget it"
+
+
+def _written_to_blocks(session: Session, memory: AgentMemory) -> Iterator[str]:
+    others = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != memory.agent_id)
+    shared = select(BlockRow.label).join(AgentBlockRow).where(col(BlockRow.id).in_(others))
+    mine = shared.filter_by(agent_id=memory.agent_id).where(~col(AgentBlockRow.read_only))
+    for label in session.exec(mine.order_by(col(BlockRow.id))):
+        yield f"Anything that it wrote {_IN_SHARE} block {label!r}"
+
+
+def names_a_share(place: str) -> bool:
+    """Whether a place in a report is one that the agent itself could read."""
+    return place.endswith(_ONLY_READ) or _IN_SHARE in place
+
+
+def _read_only_shares(sweep: Sweep) -> Iterator[str]:
+    memory, needle = sweep.memory, sweep.needle
+
+    def holds(*values: object) -> bool:
+        return needle is not None and scrubbed(values, needle.erase) != values
+
+    attached = select(BlockRow).join(AgentBlockRow).filter_by(agent_id=memory.agent_id)
+    for block in sweep.session.exec(attached).all():
+        past = select(RevisionRow).filter_by(block_id=block.id)
+        if block not in sweep.blocks and any(
+            holds(edit.value, block.description) or sweep.is_source(edit.outside_sources or ())
+            for edit in sweep.session.exec(past)
+        ):
+            yield f"The shared block {block.label!r}, {_ONLY_READ}"
+    for share in memory.archives.shared():
+        if share.read_only and any(
+            holds(row.text, row.source, row.tags, row.details)
+            if needle or sweep.target.ref
+            else is_named(sweep, row)
+            for row in scan(sweep, share.scope)
+        ):
+            yield f"The shared archive {share.name!r}, {_ONLY_READ}"
 
 
 def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[str]:
@@ -66,29 +139,17 @@ def _still_holding(sweep: Sweep, needle: Needle, agent: AgentRow) -> Iterator[st
         yield "The setting never_learn, which would stop working without it"
     if scrubbed(agent.grants, needle.erase) != agent.grants:
         yield "The folders, hosts or servers that it was granted. Change its grants"
-    for block in blocks:
-        if needle.is_in(block.value):
-            yield f"The shared block {block.label!r}, which this agent may only read"
-    for share in memory.archives.shared():
-        if share.read_only and any(needle.is_in(row.text) for row in scan(sweep, share.scope)):
-            yield f"The shared archive {share.name!r}, which this agent may only read"
     loose = select(BlockRow.uuid, RevisionRow.value).join(RevisionRow)
     loose = loose.where(col(BlockRow.id).not_in(select(AgentBlockRow.block_id)))
     for id in sorted({id for id, value in sweep.session.exec(loose) if needle.is_in(value)}):
         yield f"The block {id}, which belongs to no agent. Attach it and forget again"
 
 
-def _hashes_and_webhooks(sweep: Sweep) -> Iterator[str]:
-    session, mine = sweep.session, {"agent_id": sweep.memory.agent_id}
-    of_the_user = any(row.role == "user" for row in (sweep.removed | sweep.edited).values())
-    if of_the_user and session.exec(select(ExchangeRow.id).filter_by(**mine).limit(1)).first():
-        yield "A hash of each message from an OpenAI client, which keeps a resent one out"
-    hooked = select(JobRow.id).filter_by(**mine).where(col(JobRow.webhook).is_not(None))
+def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator[str]:
+    agent = session.get_one(AgentRow, memory.agent_id)
+    hooked = select(JobRow.id).filter_by(agent_id=agent.id).where(col(JobRow.webhook).is_not(None))
     if session.exec(hooked).first():
         yield "What its jobs already sent to their webhooks"
-
-
-def _elsewhere(agent: AgentRow, embedder: str) -> Iterator[str]:
     models = (agent.settings["model"], agent.settings.get("summary_model"), embedder)
     served = [name for name in models if name and "/" in name and not name.startswith("local/")]
     if served:
@@ -105,3 +166,4 @@ def _elsewhere(agent: AgentRow, embedder: str) -> Iterator[str]:
     if agent.applied:
         yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"
+    yield from memory.db.engine.beyond_erasure

@@ -4,20 +4,36 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from sqlmodel import Session, col, select
 
-from pagefault.agents.erasure.needle import ERASED, Needle
+from pagefault.agents.erasure.horizon import Horizon
+from pagefault.agents.erasure.needle import Needle
+from pagefault.agents.erasure.ownership import owned
 from pagefault.agents.erasure.target import Target
+from pagefault.foundation.messages import Part
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.working import EntryRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.items import Refs, names_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.pages import refs_shown
 from pagefault.memory_tiers.search.terms import content_terms
 
 _TASK_NOTE = re.compile(r"(?<=<task_note>)\n(.*?)\n(?=</task_note>)", re.DOTALL)
+
+
+class Step(NamedTuple):
+    """A message that a turn stored."""
+
+    turn_id: int
+    item: int
+    role: str
 
 
 @dataclass
@@ -27,6 +43,8 @@ class Sweep:
     target: Target
     needle: Needle | None = None
     """The text to erase, or the text of the item that a ref names."""
+    horizon: Horizon | None = None
+    """For an erasure that is resumed. Any other takes what it finds."""
     removed: dict[int, ItemRow] = field(default_factory=dict)
     edited: dict[int, ItemRow] = field(default_factory=dict)
     emptied: set[int] = field(default_factory=set)
@@ -40,6 +58,9 @@ class Sweep:
     changed_blocks: list[BlockRow] = field(default_factory=list)
     dropped_images: set[str] = field(default_factory=set)
     texts_before: dict[int, str] = field(default_factory=dict)
+    parts_before: dict[int, tuple[Part, ...]] = field(default_factory=dict)
+    lines_before: dict[str, list[str]] = field(default_factory=dict)
+    """By label, the lines that a block has lost, whole or in part."""
     counts: Counter[str] = field(default_factory=Counter)
     out_of_reach: list[str] = field(default_factory=list)
 
@@ -59,6 +80,44 @@ class Sweep:
             ).all()
             if not ((only_read or block.read_only) and self.sharers_of(block))
         ]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        shown = select(EntryRow.turn_id, EntryRow.ref, EntryRow.role).distinct()
+        rows = self.session.exec(shown.where(owned(EntryRow, self.memory.agent_id))).all()
+        # A turn that was stopped before it began has put nothing in a prompt.
+        asked = select(TurnRow.id, TurnRow.input_ref).where(owned(TurnRow, self.memory.agent_id))
+        found = [*rows, *((turn, ref, "user") for turn, ref in self.session.exec(asked))]
+        ids = ((turn, self.memory.refs.id_of(ref or ""), role) for turn, ref, role in found)
+        return sorted({Step(turn, id, role) for turn, id, role in ids if turn and id})
+
+    @cached_property
+    def removed_facts(self) -> dict[str, list[int]]:
+        """By their own refs and those of their sources. Use it once all are marked."""
+        found: dict[str, list[int]] = {}
+        for id, row in self.removed.items():
+            for ref in [self.memory.refs.of(row), *(row.derived_from or ())]:
+                if row.kind == "fact":
+                    found.setdefault(ref, []).append(id)
+        return found
+
+    def existed(self, id: int) -> bool:
+        """Whether an item was there when the erasure was asked for, or its turn was."""
+        return not self.horizon or self.horizon.has_item(id) or id in self._of_earlier_turns
+
+    def stood(self, record: object) -> bool:
+        """The same for one of `records.standing`."""
+        return not self.horizon or self.horizon.has_record(record)
+
+    def had_turn(self, id: int) -> bool:
+        return not self.horizon or id <= self.horizon.turn
+
+    def had_revision(self, block: BlockRow, version: int) -> bool:
+        return not self.horizon or version <= self.horizon.versions.get(block.id, -1)
+
+    @cached_property
+    def _of_earlier_turns(self) -> set[int]:
+        return {step.item for step in self.steps if self.had_turn(step.turn_id)}
 
     def sharers_of(self, block: BlockRow) -> list[int]:
         holders = select(AgentBlockRow.agent_id).filter_by(block_id=block.id)
@@ -86,6 +145,7 @@ class Sweep:
     def edit(self, id: int) -> ItemRow:
         row = self.edited[id] = self.session.get_one(ItemRow, id)
         self.texts_before.setdefault(id, row.text)
+        self.parts_before.setdefault(id, row.parts or ())
         return row
 
     def scrub_copy(self, text: str) -> str:

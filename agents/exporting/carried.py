@@ -186,7 +186,8 @@ LEFT_OUT = {
     "rebuild": _PROMPT,
     "model_call": "The ledger counts toward the caps of the store that paid.",
     "approval": "A file must not be able to ask for a call to be approved.",
-    "exchange": "It points at turns, and holds hashes of words that may have been erased.",
-    **dict.fromkeys(("work", "erasure"), "It is work under way in this store."),
+    "exchange": "It points at turns.",
+    **dict.fromkeys(("work", "erasure", "dropped_erasure"), "It is work under way here."),
+    "contribution": "It only adds refs to the report of an agent's deletion.",
     **dict.fromkeys(("store_setting", "token", "token_agent"), "It belongs to no agent."),
 }

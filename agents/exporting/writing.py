@@ -14,10 +14,11 @@ from pagefault.agents.exporting.own import own_part
 from pagefault.agents.exporting.reading import read_snapshot
 from pagefault.agents.exporting.report import ExportReport
 from pagefault.agents.exporting.snapshot import Snapshot
+from pagefault.agents.upkeep.drafts import drafted
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.files import PathName, check_apart, check_free, located, staged
+from pagefault.foundation.files import PathName, check_apart, check_free, located
 from pagefault.foundation.tables.agents import AgentRow
 
 
@@ -35,13 +36,13 @@ def export(
     keys = mask(snapshot)
     content = letta_part(snapshot) | {"created_at": wiring.clock.now()}
     content[carried.KEY] = own_part(snapshot)
-    with staged(file) as draft:
+    with drafted(wiring.home, file) as draft:
         with draft.open("w", encoding="utf-8") as text:
             json.dump(content, text, ensure_ascii=False, default=_as_text, indent=1)
         remedy = "Export fewer agents at a time, or take a backup."
         limits.check_size("The export", draft.stat().st_size, limits.AGENT_FILE_BYTES, remedy)
         if folder:
-            _write_pages(snapshot, folder)
+            _write_pages(wiring.home, snapshot, folder)
     agents = [agent.name for agent in snapshot.all(AgentRow)]
     return ExportReport(agents, file, folder, keys)
 
@@ -57,8 +58,8 @@ def _snapshot(wiring: Wiring, names: Iterable[str] | None) -> Snapshot:
         return read_snapshot(session, list(dict.fromkeys(row.id for row in rows)), names is None)
 
 
-def _write_pages(snapshot: Snapshot, folder: Path) -> None:
-    with staged(folder) as draft:
+def _write_pages(home: Path, snapshot: Snapshot, folder: Path) -> None:
+    with drafted(home, folder) as draft:
         draft.mkdir(mode=0o700)
         for name, held in markdown.pages(snapshot):
             (page := draft / name).parent.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any
-from uuid import NAMESPACE_OID, uuid5
+from uuid import NAMESPACE_OID, UUID, uuid4, uuid5
 
 from sqlalchemy import ColumnElement, and_, exists, or_
 from sqlmodel import Session, col, select
@@ -16,6 +16,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.fields import check_paging, checked_metadata
 from pagefault.memory_tiers.items import id_range, scope_of
 
@@ -109,6 +110,18 @@ class KeyValueStore:
         passes = _IS_VALUE if ids is None else _ID.in_(inline(ids))
         found = ranked(self._log, holders, checked_text("A query", query), passes, count)
         return {row.id: (_stored(names[scope_of(row.id)], row), score) for row, score in found}
+
+
+def under_erased_keys(session: Session, holder: AgentRow) -> Iterator[tuple[ItemRow, str]]:
+    """The values whose ids are still hashes of the keys that they had, each with a new id."""
+    taken = set()
+    for name, row in session.exec(_VALUES.where(AgentRow.id == holder.id)).all():
+        if len(row.details or ()) == 2 and ERASED in (each := _stored(name, row)).key:
+            id = _uuid(each.namespace, each.key)
+            if row.uuid != id and UUID(row.uuid).version == 5:
+                is_free = id not in taken and not _row(session, each.namespace, each.key)
+                taken.add(id)
+                yield row, id if is_free else str(uuid4())
 
 
 def _listed(session: Session, prefix: Namespace, test: Test | None) -> Iterator[tuple[int, Stored]]:

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 from sqlalchemy import bindparam
 from sqlmodel import select
 
-from pagefault.agents.erasure.needle import ERASED
 from pagefault.agents.guests.guest import Guest
 from pagefault.foundation.messages import Message, Origin, Reasoning, Text, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.erased import ERASED, fits
 from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.working import Entry, Window
 from pagefault.runtime.events import reported
@@ -168,8 +168,13 @@ class Thread:
         said = storable(given.message.text)
         if row.text == said or ERASED in row.text:
             return uuid, row, None
-        uuid = str(uuid5(NAMESPACE_OID, ascii((*name, said))))
-        return uuid, self._memory.db.first(_BY_UUID, uuid=uuid), row
+        # Edits are numbered, since a hash of their text would outlive its erasure.
+        for number in count(1):
+            uuid = str(uuid5(NAMESPACE_OID, ascii((*name, number))))
+            edit = self._memory.db.first(_BY_UUID, uuid=uuid)
+            if not edit or fits(edit.text, said):
+                break
+        return uuid, edit, row
 
     def _stored(self, given: GuestMessage) -> ItemRow | None:
         return self._find(given)[1]

@@ -1,7 +1,6 @@
 """Imports and exports Agent Files for remote callers."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from pagefault.agents.agent import Agent
@@ -12,6 +11,7 @@ from pagefault.agents.importing import agent_file
 from pagefault.agents.importing.records import Record
 from pagefault.agents.importing.run import ImportReport, ImportRun
 from pagefault.agents.runtime import Runtime
+from pagefault.agents.upkeep.drafts import scratch_folder
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import json_stream
 from pagefault.foundation.errors import PagefaultError
@@ -41,6 +41,6 @@ class AgentFiles:
     def export(self, access: Access, agent: Agent) -> bytes:
         # The file also names the agent's folders, servers and code.
         access.require_full("export agents")
-        with TemporaryDirectory(dir=self._runtime.home) as scratch:
+        with scratch_folder(self._runtime.home) as scratch:
             path = Path(scratch, "agent.af")
             return self._runtime.export(path, agents=[agent.id], markdown=False).file.read_bytes()

@@ -10,6 +10,7 @@ from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from pagefault.agents.erasure.report import ErasureReport
+from pagefault.agents.erasure.reporting import names_a_share
 from pagefault.agents.hosting.blocks import BlockService
 from pagefault.agents.hosting.handle import HostedAgent
 from pagefault.agents.hosting.history import History
@@ -34,8 +35,8 @@ _NAMED = select(AgentRow).where(
 )
 _NAME_SUFFIX = re.compile(r"~[0-9a-f]{6}\Z")
 _OUT_OF_REACH_UNNAMED = (
-    "Copies beyond this agent's own memory, such as what models were sent, read-only shares and "
-    "backups. A full token is told which"
+    "Copies beyond this agent's own memory, such as what models were sent and backups. "
+    "A full token is told which"
 )
 
 
@@ -135,9 +136,11 @@ class AgentService:
         self, access: Access, agent: HostedAgent, target: Mapping[str, Any]
     ) -> ErasureReport:
         """What is out of reach names other agents, the server's files, and other people's blocks
-        that hold the text. So a limited token is always told the same."""
-        report = agent.forget(**target)
-        return report if access.is_full else replace(report, out_of_reach=[_OUT_OF_REACH_UNNAMED])
+        that hold the text. So a limited token is told only of the agent's own shares."""
+        return _as_told(access, agent.forget(**target))
+
+    def delete(self, access: Access, agent: HostedAgent) -> ErasureReport:
+        return _as_told(access, agent.delete())
 
     def labels(self, agent: HostedAgent) -> Labels:
         with self._db.read() as session:
@@ -196,3 +199,10 @@ class AgentService:
 
     def _handle(self, row: AgentRow) -> HostedAgent:
         return HostedAgent(self._wiring, row)
+
+
+def _as_told(access: Access, report: ErasureReport) -> ErasureReport:
+    if access.is_full:
+        return report
+    shares = [place for place in report.remains if names_a_share(place)]
+    return replace(report, out_of_reach=[*shares, _OUT_OF_REACH_UNNAMED], remains=shares)

@@ -5,17 +5,21 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from uuid import NAMESPACE_OID, uuid5
 
+from sqlmodel import col, select
+
 from pagefault.agents.agent import Agent
 from pagefault.agents.importing.records import Record, with_floats
 from pagefault.agents.importing.run import ImportRun
 from pagefault.agents.memory_layer import arguments
 from pagefault.agents.memory_layer.arguments import Scope
 from pagefault.agents.memory_layer.memos import Memos, new_memo, new_note
+from pagefault.foundation.database import Database
 from pagefault.foundation.dates import moment, timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.erased import REPLACED_ID, is_remnant_of
 from pagefault.memory_tiers.fields import checked_tags
 
 FORMATS = "the JSON of Mem0's get_all"
@@ -55,9 +59,12 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
         for owner, notes in by_owner.items():
             holder = wiring.assembler.row(named) if named else memos.holder(owner, {})
             holders[holder.id] = holder
-            new = []
+            new, edited = [], _erased_without_id(wiring.db, holder.id)
             for memo, item in notes:
-                if memo.uuid not in seen and not memos.find(memo.uuid):
+                is_erased = any(
+                    is_remnant_of(text, item.text) for text in edited.get(_owner(memo), ())
+                )
+                if memo.uuid not in seen and not memos.find(memo.uuid) and not is_erased:
                     new.append((memo, item))
                 seen.add(memo.uuid)
             memos.add(holder, new)
@@ -66,6 +73,20 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
     run.report.agents = [Agent(wiring, holder) for holder in holders.values()]
     for holder in holders.values():
         wiring.log.embed(holder.archive_id)
+
+
+def _erased_without_id(db: Database, agent_id: int) -> dict[Scope, list[str]]:
+    """What is left of the memories that were known by a hash of their text."""
+    mine = select(MemoRow, ItemRow.text).join(ItemRow).where(MemoRow.agent_id == agent_id)
+    found = defaultdict(list)
+    with db.read() as session:
+        for memo, text in session.exec(mine.where(col(MemoRow.uuid).like(REPLACED_ID))):
+            found[_owner(memo)].append(text)
+    return found
+
+
+def _owner(memo: MemoRow) -> Scope:
+    return Scope(memo.for_user, memo.for_agent, memo.for_run)
 
 
 def _entries(record: Record) -> Iterator[Record]:

@@ -12,6 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from sqlmodel import func, select, update
 
 from pagefault.agents.servers import Servers
+from pagefault.agents.upkeep.drafts import clear_abandoned, drafted
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.engines import BUSY_SECONDS
 from pagefault.foundation.engines.sqlite import stored_version
@@ -24,7 +25,6 @@ from pagefault.foundation.files import (
     is_zip,
     located,
     open_member,
-    staged,
 )
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -56,7 +56,7 @@ def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:
     file = located(path).absolute()
     check_free(file, overwrite)
     check_apart(file, db.path)
-    with staged(file) as draft:
+    with drafted(db.path.parent, file) as draft:
         copy = draft.with_name(uuid4().hex) / FILE_NAME
         copy.parent.mkdir()
         _copy(db.path, copy)
@@ -85,7 +85,8 @@ def restore(path: PathName, home: Path, overwrite: bool) -> Backup:
             f"{home} holds a store already. Restore into another folder, or replace that store "
             "with --force (overwrite=True)."
         )
-    with staged(target) as draft:
+    clear_abandoned(home)
+    with drafted(home, target) as draft:
         try:
             _unpack(file, draft)
             with _verified(draft) as store:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from sqlmodel import col, func, select
 
+from pagefault.agents.erasure.pending import review_dropped
 from pagefault.agents.home import exposed_files
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError
@@ -56,6 +57,7 @@ def diagnose(wiring: Wiring, repair: bool, online: bool) -> list[Check]:
             checks.extend(_chroma_server(wiring))
             checks.extend(_models(wiring, online))
             checks.append(_turns(wiring))
+            checks.extend(Check("erasure", "warning", x) for x in review_dropped(wiring.db, repair))
     except StorageError as error:
         checks.append(Check("store", "fault", str(error)))
     return [*checks, _tokenizer(wiring)]

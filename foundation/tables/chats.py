@@ -25,10 +25,12 @@ class ExchangeRow(Table, table=True):
     agent_id: int = belongs_to("agent", index=False)
     parent_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
     digest: str
-    """Of the user's words. It outlives their erasure, so that resending does not restore them."""
+    """Of the user's words. Erasing any of them leaves `ERASED` in its place."""
     turn_id: int | None = belongs_to("turn", default=None)
     request_digest: str | None = None
-    """Of all that the request for its turn held."""
+    """Of all that the request for its turn held. Any erasure clears it."""
+    key: str | None = None
+    """The request's idempotency key."""
     input_ref: str | None = None
     reply_ref: str | None = None
     """These two stand in for the turn, if the exchange took place elsewhere."""

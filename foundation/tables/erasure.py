@@ -5,7 +5,14 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from pagefault.foundation.tables.columns import BIG_ID, NEVER_REUSE_IDS, NULLABLE_JSON, Table, key
+from pagefault.foundation.tables.columns import (
+    BIG_ID,
+    NEVER_REUSE_IDS,
+    NULLABLE_JSON,
+    Table,
+    belongs_to,
+    key,
+)
 
 
 class ErasureRow(Table, table=True):
@@ -17,5 +24,17 @@ class ErasureRow(Table, table=True):
     """Not a foreign key, since the row outlives an agent that is deleted."""
     target: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
     """What to erase. The transaction that erases it clears this too."""
+    horizon: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """What existed when it was asked for. It is cleared with the target."""
     scopes: list[int] = Field(default_factory=list, sa_type=JSON)
     """Whose indexes are still to be purged."""
+
+
+class DroppedErasureRow(Table, table=True):
+    """An unfinished erasure that an upgrade gave up. It is reported until the agent's next one."""
+
+    __tablename__ = "dropped_erasure"
+
+    agent_id: int = belongs_to("agent", primary_key=True)
+    what: str = Field(primary_key=True)
+    """The kind of target, without its text."""

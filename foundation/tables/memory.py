@@ -89,6 +89,15 @@ class AgentArchiveRow(Table, table=True):
     read_only: bool = False
 
 
+class ContributionRow(Table, table=True):
+    """Which agent wrote a note or an outcome to a shared archive."""
+
+    __tablename__ = "contribution"
+
+    id: int = belongs_to("item", primary_key=True)
+    agent_id: int = belongs_to("agent")
+
+
 class ItemRow(Table, table=True):
     """A message, summary or note. Its id is `(scope << 32) + sequence`, so that a scope is one
     range of ids in every table and index."""

@@ -23,6 +23,7 @@ from pagefault.memory_tiers.documents.versions import (
     add_together,
     at_path,
 )
+from pagefault.memory_tiers.erased import file_mark
 from pagefault.memory_tiers.log import ItemLog
 
 # A transaction costs about as much as embedding a chunk, so short new files share one.
@@ -71,13 +72,14 @@ class Ingest:
             limits.check_size("It", file_size(file.path), limits.DOCUMENT_BYTES, "Split it.")
             with file.path.open("rb") as content:
                 digest = hashlib.file_digest(content, "sha256").hexdigest()
+            unwritten = file_mark(file.path)
         path, report = identity(file.path), self._report
         if path in self._waiting:
             self._store_waiting()
         with self._log.db.read() as session:
             known = at_path(session, self._scope, path)
             moved = None if known else self._moved(session, digest)
-        if known and known.digest == digest and not known.loose_runs:
+        if known and known.digest in (digest, unwritten) and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
         with spooled(file.path) as spool:

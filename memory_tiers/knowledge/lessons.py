@@ -75,6 +75,7 @@ class Lessons:
             scope = self._archives.writable(archive or self._policy.lesson_archive)
             row.derived_from = [self._as_seen_from(scope, ref) for ref in derived_from] or None
             retention.store(self._log, scope, row, _OUTCOME_IMPORTANCE)
+            self._archives.note_written(row.id)
             outcome.approach = _approach(session, scope, outcome) or row.id
             outcome.id = row.id
             session.add(outcome)

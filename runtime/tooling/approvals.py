@@ -125,6 +125,16 @@ class ApprovalDesk:
                 self._inbox.resume(row.turn_id)
         return row
 
+    def withdraw(self, agent_id: int, turn: TurnRow, call_id: str, tool: str, why: str) -> None:
+        """Deny a call that has not begun, whether or not it was put to the user or approved."""
+        with self._db.write() as session:
+            row = self.of_turn(turn.id).get(call_id)
+            row = row or self.hold(agent_id, CALL, tool, {}, turn_id=turn.id, call_id=call_id)
+            row.arguments, row.approved, row.note = {}, False, why
+            is_open = session.exec(_UNDECIDED.filter_by(turn_id=turn.id)).first()
+            if turn.status == "waiting" and not is_open:
+                self._inbox.resume(turn.id)
+
     def of_turn(self, turn_id: int) -> dict[str | None, ApprovalRow]:
         """By the id of the call."""
         return {row.call_id: row for row in self._db.rows(_OF_TURN, turn=turn_id)}

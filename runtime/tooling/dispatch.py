@@ -14,6 +14,7 @@ from pagefault.foundation.errors import ConflictError, PagefaultError, StorageEr
 from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.working import Window
 from pagefault.runtime import transcript
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
@@ -74,7 +75,9 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
             yield step.commit(call, bound)
         elif bound.tool.memory:
             inside.append(bound)
-        elif call.id in run.turn.in_flight and not bound.tool.idempotent:
+        elif call.id in run.turn.in_flight and (
+            not bound.tool.idempotent or ERASED in call.arguments
+        ):
             yield step.commit(call, transcript.UNKNOWN_OUTCOME)
         else:
             outside.append(bound)

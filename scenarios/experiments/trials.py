@@ -54,7 +54,7 @@ def in_archive(name: str, fill: Callable[[Agent, str], None]) -> Callable[[Agent
     """Store material once, in an archive that each question's agent can read and cannot change."""
 
     def store(agent: Agent) -> None:
-        agent.archival.attach(name)
+        agent.archival.attach(name, read_only=False)
         if not agent.archival.items(limit=1, archive=name):
             fill(agent, name)
         agent.archival.attach(name, read_only=True)

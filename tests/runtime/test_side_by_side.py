@@ -302,7 +302,7 @@ def test_agents_in_several_processes_lose_no_edit_to_what_they_share(rt, postgre
     board = rt.blocks.create("board")
     for name in "abcdef":
         agent = rt.create_agent(name, model=ScriptedModel(), blocks={"board": board})
-        agent.archival.attach("team")
+        agent.archival.attach("team", read_only=False)
 
     with program(WORK, "abc") as one, program(WORK, "def") as two:
         for process in (one, two) * 3:

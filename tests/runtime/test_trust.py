@@ -204,7 +204,7 @@ def test_another_agent_is_a_source_whether_it_asks_or_answers(rt):
 def test_a_shared_note_is_outside_text_to_all_but_its_writer(rt):
     (ada, adas), (bob, bobs) = scripted(rt), scripted(rt, "bob")
     for agent in (ada, bob):
-        agent.archival.attach("wiki")
+        agent.archival.attach("wiki", read_only=False)
     adas.add(note(RULE, archive="wiki"))
     ada.send("Share the rule.")
     for agent, model in ((ada, adas), (bob, bobs)):

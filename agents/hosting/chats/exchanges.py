@@ -2,9 +2,11 @@
 
 Front ends seldom resend a history exactly. They keep only the last messages, drop old images,
 let users delete messages, and trim or decorate replies. So a history is known by the user's words,
-and replies only have to resemble ours.
+and replies only have to resemble ours. An exchange that was erased from has no hash, and is known
+by its place and by what is left of its words.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +16,14 @@ from itertools import islice
 from sqlalchemy import bindparam
 from sqlmodel import col, select
 
-from pagefault.agents.erasure.needle import ERASED
 from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.erased import ERASED, fits, is_remnant_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.turns.inbox import Inbox
 
@@ -34,6 +37,8 @@ _MINE = select(ExchangeRow).filter_by(agent_id=bindparam("agent"))
 _BY_ID = _MINE.filter_by(id=bindparam("id"))
 _OF_TURN = _MINE.filter_by(turn_id=bindparam("turn"))
 _CHILD = select(ExchangeRow.id).filter_by(parent_id=bindparam("parent")).limit(1)
+_OF_KEY = _MINE.filter_by(key=bindparam("key"), digest=bindparam("digest"))
+_ERASED_FROM = _MINE.filter_by(digest=ERASED).order_by(col(ExchangeRow.id).desc())
 _SAYING = (
     _MINE.filter_by(digest=bindparam("digest"))
     .order_by(col(ExchangeRow.id).desc())
@@ -64,6 +69,7 @@ class ExchangeTree:
         self._agent = memory.agent_id
         self._replies: dict[int, tuple[str, bool]] = {}
         self._get = cache(lambda id: self._db.first(_BY_ID, agent=self._agent, id=id))
+        self._remnant = cache(lambda id: self._words_of(self._get(id)))
         self.saying = cache(lambda digest: self._db.rows(_SAYING, agent=self._agent, digest=digest))
         """The exchanges that began with these words, newest first."""
 
@@ -78,8 +84,27 @@ class ExchangeTree:
         """The last exchange of the history that is known, and those that follow it."""
         for end in range(len(history), 0, -1):
             if known := self._best(history[max(end - _COMPARED, 0) : end]):
-                return known, history[end:]
-        return None, history
+                return self._past_erased(known, history[end:])
+        return self._past_erased(None, history)
+
+    def with_key(self, key: str, exchange: Exchange) -> ExchangeRow | None:
+        for digest in (exchange.digest, ERASED):
+            row = self._db.first(_OF_KEY, agent=self._agent, key=key, digest=digest)
+            if row and self.may_say(row, exchange):
+                return row
+        return None
+
+    def once_saying(self, exchange: Exchange) -> Iterator[ExchangeRow]:
+        """The exchanges that have these words, or what an erasure has left of them."""
+        yield from self.saying(exchange.digest)
+        for row in self.saying(ERASED):
+            if is_remnant_of(self._remnant(row.id), _plain(exchange.text)):
+                yield row
+
+    def may_say(self, row: ExchangeRow, exchange: Exchange) -> bool:
+        if row.digest != ERASED:
+            return row.digest == exchange.digest
+        return fits(self._remnant(row.id), storable(exchange.text))
 
     def lineage(self, row: ExchangeRow | None) -> Iterator[ExchangeRow]:
         """The exchange and those before it, newest first."""
@@ -101,18 +126,50 @@ class ExchangeTree:
     def answer(self, row: ExchangeRow) -> ItemRow | None:
         return self._stored((self.turn(row) or row).reply_ref)
 
+    def _past_erased(
+        self, known: ExchangeRow | None, rest: Sequence[Exchange]
+    ) -> tuple[ExchangeRow | None, Sequence[Exchange]]:
+        """Go on from the last known exchange, for as long as erased ones follow it."""
+        erased = self._db.rows(_ERASED_FROM, agent=self._agent) if rest else []
+        children = defaultdict(list)
+        for row in erased:
+            children[row.parent_id].append(row)
+        found = known, rest
+        # A history that is cut short may begin anywhere. Each row comes with whether anything but
+        # its being erased speaks for it.
+        ways = [(row, bool(known)) for row in (children[known.id] if known else erased)]
+        for end, told in enumerate(rest, 1):
+            reply = _plain(told.reply)
+            ways = [
+                (row, is_sure or not row.parent_id or self._remnant(row.id) != ERASED)
+                for row, is_sure in ways
+                if (not told.text or self.may_say(row, told)) and self._likeness(row, reply)
+            ]
+            if likely := [row for row, is_sure in ways if is_sure or self.is_last(row)]:
+                ranks = {row.id: (self._likeness(row, reply), self.is_last(row)) for row in likely}
+                found = max(likely, key=lambda row: ranks[row.id]), rest[end:]
+            if not (ways := [(child, sure) for row, sure in ways for child in children[row.id]]):
+                break
+        return found
+
+    def _words_of(self, row: ExchangeRow | None) -> str:
+        if row and (turn := self.turn(row)) and turn.input:
+            return Message("user", turn.input).text
+        return said.text if row and (said := self.question(row)) else ERASED
+
     def _best(self, history: Sequence[Exchange]) -> ExchangeRow | None:
         """Two chats may read alike. One that is still open at this point is preferred."""
-        told = [exchange.digest for exchange in reversed(history)]
+        told = history[::-1]
         # A history that was cut short may begin with a reply whose question it has lost.
         asked = told[:-1] if len(told) > 1 and not history[0].text else told
         ranked, reply = [], _plain(history[-1].reply)
-        for row in self.saying(told[0]):
+        for row in self.saying(told[0].digest):
             if not (likeness := self._likeness(row, reply)):
                 continue
-            before = (each.digest for each in self.lineage(row))
-            if all(digest in before for digest in asked):
-                exact = [e.digest for e in islice(self.lineage(row), _COMPARED)] == told
+            before = self.lineage(row)
+            if all(any(self.may_say(each, exchange) for each in before) for exchange in asked):
+                line = list(islice(self.lineage(row), _COMPARED))
+                exact = len(line) == len(told) and all(map(self.may_say, line, told))
                 ranked.append((rank := (likeness, exact, self.is_last(row)), row))
                 if rank == (_SAME, True, True):
                     break

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from uuid import UUID, uuid5
 
+from pagefault.agents.hosting.chats.remnants import Remnants
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
@@ -39,6 +40,8 @@ def _stored(memory: AgentMemory, agent_id: str, field: str, text: str) -> str:
     id = str(uuid5(UUID(agent_id), field + text))
     with suppress(NotFoundError):
         return memory.refs.of(memory.find(id))
+    if memory.erasures and (edited := Remnants(memory).of_instructions(field, text)):
+        return memory.refs.of(edited)
     return memory.record(
         ItemRow(uuid=id, kind="message", role="system", text=text, origin="runtime", source=field)
     )

@@ -17,6 +17,7 @@ from pagefault.agents.hosting.chats.branching import branch
 from pagefault.agents.hosting.chats.deletions import page_out_deleted
 from pagefault.agents.hosting.chats.exchanges import Exchange, ExchangeTree
 from pagefault.agents.hosting.chats.instructions import instruct
+from pagefault.agents.hosting.chats.remnants import Remnants
 from pagefault.agents.hosting.following import Following
 from pagefault.agents.hosting.handle import HostedAgent
 from pagefault.agents.hosting.submissions import Submission, Submissions
@@ -29,6 +30,7 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.images import read_image
 from pagefault.runtime.turns.inbox import UNFINISHED
 
@@ -77,6 +79,7 @@ class Intake:
         self._wiring = wiring
         self._memory = agent.memory()
         self._tree = ExchangeTree(self._memory, self._wiring.inbox)
+        self._remnants = Remnants(self._memory)
         self._now = self._wiring.clock.now()
 
     def accept(self) -> Accepted:
@@ -97,13 +100,21 @@ class Intake:
 
     def _first_try(self) -> TurnRow | None:
         chat = self._chat
-        if not (chat.key or chat.resent_within):
-            return None
-        for row in self._tree.saying(chat.message.digest):
-            recent = chat.resent_within and self._now - row.created_at <= chat.resent_within
-            if row.request_digest == self._fingerprint and (chat.key or recent):
-                return self._tree.turn(row)
+        if chat.key:
+            # An older release kept only a key's fingerprint.
+            said = self._tree.saying(chat.message.digest)
+            first = next((row for row in said if row.request_digest == self._fingerprint), None)
+            first = first or self._tree.with_key(chat.key, chat.message)
+            return self._tree.turn(first) if first else None
+        if chat.resent_within:
+            for row in self._tree.once_saying(chat.message):
+                if self._now - row.created_at <= chat.resent_within and self._repeats(row):
+                    return self._tree.turn(row)
         return None
+
+    def _repeats(self, row: ExchangeRow) -> bool:
+        """An erasure clears the fingerprints, and then the words must do."""
+        return bool(row.turn_id) and row.request_digest in (self._fingerprint, None)
 
     def _branch(self, parent: ExchangeRow | None, new: Sequence[Exchange]) -> Accepted:
         wiring, name = self._wiring, f"chat-{secrets.token_hex(6)}"
@@ -116,26 +127,30 @@ class Intake:
         conversation = self._memory.conversations.open(name)
         for exchange in new:
             parent = self._import(exchange, parent, conversation)
-        following, turn = self._submit(name, parent)
-        if earlier and earlier.input_ref:
-            wiring.inbox.change(turn, input=None, input_ref=earlier.input_ref)
+        following, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
         if parent:
             branch(wiring, self._tree, wiring.assembler.view(conversation), parent)
         return self._arranged(following, turn, parent)
 
     def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
-        for row in self._tree.saying(self._chat.message.digest):
-            if (row.parent_id, row.request_digest) == (parent.id, self._fingerprint):
+        for row in self._tree.once_saying(self._chat.message):
+            if row.parent_id == parent.id and self._repeats(row):
                 recent = self._now - row.created_at <= _REGENERATED_WITHIN
                 return self._tree.turn(row) if recent else None
         return None
 
-    def _submit(self, conversation: str, parent: ExchangeRow | None) -> tuple[Following, TurnRow]:
-        message = self._chat.message
+    def _submit(
+        self, conversation: str, parent: ExchangeRow | None, stored_as: str | None = None
+    ) -> tuple[Following, TurnRow]:
+        message, fingerprint = self._chat.message, self._fingerprint
+        if stored_as and ERASED in (said := self._memory.find(stored_as).text):
+            message = replace(message, text=said)  # Its erased words must not reach the disk.
         submission = Submission(message.text, conversation, message.images)
         following = self._submissions.submit(self._agent, submission)
         turn = self._wiring.inbox.find(self._memory.agent_id, following.turn_id)
-        self._add(message, parent, turn_id=turn.id, request_digest=self._fingerprint)
+        if stored_as:
+            self._wiring.inbox.change(turn, input=None, input_ref=stored_as)
+        self._add(message, parent, turn_id=turn.id, request_digest=fingerprint, key=self._chat.key)
         return following, turn
 
     def _arranged(
@@ -153,11 +168,16 @@ class Intake:
         """Store an exchange that took place elsewhere, or whose reply the user has rewritten."""
         images = tuple(self._kept(read_image(image)) for image in exchange.images)
         question = None if images else self._asked_before(exchange, parent)
+        asked, answered = self._remnants.of_exchange(exchange.text, exchange.reply)
+        text, reply = (
+            asked.text if asked else exchange.text,
+            answered.text if answered else exchange.reply,
+        )
         return self._add(
-            exchange,
+            replace(exchange, text=text),
             parent,
-            input_ref=question or self._record("user", exchange.text, conversation, images),
-            reply_ref=self._record("assistant", exchange.reply, conversation),
+            input_ref=question or self._record("user", text, conversation, images),
+            reply_ref=self._record("assistant", reply, conversation),
         )
 
     def _asked_before(self, exchange: Exchange, parent: ExchangeRow | None) -> str | None:
@@ -183,7 +203,7 @@ class Intake:
         row = ExchangeRow(
             agent_id=self._memory.agent_id,
             parent_id=parent.id if parent else None,
-            digest=exchange.digest,
+            digest=ERASED if ERASED in exchange.text else exchange.digest,
             created_at=self._now,
             **fields,
         )

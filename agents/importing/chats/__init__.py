@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from sqlmodel import col, select
 
 from pagefault.agents.importing.chats import chatgpt, claude, transcript
+from pagefault.agents.importing.chats.remnants import Remnants
 from pagefault.agents.importing.chats.said import Chat, Said
 from pagefault.agents.importing.records import Record, first_fault
 from pagefault.agents.importing.run import ImportRun
@@ -53,9 +54,9 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
             return
         agent, memory = run.destination()
         messages = _messages(spool, sorted(places))
-        done = 0
+        done, remnants = 0, Remnants(memory)
         while batch := list(islice(messages, _BATCH)):
-            added = _store(memory, agent.id, batch)
+            added = _store(memory, agent.id, batch, remnants)
             run.report.messages += added
             run.report.duplicates += len(batch) - added
             done += len(batch)
@@ -91,9 +92,10 @@ def _messages(spool: IO[bytes], places: list[tuple[float, int]]) -> Iterator[_Pl
         yield from (_Placed(conversation, source, said) for said in chat.messages)
 
 
-def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed]) -> int:
+def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed], remnants: Remnants) -> int:
     """A message's id comes from its agent and its key, so it can be stored only once."""
     rows: dict[str, tuple[str, ItemRow]] = {}
+    dated = set()
     for conversation, source, said in batch:
         row = ItemRow(
             uuid=str(uuid5(NAMESPACE_OID, storable(f"{agent_id} {said.key}"))),
@@ -106,9 +108,12 @@ def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed]) -> int:
             said_at=moment(said.when, memory.zone) if said.when else memory.clock.now(),
         )
         rows.setdefault(row.uuid, (conversation, row))
+        if said.when:
+            dated.add(row.uuid)
     with memory.db.write() as session:
         for uuid in session.exec(select(ItemRow.uuid).where(col(ItemRow.uuid).in_(rows))):
             del rows[uuid]
+        rows = {id: r for id, r in rows.items() if not remnants.claim(r[1], dated=id in dated)}
         conversation_id = cache(memory.conversations.open)
         for conversation, row in rows.values():
             row.conversation_id = conversation_id(conversation)

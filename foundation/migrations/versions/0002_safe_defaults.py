@@ -1,6 +1,6 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
-from pagefault.foundation.migrations.second import consolidation, jobs, people, revisions
+from pagefault.foundation.migrations.second import consolidation, erasure, jobs, people, revisions
 
 revision = "0002"
 down_revision = "0001"
@@ -11,3 +11,4 @@ def upgrade() -> None:
     people.upgrade()
     jobs.upgrade()
     revisions.upgrade()
+    erasure.upgrade()

@@ -140,8 +140,10 @@ def delete(name: AgentName, yes: Yes = False) -> None:
         stdin.confirm(f"Delete {agent.name} and all that it remembers?", yes)
         if further := len(agent.people()):
             output.remark(f"The agents of its further people stay ({further:,}). Delete each too.")
-        agent.delete()
+        report = agent.delete()
         output.say(f"Deleted {agent.name}.")
+        for place in report.remains:
+            output.say(f"This stays: {place}.")
 
 
 @slash(

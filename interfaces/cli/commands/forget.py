@@ -1,5 +1,6 @@
 """Erase something from an agent's memory."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +9,13 @@ import typer
 from pagefault.cli import output, stdin
 from pagefault.cli.app import MEMORY, app, open_agent
 from pagefault.cli.options import After, AgentName, Before, Json, Yes
+from pagefault.foundation.errors import ConflictError
 
 if TYPE_CHECKING:
     from pagefault import ErasureReport
 
 _ITEMS_SHOWN = 20
+_NO_MATCH = "Nothing in its memory matches."
 
 
 @app.command(rich_help_panel=MEMORY)
@@ -31,6 +34,10 @@ def forget(
     after: After = None,
     before: Before = None,
     preview: Annotated[bool, typer.Option("--preview", help="Only show what would go.")] = False,
+    confirm: Annotated[
+        str | None,
+        typer.Option(metavar="TOKEN", help="Erase just what that preview showed, or fail."),
+    ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -38,26 +45,41 @@ def forget(
     text = text and stdin.text_or_stdin(text)
     with open_agent(name) as agent:
         erase = partial(agent.forget, text, ref=ref, source=source, after=after, before=before)
-        if not (preview or yes):
-            planned = erase(preview=True)
-            if planned.counts:
-                if not as_json:
-                    _print_items(planned)
-                stdin.confirm(f"Erase {_counted(planned)} for good?", yes)
-        output.show(erase(preview=preview), as_json, _print_report)
+        if preview or yes or confirm:
+            report = erase(preview=preview, confirm=confirm)
+        else:
+            report = _erase_if_agreed(erase, as_json)
+        output.show(report, as_json, _print_report)
+
+
+def _erase_if_agreed(erase: Callable[..., "ErasureReport"], as_json: bool) -> "ErasureReport":
+    while True:
+        planned = erase(preview=True)
+        if planned.counts:
+            if not as_json:
+                _print_items(planned)
+            stdin.confirm(f"Erase {_counted(planned)} for good?", yes=False)
+        try:
+            return erase(confirm=planned.token)
+        except ConflictError:
+            output.remark("Memory has changed meanwhile, so nothing was erased. This would go now:")
 
 
 def _print_report(report: "ErasureReport") -> None:
     if not report.counts:
-        output.say("Nothing in its memory matches.")
+        output.say("Nothing that it may erase matches." if report.remains else _NO_MATCH)
     elif report.preview:
         _print_items(report)
         output.say(f"Would erase {_counted(report)}.")
+        output.say(f"To erase just this, use --confirm {report.token} in place of --preview.")
     else:
         output.say(f"Erased {_counted(report)}.")
-    output.say("Out of reach:")
-    for place in report.out_of_reach:
-        output.say(f"  {place}.")
+    others = [place for place in report.out_of_reach if place not in report.remains]
+    for heading, places in (("It remains in:", report.remains), ("Out of reach:", others)):
+        if places:
+            output.say(heading)
+        for place in places:
+            output.say(f"  {place}.")
 
 
 def _print_items(report: "ErasureReport") -> None:

@@ -97,10 +97,10 @@ def update_agent(
 
 
 @router.delete("/{agent_id}")
-def delete_agent(agent: TheAgent) -> dict[str, str]:
+def delete_agent(host: TheHost, access: Caller, agent: TheAgent) -> dict[str, str | list[str]]:
     """Erases all its memory, except blocks and archives that other agents share."""
-    agent.delete()
-    return {"message": f"Agent agent-{agent.id} is deleted."}
+    left = host.agents.delete(access, agent).remains
+    return {"message": f"Agent agent-{agent.id} is deleted.", "remains": left}
 
 
 @router.patch("/{agent_id}/reset-messages")

@@ -51,6 +51,8 @@ class Erasure(Body):
     after: str | None = None
     before: str | None = None
     preview: bool = False
+    confirm: str | None = None
+    """A preview's `token`. If anything else would go, the answer is 409 and nothing is erased."""
 
 
 @router.get("/core-memory/blocks/{label:path}/history")

@@ -16,7 +16,7 @@ BY_THEIR_OWN_STEP = {
     "block_labels": "tags details",
     "revision": "value source outside_sources",
     "entry": "parts outside_sources",
-    "erasure": "target",
+    "erasure": "target horizon",
 }
 GO_WITH_THEIR_ITEM = {
     "search_entry": "speaker terms",
@@ -41,6 +41,7 @@ NO_FREE_TEXT = {
     "consolidation": "tidied_versions set_aside",
     "conversation": "pins leaving arrived seen",
     "document": "runs loose_runs writer",
+    "dropped_erasure": "what",
     "entry": "shows",
     "erasure": "scopes",
     "item": "derived_from",

@@ -157,7 +157,9 @@ def all_else(agent):
     texts = [f"{item.ref} {item.created_at} {item.text}" for item in items]
     texts += [f"{block.label} {block.value}" for block in agent.core.blocks()]
     texts += [f"{job.id} {job.prompt} {job.status}" for job in agent.jobs.list()]
-    texts += [f"{turn.id} {turn.text} {turn.status}" for turn in agent.turns.list()]
+    # A turn that waited goes on, since its call is withdrawn.
+    turns = (f"{turn.id} {turn.text} {turn.status}" for turn in agent.turns.list())
+    texts += [turn.replace("waiting", "running") for turn in turns]
     texts += [agent.working.task_note(), agent.settings.instructions, str(agent.working.pins())]
     texts += [f.text for f in agent.facts.all() if "Quito" in f.text]
     return [re.sub(r"(?i)zqxj\S+?v(\s|\\+n)kwyzzle", "[erased]", text) for text in texts]
@@ -182,7 +184,7 @@ def test_a_marker_planted_by_any_route_is_erased_and_all_else_is_unchanged(plant
             both = {"model": model, "context_tokens": 8192, "blocks": {"team": team}}
             ada, bob = (rt.create_agent(n, tools=[echo, pay], **both) for n in ("ada", "bob"))
             for agent in (ada, bob):
-                agent.archival.attach("wiki")
+                agent.archival.attach("wiki", read_only=False)
                 agent.facts.add("Sam", "lives in", "Quito")
                 agent.send("I keep bees.")
             for route, spelling in planted:

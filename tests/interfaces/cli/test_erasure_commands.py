@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.terminal import Terminal
 from tests.support.traces import files_holding, scripted
 
 SECRET = "canary-7731"
@@ -32,6 +33,35 @@ def test_forget_erases_and_names_what_is_out_of_reach(cli, ada, home, what):
 def test_forget_says_when_nothing_matches_or_nothing_was_named(cli, ada):
     assert "Nothing" in cli("forget", "ada", "absent").out
     assert "Say what to forget" in cli("forget", "ada").error
+
+
+def test_forget_asks_again_if_more_has_come_since_it_asked(ada):
+    with Terminal("forget", "ada", "--after", "2020-01-01") as terminal:
+        terminal.wait_for("Erase from 1 note for good?")
+        ada.archival.insert("Written meanwhile")
+        terminal.press("y\r")
+        terminal.wait_for("Erase from 2 notes for good?")
+        terminal.press("n\r")
+        assert terminal.exit_status() == 1
+    assert len(ada.archival.items()) == 2
+
+
+def test_a_script_confirms_the_preview_that_it_saw(cli, ada):
+    def token():
+        return cli("forget", "ada", SECRET, "--preview", "--json").json["token"]
+
+    stale = token()
+    ada.archival.insert(f"Again {SECRET}")
+    assert "nothing was erased" in cli("forget", "ada", SECRET, "--confirm", stale).error
+    assert "2 notes" in cli("forget", "ada", SECRET, "--confirm", token()).out
+
+
+def test_forget_and_delete_say_what_remains_in_shares(cli, rt, ada):
+    ada.archival.attach("kb")
+    ref = ada.archival.insert("We are in Porto", archive="kb").ref
+    scripted(rt, "bob")[0].archival.attach("kb", read_only=True)
+    assert "It remains in:\n  The shared archive 'kb'" in cli("forget", "bob", "Porto").out
+    assert ref in cli("agents", "delete", "ada", "--yes").out
 
 
 def test_sources_are_listed_trusted_and_distrusted(cli, ada):

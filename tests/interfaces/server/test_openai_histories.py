@@ -1,11 +1,16 @@
 """Front ends resend a chat's whole history with each message."""
 
+import re
 import threading
+from functools import partial
+from hashlib import sha256
 from itertools import count, cycle
 
 import pytest
 
+from tests.support.databases import stored_rows
 from tests.support.serving import openai_client
+from tests.support.traces import files_holding
 from tests.support.waiting import eventually
 
 
@@ -160,10 +165,76 @@ def test_resending_does_not_bring_back_what_was_erased(send, ada, mock):
     mock.respond = None
     mock.script("Zanzibar, noted.")
     send("I live in Zanzibar")
-    assert any("A hash" in place for place in ada.forget("Zanzibar").out_of_reach)
+    ada.forget("Zanzibar")
     for _ in ("sent", "regenerated"):
         send("I live in Zanzibar", "Zanzibar, noted.", "q2")
     assert "Zanzibar" not in str(stored(ada)) + str(mock.requests[-1].body)
+
+
+@pytest.mark.parametrize("target", [{"text": "482913"}, {"ref": "m3"}])
+def test_an_erased_chat_keeps_no_hash_and_goes_on_without_the_text(send, ada, home, target):
+    said = ["q1", "a1", "My PIN is 482913", "a2", "q3", "a3", "q4"]
+    for end in (1, 3, 5):
+        send(*said[:end])
+    before = stored_rows(home)["exchange"]
+    hashes = re.findall(r"\b[0-9a-f]{32}\b", str(sorted(before)[1:]))
+    hashes.remove(sha256(b"q3").hexdigest()[:32])
+
+    ada.forget(**target)
+
+    assert len(hashes) == 3 and files_holding(home, *hashes) == []
+    send(*said)
+    assert stored(ada)[-4:] == ["q3", "a3", "q4", "a4"] and len(ada.conversations()) == 2
+    send(*said[:4], "an edit of q3")
+    send(*said[2:], "a4", "from a client that cuts histories short")
+    assert stored(ada).count("q3") == 1 and files_holding(home, "482913") == []
+
+
+@pytest.mark.parametrize("target", [{"text": "482913"}, {"ref": "m1"}, {"after": "2020-01-01"}])
+def test_a_right_guess_at_an_erased_message_fares_like_a_wrong_one(send, ada, home, target):
+    send("My PIN is 482913")
+    ada.forget(**target)
+    for guess in ("482913", "111111"):
+        send(f"My PIN is {guess}", "a1", "And now?")
+    assert files_holding(home, "482913", "111111") == []
+
+
+def test_regenerating_or_retrying_an_erased_message_does_not_restore_it(client, send, ada, home):
+    said = messages("q1", "a1", "My PIN is 482913")
+    ask = partial(client.chat.completions.create, model="ada", messages=said)
+    send("q1")
+    ask(extra_headers={"Idempotency-Key": "second"})
+    ada.forget("482913")
+    assert ask(extra_headers={"Idempotency-Key": "second"}).choices[0].message.content == "a2"
+    assert ask().choices[0].message.content == "a3"
+    assert files_holding(home, "482913") == []
+
+
+def test_other_chats_are_stored_whole_after_an_erasure(send, ada):
+    send("My PIN is 482913")
+    ada.forget("482913")
+    send("From elsewhere", "Its reply", "q2")
+    send("My PIN is 111111")
+    assert stored(ada)[2:] == ["From elsewhere", "Its reply", "q2", "a2", "My PIN is 111111", "a3"]
+
+
+def test_an_erased_text_stays_out_of_a_chat_that_goes_on_after_a_move(send, rt, ada, tmp_path):
+    send("My PIN is 482913")
+    ada.forget("482913")
+    file, settings = rt.export(tmp_path / "ada.af", markdown=False).file, ada.settings
+    ada.delete()
+    (moved,) = rt.import_file(file).agents
+    moved.update(model=settings.model, base_url=settings.base_url)
+    send("My PIN is 482913", "a1", "q2")
+    assert files_holding(rt.home, "482913") == []
+
+
+def test_an_erased_system_prompt_keeps_no_hash_and_is_not_restored(send, ada, home):
+    send("q1", system="The user's PIN is 482913.")
+    hashed = ada.recall.messages(role="system")[0].id
+    ada.forget("482913")
+    send("q1", "a1", "q2", system="The user's PIN is 482913.")
+    assert files_holding(home, "482913", hashed) == []
 
 
 def test_a_system_prompt_is_stored_once_and_holds_only_while_it_is_sent(send, ada, mock):

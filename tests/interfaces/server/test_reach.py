@@ -152,6 +152,25 @@ def test_an_erasure_tells_a_limited_token_nothing_of_other_agents_or_their_block
     assert "team" in limited and "bob" not in limited and detached.id not in limited
 
 
+def test_a_limited_token_is_told_which_of_its_agents_shares_keep_a_text(server, rt, ada):
+    ada.core.attach(rt.create_agent("bob", blocks={"hq": "Oslo"}).core.get("hq").id, read_only=True)
+    ada.archival.attach("kb")
+    ref, http = ada.archival.insert("A note", archive="kb").ref, server.client_for("ada")
+    assert "'hq'" in http.post("/v1/agents/ada/forget", json={"text": "Oslo"}).json()["remains"][0]
+    assert ref in http.delete("/v1/agents/ada").json()["remains"][0]
+
+
+def test_an_erasure_over_http_is_bound_to_its_preview(server, ada):
+    def forget(**fields):
+        return server.http.post("/v1/agents/ada/forget", json={"after": "2020-01-01", **fields})
+
+    ada.archival.insert("First")
+    stale = forget(preview=True).json()["token"]
+    ada.archival.insert("Second")
+    assert forget(confirm=stale).status_code == 409 and len(ada.archival.items()) == 2
+    assert forget(confirm=forget(preview=True).json()["token"]).json()["counts"] == {"note": 2}
+
+
 def test_a_token_reaches_nothing_once_its_agent_is_deleted(server, rt, ada):
     http = server.client_for("ada")
     ada.delete()

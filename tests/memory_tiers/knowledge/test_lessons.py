@@ -52,7 +52,7 @@ def test_a_lesson_is_recalled_before_a_similar_task_however_often_it_was_talked_
 
 def test_agents_learn_together_in_a_shared_archive(rt, agent):
     other = rt.create_agent("ben", model=ScriptedModel(), lesson_archive="team")
-    agent.archival.attach("team"), other.archival.attach("team")
+    agent.archival.attach("team"), other.archival.attach("team", read_only=False)
     said = agent.recall.add([{"role": "user", "content": TASK}])[0]
     fail(agent, archive="team", derived_from=[said.ref])
     fail(other)

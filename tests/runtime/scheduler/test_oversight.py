@@ -33,7 +33,7 @@ def test_pausing_and_resuming_during_its_one_run_does_not_repeat_a_job(rt, clock
 def test_a_heartbeat_is_not_woken_by_its_own_note_in_a_shared_archive(rt, clock, ada, mock):
     bob = rt.create_agent("bob", model="compatible/m", base_url=mock.url)
     for agent in (ada, bob):
-        agent.archival.attach("team")
+        agent.archival.attach("team", read_only=False)
     job = ada.jobs.add("Anything new?", every="30m", heartbeat=True)
     mock.script(call("archival_memory_insert", content="Looked.", archive="team"), "[silent]")
     live(rt, clock, 30, 2)

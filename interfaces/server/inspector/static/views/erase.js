@@ -32,17 +32,25 @@ export async function erase(place) {
 
   async function preview({ Erase: _kind, ...given }) {
     const target = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
-    const commit = button(
-      "Erase for good",
-      async () => {
-        const report = await place.api.post("/forget", target);
-        for (const input of inputs.querySelectorAll("input")) input.value = "";
-        fill(outcome, drawReport(place, report));
-      },
-      "danger",
-    );
-    const report = await place.api.post("/forget", { ...target, preview: true });
-    fill(outcome, drawReport(place, report, commit));
+    await show(target);
+  }
+
+  async function show(target, notice) {
+    const planned = await place.api.post("/forget", { ...target, preview: true });
+    const commit = button("Erase for good", () => confirm(target, planned.token), "danger");
+    fill(outcome, notice, drawReport(place, planned, commit));
+  }
+
+  async function confirm(target, token) {
+    try {
+      const report = await place.api.post("/forget", { ...target, confirm: token });
+      for (const input of inputs.querySelectorAll("input")) input.value = "";
+      fill(outcome, drawReport(place, report));
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      const changed = "Memory has changed since the preview, so nothing was erased. Look again.";
+      await show(target, h(".note", { role: "alert" }, changed));
+    }
   }
 
   const first = ref ? "ref" : "text";
@@ -57,8 +65,21 @@ export async function erase(place) {
   return page("Erase", about, question, outcome);
 }
 
-function drawReport(place, { preview, items, counts, out_of_reach: left }, commit) {
+function drawReport(place, { preview, items, counts, remains, out_of_reach: left }, commit) {
   const tally = Object.entries(counts).filter(([, amount]) => amount);
+  const places = (title, lines) =>
+    lines.length > 0 &&
+    h(
+      ".note",
+      h("strong", title),
+      h(
+        "ul",
+        lines.map((line) => h("li", line)),
+      ),
+    );
+  const staying = places("It remains in", remains);
+  if (!tally.length && staying)
+    return h("section.card.stack", h("h2", "Nothing that this agent may erase"), staying);
   if (!tally.length) return empty("erase", "Nothing matches", "This agent holds no copy of it.");
   const item = ({ ref, kind, removed, text }) =>
     h(
@@ -79,13 +100,10 @@ function drawReport(place, { preview, items, counts, out_of_reach: left }, commi
       tally.map(([kind, amount]) => badge(`${kind}: ${number(amount)}`)),
     ),
     preview && h("div", inParts(items, item)),
-    h(
-      ".note",
-      h("strong", "Out of reach"),
-      h(
-        "ul",
-        left.map((line) => h("li", line)),
-      ),
+    staying,
+    places(
+      "Out of reach",
+      left.filter((line) => !remains.includes(line)),
     ),
     preview && h(".row", commit, h("span.muted", "This cannot be undone.")),
   );

@@ -1,0 +1,59 @@
+"""The mark that an erasure leaves, and how a text that comes again is known by what is left of it.
+
+No hash of an erased text is kept, since it would confirm a guess. A remnant such as "My PIN is
+[erased]" fits every guess alike.
+"""
+
+from pathlib import Path
+from uuid import uuid4
+
+from sqlmodel import col
+
+from pagefault.foundation.tables.memory import ItemRow
+
+ERASED = "[erased]"
+
+_VERSION_AT = 14
+_CHARS_FOR_EACH_KEPT = 8
+
+
+def fits(remnant: str, text: str) -> bool:
+    """Whether erasing parts of the text could have left this remnant."""
+    first, *pieces = (" ".join(piece.split()) for piece in remnant.split(ERASED))
+    text = " ".join(text.split())
+    if not pieces:
+        return first == text
+    place, end = len(first), len(text) - len(pieces[-1])
+    if place > end or not (text.startswith(first) and text.endswith(pieces[-1])):
+        return False
+    for piece in pieces[:-1]:
+        if (found := text.find(piece, place, end)) < 0:
+            return False
+        place = found + len(piece)
+    return True
+
+
+def is_remnant_of(remnant: str, text: str) -> bool:
+    """It fits, and enough is left of it to tell the text from others without knowing its place."""
+    kept = len(remnant.replace(ERASED, "").strip())
+    return ERASED in remnant and len(text) <= kept * _CHARS_FOR_EACH_KEPT and fits(remnant, text)
+
+
+def id_in_place_of_hash() -> str:
+    """A random UUID, of the version that is left to applications."""
+    id = str(uuid4())
+    return f"{id[:_VERSION_AT]}8{id[_VERSION_AT + 1 :]}"
+
+
+def _of_version(version: int) -> str:
+    return f"________-____-{version}___-____-____________"
+
+
+HASHED_ID, REPLACED_ID = _of_version(5), _of_version(8)
+"""Patterns for LIKE: an id that may be a hash of its text, and one that has taken its place."""
+HAS_ERASED_TEXT = col(ItemRow.text).contains(ERASED)
+
+
+def file_mark(path: Path) -> str:
+    """Stands for the hash of a document that was erased from, until its file is written again."""
+    return f"{ERASED} {path.stat().st_mtime_ns}"
