@@ -129,7 +129,7 @@ def _read(entry: Record, now: datetime) -> tuple[Scope, Note]:
         role=role,
         speaker=speaker,
         details=details or None,
-        expires_at=arguments.expiry_of(timestamp(fields.get("expiration_date"))),
+        expires_at=arguments.expiry_of(timestamp(fields.get("expiration_date")), now),
     )
     return scope, (memo, note)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
+from pagefault.foundation.dates import upcoming
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.text import checked_name, one_line
 from pagefault.memory_tiers.fields import checked_metadata, text_of
@@ -82,13 +83,13 @@ def checked_messages(messages: Messages) -> list[dict[str, Any]]:
     return found
 
 
-def expiry_of(last_day: date | str | None) -> datetime | None:
+def expiry_of(last_day: date | str | None, now: datetime) -> datetime | None:
     """A memory lasts to the end of its expiration date, in UTC. 9999-12-31 means for good."""
     if last_day is None:
         return None
     try:
-        day = last_day if isinstance(last_day, date) else datetime.fromisoformat(last_day)
-    except (ValueError, TypeError):
+        day = last_day if isinstance(last_day, date) else upcoming(last_day, UTC, now)
+    except PagefaultError:
         raise CallError("expiration_date must be a date, such as 2030-12-31.") from None
     start = datetime.combine(day, time(), UTC)
     return None if start.date() == date.max else start + _DAY

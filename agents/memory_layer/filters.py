@@ -2,12 +2,15 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime
 from typing import Any, Self
 
 from sqlalchemy import ColumnElement, and_, or_
 from sqlmodel import col
 
 from pagefault.agents.memory_layer.arguments import CallError, Scope, checked_id
+from pagefault.foundation.dates import moment
+from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.fields import checked_metadata
@@ -21,6 +24,8 @@ _COLUMNS = {
 }
 _JOINS: dict[str, Callable[[Any], bool]] = {"AND": all, "OR": any, "NOT": lambda t: not any(t)}
 _OF_IDS = ("eq", "ne", "in", "nin")
+_TIMES = ("created_at", "updated_at")
+_OF_TIMES = ("eq", "ne", "gt", "gte", "lt", "lte")
 _DEEPEST = 20
 
 
@@ -47,9 +52,9 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Filter:
-    def __init__(self, filters: Mapping[str, Any]) -> None:
+    def __init__(self, filters: Mapping[str, Any], now: datetime | None = None) -> None:
         filters = _with_ids_as_text(filters, _DEEPEST)
-        self.test = _test(checked_metadata(filters) or {})
+        self.test = _test(checked_metadata(filters) or {}, now)
         if (narrowed := _narrowed(filters)) is None:
             raise CallError(
                 "filters must name a user_id, an agent_id or a run_id, "
@@ -76,6 +81,11 @@ def _with_ids_as_text(filters: object, depth: int) -> dict[str, Any]:
             if not isinstance(value, list) or not value:
                 raise CallError(f"{key} takes a list of one or more filters.")
             clean[key] = [_with_ids_as_text(each, depth - 1) for each in value]
+        elif key in _TIMES and isinstance(value, Mapping):
+            clean[key] = {
+                name: str(bound) if isinstance(bound, date) else bound
+                for name, bound in value.items()
+            }
         elif key in _COLUMNS and value is None and key != "user_id":
             del clean[key]
         elif key in _COLUMNS and isinstance(value, Mapping):
@@ -128,18 +138,20 @@ def _operations(value: Any) -> Mapping[str, Any]:
     return value
 
 
-def _test(filters: Mapping[str, Any]) -> Test:
-    tests = [_test_of(key, value) for key, value in filters.items()]
+def _test(filters: Mapping[str, Any], now: datetime | None) -> Test:
+    tests = [_test_of(key, value, now) for key, value in filters.items()]
     return lambda fields: all(test(fields) for test in tests)
 
 
-def _test_of(key: str, value: Any) -> Test:
+def _test_of(key: str, value: Any, now: datetime | None) -> Test:
     if join := _JOINS.get(key):
-        tests = [_test(each) for each in value]
+        tests = [_test(each, now) for each in value]
         return lambda fields: join(test(fields) for test in tests)
     if _is_any(key, value):
         return lambda fields: key in fields
     asked = _operations(value).items()
+    if key in _TIMES and all(name in _OF_TIMES and wanted is not None for name, wanted in asked):
+        return _test_of_time(key, dict(asked), now)
 
     def test(fields: Mapping[str, Any]) -> bool:
         try:
@@ -148,3 +160,18 @@ def _test_of(key: str, value: Any) -> Test:
             return False
 
     return test
+
+
+def _test_of_time(key: str, asked: dict[str, Any], now: datetime | None) -> Test:
+    """Compares times and not their spellings. A date with no time is its midnight in UTC."""
+    try:
+        bounds = {name: moment(wanted, UTC, now) for name, wanted in asked.items()}
+    except PagefaultError as error:
+        raise CallError(f"In the filter on {key}: {error}") from None
+    return lambda fields: (
+        bool(fields.get(key))
+        and all(
+            _OPERATORS[name](datetime.fromisoformat(fields[key]), bound)
+            for name, bound in bounds.items()
+        )
+    )

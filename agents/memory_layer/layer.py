@@ -86,7 +86,7 @@ class Memory:
         when = dated(timestamp or None, time_zone("UTC"), self._wiring.clock.now())
         fields = {
             "details": arguments.checked_details(metadata) or None,
-            "expires_at": arguments.expiry_of(expiration_date),
+            "expires_at": arguments.expiry_of(expiration_date, self._wiring.clock.now()),
         }
         add = self._adder.infer if infer else self._adder.keep
         return {"results": add(scope, said, when, fields) if said else []}
@@ -143,7 +143,7 @@ class Memory:
             memo = self._live(memory_id)
             memo.details = (memo.details or {}) | arguments.checked_details(metadata) or None
             if expiration_date is not ...:
-                memo.expires_at = arguments.expiry_of(expiration_date)
+                memo.expires_at = arguments.expiry_of(expiration_date, self._wiring.clock.now())
             self._memos.revise(memo, text)
         return {"message": "Memory updated successfully!"}
 
@@ -185,7 +185,7 @@ class Memory:
             raise CallError(f"There is no argument {unknown[0]!r}. Put metadata in filters.")
         named = {name: arguments.checked_id(name, id) for name, id in ids.items() if id is not None}
         both = {"AND": [filters, named]} if filters and named else filters or named
-        return Finder(self._wiring.log, Filter(both), show_expired)
+        return Finder(self._wiring.log, Filter(both, self._wiring.clock.now()), show_expired)
 
     def _live(self, memory_id: str) -> MemoRow:
         if (memo := self._memos.find(memory_id)) and memo.item_id:

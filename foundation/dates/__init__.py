@@ -1,14 +1,14 @@
 """The one reader of dates and times, for queries, filters, imports and schedules.
 
 dateutil reads what programs write. What people write is put into English by `words`, from the
-tables in `languages`, and read by the grammar in `phrases`.
+tables in `languages`, and read by the grammar in `points` and `phrases`.
 """
 
 from pagefault.foundation.dates.periods import EARLIEST, LATEST, Days
 from pagefault.foundation.dates.values import (
     UnclearDate,
     When,
-    day_comes_first,
+    day_orders,
     days_of,
     moment,
     period,
@@ -22,7 +22,7 @@ __all__ = [
     "Days",
     "UnclearDate",
     "When",
-    "day_comes_first",
+    "day_orders",
     "days_of",
     "moment",
     "period",

@@ -19,6 +19,7 @@ numbers: one/a/an, two/a couple of/a couple, three, four, five, six, seven, eigh
   eleven, twelve;
 few: a few, few, several; 1th: first; 2th: second; 3th: third; 4th: fourth;
 minute: minute(|s), min(|s); hour: hour(|s); day: day(|s); weekend: weekend(|s); week: week(|s);
+30 minute: half an hour;
 2 week: a fortnight, fortnight; month: month(|s); quarter: quarter(|s); year: year(|s);
 today: today; yesterday: yesterday; tomorrow: tomorrow; ereyesterday: day before yesterday;
 overmorrow: day after tomorrow; now: now, right now; today evening: tonight, this evening;
@@ -30,6 +31,12 @@ after: after; since: since, starting, starting from, starting in, starting on, a
 until: until, till, up to, up until; -since: onward(|s); just: just, shortly, right, soon;
 early: early, early in, beginning of, start of; mid: mid, mid-, middle of;
 late: late, late in, end of; the: the; every: every, each; other: other;
+workday: weekday, workday, working day, business day; every workday: weekdays, workdays;
+every monday: mondays; every tuesday: tuesdays; every wednesday: wednesdays;
+every thursday: thursdays; every friday: fridays; every saturday: saturdays; every sunday: sundays;
+every weekend: weekends; every day: daily; every week: weekly; every 2 week: fortnightly;
+every month: monthly, once a month; every quarter: quarterly;
+every year: yearly, annually, once a year;
 am: am, a.m, a.m.; pm: pm, p.m, p.m.; oclock: o'clock; morning: morning; afternoon: afternoon;
 evening: evening, night; 12:00 pm: noon, midday; 24:00: midnight;
 christmas: christmas, christmas day, xmas; christmaseve: christmas eve; easter: easter;
@@ -60,7 +67,8 @@ the: der, die, das, dem, den, des; every: jede(|n|r|s), alle; other: zweite(|n|s
 morning: früh, morgens, vormittag(|s), am morgen; afternoon: nachmittag(|s);
 evening: abend(|s); 12:00 pm: mittag(|s); 24:00: mitternacht; christmas: weihnachten;
 christmaseve: heiligabend; easter: ostern; newyear: neujahr; newyearseve: silvester;
-_: guten morgen, jeden morgen;
+every day: täglich; every week: wöchentlich; every month: monatlich; every year: jährlich;
+workday: werktag; _: guten morgen; every morning: jeden morgen;
 common: ich, du, wir, habe, hat, was, wann, ist, bin, nicht, mit, wie, wo, es, mein, meine, sind,
   wer, gibt, auch, kann, bitte, sie, für, auf, noch, mal, steht
 """
@@ -83,7 +91,7 @@ since: depuis, dès, à partir de, à partir du, à partir d'; until: jusqu'à, 
 just: juste, peu; early: début; mid: mi-; late: fin; the: le, la, les, l', ces;
 every: chaque, tous les, toutes les; oclock: h; morning: matin; afternoon: après-midi;
 evening: soir; 12:00 pm: midi; 24:00: minuit; christmas: noël; easter: pâques;
-newyear: nouvel an; _: mardi gras, en a été; doubtful: hier, mars; alone: weekday;
+newyear: nouvel an; _: mardi gras, a été; doubtful: hier, mars; alone: weekday;
 common: je, j, ai, tu, nous, que, qu, quoi, est, fait, pas, avec, mon, ma, quand, qui, vous, suis
 """
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from pagefault.foundation.dates import phrases
 from pagefault.foundation.dates.periods import DAY, EARLIEST, Days
-from pagefault.foundation.dates.phrases import Phrase, View
+from pagefault.foundation.dates.points import Phrase, View, count_of
 from pagefault.foundation.dates.words import UNKNOWN, translations
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
@@ -44,7 +44,7 @@ class UnclearDate(PagefaultError):
         self.cause = cause and f": {cause}"
         super().__init__(
             f"Cannot read {one_line(str(value), 60)!r} as a time{self.cause}. "
-            "Write it like '14 March 2026', 'tomorrow 17:30' or 2026-03-14T09:30."
+            "Write it like '14 March 2026', 'in 30 minutes', 17:30 or 2026-03-14T09:30."
         )
 
 
@@ -100,14 +100,13 @@ def timestamp(value: object, *, day_first: bool | None = None) -> datetime | Non
     return when
 
 
-def day_comes_first(value: object) -> bool | None:
-    """True of 23.11.2024 and False of 11/23/2024. None if the value does not show."""
-    if not isinstance(value, str) or not (match := re.search(_DAY_AND_MONTH, value[:_LONGEST])):
-        return None
-    first, second = int(match[1]), int(match[3])
-    if re.match(_SHORT_YEAR, value):
-        return None
-    return first > 12 if min(first, second) <= 12 < max(first, second) <= 31 else None
+def day_orders(value: object) -> set[bool]:
+    """Whether its day may come first: true of 23.11.2024, false of 11/23/2024, both of 5/3/2024."""
+    text = value[:_LONGEST] if isinstance(value, str) else ""
+    if re.match(_SHORT_YEAR, text) or not (match := re.search(_DAY_AND_MONTH, text)):
+        return set()
+    readings = {True: (int(match[1]), int(match[3])), False: (int(match[3]), int(match[1]))}
+    return {order for order, (day, month) in readings.items() if day <= 31 and month <= 12}
 
 
 def time_of_day(line: str) -> tuple[str, timedelta | None]:
@@ -124,7 +123,9 @@ def time_of_day(line: str) -> tuple[str, timedelta | None]:
         hour, minute = int(match["hour"]), int(match["minute"] or match["minutes"] or 0)
         if hour > (12 if half in ("am", "pm") else 24) or minute > 59:
             break
-        if half and hour <= 12:
+        if half == "evening" and hour <= 12 and hour % 12 < 4:
+            hour = hour % 12 + 24
+        elif half and hour <= 12:
             hour = hour % 12 + (0 if half in ("am", "morning") else 12)
         return rest, timedelta(hours=hour, minutes=minute, seconds=int(match["second"] or 0))
     if part := re.search(rf"(?:in |of |at )?({_HALF}) ", line):
@@ -148,6 +149,8 @@ def _read(when: object, now: datetime, hour: time | None) -> datetime | Days:
     if "now " in in_english(text):
         return now
     for phrase, of_day in _spoken(text):
+        if hour and of_day and (small := _small_hour(text, of_day)):
+            raise UnclearDate(when, f"it may be {small}am or {small}pm")
         try:
             return _settled(phrase, of_day, now, hour)
         except (ValueError, OverflowError):
@@ -155,6 +158,13 @@ def _read(when: object, now: datetime, hour: time | None) -> datetime | Days:
     if re.search(r"\d[-/.]\w+[-/.]\d", text) and (read := _written(when, None)):
         return read
     raise UnclearDate(when)
+
+
+def _small_hour(text: str, of_day: timedelta) -> int | None:
+    """ "Tomorrow at 7" is the morning, but whoever says "at 3" may not mean the night."""
+    hour = of_day.seconds // 3600
+    said = any(re.search(rf":|\b(?:am|oclock|{_HALF}) ", line) for line in in_english(text))
+    return hour if 1 <= hour <= 5 and not said else None
 
 
 def _dated_in_words(text: str, day_first: bool | None) -> datetime | None:
@@ -182,7 +192,7 @@ def _settled(
 ) -> datetime | Days:
     today, parts = now.date(), phrase.parts if phrase else {}
     if parts.get("unit") in ("hour", "minute"):
-        length = timedelta(**{f"{parts['unit']}s": phrases.count_of(parts)})
+        length = timedelta(**{f"{parts['unit']}s": count_of(parts)})
         return now.astimezone(UTC) + (length if "later" in parts else -length)
     if phrase and of_day is None and hour is None:
         return phrase.days(View(today))
@@ -233,10 +243,8 @@ def _spelled(text: str, day_first: bool | None) -> datetime | Days | None:
         return seconds
 
     def read(default: datetime, *, day_first: bool) -> datetime:
-        plain, day_first = (
-            re.sub(_NAMED_OFFSET, r"\1", text),
-            day_first and not text[:4].isdecimal(),
-        )
+        plain = re.sub(r"\((\w{3})\)", r"\1", re.sub(_NAMED_OFFSET, r"\1", text))
+        day_first = day_first and not text[:4].isdecimal()
         when = parse(plain, default=default, dayfirst=day_first, tzinfos=offset)
         when.utcoffset()  # An offset of a day or more is refused only once it is used.
         return when

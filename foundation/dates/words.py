@@ -14,7 +14,7 @@ UNITS = ("minute", "hour", "day", "weekend", "week", "month", "quarter", "year")
 NEAR_DAYS = {"ereyesterday": -2, "yesterday": -1, "today": 0, "tomorrow": 1, "overmorrow": 2}
 
 # No phrase is a date without one of these, or a year.
-_ANCHORS = frozenset((*MONTHS, *WEEKDAYS, *SEASONS, *HOLIDAYS, *UNITS, *NEAR_DAYS))
+ANCHORS = frozenset((*MONTHS, *WEEKDAYS, *SEASONS, *HOLIDAYS, *UNITS, *NEAR_DAYS))
 _LISTS = {
     "months": MONTHS,
     "weekdays": WEEKDAYS,
@@ -22,22 +22,14 @@ _LISTS = {
     "numbers": tuple(map(str, range(1, 32))),
 }
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_ALNUM, _LETTER = rf"[^\W_{_UNSPACED}]", rf"[^\W\d_{_UNSPACED}]"
-# A word, or else all of INV-2024-03-05, $2023 or may.txt, so that no date is found inside them.
-_TOKEN = (
-    rf"{_LETTER}++(?![-/._@]?[0-9]|[/._@]{_LETTER})|mid(?=-)"
-    rf"|[$€£#/]?{_ALNUM}++(?:[-/.:_@+]{_ALNUM}++)*+|\S"
-)
-_YEAR = re.compile(r"(?:19|20)\d\d(?!\d)")
+YEAR = re.compile(r"(?:19|20)\d\d(?!\d)")
 _SAME_LENGTH = str.maketrans("İ’ёЁ–—：０１２３４５６７８９", "i'ее--:0123456789")
 _NUMBERS = (
-    (r"0?(\d{1,4})", r"\1"),
     (r"0?(\d\d?)(?:st|nd|rd|th|er|e|ste|de|º|o|-?го|-е)", r"\1th"),
     (r"(\d\d?)(?:th)?-(\d\d?)(?:th)?", r"\1 to \2"),
     (r"(\d{4})-(\d{4})", r"\1 to \2"),
     (r"(\d{4})г", r"\1 year"),
     (r"q([1-4])", r"\1th quarter"),
-    (r"(\d{4}-\d\d-\d\d)t\d\d:[-+\d:.z]+", r"\1"),
     (r"(\d\d?(?::\d\d)?)([ap])\.?m", r"\1 \2m"),
     (r"(\d\d?)\.(\d\d)([ap]m)", r"\1:\2 \3"),
     (r"(\d\d?)[hu](\d\d)", r"\1:\2"),
@@ -72,7 +64,7 @@ class Language:
         self.longest[tokens[0]] = max(len(tokens), self.longest.get(tokens[0], 0))
         if len(tokens) == 1:
             self.vocabulary.add(tokens[0])
-        if not _ANCHORS.isdisjoint(meaning.split()):
+        if not (ANCHORS.isdisjoint(meaning.split()) or meaning.startswith("every ")):
             self.anchors.add(max(reversed(tokens), key=lambda t: len(t) * t.isalpha()))
 
     def abbreviated(self, token: str, among: tuple[str, ...]) -> str:
@@ -91,13 +83,14 @@ def translations(text: str, *, whole: bool) -> Iterator[tuple[Language, list[Wor
     `whole` says that all the text is meant as a date, so that no word is in doubt.
     """
     folded = (text if text.isascii() else text.translate(_SAME_LENGTH)).lower()
-    present = set(_tokens(folded))
-    has_year = bool(_YEAR.search(folded))
-    languages = _languages(ascii_only=folded.isascii())
+    spaced = folded.isascii() or max(folded) < _UNSPACED[0]
+    present = set(_token(spaced).findall(folded))
+    has_year = bool(YEAR.search(folded))
+    languages = _languages(latin=spaced and not re.search("[а-я]", folded))
     if not (whole or has_year) and all(each.anchors.isdisjoint(present) for each in languages):
         return
     votes = {each: len((each.vocabulary & present) - each.doubtful) for each in languages}
-    most, tokens = max(votes.values()), list(re.finditer(_TOKEN, folded))
+    most, tokens = max(votes.values()), list(_token(spaced).finditer(folded))
     claimed: dict[str, int] = {}
     for rank, language in enumerate(sorted(languages, key=lambda each: -votes[each])):
         anchors = language.anchors & present
@@ -116,7 +109,21 @@ def translations(text: str, *, whole: bool) -> Iterator[tuple[Language, list[Wor
 
 
 def _tokens(text: str) -> list[str]:
-    return re.findall(_TOKEN, text)
+    return _token(text.isascii() or max(text) < _UNSPACED[0]).findall(text)
+
+
+@cache
+def _token(spaced: bool) -> re.Pattern[str]:
+    """A word, or else all of INV-2024-03-05, $2023 or may.txt, so that no date is found in them.
+
+    Each Chinese or Japanese character is one. Their ranges are slow to compile.
+    """
+    but = "" if spaced else _UNSPACED
+    alnum, letter = rf"[^\W_{but}]", rf"[^\W\d_{but}]"
+    return re.compile(
+        rf"{letter}++(?![-/._@]?[0-9]|[/._@]{letter})|mid(?=-)"
+        rf"|[$€£#/]?{alnum}++(?:[-/.:_@+]{alnum}++)*+|\S"
+    )
 
 
 def _translated(tokens: list[re.Match[str]], language: Language, *, whole: bool) -> list[Word]:
@@ -125,6 +132,14 @@ def _translated(tokens: list[re.Match[str]], language: Language, *, whole: bool)
     at = 0
     while at < len(spelled):
         token, length, meaning = spelled[at], 1, None
+        if (
+            words
+            and words[-1].meaning == UNKNOWN
+            and token.isalpha()
+            and token not in language.longest
+        ):
+            at += 1
+            continue
         for count in range(language.longest.get(token, 0), 0, -1):
             if meaning := language.meanings.get(phrase := tuple(spelled[at : at + count])):
                 length = len(phrase)
@@ -145,20 +160,24 @@ def _unlisted(token: str, previous: str, ahead: list[str], language: Language, w
         if whole:
             name = language.abbreviated(token, MONTHS)
             return language.abbreviated(token, WEEKDAYS) if name == UNKNOWN else name
-        dated = previous.isdigit() and any(map(_YEAR.fullmatch, ahead))
+        dated = previous.isdigit() and any(map(YEAR.fullmatch, ahead))
         return language.abbreviated(token, MONTHS) if dated else UNKNOWN
     following = ahead[0] if ahead else ""
     if token == "-":
         return "to"
     if token == ",":
-        return "" if whole or previous in WEEKDAYS or _YEAR.fullmatch(following) else UNKNOWN
+        return "" if whole or previous in WEEKDAYS or YEAR.fullmatch(following) else UNKNOWN
     if token == ".":
         # "8. Mai" and "Sept. 8", but not "I am 25. May I ask?"
         day = previous.isdigit() and len(previous) <= 2 and following not in ("may", "march")
         return "" if whole or day or (previous in MONTHS and following[:1].isdigit()) else UNKNOWN
+    if token.isdecimal():
+        return str(int(token)) if len(token) <= 4 else UNKNOWN
+    if not whole and re.match(r"\d{4}-\d\d-\d\dt\d\d:", token):
+        return token[:10]
     for pattern, meaning in _NUMBERS if token[-1].isdigit() or token[0].isdigit() else ():
         if match := re.fullmatch(pattern, token):
-            return match.expand(meaning) if len(token) > 4 or not token.isdigit() else match[1]
+            return match.expand(meaning)
     return UNKNOWN
 
 
@@ -172,9 +191,9 @@ def _without_doubts(
             continue
         spelled = text[start:end]
         if spelled.lower() in language.doubtful:
-            english = language is _languages(ascii_only=True)[0]
+            english = language is _languages(latin=True)[0]
             sure = _stands_as_a_date(words, at, text) if english else likeliest
-        elif meaning[:4].isdigit():
+        elif meaning[0].isdigit() and len(meaning) >= 4:
             sure = not _is_a_quantity(
                 meaning, text[max(0, start - 8) : start], text[end : end + 30]
             )
@@ -219,12 +238,12 @@ def _is_a_quantity(number: str, before: str, after: str) -> bool:
 
 
 @cache
-def _languages(*, ascii_only: bool) -> list[Language]:
+def _languages(*, latin: bool) -> list[Language]:
     from pagefault.foundation.dates.languages import IN_LATIN_SCRIPT, IN_OTHER_SCRIPTS
 
-    if ascii_only:
+    if latin:
         return [_language(entries) for entries in IN_LATIN_SCRIPT]
-    return [*_languages(ascii_only=True), *map(_language, IN_OTHER_SCRIPTS)]
+    return [*_languages(latin=True), *map(_language, IN_OTHER_SCRIPTS)]
 
 
 def _language(entries: str) -> Language:

@@ -39,7 +39,7 @@ class JobRow(Table, table=True):
     at: datetime | None = Field(default=None, sa_type=Instant)
     """The one time that it runs, or the first time of an interval."""
     at_text: str | None = None
-    """The one time as it was written, and when. It means another in another zone."""
+    """The one time, or an interval on the calendar, as written. It depends on the zone."""
     timed_at: datetime | None = Field(default=None, sa_type=Instant)
 
     heartbeat: bool = False

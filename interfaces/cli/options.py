@@ -16,7 +16,9 @@ Conversation = Annotated[
 AnyConversation = Annotated[
     str | None, typer.Option("--conversation", "-c", metavar="NAME", help="Only this conversation.")
 ]
-After = Annotated[str | None, typer.Option(metavar="DATE", help="From this date or time on.")]
+After = Annotated[
+    str | None, typer.Option(metavar="DATE", help="From then on: '8 May 2023', yesterday.")
+]
 Before = Annotated[str | None, typer.Option(metavar="DATE", help="Before this date or time.")]
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag. Repeatable.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="How many.")]

@@ -5,7 +5,7 @@ from datetime import date
 
 from pagefault.foundation.dates import Days, phrases
 from pagefault.foundation.dates.periods import HOLIDAYS, SEASONS
-from pagefault.foundation.dates.phrases import Phrase, View
+from pagefault.foundation.dates.points import Phrase, View
 
 _YEARS_BACK = 10
 _MOST_PHRASES = 48

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.runtime.scheduler import reminders
@@ -18,6 +19,8 @@ def follow_zone(job: JobRow, old: str, new: str, now: datetime) -> None:
         job.own_zone = job.set_by != "agent" and job.timezone != old
     if job.own_zone or job.timezone == new:
         return
+    if job.every_seconds and job.at_text and job.at:
+        job.at = job.at.astimezone(time_zone(job.timezone)).replace(tzinfo=time_zone(new))
     job.timezone = new
     if (schedule := Schedule.of(job)).repeats:
         if job.next_at and job.next_at > now:

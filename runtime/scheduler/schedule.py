@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from itertools import count, islice
+from itertools import islice
 from typing import Any, Self
 
 from pagefault.foundation.clock import stamp, time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.text import one_line
-from pagefault.runtime.scheduler import times
+from pagefault.runtime.scheduler import repeats, times
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -49,24 +49,22 @@ class Schedule:
                 "Give a job exactly one of cron, every and at, such as cron '0 8 * * 1-5', "
                 "every '30m' or at 'tomorrow 09:00'."
             )
-        if every is not None and not (cron := times.cron_line(every)):
-            try:
-                interval = times.duration(every)
-            except PagefaultError as error:
-                hint = "For a time of day, write 'weekday at 8', or a cron line like '0 8 * * 1-5'."
-                raise PagefaultError(f"{error} {hint}") from None
-            return cls(zone.key, every_seconds=interval.total_seconds(), at=now + interval)
+        if every is not None:
+            cron, interval, first, by_calendar = repeats.read(every, zone, now)
+            if interval:
+                text = one_line(str(every).lower(), _CRON_CHARS) if by_calendar else None
+                return cls(zone.key, every_seconds=interval.total_seconds(), at=first, at_text=text)
         if at is not None:
             return cls(zone.key, at=times.when(at, zone, now), at_text=_as_text(at))
         return cls(zone.key, cron=_checked_cron(str(cron), now))
 
     @classmethod
     def of(cls, job: JobRow) -> Self:
-        return cls(job.timezone, job.cron, job.every_seconds, job.at)
+        return cls(job.timezone, job.cron, job.every_seconds, job.at, job.at_text)
 
     def __str__(self) -> str:
         if self.every_seconds:
-            return f"every {times.in_words(timedelta(seconds=self.every_seconds))}"
+            return f"every {repeats.in_words(timedelta(seconds=self.every_seconds))}"
         if self.at:
             return f"once, {stamp(self.at, time_zone(self.timezone))}"
         return f"{self.cron} ({self.timezone})"
@@ -85,8 +83,9 @@ class Schedule:
             local = moment.astimezone(time_zone(self.timezone))
             due = (each.astimezone(UTC) for each in CronSim(self.cron, local))
         elif self.at and self.every_seconds:
-            first, interval = self.at, timedelta(seconds=self.every_seconds)
-            due = (first + n * interval for n in count(max(0, (moment - first) // interval)))
+            interval = timedelta(seconds=self.every_seconds)
+            zone = time_zone(self.timezone) if self.at_text else None
+            due = repeats.beats(self.at, interval, zone, moment)
         # In the hour that the clocks repeat, cronsim offers times of its first pass.
         return (each for each in due if each > moment)
 
@@ -102,8 +101,8 @@ class Schedule:
 def timing(text: str) -> dict[str, Any]:
     """One phrase as an argument of `Schedule.read`: its `cron`, its `every` or its `at`."""
     text = one_line(text, _CRON_CHARS)
-    if text.lower().startswith("every "):
-        return {"every": text.partition(" ")[2]}
+    if repeats.says_every(text):
+        return {"every": text}
     return {"cron" if _LIKE_CRON.fullmatch(text) else "at": text}
 
 

@@ -132,8 +132,9 @@ class JobStore:
     def _redefine(self, job: JobRow, spec: JobSpec, schedule: Schedule) -> JobRow:
         """Its history and a pause stay. So does its next run, if the schedule is the same."""
         job.sqlmodel_update(vars(spec))
+        same_beat = schedule.every_seconds and schedule.at_text == job.at_text
         job.at_text, job.timed_at = schedule.at_text, self._clock.now()
-        comparable = replace(schedule, at=job.at) if schedule.every_seconds else schedule
+        comparable = replace(schedule, at=job.at) if same_beat else schedule
         if comparable != Schedule.of(job):
             job.sqlmodel_update(vars(schedule))
             if job.status != "paused":

@@ -22,15 +22,6 @@ _SECONDS_IN = {
 } | {"hourly": 3_600, "daily": 86_400, "weekly": 604_800}
 # "30m", "an hour and ", "1.5 days, "
 _AMOUNT = r"(\d+(?:\.\d+)?|an? |one )? ?([a-z]+)(?:,? and |,? |(?=\d)|$)"
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-# "weekday at 8", "every monday 7am"
-_REPEATING_TIME = re.compile(
-    r"(?:every )?(?P<day>[a-z]+?)s? (?:at |(?=\d+(?::| ?[ap]m)))"
-    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?"
-)
-_CRON_DAYS = {"day": "*", "weekday": "1-5", "weekend": "0,6"} | {
-    spelling: name[:3] for name in _WEEKDAYS for spelling in (name, name[:3])
-}
 _LONGEST = timedelta(days=36_500)
 
 
@@ -54,15 +45,6 @@ def in_words(length: timedelta) -> str:
     return " ".join(words)
 
 
-def cron_line(given: Duration) -> str | None:
-    """For days with a time, such as "weekday at 8", which is no fixed interval."""
-    with suppress(ValueError, KeyError):
-        if match := _REPEATING_TIME.fullmatch(_plain(str(given))):
-            of_day = _time_of_day(match)
-            return f"{of_day.minute} {of_day.hour} * * {_CRON_DAYS[match['day']]}"
-    return None
-
-
 def when(given: Moment, zone: ZoneInfo, now: datetime) -> datetime:
     """In UTC. A time of day or a date with no year means the next one in `zone`."""
     if isinstance(given, timedelta):
@@ -77,7 +59,7 @@ def when(given: Moment, zone: ZoneInfo, now: datetime) -> datetime:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"\bnoon\b", "12pm", one_line(text.lower(), 100))
+    return one_line(text.lower(), 100)
 
 
 def _seconds(given: float | str) -> float:
@@ -91,12 +73,3 @@ def _seconds(given: float | str) -> float:
         seconds += (float(amount) if amount[:1].isdigit() else 1) * _SECONDS_IN[unit]
         text = text[match.end() :]
     return seconds
-
-
-def _time_of_day(match: re.Match[str]) -> time:
-    hour = int(match["hour"])
-    if match["half"]:
-        if not 1 <= hour <= 12:
-            raise ValueError(hour)
-        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
-    return time(hour, int(match["minute"] or 0))

@@ -119,3 +119,24 @@ def test_a_reminder_that_follows_untrusted_text_waits_for_review(ada, mock):
 def test_reminders_can_be_switched_off(ada, use):
     ada.update(reminders=False)
     assert use(setting("in 1h"))[0].is_error and not ada.jobs.list()
+
+
+@pytest.mark.parametrize(
+    ("when", "due"),
+    [
+        ("tomorrow at 7", "2026-12-31 07"),
+        ("2 January", "2027-01-02 09"),
+        ("in 3 months", "2027-03-30 13"),
+        ("first of the month", "2027-01-01 09"),
+        ("every month", "2027-01-30 13, 2027-02-28 13, 2027-03-30 13"),
+        ("every year", "2027-12-30 13, 2028-12-30 13, 2029-12-30 13"),
+        ("every other week", "2027-01-13 13, 2027-01-27 13, 2027-02-10 13"),
+        ("the first of every month", "2027-01-01 09, 2027-02-01 09, 2027-03-01 09"),
+    ],
+)
+def test_a_reminder_is_set_as_people_say_it(clock, ada, use, when, due):
+    clock.set("2026-12-30T12:00Z")
+    ada.update(timezone="Europe/Berlin")
+    use(setting(when))
+    [job] = ada.jobs.list()
+    assert ", ".join(f"{each:%F %H}" for each in job.upcoming(3)) == due

@@ -66,7 +66,7 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
 
 def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:
     lines = transcript.Transcript()
-    for record in records:
+    for record in _once_dates_are_clear(records, lines):
         try:
             if chatgpt.recognises(record):
                 chat = chatgpt.read(record)
@@ -82,6 +82,22 @@ def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:
             skipped.append(record.skipped(error))
         else:
             yield chat
+
+
+def _once_dates_are_clear(
+    records: Iterable[Record], lines: transcript.Transcript
+) -> Iterator[Record]:
+    """From the first unclear date on, records wait for the end: a later one may settle it."""
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+        held = 0
+        for record in records:
+            if lines.note_dates(record) or held:
+                pickle.dump(record, spool)
+                held += 1
+            else:
+                yield record
+        spool.seek(0)
+        yield from (pickle.load(spool) for _ in range(held))
 
 
 def _messages(spool: IO[bytes], places: list[tuple[float, int]]) -> Iterator[_Placed]:

@@ -1,14 +1,14 @@
 """Messages of role and content: one on each line, in an array, or in lists named "messages"."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
 from pagefault.agents.importing.chats.said import Chat, Said
 from pagefault.agents.importing.records import Record
-from pagefault.foundation.dates import timestamp
+from pagefault.foundation.dates import day_orders, timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.text import checked_name, one_line
@@ -38,19 +38,27 @@ class Transcript:
         self._opening = ""
         self._when: datetime | None = None
         self._told_of_instructions = False
+        self._orders: dict[str, set[bool]] = defaultdict(set)
+
+    def note_dates(self, record: Record) -> bool:
+        """Whether it has one such as 05.03.2024, which a 23.11.2024 elsewhere would settle."""
+        found = [day_orders(_time(fields)) for fields in _messages(record)]
+        self._orders[record.file].update(*(orders for orders in found if len(orders) == 1))
+        return any(len(orders) == 2 for orders in found)
 
     def read(self, record: Record, skipped: list[Skipped]) -> Chat:
-        listed = _fields(record.value).get("messages")
+        orders = self._orders[record.file]
+        day_first = min(orders) if len(orders) == 1 else None
         messages = []
-        for message in listed if isinstance(listed, list) else [record.value]:
+        for fields in _messages(record):
             try:
-                if said := self._said(_fields(message)):
+                if said := self._said(fields, day_first):
                     messages.append(said)
             except PagefaultError as error:
                 skipped.append(record.skipped(error))
         return Chat(record.file, record.file, messages)
 
-    def _said(self, fields: dict[str, Any]) -> Said | None:
+    def _said(self, fields: dict[str, Any], day_first: bool | None) -> Said | None:
         role = str(fields.get("role")).strip().lower()
         if role in _INSTRUCTIONS:
             if self._told_of_instructions:
@@ -68,7 +76,7 @@ class Transcript:
             return None
         name = str(fields.get("name") or "").strip()
         speaker = checked_name("Its name", name) if name else None
-        when = timestamp(_time(fields))
+        when = timestamp(_time(fields), day_first=day_first)
         self._when = when or self._when
         # An undated "Thanks" is told from that of another file by how its file opens.
         self._opening = self._opening or blake2b(ascii(text).encode()).hexdigest()
@@ -77,6 +85,12 @@ class Transcript:
         self._seen[digest] += 1
         key = f"transcript {digest.hex()} {self._seen[digest]}"
         return Said(key, _ROLES[role], text, self._when, speaker)
+
+
+def _messages(record: Record) -> list[dict[str, Any]]:
+    fields = _fields(record.value)
+    listed = fields.get("messages")
+    return list(map(_fields, listed)) if isinstance(listed, list) else [fields]
 
 
 def _fields(value: object) -> dict[str, Any]:

@@ -125,3 +125,22 @@ def test_imported_messages_are_in_a_conversation_named_after_their_file(rt, ada,
     assert ada.conversations() == ["main", "chat.jsonl"]
     assert ada.recall.search("cafe", conversation="chat.jsonl")[0].text == "Café?"
     assert ada.recall.search("cafe", conversation="main") == []
+
+
+@pytest.mark.parametrize(
+    ("dates", "days"),
+    [
+        (["05.03.2024", "23.11.2024"], ["03-05", "11-23"]),
+        (["05/03/24 9:00 PM", "11/23/24 9:00 PM"], ["05-03", "11-23"]),
+        (["8. März 2024", "8 мая 2024 г. в 14:00"], ["03-08", "05-08"]),
+        (["05/03/2024", "23/11/2024", "11/24/2024"], ["11-23", "11-24"]),
+    ],
+    ids=["day first", "month first", "in words", "both orders"],
+)
+def test_the_other_dates_of_a_file_settle_the_order_of_day_and_month(
+    rt, ada, tmp_path, dates, days
+):
+    path = write_lines(tmp_path / "c.jsonl", [CHAT[0] | {"date": date} for date in dates])
+    skipped = rt.import_file(path).skipped
+    assert [f"{message.created_at:%m-%d}" for message in ada.recall.messages()] == days
+    assert ["5 March or 3 May" in str(each) for each in skipped] == [True] * (len(dates) - 2)

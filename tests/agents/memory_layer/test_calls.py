@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from uuid import UUID
 
 import pytest
@@ -226,3 +227,17 @@ def test_an_id_that_is_not_text_is_found_by_any_filter(memory, id):
     for asked in (id, [id], {"eq": id}, {"in": [id]}):
         assert listed(memory, user_id=asked) == ["Drinks tea"]
     assert listed(memory, user_id=id, run_id={"ne": id}) == []
+
+
+def test_a_unix_timestamp_and_a_bound_with_an_offset_mean_their_moment(memory):
+    keep(memory, "tea", timestamp=1457154000)  # 22:00 on 4 March at -07:00.
+
+    def found(**bounds):
+        return texts(memory.get_all(filters=SAM | {"created_at": bounds}))
+
+    assert found(lte="2016-03-04T23:00:00-07:00", gte="4 March 2016") == ["tea"]
+    assert found(eq="2016-03-05T05:00:00Z") == found(gt=1457153999) == ["tea"]
+    assert found(lt=datetime(2016, 3, 6, tzinfo=UTC)) == ["tea"]
+    assert found(gte="2016-03-04T23:00:00-07:00") == []
+    with pytest.raises(ValueError, match="created_at"):
+        found(gte="soon")

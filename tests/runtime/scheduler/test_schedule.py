@@ -101,7 +101,8 @@ def test_a_bad_schedule_gets_an_example_of_a_right_one(ada):
         ({"every": "often"}, "30m"),
         ({"every": "30"}, "30m"),
         ({"every": "day at 25"}, "weekday at 8"),
-        ({"every": "1 month"}, "30m"),
+        ({"every": "0 months"}, "30m"),
+        ({"at": "tomorrow at 3"}, "3am or 3pm"),
         ({"every": 0}, "30m"),
         ({"every": float("inf")}, "30m"),
         ({"at": "03/04/2030"}, "2026-03-14T09:30"),
@@ -142,3 +143,38 @@ def test_any_text_is_a_schedule_or_a_clear_refusal(now, kind, text):
         assert "like" in str(refusal)
     else:
         assert schedule.at or schedule.next(now) > now
+
+
+def test_times_and_repeats_are_read_in_words_and_in_other_languages(ada):
+    ada.update(timezone="Europe/Berlin")  # Where it is Tuesday 1 January, 13:00.
+    once = {
+        "morgen um 7 Uhr": "01-02 07:00",
+        "demain à 7h30": "01-02 07:30",
+        "mañana a las 7 de la tarde": "01-02 19:00",
+        "через 2 часа": "01-01 15:00",
+        "明天下午3点": "01-02 15:00",
+        "2 March at 7": "03-02 07:00",
+        "tonight at 1": "01-02 01:00",
+        "end of the month": "01-31 09:00",
+    }
+    assert {at: f"{ada.jobs.add('Go.', at=at).next_run:%m-%d %H:%M}" for at in once} == once
+    repeating = {
+        "first of the month": "0 9 1 * *",
+        "last day of the month at 6pm": "0 18 L * *",
+        "first Monday of the month": "0 9 * * 1#1",
+        "last Friday of the month": "0 9 * * 5L",
+        "Monday and Thursday at 7pm": "0 19 * * mon,thu",
+        "year on 8 May": "0 9 8 5 *",
+        "jeden Montag um 7 Uhr": "0 7 * * mon",
+        "3 months": "every 3 months",
+    }
+    read = {every: ada.jobs.add("Go.", every=every).schedule for every in repeating}
+    assert {every: text.partition(" (")[0] for every, text in read.items()} == repeating
+
+
+def test_every_other_monday_keeps_its_hour_in_summer_in_a_new_zone_and_when_replaced(ada):
+    ada.update(timezone="Europe/Berlin")
+    ada.jobs.add("Go.", name="bins", every="other Friday at 8")
+    ada.jobs.add("Go.", name="bins", every="other Monday at 8", replace=True)
+    ada.update(timezone="America/New_York")
+    assert {f"{due:%a %H:%M}" for due in ada.jobs.list()[0].upcoming(26)} == {"Mon 08:00"}
