@@ -1,8 +1,11 @@
 """llama.cpp's server, on threads of this process."""
 
+import ctypes
 import os
 import secrets
+import sys
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +64,7 @@ class Engine:
                 f"llama.cpp cannot load {gguf}. Delete the file if it is damaged, lower "
                 "context_tokens if memory is short, or choose another model."
             ) from error
+        _end_global_thread()
         self.url: str = running[0].listening_address
         # No proxy from the environment may come between the process and itself.
         self.http = httpx2.Client(
@@ -88,6 +92,14 @@ class Engine:
 def _stop(http: httpx2.Client, running: list[Any]) -> None:
     http.close()
     running.clear()
+
+
+def _end_global_thread() -> None:
+    """It expires resumable streams, which we do not use. A forked child would wait for it as it
+    exits, and abort. The binding does not wrap `server_stream_session_manager_stop()`."""
+    with suppress(AttributeError, OSError):
+        library = ctypes.CDLL(sys.modules["xllamacpp.xllamacpp"].__file__)
+        library._Z34server_stream_session_manager_stopv()
 
 
 def _cores() -> int:
