@@ -11,10 +11,10 @@ class PagefaultError(Exception):
     """The root of every error that Pagefault raises on purpose."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(_printable(arg) if isinstance(arg, str) else arg for arg in args))
+        super().__init__(*(printable(arg) if isinstance(arg, str) else arg for arg in args))
 
 
-def _printable(message: str) -> str:
+def printable(message: str) -> str:
     """A message may quote input of any length and kind. Cause and remedy are at its two ends."""
     if len(message) > _LONGEST_MESSAGE:
         message = f"{message[:_KEPT_AT_EACH_END]}…{message[-_KEPT_AT_EACH_END:]}"

@@ -14,12 +14,14 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.permissions import make_private
+from pagefault.foundation.text import one_line
 
 PathName = str | os.PathLike[str]
 
 # UTF-8, with or without a byte-order mark.
 ENCODING = "utf-8-sig"
 
+_LONGEST_NAME = 255
 _NOT_IN_A_FILE_NAME = re.compile(r"[^\w-]+")
 _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
@@ -39,7 +41,16 @@ def located(path: PathName) -> Path:
     # Path("") is the working folder, which an unset shell variable never meant.
     if not os.fspath(path):
         raise NotFoundError("The path is empty. Name a file or folder.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on "~$draft.docx")
+    try:
+        found = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on "~$draft.docx")
+        if b"\0" not in bytes(found) and max(map(len, found.parts), default=0) <= _LONGEST_NAME:
+            return found
+    except ValueError:
+        pass
+    raise NotFoundError(
+        f"No file can be named {one_line(os.fspath(path), 60)!r}: it is too long, or holds a "
+        "character that no name can. Check the path."
+    )
 
 
 def file_size(path: Path) -> int:

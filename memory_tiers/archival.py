@@ -18,6 +18,7 @@ from pagefault.memory_tiers.fields import (
     check_paging,
     check_search_paging,
     checked_metadata,
+    checked_origin,
     checked_tags,
     dated,
     end_of,
@@ -67,7 +68,7 @@ class ArchivalMemory:
         row = ItemRow(
             kind="note",
             text=text,
-            origin=origin,
+            origin=checked_origin(origin),
             source=source,
             derived_from=list(derived_from) or None,
             outside_sources=list(outside_sources) or None,

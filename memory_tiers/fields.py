@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import MAXYEAR, MINYEAR, datetime, time, timedelta
-from typing import Any
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
 from pagefault.foundation import dates
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.messages import Origin
 from pagefault.foundation.text import checked_name, checked_text
 
 When = dates.When
@@ -16,6 +17,12 @@ When = dates.When
 def checked_tags(tags: Iterable[str] | None) -> list[str]:
     named = [tags] if isinstance(tags, str) else tags or ()
     return list(dict.fromkeys(checked_name("A tag", tag) for tag in named))
+
+
+def checked_origin(origin: Origin) -> Origin:
+    if origin not in get_args(Origin):
+        raise PagefaultError(f"An origin must be one of: {', '.join(get_args(Origin))}.")
+    return origin
 
 
 def checked_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any] | None:

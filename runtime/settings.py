@@ -105,7 +105,7 @@ def validated(kind: type[T], values: Mapping[str, Any]) -> T:
         return kind.model_validate(values)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        name = str(error["loc"][0])
+        name = str(error["loc"][0]) if error["loc"] else "A setting's name"
         if error["type"] != "extra_forbidden":
             given = one_line(repr(error["input"]), 60)
             raise PagefaultError(f"{name} cannot be {given}. {error['msg']}.") from None

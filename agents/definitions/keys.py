@@ -86,7 +86,7 @@ def checked(model: type[M], given: Mapping[str, Any]) -> M:
     except ValidationError as invalid:
         # A misspelt key also goes missing, and the misspelling is the cause.
         error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    place = [str(part) for part in error["loc"][:3]]
+    place = [str(part) for part in error["loc"][:3] or ["A key"]]
     nested = len(place) == 3 and place[0] in EXAMPLES
     examples, key = (EXAMPLES[place[0]], place[2]) if nested else (EXAMPLES[""], place[0])
     path = one_line(

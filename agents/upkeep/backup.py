@@ -13,6 +13,7 @@ from sqlmodel import func, select, update
 
 from pagefault.agents.servers import Servers
 from pagefault.agents.upkeep.drafts import clear_abandoned, drafted
+from pagefault.foundation import forks
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.engines import BUSY_SECONDS
 from pagefault.foundation.engines.sqlite import stored_version
@@ -105,6 +106,7 @@ def _copy(source: Path, target: Path) -> None:
     """In one step, so from one snapshot. Under WAL, writers go on meanwhile."""
     try:
         with (
+            forks.held_off(),
             closing(sqlite3.connect(source, timeout=BUSY_SECONDS)) as live,
             closing(sqlite3.connect(target)) as copy,
         ):

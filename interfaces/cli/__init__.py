@@ -9,7 +9,7 @@ import typer
 
 from pagefault.cli import output
 from pagefault.cli.app import assembled
-from pagefault.foundation.errors import PagefaultError, UnknownNameError
+from pagefault.foundation.errors import PagefaultError, UnknownNameError, printable
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -46,7 +46,7 @@ def _misuse(error: typer.TyperException) -> str:
     command = context.command_path if (context := getattr(error, "ctx", None)) else "pagefault"
     if getattr(error, "option_name", None) == "--home" and command != "pagefault":
         return "--home goes before the command, as in: pagefault --home FOLDER agents"
-    message = error.format_message()
+    message = printable(error.format_message())
     return f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
 
 

@@ -13,6 +13,7 @@ from pagefault.foundation.tables.knowledge import LessonRow, OutcomeRow
 from pagefault.foundation.tables.memory import ArchiveRow, ItemRow
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.memory_tiers.archives import Archives
+from pagefault.memory_tiers.fields import checked_origin
 from pagefault.memory_tiers.items import Item, Refs, id_range, scope_of
 from pagefault.memory_tiers.knowledge import provenance, retention
 from pagefault.memory_tiers.knowledge.policy import LearningPolicy
@@ -69,7 +70,7 @@ class Lessons:
         said = f"{outcome.task}. Strategy: {outcome.strategy}. {outcome.feedback}".strip()
         self._policy.check("lessons", said)
         text = f"{'Succeeded' if success else 'Failed'} at: {said}"
-        row = ItemRow(kind="outcome", text=text, origin=origin, source=source)
+        row = ItemRow(kind="outcome", text=text, origin=checked_origin(origin), source=source)
         row.outside_sources = list(outside_sources) or None
         with self._log.db.write() as session:
             scope = self._archives.writable(archive or self._policy.lesson_archive)
