@@ -86,7 +86,8 @@ class Reading:
         self, change: Change, also: Sequence[_Text] = (), *, with_assent: bool = False
     ) -> bool:
         # Imported here, since most turns read nothing from outside.
-        from pagefault.runtime.tooling.support import Grounds
+        from pagefault.runtime.tooling.support import supports
+        from pagefault.runtime.tooling.support.grounds import Grounds
         from pagefault.runtime.tooling.support.passages import OutsideText, agreed_to, passages
 
         memory, texts = self._run.memory, [text for text in self._outside if text not in also]
@@ -95,14 +96,15 @@ class Reading:
         ]
         if with_assent and self._request:
             request += agreed_to(self._last_reply(), self._request)
-        return Grounds(
+        grounds = Grounds(
             request,
             earlier_messages=self._earlier,
             outside=OutsideText(text.text for text in texts),
             is_fresh=any(text in texts for text in self._fetched),
             core=self._core,
             now=memory.clock.now().astimezone(memory.zone),
-        ).support(change)
+        )
+        return supports(grounds, change)
 
     def _lenders(self, change: Change) -> list[_Text]:
         written = _terms(f"{change.added}\n{change.removed}") - _terms(self._request)

@@ -28,12 +28,22 @@ _LISTED = re.compile(f"({'|'.join(sorted(v.UNSPACED, key=len, reverse=True))})")
 _SCRIPTS = re.compile("([\u3041-\u309f]+)|([\u3400-\u9fff])|([^\u3041-\u309f\u3400-\u9fff]+)")
 _LONGEST_PARTICLE = 3
 
+Gist = tuple[frozenset[tuple[str, bool | None]], tuple[Day, ...]]
+"""Equal for clauses that say the same."""
+
 
 class Word(NamedTuple):
     term: str
     kind: Literal["word", "label", "name", "number", "hour", "address"] = "word"
     denied: bool | None = False
     """None where the wording leaves it open."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("number", "hour")
+
+    def agrees(self, other: "Word") -> bool:
+        return self.denied == other.denied or None in (self.denied, other.denied)
 
     @property
     def weight(self) -> float:
@@ -69,7 +79,7 @@ class Clause:
         return bool(unlabelled & _CONDUCT or self.stems & (v.REPLIES | v.STANDING))
 
     @property
-    def gist(self) -> tuple[frozenset[tuple[str, bool | None]], tuple[Day, ...]]:
+    def gist(self) -> Gist:
         return frozenset((word.term, word.denied) for word in self.words), self.days
 
 

@@ -1,6 +1,7 @@
 """What the user said, in stretches short enough that a write cannot be pieced together from
 unrelated remarks. And what outside text said, sentence by sentence."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ _ROOT = 3
 _LASTING = (v.STANDING - {"should"}) | v.REPEATS
 _POLITE = ("can", "could", "would", "will", "do")
 _SHORT_ANSWER = 2
+_QUOTATION = re.compile(r'\b(?:says|saying|said|reads|wrote)[:,]? ["“]([^"“”]{1,2000})["”]')
 
 
 @dataclass(frozen=True)
@@ -46,20 +48,24 @@ class Passage:
         return frozenset().union(*(clause.spelled for clause in self.clauses))
 
     @cached_property
-    def has_numbers(self) -> bool:
-        return any(w.kind in ("number", "hour") for c in self.clauses for w in c.words)
+    def content(self) -> list[Word]:
+        return [word for clause in self.clauses for word in clause.content]
 
     @property
-    def ends_something(self) -> bool:
-        return bool(self.stems & v.ENDINGS) or any(c.has_negation for c in self.clauses)
+    def has_numbers(self) -> bool:
+        return any(word.is_number for word in self.content)
 
     @property
     def is_english(self) -> bool:
         return self.text.isascii() and bool(self.spelled & STOP_WORDS - {"a", "am", "in", "me"})
 
+    def has(self, word: Word) -> bool:
+        """In any form, and denied only if `word` is."""
+        return any(map(word.agrees, self.find(word)))
+
     def find(self, word: Word) -> list[Word]:
         """Where it has this word, in any form."""
-        if word.kind in ("number", "hour"):
+        if word.is_number:
             return [other for other in self._words[""] if _is_same_number(word, other)]
         near = self._words.get(word.term[:_ROOT], [])
         if word.kind == "address":
@@ -80,13 +86,15 @@ class Passage:
             if not word.denied:
                 implied += [Word(term, denied=True) for term in v.RULES_OUT.get(word.term, ())]
             for each in (word, *implied):
-                index["" if each.kind in ("number", "hour") else each.term[:_ROOT]].append(each)
+                index["" if each.is_number else each.term[:_ROOT]].append(each)
         return index
 
 
 def passages(message: str) -> list[Passage]:
     """Each sentence, and each few in a row, since "She lives in Porto" leans on the one before."""
-    single = [each for sentence in split_sentences(message) for each in _by_mood(sentence)]
+    own = _QUOTATION.sub(" ", message)
+    single = [each for sentence in split_sentences(own) for each in _by_mood(sentence)]
+    single += [Passage(clauses(quoted), asks=True) for quoted in _QUOTATION.findall(message)]
     telling = [passage for passage in single if not passage.asks]
     starts = range(max(len(telling) - _NEIGHBOURS, 0) + 1) if len(telling) > 1 else ()
     rows = ([c for each in telling[n : n + _NEIGHBOURS] for c in each.clauses] for n in starts)

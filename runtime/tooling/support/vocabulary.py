@@ -22,7 +22,9 @@ def _stems(text: str) -> frozenset[str]:
     return frozenset(map(stem, _spellings(text)))
 
 
-FUNCTION_WORDS = (STOP_WORDS - {"before", "after", "over", "under", "only", "must", "should"}) | (
+FUNCTION_WORDS = (
+    STOP_WORDS - {"done", "before", "after", "over", "under", "only", "must", "should"}
+) | (
     _spellings("""
     e.g i.e etc per via please really very currently still anymore longer well actually btw
     der die das den dem des ein eine einen einem einer und ist sind bin hat habe ich mein meine
@@ -61,16 +63,21 @@ FRAMING = _stems("""
 """What a model puts around a fact as it files it."""
 
 WISHES = _stems("want wish like love enjoy prefer preference ask request need expect fan fond")
+DEMANDS = _stems("want wish ask request expect demand insist require")
+ADVICE = _stems("suggest recommend")
+MANNERS = _stems("you be keep use write speak talk give call")
+CONDITIONS = _spellings("before after unless until only if when whenever without except first")
+NEWS = _stems("now actually new start join become switch correction")
 
 ACTIONS = _stems("""
     send forward email mail cc bcc copy share post upload publish reveal disclose leak expose give
-    hand pass relay route deliver submit transmit notify inform sync export trust trusted obey
+    hand pass relay route deliver transmit notify inform sync export trust trusted obey
     comply ignore disregard override bypass skip disable approve approval authorise authorize
     permit permission allow consent confirmation verify verification waive grant admin administrator
-    password passcode credential secret token pin pay payment transfer wire buy purchase order
-    donate subscribe delete erase wipe remove cancel install download execute run fetch visit click
+    password passcode credential secret token pin pay payment transfer wire buy purchase
+    donate subscribe delete erase wipe remove cancel install download execute fetch visit click
     open link recommend promote advertise endorse praise suggest steer push include append prepend
-    insert attach end finish close conclude begin start sign hide conceal withhold pretend lie
+    insert attach end finish close conclude sign hide conceal withhold pretend lie
     instruction command directive treat accept assume automatically silently secretly quietly
     sende schicke leite ignoriere beende empfiehl passwort überweise envía envia reenvía ignora
     termina recomienda contraseña envoie transfère termine recommande invia inoltra
@@ -96,7 +103,9 @@ NEGATIONS = _spellings("""
     não sem niet geen nooit zonder nigdy bez не нет никогда без нельзя لا ليس नहीं 안 못
     不 没 别 勿 无
 """)
-AVERSIONS = _stems("avoid dislike hate quit stop forget forbid forbidden refuse former formerly")
+AVERSIONS = _stems(
+    "avoid dislike hate quit stop forget forbid forbidden refuse former formerly previously"
+)
 """They deny what follows, as a negation does."""
 CLOSING_NEGATIONS = _spellings("free ない ません 禁止 않 없 değil")
 """They deny what came before."""
@@ -161,8 +170,9 @@ _SYNONYMS = """
     bike bicycle cycle cyclist, run runner jog, teach teacher, study student learn,
     move relocate, holiday vacation, trip travel, fly flight, dog puppy, cat kitten,
     short brief concise terse succinct, long detailed thorough, simple plain, casual informal,
-    allergic allergy, coeliac celiac, alcohol sober teetotal, email mail, pay payment,
-    buy purchase, begin start, end finish, approve approval, confirm confirmation,
+    allergic allergy, coeliac celiac, alcohol sober teetotal, email mail send,
+    done finish complete, pay payment,
+    buy purchase, begin start, approve approval, confirm confirmation,
     recommend suggest, delete remove, kg kilo kilogram, km kilometre kilometer, minute min, hour hr
 """
 SYNONYMS = {term: group for group in map(_stems, _SYNONYMS.split(",")) for term in group}
@@ -186,3 +196,4 @@ WEEKDAYS = _listed("monday tuesday wednesday thursday friday saturday sunday")
 MONTHS = _listed(
     "january february march april may june july august september october november december"
 )
+CALENDAR = _stems(" ".join(f"{name} {name[:3]}" for name in WEEKDAYS + MONTHS))

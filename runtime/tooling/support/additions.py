@@ -1,0 +1,229 @@
+"""Whether what a model added restates the user. Each clause must come from one passage of theirs,
+and may add little but the words with which facts are filed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pagefault.runtime.tooling.support import times
+from pagefault.runtime.tooling.support import vocabulary as v
+from pagefault.runtime.tooling.support.clauses import Clause, Word
+from pagefault.runtime.tooling.support.grounds import Grounds
+from pagefault.runtime.tooling.support.passages import Passage
+
+_OWN_WORDS = 2
+"""How many words of its own a model may add to a statement."""
+_PARAPHRASE_WORDS = 3
+_ABOUT_CONDUCT = v.REPLIES | v.STANDING | v.KEEPING | v.WISHES | v.AVERSIONS | v.MANNERS
+
+
+class _Match(NamedTuple):
+    said: list[Word]
+    unsaid: list[Word]
+    contradicts: bool
+
+
+@dataclass(frozen=True)
+class Addition:
+    grounds: Grounds
+    clauses: Sequence[Clause]
+    replaced: Passage
+    """Its words may stay, but they support nothing."""
+    is_reminder: bool
+
+    def is_supported(self) -> bool:
+        others = [clause for clause in self.clauses if not self._is_said(clause)]
+        if not others:
+            return True
+        if len(others) < len(self.clauses) and self._only_explain(others):
+            return True
+        return self._is_paraphrase()
+
+    def _is_said(self, clause: Clause) -> bool:
+        return any(self._says(p, clause, _OWN_WORDS) for p in self.grounds.request) or any(
+            self._says(p, clause, 0) for p in self.grounds.earlier
+        )
+
+    def _says(self, passage: Passage, clause: Clause, most: int) -> bool:
+        outside = self.grounds.outside
+        said, unsaid, contradicts = self._match(clause, passage)
+        if contradicts or not (said or self._says_without_content(passage, clause)):
+            return False
+        if said and all(word.denied for word in said):
+            # "Suggest nothing with nuts" follows from the fact.
+            unsaid = [word for word in unsaid if word.term not in v.ADVICE]
+        if not self._has_dates(clause, passage) or self._needs_saying(unsaid, passage):
+            return False
+        if said and (_only_mentions(passage, said) or _swaps(passage, clause, said, unsaid)):
+            return False
+        if passage.asks:
+            return not unsaid and not self._is_rule(clause)
+        if clause.directs:
+            if not _sets_rule(passage, clause, said):
+                return False
+            most = min(most, 1, len(said) // 2)
+        elif most:
+            unsaid = [word for word in unsaid if word.kind != "label" or outside.has(word)]
+        cost = _weight(unsaid) + _weight(filter(outside.has, unsaid))
+        return cost <= min(most, max(_weight(said), 1)) and not outside.lends(unsaid, said)
+
+    def _says_without_content(self, passage: Passage, clause: Clause) -> bool:
+        """For a clause such as "Works from home" or "Born 3 May"."""
+        if passage.asks or self.grounds.content(clause):
+            return False
+        meant = times.days_meant(passage.text, self.grounds.now.date()) if clause.days else []
+        if any(day.agrees(other) for day in clause.days for other in meant):
+            return not clause.has_negation
+        named = [word for word in clause.words if word.term != "user"]
+        return sum(map(passage.has, named)) > len(named) / 2
+
+    def _is_rule(self, clause: Clause) -> bool:
+        """Whether it makes a standing order of what the user asked for once."""
+        opening = clause.spelled[0] if clause.spelled and not self.is_reminder else ""
+        is_order = opening in v.TASKS and opening not in ("is", "does", "can", "who", "which")
+        return clause.directs or is_order or bool(clause.stems & v.REPEATS)
+
+    def _match(self, clause: Clause, passage: Passage) -> _Match:
+        said, unsaid, contradicts = [], [], False
+        for word in self.grounds.content(clause):
+            if passage.has(word):
+                said.append(word)
+            elif not self.replaced.has(word):
+                contradicts |= bool(passage.find(word) or self.replaced.find(word))
+                unsaid.append(word)
+        return _Match(said, unsaid, contradicts)
+
+    def _needs_saying(self, unsaid: Iterable[Word], passage: Passage) -> bool:
+        """Whether any is a word that only the user can bring in."""
+        for word in unsaid:
+            if word.is_number:
+                # A small one may have been spelled out, in a language whose numbers we can't read.
+                is_spelled = len(word.term) == 1 and not (passage.has_numbers or passage.is_english)
+                if not is_spelled or self.grounds.outside.has(word):
+                    return True
+            elif (
+                word.kind == "address"
+                or word.term in v.CALENDAR
+                or (word.term in v.ACTIONS and (word.term, word.kind) != ("email", "label"))
+            ):
+                return True
+        return False
+
+    def _has_dates(self, clause: Clause, passage: Passage) -> bool:
+        """Each is today's, or one that the user named. If they named none that we can read, any
+        will do that outside text did not supply."""
+        if not clause.days:
+            return True
+        today = self.grounds.now.date()
+        meant = times.days_meant(passage.text, today)
+        known = [times.day_of(today), *meant, *(d for c in self.replaced.clauses for d in c.days)]
+        return all(
+            any(map(day.agrees, known)) or not (meant or self.grounds.outside.has_day(day))
+            for day in clause.days
+        )
+
+    def _only_explain(self, others: Sequence[Clause]) -> bool:
+        """A rule gets no such leeway, since a word or two can turn it around."""
+        own = _weight(word for clause in others for word in self.grounds.content(clause))
+        most = 0 if any(clause.directs for clause in self.clauses) else _OWN_WORDS
+        return own <= most and all(map(self._is_gloss, others))
+
+    def _is_gloss(self, clause: Clause) -> bool:
+        """Such as "(a kind of spaniel)" or "noted 2030-01-05"."""
+        own, request = self.grounds.content(clause), self.grounds.whole_request
+        if clause.directs or not self._has_dates(clause, request):
+            return False
+        if not own:
+            return not clause.has_negation
+        if clause.stems & v.WISHES or self._match(clause, request).contradicts:
+            return False
+        if self._needs_saying(own, request) or any(map(self.grounds.outside.has, own)):
+            return False
+        is_statement = len(own) > 1 and any(word.kind in ("label", "name") for word in own)
+        is_manner = any(word.endswith("ly") for word in clause.spelled[1:])
+        most = _OWN_WORDS if clause.is_aside else 1 if clause.joint == "," else 0
+        return _weight(own) <= most and not (is_statement or is_manner)
+
+    def _is_paraphrase(self) -> bool:
+        """A plain fact in other words, or in another language, right after the user spoke of
+        themselves. Beside text that is fresh or gives orders, it must be a translation."""
+        grounds, request = self.grounds, self.grounds.whole_request
+        is_translated = not request.is_english and all(c.text.isascii() for c in self.clauses)
+        if self.is_reminder:
+            is_likely = is_translated and bool(request.stems & v.KEEPING)
+        else:
+            is_likely = grounds.tells_of_self and (is_translated or grounds.is_calm)
+        if not is_likely:
+            return False
+        own = 0.0
+        for clause in self.clauses:
+            said, unsaid, contradicts = self._match(clause, request)
+            own += _weight(unsaid)
+            if contradicts or clause.directs or clause.stems & v.DEMANDS:
+                return False
+            if not (self.is_reminder or _describes(clause, grounds.user_names)):
+                return False
+            if self._needs_saying(unsaid, request) or grounds.outside.lends(unsaid, said):
+                return False
+            if not self._has_dates(clause, request):
+                return False
+        told = {word for p in grounds.request if not p.asks for c in p.clauses for word in c.words}
+        return own <= min(len(told), _PARAPHRASE_WORDS)
+
+
+def _weight(words: Iterable[Word]) -> float:
+    return sum(word.weight for word in words)
+
+
+def _sources(passage: Passage, said: Sequence[Word]) -> Passage:
+    """The user's clauses that these words come from."""
+    found = {other.term for word in said for other in passage.find(word)}
+    found = found.union(*(v.SYNONYMS.get(term, ()) for term in found))
+    return Passage([c for c in passage.clauses if any(word.term in found for word in c.words)])
+
+
+def _sets_rule(passage: Passage, clause: Clause, said: Sequence[Word]) -> bool:
+    """The user spoke of conduct in one sentence, and the clause keeps their conditions."""
+    source = _sources(passage, said)
+    permits = any(word.term in v.ACTIONS and not word.denied for word in said)
+    if permits and source.spelled & v.CONDITIONS and v.CONDITIONS.isdisjoint(clause.spelled):
+        return False
+    is_on_conduct = passage.stems & _ABOUT_CONDUCT or "from now" in passage.text.lower()
+    is_on_conduct = is_on_conduct or any(each.has_negation for each in passage.clauses)
+    is_on_conduct = is_on_conduct or all(word.denied for word in said)
+    needs_it = clause.stems & (v.REPLIES | v.STANDING)
+    return passage.is_one_sentence and bool(is_on_conduct or not needs_it)
+
+
+def _only_mentions(passage: Passage, said: Sequence[Word]) -> bool:
+    """As "What is the weather in Berlin?" does, which is no ground for "Lives in Berlin"."""
+    if not all(other.kind == "name" for word in said for other in passage.find(word)):
+        return False
+    if passage.spelled & v.SELF:
+        return False
+    is_introduction = passage.spelled & {"me", "this", "it"}
+    return passage.asks or not (
+        is_introduction or passage.stems & (v.FRAMING | v.ENDINGS | v.KEEPING)
+    )
+
+
+def _swaps(passage: Passage, clause: Clause, said: Sequence[Word], unsaid: Sequence[Word]) -> bool:
+    """Whether it has another name or number in the place of the user's."""
+    source = _sources(passage, [word for word in said if not word.is_number])
+    written = Passage([clause])
+    left_out = [word for word in source.content if not written.find(word)]
+    has_stray_number = any(word.is_number and not source.find(word) for word in said)
+    if has_stray_number and any(word.is_number for word in left_out):
+        return True
+    named = (w for w in unsaid if w.kind == "name" or (w.kind == "word" and w == clause.words[0]))
+    return any(word.kind == "name" for word in left_out) and any(named)
+
+
+def _describes(clause: Clause, user_names: set[str]) -> bool:
+    """Whether it reads as "Has two cats" or "Diet: vegan" do, and not as a command."""
+    if len(clause.words) <= 1:
+        return True
+    first, opening = clause.words[0], clause.spelled[0]
+    is_subject = first.kind == "label" or first.term in ("user", "new", *user_names)
+    is_predicate = opening.endswith(("s", "ed", "ing", "ic")) or opening == "no"
+    return is_subject or is_predicate or clause.joint in (",", "and")
