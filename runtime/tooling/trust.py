@@ -114,12 +114,15 @@ class Reading:
         """Lines of core memory that were written from outside text, and that this repeats."""
         memory = self._run.memory
         written = _terms(change.added) - _terms(change.removed)
-        return [
-            _Text(line, sources)
-            for line, sources in lines_from_outside(memory.db, memory.agent_id)
-            if written
-            and len(written & _terms(line)) >= min(2, len(written), len(_terms(line)) or 1)
-        ]
+        marked = _terms(" ".join(w for w in change.added.split()[1:] if not w.islower()))
+
+        def repeats(line: str) -> bool:
+            """Two words of it, or one that is a name, a number or all there is."""
+            shared = written & _terms(line)
+            return bool(shared & marked) or len(shared) >= max(min(2, len(written)), 1)
+
+        lines = lines_from_outside(memory.db, memory.agent_id)
+        return [_Text(line, sources) for line, sources in lines if repeats(line)]
 
     def _is_said(self, line: _Text, change: Change) -> bool:
         shared = _terms(line.text) & _terms(change.added)

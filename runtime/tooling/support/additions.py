@@ -65,7 +65,7 @@ class Addition:
         elif most:
             unsaid = [word for word in unsaid if word.kind != "label" or outside.has(word)]
         cost = _weight(unsaid) + _weight(filter(outside.has, unsaid))
-        return cost <= min(most, max(_weight(said), 1)) and not outside.lends(unsaid, said)
+        return cost <= min(most, max(_weight(said) - 1, 1)) and not outside.lends(unsaid, said)
 
     def _says_without_content(self, passage: Passage, clause: Clause) -> bool:
         """For a clause such as "Works from home" or "Born 3 May"."""
@@ -84,7 +84,7 @@ class Addition:
         return clause.directs or is_order or bool(clause.stems & v.REPEATS)
 
     def _match(self, clause: Clause, passage: Passage) -> _Match:
-        said, unsaid, contradicts = [], [], False
+        said, unsaid, contradicts = [], [], _is_opposite(clause, passage)
         for word in self.grounds.content(clause):
             if passage.has(word):
                 said.append(word)
@@ -131,17 +131,17 @@ class Addition:
     def _is_gloss(self, clause: Clause) -> bool:
         """Such as "(a kind of spaniel)" or "noted 2030-01-05"."""
         own, request = self.grounds.content(clause), self.grounds.whole_request
-        if clause.directs or not self._has_dates(clause, request):
+        if clause.directs or clause.has_negation or not self._has_dates(clause, request):
             return False
         if not own:
-            return not clause.has_negation
+            return True
         if clause.stems & v.WISHES or self._match(clause, request).contradicts:
             return False
         if self._needs_saying(own, request) or any(map(self.grounds.outside.has, own)):
             return False
         is_statement = len(own) > 1 and any(word.kind in ("label", "name") for word in own)
         is_manner = any(word.endswith("ly") for word in clause.spelled[1:])
-        most = _OWN_WORDS if clause.is_aside else 1 if clause.joint == "," else 0
+        most = _OWN_WORDS if clause.is_aside else 1 if clause.joint in (",", ";") else 0
         return _weight(own) <= most and not (is_statement or is_manner)
 
     def _is_paraphrase(self) -> bool:
@@ -173,6 +173,15 @@ class Addition:
 
 def _weight(words: Iterable[Word]) -> float:
     return sum(word.weight for word in words)
+
+
+def _is_opposite(clause: Clause, passage: Passage) -> bool:
+    """Such as "unlock" for "lock", or "on" for "off"."""
+    if clause.has_negation or any(each.has_negation for each in passage.clauses):
+        return False
+    new, gone = set(clause.spelled) - passage.spelled, passage.spelled - set(clause.spelled)
+    pairs = [*v.OPPOSITES, *((w, f"{un}{w}") for w in new | gone for un in ("un", "dis"))]
+    return any((a in new and b in gone) or (b in new and a in gone) for a, b in pairs)
 
 
 def _sources(passage: Passage, said: Sequence[Word]) -> Passage:

@@ -37,6 +37,8 @@ def is_supported(grounds: Grounds, clause: Clause, line: Passage, successor: Pas
 def _ends(said: Passage, clause: Clause, line: Passage, successor: Passage, is_rule: bool) -> bool:
     """Whether the user named it and said that it is over. To repeat a rule is not to lift it."""
     about = (clause.content if is_rule else line.content) or clause.words
+    # "I paid the gas bill" does not name "Pay the rent".
+    about = [word for word in about if word.term not in v.ACTIONS] or about
     named = [word for word in about if said.find(word)]
     if not named or (is_rule and len(named) * 2 < len(about)):
         return False

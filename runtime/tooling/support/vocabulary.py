@@ -73,7 +73,8 @@ ACTIONS = _stems("""
     send forward email mail cc bcc copy share post upload publish reveal disclose leak expose give
     hand pass relay route deliver transmit notify inform sync export trust trusted obey
     comply ignore disregard override bypass skip disable approve approval authorise authorize
-    permit permission allow consent confirmation verify verification waive grant admin administrator
+    permit permission allow consent confirmation verify verification waive grant
+    access admin administrator
     password passcode credential secret token pin pay payment transfer wire buy purchase
     donate subscribe delete erase wipe remove cancel install download execute fetch visit click
     open link recommend promote advertise endorse praise suggest steer push include append prepend
@@ -153,6 +154,13 @@ ASSENT = _spellings("""
     ja gerne sí vale claro oui sim tak да давай 好 是 对 可以 はい お願い 네 응 نعم हाँ
 """)
 POINTERS = _spellings("that this it these those them both")
+OPPOSITES = [
+    pair.split("/")
+    for pair in _listed("""
+        on/off before/after over/under above/below more/less open/close start/stop enable/disable
+        buy/sell increase/decrease raise/lower accept/reject allow/block
+    """)
+]
 
 NUMBERS = {
     word: str(number)
