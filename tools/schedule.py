@@ -36,11 +36,13 @@ or cron. To cancel, text is its name."""
     store = JobStore(memory, queue)
     if action == "set":
         job = _add(memory, store, text, when)
+        change = Change(text, due=job.next_at, repeats=Schedule.of(job).repeats)
+        job.outside_sources = list(context.sources_of(change))
         done = f"Set {_line(memory, job)}"
         if not queue.has_worker():
             done += f"\n{_WILL_NOT_RING}"
             context.run.notices[:] = {*context.run.notices, NO_WORKER}
-        return Output(done, change=Change(text, due=job.next_at, repeats=Schedule.of(job).repeats))
+        return Output(done, change=change)
     pending = store.all(_ITS_OWN, _PENDING)
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":

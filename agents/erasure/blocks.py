@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from sqlmodel import col, select
 
@@ -11,15 +11,14 @@ from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
-from pagefault.foundation.tables.memory import BlockRow, ItemRow, RevisionRow
-from pagefault.memory_tiers.blocks import standing_revision
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
+from pagefault.memory_tiers.blocks import revisions_of, standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
 
 
 def erase(sweep: Sweep) -> None:
-    for block in sweep.blocks:
-        of_block = select(RevisionRow).filter_by(block_id=block.id)
-        revisions = sweep.session.exec(of_block.order_by(col(RevisionRow.version))).all()
+    for block in chain(sweep.blocks, _holding_copies(sweep)):
+        revisions = revisions_of(sweep.session, block.id)
         before = [revision.model_dump() for revision in revisions], block.description
         _undo_erased_edits(sweep, block, revisions)
         if needle := sweep.needle:
@@ -31,10 +30,28 @@ def erase(sweep: Sweep) -> None:
             sweep.counts["revision"] += changed
             sweep.changed_blocks.append(block)
             kept = set(revisions[-1].value.splitlines())
-            sweep.lines_before[block.label] = [x for x in block.value.splitlines() if x not in kept]
+            gone = (line for line in block.value.splitlines() if line not in kept)
+            sweep.lines_before.setdefault(block.label, []).extend(gone)
             block.limit = max(block.limit, *(len(revision.value) for revision in revisions))
             if block.value != revisions[-1].value:
                 _supersede(sweep, block, revisions[-1].value)
+
+
+def _holding_copies(sweep: Sweep) -> Iterator[BlockRow]:
+    """Other agents' blocks, into which they copied the source's text from one that is shared."""
+    readers = {agent for block in sweep.changed_blocks for agent in sweep.sharers_of(block)}
+    if not (readers and sweep.target.source) or sweep.needle:
+        return
+    erased = content_terms("\n".join(sweep.removed_lines))
+    theirs = select(BlockRow).join(AgentBlockRow).where(col(AgentBlockRow.agent_id).in_(readers))
+    for block in sweep.session.exec(theirs.where(~col(AgentBlockRow.read_only)).distinct()).all():
+        edits = pairwise(revisions_of(sweep.session, block.id))
+        if block not in sweep.blocks and any(
+            erased & (content_terms(new.value) - content_terms(old.value))
+            for old, new in edits
+            if sweep.is_source(new.outside_sources or ())
+        ):
+            yield block
 
 
 def _erase_text(
@@ -119,6 +136,8 @@ def _came_of_erased(
     )
     if named and target.covers(revision.created_at) and sweep.had_revision(block, revision.version):
         return True
+    if block not in sweep.blocks:
+        return False
     added, dropped = "\n".join(set(new) - set(old)), "\n".join(set(old) - set(new))
     if revision.author == "runtime" and _states_removed_fact(sweep, revision, added, dropped):
         return True

@@ -32,9 +32,14 @@ class Horizon(BaseModel, frozen=True):
     def now(cls, session: Session, memory: AgentMemory, records: Iterable[object]) -> Self:
         ends = select(ScopeRow.id, ScopeRow.last_sequence)
         blocks = select(BlockRow.id, BlockRow.version).join(AgentBlockRow)
+        # Also those of the agents that it shares one with, which may hold copies.
+        holders = select(AgentBlockRow.agent_id)
+        mine = select(AgentBlockRow.block_id).filter_by(agent_id=memory.agent_id)
+        sharers = holders.where(col(AgentBlockRow.block_id).in_(mine.correlate(None)))
+        blocks = blocks.where(col(AgentBlockRow.agent_id).in_(sharers.correlate(None)))
         return cls(
             sequences=dict(session.exec(ends.where(col(ScopeRow.id).in_(memory.scopes()))).all()),
-            versions=dict(session.exec(blocks.filter_by(agent_id=memory.agent_id)).all()),
+            versions=dict(session.exec(blocks).all()),
             turn=session.exec(select(func.max(TurnRow.id))).one() or 0,
             marks=frozenset(map(_mark, records)),
         )

@@ -35,7 +35,7 @@ FREE_TEXT = {
     "conversation": ("name", "task_note", "outside_sources"),
     "turn": ("key", "input", "speaker", "job", "error"),
     "approval": ("arguments", "reason", "note", "outside_sources"),
-    "job": ("name", "prompt", "at_text", "reason", "webhook"),
+    "job": ("name", "prompt", "at_text", "reason", "webhook", "outside_sources"),
     "exchange": ("key",),
     "job_run": ("error",),
     "post": ("job", "webhook"),
@@ -85,7 +85,12 @@ def drop_reminders(sweep: Sweep) -> None:
     """A job that the agent set goes with the call that set it, and its runs go with it."""
     session, agent_id = sweep.session, sweep.memory.agent_id
     for job in session.exec(select(JobRow).filter_by(agent_id=agent_id, set_by="agent")).all():
-        if job.prompt in sweep.lost_arguments and sweep.stood(job.uuid):
+        came_of_it = job.prompt in sweep.lost_arguments
+        if sweep.target.source and job.outside_sources is not None:
+            came_of_it = sweep.is_source(job.outside_sources) and sweep.target.covers(
+                job.created_at
+            )
+        if came_of_it and sweep.stood(job.uuid):
             own = select(ConversationRow.id).filter_by(agent_id=agent_id, name=conversation_of(job))
             said = (col(ItemRow.conversation_id).in_(own), col(ItemRow.kind) == "message")
             posts = scan(sweep, sweep.memory.refs.recall, col(ItemRow.source) == f"job {job.name}")

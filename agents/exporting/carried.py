@@ -130,7 +130,8 @@ STORED = (
         jobs.JobRow,
         {"agent_id": "agent", "id": "job"},
         "uuid name prompt set_by timezone cron every_seconds at heartbeat until_done max_runs "
-        "webhook status reason runs failures created_at own_zone at_text timed_at",
+        "webhook status reason runs failures created_at own_zone at_text timed_at "
+        "outside_sources",
         {"next_at": "Jobs arrive paused.", "seen": "A heartbeat takes a fresh look."},
     ),
     Carried(

@@ -8,6 +8,7 @@ from sqlmodel import Field
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
+    NULLABLE_JSON,
     Instant,
     Table,
     belongs_to,
@@ -30,6 +31,8 @@ class JobRow(Table, table=True):
     name: str
     prompt: str
     set_by: str = "user"
+    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    """Those that a reminder rests on. None if that was not recorded."""
 
     timezone: str
     own_zone: bool | None = None

@@ -1,6 +1,13 @@
 """What bounded erasure, agents for further people and search by passage keep."""
 
-from pagefault.foundation.migrations.second import consolidation, erasure, jobs, people, revisions
+from pagefault.foundation.migrations.second import (
+    consolidation,
+    erasure,
+    jobs,
+    people,
+    reminders,
+    revisions,
+)
 
 revision = "0002"
 down_revision = "0001"
@@ -12,3 +19,4 @@ def upgrade() -> None:
     jobs.upgrade()
     revisions.upgrade()
     erasure.upgrade()
+    reminders.upgrade()
