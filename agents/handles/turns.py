@@ -8,14 +8,13 @@ from sqlmodel import col, select
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.fields import check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, as_sent
-from pagefault.runtime.turns.inbox import UNFINISHED
+from pagefault.runtime.turns.inbox import UNFINISHED, message_of
 
 _STATUSES = (*UNFINISHED, "done", "parked")
 
@@ -105,8 +104,7 @@ class Turns:
         return self._inbox.find(self._memory.agent_id, id)
 
     def _turn(self, row: TurnRow, conversation: str) -> Turn:
-        ref = row.input_ref
-        text = self._memory.find(ref).text if ref else Message("user", row.input or ()).text
+        text = message_of(self._memory, row).text
         # One that failed midway keeps its place, but nobody is running it.
         status = "queued" if row.status == "running" and row.error else row.status
         return Turn(

@@ -19,7 +19,11 @@ class ExchangeRow(Table, table=True):
     """A user's message and its reply. Regenerating or editing gives a parent another child."""
 
     __tablename__ = "exchange"
-    __table_args__ = (Index("ix_exchange_digest", "agent_id", "digest", "id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("ix_exchange_digest", "agent_id", "digest", "id"),
+        Index("ix_exchange_key", "agent_id", "key"),
+        NEVER_REUSE_IDS,
+    )
 
     id: int = key()
     agent_id: int = belongs_to("agent", index=False)

@@ -184,12 +184,17 @@ class Inbox:
         return turn
 
 
+def message_of(memory: AgentMemory, turn: TurnRow) -> Message:
+    """The one that the turn answers."""
+    if not turn.input_ref:
+        return Message("user", turn.input or ())
+    stored = memory.find(turn.input_ref)
+    return Message("user", (Text(stored.text), *(stored.parts or ())))
+
+
 def repeats(memory: AgentMemory, turn: TurnRow, text: str, image_digests: Sequence[str]) -> bool:
-    """Whether this is the message that the turn answers."""
-    stored = memory.find(turn.input_ref) if turn.input_ref else None
-    message = Message("user", (stored.parts if stored else turn.input) or ())
-    same_text = storable(text) == (stored or message).text
-    return same_text and list(image_digests) == [image.digest for image in message.images]
+    said = message_of(memory, turn)
+    return storable(text) == said.text and [*image_digests] == [i.digest for i in said.images]
 
 
 def key_reused(key: str) -> ConflictError:

@@ -25,7 +25,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.erased import ERASED, fits, is_remnant_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.turns.inbox import Inbox, message_of
 
 _MOST_CANDIDATES = 200
 _ANCESTORS = 100
@@ -37,7 +37,7 @@ _MINE = select(ExchangeRow).filter_by(agent_id=bindparam("agent"))
 _BY_ID = _MINE.filter_by(id=bindparam("id"))
 _OF_TURN = _MINE.filter_by(turn_id=bindparam("turn"))
 _CHILD = select(ExchangeRow.id).filter_by(parent_id=bindparam("parent")).limit(1)
-_OF_KEY = _MINE.filter_by(key=bindparam("key"), digest=bindparam("digest"))
+_OF_KEY = _MINE.filter_by(key=bindparam("key"))
 _ERASED_FROM = _MINE.filter_by(digest=ERASED).order_by(col(ExchangeRow.id).desc())
 _SAYING = (
     _MINE.filter_by(digest=bindparam("digest"))
@@ -87,12 +87,17 @@ class ExchangeTree:
                 return self._past_erased(known, history[end:])
         return self._past_erased(None, history)
 
-    def with_key(self, key: str, exchange: Exchange) -> ExchangeRow | None:
-        for digest in (exchange.digest, ERASED):
-            row = self._db.first(_OF_KEY, agent=self._agent, key=key, digest=digest)
-            if row and self.may_say(row, exchange):
-                return row
-        return None
+    def with_key(self, key: str) -> ExchangeRow | None:
+        return self._db.first(_OF_KEY, agent=self._agent, key=key)
+
+    def is_same(self, row: ExchangeRow, exchange: Exchange) -> bool:
+        """In its words and its images, as far as an erasure has left them."""
+        if not self.may_say(row, exchange):
+            return False
+        if row.digest == ERASED or not (turn := self.turn(row)):
+            return True
+        images = message_of(self._memory, turn).images
+        return [image.digest for image in images] == [*map(digest_of, exchange.images)]
 
     def once_saying(self, exchange: Exchange) -> Iterator[ExchangeRow]:
         """The exchanges that have these words, or what an erasure has left of them."""

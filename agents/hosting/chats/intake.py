@@ -32,7 +32,7 @@ from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.images import read_image
-from pagefault.runtime.turns.inbox import UNFINISHED
+from pagefault.runtime.turns.inbox import UNFINISHED, key_reused
 
 # After this long, the same words are taken as said again, and get the time of day afresh.
 _REGENERATED_WITHIN = timedelta(hours=1)
@@ -104,7 +104,9 @@ class Intake:
             # An older release kept only a key's fingerprint.
             said = self._tree.saying(chat.message.digest)
             first = next((row for row in said if row.request_digest == self._fingerprint), None)
-            first = first or self._tree.with_key(chat.key, chat.message)
+            first = first or self._tree.with_key(chat.key)
+            if first and not self._tree.is_same(first, chat.message):
+                raise key_reused(chat.key)
             return self._tree.turn(first) if first else None
         if chat.resent_within:
             for row in self._tree.once_saying(chat.message):

@@ -30,6 +30,7 @@ _JOURNAL = sa.table(
 def upgrade() -> None:
     op.add_column("erasure", sa.Column("horizon", JSON))
     op.add_column("exchange", sa.Column("key", TEXT))
+    op.create_index("ix_exchange_key", "exchange", ["agent_id", "key"])
     dropped = op.create_table(
         "dropped_erasure", key("agent_id", BIG, owner("agent")), key("what", TEXT)
     )

@@ -5,6 +5,7 @@ import threading
 import openai
 import PIL.Image
 import pytest
+from PIL import Image
 
 from tests.support.mock_provider import HttpError, Reply, call
 from tests.support.serving import openai_client
@@ -160,6 +161,24 @@ def test_an_idempotency_key_is_accepted_once(client):
     keys = ({"idempotency-key": key} for key in "aab")
     a, again, b = (client.responses.create(model="ada", input="Hi", extra_headers=k) for k in keys)
     assert a.id == again.id != b.id
+
+
+def test_an_idempotency_key_with_other_text_or_another_image_is_refused(client, mock):
+    def send(text, *colours):
+        content = [{"type": "input_text", "text": text}]
+        for colour in colours:
+            Image.new("RGB", (8, 8), colour).save(png := io.BytesIO(), "PNG")
+            url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+            content.append({"type": "input_image", "image_url": url})
+        said, key = [{"role": "user", "content": content}], {"idempotency-key": "k"}
+        return client.responses.create(model="ada", input=said, extra_headers=key).id
+
+    first = send("Pay", "red")
+    for other in (("Refund", "red"), ("Pay", "blue"), ("Pay",)):
+        with pytest.raises(openai.ConflictError, match="another message"):
+            send(*other)
+    assert send("Pay", "red") == first
+    assert len(mock.requests) == 1
 
 
 def test_hanging_up_leaves_the_turn_running_and_its_result_can_be_fetched(client, mock):
