@@ -48,7 +48,8 @@ def test_an_older_store_is_tightened_on_opening_and_nothing_else_is(home):
     released = Path(__file__).parents[1] / "promises" / "stores" / "0001.db.xz"
     (home / "pagefault.db").write_bytes(lzma.decompress(released.read_bytes()))
     with closing(sqlite3.connect(home / "pagefault.db")) as store, store:
-        store.execute("DELETE FROM erasure")  # Finishing it would delete the upgrade's copy.
+        # Clearing up after an erasure would delete the upgrade's copy.
+        store.executescript("DELETE FROM erasure; UPDATE agent SET erasures = 0")
     (home / "chroma").mkdir()
     (home / "chroma" / "1.lock").touch()
     (home / "thesis.tex").touch()
