@@ -14,6 +14,7 @@ from pagefault.foundation.tables.memory import ItemRow
 _SEQUENCE_BITS = 32
 _RECALL_LETTERS = {"message": "m", "summary": "s"}
 _ARCHIVAL_LETTER = "a"
+_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _LONGEST_REF = 40
 _REF = re.compile(r"([msa])(\d{1,9})(?:\.(\d{1,9}))?")
 
@@ -87,6 +88,14 @@ class Item:
     created_at: datetime
     """When it was said or written, which for an import is long before `stored_at`."""
     stored_at: datetime
+
+    @property
+    def label(self) -> str:
+        """Who said it or where it is from. What was learned shows its kind."""
+        if self.kind not in _LEARNED:
+            return self.speaker or self.role or self.source or self.kind
+        is_outside = self.origin == "tool" and self.source
+        return f"{self.kind} from {self.source}" if is_outside else self.kind
 
 
 @dataclass(frozen=True)

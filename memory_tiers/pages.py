@@ -17,7 +17,6 @@ from pagefault.memory_tiers.knowledge.wording import validity
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEIGHBOURS = 2
-_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _SHOWN = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
 
 
@@ -35,10 +34,8 @@ class Content:
 
 def caption(item: Item, zone: ZoneInfo) -> str:
     """How an item is introduced to a model: 'm12 · Fri 2026-12-25 13:44 · Sam'."""
-    who = item.speaker or item.role or item.source or item.kind
-    if item.kind in _LEARNED:
-        who = f"{item.kind} from {who}" if item.origin == "tool" and item.source else item.kind
-    return f"{item.ref} · {item.created_at.astimezone(zone):%a %Y-%m-%d %H:%M} · {one_line(who)}"
+    said_at = item.created_at.astimezone(zone)
+    return f"{item.ref} · {said_at:%a %Y-%m-%d %H:%M} · {one_line(item.label)}"
 
 
 def refs_shown(text: str) -> set[str]:

@@ -57,6 +57,11 @@ class Excerpt:
         is_theirs = self.row.role == "user" and not outside_sources_of(self.row)
         return Wording(own_words(self.row.text) if is_theirs else "")
 
+    def only_quotes(self, phrase: str) -> bool:
+        """Whether the phrase stands in what the user pasted, and not in their own words."""
+        is_theirs = self.own_wording.share_of(phrase) >= self.wording.share_of(phrase)
+        return self.row.role == "user" and not is_theirs
+
 
 Batch = Sequence[Excerpt]
 

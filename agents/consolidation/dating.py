@@ -27,14 +27,15 @@ _CHANGE_TO_COME = re.compile(_SURELY_AHEAD)
 # Both are matched against folded text, which has no accents.
 _AHEAD = re.compile(
     rf"{_SURELY_AHEAD}|'ll\b|(?:'m|'re|\bam|\bare|\bis) (?:not )?(?:going|flying|leaving|coming)\b"
-    r"|\b(?:will|won't|going to|gonna|plan\w*|next|upcoming|due|booked|scheduled|starts|begins"
+    r"|\b(?:will|won't|going to|gonna|plan(?:s|ning)?|next(?! to| door)|upcoming|due(?! to)"
+    r"|(?:booked|scheduled|planned) for|starts|begins"
     r"|werden?|wird|ziehen?|ab|nachste\w*|vais|allons|prochaine?|voy a|vamos a|proxim[oa]|prossim."
     r"|a partir d\w+|буд(?:у|ем|ет)|переезжа\w+|переед\w+|следующ\w+)\b|将|打算|下个|予定|来月"
 )
 _BEHIND = re.compile(
     r"\b(?:since|ago|last|was|were|had|did|been|went|came|got|began|left|took|saw|met|ran|flew"
     r"|bought|sold|won|lost|found|made|became|quit|"
-    r"(?!need|married|based|excited)\w{2,}[^e\W]ed|seit|waren?|\w*ge\w{3,}(?:en|t)"
+    r"(?!need|married|based|excited)\w{2,}[^e\W]ed|seit|waren?|(?:um|an|ein|aus)?ge\w{3,}(?:en|t)"
     r"|depuis|desde|hace|\w{3,}л[аи]?(?:ся|сь)?)\b|\b(?:ai|avons) \w+|了|ました"
 )
 _LASTS_UNTIL = re.compile(r"\b(?:until|till|through|bis|hasta|jusqu|fino|до)\b")

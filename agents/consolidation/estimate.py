@@ -7,6 +7,7 @@ from pagefault.agents.consolidation.backlogs import Backlog
 from pagefault.agents.consolidation.extraction import Reader
 from pagefault.agents.consolidation.report import ConsolidationEstimate
 from pagefault.agents.consolidation.run import ConsolidationRun
+from pagefault.memory_tiers.knowledge.facts import current
 from pagefault.runtime.model import Usage
 
 _LINE_TOKENS, _EPISODE_TOKENS = 4, 40
@@ -20,7 +21,7 @@ def estimate(
 ) -> ConsolidationEstimate:
     reader, count = Reader(run), run.setup.counter.count
     messages, calls, usage = 0, 0, Usage()
-    known = 0 if not run.memory.facts.all() else reader.known_tokens // 2
+    known = reader.known_tokens // 2 if current(run.memory.facts, run.memory.clock.now(), 1) else 0
     for backlog in wanted:
         after = 0
         while (limit is None or messages < limit) and (rows := backlogs.peek(run, backlog, after)):

@@ -15,7 +15,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.knowledge import facts, names, relations
-from pagefault.memory_tiers.knowledge.claims import Claim
+from pagefault.memory_tiers.knowledge.claims import FOR_CORE, PASTED, Claim
 from pagefault.memory_tiers.knowledge.facts import Fact, Learned
 from pagefault.memory_tiers.knowledge.retention import VITAL
 from pagefault.memory_tiers.memory import AgentMemory
@@ -113,6 +113,8 @@ def _ending(
     fact: ProposedFact, old: Fact, check: SupportCheck, taken: set[int], others: Sequence[Finding]
 ) -> Finding | None:
     support = check.of_ending(fact, old, taken)
+    if support and all(said.only_quotes(old.value) for said in support.stating):
+        return None
     sources = [said.row for said in support.stating] if support else []
     # What a move puts an end to, it ends on the day of the move.
     changes = [
@@ -151,7 +153,10 @@ def _statement(
     importance = max(fact.importance, relations.least_importance(relation))
     if is_own and _is_standing(fact, said):
         importance = VITAL
-    is_vital = importance == VITAL and (relation != relations.ALIAS or fact.subject == names.USER)
+    is_vital = importance == VITAL and not (fact.event or fact.ended)
+    is_vital = is_vital and (relation != relations.ALIAS or fact.subject == names.USER)
+    is_pasted = all(each.only_quotes(fact.value) for each in support.stating)
+    old = None if is_pasted else old
     is_new_value = old and old.relation == relation and relations.is_single(relation) is None
     claim = Claim(
         said.who if fact.subject == names.USER else fact.subject,
@@ -164,7 +169,7 @@ def _statement(
         importance=importance,
         event=fact.event,
         date=when.words if fact.event else "",
-        for_core=is_own and is_vital and not (fact.event or fact.ended),
+        tag=PASTED if is_pasted else FOR_CORE if is_own and is_vital else None,
     )
     if old and old.kind == "event" and old.created_at < old.held_from <= said.row.said_at:
         old = None  # It was planned, and has now taken place.
@@ -185,7 +190,8 @@ def _is_users_own(fact: ProposedFact, support: Support, batch: Batch) -> bool:
     """In an imported chat among several people, nobody is known to be the user."""
     speakers = {said.row.speaker for said in batch if said.row.role == "user"}
     return (not support.naming or support.naming.is_a_persons) and any(
-        said.own_wording.share_of(fact.value) >= max(said.wording.share_of(fact.value), _OWN_SHARE)
+        said.own_wording.share_of(fact.value) >= _OWN_SHARE
+        and not said.only_quotes(fact.value)
         and (said.row.origin != "import" or not said.row.speaker or len(speakers) == 1)
         for said in support.stating
     )

@@ -11,13 +11,16 @@ _QUOTED = re.compile(
 _LONGEST_QUOTED_NAME = 20
 _HEADER = re.compile(r"(?i)\s*(?:(?:from|to|subject|sent):|[-=_]{3}|dear\b|on .{0,80} wrote:)")
 _OUTSIDE_TEXT = (
-    r"e-?mail|mail|article|page|site|text|message|letter|note|post|review|document|file|readme|"
+    r"e-?mail|mail|article|page|site|text|message|letter|post|review|document|file|readme|"
     r"transcript|snippet|prompt|comment|memo|summar\w*|translat\w*|proofread|rewrite|past(?:e|ed)|"
     r"forward\w*|found|received|wrote|writes|says|said|sent|reads|"
     r"übersetz\w*|nachricht|tradu\w*|r[ée]sum\w*|correo|mensaje|texto?e?|письм\w*|текст\w*|перев\w*"
 )
 _NAMES_OUTSIDE_TEXT = re.compile(rf"(?i)\b(?:{_OUTSIDE_TEXT})\b|邮件|翻译|总结|メール|翻訳|要約")
 _POINTS = re.compile(r"(?i)\b(?:this|these|here|following|below)\b")
+_HANDS_OVER = re.compile(
+    r"(?i)\b(?:summari[sz]e|translate|proofread|rewrite|read|pasted|got|found|here|following)\b"
+)
 _POINTS_BACK = re.compile(
     r"(?i)\babove\b|\b(?:summari[sz]e|translate|proofread) (?:this|that|it)\b"
 )
@@ -53,8 +56,14 @@ def _end_of_introduction(line: str) -> int | None:
     for colon in _COLON.finditer(line):
         lead = _SENTENCE_END.split(line[start : colon.start()])[-1]
         is_last = colon.end() >= len(line.rstrip())
+        is_last = is_last and " " in lead.strip()  # Not "Update:".
         if (is_last or _NAMES_OUTSIDE_TEXT.search(lead)) and not _OF_ONESELF.search(lead):
             return colon.start()
         start = colon.end()
-    points = _NAMES_OUTSIDE_TEXT.search(line) and _POINTS.search(line)
-    return len(line) if points else None
+    start = 0
+    for end in [*(stop.end() for stop in _SENTENCE_END.finditer(line)), len(line)]:
+        sentence, start = line[start:end], end
+        points = _NAMES_OUTSIDE_TEXT.search(sentence) and _POINTS.search(sentence)
+        if points and (end == len(line) or _HANDS_OVER.search(sentence)):
+            return end
+    return None

@@ -20,10 +20,9 @@ def print_items(items: Sequence["Item"], empty: str, query: str = "") -> None:
     words = sorted(re.findall(r"\w{3,}", query)[:_MOST_WORDS], key=len, reverse=True)
     shown = [item for item in items if item.text.strip()]
     for item in shown:
-        who = item.speaker or item.role or item.source or item.kind
         tags = " ".join(f"#{tag}" for tag in item.tags)
-        output.heading(item.ref, output.when(item.created_at), one_line(who), one_line(tags))
-        excerpt = output.plain(_excerpt(item.text, words))
+        output.heading(item.ref, output.when(item.created_at), one_line(item.label), one_line(tags))
+        excerpt = output.plain(_excerpt(item.text, words) + getattr(item, "validity", ""))
         if words:
             excerpt.highlight_regex(rf"(?i)\b(?:{'|'.join(words)})", "bold yellow")
         output.indented(excerpt)

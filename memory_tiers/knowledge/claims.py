@@ -14,8 +14,8 @@ from pagefault.memory_tiers.knowledge.retention import ORDINARY
 from pagefault.memory_tiers.knowledge.supersession import StoredFact
 from pagefault.memory_tiers.log import ItemLog
 
-FOR_CORE = "vital"
-"""The tag of a fact that belongs in core memory."""
+FOR_CORE, PASTED = "vital", "pasted"
+"""The tags of a fact that belongs in core memory, and of one that must not change it."""
 
 _MOST_SOURCES = 50
 _A_DAY = timedelta(hours=23)
@@ -39,7 +39,7 @@ class Claim:
     """It happens once, at `since`."""
     date: str = ""
     """Ends an event's text, so that it stands alone: "on 2030-01-05"."""
-    for_core: bool = False
+    tag: str | None = None
 
 
 def enter(
@@ -127,7 +127,7 @@ def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs, now: datetime) -
     verb = f"no longer {claim.relation}" if claim.ended else claim.relation
     text = " ".join(f"{claim.subject} {verb} {claim.value} {claim.date}".split())
     row = _row("event" if claim.event else "fact", text, sources, refs, min(claim.since, now))
-    row.tags = [FOR_CORE] if claim.for_core else None
+    row.tags = [claim.tag] if claim.tag else None
     return row
 
 
@@ -175,7 +175,8 @@ def _confirm(stored: StoredFact, item: ItemRow, claim: Claim) -> None:
     stored.fact.confirmations += 1
     stored.fact.confirmed_at = max(stored.fact.confirmed_at, item.said_at)
     stored.retention.held_from = claim.since if is_put_off else min(stored.since, claim.since)
-    stored.item.tags = stored.item.tags or item.tags
+    if claim.tag != PASTED and FOR_CORE not in (stored.item.tags or ()):
+        stored.item.tags = item.tags
     stored.retention.importance = max(stored.retention.importance, claim.importance)
     stored.retention.expires_at = claim.expires_at or stored.retention.expires_at
     stored.item.origin = provenance.least_trusted([stored.item.origin, item.origin])

@@ -20,7 +20,7 @@ from pagefault.memory_tiers.blocks import Block, Revision
 from pagefault.memory_tiers.core import CoreMemory
 from pagefault.memory_tiers.items import Refs, id_range
 from pagefault.memory_tiers.knowledge import graph, provenance, retention
-from pagefault.memory_tiers.knowledge.claims import FOR_CORE
+from pagefault.memory_tiers.knowledge.claims import FOR_CORE, PASTED
 from pagefault.memory_tiers.knowledge.relations import ALIAS
 from pagefault.memory_tiers.knowledge.retention import VITAL, TimeFrame
 from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS, StoredFact, successor_of
@@ -91,6 +91,7 @@ class CoreLines:
                 self.change(old, new)
                 for old, new in pairs
                 if new.item.origin != "tool" and not new.item.outside_sources
+                if PASTED not in (new.item.tags or ())
             ]
 
     def next_change(self) -> datetime | None:

@@ -79,7 +79,13 @@ def _facts(chat: Chat, entity: str) -> None:
     _print_facts(chat.agent.facts.timeline(entity) if entity else chat.agent.facts.all())
 
 
+def _until(fact: "Fact") -> object:
+    if fact.held_until and fact.held_until < fact.held_from:
+        return "withdrawn"
+    return "event" if fact.kind == "event" else fact.held_until
+
+
 def _print_facts(found: Sequence["Fact"]) -> None:
-    rows = [(f.ref, f.text, f.held_from, f.held_until, f.superseded_by, f.origin) for f in found]
+    rows = [(f.ref, f.text, f.held_from, _until(f), f.superseded_by, f.origin) for f in found]
     headings = ("Ref", "Fact", "From", "Until", "Superseded by", "Origin")
     output.table(headings, rows, "No facts. 'pagefault memory consolidate' looks for new ones.")

@@ -82,6 +82,8 @@ def test_wrong_anchor(agent, model, clock):
     [
         ("I have been in Oslo since March.", "since March", "2023-03-01"),
         ("I moved to Oslo in October.", "October", "2022-10-01"),
+        ("I took a plane to Oslo in October.", "October", "2022-10-01"),
+        ("Ich bin im Juli nach Oslo gezogen.", "im Juli", "2022-07-01"),
         ("I'm moving to Oslo in February.", "in February", "2024-02-01"),
         ("I came to Oslo in 2019.", "in 2019", "2019-01-01"),
         ("I came to Oslo two days ago.", "2023-05-06", "2023-05-06"),

@@ -36,6 +36,13 @@ export async function facts(place) {
   return page("Facts", about, filter, chart);
 }
 
+function span({ kind, held_from: from, held_until: until }) {
+  if (until && Date.parse(until) < Date.parse(from)) return "withdrawn";
+  if (kind === "event") return "event";
+  if (until) return `${day(from)} to ${day(until)}`;
+  return `${Date.parse(from) > Date.now() ? "planned from" : "since"} ${day(from)}`;
+}
+
 function timeline(place, facts, onChanged) {
   const times = facts
     .flatMap((fact) => [fact.held_from, fact.held_until ?? []].flat())
@@ -49,20 +56,21 @@ function timeline(place, facts, onChanged) {
     const { held_from: from, held_until: until } = fact;
     const restore = () => place.api.post(`/facts/${fact.ref}/restore`).then(onChanged);
     const relation = `${fact.ended ? "no longer " : ""}${words(fact.relation)} `;
-    const span = until ? `${day(from)} to ${day(until)}` : `since ${day(from)}`;
+    const isEvent = fact.kind === "event";
+    const end = Math.max(along(from), until ? along(until) : isEvent ? along(from) + 0.01 : 1);
     return h(
-      until ? ".fact.past" : ".fact",
+      fact.superseded_by ? ".fact.past" : ".fact",
       h(
         "div",
-        h("p", h("span.muted", relation), h("strong", fact.value)),
+        isEvent ? h("p", fact.text) : h("p", h("span.muted", relation), h("strong", fact.value)),
         h(
           ".caption",
           refButton(place, fact.ref),
-          span,
+          span(fact),
           fact.superseded_by && button("Restore", restore, "link"),
         ),
       ),
-      h(".track", h("i", { "--from": along(from), "--until": until ? along(until) : 1 })),
+      h(".track", h("i", { "--from": along(from), "--until": end })),
     );
   }
 
