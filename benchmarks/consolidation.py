@@ -43,9 +43,10 @@ def messages(first, count):
 
 
 def take_notes(request):
+    said = request.messages[0].text.partition("<messages>")[2]
     facts = [
         {"subject": subject, "relation": relation, "value": value, "importance": 3}
-        for subject, relation, value in STATED.findall(request.messages[0].text)
+        for subject, relation, value in STATED.findall(said)
     ]
     return json.dumps({"facts": facts, "episode": "A chat about the day.", "conclusions": []})
 

@@ -51,7 +51,9 @@ class Wording:
         if term in self.terms or _NUMBERS.get(term) in self._numbers:
             return True
         if not term.isalpha():
-            return bool(_DIGITS.search(term)) and _numbers(term) <= self._numbers
+            # "5km" may be written apart, but "flat7" is not said by any 7.
+            units = set(terms(_DIGITS.sub(" ", term)))
+            return bool(_DIGITS.search(term)) and self.has_numbers(term) and units <= self.terms
         if term.isascii() and self._is_english:
             return False
         return any(_is_inflection(word, term) for word in self._by_start.get(term[:2], ()))

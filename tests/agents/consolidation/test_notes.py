@@ -84,6 +84,7 @@ def test_a_note_lists_exactly_the_messages_that_state_it(agent, model):
         ("İzmir'de yaşıyorum", "İzmir", "İzmit"),
         ("我住在北京", "北京", "南京"),
         ("저는 서울에 살아요", "서울", "부산"),
+        ("I live in Rome, at number 7", "Rome", "block7"),
         ("I live in Australia", "Australia", "Austria"),
     ],
 )
