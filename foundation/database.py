@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, overload
@@ -145,14 +145,16 @@ class Database:
     def _leave_transaction(self) -> None:
         self._thread = threading.local()
 
-    @contextmanager
-    def _write(self, lanes: Collection[str] | None) -> Iterator[Session]:
-        thread = self._thread
-        if session := getattr(thread, "session", None):
+    def _write(self, lanes: Collection[str] | None) -> AbstractContextManager[Session]:
+        if session := getattr(self._thread, "session", None):
             if lanes:
                 self.add_lanes(*lanes)
-            yield session
-            return
+            return nullcontext(session)
+        return self._transaction(lanes)
+
+    @contextmanager
+    def _transaction(self, lanes: Collection[str] | None) -> Iterator[Session]:
+        thread = self._thread
         try:
             with self._explained(), self.engine.writing(lanes) as session:
                 thread.session, thread.lanes = session, lanes

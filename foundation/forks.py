@@ -11,9 +11,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
-from typing import Any
-from weakref import WeakMethod, WeakSet
+from types import FrameType, MethodType
+from typing import Any, cast
+from weakref import WeakSet, ref
 
 _LONGEST_WAIT_SECONDS = 60.0
 _TRY_SECONDS = 0.25
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.005
 # Their locks and half-made state are out of a child's reach: an import, a `cached_property`.
 _NOT_COPIED_MIDWAY = ("importlib", "functools", "cachetools", "sqlalchemy")
 
-_Hooks = dict[object, "WeakMethod[Callable[[], None]]"]
+_Hooks = dict[object, tuple[ref[Any], Callable[[Any], None]]]
 _before: _Hooks = {}
 _after: _Hooks = {}
 _locks: WeakSet[threading.Lock] = WeakSet()
@@ -159,12 +159,13 @@ def _renew() -> None:
 
 
 def _add(hooks: _Hooks, method: Callable[[], None]) -> None:
-    key = object()
-    hooks[key] = WeakMethod(method, lambda _: hooks.pop(key))
+    key, bound = object(), cast(MethodType, method)
+    hooks[key] = ref(bound.__self__, lambda _: hooks.pop(key)), bound.__func__
 
 
-def _living(hooks: _Hooks) -> list[Any]:
-    return [method for weak in hooks.copy().values() if (method := weak())]
+def _living(hooks: _Hooks) -> list[MethodType]:
+    pairs = ((weak(), function) for weak, function in hooks.copy().values())
+    return [MethodType(function, owner) for owner, function in pairs if owner is not None]
 
 
 if hasattr(os, "register_at_fork"):
