@@ -104,6 +104,7 @@ def test_requests_in_a_store_of_the_first_release_lapse(home):
     assert (open_requests(6), open_requests(7)) == (1, 0)
 
 
+@pytest.mark.sqlite
 def test_model_and_user_are_told_that_a_reminder_needs_a_worker(rt, ada, mock, cli):
     def warned():
         mock.script(call("reminder", action="set", text="Stretch.", when="in 1h"), "Set.")
@@ -122,6 +123,7 @@ def test_a_program_is_warned_once_that_its_jobs_need_a_worker(ada, caplog):
     assert caplog.text.count("No worker is alive") == 1 and not jobs[1].worker_alive
 
 
+@pytest.mark.sqlite
 def test_the_commands_that_start_jobs_say_that_no_worker_is_alive(ada, cli):
     ada.jobs.pause(ada.jobs.add("Go.", every="1h", name="go"))
     assert "No worker is alive" in cli("jobs", "resume", "ada", "go").err
@@ -138,6 +140,7 @@ def test_the_commands_that_start_jobs_say_that_no_worker_is_alive(ada, cli):
     assert "No worker is alive" in made.err
 
 
+@pytest.mark.sqlite
 def test_a_run_says_that_its_webhook_waits_for_a_worker(ada, cli):
     job = ada.jobs.add("Go.", every="1h", name="go", webhook="http://127.0.0.1:1/hook")
     ran = cli("jobs", "run", "ada", "go")

@@ -93,6 +93,7 @@ def test_erasing_the_call_that_set_a_reminder_takes_its_posts(rt, clock, ada, mo
     assert not posted(ada) and "Quillon" not in str(ada.recall.messages())
 
 
+@pytest.mark.sqlite
 def test_the_cause_is_shown_while_a_run_is_being_retried(rt, clock, ada, mock, cli):
     job = ada.jobs.add("Report.", every="1d", name="report")
     mock.script(HttpError(401))
