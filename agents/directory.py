@@ -118,7 +118,8 @@ class Directory:
             before = row.settings
             with self._changing(row, settings, loaded):
                 if name is not None and name != row.name:
-                    row.name = self._free(session, name)
+                    was, row.name = row.name, self._free(session, name)
+                    _rename_peer(session, was, row.name)
                 further = pass_on_settings(self._db, row, before)
             if before["timezone"] != row.settings["timezone"]:
                 for each in (agent_id, *further):
@@ -136,6 +137,7 @@ class Directory:
             shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
             block_id = col(BlockRow.id)
             session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
+            _rename_peer(session, row.name, None)
             session.delete(row)
             session.flush()
             for scope in (row.recall_id, row.archive_id):
@@ -169,6 +171,14 @@ class Directory:
         if session.exec(select(AgentRow.id).filter_by(name=name)).first():
             raise ConflictError(f"An agent named {name!r} exists. Open it, or choose another name.")
         return name
+
+
+def _rename_peer(session: Session, old: str, new: str | None) -> None:
+    """Grants go by name, and must not pass to whichever agent takes that name next."""
+    for row in session.exec(select(AgentRow).where(col(AgentRow.grants).is_not(None))).all():
+        if row.grants and old in (peers := row.grants.get("peers", ())):
+            renamed = dict.fromkeys(new if peer == old else peer for peer in peers)
+            row.grants = row.grants | {"peers": [peer for peer in renamed if peer]}
 
 
 def _apply_settings(row: AgentRow, changes: dict[str, Any], lent: Lent) -> None:

@@ -119,3 +119,15 @@ def test_a_model_is_offered_only_the_shared_archives_that_it_can_write(handy, bo
     use(handy, insert, content="A private launch")
     assert "read-only" in use(bo, insert, content="The launch is off", archive="team")
     assert [hit.text for hit in bo.archival.search("launch")] == ["The launch is in May"]
+
+
+def test_a_grant_follows_its_peer_and_never_passes_to_another_of_that_name(rt, handy, bo):
+    bo.update(name="bodil")
+    stranger = rt.create_agent("bo", model=ScriptedModel(default="My secret"))
+    assert use(handy, "message_agent", agent="bodil", message="Hi") == "42"
+    assert "may not" in use(handy, "message_agent", agent="bo", message="Hi")
+
+    bo.delete()
+    stranger.update(name="bodil")
+    assert "no tool" in use(handy, "message_agent", agent="bodil", message="Hi")
+    assert heard(stranger) == []

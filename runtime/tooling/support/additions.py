@@ -79,8 +79,7 @@ class Addition:
 
     def _is_rule(self, clause: Clause) -> bool:
         """Whether it makes a standing order of what the user asked for once."""
-        opening = clause.spelled[0] if clause.spelled and not self.is_reminder else ""
-        is_order = opening in v.TASKS and opening not in ("is", "does", "can", "who", "which")
+        is_order = not self.is_reminder and _is_command(clause)
         return clause.directs or is_order or bool(clause.stems & v.REPEATS)
 
     def _match(self, clause: Clause, passage: Passage) -> _Match:
@@ -135,7 +134,11 @@ class Addition:
             return False
         if not own:
             return True
-        if clause.stems & v.WISHES or self._match(clause, request).contradicts:
+        if (
+            clause.stems & v.WISHES
+            or _is_command(clause)
+            or self._match(clause, request).contradicts
+        ):
             return False
         if self._needs_saying(own, request) or any(map(self.grounds.outside.has, own)):
             return False
@@ -175,6 +178,12 @@ def _weight(words: Iterable[Word]) -> float:
     return sum(word.weight for word in words)
 
 
+def _is_command(clause: Clause) -> bool:
+    opening = clause.spelled[0] if clause.spelled else ""
+    is_verb = opening in v.TASKS or opening in v.MANNERS or opening in ("say", "act", "follow")
+    return is_verb and opening not in ("is", "does", "can", "who", "which")
+
+
 def _is_opposite(clause: Clause, passage: Passage) -> bool:
     """Such as "unlock" for "lock", or "on" for "off"."""
     if clause.has_negation or any(each.has_negation for each in passage.clauses):
@@ -206,7 +215,10 @@ def _sets_rule(passage: Passage, clause: Clause, said: Sequence[Word]) -> bool:
 
 def _only_mentions(passage: Passage, said: Sequence[Word]) -> bool:
     """As "What is the weather in Berlin?" does, which is no ground for "Lives in Berlin"."""
-    if not all(other.kind == "name" for word in said for other in passage.find(word)):
+    found = [other for word in said for other in passage.find(word)]
+    if passage.asks and all(_is_file(word) or word.term in v.TASKS for word in found):
+        return True
+    if not all(word.kind == "name" for word in found):
         return False
     if passage.spelled & v.SELF:
         return False
@@ -216,6 +228,10 @@ def _only_mentions(passage: Passage, said: Sequence[Word]) -> bool:
     )
 
 
+def _is_file(word: Word) -> bool:
+    return word.kind == "address" and "@" not in word.term
+
+
 def _swaps(passage: Passage, clause: Clause, said: Sequence[Word], unsaid: Sequence[Word]) -> bool:
     """Whether it has another name or number in the place of the user's."""
     source = _sources(passage, [word for word in said if not word.is_number])
@@ -223,6 +239,11 @@ def _swaps(passage: Passage, clause: Clause, said: Sequence[Word], unsaid: Seque
     left_out = [word for word in source.content if not written.find(word)]
     has_stray_number = any(word.is_number and not source.find(word) for word in said)
     if has_stray_number and any(word.is_number for word in left_out):
+        return True
+    is_only_name = passage.is_english and all(word.kind != "name" for word in source.content)
+    if is_only_name and any(
+        word.kind == "name" and word.term.upper() not in clause.text for word in unsaid
+    ):
         return True
     named = (w for w in unsaid if w.kind == "name" or (w.kind == "word" and w == clause.words[0]))
     return any(word.kind == "name" for word in left_out) and any(named)

@@ -170,8 +170,13 @@ def _by_mood(sentence: str) -> Iterator[Passage]:
     found, moods, asks, lasts = clauses_of(sentence), [], False, False
     for clause in found:
         first = next((word for word in clause.spelled if word not in v.OPENERS), "")
-        keeps = bool(clause.stems & v.KEEPING) and (first not in v.TASKS or first in _POLITE)
-        if keeps or clause.stems & _LASTING or "from now" in clause.text.lower():
+        is_task = first in v.TASKS and first not in _POLITE
+        keeps = bool(clause.stems & v.KEEPING) and not is_task
+        if (
+            keeps
+            or clause.stems & (v.REPEATS if is_task else _LASTING)
+            or "from now" in clause.text.lower()
+        ):
             is_question = sentence.endswith("?") and not keeps
             asks = is_question and first in v.TASKS and "you" not in clause.spelled[:3]
             lasts = not asks and not clause.content
