@@ -43,7 +43,7 @@ christmas: christmas, christmas day, xmas; christmaseve: christmas eve; easter: 
 newyear: new year, new year's, new year's day; newyearseve: new year's eve; halloween: halloween;
 thanksgiving: thanksgiving; valentine: valentine's day;
 _: spring boot, spring framework, spring security, fall of the, fall back, march madness,
-  easter egg(|s), black friday, good friday, cyber monday, last minute, last-minute;
+  easter egg(|s), easter island, black friday, good friday, cyber monday, last minute, last-minute;
 doubtful: may, march, august, fall, spring, jan, mar, sep, oct, dec;
 common: i, you, we, my, what, when, did, do, is, was, it, that, with, for, have, how
 """
@@ -230,7 +230,7 @@ past: 过去, 最近; ago: 前, 以前, 之前; later: 后, 後, 以后, 之后;
 since: 自从; to: 到, 至; and: 和; -between: 之间; -since: 以来, 起, 开始;
 -early: 初, 上旬; -mid: 中旬; -late: 底, 末, 下旬; every: 每; every month: 每月; oclock: 点, 點;
 30: 半; morning: 早上, 上午; afternoon: 下午; evening: 晚上; christmas: 圣诞节; newyear: 元旦;
-_: 五月天, 马上, 以上, 一下, 后来, 然后;
+_: 五月天, 这个月亮, 马上, 以上, 一下, 后来, 然后;
 common: 我, 你, 了, 什, 么, 吗, 是
 """
 

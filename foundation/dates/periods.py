@@ -39,7 +39,8 @@ def shifted(day: date, count: int, unit: str) -> date:
         return day + timedelta(count * {"day": 1, "week": 7, "weekend": 7}.get(unit, 0))
     from dateutil.relativedelta import relativedelta
 
-    return day + relativedelta(months=count * MONTHS_IN[unit])
+    moved: date = day + relativedelta(months=count * MONTHS_IN[unit])
+    return moved
 
 
 def around(day: date, unit: str) -> Days:

@@ -99,7 +99,7 @@ def _led(line: str, start: int, at: int, before: Parts, alone: set[str]) -> Phra
     bare = first.parts.get("bare")
     # "At" and "of" lead to much that is no date: "at 2000", "the sound of spring".
     weak = (lead == "at" and bare == "year") or (lead == "of" and bare in ("other", "weekday"))
-    if bare and bare not in alone and (weak or not (lead or trail)):
+    if bare and bare not in alone and (weak or lead == "between" or not (lead or trail)):
         return None
     phrase = replace(first, start=start, end=trailed.end() if trailed else first.end)
     side = _SIDES.get(trail) or _SIDES.get(lead, lead)

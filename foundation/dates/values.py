@@ -245,7 +245,7 @@ def _spelled(text: str, day_first: bool | None) -> datetime | Days | None:
     def read(default: datetime, *, day_first: bool) -> datetime:
         plain = re.sub(r"\((\w{3})\)", r"\1", re.sub(_NAMED_OFFSET, r"\1", text))
         day_first = day_first and not text[:4].isdecimal()
-        when = parse(plain, default=default, dayfirst=day_first, tzinfos=offset)
+        when: datetime = parse(plain, default=default, dayfirst=day_first, tzinfos=offset)
         when.utcoffset()  # An offset of a day or more is refused only once it is used.
         return when
 

@@ -39,7 +39,9 @@ _NUMBERS = (
 _LEADS_TO_A_DATE = frozenset(
     ("in", "since", "before", "after", "until", "between", "from", "early", "mid", "late", "last")
 )
-_NOT_A_YEAR_BEFORE = frozenset(("$", "€", "£", "%", "x", "×", "usd", "eur", "euro", "km", "kg"))
+_NOT_A_YEAR_BEFORE = frozenset(
+    ("$", "€", "£", "%", "x", "×", "usd", "eur", "euro", "euros", "dollars", "pounds", "km", "kg")
+)
 
 
 class Word(NamedTuple):
@@ -228,13 +230,13 @@ def _is_a_quantity(number: str, before: str, after: str) -> bool:
     following = next(iter(_tokens(after.lower())), "")
     if before.lower().endswith(("version ", "release ", "build ")):
         return True
-    plural = len(following) > 4 and following.isascii() and following.endswith("s")
-    return following in _NOT_A_YEAR_BEFORE or (
-        plural
-        and number.isdigit()
-        and not 2001 <= int(number) <= 2039
-        and int(number) % 10 in (0, 8)
-    )
+    if following in _NOT_A_YEAR_BEFORE:
+        return True
+    # "The 2023 results" are of a year, but "2000 words" and "2048 bits" are counted.
+    if not number.isdigit() or 2001 <= int(number) <= 2039:
+        return False
+    plural = len(following) > 3 and following.isascii() and following.endswith("s")
+    return plural or (before.lower().endswith(" of ") and int(number) % 50 == 0)
 
 
 @cache

@@ -58,6 +58,7 @@ def test_the_same_days_are_read_in_each_language(days):
 
 def test_ordinary_words_and_numbers_are_not_dates():
     texts = (
+        "a budget of 2000|up from 1999 dollars|between 1950 and 2050 euros|in 2048 bits|"
         "May I sit?|this may help|step 5 may fail|we march on|I sat in the sun|"
         "a second opinion|I'm 25. May I ask?|it will mar the finish|"
         "die Katze ist an der Tür|Ich bin hier|Guten Morgen|version 1.2.2024|"
@@ -69,25 +70,19 @@ def test_ordinary_words_and_numbers_are_not_dates():
 
 
 @pytest.mark.parametrize(
-    ("query", "day"),
+    ("query", "day", "other_days"),
     [
-        ("Was habe ich gestern gekocht?", "12-29"),
-        ("What did I cook before March?", "02-10"),
-        ("What did I cook between April and May?", "04-20"),
+        ("Was habe ich gestern gekocht?", "12-29", ["04-20", "12-20"]),
+        ("What did I cook before March?", "02-10", ["04-20", "12-20"]),
+        ("What did I cook since the summer?", "10-02", ["02-10", "04-20"]),
+        ("What did I cook between May and July?", "06-15", ["02-10", "12-20"]),
     ],
 )
-def test_a_search_puts_first_the_days_that_it_names(clock, ada, query, day):
+def test_a_search_puts_first_the_days_that_it_names(clock, ada, query, day, other_days):
     clock.set("2026-12-30T12:00Z")
-    days = ("02-10", "04-20", "12-29", "12-30")
+    said = dict.fromkeys(other_days, "Gekocht, I cooked, I cook") | {day: "Gekocht, I cooked soup"}
     ada.recall.add(
-        {"role": "user", "content": f"gekocht, cooked: dish {n}", "created_at": f"2026-{each}"}
-        for n, each in enumerate(days)
+        {"role": "user", "content": f"{said[each]} {n}", "created_at": f"2026-{each}"}
+        for n, each in enumerate(sorted(said))
     )
     assert f"{ada.recall.search(query)[0].created_at:%m-%d}" == day
-
-
-def test_since_the_summer_puts_what_came_before_it_last(clock, ada):
-    clock.set("2026-12-30T12:00Z")
-    said = {"2026-04-20": "I cooked, cooked and cooked", "2026-10-02": "I cooked a pot of soup"}
-    ada.recall.add({"role": "user", "content": said[day], "created_at": day} for day in said)
-    assert ada.recall.search("What did I cook since the summer?")[0].created_at.month == 10
