@@ -83,6 +83,6 @@ def test_a_search_puts_first_the_days_that_it_names(clock, ada, query, day, othe
     said = dict.fromkeys(other_days, "Gekocht, I cooked, I cook") | {day: "Gekocht, I cooked soup"}
     ada.recall.add(
         {"role": "user", "content": f"{said[each]} {n}", "created_at": f"2026-{each}"}
-        for n, each in enumerate(sorted(said))
+        for n, each in enumerate(said)
     )
     assert f"{ada.recall.search(query)[0].created_at:%m-%d}" == day
