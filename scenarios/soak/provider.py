@@ -61,7 +61,8 @@ class FlakyModel:
 def _notes_on(text):
     """Also serves as a reflection that concludes nothing."""
     owned = {"subject": "User", "relation": "owns", "importance": 3}
-    facts = [owned | {"value": lantern} for lantern in re.findall(r"lantern \d+", text)]
+    said = text.partition("<messages>")[2]
+    facts = [owned | {"value": lantern} for lantern in re.findall(r"lantern \d+", said)]
     return json.dumps({"facts": facts, "episode": "User went shopping.", "conclusions": []})
 
 

@@ -38,3 +38,14 @@ def test_lessons_can_be_listed(cli, ada):
     for _ in range(2):
         ada.lessons.record("Upload the report", "Use FTP", success=False)
     assert "Warning: avoid this: Use FTP" in cli("memory", "lessons", "ada").out
+
+
+def test_consolidate_gives_an_estimate_first(cli, ada, mock):
+    ada.recall.add([{"role": "user", "content": "I went to Seville."}])
+    assert "1 message to read, in 1 call" in cli("memory", "consolidate", "ada", "--estimate").out
+    assert not mock.consolidations
+
+    mock.script_consolidation(json.dumps({"facts": [fact("User", "went to", "Seville")]}))
+    ran = cli("memory", "consolidate", "ada")
+    assert "Estimate: 1 message" in ran.err and "User went to Seville" in ran.out
+    assert "event" in cli("facts", "timeline", "ada", "me").out
