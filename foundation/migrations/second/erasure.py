@@ -58,7 +58,8 @@ def upgrade() -> None:
     # An entry with no target has the next start look for what an erasure leaves behind.
     for agent_id, erasures in agents.items():
         if erasures:
-            connection.execute(sa.insert(_JOURNAL).values(agent_id=agent_id, scopes=[]))
+            entry_of = {"id": -agent_id, "agent_id": agent_id}  # Leaves the id counter as it is.
+            connection.execute(sa.insert(_JOURNAL).values(scopes=[], **entry_of))
 
 
 def _described(target: dict[str, Any]) -> str:
