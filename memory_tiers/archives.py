@@ -34,9 +34,10 @@ class Share:
 
 
 class Archives:
-    def __init__(self, db: Database, agent_id: int, own: int) -> None:
+    def __init__(self, db: Database, agent_id: int, own: int, for_lessons: str | None) -> None:
         self._db = db
         self._agent_id = agent_id
+        self._for_lessons = for_lessons
         self.own = own
         self.lane = lanes.agent(agent_id)
 
@@ -66,14 +67,14 @@ class Archives:
         return scope
 
     def attach(self, name: str, read_only: bool | None) -> None:
-        """Unless told, only the agent that creates it may write, and one that has it keeps its
-        access."""
+        """Unless told, an agent may write only if it creates it or is set to keep its lessons
+        there. One that has it keeps its access."""
         name = checked_name("An archive's name", name)
         with self._db.write() as session:
             archive = session.exec(select(ArchiveRow).filter_by(name=name)).first()
             if read_only is None:
                 link = archive and session.get(AgentArchiveRow, (self._agent_id, archive.scope_id))
-                read_only = link.read_only if link else bool(archive)
+                read_only = link.read_only if link else bool(archive) and name != self._for_lessons
             if not archive:
                 session.add(scope := ScopeRow())
                 session.flush()

@@ -36,7 +36,9 @@ class AgentMemory:
         self.refs = Refs(agent.recall_id, agent.archive_id)
         self.blobs = Blobs(db, agent.id)
         self.conversations = Conversations(db, clock, agent.id)
-        self.archives = Archives(db, agent.id, agent.archive_id)
+        self.archives = Archives(
+            db, agent.id, agent.archive_id, agent.settings.get("lesson_archive")
+        )
         self.core = CoreMemory(db, Blocks(db, clock, check_fit), agent.id, check_fit)
         self.recall = RecallMemory(log, self.refs, self.conversations, zone)
         self.archival = ArchivalMemory(log, self.refs, self.archives, zone)

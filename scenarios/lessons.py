@@ -41,7 +41,7 @@ def main():
 def hire(runtime, name):
     model = ScriptedModel(default=heed_warnings)
     agent = runtime.create_agent(name, model=model, tools=[deploy], lesson_archive="team")
-    agent.archival.attach("team", read_only=False)
+    agent.archival.attach("team")
     return agent
 
 

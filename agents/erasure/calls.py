@@ -1,7 +1,7 @@
 """Withdraws the calls and held writes that an erasure has changed, so that none runs with a hole
 in its arguments."""
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from pagefault.agents.erasure.needle import scrubbed
 from pagefault.agents.erasure.ownership import owned
@@ -10,6 +10,7 @@ from pagefault.foundation.messages import Message, ToolCall, ToolResult
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 
 _WITHDRAWN = "Some of its arguments were erased, so it is withdrawn. Do not make it again."
@@ -26,6 +27,18 @@ def withdraw(sweep: Sweep, desk: ApprovalDesk) -> None:
         for call in _changed_calls(sweep, turn):
             desk.withdraw(agent_id, turn, call.id, call.name, _WITHDRAWN)
             sweep.counts["approval"] += 1
+
+
+def withdraw_edited(session: Session, agent_id: int, desk: ApprovalDesk) -> None:
+    """An older release left them open, with a hole in their arguments."""
+    for held in session.exec(select(ApprovalRow).filter_by(agent_id=agent_id)).all():
+        if ERASED not in str(held.arguments):
+            continue
+        if held.turn_id and held.call_id:
+            turn = session.get_one(TurnRow, held.turn_id)
+            desk.withdraw(agent_id, turn, held.call_id, held.tool, _WITHDRAWN)
+        else:
+            desk.close(held)
 
 
 def _is_affected(sweep: Sweep, held: ApprovalRow) -> bool:

@@ -12,7 +12,7 @@ from sqlmodel import Session, and_, col, select
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure import answers, blocks, derived, items, records, summaries
+from pagefault.agents.erasure import answers, blocks, calls, derived, items, records, summaries
 from pagefault.agents.erasure.hashes import Hashes
 from pagefault.agents.erasure.horizon import Horizon
 from pagefault.agents.erasure.needle import Needle
@@ -128,6 +128,8 @@ class Eraser:
             self._erase(self._sweep(session, entry.agent_id, target, horizon), entry)
             return True
         memory = self.assembler.memory(self.assembler.row(entry.agent_id))
+        if not entry.scopes:
+            calls.withdraw_edited(session, entry.agent_id, self.approvals)
         if Hashes(session, memory).clear():
             entry.scopes = entry.scopes or [memory.refs.recall]
         return bool(entry.scopes)

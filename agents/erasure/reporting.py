@@ -73,6 +73,8 @@ def token_of(sweep: Sweep) -> str:
 def report_of_deletion(session: Session, memory: AgentMemory, embedder: str) -> ErasureReport:
     """Draw it up first. What the agent wrote to shares stays, since others may rely on it."""
     remains = [*_written_to_archives(memory), *_written_to_blocks(session, memory)]
+    if session.exec(further_agents(memory.agent_id)).first():
+        remains.append("The agents of further people, with its persona. Delete them one by one")
     left = [*remains, *_elsewhere(session, memory, embedder)]
     return ErasureReport(False, [], {"agent": 1}, left, remains)
 

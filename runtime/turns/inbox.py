@@ -16,6 +16,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
+from pagefault.memory_tiers.erased import ERASED, fits
 from pagefault.memory_tiers.images import ImageSource, read_image
 from pagefault.memory_tiers.items import Refs
 from pagefault.memory_tiers.log import ItemLog
@@ -194,7 +195,8 @@ def message_of(memory: AgentMemory, turn: TurnRow) -> Message:
 
 def repeats(memory: AgentMemory, turn: TurnRow, text: str, image_digests: Sequence[str]) -> bool:
     said = message_of(memory, turn)
-    return storable(text) == said.text and [*image_digests] == [i.digest for i in said.images]
+    same = fits(said.text, storable(text)) if ERASED in said.text else storable(text) == said.text
+    return same and [*image_digests] == [i.digest for i in said.images]
 
 
 def key_reused(key: str) -> ConflictError:

@@ -116,14 +116,16 @@ def test_a_job_waits_for_approval_without_piling_up_and_then_reports(rt, clock, 
     assert (paid, [run.text for run in clerk.jobs.history("rent")]) == ([("Bo", 5)], ["Noted."])
 
 
-def test_what_is_shown_is_still_what_runs_after_an_erasure(clerk, model, paid):
-    clerk.send("Pay Bo")
+def test_a_call_whose_argument_is_erased_cannot_be_approved(rt, clerk, model, paid):
     model.add(call("pay", to="Zebedee", euros=1))
+    clerk.send("Pay Bo")
     clerk.send("No, the other one")
-    clerk.forget("Zebedee")
     [asked] = clerk.approvals.list()
-    clerk.approvals.approve(asked.id)
-    assert paid == [tuple(asked.arguments.values())] == [("[erased]", 1)]
+    clerk.forget("Zebedee")
+    with pytest.raises(NotFoundError, match="withdrawn"):
+        clerk.approvals.approve(asked.id)
+    rt.run_pending()
+    assert paid == []
 
 
 def test_one_agent_cannot_decide_for_another(rt, clerk, model):

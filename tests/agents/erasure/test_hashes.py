@@ -7,6 +7,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 
+from pagefault.agents.guests.key_value import KeyValueStore
 from tests.support.databases import stored_rows
 from tests.support.traces import files_holding, scripted
 
@@ -93,14 +94,15 @@ def test_an_idempotency_key_goes_if_it_may_be_a_hash_of_its_message(rt, home):
     for key in (*keys, random, "telegram:1234567890123"):
         ada.send(SAID, key=key)
     ada.forget(PIN)
-    assert files_holding(home, *keys) == []
+    assert ada.send(SAID, key=random).text == "OK."
+    assert files_holding(home, PIN, *keys) == []
     assert files_holding(home, random) and files_holding(home, "telegram:1234567890123")
 
 
 def test_a_stored_value_is_not_found_by_its_erased_key(rt):
-    store = pytest.importorskip("pagefault.integrations.langgraph").PagefaultStore(rt)
-    store.put(("cards",), PIN, {"bank": "Acme"})
-    store.put(("cards",), "spare", {"pin": PIN})
+    store = KeyValueStore(rt._wiring)
+    store.put(("cards",), PIN, {"bank": "Acme"}, "Acme")
+    store.put(("cards",), "spare", {"pin": PIN}, "Spare")
     rt.agent("store:cards").forget(PIN)
     assert store.get(("cards",), PIN) is None
     assert store.get(("cards",), "[erased]").value == {"bank": "Acme"}

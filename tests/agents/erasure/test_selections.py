@@ -111,6 +111,8 @@ def test_attaching_an_archive_that_exists_is_read_only_unless_asked(rt):
         customer.archival.insert("Mine", archive="kb")
     customer.archival.attach("kb", read_only=False)
     assert customer.archival.insert("Mine", archive="kb")
+    (learner := scripted(rt, "learner", lesson_archive="kb")[0]).archival.attach("kb")
+    learner.lessons.record("Find the office", "Ask", success=True)
 
 
 def test_deleting_an_agent_reports_what_it_wrote_to_shares(rt):

@@ -1,6 +1,7 @@
 """What erasures under the first release left in its store. `write_first_store.py` made it."""
 
 import lzma
+import re
 import sqlite3
 from contextlib import closing
 from hashlib import sha256
@@ -57,9 +58,23 @@ def test_the_hashes_of_a_text_that_was_erased_earlier_are_cleared(home):
 
     with Runtime(home, embedder="none") as rt:
         assert files_holding(home, *hashes) == []
-        rt.agent("erased").update(model=ScriptedModel(default="OK."))
+        rt.agent("erased").update(model=ScriptedModel(default="OK."), tools=[])
         resent = [("system", SAID), ("user", SAID), ("assistant", "OK."), ("user", "And now?")]
         with serving(rt) as server, openai_client(server.url) as client:
             messages = [{"role": role, "content": text} for role, text in resent]
             client.chat.completions.create(model="erased", messages=messages)
         assert files_holding(home, "482913") == []
+
+
+def test_a_call_that_was_left_waiting_with_an_erased_argument_is_withdrawn(rt):
+    assert rt.agent("erased").approvals.list() == []
+
+
+def test_an_export_brings_no_hash_of_what_was_erased(tmp_path):
+    exported = lzma.decompress(Path(__file__).with_name("first_store.af.xz").read_bytes())
+    hashes = {id.decode() for id in re.findall(rb"\w{8}-\w{4}-5\w{3}-\w{4}-\w{12}", exported)}
+    (file := tmp_path / "erased.af").write_bytes(exported)
+    with Runtime(tmp_path / "new", embedder="none") as rt:
+        rt.import_file(file)
+    hashes.add(sha256(SAID.encode()).hexdigest())
+    assert len(hashes) > 2 and files_holding(tmp_path / "new", *hashes) == []

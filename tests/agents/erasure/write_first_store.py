@@ -1,16 +1,15 @@
-"""Wrote `first_store.db.xz`, when run from the root of the release whose store format is 0001."""
+"""Writes `first_store.*.xz` beside itself. Run it in the release whose store format is 0001."""
 
 import json
 import lzma
-import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from pagefault import Runtime
+from pagefault import Runtime, tool
 from pagefault.agents.erasure import records
-from pagefault.testing import FakeClock, ScriptedModel
+from pagefault.testing import FakeClock, ScriptedModel, call
 from tests.support.serving import openai_client, serving
 
 UNFINISHED = {
@@ -20,6 +19,11 @@ UNFINISHED = {
     "ref": {"ref": "m1"},
 }
 SAID = "My PIN is 482913"
+
+
+@tool(requires_approval=True)
+def pay(to: str) -> str:
+    return "Paid."
 
 
 def _erased(rt, folder):
@@ -32,7 +36,10 @@ def _erased(rt, folder):
     rt.import_file(folder / "chat.jsonl", agent="erased")
     (folder / "bank.txt").write_text(SAID)
     agent.archival.ingest(folder / "bank.txt")
+    agent.update(model=ScriptedModel(call("pay", to="482913")), tools=[pay])
+    agent.send("Pay.")
     agent.forget("482913")
+    rt.export(folder / "erased.af", agents=["erased"], markdown=False)
 
 
 def _unfinished(rt, name, target):
@@ -50,6 +57,6 @@ if __name__ == "__main__":
             _erased(rt, Path(scratch))
             for name, target in UNFINISHED.items():
                 _unfinished(rt, name, target)
-        Path(sys.argv[1]).write_bytes(
-            lzma.compress(Path(scratch, "home/pagefault.db").read_bytes())
-        )
+        for made in (Path(scratch, "home/pagefault.db"), Path(scratch, "erased.af")):
+            kept = Path(__file__).with_name(f"first_store{made.suffix}.xz")
+            kept.write_bytes(lzma.compress(made.read_bytes()))

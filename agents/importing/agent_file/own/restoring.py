@@ -9,6 +9,7 @@ from uuid import uuid4
 from sqlalchemy import insert, select
 from sqlmodel import Session
 
+from pagefault.agents.erasure.hashes import Hashes
 from pagefault.agents.exporting.carried import STORED, Carried
 from pagefault.agents.guests.key_value import KeyValueStore
 from pagefault.agents.importing.agent_file import naming, tools, window
@@ -23,6 +24,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.knowledge import NameRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.working import Entry
 
@@ -75,6 +77,10 @@ class _Restoring:
             id = self._ids.id("conversation", conversation)
             if entries:
                 window.seat(self._run, id, map(self._entry, entries))
+        if any(ERASED in item["text"] for item in self._tables["item"]):
+            for agent in agents:  # An older release's file holds hashes of what it had erased.
+                agent.erasures += 1
+                Hashes(self._session, self._run.wiring.assembler.memory(agent)).clear()
         return agents
 
     def _taken(self, table: Any, rows: list[Row]) -> Iterator[Row]:
