@@ -4,13 +4,15 @@ They are a courtesy. One that is lost costs a follower the streaming, never the 
 """
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, get_args
 from uuid import uuid4
+from weakref import WeakSet
 
 import psycopg
 from cachetools import TTLCache
@@ -39,11 +41,22 @@ _CODECS: dict[str, TypeAdapter[Any]] = {
 class SharedChannel(Channel):
     def __init__(self, conninfo: str) -> None:
         super().__init__()
-        self._connect = partial(psycopg.connect, conninfo, autocommit=True)
+        self._conninfo = conninfo
+        self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
         self._start_unconnected()
         forks.in_child(self._start_unconnected)
 
+    def _connect(self) -> psycopg.Connection[Any]:
+        self._connections.add(connection := psycopg.connect(self._conninfo, autocommit=True))
+        return connection
+
     def _start_unconnected(self) -> None:
+        # A dead parent's listener that a child kept open would fill the server's queue.
+        with Path(os.devnull).open() as nothing:
+            for parents in self._connections:
+                if not parents.closed:
+                    os.dup2(nothing.fileno(), parents.fileno(), inheritable=False)
+        self._connections = WeakSet()
         self._me = uuid4().hex[:12]
         self._outgoing: SimpleQueue[Report | None] = SimpleQueue()
         self._under_way: TTLCache[int, Feed] = TTLCache(_MOST_TURNS, _SILENT_SECONDS)
