@@ -269,5 +269,4 @@ class Agent:
         )
 
     def _events(self, setup: Setup, turn: TurnRow) -> Generator[Event]:
-        yield from self._wiring.first_use.notices(setup)
-        yield from self._wiring.runner.follow(turn)
+        return self._wiring.runner.follow(turn, self._wiring.first_use.notices(setup))

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -74,7 +74,7 @@ class TurnRunner:
     """Entered for each attempt at a turn."""
     _relays: Relays = field(default_factory=Relays)
 
-    def follow(self, turn: TurnRow) -> Generator[Event]:
+    def follow(self, turn: TurnRow, first: Iterable[Event] = ()) -> Generator[Event]:
         """Yield the turn's events, running it and those before it unless someone else is.
         Closing the generator early cancels the turn."""
         follower = _Follower(turn.id, time.monotonic() + self.queue.lease_seconds)
@@ -82,6 +82,7 @@ class TurnRunner:
         pid = os.getpid()
         with listener.waking(lambda _: news.set()):
             try:
+                yield from first
                 while turn.status in UNFINISHED:
                     steps = self._advance(turn, follower, listener, news)
                     with follower.outlasting_restarts(), closing(steps):

@@ -4,12 +4,12 @@ import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from PIL import Image
 
-from pagefault import Runtime, TextDelta
+from pagefault import Notice, Runtime, TextDelta
 from pagefault.testing import ScriptedModel, call
 from tests.support.mock_provider import MODELS, Reply
 from tests.support.waiting import eventually
@@ -51,6 +51,14 @@ def test_cancelling_hangs_up_on_a_model_that_has_sent_no_text(rt, mock, model, s
     assert ada.send("Never mind").text == "OK."
 
 
+def test_closing_a_stream_at_a_notice_that_comes_before_its_turn_cancels_the_turn(ada, mock):
+    with closing(ada.stream("Hello")) as stream:
+        assert isinstance(next(stream), Notice)
+
+    assert ada.turns.list()[0].stop_reason == "cancelled"
+    assert not mock.requests
+
+
 def test_a_stream_that_is_put_down_holds_up_no_other_process(ada, mock, elsewhere):
     mock.script("One two three", "Second")
     stream = put_down(ada.stream("First"))
@@ -77,6 +85,14 @@ def test_a_stream_that_is_put_down_can_still_be_stopped(rt, ada, mock, clock, el
     assert eventually(lambda: turns.list()[0].stop_reason) == reason
     assert mock.abandoned.wait(30)
     assert [*stream][-1].reply.stop_reason == reason
+
+
+def test_the_command_says_cancelled_only_of_a_turn_that_had_not_ended(ada, cli):
+    done, queued = ada.send("Hello").turn_id, ada.submit("Later").id
+
+    assert "nothing to cancel" in cli("turns", "cancel", "ada", done).out
+    assert cli("turns", "cancel", "ada", queued).out == "Cancelled.\n"
+    assert [turn.stop_reason for turn in ada.turns.list()] == ["end_turn", "cancelled"]
 
 
 def test_closing_a_stream_that_went_on_by_itself_does_not_wait_for_its_tool(rt):

@@ -63,5 +63,7 @@ def drop(name: AgentName, id: TurnId) -> None:
 def cancel(name: AgentName, id: TurnId) -> None:
     """Stop an unfinished turn, in whichever process it runs."""
     with open_agent(name) as agent:
+        status = agent.turns.get(id).status
         agent.turns.cancel(id)
-    output.say("Cancelled.")
+    ended = status in ("done", "parked")
+    output.say(f"That turn is {status}, so there was nothing to cancel." if ended else "Cancelled.")
