@@ -1,6 +1,10 @@
+import re
+from itertools import count
+
 import pytest
 
-from pagefault import Compacted, LimitError, Notice
+from pagefault import Compacted, LimitError, ModelError, Notice
+from pagefault.testing import ScriptedModel
 from tests.support.chatting import of_type, overflow, paged_back, prose, replies
 from tests.support.mock_provider import HttpError, MockProvider, Reply, call
 
@@ -68,8 +72,65 @@ def test_a_failed_summary_keeps_the_last_one_and_adds_a_labelled_digest(ada, moc
     events = overflow(ada)
 
     assert "digested" in of_type(Notice, events)[-1].text
-    assert "Sam has a cat.\n[Digest made without a model" in replies(mock)[-1].text
+    assert "Sam has a cat." in replies(mock)[-1].text
+    assert "\n[Digest made without a model" in replies(mock)[-1].text
     assert all(ada.page(ref) for ref in ada.working.summary().derived_from)
+
+
+def noting(rt, clock, overflows, condensed="Condensed.", **settings):
+    """An agent that overflowed once a day, and each request for notes."""
+    numbers = count(1)
+
+    def notes(request):
+        if "<new_messages>" not in request.messages[0].text:
+            return condensed
+        return f"Note {next(numbers)}: {prose(240)}"
+
+    model = ScriptedModel(default="OK.", summary=notes)
+    agent = rt.create_agent("noter", model=model, context_tokens=16_000, timezone="UTC", **settings)
+    for day in range(overflows):
+        agent.send(f"Words of day {day}")
+        agent.working.compact()
+        clock.advance(days=1)
+    return agent, [request.messages[0].text for request in model.requests if not request.tools]
+
+
+def test_an_overflow_appends_a_dated_note_and_leaves_the_others_word_for_word(rt, clock):
+    agent, asked = noting(rt, clock, 3)
+
+    text = agent.working.summary().text
+    assert re.findall(r"## .*|Note \d", text) == [
+        *("## Until 2030-01-01 (s3)", "Note 1"),
+        *("## 2030-01-02 to 2030-01-02 (s6)", "Note 2"),
+        *("## 2030-01-03 to 2030-01-03", "Note 3"),
+    ]
+    assert not any("Note" in request for request in asked)
+    assert "Words of day 1" in agent.page("s6").text
+
+
+def test_only_the_oldest_notes_are_condensed_and_only_when_their_room_is_full(rt, clock):
+    agent, asked = noting(rt, clock, 30)
+
+    condensings = [request for request in asked if "<notes>" in request]
+    assert 3 < len(condensings) < 15 and "<notes>" not in "".join(asked[:4])
+    assert all(sum(f"Note {n}:" in request for request in condensings) <= 1 for n in range(31))
+    assert sum("Condensed." in request for request in condensings) < len(condensings) / 2
+    shown = agent.context().prompt
+    assert "Note 29:" in shown and "Note 30:" in shown and "page_in(" not in shown
+    oldest = re.search(r"condensed \((s\d+)\)", shown)[1]
+    while oldest.startswith("s"):
+        oldest = paged_back(agent, oldest).split("It covers:\n[")[1].split()[0]
+    assert agent.page(oldest).text == "Words of day 0"
+
+
+def test_notes_that_cannot_be_condensed_leave_their_ref(rt, clock):
+    agent, _ = noting(rt, clock, 12, condensed=ModelError("Down."))
+
+    text = agent.working.summary().text
+    left = re.match(r"## Until \S+ \((s\d+)\)\n\[No room", text)[1]
+    assert "Note 12:" in text and "Note 1:" not in text
+    assert "page_in(" not in agent.context().prompt
+    assert "Note" in agent.page(left).text
 
 
 def test_the_summary_is_dated_history_and_the_live_request_comes_last(ada, mock):
