@@ -82,7 +82,7 @@ class Assembler:
         own = self._own_tools(row, lent)
         memory = self.memory(row)
         writable = [s.name for s in memory.archives.shared() if not s.read_only]
-        ours = memory_tools(writable) if settings.memory_tools else []
+        ours = memory_tools(writable, profile.hidden_arguments) if settings.memory_tools else []
         ours += [reminder] if settings.reminders else []
         offered = [t for t in ours if t.name in (profile.memory_tools or (t.name,))]
         tools = {tool.name: tool for tool in offered} | own

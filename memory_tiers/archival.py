@@ -110,9 +110,10 @@ class ArchivalMemory:
             before=optional_moment(before, self._zone, self._log.clock.now()),
             tags=tuple(checked_tags(tags)),
             metadata=checked_metadata(metadata),
-            kinds=_checked_kinds(kinds),
+            kinds=checked_kinds(kinds),
         )
-        return Retrieval(self._log, self._refs, self._zone).search(
+        retrieval = Retrieval(self._log, self._refs, self._zone)
+        found = retrieval.archived(
             self._archives.readable(archive),
             checked_text("A query", query),
             filters,
@@ -120,6 +121,7 @@ class ArchivalMemory:
             end_of(as_of, self._zone, self._log.clock.now()),
             hops,
         )
+        return retrieval.hits(found)
 
     def items(
         self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
@@ -173,7 +175,7 @@ class ArchivalMemory:
         return [share.name for share in self._archives.shared()]
 
 
-def _checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:
+def checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:
     named = (kinds,) if isinstance(kinds, str) else tuple(kinds)
     if unknown := [kind for kind in named if kind not in KINDS]:
         raise PagefaultError(f"No item is of the kind {unknown[0]!r}. Use: {', '.join(KINDS)}.")

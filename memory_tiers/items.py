@@ -102,6 +102,8 @@ class Item:
 class Hit(Item):
     score: float
     """Higher is better. Comparable only within one search."""
+    passage: str = ""
+    """The part of `text` that matched best."""
     held_from: datetime | None = None
     held_until: datetime | None = None
     """For a fact, the span in which it held. It has no end while nothing supersedes it."""
@@ -133,8 +135,8 @@ class Refs:
     def item(self, row: ItemRow) -> Item:
         return Item(**self._fields(row))
 
-    def hit(self, row: ItemRow, score: float) -> Hit:
-        return Hit(**self._fields(row), score=score)
+    def hit(self, row: ItemRow, score: float, passage: str = "") -> Hit:
+        return Hit(**self._fields(row), score=score, passage=passage or row.text)
 
     def _fields(self, row: ItemRow) -> dict[str, Any]:
         return {

@@ -13,12 +13,12 @@ from pagefault.memory_tiers.blobs import Blobs
 from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.conversations import Conversations
 from pagefault.memory_tiers.core import CoreMemory
+from pagefault.memory_tiers.inquiry import Inquiry
 from pagefault.memory_tiers.items import Hit, Refs, scope_of
 from pagefault.memory_tiers.knowledge import retention
 from pagefault.memory_tiers.knowledge.facts import Facts
 from pagefault.memory_tiers.knowledge.lessons import Lessons
 from pagefault.memory_tiers.knowledge.policy import LearningPolicy
-from pagefault.memory_tiers.knowledge.retrieval import Retrieval
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.recall import RecallMemory
 
@@ -68,11 +68,8 @@ class AgentMemory:
         self.log.append(self.refs.recall, [row])
         return self.refs.of(row)
 
-    def relevant(self, text: str, in_view: Iterable[str], limit: int) -> list[Hit]:
-        """What bears on this text and is out of view. Often nothing."""
-        exclude = {id for ref in in_view if (id := self.refs.id_of(ref))}
-        retrieval = Retrieval(self.log, self.refs, self.zone)
-        return retrieval.relevant(self.archives.readable(), text, exclude, limit)
+    def inquiry(self) -> Inquiry:
+        return Inquiry(self.log, self.refs, self.zone, self.archives.readable())
 
     def mark_used(self, shown: Iterable[Hit]) -> None:
         """What the model is shown fades more slowly."""

@@ -18,6 +18,7 @@ from pagefault.memory_tiers.fields import (
     optional_moment,
 )
 from pagefault.memory_tiers.items import Hit, Item, Refs, id_range
+from pagefault.memory_tiers.knowledge.retrieval import Retrieval
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.past_messages import row_of
 from pagefault.memory_tiers.search.filters import Filters
@@ -82,15 +83,11 @@ class RecallMemory:
             tags=tuple(checked_tags(tags)),
             metadata=checked_metadata(metadata),
         )
-        found = self._log.index.searcher.search(
-            [self._refs.recall],
-            checked_text("A query", query),
-            zone=self._zone,
-            filters=filters,
-            limit=limit,
-            offset=offset,
+        retrieval, page = (
+            Retrieval(self._log, self._refs, self._zone),
+            slice(offset, offset + limit),
         )
-        return [self._refs.hit(row, score) for row, score in found]
+        return retrieval.hits(retrieval.messages(checked_text("A query", query), filters, page))
 
     def _id_of(self, conversation: str | None) -> int | None:
         return None if conversation is None else self._conversations.find(conversation)

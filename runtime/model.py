@@ -74,6 +74,11 @@ class Profile:
     takes_tools: bool = True
     memory_tools: tuple[str, ...] | None = None
     """The memory tools to offer, if not all of them."""
+    hidden_arguments: tuple[str, ...] = ()
+    """Arguments of the memory tools that it is not told of."""
+    recall_tokens: int | None = None
+    most_hits: int | None = None
+    """The most that automatic recall may add, and that it or a search shows, if that is little."""
     instructions: str | None = None
     """Replaces the standard explanation of the memory system."""
     template_tokens: int = 0

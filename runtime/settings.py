@@ -42,7 +42,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     memory_tools: bool = True
     """Whether the model may search and edit its memory itself."""
     auto_recall: bool = True
-    recall_tokens: Count = 400
+    recall_tokens: Count | None = None
+    """The most that automatic recall adds to a message. By default, a share of the window."""
     consolidate: bool = True
     learn: tuple[Learnable, ...] = EVERYTHING
     never_learn: tuple[Annotated[str, AfterValidator(storable)], ...] = ()

@@ -46,6 +46,10 @@ class Setup:
     def opens_refs(self) -> bool:
         return "page_in" in self.tools
 
+    @property
+    def recall_tokens(self) -> int:
+        return self.settings.recall_tokens or self.model.profile.recall_tokens or self.budget.recall
+
     def excerpt(self, text: str, tokens: int, ref: str | None) -> str:
         """Offers the whole only to a model that can open it."""
         return render.excerpt(self.counter, text, tokens, ref if self.opens_refs else None)

@@ -82,21 +82,24 @@ MEMORY_TOOLS = (
 )
 
 
-def memory_tools(writable_archives: Sequence[str]) -> list[Tool]:
-    """Only an agent that can write to a shared archive pays for the words that offer it."""
-    insert = _insert_offering(tuple(writable_archives))
-    return [insert if tool.name == insert.name else tool for tool in MEMORY_TOOLS]
+def memory_tools(writable_archives: Sequence[str], hidden: tuple[str, ...] = ()) -> list[Tool]:
+    """Only an agent that can write to a shared archive pays for the words that offer it. `hidden`
+    arguments are left out."""
+    return list(_offering(tuple(writable_archives), hidden))
 
 
 @lru_cache(maxsize=256)
-def _insert_offering(archives: tuple[str, ...]) -> Tool:
-    schema = archival_memory_insert.schema
-    properties = {k: v for k, v in schema.parameters["properties"].items() if k != "archive"}
-    if archives:
-        about = "A shared archive, which other agents read. Leave out to keep it private."
-        properties["archive"] = {"type": "string", "enum": list(archives), "description": about}
-    parameters = schema.parameters | {"properties": properties}
-    return replace(archival_memory_insert, schema=replace(schema, parameters=parameters))
+def _offering(archives: tuple[str, ...], hidden: tuple[str, ...]) -> Sequence[Tool]:
+    tools = []
+    for tool in MEMORY_TOOLS:
+        parameters = tool.schema.parameters
+        properties = {k: v for k, v in parameters["properties"].items() if k not in hidden}
+        if properties.pop("archive", None) and archives:
+            about = "A shared archive, which other agents read. Leave out to keep it private."
+            properties["archive"] = {"type": "string", "enum": [*archives], "description": about}
+        schema = replace(tool.schema, parameters=parameters | {"properties": properties})
+        tools.append(replace(tool, schema=schema))
+    return tools
 
 
 def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback: str) -> Output:

@@ -1,10 +1,13 @@
 """An agent's memory, opened for a loop that is not ours."""
 
 from pagefault.agents.agent import Agent
-from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.working import Window
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.evidence import Evidence
+from pagefault.runtime.prompt.recalling import recalled
 
-_MOST_HITS = 5
+_MOST_HITS = 60
 
 
 class Guest:
@@ -14,21 +17,20 @@ class Guest:
         self.memory = agent._memory()
 
     def search_messages(self, query: str) -> str:
-        hits = self.memory.recall.search(query, limit=_MOST_HITS)
-        return "\n".join(self._line(hit, 200) for hit in hits) or "Nothing found."
+        setup = self.wiring.assembler.setup(self.agent._row())
+        evidence = Evidence(setup, Window(), setup.budget.search)
+        evidence.fill(self.memory.inquiry().messages(query, Filters(), _MOST_HITS))
+        return evidence.text() or "Nothing found."
 
     def briefing(self, text: str, tokens: int) -> str:
         """Core memory and then what bears on the text, as far as they fit. The persona is left
         out, since the guest has its own."""
-        blocks = [b for b in self.memory.core.blocks() if b.value and b.label != "persona"]
-        hits = self.memory.relevant(text, (), _MOST_HITS) if text.strip() else []
-        lines = [*map(render.block, blocks), *(self._line(hit, tokens // 4) for hit in hits)]
-        kept = []
-        for line in lines:
-            if (cost := self.wiring.assembler.counter.count(line) + 1) <= tokens:
+        setup, kept = self.wiring.assembler.setup(self.agent._row()), []
+        for block in self.memory.core.blocks():
+            cost = setup.counter.count(shown := render.block(block)) + 1
+            if block.value and block.label != "persona" and cost <= tokens:
                 tokens -= cost
-                kept.append(line)
-        return "\n".join(kept)
-
-    def _line(self, hit: Hit, tokens: int) -> str:
-        return render.hit(self.wiring.assembler.counter, hit, self.memory.zone, tokens)
+                kept.append(shown)
+        if text.strip():
+            kept.append(recalled(setup, Window(), text, tokens).text())
+        return "\n".join(filter(None, kept))

@@ -11,9 +11,14 @@ from pagefault.agents.hosting.following import Following
 from pagefault.agents.hosting.handle import HostedAgent
 from pagefault.agents.hosting.submissions import Submission, Submissions
 from pagefault.agents.wiring import Wiring
+from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.blocks import Block, attribute
-from pagefault.memory_tiers.items import Hit, Item
+from pagefault.memory_tiers.fields import check_search_paging, optional_moment
+from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.working import Window
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.evidence import Evidence
 
 CONVERSATION = "mcp"
 _HIT_TOKENS = 400
@@ -31,16 +36,21 @@ class OutsideAccess:
     def search(self, query: str, limit: int, after: str | None, before: str | None) -> str:
         """Each tier by itself, since scores from two searches cannot be compared."""
         setup = self._wiring.assembler.setup(self.agent.row())
-        memory, sections = setup.memory, []
-        tiers: dict[str, Callable[..., list[Hit]]] = {
-            "Notes, facts and documents": memory.archival.search,
-            "Past messages": memory.recall.search,
-        }
-        for title, search in tiers.items():
-            hits = search(query, limit=limit, after=after or None, before=before or None)
-            memory.mark_used(hits)
-            if lines := [render.hit(setup.counter, h, memory.zone, _HIT_TOKENS) for h in hits]:
-                sections.append("\n".join([f"{title}:", *lines]))
+        memory, sections, query = setup.memory, [], checked_text("A query", query)
+        check_search_paging(limit, 0)
+        ends = (
+            optional_moment(end or None, memory.zone, memory.clock.now()) for end in (after, before)
+        )
+        inquiry, filters = memory.inquiry(), Filters(next(ends), next(ends))
+        for title, findings in {
+            "Notes, facts and documents": inquiry.archived(query, filters, None, limit),
+            "Past messages": inquiry.messages(query, filters, limit),
+        }.items():
+            evidence = Evidence(setup, Window(), limit * _HIT_TOKENS)
+            evidence.fill(findings)
+            memory.mark_used(evidence.hits)
+            if evidence.hits:
+                sections.append(f"{title}:\n{evidence.text()}")
         return "\n\n".join(sections)
 
     def core(self) -> str:

@@ -18,7 +18,6 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Scored
 
 WITH_TEXT = select(MemoRow, ItemRow.text).join(ItemRow)
 
@@ -74,7 +73,7 @@ class Finder:
 
 def ranked(
     log: ItemLog, holders: Sequence[AgentRow], query: str, passes: ColumnElement[bool], count: int
-) -> Scored:
+) -> list[tuple[ItemRow, float]]:
     """Search these agents' own archives. Scores are brought between 0 and 1, as peers' are."""
     if not holders:
         return []
@@ -84,7 +83,7 @@ def ranked(
         log.embed(archive)
     zone, filters = time_zone(holders[0].settings["timezone"]), Filters(also=(passes,))
     found = log.index.searcher.search(archives, query, zone=zone, filters=filters, limit=count)
-    return [(row, (1 + math.tanh(score / 6)) / 2) for row, score in found]
+    return [(match.row, (1 + math.tanh(match.score / 6)) / 2) for match in found]
 
 
 def _fields(memo: MemoRow, text: str) -> dict[str, Any]:

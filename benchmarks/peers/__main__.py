@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.locomo_data import Conversation, read_folder
+from benchmarks.evidence.chats import Conversation
+from benchmarks.evidence.locomo import read_folder
 from benchmarks.peers import chats, environments, searches
 from benchmarks.peers.processes import ROOT
 from benchmarks.peers.tables import Json, markdown

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
-from benchmarks.locomo_data import Conversation, Question, Turn
+from benchmarks.evidence.chats import Conversation, Question, Turn
 from benchmarks.peers.processes import Answer, Contender, ask_each, running
 from benchmarks.turn import sentence
 from pagefault.memory_tiers.search.embedders import DEFAULT

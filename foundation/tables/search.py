@@ -45,7 +45,7 @@ class VectorRow(Table, table=True):
 
     id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
     vector: bytes
-    """A direction, as one signed byte for each dimension."""
+    """The direction of each of the item's passages, as one signed byte for each dimension."""
 
 
 class WatermarkRow(Table, table=True):

@@ -1,11 +1,13 @@
 """Gives entries their vectors, oldest first, so that one watermark says how far that has come."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, Row, and_, bindparam, exists, func, insert, select
+import numpy as np
+from sqlalchemy import Connection, Row, and_, bindparam, delete, exists, func, insert, select
 from sqlmodel import col
 
 from pagefault.foundation import forks, lanes
@@ -13,29 +15,39 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow, WatermarkRow
 from pagefault.memory_tiers.items import id_range
-from pagefault.memory_tiers.search import vectors, watermarks
-from pagefault.memory_tiers.search.embedders import LONGEST_TEXT, StoreEmbedder
+from pagefault.memory_tiers.search import passages, vectors, watermarks
+from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
 
-Texts = Sequence[Row[int, str | None, Any]]
-"""Ids, with their speakers and texts."""
+Text = Row[int, str | None, str, str | None, Any]
+"""An id, with its speaker, kind, role and text."""
+Texts = Sequence[Text]
 
 BATCH = 64
+_PASSAGES = 256
 # What one text costs to embed is bounded on both sides.
-_FEWEST_TERMS, _MOST_TERMS = 8, 200
+_FEWEST_TERMS, _MOST_TERMS = 8, 2000
 
 _ID = col(EntryRow.id)
 _OWED = _ID.between(bindparam("low"), bindparam("high"))
 _SIZES = select(_ID, col(EntryRow.size)).where(_OWED).limit(bindparam("most"))
 _TEXTS = (
-    select(_ID, col(ItemRow.speaker), func.substr(ItemRow.text, 1, LONGEST_TEXT))
+    select(
+        _ID,
+        col(ItemRow.speaker),
+        col(ItemRow.kind),
+        col(ItemRow.role),
+        func.substr(ItemRow.text, 1, passages.LONGEST_TEXT),
+    )
     .join(ItemRow, col(ItemRow.id) == _ID)
     .where(_OWED)
     .order_by(_ID)
     .limit(BATCH)
 )
 _BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
+_STORED = vectors.ROWS.where(vectors.ID.between(bindparam("low"), bindparam("high")))
+_DROP = delete(VectorRow).where(vectors.ID.in_(bindparam("ids", expanding=True)))
 
 
 class Backlog:
@@ -68,7 +80,8 @@ class Backlog:
         with self._db.read() as session:
             wanted = {**self._owed(scope, mark), "most": terms // _FEWEST_TERMS + 1}
             sizes = session.connection().execute(_SIZES, wanted).all()
-        work = {id: min(max(size, _FEWEST_TERMS), _MOST_TERMS) for id, size in sizes}
+        # A long text repeats its terms.
+        work = {id: min(max(n, 2 * n - 60, _FEWEST_TERMS), _MOST_TERMS) for id, n in sizes}
         return work if sum(work.values()) <= terms else None
 
     def is_being_embedded(self, scope: int) -> bool:
@@ -82,12 +95,14 @@ class Backlog:
         with lock:
             with self._db.read() as session:
                 mark = watermarks.read(session.connection(), scope)
-                rows = session.connection().execute(_TEXTS, self._owed(scope, mark)).all()
-            if not rows:
-                return 0
-            if mark and mark.embedder != self._embedder.name:
+                rows = _batch(session.connection().execute(_TEXTS, self._owed(scope, mark)).all())
+                if not rows:
+                    return 0
+                is_ours = mark is not None and mark.embedder == self._embedder.name
+                lacking = _lacking(session.connection(), rows, mark) if mark and is_ours else rows
+            if mark and not is_ours:
                 self._embedder.check_still_chosen()
-            self._store(scope, mark, rows, self._embed(scope, rows))
+            self._store(scope, mark, rows, self._embed(scope, lacking))
             return len(rows)
 
     def refill(self, scope: int) -> None:
@@ -98,7 +113,7 @@ class Backlog:
                 if not mark or mark.embedder != self._embedder.name:
                     return
                 behind = {"low": id_range(scope)[0], "high": mark.embedded}
-                rows = session.connection().execute(_BARE, behind).all()
+                rows = _batch(session.connection().execute(_BARE, behind).all())
             if not rows:
                 return
             made = self._embed(scope, rows)
@@ -106,7 +121,8 @@ class Backlog:
                 connection = session.connection()
                 now = watermarks.read(connection, scope)
                 if now and now.generation == mark.generation:
-                    _insert(connection, rows, made)
+                    bare = connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]})
+                    _replace(connection, {*bare} & {*rows}, made)
 
     def _expect(self, scope: int, dimensions: int) -> Watermark | None:
         """Vectors of another length mean that another model now answers to the same name."""
@@ -117,18 +133,24 @@ class Backlog:
             return None
         return mark
 
-    def _embed(self, scope: int, rows: Texts) -> Floats:
-        texts = [f"{speaker}: {text}" if speaker else text for _, speaker, text in rows]
+    def _embed(self, scope: int, rows: Texts) -> dict[int, Floats]:
+        """The vectors of each item's passages."""
+        cut = {row[0]: _passages(row) for row in rows}
+        if not (texts := list(chain.from_iterable(cut.values()))):
+            return {}
         made = self._embedder.embed(scope, texts)
         self._expect(scope, made.shape[1])
-        return made
+        ends = np.cumsum([len(some) for some in cut.values()])
+        return dict(zip(cut, np.split(made, ends[:-1]), strict=True))
 
     def _owed(self, scope: int, mark: Watermark | None) -> dict[str, int]:
         low, high = id_range(scope)
         current = mark and mark.embedder == self._embedder.name
         return {"low": mark.embedded + 1 if mark and current else low, "high": high}
 
-    def _store(self, scope: int, seen: Watermark | None, rows: Texts, made: Floats) -> None:
+    def _store(
+        self, scope: int, seen: Watermark | None, rows: Texts, made: dict[int, Floats]
+    ) -> None:
         with self._db.write_in(lanes.scope(scope)) as session:
             connection = session.connection()
             mark = watermarks.read(connection, scope)
@@ -138,14 +160,37 @@ class Backlog:
             if owed != self._owed(scope, seen) or not now or not set(now) <= set(rows):
                 return
             if not mark or mark.embedder != self._embedder.name:
-                mark = watermarks.begin(connection, scope, self._embedder.name, made.shape[1])
-            _insert(connection, rows, made)
+                dimensions = next(iter(made.values())).shape[1]
+                mark = watermarks.begin(connection, scope, self._embedder.name, dimensions)
+            _replace(connection, now, made)
             watermarks.advance(connection, mark, embedded=rows[-1][0])
 
 
-def _insert(connection: Connection, rows: Texts, made: Floats) -> None:
-    """Only for entries that still have the text that was embedded, and no vector."""
-    bare = set(connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]}))
-    made_for = (pair for pair in zip(rows, made, strict=True) if pair[0] in bare)
-    if new := [{"id": row[0], "vector": vectors.packed(vector)} for row, vector in made_for]:
+def _passages(row: Text) -> list[str]:
+    _, speaker, kind, role, text = row
+    return [
+        f"{speaker}: {passage}" if speaker else passage
+        for passage in passages.cut(text, kind, role)
+    ]
+
+
+def _batch(rows: Texts) -> Texts:
+    """As many as make a batch of passages, and at least one."""
+    sizes = accumulate(len(_passages(row)) for row in rows)
+    return rows[: max(1, sum(size <= _PASSAGES for size in sizes))]
+
+
+def _lacking(connection: Connection, rows: Texts, mark: Watermark) -> Texts:
+    """A watermark is put back to index long items by passage. The short ones keep their vectors,
+    which may have cost money."""
+    stored = connection.execute(_STORED, {"low": rows[0][0], "high": rows[-1][0]})
+    counts = {id: len(blob) // mark.dimensions for id, blob in stored}
+    return [row for row in rows if counts.get(row[0]) != len(_passages(row))]
+
+
+def _replace(connection: Connection, rows: Iterable[Text], made: dict[int, Floats]) -> None:
+    """`rows` still have the text that was embedded."""
+    if ids := [row[0] for row in rows if row[0] in made]:
+        connection.execute(_DROP, {"ids": ids})
+        new = [{"id": id, "vector": vectors.packed(made[id])} for id in ids]
         connection.execute(insert(VectorRow), new)

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
@@ -19,7 +19,7 @@ from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import Chroma
 from pagefault.memory_tiers.search.filters import passing
 from pagefault.memory_tiers.search.pool import BATCH, Column, Pool, load
-from pagefault.memory_tiers.search.query import Query
+from pagefault.memory_tiers.search.query import STANDING_TERMS, Query
 from pagefault.memory_tiers.search.terms import key
 from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
@@ -27,8 +27,15 @@ from pagefault.memory_tiers.search.watermarks import Watermark
 _NEAREST = 120
 """Vectors that are asked for at the least, since many of the nearest may be excluded."""
 _IN_A_PERIOD = 1000
+_STANDING = 15
 
 _ID = col(EntryRow.id)
+_LAST_VECTOR = (
+    select(vectors.ID)
+    .where(vectors.ID.between(bindparam("first"), bindparam("last")))
+    .order_by(vectors.ID.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -98,11 +105,12 @@ class Finder:
 
         reach = self.effort.reach
         around = {id + step for id in seeds for step in range(-reach, reach + 1)}
+        around.update(self._standing())
         dimensions = 0 if self.vector is None else len(self.vector)
         if not (found := load(self.connection, around, marks, dimensions)):
             return None
         eligible = np.isin(found.id, self._passing(found.id.tolist()))
-        background = self._background([e for e in self._extents if e.scope in marks], marks)
+        background = self._background([e for e in self._extents if e.scope in marks], dimensions)
         vector = None if background is None else self.vector
         return Candidates(self.query, found, eligible, counts, vector, background)
 
@@ -176,6 +184,13 @@ class Finder:
                 scores[id] += weight
         return self._best(scores)
 
+    def _standing(self) -> Iterator[int]:
+        """A rule such as "Always use metres" shares little with the requests that it governs."""
+        if self.query.requests and self.effort.count >= _STANDING:
+            users = [*self.conditions, col(ItemRow.role) == "user"]
+            for term, span in product(STANDING_TERMS, self._spans.values()):
+                yield from keywords.holders(self.connection, span, [term], _STANDING, users)
+
     def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
         """Chroma's answer, and an exact scan of what Chroma does not cover."""
         assert self.vector is not None
@@ -220,17 +235,16 @@ class Finder:
                 seeds += self._best(vectors.similarities(self.connection, self.vector, ids))
         return seeds
 
-    def _background(
-        self, extents: Sequence[entries.Extent], marks: Mapping[int, Watermark]
-    ) -> Floats | None:
+    def _background(self, extents: Sequence[entries.Extent], dimensions: int) -> Floats | None:
+        ends = {e.first: self.connection.scalar(_LAST_VECTOR, e._asdict()) for e in extents}
         ids = {
-            extent.first
-            + (marks[extent.scope].embedded - extent.first) * i // (self.effort.sample - 1)
-            for extent in extents
+            first + (last - first) * i // (self.effort.sample - 1)
+            for first, last in ends.items()
+            if last
             for i in range(self.effort.sample)
         }
         rows = self.connection.execute(vectors.ROWS.where(vectors.ID.in_(ids))).all() if ids else []
-        return vectors.unpacked([blob for _, blob in rows]) if rows else None
+        return vectors.unpacked([blob for _, blob in rows], dimensions).whole() if rows else None
 
     def _passing(self, ids: Sequence[int]) -> Sequence[int]:
         ids = [id for id in ids if id not in self.exclude]

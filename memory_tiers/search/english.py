@@ -38,12 +38,41 @@ BASE_FORMS = {
 
 FIRST_PERSON = _set("i my me mine myself")
 ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b")
+ASKS_TIME = re.compile(r"\b(?:when|time|dates?|days?|deadline|due|schedul|appointment|meeting)")
 TIME_WORDS = _set("""
     yesterday today tonight tomorrow ago last next recently since week weekend month year morning
     night monday tuesday wednesday thursday friday saturday sunday january february march april
     june july august september october november december
 """)
 QUESTION_WORDS = _set("what when where which who whom whose why how")
+NUMBER_WORDS = "two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|thirty|fifty"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+WEEKDAYS = "mon|tues|wednes|thurs|fri|satur|sun"
+AUXILIARIES = _set("am is are was were do does did have has had can could will would should shall")
+# Verbs that ask for something with no question mark.
+IMPERATIVES = _set("""
+    tell remind list summarize summarise recap describe explain show give find name recommend
+    suggest help write draft plan compare check count
+""")
+ABOUT_ASSISTANT = re.compile(
+    r"\b(?:did|have|had) you\b|\byou(?:'ve|'d)? (?:\w+ed|said|told|gave|wrote|made|showed|sent)\b"
+    r"|\byour (?:\w+ )?(?:advice|suggestion|recommendation|answer|plan|idea|tip|list|code|recipe)"
+)
+ABOUT_THE_PAST = re.compile(r"\b(?:did|was|were|had|has|have (?:i|we)|ago)\b")
+ABOUT_MEMORY = re.compile(
+    r"\b(?:remember|recall|remind me|forg[eo]t|know about|last time|we (?:discussed|talked|spoke)"
+    r"|you (?:said|told|gave|wrote|suggested|recommended|mentioned)"
+    r"|did you (?:say|tell|give|write|suggest|recommend|mention|advise|propose))"
+)
+POLITE_REQUEST = re.compile(r"\b(?:can|could|would|will) you\b|\byou (?:suggest|recommend)")
+FILLERS = _set("a an the that so just really very also again well please thanks ok okay hi hey btw")
+SAYS_CHANGE = re.compile(
+    r"\b(?:now|actually|instead|anymore|no longer|these days|make (?:it|that)|correction|updated"
+    r"|new(?= (?:\w+ ){1,2}(?:is|of|\d))"
+    r"|(?:chang|mov|rais|increas|decreas|reduc|postpon|reschedul|revis|replac|upgrad)(?:ed|ing)"
+    r"|(?:switch|lower|bump|dropp|extend|push|shift|adjust|cancell?|stopp|doubl|halv)ed"
+    r"|cut|quit|left|sold|went (?:up|down))\b"
+)
 GREETING = r"\b(?:hi|hey|hello|thanks|thank you|good morning|good night|bye|sorry),? "
 INTRODUCTION = r"\b(?:i'?m|i am|my name is|my name's|call me) "
 # With the greetings and thanks of a few other languages.

@@ -1,6 +1,7 @@
 """The one index that recall and archival memory share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,15 @@ if TYPE_CHECKING:
     from pagefault.memory_tiers.search.indexer import Indexer
     from pagefault.memory_tiers.search.searcher import Searcher
 
-Scored = list[tuple[ItemRow, float]]
+
+@dataclass(frozen=True)
+class Match:
+    row: ItemRow
+    score: float = 0.0
+    passage: str = ""
+    """The part of its text that matched best."""
+    is_relevant: bool = True
+    """With vectors, a search finds something whatever is asked."""
 
 
 class SearchIndex:

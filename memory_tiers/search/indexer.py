@@ -81,8 +81,9 @@ class Indexer:
             if not self._backlog.is_being_embedded(scope):
                 self._backlog.step(scope)
         elif sum(owed.values()) > _WORTH_A_BATCH or not all(id in exclude for id in owed):
-            for _ in range(0, len(owed), BATCH):
-                self._backlog.step(scope)
+            left = len(owed)
+            while left > 0 and (done := self._backlog.step(scope)):
+                left -= done
 
     def catch_up(self, scope: int | None = None) -> None:
         """Return when the scope, or every scope, is indexed. May raise `ModelError`, or

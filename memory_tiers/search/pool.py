@@ -1,10 +1,10 @@
 """The few hundred entries that a query is ranked over, as columns."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +15,7 @@ from sqlmodel import col
 from pagefault.foundation.tables.search import EntryRow, VectorRow
 from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.search import vectors
-from pagefault.memory_tiers.search.vectors import Floats
+from pagefault.memory_tiers.search.vectors import Floats, Passages
 
 Column = NDArray[Any]
 
@@ -34,6 +34,20 @@ OFFSETS = np.arange(-14, 11)
 """The places around an entry that can be its context."""
 
 
+class Uses(NamedTuple):
+    """Each use of a term by an entry, in the order of the entries."""
+
+    codes: dict[str, int]
+    term: Column
+    row: Column
+
+    def of(self, terms: Iterable[str]) -> Column:
+        """Which uses are of one of these terms."""
+        wanted = np.zeros(len(self.codes), dtype=bool)
+        wanted[[self.codes[term] for term in terms if term in self.codes]] = True
+        return wanted[self.term]
+
+
 @dataclass(frozen=True)
 class Pool:
     """In the order of their ids, so that neighbours in a conversation are neighbours here."""
@@ -48,20 +62,28 @@ class Pool:
     size: Column
     names: Column
     terms: Sequence[str]
-    vector: Floats
-    """Zero where an entry has none that the query can be compared with."""
+    passages: Passages
+    """One vector of zeros where an entry has none that the query can be compared with."""
 
     def __len__(self) -> int:
         return len(self.id)
 
     @cached_property
-    def holders(self) -> dict[str, list[int]]:
-        """The rows that hold each term, in order."""
-        found = defaultdict(list)
-        for row, terms in enumerate(self.terms):
-            for term in terms.split():
-                found[term].append(row)
-        return dict(found)
+    def uses(self) -> Uses:
+        listed = " ".join(self.terms).split()
+        codes = dict(zip(dict.fromkeys(listed), count()))
+        terms = np.fromiter(map(codes.__getitem__, listed), np.int32, len(listed))
+        return Uses(codes, terms, np.repeat(np.arange(len(self)), self.size))
+
+    @cached_property
+    def vector(self) -> Floats:
+        """Of each entry as a whole."""
+        return self.passages.whole()
+
+    @cached_property
+    def openings(self) -> list[list[str]]:
+        """The first few terms of each entry."""
+        return [terms.split(maxsplit=3)[:3] for terms in self.terms]
 
     @cached_property
     def embedded(self) -> Column:
@@ -73,9 +95,7 @@ class Pool:
         return np.array([role is not None for role in self.role])
 
     def holds_any(self, terms: Iterable[str]) -> Column:
-        held = np.zeros(len(self), dtype=int)
-        held[[row for term in terms for row in self.holders.get(term, ())]] = 1
-        return held
+        return np.minimum(np.bincount(self.uses.row[self.uses.of(terms)], minlength=len(self)), 1)
 
     def around(self, values: Column) -> Column:
         """The values of the rows at each of `OFFSETS`, along a new last axis. Only those that
@@ -128,4 +148,4 @@ def load(
         for id, blob in zip(numbers[0], blobs, strict=True)
     ]
     columns = dict(zip(_COLUMNS, map(np.array, numbers), strict=False))
-    return Pool(**columns, terms=terms, vector=vectors.unpacked(usable))
+    return Pool(**columns, terms=terms, passages=vectors.unpacked(usable, len(nothing)))

@@ -1,30 +1,40 @@
 """What a query asks for: which words, whose, and from when."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.search import dates
 from pagefault.memory_tiers.search.english import (
+    ABOUT_ASSISTANT,
+    ABOUT_MEMORY,
+    ABOUT_THE_PAST,
     ASKS_WHEN,
+    AUXILIARIES,
     FIRST_PERSON,
+    IMPERATIVES,
+    POLITE_REQUEST,
     QUESTION_WORDS,
     SMALL_TALK,
     STOP_WORDS,
 )
 from pagefault.memory_tiers.search.terms import (
+    LONGEST_TERM,
     fold,
     is_unspaced,
     joined,
     pairs,
+    parts,
+    stem,
     word_terms,
     words,
 )
 
 LONGEST_QUERY = 2000
 MOST_TERMS = 48
+SHORT_QUESTION_TERMS = 14
 
 _NAME = re.compile(r"([^\W\d_]+)(?:['’]s\b)?")
 # Four digits are an identifier unless they are a year or round.
@@ -32,6 +42,15 @@ _QUANTITY = re.compile(r"\d{1,3}|(?:19|20)\d\d|\d\d00|\d+(?:st|nd|rd|th|s|am|pm|
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])|\n")
 _LONG_MESSAGE = 300
+_QUESTION_MARKS = ("?", "？", "؟")
+_OURS = FIRST_PERSON | {"we", "our", "us"}
+_OPENERS = QUESTION_WORDS | AUXILIARIES | {"whats", "whos", "wheres", "whens"}
+_YOURS = frozenset(("you", "your", "yours", "u", "ya"))
+
+ASKING_TERMS = frozenset(map(stem, QUESTION_WORDS | AUXILIARIES))
+PREFERENCE_TERMS = ("prefer", "rather")
+_RULE_TERMS = (stem("always"), "never")
+STANDING_TERMS = (*_RULE_TERMS, "prefer")
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,10 @@ class Query:
     speakers: tuple[str, ...]
     """In the order in which the query names them."""
     about_user: bool
+    about_assistant: bool
+    """It asks what the assistant said."""
+    requests: bool
+    """It asks for help now, rather than about the past."""
     periods: tuple[tuple[float, float], ...]
     asks_when: bool
     asks: bool
@@ -64,13 +87,49 @@ def is_small_talk(text: str) -> bool:
     return not any(word[0].isalnum() for word in spelled - STOP_WORDS - SMALL_TALK)
 
 
+def is_rule(opening: Sequence[str]) -> bool:
+    """Whether a message that starts with these terms is an order for all time."""
+    first = [term for term in opening if term != "pleas"]
+    return bool(first) and (first[0] in _RULE_TERMS or first[:2] == ["from", "now"])
+
+
+def only_asks(text: str) -> bool:
+    """A short question and nothing else."""
+    if len(text) > _LONG_MESSAGE or not (spelled := words(text)):
+        return False
+    asks = all(sentence.endswith(_QUESTION_MARKS) for sentence in _sentences(text))
+    return asks and spelled[0] in _OPENERS and len(set(spelled)) <= SHORT_QUESTION_TERMS
+
+
+def inquires(text: str) -> bool:
+    """Whether a message asks for something that memory may hold. "That's great! How was yours?"
+    has a question, but is conversation."""
+    sentences = [
+        s for s in _sentences(text) if not is_small_talk(s) or ABOUT_MEMORY.search(fold(s))
+    ]
+    for sentence in sentences:
+        folded, spelled = fold(sentence), words(sentence)
+        opens = bool(spelled) and spelled[0] in _OPENERS
+        unmarked = len(sentences) == 1 and not sentence.endswith(("!", ".")) and opens
+        if not (sentence.endswith(_QUESTION_MARKS) or _commands(spelled) or unmarked):
+            continue
+        if len(sentences) == 1 and _YOURS.isdisjoint(spelled):
+            return True
+        if _OURS.intersection(spelled) or ABOUT_MEMORY.search(folded):
+            return True
+        # Of another language, all that we can tell is that it asks.
+        if POLITE_REQUEST.search(folded) or (
+            (len(spelled) > 2 or not folded.isascii()) and STOP_WORDS.isdisjoint(spelled)
+        ):
+            return True
+    return False
+
+
 def buried_question(text: str) -> str:
     """The last question at either end of a long message, which the rest would drown out."""
     if len(text) <= _LONG_MESSAGE:
         return ""
-    ends = f"{text[:LONGEST_QUERY]}\n{text[-LONGEST_QUERY:]}"
-    sentences = (sentence.strip() for sentence in reversed(_SENTENCE_END.split(ends)))
-    return next((s for s in sentences if s.endswith(("?", "？", "؟"))), "")
+    return next((s for s in reversed(_sentences(text)) if s.endswith(_QUESTION_MARKS)), "")
 
 
 def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
@@ -85,8 +144,8 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
         return "" if meant else match[0]
 
     topic = " ".join(_NAME.sub(take_name, undated).split())
-    spelled = words(text)
-    asks = "?" in fold(text) or not QUESTION_WORDS.isdisjoint(spelled)
+    spelled, folded = words(text), fold(text)
+    asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled)
     # Stop words are searched for only as a last resort, and never those of a question.
     terms = _terms(topic) or _terms(text) or (() if "?" in text else _terms(text, but=()))
     return Query(
@@ -95,6 +154,8 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
         identifiers=tuple(joined(w) for w in words(undated) if _is_identifier(w))[:MOST_TERMS],
         speakers=tuple(named),
         about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
+        about_assistant=bool(ABOUT_ASSISTANT.search(folded)),
+        requests=(asks or _commands(spelled)) and not (named or ABOUT_THE_PAST.search(folded)),
         periods=tuple(
             (
                 datetime.combine(first, time(), now.tzinfo).timestamp(),
@@ -104,8 +165,29 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
         ),
         asks=asks,
         looks_back=asks and any(end <= now.date() for _, end in days),
-        asks_when=bool(ASKS_WHEN.search(fold(text))),
+        asks_when=bool(ASKS_WHEN.search(folded)),
     )
+
+
+def required_terms(phrase: str) -> list[str]:
+    """Terms that every text with this phrase in it has."""
+    found = (
+        term
+        for word in words(phrase)
+        for term in (pairs(word) if is_unspaced(word) else map(stem, parts(word)))
+    )
+    return [term for term in dict.fromkeys(found) if len(term) < LONGEST_TERM][:MOST_TERMS]
+
+
+def _sentences(text: str) -> list[str]:
+    """Of a long text, those at either end."""
+    if len(text) > 2 * LONGEST_QUERY:
+        text = f"{text[:LONGEST_QUERY]}\n{text[-LONGEST_QUERY:]}"
+    return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
+def _commands(spelled: Sequence[str]) -> bool:
+    return next((word for word in spelled if word != "please"), "") in IMPERATIVES
 
 
 def _terms(text: str, but: Collection[str] = STOP_WORDS) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
 """The one search of recall and archival memory, asked for or automatic."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from zoneinfo import ZoneInfo
 
@@ -12,34 +12,48 @@ from sqlmodel import col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import ModelError
+from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.search import entries, ranking
+from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.search import entries, keywords, passages, ranking
 from pagefault.memory_tiers.search.candidates import Effort, Finder
+from pagefault.memory_tiers.search.changes import Changes
+from pagefault.memory_tiers.search.comparison import Comparison
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
-from pagefault.memory_tiers.search.evidence import Evidence
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Scored
+from pagefault.memory_tiers.search.index import Match
 from pagefault.memory_tiers.search.indexer import Indexer
 from pagefault.memory_tiers.search.pool import BATCH
-from pagefault.memory_tiers.search.query import buried_question, is_small_talk, understand
+from pagefault.memory_tiers.search.query import (
+    LONGEST_QUERY,
+    buried_question,
+    is_small_talk,
+    required_terms,
+    understand,
+)
+from pagefault.memory_tiers.search.ranking import Ranked
 from pagefault.memory_tiers.search.speakers import Speakers
+from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.memory_tiers.search.vectors import Floats
 
 _DEPTHS = [Effort(count, reach=4, holders=max(count, 500), sample=128) for count in (60, 500, 4000)]
 """Results are ranked to the first depth that a page needs. Each keeps the order of the last."""
 _AUTOMATIC = Effort(count=7, reach=3, holders=100, sample=48, any_date=False)
 """It runs before every turn, and shows only the few best."""
+MOST_EXACT = 4000
 _UNFILTERED = Filters()
 _ITEMS = select(ItemRow).where(col(ItemRow.id).in_(bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True)
 class Searcher:
+    """Made for one question, which it embeds once however often it is searched for."""
+
     _db: Database
     _clock: Clock
     _embedder: StoreEmbedder
     _indexer: Indexer
+    _vectors: dict[str, Floats] = field(default_factory=dict)
 
     def search(
         self,
@@ -51,23 +65,24 @@ class Searcher:
         limit: int = 10,
         offset: int = 0,
         exclude: Collection[int] = (),
-    ) -> Scored:
+    ) -> list[Match]:
         """The best matches first. An empty query lists what passes the filters, newest first."""
         page = slice(offset, offset + limit)
         if not query.strip():
             with self._db.read() as session:
                 ids = entries.newest(session.connection(), scopes, filters, exclude, page.stop)
-            return self._rows(dict.fromkeys(ids[page], 0.0))
-        ranked: dict[int, float] = {}
+            return self._matches([Ranked(0.0, id, True, (), ()) for id in ids[page]])
+        ranked: list[Ranked] = []
         for effort in _DEPTHS:
             depth = effort.count
             if found := self._find(scopes, query, zone, filters, exclude, effort):
-                floor = min(ranked.values(), default=math.inf)
-                more = [p for p in ranking.ordered(found, ranking.matching) if p[0] not in ranked]
-                ranked |= {id: min(score, floor) for id, score in more[: depth - len(ranked)]}
+                floor, known = ranked[-1].score if ranked else math.inf, {r.id for r in ranked}
+                best = ranking.ordered(found, ranking.matching, min(depth, page.stop) + len(known))
+                more = [r._replace(score=min(r.score, floor)) for r in best if r.id not in known]
+                ranked += more[: depth - len(ranked)]
             if not len(ranked) == depth < page.stop:
                 break
-        return self._rows(dict(list(ranked.items())[page]))
+        return self._matches(ranked[page])
 
     def relevant(
         self,
@@ -78,18 +93,58 @@ class Searcher:
         limit: int,
         exclude: Collection[int] = (),
         filters: Filters = _UNFILTERED,
-        embedded: dict[str, Floats] | None = None,
-    ) -> Scored:
-        """Like `search`, but only what is worth showing unasked, which is often nothing. Calls that
-        share one `embedded` embed their query once."""
+        asked: bool = False,
+    ) -> list[Match]:
+        """Like `search`, but only what is worth showing, which is often nothing. More is, if the
+        query was `asked` of memory."""
         effort = replace(_AUTOMATIC, count=max(_AUTOMATIC.count, limit // 2))
-        scores: dict[int, float] = {}
+        effort, wanted = (_DEPTHS[0], ranking.related) if asked else (effort, ranking.relevant)
+        ranked: list[Ranked] = []
         for text in filterfalse(is_small_talk, {query, buried_question(query)}):
-            if found := self._find(scopes, text, zone, filters, exclude, effort, embedded):
-                for id, score in ranking.ordered(found, ranking.relevant):
-                    scores[id] = max(score, scores.get(id, score))
-        best = sorted(scores, key=lambda id: (scores[id], id), reverse=True)[:limit]
-        return self._rows({id: scores[id] for id in best}) if best else []
+            if found := self._find(scopes, text, zone, filters, exclude, effort):
+                ranked += ranking.ordered(found, wanted, limit)
+        best = {each.id: each for each in sorted(ranked)}
+        return self._matches(sorted(best.values(), reverse=True)[:limit])
+
+    def holding(self, scopes: Sequence[int], phrase: str, filters: Filters) -> list[Match]:
+        """All that hold the phrase in any letter case, newest first."""
+        if not (terms := required_terms(phrase)):
+            raise PagefaultError("An exact search needs a word or a number.")
+        with self._db.read() as session:
+            connection, conditions = session.connection(), filters.conditions()
+            ids = [
+                id
+                for span in map(id_range, scopes)
+                for id in keywords.holders(connection, span, terms, MOST_EXACT + 1, conditions)
+            ]
+        if len(ids) > MOST_EXACT:
+            raise LimitError(
+                f"Over {MOST_EXACT:,} items hold these words. Add a word, or give dates."
+            )
+        rows = sorted(self._rows(ids).values(), key=lambda row: (row.said_at, row.id), reverse=True)
+        found = ((row, passages.holding(row.text, phrase)) for row in rows)
+        return [Match(row, passage=passage) for row, passage in found if passage]
+
+    def fetch(self, wanted: Mapping[int, str], filters: Filters) -> list[Match]:
+        """Those of these ids that pass, each with the passage that is most like its text."""
+        with self._db.read() as session:
+            found = session.exec(_ITEMS.where(*filters.conditions()), params={"ids": list(wanted)})
+            passing = [row.id for row in found if entries.is_searchable(row)]
+        return self._matches(
+            [
+                Ranked(0.0, id, True, [*content_terms(wanted[id])], ())
+                for id in wanted
+                if id in passing
+            ]
+        )
+
+    def later(
+        self, scopes: Sequence[int], query: str, matches: Sequence[Match], filters: Filters
+    ) -> dict[int, list[Match]]:
+        """By id, the later statements that may change what the best of these say."""
+        with self._db.read() as session:
+            found = Changes(session, self._indexer.chroma, self._embedder.name, scopes, filters)
+            return found.to(matches, query[:LONGEST_QUERY])
 
     def _find(
         self,
@@ -99,8 +154,7 @@ class Searcher:
         filters: Filters,
         exclude: Collection[int],
         effort: Effort,
-        embedded: dict[str, Floats] | None = None,
-    ) -> Evidence | None:
+    ) -> Comparison | None:
         with self._db.read() as session:
             connection = session.connection()
             scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
@@ -113,10 +167,9 @@ class Searcher:
         vector = None
         if self._embedder.present and not self._embedder.resting:
             with suppress(ModelError):
-                known = {} if embedded is None else embedded
-                if query.text not in known:
-                    known[query.text] = self._embedder.embed(scopes[0], [query.text])[0]
-                vector = known[query.text]
+                if query.text not in self._vectors:
+                    self._vectors[query.text] = self._embedder.embed(scopes[0], [query.text])[0]
+                vector = self._vectors[query.text]
                 for scope in scopes:
                     self._indexer.freshen(scope, len(vector), exclude)
         with self._db.read() as session:
@@ -133,11 +186,19 @@ class Searcher:
             ).candidates()
         for scope in scopes:
             self._indexer.follow_up(scope)
-        return Evidence(found) if found else None
+        return Comparison(found) if found else None
 
-    def _rows(self, scores: dict[int, float]) -> Scored:
-        ids = list(scores)
+    def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
+        rows, found = self._rows([each.id for each in ranked]), []
+        for score, id, is_relevant, terms, cosines in ranked:
+            if row := rows.get(id):
+                cut = passages.cut(row.text, row.kind, row.role)
+                found.append(Match(row, score, passages.best(cut, terms, cosines), is_relevant))
+        return found
+
+    def _rows(self, ids: Sequence[int]) -> dict[int, ItemRow]:
+        if not ids:
+            return {}
         with self._db.read() as session:
             batches = ({"ids": ids[n : n + BATCH]} for n in range(0, len(ids), BATCH))
-            by_id = {row.id: row for some in batches for row in session.exec(_ITEMS, params=some)}
-        return [(by_id[id], score) for id, score in scores.items() if id in by_id]
+            return {row.id: row for some in batches for row in session.exec(_ITEMS, params=some)}

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
@@ -66,7 +66,11 @@ def content_terms(text: str) -> set[str]:
     return {term for word in set(words(text)) - STOP_WORDS for term in word_terms(word)}
 
 
-def word_terms(word: str) -> Iterator[str]:
+def word_terms(word: str) -> Iterable[str]:
+    return forms(word[:LONGEST_TERM]) if word.isascii() and word.isalpha() else _split(word)
+
+
+def _split(word: str) -> Iterator[str]:
     if is_unspaced(word):
         yield from pairs(word)
         yield from _HAN_CHARACTER.findall(word)

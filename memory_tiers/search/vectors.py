@@ -17,7 +17,9 @@ Similarities = dict[int, float]
 
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
-_SCAN_ROWS = 4096
+SCAN_ROWS = 2048
+_BY_CHANCE = 0.05
+"""The best of many passages is nearer than one would be, whatever the query."""
 
 
 class Nearest(NamedTuple):
@@ -25,6 +27,27 @@ class Nearest(NamedTuple):
 
     ids: list[int]
     covered: int
+
+
+class Passages(NamedTuple):
+    """The vectors of some items, in order, and how many of them each item has."""
+
+    vectors: Floats
+    counts: NDArray[np.intp]
+
+    @property
+    def starts(self) -> NDArray[np.intp]:
+        return np.cumsum(self.counts) - self.counts
+
+    def whole(self) -> Floats:
+        """One vector for each item."""
+        if len(self.vectors) == len(self.counts):
+            return self.vectors
+        return unit(np.add.reduceat(self.vectors, self.starts))
+
+    def best(self, query: Floats) -> Floats:
+        """For each item, the cosine of its nearest passage."""
+        return np.maximum.reduceat(cosine(self.vectors, query), self.starts)
 
 
 def unit(vectors: Floats) -> Floats:
@@ -43,15 +66,16 @@ def checked(answer: Sequence[Sequence[float]], texts: int) -> Floats:
     return unit(vectors)
 
 
-def packed(vector: Floats) -> bytes:
-    """A byte for each dimension ranks as well as four."""
-    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
-    return bytes(np.rint(vector * scale).astype(np.int8))
+def packed(vectors: Floats) -> bytes:
+    """An item's vectors, one for each passage. A byte for each dimension ranks as well as four."""
+    scale = 127 / np.maximum(np.abs(vectors).max(1, keepdims=True), 1e-12)
+    return np.rint(vectors * scale).astype(np.int8).tobytes()
 
 
-def unpacked(blobs: Sequence[bytes]) -> Floats:
-    matrix = np.frombuffer(b"".join(blobs), dtype=np.int8).reshape(len(blobs), -1)
-    return unit(matrix.astype(np.float32))
+def unpacked(blobs: Sequence[bytes], dimensions: int) -> Passages:
+    matrix = np.frombuffer(b"".join(blobs), dtype=np.int8).reshape(-1, dimensions)
+    counts = np.fromiter(map(len, blobs), np.intp, len(blobs)) // dimensions
+    return Passages(unit(matrix.astype(np.float32)), counts)
 
 
 def any_direction(dimensions: int) -> Floats:
@@ -64,7 +88,7 @@ def similarities(
     ids: Collection[int],
     conditions: Sequence[ColumnElement[bool]] = (),
 ) -> Similarities:
-    """The cosine of each of these items that has a vector and passes."""
+    """How near each of these items is that has a vector and passes."""
     rows = connection.execute(ROWS.where(ID.in_(ids), *passing(ID, conditions))).all()
     return dict(_best(rows, query, len(rows)))
 
@@ -79,15 +103,14 @@ def scan(
     """The exact nearest in a range of ids, among others, in bounded memory."""
     inside = ROWS.where(ID.between(*span), *passing(ID, conditions))
     rows = connection.execute(inside, execution_options=AS_NEEDED)
-    return {
-        id: cos for part in rows.partitions(_SCAN_ROWS) for id, cos in _best(part, query, count)
-    }
+    return {id: cos for part in rows.partitions(SCAN_ROWS) for id, cos in _best(part, query, count)}
 
 
 def _best(rows: Sequence[Row[Any, Any]], query: Floats, count: int) -> Iterator[tuple[int, float]]:
     if rows:
         ids, blobs = zip(*rows, strict=True)
-        cosines = cosine(unpacked(blobs), query)
+        passages = unpacked(blobs, len(query))
+        cosines = passages.best(query) - _BY_CHANCE * np.log(passages.counts)
         for i in np.argsort(-cosines)[:count].tolist():
             yield ids[i], float(cosines[i])
 

@@ -24,6 +24,16 @@ class Budget:
         """Depends on the window alone, so that page 2 always starts where page 1 ended."""
         return min(self.window // 10, 3_000)
 
+    @property
+    def recall(self) -> int:
+        """For what a question about the past recalls. Past some size, more is only noise."""
+        return min(max(self.window * 45 // 1000, 400), 6_000)
+
+    @property
+    def search(self) -> int:
+        """For a page of search results."""
+        return min(max(self.window * 60 // 1000, 1_000), 8_000)
+
     def room(self, fixed: dict[str, int]) -> "Room":
         return Room(self.input - sum(fixed.values()), self.page)
 
@@ -50,7 +60,7 @@ class Room:
 
     @property
     def summary(self) -> int:
-        return min(int(self.tokens * 0.15), 1_800)
+        return min(int(self.tokens * 0.15), 8_000)
 
     @property
     def task_note(self) -> int:

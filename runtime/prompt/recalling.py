@@ -1,39 +1,49 @@
-"""Automatic recall: brings a few relevant items into view with a new message."""
+"""Automatic recall: brings what bears on a new message into view with it."""
 
 from dataclasses import replace
 
 from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.search.query import inquires
 from pagefault.memory_tiers.working import Entry, Window
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.runtime.run import Hold
+from pagefault.runtime.setup import Setup
 
-_MOST_ITEMS = 5
-_LEAST_TOKENS = 50
+_MOST_UNASKED, _MOST_ASKED = 5, 60
+_UNASKED_SHARE = 0.15
+_UNASKED_TOKENS = 190
+_FRAMING_TOKENS = 15
 
 
 def recall_for(
     hold: Hold, window: Window, text: str, ref: str | None = None
 ) -> tuple[list[Hit], list[Entry]]:
     """`ref` names the message itself, if it is stored already."""
-    settings, counter = hold.setup.settings, hold.setup.counter
-    if not settings.auto_recall or not text.strip():
+    setup = hold.setup
+    if not setup.settings.auto_recall or not text.strip():
         return [], []
-    in_view = window.in_view() | {ref or ""}
-    found = hold.memory.relevant(render.without_notice(text), in_view - {""}, _MOST_ITEMS)
-    left = min(settings.recall_tokens, hold.view.room(window).recalled) - 15
-    each = max(left // min(len(found) or 1, 3) - 30, _LEAST_TOKENS)
-    hits, lines = [], []
-    for hit in found:
-        # A passage of a document is of little use with its middle cut out.
-        tokens = max(each, left - 50) if hit is found[0] and hit.kind == "chunk" else each
-        line = render.hit(counter, hit, hold.memory.zone, tokens, hold.setup.opens_refs)
-        if (cost := counter.count(line) + 1) <= left:
-            left -= cost
-            hits.append(hit)
-            lines.append(line)
-    if not hits:
+    tokens = min(setup.recall_tokens, hold.view.room(window).recalled) - _FRAMING_TOKENS
+    evidence = recalled(setup, window, text, tokens, ref)
+    if not (hits := evidence.hits):
         return [], []
-    recalled = render.tagged("recalled", "\n".join(lines))
-    entry = hold.view.entry("recalled", recalled, hold.turn_id, [hit.ref for hit in hits])
+    shown = render.tagged("recalled", evidence.text())
+    entry = hold.view.entry("recalled", shown, hold.turn_id, [hit.ref for hit in hits])
     sources = sorted({source for hit in hits for source in hit.outside_sources})
     return hits, [replace(entry, outside_sources=tuple(sources))]
+
+
+def recalled(
+    setup: Setup, window: Window, text: str, tokens: int, ref: str | None = None
+) -> Evidence:
+    """A question gets all the tokens, and a remark a few."""
+    said = render.without_notice(text)
+    # A job's prompt is a request, however it is worded.
+    if not (asked := said != text or inquires(said)):
+        tokens = min(tokens, max(int(tokens * _UNASKED_SHARE), _UNASKED_TOKENS))
+    # What was recalled before stays among the findings, or ever weaker ones would take its place.
+    in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]
+    most = _MOST_ASKED if asked else _MOST_UNASKED
+    evidence = Evidence(setup, window, tokens)
+    evidence.fill(setup.memory.inquiry().recalled(said, [*in_view, ref or ""], most, asked))
+    return evidence

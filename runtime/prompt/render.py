@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from zoneinfo import ZoneInfo
 
 from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolResult
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.blocks import Block
-from pagefault.memory_tiers.items import Hit
-from pagefault.memory_tiers.pages import caption
 from pagefault.runtime.prompt.tokens import TokenCounter
 
 
@@ -37,11 +34,6 @@ def excerpt(counter: TokenCounter, text: str, tokens: int, ref: str | None) -> s
     gap = f"\n[… {whole} {len(text):,} characters …]\n"
     spare = tokens - counter.count(gap) - 2
     return counter.head(text, spare * 3 // 4) + gap + counter.tail(text, spare // 4)
-
-
-def hit(counter: TokenCounter, hit: Hit, zone: ZoneInfo, tokens: int, opens: bool = True) -> str:
-    text = excerpt(counter, hit.text, tokens, hit.ref if opens else None)
-    return f"[{caption(hit, zone)}] {text}{hit.validity}"
 
 
 def stub(message: Message, note: str) -> Message:

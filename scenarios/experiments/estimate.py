@@ -2,8 +2,9 @@
 
 import genai_prices
 
+from pagefault.runtime.prompt.budget import Budget
+
 _QUESTION_TOKENS, _REPLY_TOKENS, _JUDGE_TOKENS = 80, 60, 350
-_SEARCH_TOKENS = 600
 _SAMPLE_CHARACTERS = 20_000
 
 
@@ -12,14 +13,14 @@ def estimate(jobs, baseline, agent, judge, judge_url):
     sample = "\n".join(jobs[0][0].material.pieces[:500])[:_SAMPLE_CHARACTERS]
     density = baseline.count(sample) / max(len(sample), 1)
     context, settings = agent.context(), agent.settings
-    prompts = []
+    budget, prompts = Budget(context.window, context.output), []
     for trial, arm in jobs:
         if arm == "baseline":
             material = min(sum(map(len, trial.material.pieces)) * density, baseline.room)
             prompts.append(baseline.fixed_tokens + int(material) + _QUESTION_TOKENS)
         else:
-            first = context.used + settings.recall_tokens + _QUESTION_TOKENS
-            steps = (first + step * _SEARCH_TOKENS for step in range(trial.searches + 1))
+            first = context.used + (settings.recall_tokens or budget.recall) + _QUESTION_TOKENS
+            steps = (first + step * budget.search for step in range(trial.searches + 1))
             prompts += (min(tokens, context.window - context.output) for tokens in steps)
     lines = [_line(settings.model, settings.base_url, prompts)]
     if judge:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.locomo_data import read_folder
+from benchmarks.evidence.locomo import read_folder
 from benchmarks.peers import chats
 from benchmarks.peers.processes import ROOT, running
 from benchmarks.peers.tables import markdown

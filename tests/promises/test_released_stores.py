@@ -5,6 +5,7 @@ import lzma
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from pydantic_core import to_jsonable_python
@@ -12,8 +13,11 @@ from pydantic_core import to_jsonable_python
 from pagefault import Runtime
 from pagefault.foundation import migrations
 from pagefault.foundation.database import Database
-from pagefault.testing import ScriptedModel
-from tests.promises.released import STORES, of_agent, opened, reading
+from pagefault.memory_tiers.search.backlog import Backlog
+from pagefault.testing import FakeClock, ScriptedModel
+from tests.promises.released import READ_AT, STORES, of_agent, opened, reading
+from tests.support.searching import Hashing, status, texts
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.sqlite
 
@@ -22,7 +26,7 @@ REMEMBERED = (
     *("blocks", "working", "conversations", "messages", "archival", "documents"),
     *("shared archives", "sources", "facts", "entities", "lessons"),
 )
-RESHAPED: set[str] = set()
+RESHAPED = {"search_watermark.embedded", "search_watermark.generation", "work.due_at"}
 """Each `table.column` that a migration changes on purpose. Test where its data went."""
 
 
@@ -33,7 +37,10 @@ def released(request, home):
     for kind in ("db", "zip", "af", "json"):
         stored = lzma.decompress((STORES / f"{request.param}.{kind}.xz").read_bytes())
         (home / f"pagefault.{kind}").write_bytes(stored)
-    return json.loads((home / "pagefault.json").read_bytes())
+    then = json.loads((home / "pagefault.json").read_bytes())
+    for agent in then["reading"]["agents"].values():
+        del agent["settings"]["recall_tokens"]  # None of them set it, and its default has changed.
+    return then
 
 
 def as_known_then(now, then):
@@ -97,6 +104,23 @@ def test_its_export_imports_with_all_that_its_agents_remembered(released, home, 
             assert now["messages"].pop()["text"] == "Are you still there?"
         assert as_known_then(now, remembered) == remembered
         assert now["jobs"].keys() == then["jobs"].keys()
+
+
+def test_its_long_items_are_indexed_by_passage_unasked_and_are_found_meanwhile(released, home):
+    embedder = Hashing()
+    with Runtime(home, embedder=embedder, clock=FakeClock(READ_AT)) as rt:
+        ada = rt.agent("ada")
+        told = [m.text for m in ada.recall.messages(role="user")]
+        short, long = min(told, key=len), max(told, key=len)
+        assert len(long) > 500
+        with patch.object(Backlog, "step", return_value=0):
+            assert long in texts(ada.recall.search(long))
+            assert ada.recall.search("qqqq"), "Only a vector can find something for this."
+        with rt.worker():
+            eventually(lambda: status(rt).waiting == 0)
+        assert len(ada.recall.search(long[-100:], role="user")[0].passage) < 500
+    assert any(long.endswith(seen) and seen != long for seen in embedder.seen)
+    assert short not in embedder.seen
 
 
 def test_its_agents_go_on_where_they_were(released, home):

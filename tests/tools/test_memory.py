@@ -65,21 +65,6 @@ def test_a_line_can_be_replaced_by_its_number_and_an_ambiguous_quote_cannot(ada,
     assert ada.core.get("human").value == "Likes tea"
 
 
-def test_search_results_have_dates_refs_and_further_pages(ada, use):
-    days = [f"2029-03-0{day}T20:00" for day in range(1, 9)]
-    ada.recall.add({"role": "user", "content": "A swim", "created_at": day} for day in days)
-
-    first, second, one_day = use(
-        call("conversation_search", query="swim"),
-        call("conversation_search", query="swim", page=2),
-        call("conversation_search", query="swim", start_date="2029-03-02", end_date="2029-03-02"),
-    )
-
-    assert (first.count("A swim"), second.count("A swim")) == (5, 3)
-    assert first.endswith("More on page 2.")
-    assert one_day == "[m2 · Fri 2029-03-02 20:00 · user] A swim"
-
-
 def test_a_note_is_found_by_tag_and_knows_where_it_came_from(ada, use):
     _, found = use(
         call("archival_memory_insert", content="Gate code 4471", tags="home"),

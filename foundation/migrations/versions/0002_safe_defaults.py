@@ -4,6 +4,7 @@ from pagefault.foundation.migrations.second import (
     consolidation,
     erasure,
     jobs,
+    passages,
     people,
     reminders,
     revisions,
@@ -16,6 +17,7 @@ down_revision = "0001"
 def upgrade() -> None:
     consolidation.upgrade()
     people.upgrade()
+    passages.upgrade()
     jobs.upgrade()
     revisions.upgrade()
     erasure.upgrade()

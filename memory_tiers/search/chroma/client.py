@@ -15,7 +15,7 @@ from pagefault.foundation import forks
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.search.chroma import HNSW
+from pagefault.memory_tiers.search.chroma import HNSW, ids_of, keys_of
 
 if TYPE_CHECKING:
     import httpx2
@@ -93,7 +93,7 @@ class ChromaClient:
         return self._ask("GET", f"/{id}/count", WRITE_SECONDS, int)
 
     def upsert(self, id: str, ids: Sequence[int], vectors: "Floats") -> None:
-        body = {"ids": list(map(str, ids)), "embeddings": vectors.tolist()}
+        body = {"ids": keys_of(ids), "embeddings": vectors.tolist()}
         self._ask("POST", f"/{id}/upsert", WRITE_SECONDS, bool, body)
 
     def query(self, id: str, vector: "Floats", count: int) -> list[int]:
@@ -188,4 +188,4 @@ def _collection(answer: Any) -> Collection:
 
 
 def _ids(answer: Any) -> list[int]:
-    return [int(id) for id in answer["ids"][0]]
+    return ids_of(answer["ids"][0])

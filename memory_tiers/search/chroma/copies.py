@@ -6,9 +6,11 @@ of how far it has come. So processes may use different ones, and SQL answers for
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 from sqlalchemy import Connection, Select
 
 from pagefault.foundation import lanes
@@ -42,7 +44,8 @@ class Copies(Protocol):
     ) -> Nearest | None: ...
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
-        """Extend a copy that ends at the id `after`. False if there is no use in going on."""
+        """Extend a copy that ends at the id `after`. An id comes once for each of its passages.
+        False if there is no use in going on."""
 
     def check(self, mark: Watermark) -> None:
         """Look at the copy, so that damage is found."""
@@ -83,8 +86,12 @@ class Chroma:
             rows = connection.execute(_tail(mark, after).limit(_BATCH)).all()
         if not rows or not self._copies:
             return False
-        ids, blobs = zip(*rows, strict=True)
-        return self._copies.add(mark, after, ids, vectors.unpacked(blobs))
+        sizes = accumulate(len(blob) // mark.dimensions for _, blob in rows)
+        ids, blobs = zip(*rows[: sum(size <= _BATCH for size in sizes)], strict=True)
+        passages = vectors.unpacked(blobs, mark.dimensions)
+        return self._copies.add(
+            mark, after, np.repeat(ids, passages.counts).tolist(), passages.vectors
+        )
 
     def check(self, scope: int) -> None:
         """May raise `ChromaDown`."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pagefault.foundation.permissions import make_private
-from pagefault.memory_tiers.search.chroma import HNSW
+from pagefault.memory_tiers.search.chroma import HNSW, ids_of, keys_of
 from pagefault.memory_tiers.search.vectors import Floats
 
 # Named, or a variable in the environment could send the vectors to a server.
@@ -54,10 +54,10 @@ class ChromaFolder:
     def nearest(self, query: Floats, count: int) -> list[int]:
         found = self._collection.query(query_embeddings=[query], n_results=count, include=[])
         self._seal()
-        return [int(id) for id in found["ids"][0]]
+        return ids_of(found["ids"][0])
 
     def add(self, ids: Sequence[int], vectors: Floats) -> None:
-        self._collection.upsert(ids=[str(id) for id in ids], embeddings=vectors)
+        self._collection.upsert(ids=keys_of(ids), embeddings=vectors)
         self._covers = max(self._covers, ids[-1])
         self._seal()
 

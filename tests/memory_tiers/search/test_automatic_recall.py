@@ -11,7 +11,8 @@ def filler(count):
 
 
 def recalled(agent, text, in_view):
-    return texts(agent._memory().relevant(text, [item.ref for item in in_view], 5))
+    found = agent._memory().inquiry().recalled(text, [item.ref for item in in_view], 5, False)
+    return texts(finding.hit for finding in found)
 
 
 def test_what_the_first_compaction_evicts_is_recalled_by_meaning_with_no_worker(home):
@@ -29,7 +30,7 @@ def test_turns_alone_work_off_a_huge_backlog(home):
     with Runtime(home, embedder=Hashing()) as rt:
         agent = new_agent(rt)
         agent.recall.add([said(" ".join(f"w{i}" for i in range(200)))] * 200)
-        for _ in range(3):
+        for _ in range(4):
             agent.send("kites")
         assert status(rt).waiting <= 2
 

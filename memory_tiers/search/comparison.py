@@ -1,6 +1,8 @@
 """How each candidate compares with the query, by its words and by its vector."""
 
-from functools import cached_property
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cached_property, wraps
 
 import numpy as np
 
@@ -19,22 +21,26 @@ _FADES_WITHIN_TERMS = np.where(OFFSETS < 0, 60, 30)
 # A handful of vectors says little about how cosines vary.
 _SPREAD = (0.02, 0.12)
 _ENOUGH = 20
+_CHATTY_TERMS = 25
 
 
-class Evidence:
+class Comparison:
     def __init__(self, found: Candidates) -> None:
         self.pool, self.query, self.eligible = found.pool, found.query, found.eligible
         self._found = found
+        self.known: dict[object, Column] = {}
 
     @cached_property
     def held(self) -> Column:
         """A row for each entry and a column for each term of the query: 1, `VARIANT` or 0."""
         held = np.zeros((len(self.pool), len(self.query.terms)))
+        known = sorted(self.pool.uses.codes)
         for column, term in enumerate(self.query.terms):
-            for other, rows in self.pool.holders.items():
-                if other[0] == term[0] and is_variant(term, other):
-                    held[rows, column] = VARIANT
-            held[self.pool.holders.get(term, []), column] = 1
+            alike = known[bisect_left(known, term[0]) : bisect_left(known, chr(ord(term[0]) + 1))]
+            # A variant has one of the next two letters among its own next two.
+            alike = [other for other in alike if other[1:2] in term[1:3] or other[2:3] in term[1:3]]
+            variants = self.pool.holds_any(other for other in alike if is_variant(term, other))
+            held[:, column] = np.maximum(self.pool.holds_any([term]), VARIANT * variants)
         return held
 
     @cached_property
@@ -57,9 +63,19 @@ class Evidence:
 
     @cached_property
     def cosines(self) -> Column:
-        if self._found.vector is None:
-            return np.zeros(len(self.pool))
-        return cosine(self.pool.vector, self._found.vector)
+        """Of each entry's nearest passage."""
+        return np.maximum.reduceat(self._passage_cosines, self.pool.passages.starts)
+
+    def cosines_of_passages(self, rows: Column) -> list[list[float]]:
+        cosines, passages = self._passage_cosines.tolist(), self.pool.passages
+        spans = zip(passages.starts[rows].tolist(), passages.counts[rows].tolist(), strict=True)
+        return [cosines[start : start + count] for start, count in spans]
+
+    @cached_property
+    def verbosity(self) -> float:
+        """From 0 for a chat of short messages, to 1 for one with essays in it."""
+        sizes = self.pool.size[self.pool.said]
+        return float(np.log(max(sizes.mean() / _CHATTY_TERMS, 1)).clip(0, 1)) if len(sizes) else 0
 
     @cached_property
     def closeness(self) -> Column:
@@ -77,7 +93,7 @@ class Evidence:
         return (self.closeness >= 1.5) | (background is None or len(background) < _ENOUGH)
 
     @cached_property
-    def passage_closeness(self) -> Column:
+    def closeness_in_context(self) -> Column:
         """The same for an entry taken together with those around it."""
         pool, query, background = self.pool, self._found.vector, self._found.background
         if query is None or background is None or len(background) < 2:
@@ -86,9 +102,14 @@ class Evidence:
         usual = background.mean(0)
         weight = (np.sqrt(pool.size) * pool.embedded).astype(np.float32)
         topics = unit(pool.vector - usual) * weight[:, None]
-        passages = np.einsum("edo,eo->ed", pool.around(topics), self._context)
+        together = np.einsum("edo,eo->ed", pool.around(topics), self._context)
         spread = np.clip(cosine(unit(background - usual), query).std(), *_SPREAD)
-        return np.asarray(cosine(unit(passages), query) / spread)
+        return np.asarray(cosine(unit(together), query) / spread)
+
+    @cached_property
+    def _passage_cosines(self) -> Column:
+        vectors, query = self.pool.passages.vectors, self._found.vector
+        return np.zeros(len(vectors)) if query is None else cosine(vectors, query)
 
     @cached_property
     def _context(self) -> Column:
@@ -100,3 +121,15 @@ class Evidence:
     @cached_property
     def _matches(self) -> Column:
         return np.asarray(self.held * (LONG / np.maximum(self.pool.size, LONG))[:, None] ** 0.25)
+
+
+def once(measure: Callable[[Comparison], Column]) -> Callable[[Comparison], Column]:
+    """For a measure that several others need."""
+
+    @wraps(measure)
+    def remembered(c: Comparison) -> Column:
+        if measure not in c.known:
+            c.known[measure] = measure(c)
+        return c.known[measure]
+
+    return remembered

@@ -4,53 +4,18 @@ import json
 import random
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from benchmarks.evidence.chats import Conversation, Question, Turn
 from pagefault.memory_tiers.search.english import STOP_WORDS
 
 ADVERSARIAL = 5
+KINDS = {1: "several turns", 2: "time", 3: "inference", 4: "one turn"}
 TYPOS = 0.06
 _CLAUSE_END = re.compile(r",\s+|\s+[-–]\s+|\s+(?=(?:and|but|so|because) )")
-
-
-@dataclass(frozen=True)
-class Turn:
-    id: str
-    speaker: str
-    pieces: tuple[str, ...]
-    """Its sentences, and the caption of its picture."""
-    said_at: datetime
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.pieces)
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    answer: str
-    category: int
-    evidence: frozenset[str]
-
-    def recall(self, found: list[str]) -> float:
-        return len(self.evidence.intersection(found)) / len(self.evidence)
-
-
-@dataclass(frozen=True)
-class Conversation:
-    name: str
-    turns: list[Turn]
-    questions: list[Question]
-
-    def messages(self) -> list[dict[str, Any]]:
-        return [
-            {"role": "user", "name": t.speaker, "content": t.text, "created_at": t.said_at}
-            for t in self.turns
-        ]
 
 
 def read_folder(folder: Path) -> list[Conversation]:
@@ -91,7 +56,7 @@ def _turns(conversation: dict[str, Any]) -> list[Turn]:
 def _questions(sample: dict[str, Any], turns: list[Turn]) -> list[Question]:
     known = frozenset(turn.id for turn in turns)
     return [
-        Question(qa["question"], str(qa.get("answer", "")), qa["category"], evidence)
+        Question(qa["question"], str(qa.get("answer", "")), KINDS[qa["category"]], evidence)
         for qa in sample["qa"]
         if qa["category"] != ADVERSARIAL
         and (evidence := known.intersection(re.split(r"[;\s]+", " ".join(qa["evidence"]))))

@@ -1,0 +1,1 @@
+"""How much of the evidence for a question is found, and shown. docs/search.md has the method."""

@@ -1,0 +1,142 @@
+"""What a model is to see for one question: the matches, less what would only repeat something,
+each with the later statements that may change it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.items import Hit, Refs
+from pagefault.memory_tiers.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.search.english import FILLERS
+from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.search.index import Match
+from pagefault.memory_tiers.search.query import only_asks
+from pagefault.memory_tiers.search.terms import content_terms, words
+
+_DEEPEST = 500
+_MOST_QUESTIONS = 3
+_LONGEST_COMPARED = 1000
+_SIGNS = re.compile(r"[$€£¥%+<>=]|-(?=\d)")
+
+
+@dataclass(frozen=True)
+class Finding:
+    hit: Hit
+    is_relevant: bool = True
+    """Or else only the next best."""
+    changes: tuple[Hit, ...] = ()
+    repeats: tuple[datetime, ...] = ()
+    """When the same was said before."""
+
+
+class Inquiry:
+    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo, archives: Sequence[int]) -> None:
+        self._refs, self._archives = refs, archives
+        self._retrieval = Retrieval(log, refs, zone)
+
+    def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> list[Finding]:
+        """What bears on a message and is out of view. Often nothing."""
+        exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
+        found = self._retrieval.relevant(self._archives, text, exclude, most, asked)
+        scopes = [self._refs.recall, *self._archives]
+        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)), scopes)
+
+    def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
+        found = self._retrieval.messages(query, filters, slice(0, most))
+        if not query.strip():
+            return self._listed(found)
+        return self._findings(
+            query, list(_answers(found, query, most)), [self._refs.recall], filters.before
+        )
+
+    def archived(
+        self, query: str, filters: Filters, as_of: datetime | None, most: int
+    ) -> list[Finding]:
+        found = self._retrieval.archived(self._archives, query, filters, slice(0, most), as_of, 2)
+        return self._findings(query, found, self._archives, as_of, as_of)
+
+    def topic(self, query: str, filters: Filters) -> list[Finding]:
+        """Every message that is about it, oldest first."""
+        found = self._retrieval.messages(query, filters, slice(0, _DEEPEST))
+        about = _answers([match for match in found if match.is_relevant], query, _DEEPEST)
+        return self._listed(sorted(about, key=_when))
+
+    def holding(
+        self, phrase: str, filters: Filters, archived: bool, as_of: datetime | None = None
+    ) -> list[Finding]:
+        """Everything that holds the phrase, newest first."""
+        scopes = self._archives if archived else [self._refs.recall]
+        if archived:
+            filters = replace(filters, also=(self._retrieval.shown_now(as_of),))
+        return self._listed(self._retrieval.searcher.holding(scopes, phrase, filters))
+
+    def items(self, refs: Iterable[str]) -> list[Finding]:
+        wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
+        return self._listed(self._retrieval.searcher.fetch(wanted, Filters()))
+
+    def _listed(self, found: Sequence[Match]) -> list[Finding]:
+        return list(map(Finding, self._retrieval.hits(found)))
+
+    def _findings(
+        self,
+        query: str,
+        found: Sequence[Match],
+        scopes: Sequence[int],
+        before: datetime | None = None,
+        as_of: datetime | None = None,
+    ) -> list[Finding]:
+        if not found:
+            return []
+        distinct = _distinct(found)
+        matches = [match for match, _ in distinct]
+        # A change counts whoever's words the search was for, but not past the time that it was for.
+        current = Filters(before=before, also=(self._retrieval.shown_now(as_of),))
+        changes = self._retrieval.searcher.later(scopes, query, matches, current)
+        return [
+            Finding(
+                hit, m.is_relevant, tuple(self._retrieval.hits(changes.get(m.row.id, []))), said
+            )
+            for hit, (m, said) in zip(self._retrieval.hits(matches), distinct, strict=True)
+        ]
+
+
+def _answers(found: Iterable[Match], query: str, questions: int) -> Iterator[Match]:
+    """Without earlier askings of the query, and with only so many other questions."""
+    asked = content_terms(query[:_LONGEST_COMPARED])
+    repeats_a_question = "?" in query or only_asks(query)
+    for match in found:
+        text = match.row.text
+        if match.row.kind == "message" and only_asks(text):
+            own = content_terms(text)
+            states_a_value = any(term[0].isdigit() for term in own - asked)
+            if (repeats_a_question and own <= asked) or (questions <= 0 and not states_a_value):
+                continue
+            questions -= 1
+        yield match
+
+
+def _distinct(found: Sequence[Match]) -> list[tuple[Match, tuple[datetime, ...]]]:
+    """Of those that say the same, the newest, at the place of the best, with the others' times."""
+    groups = defaultdict(list)
+    for match in found:
+        groups[_gist(match.row)].append(match)
+    ordered = (sorted(group, key=_when) for group in groups.values())
+    return [(group[-1], tuple(match.row.said_at for match in group[:-1])) for group in ordered]
+
+
+def _gist(row: ItemRow) -> Hashable:
+    """Equal for repeats. Any word but a filler can be the whole difference: "on", "not", "50"."""
+    if row.kind not in ("message", "note") or len(row.text) > _LONGEST_COMPARED:
+        return row.id
+    spelled = words(row.text.replace("n't", " not").replace("n’t", " not"))
+    signs = _SIGNS.findall(row.text)
+    return row.role, row.speaker, *signs, *(word for word in spelled if word not in FILLERS)
+
+
+def _when(match: Match) -> tuple[datetime, int]:
+    return match.row.said_at, match.row.id

@@ -1,0 +1,85 @@
+"""Cuts a long text into the passages by which it is found and shown."""
+
+import re
+from collections.abc import Sequence
+
+from pagefault.memory_tiers.search.terms import fold
+
+LONGEST_TEXT = 16_000
+"""What lies beyond gets no vector, and is found by its words alone."""
+_CHARS = 480
+_USERS_CHARS = 200
+"""People state a fact in passing, in a clause that a longer passage would drown."""
+_LONGEST_READ = 1_000_000
+_WORDS_WEIGHT = 0.3
+
+# Best first.
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in (r"\n\s*\n", r"[.!?:][\"'”’)]*\s+|[。！？।]", r"\n", r"[,;]\s|[，、]", r"\s")
+]
+
+
+def cut(text: str, kind: str, role: str | None) -> list[str]:
+    """Passages that join to the text. A document was cut into chunks when it was read."""
+    if kind == "chunk":
+        return [text]
+    starts = _starts(text, _USERS_CHARS if role == "user" else _CHARS)
+    return [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def best(passages: Sequence[str], terms: Sequence[str], cosines: Sequence[float]) -> str:
+    """The one that is nearest to a query, and holds most of the words that the others lack."""
+    if len(passages) == 1:
+        return passages[0]
+    folded = list(map(fold, passages))
+    # Vectors may cover only the start, or be from before passages were indexed.
+    usual = sum(cosines) / len(cosines) if cosines else 0.0
+    scores = [*cosines, *[usual] * len(passages)][: len(passages)]
+    for term in terms:
+        # A stem is the start of its words, but for the i of "studi".
+        start = term.removesuffix("i") if len(term) > 3 else term
+        holders = [n for n, passage in enumerate(folded) if start in passage]
+        for n in holders:
+            scores[n] += _WORDS_WEIGHT / (len(holders) * len(terms) ** 0.5)
+    return passages[scores.index(max(scores))]
+
+
+def holding(text: str, phrase: str) -> str:
+    """The phrase as the text spells it, or "". It starts a word, and 50 is not in 500."""
+    words = r"\s+".join(map(re.escape, phrase.split()))
+    found = re.search(rf"(?:(?<![a-z0-9])|(?![a-z0-9])){words}(?!(?<=\d)\d)", text, re.IGNORECASE)
+    return found[0] if found else ""
+
+
+def around(text: str, passage: str, chars: int) -> tuple[int, int]:
+    """Where the passage lies, with as much on either side as fits in so many characters."""
+    if len(text) <= chars:
+        return 0, len(text)
+    start = max(text.find(passage), 0)
+    end = start + len(passage)
+    spare = max(chars - len(passage), 0)
+    # Most goes to what follows, where a heading's list or a question's answer is.
+    first = max(min(start - spare // 3, len(text) - chars), 0)
+    last = min(first + len(passage) + spare, len(text))
+    if 0 < first < start:
+        first = _pause(text, first, start, last=False)
+    if end < last < len(text):
+        last = _pause(text, (end + last) // 2, last)
+    return first, last
+
+
+def _starts(text: str, size: int) -> list[int]:
+    starts = [0]
+    while (left := min(len(text), _LONGEST_READ) - starts[-1]) > size:
+        # The last two share what is left, or the very last could be a few words.
+        longest = size if left > size * 4 // 3 else left * 2 // 3
+        starts.append(_pause(text, starts[-1] + longest // 2, starts[-1] + longest))
+    return starts
+
+
+def _pause(text: str, earliest: int, latest: int, last: bool = True) -> int:
+    for pattern in _BREAKS:
+        if ends := [match.end() for match in pattern.finditer(text, earliest, latest)]:
+            return ends[-1 if last else 0]
+    return latest

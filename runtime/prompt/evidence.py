@@ -1,0 +1,153 @@
+"""Fills an allowance of tokens with findings: the passages that matched, grouped by date."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.inquiry import Finding
+from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.pages import caption
+from pagefault.memory_tiers.search.passages import around
+from pagefault.memory_tiers.working import Window
+from pagefault.runtime.setup import Setup
+
+_BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
+_WHOLE_CHARS = 1200
+"""Of a chunk or something learned, which has no part to spare."""
+_HEADING_TOKENS = 16
+_LEAST_TOKENS = 25
+_SITTING = timedelta(hours=3)
+_REPEATS_DATED = 5
+
+
+@dataclass(frozen=True)
+class _Line:
+    hit: Hit
+    text: str
+    remarks: tuple[str, ...] = ()
+
+
+class Evidence:
+    """One page of it."""
+
+    def __init__(self, setup: Setup, window: Window, tokens: int) -> None:
+        self._setup, self._zone, self._window, self._left = setup, setup.memory.zone, window, tokens
+        self._most = setup.model.profile.most_hits
+        self._lines: dict[str, _Line] = {}
+        self._in_view = window.in_view()
+        self.seen: list[str] = []
+        """The refs of findings that are left out because they are in view."""
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [line.hit for line in self._lines.values()]
+
+    def fill(self, findings: Sequence[Finding], listing: bool = False) -> list[Finding]:
+        """Take the first that fit, and return the rest. A `listing` leaves no gaps."""
+        rest: list[Finding] = []
+        for finding in findings:
+            if self._is_in_view(finding.hit):
+                self.seen.append(finding.hit.ref)
+                self._add(self._changes(finding))
+            elif (listing and rest) or self._is_full() or not self._take(finding, listing):
+                rest.append(finding)
+        return rest
+
+    def text(self) -> str:
+        """What was learned or stored comes first, best first. Messages follow in time order."""
+        lines = self._lines.values()
+        shown = [self._worded(line) for line in lines if line.hit.kind != "message"]
+        began = None
+        for line in sorted((each for each in lines if each.hit.kind == "message"), key=_in_time):
+            if not began or not self._is_same_sitting(began, line.hit.created_at):
+                began = line.hit.created_at
+                shown.append(f"{began.astimezone(self._zone):%a %Y-%m-%d %H:%M}")
+            shown.append(self._worded(line))
+        return "\n".join(shown)
+
+    def _is_full(self) -> bool:
+        return self._left < _LEAST_TOKENS or bool(self._most and len(self._lines) >= self._most)
+
+    def _take(self, finding: Finding, listing: bool) -> bool:
+        """A value comes with its changes or not at all."""
+        hit, is_first = finding.hit, not self._lines
+        if hit.ref in self._lines:
+            return self._add(self._changes(finding))
+        chars = _BEST_CHARS if len(self._lines) < _BEST else _OTHER_CHARS
+        chars = _LISTED_CHARS if listing else chars
+        chars = chars if hit.kind in ("message", "note") else _WHOLE_CHARS
+        remarks = self._repeats(finding.repeats)
+        while True:
+            changes = self._changes(finding, min(chars, _OTHER_CHARS))
+            if self._add([_Line(hit, _excerpt(hit, chars), remarks), *changes]):
+                return True
+            # The best is shown however little room there is.
+            if not is_first or (chars := chars * 3 // 4) < _LEAST_TOKENS:
+                return False
+
+    def _changes(self, finding: Finding, chars: int = _OTHER_CHARS) -> list[_Line]:
+        lines = []
+        for hit in finding.changes:
+            if not self._is_in_view(hit):
+                line = self._lines.get(hit.ref) or _Line(hit, "")
+                if hit.passage.strip() not in line.text:
+                    line = replace(line, text=f"{line.text} {_excerpt(hit, chars)}".lstrip())
+                if not any(remark.startswith("later") for remark in line.remarks):
+                    line = replace(line, remarks=(*line.remarks, f"later than {finding.hit.ref}"))
+                lines.append(line)
+        return lines
+
+    def _add(self, lines: Sequence[_Line]) -> bool:
+        """All or none."""
+        count, cost = self._setup.counter.count, 0
+        times = [line.hit.created_at for line in self._lines.values() if line.hit.kind == "message"]
+        for line in lines:
+            when, old = line.hit.created_at, self._lines.get(line.hit.ref)
+            cost += count(self._worded(line)) - (count(self._worded(old)) if old else -1)
+            if line.hit.kind == "message" and not any(
+                self._is_same_sitting(t, when) for t in times
+            ):
+                cost += _HEADING_TOKENS
+                times.append(when)
+        if cost > self._left:
+            return False
+        self._left -= cost
+        self._lines |= {line.hit.ref: line for line in lines}
+        return True
+
+    def _is_in_view(self, hit: Hit) -> bool:
+        """Of a long text, another passage may be."""
+        if hit.ref not in self._in_view:
+            return False
+        passage = hit.passage.strip()
+        showing = (e for e in self._window.entries if e.ref == hit.ref or hit.ref in e.shows)
+        return any(passage in entry.message.text for entry in showing)
+
+    def _is_same_sitting(self, one: datetime, other: datetime) -> bool:
+        days = {when.astimezone(self._zone).date() for when in (one, other)}
+        return len(days) == 1 and abs(one - other) <= _SITTING
+
+    def _repeats(self, times: Sequence[datetime]) -> tuple[str, ...]:
+        if not times:
+            return ()
+        days = list(dict.fromkeys(str(when.astimezone(self._zone).date()) for when in times))
+        on = f"on {', '.join(days)}" if len(days) <= _REPEATS_DATED else f"since {days[0]}"
+        return (f"said {len(times)}× before, {on}",)
+
+    def _worded(self, line: _Line) -> str:
+        hit = line.hit
+        if hit.kind == "message":
+            about = f"{hit.ref} · {one_line(hit.speaker or hit.role or '')}"
+        else:
+            about = caption(hit, self._zone)
+        return f"[{' · '.join((about, *line.remarks))}] {line.text}{hit.validity}"
+
+
+def _excerpt(hit: Hit, chars: int) -> str:
+    start, end = around(hit.text, hit.passage, chars)
+    return "… " * (start > 0) + hit.text[start:end].strip() + " …" * (end < len(hit.text))
+
+
+def _in_time(line: _Line) -> tuple[datetime, int]:
+    return line.hit.created_at, int(line.hit.ref[1:])

@@ -1,0 +1,167 @@
+"""What automatic recall puts in front of the model, with the default embedder and with none."""
+
+import json
+import re
+from itertools import count
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pagefault import Runtime
+from pagefault.memory_tiers.search import passages
+from pagefault.testing import FakeClock, ScriptedModel
+from tests.support.consolidating import fact
+from tests.support.searching import apart, said
+
+DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
+CHORES = ("mop the kitchen", "renew my passport", "water the ferns", "oil the bike", "bake rye")
+ADVICE = "Keep a steady routine, write things down, and look over your progress every week. "
+_NAMES = count()
+
+
+@pytest.fixture(scope="module", params=[DEFAULT, "none"])
+def store(request, tmp_path_factory):
+    with Runtime(tmp_path_factory.mktemp("home"), embedder=request.param, clock=FakeClock()) as rt:
+        rt.has_vectors = request.param != "none"
+        yield rt
+
+
+def remembering(store, messages, model=None, **settings):
+    model = model or ScriptedModel(default="OK.")
+    agent = store.create_agent(f"agent {next(_NAMES)}", model=model, timezone="UTC", **settings)
+    agent.recall.add([*(said(f"I should {chore}", at="2028-06-01") for chore in CHORES), *messages])
+    store.reindex()
+    return agent, model
+
+
+def recalled(store, messages, text, **settings):
+    agent, model = remembering(store, messages, **settings)
+    agent.send(text)
+    return (
+        model.requests[-1].messages[-1].text.partition("</recalled>")[0].partition("<recalled>")[2]
+    )
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_the_passage_that_matched_is_shown_from_the_middle_of_a_long_message(store, role):
+    text = f"{ADVICE * 40}The spare key is under the blue flowerpot. {ADVICE * 40}"
+
+    shown = recalled(store, [said(text, role=role)], "Where is the spare key?")
+
+    assert "under the blue flowerpot" in shown
+    assert len(shown) < len(text) / 4
+
+
+def test_a_passage_deep_in_a_message_is_found_by_its_meaning(store):
+    if store.has_vectors:
+        text = f"{ADVICE * 40}\n\nOur puppy Biscuit chews every shoe he finds, and barks all night."
+        agent, _ = remembering(store, [said(text)])
+        assert "Biscuit" in agent.recall.search("What is my dog called?")[0].passage
+
+
+@pytest.mark.parametrize(
+    ("question", "old", "new"),
+    [
+        ("What is my book budget?", "My book budget is $35", "I raised the book budget to $50"),
+        ("When is the essay due?", "The essay is due on May 3", "The essay got extended to May 20"),
+        ("How many hens do I keep?", "I keep 4 hens", "There are 7 hens in the yard"),
+    ],
+)
+def test_a_value_comes_with_its_later_change_however_little_room_there_is(
+    store, question, old, new
+):
+    topic = question.split(maxsplit=2)[2].rstrip("?")
+    chatter = [f"Thinking about {topic}, and whether to {chore}" for chore in CHORES]
+
+    shown = recalled(store, apart(old, *chatter, new), question, recall_tokens=150)
+
+    assert re.search(rf"later than m\d+\] {re.escape(new)}", shown)
+
+
+def test_a_change_is_found_though_it_shares_no_word_with_the_question(store):
+    said_then = [
+        said("My book budget is $35", at="2029-01-01T10:00"),
+        said("Noted.", role="assistant", at="2029-01-01T10:01"),
+        said("Actually, make that $50", at="2029-01-01T10:02"),
+    ]
+
+    assert "later than m6] Actually, make that $50" in recalled(
+        store, said_then, "What is my book budget?"
+    )
+
+
+def test_an_imported_old_value_comes_with_the_newer_one_that_was_stored_first(store):
+    messages = apart("My rent is 900 euros", "My rent went up to 980 euros")[::-1]
+
+    assert "later than m7] My rent went up" in recalled(store, messages, "What is my rent?")
+
+
+def test_another_amount_on_another_matter_is_not_marked_as_a_change(store):
+    messages = apart("My book budget is $35", "The plumber charged $120 for the boiler")
+
+    assert "later than" not in recalled(store, messages, "What is my book budget?")
+
+
+def test_what_answers_comes_before_thirty_questions(store):
+    topics = ["work", "eat", "drive", "read", "play", "cook", "study", "drink", "wear", "collect"]
+    forms = ("What does Tom {}?", "Where does Tom {}?", "Why does Tom {}?")
+    questions = [said(form.format(t), at="2029-02-01") for t in topics for form in forms]
+    messages = [said("Priya works as a vet in Leeds", at="2029-01-01"), *questions]
+    messages.append(said("Where does Priya work?", at="2029-03-01"))
+
+    shown = recalled(store, messages, "Where does Priya work?")
+
+    assert "Priya works as a vet" in shown
+    assert "Where does Priya work?" not in shown and shown.count("?") <= 3
+
+
+def test_a_question_that_states_a_fact_is_recalled(store):
+    asked = "Which laptop can I get on my budget of $900?"
+
+    assert asked in recalled(store, apart(asked), "What is my laptop budget?")
+
+
+def test_a_question_gets_plenty_a_remark_little_and_small_talk_nothing(store):
+    hikes = apart(
+        *(f"I hiked trail {n} in the hills, and saw {n + 2} deer there" for n in range(25))
+    )
+
+    question, remark, thanks = (
+        recalled(store, hikes, text).count("[m")
+        for text in ("Which trails did I hike?", "I hiked a trail in the hills", "Thanks, bye!")
+    )
+
+    assert question >= 20 and 0 < remark <= 5 and thanks == 0
+
+
+def test_a_standing_rule_comes_with_a_request_that_it_governs(store):
+    rule = "Always give amounts in grams when I ask for a recipe."
+    recipes = [f"Here is a recipe for bread number {n}. {ADVICE * 6}" for n in range(20)]
+    messages = [said(rule, at="2029-01-01"), *(said(r, role="assistant") for r in recipes)]
+
+    assert rule in recalled(store, messages, "Can you give me a recipe for bread?")
+
+
+def test_a_message_is_found_by_the_fact_that_was_read_from_it(store):
+    told = "For me, nothing beats Brightwell"
+
+    learn = json.dumps({"facts": [fact("User", "favourite bakery", "Brightwell")], "episode": ""})
+    others = apart(*(f"My favourite pastime is to {chore} {n}" for chore in CHORES for n in (1, 2)))
+    agent, _ = remembering(
+        store, [said(told, at="2028-12-01"), *others], ScriptedModel(consolidation=learn)
+    )
+    assert told not in [hit.text for hit in agent.recall.search("favourite bakery", limit=4)]
+
+    assert agent.consolidate().added
+
+    assert told in [hit.text for hit in agent.recall.search("favourite bakery", limit=4)]
+
+
+@given(st.text("ab .\n,。", max_size=1500), st.sampled_from(["user", None]), st.integers(0, 900))
+def test_passages_join_to_the_text_and_an_excerpt_holds_its_passage(text, role, chars):
+    cut = passages.cut(text, "message", role)
+
+    assert "".join(cut) == text and all(len(passage) <= 480 for passage in cut)
+    start, end = passages.around(text, cut[-1], chars)
+    assert cut[-1] in text[start:end] and end - start <= max(chars, len(cut[-1]))
