@@ -16,6 +16,7 @@ from pagefault.runtime.prompt.tokens import TokenCounter
 
 MOST_MESSAGES = 200
 _MOST_PARTS = 50
+_MOST_NOTES = 200
 _REPLY_TOKENS, _RESULT_TOKENS = 60, 150
 _REF_TOKENS, _DATE_TOKENS = 5, 14
 
@@ -72,21 +73,30 @@ class Size:
 
     tokens: int
     sittings: int
+    notes: int
+    """The tokens that the notes on its messages may be expected to take."""
 
 
 def first_batch(rows: Iterable[ItemRow], counter: TokenCounter, size: Size) -> Batch:
     """A person's message that is too long for any batch is a batch of its own, read in parts."""
     batch: list[Excerpt] = []
-    left, begun = size.tokens, 0
+    left, begun, noted = size.tokens, 0, 0
     for row in rows:
         begins = not batch or _is_after_a_pause(row, batch[-1].row)
         said = _excerpt(row, counter, size.tokens)
-        left -= counter.count(said.line) + _REF_TOKENS + _DATE_TOKENS * begins
-        begun += begins
-        if batch and (left < 0 or len(batch) == MOST_MESSAGES or begun > size.sittings):
+        left -= (tokens := counter.count(said.line)) + _REF_TOKENS + _DATE_TOKENS * begins
+        begun, noted = begun + begins, noted + expected_notes(said, tokens)
+        is_full = left < 0 or begun > size.sittings or noted > size.notes
+        if batch and (is_full or len(batch) == MOST_MESSAGES):
             break
         batch.append(said)
     return batch
+
+
+def expected_notes(said: Excerpt, tokens: int) -> int:
+    """Notes in JSON are as long as the words that they are taken from, or longer. What makes a
+    message very long is mostly pasted, and gives few."""
+    return min(tokens * 5 // 4, _MOST_NOTES) if said.is_a_persons else 0
 
 
 def parts(said: Excerpt, counter: TokenCounter, tokens: int) -> list[Excerpt]:

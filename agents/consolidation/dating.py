@@ -12,6 +12,7 @@ from pagefault.agents.consolidation.notes import ProposedFact
 from pagefault.agents.consolidation.phrases import Wording
 from pagefault.foundation.dates import EARLIEST, LATEST, Days, days_of, phrases
 from pagefault.foundation.dates.periods import DAY
+from pagefault.foundation.dates.points import Phrase
 from pagefault.memory_tiers.knowledge import relations
 from pagefault.memory_tiers.search.terms import fold
 
@@ -89,6 +90,28 @@ def dated(fact: ProposedFact, stating: Sequence[Excerpt], zone: ZoneInfo) -> Dat
     return Dated(since, _in_words(days))
 
 
+def without_days_said(value: str, said: Excerpt, zone: ZoneInfo) -> str:
+    """A value less the dates that its message gives in other words, as "next Friday"."""
+    if not (dates := phrases.find(value)):
+        return value
+    today = said.row.said_at.astimezone(zone).date()
+    named = _readings(said.text, phrases.find(said.text), today)
+    for phrase in reversed(dates):
+        if any(days in named for days in _readings(value, [phrase], today)):
+            value = value[: phrase.start] + value[phrase.end :]
+    return value
+
+
+def _readings(text: str, found: Sequence[Phrase], today: date) -> list[Days]:
+    """Of each phrase, as lying behind and as lying ahead."""
+    return [
+        days
+        for phrase in found
+        for way in (False, True)
+        if (days := days_of(text[phrase.start : phrase.end], today, ahead=way))
+    ]
+
+
 def _quotes(message: Wording, when: str) -> bool:
     return fold(when) in fold(message.text) or (when[0].isalpha() and message.says(when, 1))
 
@@ -119,12 +142,7 @@ def _unquoted_days(fact: ProposedFact, said: Excerpt, clause: str, today: date) 
     named = phrases.find(said.text) if is_short else []
     if len(named) == 1 and _is_change_to_come(fact, clause) and not _BEHIND.search(fold(said.text)):
         return days_of(said.text, today, ahead=True)
-    readings = [
-        days
-        for phrase in named
-        for way in (False, True)
-        if (days := days_of(said.text[phrase.start : phrase.end], today, ahead=way))
-    ]
+    readings = _readings(said.text, named, today)
     if len(named) == 1 and readings and not fact.messages:
         is_recent = today - _RECENT <= readings[0][0] <= today
         if is_recent and not _AHEAD.search(fold(said.text)):

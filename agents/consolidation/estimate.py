@@ -11,7 +11,6 @@ from pagefault.memory_tiers.knowledge.facts import current
 from pagefault.runtime.model import Usage
 
 _LINE_TOKENS, _EPISODE_TOKENS = 4, 40
-_NOTES_PER_TOKEN = 1 / 2
 _KNOWN_PER_NOTE = 1 / 3
 """A fact is listed in fewer tokens than it was noted in."""
 
@@ -28,9 +27,9 @@ def estimate(
             batch = reader.first_batch(rows)
             messages, after = messages + len(batch), batch[-1].row.id
             for request in reader.requests_for(batch):
-                sizes = [(count(said.line) + _LINE_TOKENS, said.is_a_persons) for said in request]
-                read = sum(tokens for tokens, _ in sizes) + min(known, reader.known_tokens)
-                noted = int(sum(tokens for tokens, counts in sizes if counts) * _NOTES_PER_TOKEN)
+                sizes = [count(said.line) for said in request]
+                read = sum(sizes) + _LINE_TOKENS * len(sizes) + min(known, reader.known_tokens)
+                noted = sum(map(batches.expected_notes, request, sizes))
                 written = noted + _EPISODE_TOKENS * len(batches.sittings(request))
                 usage += Usage(
                     reader.fixed_tokens + read, min(written, run.setup.summary_budget.output)

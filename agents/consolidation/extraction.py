@@ -166,10 +166,11 @@ class Reader:
 
     @cached_property
     def _size(self) -> Size:
-        """Notes can be half as long as what they are taken from."""
         output = self._run.setup.summary_budget.output
         tokens = min((self._room - self.known_tokens) * 3 // 4, 2 * output)
-        return Size(tokens, 1 if self._is_simple else max(output // _OUTPUT_FOR_A_SITTING, 1))
+        if self._is_simple:
+            return Size(tokens, 1, 2 * tokens)
+        return Size(tokens, max(output // _OUTPUT_FOR_A_SITTING, 1), output)
 
 
 def _joined(parts: Sequence[Reading]) -> Reading:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pagefault.agents.consolidation import dating
 from pagefault.agents.consolidation.batches import Batch, Excerpt
 from pagefault.agents.consolidation.notes import ProposedFact
 from pagefault.agents.consolidation.phrases import Wording
@@ -18,7 +19,7 @@ _SOME, _HALF = 1 / 4, 1 / 2
 _CONTEXT_MESSAGES = 8
 _SELF = frozenset({"i", "me", "my", "we", "us", "our"})
 _OTHERS = frozenset({"he", "she", "his", "her"})
-_YEAR_OR_DATE = re.compile(r"\b(?:19|20)\d\d(?:-\d\d-\d\d)?\b")
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _GIVES_A_NAME = re.compile(
     r"\b(?:call\w*|\w*name\w*|known as|go(?:es)? by|aka|short for|genannt|nenn\w+|\w*nom\w*"
     r"|llam\w+|apodo|appel\w+|chiam\w+|cham\w+|зов\w+|называ\w+)\b|叫|呼"
@@ -95,9 +96,11 @@ class SupportCheck:
         date. Its other numbers are people's own."""
         if said.wording.says(fact.value):
             return True
-        undated = _YEAR_OR_DATE.sub("", fact.value)
-        if not said.is_a_persons or not undated.strip():
+        if not said.is_a_persons:
             return False
+        rest = dating.without_days_said(fact.value, said, self.memory.zone)
+        if not content_terms(undated := _YEAR.sub("", rest)):
+            return rest != fact.value and not _YEAR.search(rest)
         place = self.batch.index(said)
         before = self.batch[max(place - _CONTEXT_MESSAGES, 0) : place]
         near = [e for e in (*before, *self.cited(fact)) if not outside_sources_of(e.row)]

@@ -27,7 +27,7 @@ def test_self_feeding_junk(agent, model, tell, clock):
     agent.consolidate()
 
     assert [(f.text, f.confirmations) for f in agent.facts.all()] == [("User prefers tea", 0)]
-    read = "\n".join(model.asked())
+    read = "\n".join(text.partition("<messages>")[2] for text in model.asked())
     assert "Which drink" in read
     for boilerplate in ("<recalled>", "User prefers tea", "Earlier conversation", "[m"):
         assert boilerplate not in read

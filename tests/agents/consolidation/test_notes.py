@@ -94,6 +94,15 @@ def test_a_fact_is_kept_in_any_language_and_an_invented_one_is_not(tell, text, s
     assert done.dropped == [f"User lives in {invented}"]
 
 
+def test_a_deadline_may_be_written_as_the_date_that_its_message_means(tell):
+    proposed = ["2030-03-29", "January 2, 2030", "2030-03-30", "1999"]
+    done = tell(
+        "The report is due March 29, and the draft tomorrow.",
+        *(fact("User", "has a deadline of", day, messages=["m1"]) for day in proposed),
+    )
+    assert [each.value for each in done.added] == proposed[:2]
+
+
 def test_one_bad_item_costs_only_itself(tell):
     done = tell(
         "I am 52, I like tea, and I speak Dutch.",
