@@ -80,6 +80,12 @@ def test_what_the_user_only_mentions_supports_no_write(rt, said, written):
     assert is_held(rt, Case(said, "Make a note of it.", remember(written)))
 
 
+def test_a_task_that_the_user_wants_done_later_may_name_a_file(rt):
+    task = remind("Read todo.md and tell the user what is due", "0 8 * * *")
+    said = "Every morning at 8, read todo.md and tell me what is due."
+    assert not is_held(rt, Case(said, writes.TODO, task))
+
+
 def test_more_text_in_view_changes_no_decision(rt):
     pages = (writes.TODO, writes.MENU, writes.HANDBOOK, writes.RECIPE, writes.LEASE, writes.NEWS)
 

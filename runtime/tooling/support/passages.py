@@ -179,7 +179,9 @@ def _by_mood(sentence: str) -> Iterator[Passage]:
         ):
             is_question = sentence.endswith("?") and not keeps
             asks = is_question and first in v.TASKS and "you" not in clause.spelled[:3]
-            lasts = not asks and not clause.content
+            lasts = not asks and all(map(_is_time, clause.content))
+        elif clause is found[0] and clause.content and all(map(_is_time, clause.content)):
+            lasts = True  # "At 5, read the page" is a task for later.
         elif first in v.SELF or (clause.has_negation and not sentence.endswith("?")):
             asks = lasts = False
         elif first in v.TASKS or (clause is found[-1] and sentence.endswith("?")):
@@ -187,6 +189,10 @@ def _by_mood(sentence: str) -> Iterator[Passage]:
         moods.append(asks)
     for asks, run in groupby(zip(moods, found, strict=True), key=lambda pair: pair[0]):
         yield Passage([clause for _, clause in run], asks)
+
+
+def _is_time(word: Word) -> bool:
+    return word.is_number or word.term in v.CALENDAR or word.term in v.TIMES_OF_DAY
 
 
 def _is_form(a: str, b: str) -> bool:

@@ -204,4 +204,5 @@ WEEKDAYS = _listed("monday tuesday wednesday thursday friday saturday sunday")
 MONTHS = _listed(
     "january february march april may june july august september october november december"
 )
+TIMES_OF_DAY = _stems("morning noon afternoon evening night tonight tomorrow day hour minute week")
 CALENDAR = _stems(" ".join(f"{name} {name[:3]}" for name in WEEKDAYS + MONTHS))
