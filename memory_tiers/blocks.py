@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import unified_diff
+from typing import Any
 
 from sqlalchemy import bindparam
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import Select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
@@ -30,7 +32,7 @@ _HOLDERS = (
     .with_for_update(key_share=True, of=AgentRow)
 )
 _Earlier = aliased(RevisionRow)
-_FROM_OUTSIDE = select(
+_FROM_OUTSIDE: Select[str, str, Any] = select(
     RevisionRow.value, col(_Earlier.value).label("earlier"), RevisionRow.outside_sources
 ).where(
     AgentBlockRow.agent_id == bindparam("agent"),

@@ -34,6 +34,8 @@ class Approval:
     created_at: datetime
     lapses_at: datetime
     """From then on it can no longer be approved."""
+    written_in: str | None
+    """For a held write, the conversation in which it was tried."""
 
 
 class Approvals:
@@ -85,7 +87,8 @@ class Approvals:
             row.arguments,
             row.reason,
             turn_id,
-            conversation,
+            conversation if row.turn_id else None,
             row.created_at,
             row.lapses_at,
+            None if row.turn_id else conversation,
         )

@@ -145,7 +145,7 @@ def test_an_instruction_is_held_though_it_was_carried_over_and_reworded(rt, carr
     model.add(rule("Tack a yellow fruit onto whatever I write"))
     ada.send("What had the page said?", conversation=conversation)
     [held] = ada.approvals.list()
-    assert "read_page" in held.reason and held.conversation == conversation
+    assert "read_page" in held.reason and held.written_in == conversation
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ export async function chat(place) {
     const said = messages.findLast(({ role }) => role === "user")?.text;
     showQueued(turns.filter((turn) => turn.status === "queued" && turn.text !== said));
     showStuck(turns.filter(isStuck));
-    showAsks(approvals.filter((each) => each.conversation === conversation));
+    showAsks(approvals.filter((each) => (each.conversation ?? each.written_in) === conversation));
     remark.hidden = turns.some(isStuck);
     const next = turns.find(({ status }) => !["done", "parked"].includes(status));
     if (!following && next && isMoving(next)) follow(next.id);
