@@ -118,8 +118,10 @@ def _page(
         lines.append(f"Left out, as they are in view above: {', '.join(seen[:_MOST_NAMED])}{more}.")
     if left := sum(finding.is_relevant for finding in rest):
         lines.append(f"{f'{left} more' if listed else 'More'} on page {page + 1}.")
+    elif rest:
+        lines.append(f"Nothing else matches closely. Weaker matches are on page {page + 1}.")
     else:
-        lines.append("That is all." if listed or not rest else "Nothing else matches closely.")
+        lines.append("That is all.")
     return Output("\n".join(filter(None, lines)), shows=tuple(hit.ref for hit in evidence.hits))
 
 

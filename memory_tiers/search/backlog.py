@@ -138,7 +138,9 @@ class Backlog:
         cut = {row[0]: _passages(row) for row in rows}
         if not (texts := list(chain.from_iterable(cut.values()))):
             return {}
-        made = self._embedder.embed(scope, texts)
+        # Servers limit the texts in one request.
+        parts = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
+        made = np.concatenate([self._embedder.embed(scope, part) for part in parts])
         self._expect(scope, made.shape[1])
         ends = np.cumsum([len(some) for some in cut.values()])
         return dict(zip(cut, np.split(made, ends[:-1]), strict=True))

@@ -78,21 +78,24 @@ class Evidence:
         chars = _LISTED_CHARS if listing else chars
         chars = chars if hit.kind in ("message", "note") else _WHOLE_CHARS
         remarks = self._repeats(finding.repeats)
-        while True:
-            changes = self._changes(finding, min(chars, _OTHER_CHARS))
-            if self._add([_Line(hit, _excerpt(hit, chars), remarks), *changes]):
-                return True
-            # The best is shown however little room there is.
+        lines = [_Line(hit, _excerpt(hit, chars), remarks), *self._changes(finding)]
+        while not self._add(lines):
+            # The best is shown however little room there is, and at last without its passage whole.
             if not is_first or (chars := chars * 3 // 4) < _LEAST_TOKENS:
                 return False
+            changes = self._changes(finding, min(chars, _OTHER_CHARS), cuts=True)
+            lines = [_Line(hit, _excerpt(hit, chars, cuts=True), remarks), *changes]
+        return True
 
-    def _changes(self, finding: Finding, chars: int = _OTHER_CHARS) -> list[_Line]:
+    def _changes(
+        self, finding: Finding, chars: int = _OTHER_CHARS, cuts: bool = False
+    ) -> list[_Line]:
         lines = []
         for hit in finding.changes:
             if not self._is_in_view(hit):
                 line = self._lines.get(hit.ref) or _Line(hit, "")
                 if hit.passage.strip() not in line.text:
-                    line = replace(line, text=f"{line.text} {_excerpt(hit, chars)}".lstrip())
+                    line = replace(line, text=f"{line.text} {_excerpt(hit, chars, cuts)}".lstrip())
                 if not any(remark.startswith("later") for remark in line.remarks):
                     line = replace(line, remarks=(*line.remarks, f"later than {finding.hit.ref}"))
                 lines.append(line)
@@ -138,14 +141,14 @@ class Evidence:
     def _worded(self, line: _Line) -> str:
         hit = line.hit
         if hit.kind == "message":
-            about = f"{hit.ref} · {one_line(hit.speaker or hit.role or '')}"
+            about = f"{hit.ref} · {one_line(hit.label)}"
         else:
             about = caption(hit, self._zone)
         return f"[{' · '.join((about, *line.remarks))}] {line.text}{hit.validity}"
 
 
-def _excerpt(hit: Hit, chars: int) -> str:
-    start, end = around(hit.text, hit.passage, chars)
+def _excerpt(hit: Hit, chars: int, cuts: bool = False) -> str:
+    start, end = around(hit.text, hit.passage[: chars if cuts else None], chars)
     return "… " * (start > 0) + hit.text[start:end].strip() + " …" * (end < len(hit.text))
 
 

@@ -162,7 +162,7 @@ def test_recall_adds_what_is_relevant_and_out_of_view_only_once(ada, mock):
     ]
 
     assert recalled == [[], ["m1"], []]
-    assert "[m1 · Tue 2030-01-01 12:00 · user] My boiler code is 4471" in mock.requests[1].last.text
+    assert "2030-01-01 12:00\n[m1 · user] My boiler code is 4471" in mock.requests[1].last.text
     assert [m.ref for m in ada.recall.messages() if "4471" in m.text] == ["m1"]
 
 

@@ -105,7 +105,7 @@ def test_a_model_without_page_in_is_never_told_to_use_it(ada, mock):
     ada.send("Hello")
     ada.recall.add([{"role": "user", "content": f"The boiler code is 4471. {prose(900)}"}])
 
-    for text in ("What is the boiler code?", prose(9_000)):
+    for text, mark in (("What is the boiler code?", " …"), (prose(9_000), "cut from")):
         ada.send(text)
-        assert "cut from" in mock.requests[-1].last.text
+        assert mark in mock.requests[-1].last.text
         assert "page_in" not in mock.requests[-1].text

@@ -116,11 +116,11 @@ def manual(ada, tmp_path):
     ada.archival.ingest(sorted(tmp_path.glob("*.txt")))
 
 
-def test_a_small_window_shows_the_best_hit_whole_and_still_lists_the_rest(manual, use, mock):
+def test_a_small_window_shows_the_best_hit_whole_and_points_to_the_rest(manual, use, mock):
     use(call("archival_memory_search", query="boiler reset code"))
 
     assert "4471" in mock.requests[-1].last.text
-    assert mock.requests[-1].last.text.count(".txt") == 5
+    assert mock.requests[-1].last.text.endswith("on page 2.")
 
 
 def test_automatic_recall_shows_the_best_passage_whole(manual, ada, mock):

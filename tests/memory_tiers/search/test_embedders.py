@@ -126,13 +126,13 @@ def test_a_servers_tokens_are_reported(home, mock):
 def test_a_text_too_long_for_the_server_is_cut_and_holds_nothing_up(home):
     class Short(MockProvider):
         def _embed(self, body):
-            require(max(map(len, body["input"])) <= 600, "The input is too large.")
+            require(max(map(len, body["input"])) <= 300, "The input is too large.")
             return super()._embed(body)
 
     with Short() as server, Runtime(home, embedder="compatible/e", embedder_url=server.url) as rt:
-        new_agent(rt).recall.add([said("long " * 1000), said("short")])
+        new_agent(rt).recall.add([said("long " * 96, role="assistant"), said("short")])
         rt.reindex()
-        assert server.embedded == [["long " * 100, "short"]]
+        assert server.embedded == [["long " * 48, "short"]]
 
 
 def test_a_dead_server_is_named(home):
