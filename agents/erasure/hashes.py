@@ -6,6 +6,7 @@ It goes by what is stored and never by the text, so it also clears what older re
 import hashlib
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -70,13 +71,11 @@ class Hashes:
 
     def _of_chats(self) -> None:
         session, refs = self._session, self._memory.refs
-        asked = select(ItemRow.id).where(self._in_recall, ItemRow.role == "user")
-        intact = set(session.exec(asked.where(~HAS_ERASED_TEXT)))
 
         def is_whole(said: TurnRow | ExchangeRow) -> bool:
             if isinstance(said, TurnRow) and said.input:
                 return ERASED not in Message("user", said.input).text
-            return refs.id_of(said.input_ref or "") in intact
+            return refs.id_of(said.input_ref or "") in self._intact_requests
 
         keyed = (owned(TurnRow, self._agent.id), col(TurnRow.key).is_not(None))
         for turn in session.exec(select(TurnRow).where(*keyed)).all():
@@ -88,6 +87,11 @@ class Hashes:
             self._change(row, request_digest=None)
             if not is_whole(its_turn or row) and row.digest != digest_of(b""):
                 self._change(row, digest=ERASED, key=None if _may_be_digest(row.key) else row.key)
+
+    @cached_property
+    def _intact_requests(self) -> set[int]:
+        asked = select(ItemRow.id).where(self._in_recall, ItemRow.role == "user")
+        return set(self._session.exec(asked.where(~HAS_ERASED_TEXT)))
 
     def _of_item_ids(self) -> None:
         """Imports, clients' system prompts and a LangGraph store's values are found by a hash."""
@@ -115,6 +119,7 @@ class Hashes:
         lines = select(ItemRow.id, ItemRow.conversation_id, ItemRow.stored_at, HAS_ERASED_TEXT)
         lines = lines.join(ConversationRow, col(ConversationRow.id) == ItemRow.conversation_id)
         lines = lines.where(self._in_recall, ItemRow.origin == "import")
+        lines = lines.where(col(ItemRow.uuid).like(HASHED_ID))
         lines = lines.where(col(ConversationRow.name).not_in(("ChatGPT", "Claude")))
         found, batches = set(), set()
         for id, conversation, stored_at, is_edited in self._session.exec(lines.order_by(_ID)).all():

@@ -24,6 +24,7 @@ from pagefault.foundation.files import Skipped
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
+from pagefault.memory_tiers.erased import id_in_place_of_hash
 from pagefault.memory_tiers.memory import AgentMemory
 
 FORMATS = "ChatGPT and Claude exports, JSON Lines of role and content"
@@ -133,6 +134,8 @@ def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed], remnants: R
         conversation_id = cache(memory.conversations.open)
         for conversation, row in rows.values():
             row.conversation_id = conversation_id(conversation)
+            if row.source in remnants.in_sources:  # Its key may cover the text that was erased.
+                row.uuid = id_in_place_of_hash()
         if rows:
             memory.log.append(memory.refs.recall, [row for _, row in rows.values()])
     return len(rows)

@@ -15,6 +15,8 @@ class Remnants:
     """Each stored message stands for one in the file."""
 
     def __init__(self, memory: AgentMemory) -> None:
+        self.in_sources: set[str | None] = set()
+        """Those in which it has met a text that was erased."""
         self._claimed: set[int] = set()
         self._by_time: defaultdict[datetime, list[ItemRow]] = defaultdict(list)
         self._by_text: defaultdict[str, list[ItemRow]] = defaultdict(list)
@@ -37,5 +39,6 @@ class Remnants:
             same = row.said_at == new.said_at if dated else fits(row.source or "", new.source or "")
             if fits(row.text, new.text) if same else is_remnant_of(row.text, new.text):
                 self._claimed.add(row.id)
+                self.in_sources |= {new.source} if ERASED in row.text else set()
                 return True
         return False

@@ -3,7 +3,7 @@
 import json
 import re
 from hashlib import sha256
-from uuid import NAMESPACE_OID, uuid5
+from uuid import NAMESPACE_OID, UUID, uuid5
 
 import pytest
 
@@ -39,6 +39,8 @@ def test_an_imported_chat_keeps_no_hash_and_importing_it_again_adds_nothing(
     assert rt.import_file(file, agent="ada").messages == 0
     file.write_text("\n".join(map(json.dumps, [*lines, lines[-1]])))
     assert rt.import_file(file, agent="ada").messages == 1
+    assert rt.import_file(file, agent="ada").messages == 0
+    assert UUID(ada.recall.messages()[-1].id).version != 5
     assert files_holding(home, PIN) == []
 
 
