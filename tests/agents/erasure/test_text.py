@@ -165,7 +165,9 @@ def test_a_summary_falls_back_to_an_earlier_one_until_it_is_written_again(rt):
     rt.run_pending()
 
     asked = model.requests[-1].messages[0].text
-    assert "Sam likes tea.\n<" in asked and "My code is [erased]." in asked
+    summary = ada.working.summary().text
+    assert "My code is [erased]." in asked
+    assert "Sam likes tea." in summary and "has a code" not in summary
     assert "written again" in next_prompt(ada, model)
     ada.forget("like tea")
     assert "written again" not in next_prompt(ada, model)
