@@ -7,7 +7,10 @@ import os
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import asdict
+from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from pagefault import PagefaultError
@@ -32,7 +35,7 @@ def parser(doc, sample):
     add("--results", type=Path, help="the file to append to and resume from")
     add("--estimate", action="store_true", help="print the cost, and spend nothing")
     add("--yes", action="store_true", help="don't ask before spending")
-    flags.set_defaults(judge=None, judge_base_url=None)
+    flags.set_defaults(judge=None, judge_base_url=None, parallel=1)
     return flags
 
 
@@ -45,15 +48,16 @@ def positive(kind):
     return number
 
 
-def run(options, design, **settings):
-    """`design` makes the experiment, given the window. `settings` override the agents'."""
+def run(options, design, kind=None, **settings):
+    """`design` makes the experiment, given the window. `kind` is a subclass of `Run`, and
+    `settings` override the agents'."""
     deadline = time.monotonic() + options.minutes * 60
     given = {name: getattr(options, name) for name in ("model", "base_url", "context_tokens")}
     try:
-        with tempfile.TemporaryDirectory() as home:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
             subjects = Subjects(home, _Progress(), **given | settings)
             with subjects.runtime:
-                _Run(options, subjects, design, deadline).go()
+                (kind or Run)(options, subjects, design, deadline).go()
     except PagefaultError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
@@ -62,26 +66,31 @@ def run(options, design, **settings):
         sys.exit(f"Cannot use {error.filename}: {error.strerror}. Check the path.")
 
 
-class _Run:
+class Run:
+    """Puts each question to Pagefault and to the baseline."""
+
+    arms = ARMS
+
     def __init__(self, options, subjects, design, deadline):
         self.options, self.subjects, self.deadline = options, subjects, deadline
         self.empty = subjects.create("empty")
         self.model, self.window = self.empty.settings.model, self.empty.context().window
         self.experiment = design(self.window)
         self.trials = self.experiment.trials[: options.sample]
-        self.baseline = Baseline(subjects, self.experiment, self.window)
         if options.judge:  # A misspelt name must fail before any spending.
             subjects.create("judge", model=options.judge, base_url=options.judge_base_url)
         path = options.results or Path(f"{self.experiment.name}.results.jsonl")
         self.results = Results(path, self._settings())
+        self._stopped = False
+
+    @cached_property
+    def baseline(self):
+        return Baseline(self.subjects, self.experiment, self.window)
 
     def go(self):
         options, results = self.options, self.results
-        jobs = [
-            (trial, arm) for trial in self.trials for arm in ARMS if not results.get(trial, arm)
-        ]
-        judge = options.judge, options.judge_base_url
-        cost = estimate(jobs, self.baseline, self.empty, *judge) if jobs else "Nothing is left."
+        jobs = [(t, arm) for t in self.trials for arm in self.arms if not results.get(t, arm)]
+        cost = self.estimate(jobs) if jobs else "Nothing is left."
         print(cost, file=sys.stdout if options.estimate else sys.stderr)
         if options.estimate:
             return
@@ -91,7 +100,14 @@ class _Run:
             self._answer_all(jobs)
         finally:
             print(f"\n{self.model}, a window of {self.window:,} tokens, seed {options.seed}\n")
-            print(table(self.experiment, self.trials, results, bool(options.judge)))
+            print(self.table())
+
+    def estimate(self, jobs):
+        judge = self.options.judge, self.options.judge_base_url
+        return estimate(jobs, self.baseline, self.empty, *judge)
+
+    def table(self):
+        return table(self.experiment, self.trials, self.results, bool(self.options.judge))
 
     def _settings(self):
         """All that decides an answer. The sample and the time may grow from run to run."""
@@ -115,34 +131,61 @@ class _Run:
         self.results.path.touch()  # A path that cannot be written must fail before any spending.
         # Failures that end the run tell of the server and not of the model, so they are not kept.
         held = []
-        for number, (trial, arm) in enumerate(jobs, 1):
-            began = time.monotonic()
-            answer = self._answer(trial, arm) if began < self.deadline else None
-            # A turn that our own deadline cut short is not the model's failure, and is not kept.
-            if not answer or (answer.ending == "max_seconds" and time.monotonic() >= self.deadline):
-                _say("Time is up. The same command goes on from here.")
-                break
-            marks, seconds = self._marks(trial, arm, answer), round(time.monotonic() - began, 1)
-            asked = {"question": trial.question, "reference": trial.answer}
-            held.append((trial, arm, asked | asdict(answer) | marks | {"seconds": seconds}))
-            outcome = f"{marks['score']:.0%}" if answer.ending == "end_turn" else answer.ending
-            _say(f"{number}/{len(jobs)} {trial.condition}, {arm}: {outcome} in {seconds} s")
-            if answer.ending != "error":
-                self._keep(held)
-            elif len(held) == _ERRORS_IN_A_ROW:
-                raise PagefaultError(f"Stopped after {len(held)} failures in a row. {answer.text}")
+        with closing(self._attempts(jobs)) as attempts:
+            for number, (trial, arm, row) in enumerate(attempts, 1):
+                held.append((trial, arm, row))
+                outcome = f"{row['score']:.0%}" if row["ending"] == "end_turn" else row["ending"]
+                took = f"{outcome} in {row['seconds']} s"
+                _say(f"{number}/{len(jobs)} {trial.condition}, {arm}: {took}")
+                if row["ending"] != "error":
+                    self._keep(held)
+                elif len(held) == _ERRORS_IN_A_ROW:
+                    raise PagefaultError(
+                        f"Stopped after {len(held)} failures in a row. {row['text']}"
+                    )
         self._keep(held)
+        if self._stopped:
+            _say("Time is up. The same command goes on from here.")
+
+    def _attempts(self, jobs):
+        """In the order in which they finish."""
+        if self.options.parallel == 1:
+            yield from filter(None, map(self._attempt, jobs))
+            return
+        failure = None
+        # Unlike an executor's threads, a pool's do not hold up Ctrl-C.
+        with ThreadPool(self.options.parallel) as pool:
+            attempts = pool.imap_unordered(self._attempt, jobs)
+            for _ in jobs:
+                try:
+                    if attempt := next(attempts):
+                        yield attempt
+                except PagefaultError as error:  # Answers under way are paid for, so are awaited.
+                    self._stopped, failure = True, failure or error
+        if failure:
+            raise failure
+
+    def _attempt(self, job):
+        (trial, arm), began = job, time.monotonic()
+        answer = None if self._stopped or began >= self.deadline else self.answer(trial, arm)
+        # A turn that our own deadline cut short is not the model's failure, and is not kept.
+        if not answer or (answer.ending == "max_seconds" and time.monotonic() >= self.deadline):
+            self._stopped = True
+            return None
+        asked = {"question": trial.question, "reference": trial.answer}
+        row = asked | asdict(answer) | self.marks(trial, arm, answer)
+        return trial, arm, row | {"seconds": round(time.monotonic() - began, 1)}
 
     def _keep(self, held):
         while held:
             self.results.add(*held.pop(0))
 
-    def _answer(self, trial, arm):
+    def answer(self, trial, arm):
         if arm == "baseline":
             return self.baseline.answer(trial, self.deadline)
         return self.subjects.with_memory(self.experiment, trial, self.deadline)
 
-    def _marks(self, trial, arm, answer):
+    def marks(self, trial, arm, answer):
         finished = answer.ending == "end_turn"
         marks = {"score": float(trial.score(answer.text)) if finished else 0.0}
         if self.options.judge:

@@ -22,9 +22,32 @@ def table(experiment, trials, results, judged):
     header += [f"{arm}, {name}" for name in measures.values() for arm in ("Pagefault", "Baseline")]
     header += ["Better / worse", "Baseline saw", "Tokens an answer", "Unfinished"]
     rows = [[name, *_cells(pairs, measures)] for name, pairs in groups.items()]
-    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
     note = "In brackets, 95% intervals. The last two columns are Pagefault's / the baseline's."
-    return "\n".join([*lines, "", note])
+    return _markdown(header, rows, note)
+
+
+def table_without_baseline(trials, results):
+    groups = {}
+    for trial in trials:
+        if row := results.get(trial, "pagefault"):
+            groups.setdefault(trial.condition, []).append(row)
+    if not groups:
+        return "No question has an answer yet."
+    groups = dict(sorted(groups.items()))
+    groups["All"] = [row for rows in groups.values() for row in rows]
+    header = ["", "Questions", "Score", "Searches a question", "Tokens a question", "Unfinished"]
+    lines = [
+        [
+            name,
+            str(len(rows)),
+            _mean([row["score"] for row in rows]),
+            f"{fmean(row['searches'] for row in rows):.1f}",
+            _tokens(rows),
+            _unfinished(rows),
+        ]
+        for name, rows in groups.items()
+    ]
+    return _markdown(header, lines, "In brackets, 95% intervals.")
 
 
 def interval(scores):
@@ -44,8 +67,17 @@ def _cells(pairs, measures):
         f"{sum(gain > 0 for gain in gains)} / {sum(gain < 0 for gain in gains)}",
         f"{fmean(row['saw'] for row in theirs):.0%}",
         " / ".join(map(_tokens, (ours, theirs))),
-        " / ".join(str(sum(r["ending"] != "end_turn" for r in rows)) for rows in (ours, theirs)),
+        " / ".join(map(_unfinished, (ours, theirs))),
     ]
+
+
+def _markdown(header, rows, note):
+    lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+    return "\n".join([*lines, "", note])
+
+
+def _unfinished(rows):
+    return str(sum(row["ending"] != "end_turn" for row in rows))
 
 
 def _mean(scores):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pagefault import LimitError, ModelError, Runtime, ToolCalled
 from pagefault.testing import FakeClock
 
-_BARE = {"memory_tools": False, "auto_recall": False}
+_BARE = {"memory_tools": False, "auto_recall": False, "reminders": False}
 _QUIET = {"consolidate": False, "reminders": False, "timezone": "UTC"}
 _NO_SERVERS = {"database_url": "", "chroma_url": "", "temporal_address": ""}
 _JUDGE = (
@@ -46,10 +46,20 @@ class RunningClock(FakeClock):
 class Subjects:
     """`settings` are an agent's. A model or a window that is None becomes the default."""
 
-    def __init__(self, home, progress, **settings):
-        self._clock = RunningClock(datetime.now(UTC))
+    def __init__(self, home, progress, embedder=None, now=None, **settings):
+        self._clock = RunningClock(now or datetime.now(UTC))
         self._settings = _QUIET | settings
-        self.runtime = Runtime(home, clock=self._clock, progress=progress, **_NO_SERVERS)
+        self._progress, self._embedder = progress, embedder
+        self.runtime = Runtime(
+            home, clock=self._clock, progress=progress, embedder=embedder, **_NO_SERVERS
+        )
+
+    @contextmanager
+    def elsewhere(self, home, now):
+        """The same settings in another store, with a clock of its own."""
+        other = Subjects(home, self._progress, self._embedder, now, **self._settings)
+        with other.runtime:
+            yield other
 
     def create(self, name, **settings):
         return self.runtime.create_agent(name, **self._settings | settings)
@@ -75,7 +85,7 @@ class Subjects:
         self._clock.set(trial.asked_at or datetime.now(UTC))
         left = max(deadline - time.monotonic(), 0.001)
         agent.update(max_seconds=min(left, agent.settings.max_seconds))
-        calls = []
+        calls, before = [], self.tokens(agent)
         try:
             for event in agent.stream(trial.question):
                 if isinstance(event, ToolCalled):
@@ -83,11 +93,15 @@ class Subjects:
             text, ending = event.reply.text, event.reply.stop_reason
         except (ModelError, LimitError) as error:
             text, ending = str(error), "error"
-        # The ledger, unlike a reply, also knows what a failed turn took.
+        taken = (now - then for now, then in zip(self.tokens(agent), before, strict=True))
+        return Answer(text, ending, *taken, calls)
+
+    def tokens(self, agent):
+        """From the ledger, which unlike a reply also knows what a failed turn took."""
         spent = self.runtime.spending.usage(agent.name, by=["model"])
         spent = [line for line in spent if line.model == agent.settings.model]
         kinds = ("input_tokens", "output_tokens", "cached_tokens")
-        return Answer(text, ending, *(sum(getattr(s, k) for s in spent) for k in kinds), calls)
+        return [sum(getattr(line, kind) for line in spent) for kind in kinds]
 
     def judge(self, model, base_url, trial, text):
         """A judge that fails stops the run, since that says nothing about the answer."""

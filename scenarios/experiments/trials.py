@@ -29,11 +29,12 @@ class Trial:
     material: Material
     question: str
     answer: str
-    score: Callable[[str], float]
-    """From a reply to a number between 0 and 1."""
+    score: Callable[[str], float] | None
+    """From a reply to a number between 0 and 1. None if a judge scores it by `rubric`."""
     searches: int = 1
     """How many it should take, for the estimate."""
     asked_at: datetime | None = None
+    rubric: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
