@@ -3,9 +3,10 @@ each with the later statements that may change it."""
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from pagefault.foundation.tables.memory import ItemRow
@@ -19,6 +20,8 @@ from pagefault.memory_tiers.search.query import only_asks
 from pagefault.memory_tiers.search.terms import content_terms, words
 
 _DEEPEST = 500
+_BEST = 3
+"""So many are followed further for changes."""
 _MOST_QUESTIONS = 3
 _LONGEST_COMPARED = 1000
 _SIGNS = re.compile(r"[$€£¥%+<>=]|-(?=\d)")
@@ -29,15 +32,20 @@ class Finding:
     hit: Hit
     is_relevant: bool = True
     """Or else only the next best."""
-    changes: tuple[Hit, ...] = ()
     repeats: tuple[datetime, ...] = ()
     """When the same was said before."""
 
 
 class Inquiry:
+    """Made for one question."""
+
     def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo, archives: Sequence[int]) -> None:
         self._refs, self._archives = refs, archives
         self._retrieval = Retrieval(log, refs, zone)
+        self.is_cut = False
+        """There may be more than was found, further down."""
+        self._ranked: dict[str, Match] = {}
+        self._later: Callable[[Sequence[Match], int], dict[int, list[Match]]] | None = None
 
     def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> list[Finding]:
         """What bears on a message and is out of view. Often nothing."""
@@ -48,6 +56,7 @@ class Inquiry:
 
     def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
         found = self._retrieval.messages(query, filters, slice(0, most))
+        self.is_cut = len(found) >= most
         if not query.strip():
             return self._listed(found)
         return self._findings(
@@ -58,11 +67,13 @@ class Inquiry:
         self, query: str, filters: Filters, as_of: datetime | None, most: int
     ) -> list[Finding]:
         found = self._retrieval.archived(self._archives, query, filters, slice(0, most), as_of, 2)
+        self.is_cut = len(found) >= most
         return self._findings(query, found, self._archives, as_of, as_of)
 
     def topic(self, query: str, filters: Filters) -> list[Finding]:
         """Every message that is about it, oldest first."""
         found = self._retrieval.messages(query, filters, slice(0, _DEEPEST))
+        self.is_cut = len(found) >= _DEEPEST and found[-1].is_relevant
         about = _answers([match for match in found if match.is_relevant], query, _DEEPEST)
         return self._listed(sorted(about, key=_when))
 
@@ -78,6 +89,16 @@ class Inquiry:
     def items(self, refs: Iterable[str]) -> list[Finding]:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
         return self._listed(self._retrieval.searcher.fetch(wanted, Filters()))
+
+    def changes(self, findings: Sequence[Finding]) -> dict[str, list[Hit]]:
+        """By ref, the later statements that may change these. A listing has none to add."""
+        if not (self._later and findings):
+            return {}
+        refs, best = [finding.hit.ref for finding in findings], list(self._ranked)[:_BEST]
+        matches = [self._ranked[ref] for ref in refs]
+        later = self._later(matches, sum(ref in best for ref in refs))
+        pairs = zip(refs, (match.row.id for match in matches), strict=True)
+        return {ref: self._retrieval.hits(later[id]) for ref, id in pairs if id in later}
 
     def _listed(self, found: Sequence[Match]) -> list[Finding]:
         return list(map(Finding, self._retrieval.hits(found)))
@@ -96,12 +117,11 @@ class Inquiry:
         matches = [match for match, _ in distinct]
         # A change counts whoever's words the search was for, but not past the time that it was for.
         current = Filters(before=before, also=(self._retrieval.shown_now(as_of),))
-        changes = self._retrieval.searcher.later(scopes, query, matches, current)
+        self._later = partial(self._retrieval.searcher.later, scopes, query, current, matches)
+        hits = self._retrieval.hits(matches)
+        self._ranked = {hit.ref: match for hit, match in zip(hits, matches, strict=True)}
         return [
-            Finding(
-                hit, m.is_relevant, tuple(self._retrieval.hits(changes.get(m.row.id, []))), said
-            )
-            for hit, (m, said) in zip(self._retrieval.hits(matches), distinct, strict=True)
+            Finding(hit, m.is_relevant, said) for hit, (m, said) in zip(hits, distinct, strict=True)
         ]
 
 

@@ -10,7 +10,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival import checked_kinds
 from pagefault.memory_tiers.fields import checked_tags, end_of, optional_moment
-from pagefault.memory_tiers.inquiry import Finding
+from pagefault.memory_tiers.inquiry import Finding, Inquiry
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working import Window
 from pagefault.runtime.prompt.evidence import Evidence
@@ -19,7 +19,7 @@ from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import memory_tool
 
 _LAST_PAGE = 200
-_HITS_FOR_A_PAGE = 60
+_SHORT_HIT_TOKENS, _MOST_IN_VIEW = 55, 25
 _FRAMING_TOKENS = 90
 _MOST_NAMED = 12
 
@@ -51,12 +51,18 @@ def conversation_search(
         role=role,
     )
     if mode == "best":
-        return _page(context, inquiry.messages(query, filters, _depth(page)), page)
+        return _page(
+            context, inquiry, inquiry.messages(query, filters, _depth(context, page)), page
+        )
     if mode == "exact":
         return _page(
-            context, inquiry.holding(query, filters, archived=False), page, "with this text"
+            context,
+            inquiry,
+            inquiry.holding(query, filters, archived=False),
+            page,
+            "with this text",
         )
-    return _page(context, inquiry.topic(query, filters), page, "on this topic")
+    return _page(context, inquiry, inquiry.topic(query, filters), page, "on this topic")
 
 
 @memory_tool("reads")
@@ -80,20 +86,31 @@ def archival_memory_search(
     kinds = checked_kinds([{"document": "chunk"}.get(kind, kind)] if kind else [])
     filters = Filters(tags=tuple(checked_tags(tags)), kinds=kinds)
     if mode == "best":
-        return _page(context, inquiry.archived(query, filters, when, _depth(page)), page)
+        return _page(
+            context, inquiry, inquiry.archived(query, filters, when, _depth(context, page)), page
+        )
     if mode == "exact":
-        return _page(context, inquiry.holding(query, filters, True, when), page, "with this text")
+        return _page(
+            context, inquiry, inquiry.holding(query, filters, True, when), page, "with this text"
+        )
     timeline = inquiry.items(fact.ref for fact in memory.facts.timeline(query))
     wanted = [finding for finding in timeline if finding.hit.kind in (kinds or [finding.hit.kind])]
-    return _page(context, wanted, page, "in its timeline")
+    return _page(context, inquiry, wanted, page, "in its timeline")
 
 
-def _depth(page: int) -> int:
-    return min(_HITS_FOR_A_PAGE * (1 if page == 1 else page + 1), 4000)
+def _depth(context: ToolContext, page: int) -> int:
+    """Enough matches to fill the pages so far with short ones, though others are in view."""
+    shown = sum(len(entry.shows) for entry in context.window.entries)
+    in_view = min(shown + len(context.window.entries), _MOST_IN_VIEW)
+    return min(in_view + (context.run.setup.budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
 
 
 def _page(
-    context: ToolContext, findings: Sequence[Finding], page: int, listed: str | None = None
+    context: ToolContext,
+    inquiry: Inquiry,
+    findings: Sequence[Finding],
+    page: int,
+    listed: str | None = None,
 ) -> Output:
     """With `listed`, the findings are all that there are, and it says what they have in common."""
     if not 1 <= page <= _LAST_PAGE:
@@ -107,22 +124,32 @@ def _page(
     # What is in view is passed over anyway. That holds for the earlier pages unless they have left.
     pages = 1 if _follows_on(window, findings, page) else page
     for _ in range(pages):
-        evidence = Evidence(run.setup, window, tokens)
+        evidence = Evidence(run.setup, window, tokens, inquiry)
         rest = evidence.fill(rest, listing=bool(listed))
     run.memory.mark_used(evidence.hits)
     if not findings:
         return Output("Nothing found. Try other words or the other search, or say you don't know.")
-    lines = [f"{len(findings)} {listed}." if listed else "", evidence.text()]
-    if seen := evidence.seen:
-        more = f" and {len(seen) - _MOST_NAMED} more" if len(seen) > _MOST_NAMED else ""
-        lines.append(f"Left out, as they are in view above: {', '.join(seen[:_MOST_NAMED])}{more}.")
-    if left := sum(finding.is_relevant for finding in rest):
-        lines.append(f"{f'{left} more' if listed else 'More'} on page {page + 1}.")
-    elif rest:
-        lines.append(f"Nothing else matches closely. Weaker matches are on page {page + 1}.")
-    else:
-        lines.append("That is all.")
+    count = f"{'At least ' * inquiry.is_cut}{len(findings)} {listed}." if listed else ""
+    # What was not fetched is no better than the last that was.
+    beyond = findings[-1:] if inquiry.is_cut else []
+    lines = (count, evidence.text(), _left_out(evidence.seen), _more(rest, beyond, page, listed))
     return Output("\n".join(filter(None, lines)), shows=tuple(hit.ref for hit in evidence.hits))
+
+
+def _left_out(refs: Sequence[str]) -> str:
+    more = f" and {len(refs) - _MOST_NAMED} more" if len(refs) > _MOST_NAMED else ""
+    named = ", ".join(refs[:_MOST_NAMED])
+    return named and f"Left out, as they are in view above: {named}{more}."
+
+
+def _more(rest: Sequence[Finding], beyond: Sequence[Finding], page: int, listed: str | None) -> str:
+    if listed:
+        return f"{len(rest)} more on page {page + 1}." if rest else "That is all." * (not beyond)
+    if any(finding.is_relevant for finding in (*rest, *beyond)):
+        return f"More on page {page + 1}."
+    if rest or beyond:
+        return f"Nothing else matches closely. Weaker matches are on page {page + 1}."
+    return "That is all."
 
 
 def _follows_on(window: Window, findings: Sequence[Finding], page: int) -> bool:

@@ -18,8 +18,9 @@ class Guest:
 
     def search_messages(self, query: str) -> str:
         setup = self.wiring.assembler.setup(self.agent._row())
-        evidence = Evidence(setup, Window(), setup.budget.search)
-        evidence.fill(self.memory.inquiry().messages(query, Filters(), _MOST_HITS))
+        inquiry = self.memory.inquiry()
+        evidence = Evidence(setup, Window(), setup.budget.search, inquiry)
+        evidence.fill(inquiry.messages(query, Filters(), _MOST_HITS))
         return evidence.text() or "Nothing found."
 
     def briefing(self, text: str, tokens: int) -> str:

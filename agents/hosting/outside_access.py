@@ -41,12 +41,16 @@ class OutsideAccess:
         ends = (
             optional_moment(end or None, memory.zone, memory.clock.now()) for end in (after, before)
         )
-        inquiry, filters = memory.inquiry(), Filters(next(ends), next(ends))
-        for title, findings in {
-            "Notes, facts and documents": inquiry.archived(query, filters, None, limit),
-            "Past messages": inquiry.messages(query, filters, limit),
-        }.items():
-            evidence = Evidence(setup, Window(), limit * _HIT_TOKENS)
+        notes, messages, filters = (
+            memory.inquiry(),
+            memory.inquiry(),
+            Filters(after=next(ends), before=next(ends)),
+        )
+        for title, inquiry, findings in (
+            ("Notes, facts and documents", notes, notes.archived(query, filters, None, limit)),
+            ("Past messages", messages, messages.messages(query, filters, limit)),
+        ):
+            evidence = Evidence(setup, Window(), limit * _HIT_TOKENS, inquiry)
             evidence.fill(findings)
             memory.mark_used(evidence.hits)
             if evidence.hits:

@@ -30,6 +30,7 @@ _IN_A_PERIOD = 1000
 _STANDING = 15
 
 _ID = col(EntryRow.id)
+_BY_THE_USER = [col(ItemRow.role) == "user"]
 _LAST_VECTOR = (
     select(vectors.ID)
     .where(vectors.ID.between(bindparam("first"), bindparam("last")))
@@ -187,9 +188,8 @@ class Finder:
     def _standing(self) -> Iterator[int]:
         """A rule such as "Always use metres" shares little with the requests that it governs."""
         if self.query.requests and self.effort.count >= _STANDING:
-            users = [*self.conditions, col(ItemRow.role) == "user"]
             for term, span in product(STANDING_TERMS, self._spans.values()):
-                yield from keywords.holders(self.connection, span, [term], _STANDING, users)
+                yield from keywords.holders(self.connection, span, [term], _STANDING, _BY_THE_USER)
 
     def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
         """Chroma's answer, and an exact scan of what Chroma does not cover."""
@@ -243,7 +243,7 @@ class Finder:
             if last
             for i in range(self.effort.sample)
         }
-        rows = self.connection.execute(vectors.ROWS.where(vectors.ID.in_(ids))).all() if ids else []
+        rows = self.connection.execute(vectors.BY_ID, {"ids": list(ids)}).all() if ids else []
         return vectors.unpacked([blob for _, blob in rows], dimensions).whole() if rows else None
 
     def _passing(self, ids: Sequence[int]) -> Sequence[int]:

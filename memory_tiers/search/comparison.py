@@ -1,6 +1,6 @@
 """How each candidate compares with the query, by its words and by its vector."""
 
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, wraps
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from pagefault.memory_tiers.search.candidates import Candidates
 from pagefault.memory_tiers.search.pool import OFFSETS, Column
-from pagefault.memory_tiers.search.terms import is_variant
+from pagefault.memory_tiers.search.terms import KEY_LETTERS, is_variant
 from pagefault.memory_tiers.search.vectors import cosine, unit
 
 VARIANT = 0.7
@@ -34,13 +34,16 @@ class Comparison:
     def held(self) -> Column:
         """A row for each entry and a column for each term of the query: 1, `VARIANT` or 0."""
         held = np.zeros((len(self.pool), len(self.query.terms)))
-        known = sorted(self.pool.uses.codes)
+        uses, alike = self.pool.uses, defaultdict(list)
+        initials = {term[0] for term in self.query.terms if len(term) >= KEY_LETTERS}
+        for other in [other for other in uses.codes if other[0] in initials]:
+            alike[other[0]].append(other)
         for column, term in enumerate(self.query.terms):
-            alike = known[bisect_left(known, term[0]) : bisect_left(known, chr(ord(term[0]) + 1))]
             # A variant has one of the next two letters among its own next two.
-            alike = [other for other in alike if other[1:2] in term[1:3] or other[2:3] in term[1:3]]
-            variants = self.pool.holds_any(other for other in alike if is_variant(term, other))
-            held[:, column] = np.maximum(self.pool.holds_any([term]), VARIANT * variants)
+            near = (o for o in alike[term[0]] if o[1:2] in term[1:3] or o[2:3] in term[1:3])
+            if variants := [other for other in near if other != term and is_variant(term, other)]:
+                held[uses.row[uses.of(variants)], column] = VARIANT
+            held[uses.row[uses.term == uses.codes.get(term, -1)], column] = 1
         return held
 
     @cached_property
@@ -58,8 +61,11 @@ class Comparison:
     @cached_property
     def words_around(self) -> Column:
         """Each term counts once, for less the further away it was said."""
-        lent = self.pool.around(self._matches) * self._context[:, None]
-        return np.asarray(lent.max(2) @ self.rarity)
+        found = np.zeros(len(self.pool))
+        for matches, rarity in zip(self._matches.T.astype(np.float32), self.rarity, strict=True):
+            if matches.any():
+                found += rarity * (self.pool.around(matches).T * self._context.T).max(0)
+        return found
 
     @cached_property
     def cosines(self) -> Column:
@@ -102,14 +108,14 @@ class Comparison:
         usual = background.mean(0)
         weight = (np.sqrt(pool.size) * pool.embedded).astype(np.float32)
         topics = unit(pool.vector - usual) * weight[:, None]
-        together = np.einsum("edo,eo->ed", pool.around(topics), self._context)
+        together = (self._context[:, None] @ pool.around(topics))[:, 0]
         spread = np.clip(cosine(unit(background - usual), query).std(), *_SPREAD)
         return np.asarray(cosine(unit(together), query) / spread)
 
     @cached_property
     def _passage_cosines(self) -> Column:
-        vectors, query = self.pool.passages.vectors, self._found.vector
-        return np.zeros(len(vectors)) if query is None else cosine(vectors, query)
+        passages, query = self.pool.passages, self._found.vector
+        return np.zeros(len(passages.packed)) if query is None else passages.cosines(query)
 
     @cached_property
     def _context(self) -> Column:

@@ -22,7 +22,7 @@ _BREAKS = [
 
 def cut(text: str, kind: str, role: str | None) -> list[str]:
     """Passages that join to the text. A document was cut into chunks when it was read."""
-    if kind == "chunk":
+    if kind == "chunk" or len(text) <= _USERS_CHARS:
         return [text]
     starts = _starts(text, _USERS_CHARS if role == "user" else _CHARS)
     return [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
@@ -80,6 +80,6 @@ def _starts(text: str, size: int) -> list[int]:
 
 def _pause(text: str, earliest: int, latest: int, last: bool = True) -> int:
     for pattern in _BREAKS:
-        if ends := [match.end() for match in pattern.finditer(text, earliest, latest)]:
-            return ends[-1 if last else 0]
+        if found := list(pattern.finditer(text, earliest, latest)):
+            return found[-1 if last else 0].end()
     return latest

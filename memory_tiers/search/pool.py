@@ -1,5 +1,6 @@
 """The few hundred entries that a query is ranked over, as columns."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +46,7 @@ class Uses(NamedTuple):
         """Which uses are of one of these terms."""
         wanted = np.zeros(len(self.codes), dtype=bool)
         wanted[[self.codes[term] for term in terms if term in self.codes]] = True
-        return wanted[self.term]
+        return wanted.take(self.term)
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class Pool:
     @cached_property
     def uses(self) -> Uses:
         listed = " ".join(self.terms).split()
-        codes = dict(zip(dict.fromkeys(listed), count()))
-        terms = np.fromiter(map(codes.__getitem__, listed), np.int32, len(listed))
+        codes: dict[str, int] = defaultdict(count().__next__)
+        terms = np.fromiter(map(codes.__getitem__, listed), np.intp, len(listed))
         return Uses(codes, terms, np.repeat(np.arange(len(self)), self.size))
 
     @cached_property
@@ -80,14 +81,13 @@ class Pool:
         """Of each entry as a whole."""
         return self.passages.whole()
 
-    @cached_property
-    def openings(self) -> list[list[str]]:
-        """The first few terms of each entry."""
-        return [terms.split(maxsplit=3)[:3] for terms in self.terms]
+    def begins(self, terms: tuple[str, ...]) -> Column:
+        """Which entries begin with one of these, since terms are in the order of first use."""
+        return np.array([own.startswith(terms) for own in self.terms])
 
     @cached_property
     def embedded(self) -> Column:
-        return np.asarray(self.vector.any(1))
+        return np.asarray(self.passages.packed[self.passages.starts].any(1))
 
     @cached_property
     def said(self) -> Column:
@@ -95,13 +95,16 @@ class Pool:
         return np.array([role is not None for role in self.role])
 
     def holds_any(self, terms: Iterable[str]) -> Column:
-        return np.minimum(np.bincount(self.uses.row[self.uses.of(terms)], minlength=len(self)), 1)
+        held = np.zeros(len(self), dtype=int)
+        held[self.uses.row[self.uses.of(terms)]] = 1
+        return held
 
     def around(self, values: Column) -> Column:
-        """The values of the rows at each of `OFFSETS`, along a new last axis. Only those that
+        """The values of the rows at each of `OFFSETS`, along a new second axis. Only those that
         `adjoins` marks are really that many places away."""
-        margins = [(-OFFSETS[0], OFFSETS[-1])] + [(0, 0)] * (values.ndim - 1)
-        return sliding_window_view(np.pad(values, margins), len(OFFSETS), 0)
+        padded = np.zeros((len(values) + len(OFFSETS) - 1, *values.shape[1:]), values.dtype)
+        padded[-OFFSETS[0] : len(values) - OFFSETS[0]] = values
+        return np.moveaxis(sliding_window_view(padded, len(OFFSETS), 0), -1, 1)
 
     @cached_property
     def adjoins(self) -> Column:
@@ -143,9 +146,9 @@ def load(
         return None
     *numbers, terms, blobs = zip(*rows, strict=True)
     nothing = bytes(max(1, dimensions))
-    usable = [
-        blob if blob and scope_of(id) in comparable else nothing
-        for id, blob in zip(numbers[0], blobs, strict=True)
-    ]
     columns = dict(zip(_COLUMNS, map(np.array, numbers), strict=False))
+    ours = np.isin(scope_of(columns["id"]), list(comparable)).tolist()  # type: ignore[arg-type]
+    usable = [
+        blob if blob and is_ours else nothing for blob, is_ours in zip(blobs, ours, strict=True)
+    ]
     return Pool(**columns, terms=terms, passages=vectors.unpacked(usable, len(nothing)))

@@ -47,10 +47,8 @@ _OURS = FIRST_PERSON | {"we", "our", "us"}
 _OPENERS = QUESTION_WORDS | AUXILIARIES | {"whats", "whos", "wheres", "whens"}
 _YOURS = frozenset(("you", "your", "yours", "u", "ya"))
 
-ASKING_TERMS = frozenset(map(stem, QUESTION_WORDS | AUXILIARIES))
 PREFERENCE_TERMS = ("prefer", "rather")
-_RULE_TERMS = (stem("always"), "never")
-STANDING_TERMS = (*_RULE_TERMS, "prefer")
+STANDING_TERMS = ("alway", "never", "prefer")
 
 
 @dataclass(frozen=True)
@@ -87,18 +85,14 @@ def is_small_talk(text: str) -> bool:
     return not any(word[0].isalnum() for word in spelled - STOP_WORDS - SMALL_TALK)
 
 
-def is_rule(opening: Sequence[str]) -> bool:
-    """Whether a message that starts with these terms is an order for all time."""
-    first = [term for term in opening if term != "pleas"]
-    return bool(first) and (first[0] in _RULE_TERMS or first[:2] == ["from", "now"])
-
-
 def only_asks(text: str) -> bool:
     """A short question and nothing else."""
-    if len(text) > _LONG_MESSAGE or not (spelled := words(text)):
+    if len(text) > _LONG_MESSAGE or not text.rstrip().endswith(_QUESTION_MARKS):
         return False
-    asks = all(sentence.endswith(_QUESTION_MARKS) for sentence in _sentences(text))
-    return asks and spelled[0] in _OPENERS and len(set(spelled)) <= SHORT_QUESTION_TERMS
+    if not all(sentence.endswith(_QUESTION_MARKS) for sentence in _sentences(text)):
+        return False
+    spelled = words(text)
+    return 0 < len(set(spelled)) <= SHORT_QUESTION_TERMS and spelled[0] in _OPENERS
 
 
 def inquires(text: str) -> bool:

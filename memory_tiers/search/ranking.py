@@ -17,7 +17,7 @@ WEIGHTS: dict[signals.Signal, tuple[float, float]] = {
     signals.words: (2.8, 1.7),
     signals.density: (0.7, 1.9),
     signals.meaning: (0.28, 0.87),
-    signals.context: (0.42, 0.1),
+    signals.context: (0.42, 0.0),
     signals.sitting: (0.2, 0.5),
     signals.speaker: (2.3, 1.5),
     signals.role: (0.7, 0.8),
@@ -66,10 +66,8 @@ def ordered(c: Comparison, wanted: signals.Signal, most: int) -> list[Ranked]:
 def scores(c: Comparison) -> Column:
     """Short messages make sense only together, and long ones stand alone. So each weight lies
     between two, by the kind of chat."""
-    weighted = sum(
-        (chatty + (wordy - chatty) * c.verbosity) * signal(c)
-        for signal, (chatty, wordy) in WEIGHTS.items()
-    )
+    weights = {s: chatty + (wordy - chatty) * c.verbosity for s, (chatty, wordy) in WEIGHTS.items()}
+    weighted = sum(weight * signal(c) for signal, weight in weights.items() if weight)
     return np.asarray(weighted + unfitted(c))
 
 

@@ -15,7 +15,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import id_range
-from pagefault.memory_tiers.search import entries, keywords, passages, ranking
+from pagefault.memory_tiers.search import entries, keywords, passages, ranking, watermarks
 from pagefault.memory_tiers.search.candidates import Effort, Finder
 from pagefault.memory_tiers.search.changes import Changes
 from pagefault.memory_tiers.search.comparison import Comparison
@@ -139,12 +139,30 @@ class Searcher:
         )
 
     def later(
-        self, scopes: Sequence[int], query: str, matches: Sequence[Match], filters: Filters
+        self,
+        scopes: Sequence[int],
+        query: str,
+        filters: Filters,
+        found: Sequence[Match],
+        matches: Sequence[Match],
+        best: int,
     ) -> dict[int, list[Match]]:
-        """By id, the later statements that may change what the best of these say."""
+        """By id, the later statements that may change `matches`. They are among all that the query
+        `found`, and the first so many among its `best`."""
         with self._db.read() as session:
-            found = Changes(session, self._indexer.chroma, self._embedder.name, scopes, filters)
-            return found.to(matches, query[:LONGEST_QUERY])
+            connection = session.connection()
+            marks = (watermarks.read(connection, scope) for scope in scopes)
+            ours = [mark for mark in marks if mark and mark.embedder == self._embedder.name]
+            # While vectors are being made afresh, scopes may differ in their length.
+            ours = [mark for mark in ours if mark.dimensions == ours[0].dimensions]
+            changes = Changes(connection, self._indexer.chroma, scopes, ours, filters.conditions())
+            later = changes.to(matches, best, found, query[:LONGEST_QUERY])
+        rows = {match.row.id: match.row for match in found}
+        rows |= self._rows(list({new.id for some in later.values() for new in some} - rows.keys()))
+        return {
+            id: [Match(rows[new.id], passage=new.passage) for new in some if new.id in rows]
+            for id, some in later.items()
+        }
 
     def _find(
         self,

@@ -5,21 +5,24 @@ from functools import wraps
 
 import numpy as np
 
-from pagefault.memory_tiers.search.comparison import Comparison
-from pagefault.memory_tiers.search.english import FIRST_PERSON, STOP_WORDS, TIME_WORDS
-from pagefault.memory_tiers.search.pool import Column
-from pagefault.memory_tiers.search.query import (
-    ASKING_TERMS,
-    PREFERENCE_TERMS,
-    SHORT_QUESTION_TERMS,
-    is_rule,
+from pagefault.memory_tiers.search.comparison import Comparison, once
+from pagefault.memory_tiers.search.english import (
+    AUXILIARIES,
+    FIRST_PERSON,
+    QUESTION_WORDS,
+    STOP_WORDS,
+    TIME_WORDS,
 )
+from pagefault.memory_tiers.search.pool import Column
+from pagefault.memory_tiers.search.query import PREFERENCE_TERMS, SHORT_QUESTION_TERMS
 from pagefault.memory_tiers.search.terms import stem
 
 Signal = Callable[[Comparison], Column]
 
 _TIME_TERMS = frozenset(map(stem, TIME_WORDS))
 _STOP_TERMS = frozenset(map(stem, STOP_WORDS))
+_ASKING = tuple(f"{stem(word)} " for word in QUESTION_WORDS | AUXILIARIES)
+_RULE = tuple(f"{p}{rule} " for p in ("", "pleas ") for rule in ("alway", "never", "from now"))
 _DAY = 86_400
 _ECHO_PLACES = 3
 
@@ -71,15 +74,17 @@ def role(c: Comparison) -> Column:
     return np.asarray(replies * (3.0 if c.query.about_assistant else -1.0))
 
 
+@once
 def standing(c: Comparison) -> Column:
     """A rule or preference of the user's, if the query is a request that it may govern."""
     if not c.query.requests:
         return np.zeros(len(c.pool))
-    rules = np.array([is_rule(opening) for opening in c.pool.openings])
+    rules = c.pool.begins(_RULE)
     likes = c.pool.holds_any(PREFERENCE_TERMS) & c.pool.holds_any(["i"])
     return np.asarray((rules | likes) * (c.pool.role == "user"), dtype=float)
 
 
+@once
 def date(c: Comparison) -> Column:
     """Said on a day that the query names: for half, if the day before or in the week after."""
     inside, near = np.zeros((2, len(c.pool)), dtype=bool)
@@ -95,6 +100,8 @@ def _of_messages(signal: Signal) -> Signal:
     @wraps(signal)
     def levelled(c: Comparison) -> Column:
         values, said = signal(c).astype(float), c.pool.said
+        if said.all():
+            return values
         return np.where(said, values, np.quantile(values[said], 0.75) if said.any() else 0)
 
     return levelled
@@ -116,8 +123,10 @@ def event(c: Comparison) -> Column:
 def news(c: Comparison) -> Column:
     """Brings up words for the first time, and does not just repeat the last few messages."""
     uses, size = c.pool.uses, len(c.pool)
+    # Small integers sort in linear time.
+    codes = uses.term.astype(np.min_scalar_type(len(uses.codes)))
     topical = np.flatnonzero(~uses.of(_STOP_TERMS))
-    by_term = topical[np.argsort(uses.term[topical], kind="stable")]
+    by_term = topical[np.argsort(codes[topical], kind="stable")]
     rows, again = uses.row[by_term], np.diff(uses.term[by_term], prepend=-1) == 0
     new = np.bincount(rows[~again], minlength=size)
     echoed = np.bincount(rows[again & (np.diff(rows, prepend=0) <= _ECHO_PLACES)], minlength=size)
@@ -138,10 +147,11 @@ def telling(c: Comparison) -> Column:
 
 def only_asks(c: Comparison) -> Column:
     """A short question and nothing else, which matches another question better than its answer."""
-    opens = np.array([bool(terms) and terms[0] in ASKING_TERMS for terms in c.pool.openings])
+    opens = c.pool.begins(_ASKING)
     return np.asarray(opens & c.pool.asks & c.pool.said & (c.pool.size <= SHORT_QUESTION_TERMS))
 
 
+@once
 def exact(c: Comparison) -> Column:
     """How many of the query's identifiers it holds, and whether all the words of a look-up."""
     whole = (c.held == 1).all(1) & c.query.is_look_up

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.search import VectorRow
@@ -17,7 +17,10 @@ Similarities = dict[int, float]
 
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
+BY_ID = ROWS.where(ID.in_(bindparam("ids", expanding=True)))
 SCAN_ROWS = 2048
+_BLOCK = 256
+_LEADING = 3
 _BY_CHANCE = 0.05
 """The best of many passages is nearer than one would be, whatever the query."""
 
@@ -30,29 +33,40 @@ class Nearest(NamedTuple):
 
 
 class Passages(NamedTuple):
-    """The vectors of some items, in order, and how many of them each item has."""
+    """The vectors of some items as they are stored, in order, and how many each item has."""
 
-    vectors: Floats
+    packed: NDArray[np.int8]
     counts: NDArray[np.intp]
 
     @property
     def starts(self) -> NDArray[np.intp]:
         return np.cumsum(self.counts) - self.counts
 
-    def whole(self) -> Floats:
-        """One vector for each item."""
-        if len(self.vectors) == len(self.counts):
-            return self.vectors
-        return unit(np.add.reduceat(self.vectors, self.starts))
+    def each(self) -> Floats:
+        return unit(self.packed.astype(np.float32))
 
-    def best(self, query: Floats) -> Floats:
-        """For each item, the cosine of its nearest passage."""
-        return np.maximum.reduceat(cosine(self.vectors, query), self.starts)
+    def whole(self) -> Floats:
+        """One vector for each item, from its first few passages."""
+        starts = self.starts
+        sums = self.packed[starts].astype(np.float32)
+        for n in range(1, _LEADING):
+            longer = np.flatnonzero(self.counts > n)
+            sums[longer] += self.packed[starts[longer] + n]
+        return unit(sums)
+
+    def cosines(self, query: Floats) -> Floats:
+        """Of each passage. A block at a time stays in the processor's cache."""
+        found = np.empty(len(self.packed), np.float32)
+        for start in range(0, len(found), _BLOCK):
+            block = self.packed[start : start + _BLOCK].astype(np.float32)
+            lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
+            found[start : start + _BLOCK] = cosine(block, query) / np.maximum(lengths, 1e-12)
+        return found
 
 
 def unit(vectors: Floats) -> Floats:
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    scaled: Floats = vectors / np.maximum(lengths, 1e-12)[:, None]
+    scaled: Floats = vectors * (1 / np.maximum(lengths, 1e-12))[:, None]
     return scaled
 
 
@@ -75,7 +89,7 @@ def packed(vectors: Floats) -> bytes:
 def unpacked(blobs: Sequence[bytes], dimensions: int) -> Passages:
     matrix = np.frombuffer(b"".join(blobs), dtype=np.int8).reshape(-1, dimensions)
     counts = np.fromiter(map(len, blobs), np.intp, len(blobs)) // dimensions
-    return Passages(unit(matrix.astype(np.float32)), counts)
+    return Passages(matrix, counts)
 
 
 def any_direction(dimensions: int) -> Floats:
@@ -110,9 +124,10 @@ def _best(rows: Sequence[Row[Any, Any]], query: Floats, count: int) -> Iterator[
     if rows:
         ids, blobs = zip(*rows, strict=True)
         passages = unpacked(blobs, len(query))
-        cosines = passages.best(query) - _BY_CHANCE * np.log(passages.counts)
-        for i in np.argsort(-cosines)[:count].tolist():
-            yield ids[i], float(cosines[i])
+        nearest = np.maximum.reduceat(passages.cosines(query), passages.starts)
+        cosines = nearest - _BY_CHANCE * np.log(passages.counts)
+        best = np.argsort(-cosines)[:count]
+        yield from zip([ids[i] for i in best.tolist()], cosines[best].tolist(), strict=True)
 
 
 def cosine(matrix: Floats, query: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.inquiry import Finding
+from pagefault.memory_tiers.inquiry import Finding, Inquiry
 from pagefault.memory_tiers.items import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.search.passages import around
@@ -16,7 +16,8 @@ _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
 _WHOLE_CHARS = 1200
 """Of a chunk or something learned, which has no part to spare."""
 _HEADING_TOKENS = 16
-_LEAST_TOKENS = 25
+_LEAST_TOKENS, _USUAL_TOKENS = 25, 70
+_MOST_MISFITS = 4
 _SITTING = timedelta(hours=3)
 _REPEATS_DATED = 5
 
@@ -31,13 +32,16 @@ class _Line:
 class Evidence:
     """One page of it."""
 
-    def __init__(self, setup: Setup, window: Window, tokens: int) -> None:
+    def __init__(self, setup: Setup, window: Window, tokens: int, inquiry: Inquiry) -> None:
         self._setup, self._zone, self._window, self._left = setup, setup.memory.zone, window, tokens
         self._most = setup.model.profile.most_hits
         self._lines: dict[str, _Line] = {}
         self._in_view = window.in_view()
+        self._misfits = 0
+        self._inquiry = inquiry
+        self._later: dict[str, list[Hit]] = {}
         self.seen: list[str] = []
-        """The refs of findings that are left out because they are in view."""
+        """The refs of relevant findings that are left out because they are in view."""
 
     @property
     def hits(self) -> list[Hit]:
@@ -45,14 +49,23 @@ class Evidence:
 
     def fill(self, findings: Sequence[Finding], listing: bool = False) -> list[Finding]:
         """Take the first that fit, and return the rest. A `listing` leaves no gaps."""
+        in_view = {finding.hit.ref for finding in findings if self._is_in_view(finding.hit)}
+        self.seen = [f.hit.ref for f in findings if f.is_relevant and f.hit.ref in in_view]
+        # The best may be in view without their changes, if those were said elsewhere.
+        waiting = [f for n, f in enumerate(findings) if n < _BEST or f.hit.ref not in in_view]
         rest: list[Finding] = []
-        for finding in findings:
-            if self._is_in_view(finding.hit):
-                self.seen.append(finding.hit.ref)
-                self._add(self._changes(finding))
-            elif (listing and rest) or self._is_full() or not self._take(finding, listing):
-                rest.append(finding)
-        return rest
+        while waiting and not (self._is_full() or (listing and rest)):
+            # Changes are costly to find, so only for about as many as may still fit.
+            count = self._left // _USUAL_TOKENS + _MOST_MISFITS
+            batch, waiting = waiting[:count], waiting[count:]
+            self._later |= self._inquiry.changes(batch)
+            for finding in batch:
+                if finding.hit.ref in in_view:
+                    self._add(self._changes(finding))
+                elif (listing and rest) or self._is_full() or not self._take(finding, listing):
+                    rest.append(finding)
+        shown = in_view | self._lines.keys()
+        return [f for f in (*rest, *waiting) if f.hit.ref not in shown]
 
     def text(self) -> str:
         """What was learned or stored comes first, best first. Messages follow in time order."""
@@ -67,7 +80,8 @@ class Evidence:
         return "\n".join(shown)
 
     def _is_full(self) -> bool:
-        return self._left < _LEAST_TOKENS or bool(self._most and len(self._lines) >= self._most)
+        is_spent = self._left < _LEAST_TOKENS or self._misfits >= _MOST_MISFITS
+        return is_spent or bool(self._most and len(self._lines) >= self._most)
 
     def _take(self, finding: Finding, listing: bool) -> bool:
         """A value comes with its changes or not at all."""
@@ -82,6 +96,7 @@ class Evidence:
         while not self._add(lines):
             # The best is shown however little room there is, and at last without its passage whole.
             if not is_first or (chars := chars * 3 // 4) < _LEAST_TOKENS:
+                self._misfits += 1
                 return False
             changes = self._changes(finding, min(chars, _OTHER_CHARS), cuts=True)
             lines = [_Line(hit, _excerpt(hit, chars, cuts=True), remarks), *changes]
@@ -91,7 +106,7 @@ class Evidence:
         self, finding: Finding, chars: int = _OTHER_CHARS, cuts: bool = False
     ) -> list[_Line]:
         lines = []
-        for hit in finding.changes:
+        for hit in self._later.get(finding.hit.ref, ()):
             if not self._is_in_view(hit):
                 line = self._lines.get(hit.ref) or _Line(hit, "")
                 if hit.passage.strip() not in line.text:

@@ -10,7 +10,9 @@ from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.runtime.run import Hold
 from pagefault.runtime.setup import Setup
 
-_MOST_UNASKED, _MOST_ASKED = 5, 60
+_MOST_UNASKED = 5
+_TOKENS_OF_A_HIT = 40
+"""Of a short one. It bounds how many are worth looking at."""
 _UNASKED_SHARE = 0.15
 _UNASKED_TOKENS = 190
 _FRAMING_TOKENS = 15
@@ -43,7 +45,8 @@ def recalled(
         tokens = min(tokens, max(int(tokens * _UNASKED_SHARE), _UNASKED_TOKENS))
     # What was recalled before stays among the findings, or ever weaker ones would take its place.
     in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]
-    most = _MOST_ASKED if asked else _MOST_UNASKED
-    evidence = Evidence(setup, window, tokens)
-    evidence.fill(setup.memory.inquiry().recalled(said, [*in_view, ref or ""], most, asked))
+    most = max(tokens // _TOKENS_OF_A_HIT, 2 * _MOST_UNASKED) if asked else _MOST_UNASKED
+    inquiry = setup.memory.inquiry()
+    evidence = Evidence(setup, window, tokens, inquiry)
+    evidence.fill(inquiry.recalled(said, [*in_view, ref or ""], most, asked))
     return evidence

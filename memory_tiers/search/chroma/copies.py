@@ -90,7 +90,7 @@ class Chroma:
         ids, blobs = zip(*rows[: sum(size <= _BATCH for size in sizes)], strict=True)
         passages = vectors.unpacked(blobs, mark.dimensions)
         return self._copies.add(
-            mark, after, np.repeat(ids, passages.counts).tolist(), passages.vectors
+            mark, after, np.repeat(ids, passages.counts).tolist(), passages.each()
         )
 
     def check(self, scope: int) -> None:

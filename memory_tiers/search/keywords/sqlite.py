@@ -36,7 +36,10 @@ def holders(
     # Terms hold no ASCII punctuation, so quoting keeps them from being read as operators.
     match = " AND ".join(f'"{term}"' for term in terms)
     if not conditions:
-        return connection.exec_driver_sql(_HOLDERS, (match, *span, limit)).scalars().all()
+        # Asked for each term, and SQLAlchemy's part would cost more than the lookup.
+        cursor = connection.connection.cursor()
+        cursor.execute(_HOLDERS, (match, *span, limit))
+        return [id for (id,) in cursor.fetchall()]
     id = _INDEX.c.rowid
     query = select(id).where(
         _INDEX.c.search_keyword.match(match), id.between(*span), *passing(id, conditions)

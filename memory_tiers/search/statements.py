@@ -1,0 +1,109 @@
+"""Whether one statement may change another: "My budget is $35", and then "I raised it to $50"."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from pagefault.memory_tiers.search.english import (
+    ASKS_TIME,
+    MONTHS,
+    NUMBER_WORDS,
+    SAYS_CHANGE,
+    WEEKDAYS,
+)
+from pagefault.memory_tiers.search.terms import content_terms, fold
+
+RELATED, _SAME_TOPIC, _SAME_THING = 0.33, 0.45, 0.6
+"""Cosines, chosen for the default embedder."""
+NEXT_PLACES = 4
+_BRIEF_TERMS = 6
+"""So short a statement is about nothing else."""
+
+_NUMBER = r"\d(?:[\d,.]{0,15}\d)?"
+_VALUES = re.compile(
+    rf"(?P<money>[$€£¥₹] ?{_NUMBER})|\b(?:"
+    rf"(?P<price>{_NUMBER} ?(?:[$€£¥₹円元]|usd|eur|gbp|dollar|pound))"
+    rf"|(?P<share>{_NUMBER} ?(?:%|percent))"
+    r"|(?P<time>\d\d?(?::\d\d)? ?[ap]m\b|\d\d?:\d\d\b)"
+    rf"|(?P<day>(?:{MONTHS})\w*\.? \d\d?(?!\d)|\d\d?\w{{0,2}} (?:of )?(?:{MONTHS})"
+    rf"|\d{{4}}-\d\d-\d\d|(?:{WEEKDAYS})day)"
+    r"|(?P<code>(?!(?:19|20)\d\d\b)\d[\d -]{2,20}\d(?![\d,.]*[ -]?[a-z]{3}))"
+    rf"|(?P<count>{_NUMBER}|(?:{NUMBER_WORDS})\b)"
+    r"(?=[ -]?(?P<counted>[^\W\d]+(?: [^\W\d]+){0,2})))"
+)
+_ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One passage of a message or a note."""
+
+    id: int
+    second: int
+    speaker: str | None
+    passage: str
+
+    def is_followed_by(self, other: "Statement") -> bool:
+        """In time, and from the same mouth where that is known."""
+        is_later = (other.second, other.id) > (self.second, self.id)
+        return is_later and (not self.speaker or other.speaker in (None, self.speaker))
+
+    def nearness(self, other: "Statement") -> float:
+        """By their words, as a figure like a cosine."""
+        shared = len(self.terms & other.terms)
+        return shared and 0.3 + shared / (len(self.terms) + len(other.terms))
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return {term for term in content_terms(self.passage) if not term[0].isdigit()}
+
+    @cached_property
+    def says_change(self) -> bool:
+        return bool(SAYS_CHANGE.search(fold(self.passage)))
+
+    @cached_property
+    def values(self) -> dict[str, set[str]]:
+        """By what they measure: money, days, or cards in "10 project cards"."""
+        found, folded = defaultdict(set), fold(self.passage)
+        for value in _VALUES.finditer(folded) if _ANY_VALUE.search(folded) else ():
+            kind = "money" if value["price"] else str(value.lastgroup)
+            for measure in content_terms(value["counted"]) if value["count"] else [kind]:
+                found[measure].add(value[0])
+        return found
+
+
+class Topic:
+    """What was asked. A passage says several things, and only a change to this one matters."""
+
+    def __init__(self, query: str) -> None:
+        self.terms = content_terms(query)
+        self._asks_time = bool(ASKS_TIME.search(fold(query)))
+
+    def change(self, old: Statement, new: Statement, near: float, is_best: bool) -> float:
+        """How likely it is that `new` changes `old`, or 0. The more signs of a change there are,
+        the less alike the two need be. `is_best` if `old` is among the very best matches."""
+        comes_next = is_best and 0 < new.id - old.id <= NEXT_PLACES
+        if near < RELATED and not comes_next:
+            return 0
+        differing = {what for what, said in old.values.items() if new.values.get(what, said) - said}
+        if differing & self.terms:  # Another number of the very things that were asked about.
+            return 2 + near
+        # Most of what people tell has some date in it.
+        if differing and not (self._asks_time or new.says_change):
+            differing -= {"day", "time"}
+        if not (signs := bool(differing) + new.says_change):
+            return 0
+        about = self.terms & old.terms
+        is_on_topic = bool(about) and 3 * len(about & new.terms) >= 2 * len(about)
+        is_brief = len(new.terms) <= _BRIEF_TERMS
+        if not (is_on_topic or is_best):
+            needed = math.inf
+        elif signs == 2:
+            needed = -1 if comes_next else RELATED if is_on_topic or is_brief else _SAME_TOPIC
+        elif differing:
+            needed = _SAME_TOPIC if is_on_topic or is_brief else _SAME_THING
+        else:
+            needed = _SAME_TOPIC if is_brief and not old.values else _SAME_THING
+        return 1 + near + signs / 10 if near >= needed else 0
