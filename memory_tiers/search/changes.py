@@ -122,16 +122,15 @@ class Changes:
                 places = np.arange(len(items)) - found.starts[items]
                 cosines = np.einsum("qd,pd->qp", queries, found.each())
                 cosines *= np.array(seconds)[items] >= times[:, None]
+                cosines *= np.array(ids)[items] != np.array(list(own))[:, None]
                 for some, row in zip(near, cosines, strict=True):
-                    best = np.argsort(-row)[: _NEAREST_TO_BEST + 1]
+                    best = np.argsort(-row)[:_NEAREST_TO_BEST]
                     some += (
                         _Near(float(row[n]), ids[items[n]], int(places[n]))
                         for n in best[row[best] >= RELATED].tolist()
                     )
         return {
-            id: nlargest(
-                _NEAREST_TO_BEST if id in best else _NEAREST, (e for e in some if e.id != id)
-            )
+            id: nlargest(_NEAREST_TO_BEST if id in best else _NEAREST, some)
             for id, some in zip(own, near, strict=True)
         }
 
@@ -168,7 +167,7 @@ class Changes:
 def _alike(
     old: Statement,
     told: dict[int, list[Statement]],
-    near: Iterable[_Near],
+    near: Sequence[_Near],
     worded: Container[int],
     is_best: bool,
 ) -> Iterator[tuple[Statement, float]]:
@@ -179,6 +178,9 @@ def _alike(
         if id in worded or (is_best and 0 < id - old.id <= NEXT_PLACES)
         for new in some
     }
+    # The new value may stand a sentence or two from the words that are alike.
+    for _, id, passage in near if is_best else ():
+        found.update(dict.fromkeys(told.get(id, [])[max(passage - 2, 0) : passage + 2], RELATED))
     for cosine, id, passage in near:
         found.update(dict.fromkeys(told.get(id, [])[passage : passage + 1], cosine))
     return (pair for pair in found.items() if old.is_followed_by(pair[0]))

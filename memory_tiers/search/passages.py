@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from pagefault.memory_tiers.search.terms import fold
 
@@ -12,6 +13,9 @@ _USERS_CHARS = 200
 """People state a fact in passing, in a clause that a longer passage would drown."""
 _LONGEST_READ = 1_000_000
 _WORDS_WEIGHT = 0.3
+_FENCE = "```"
+_IN_CODE = 0.1
+"""Code repeats its subject's words, and seldom says anything about it."""
 
 # Best first.
 _BREAKS = [
@@ -36,6 +40,8 @@ def best(passages: Sequence[str], terms: Sequence[str], cosines: Sequence[float]
     # Vectors may cover only the start, or be from before passages were indexed.
     usual = sum(cosines) / len(cosines) if cosines else 0.0
     scores = [*cosines, *[usual] * len(passages)][: len(passages)]
+    fences = accumulate((passage.count(_FENCE) for passage in passages), initial=0)
+    scores = [score - _IN_CODE * (n % 2) for score, n in zip(scores, fences, strict=False)]
     for term in terms:
         # A stem is the start of its words, but for the i of "studi".
         start = term.removesuffix("i") if len(term) > 3 else term
@@ -58,15 +64,24 @@ def around(text: str, passage: str, chars: int) -> tuple[int, int]:
         return 0, len(text)
     start = max(text.find(passage), 0)
     end = start + len(passage)
+    low, high = _prose_around(text, start, end)
     spare = max(chars - len(passage), 0)
     # Most goes to what follows, where a heading's list or a question's answer is.
-    first = max(min(start - spare // 3, len(text) - chars), 0)
-    last = min(first + len(passage) + spare, len(text))
-    if 0 < first < start:
+    first = max(min(start - spare // 3, high - len(passage) - spare), low)
+    last = min(first + len(passage) + spare, high)
+    if low < first < start:
         first = _pause(text, first, start, last=False)
-    if end < last < len(text):
+    if end < last < high:
         last = _pause(text, (end + last) // 2, last)
     return first, last
+
+
+def _prose_around(text: str, start: int, end: int) -> tuple[int, int]:
+    """What is said about some code tells more than further lines of it."""
+    if text.count(_FENCE, 0, start) % 2:
+        return 0, len(text)
+    before, after = text.rfind(_FENCE, 0, start), text.find(_FENCE, start)
+    return before + len(_FENCE) if before >= 0 else 0, max(after, end) if after >= 0 else len(text)
 
 
 def _starts(text: str, size: int) -> list[int]:

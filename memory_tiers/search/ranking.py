@@ -110,5 +110,5 @@ def related(c: Comparison) -> Column:
 def _says_something(c: Comparison) -> Column:
     short = np.flatnonzero(c.pool.size < _MOST_IDLE_TERMS)
     says = np.ones(len(c.pool), dtype=bool)
-    says[short] = [not _IDLE_TERMS.issuperset(c.pool.terms[row].split()) for row in short]
+    says[short] = [not _IDLE_TERMS.issuperset(c.pool.terms[row].split()) for row in short.tolist()]
     return says

@@ -83,7 +83,7 @@ def checked(answer: Sequence[Sequence[float]], texts: int) -> Floats:
 def packed(vectors: Floats) -> bytes:
     """An item's vectors, one for each passage. A byte for each dimension ranks as well as four."""
     scale = 127 / np.maximum(np.abs(vectors).max(1, keepdims=True), 1e-12)
-    return np.rint(vectors * scale).astype(np.int8).tobytes()
+    return bytes(np.rint(vectors * scale).astype(np.int8))
 
 
 def unpacked(blobs: Sequence[bytes], dimensions: int) -> Passages:
