@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Awaitable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from pydantic_core import to_json, to_jsonable_python
 
 from pagefault.foundation import limits
+from pagefault.foundation.errors import printable
 from pagefault.foundation.messages import Image
 from pagefault.foundation.text import storable
 from pagefault.runtime.tooling.tool import Tool
@@ -75,6 +76,8 @@ def within_limit(output: Output) -> Output:
     text, limit = output.text, limits.TOOL_RESULT_BYTES
     if len(text) <= limit and (text.isascii() or len(text.encode(errors="replace")) <= limit):
         return output
+    if output.is_error:
+        return replace(output, text=printable(text))
     return Output(
         f"Error: The tool ran, but what it returned is over the limit of {limit // limits.MB} MB, "
         "and was not kept. If it only reads, ask it for less. If it acts, do not repeat it.",

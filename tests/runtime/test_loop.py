@@ -196,6 +196,18 @@ def test_a_result_over_the_limit_is_not_kept_and_the_model_is_told_that_the_tool
     assert "The tool ran, but what it returned is over the limit of 10 MB" in result.text
 
 
+def test_a_huge_error_of_a_tool_is_cut_and_stays_an_error(ada, mock):
+    def build():
+        raise ValueError("log " * 3_000_000 + "Disk full.")
+
+    ada.update(tools=[build])
+    mock.script(call("build"), "It failed.")
+    ada.send("Build it")
+    [result] = ada.recall.messages(role="tool")
+    assert "ValueError" in result.text and result.text.endswith("Disk full.")
+    assert len(result.text) < 500
+
+
 def test_data_with_a_lone_surrogate_in_it_is_still_a_tools_result(ada, mock):
     def names():
         return {"caf\udce9": ["caf\udce9", {1}, b"x"]}
