@@ -142,6 +142,7 @@ class Jobs:
 
     def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
+        self._end_if_lapsed(self._scheduler.running(self._store.find(_key(job))))
         with self._wiring.db.write():
             if running := self._scheduler.running(row := self._store.find(_key(job))):
                 cause = f" It is held up: {running.error}" if running.error else ""
@@ -171,6 +172,12 @@ class Jobs:
     def take_posts(self) -> builtins.list[Post]:
         """What jobs have told the user since this was last called, in any process."""
         return self._scheduler.posts.take_unread(self._memory.agent_id)
+
+    def _end_if_lapsed(self, run: JobRunRow | None) -> None:
+        """There may be no worker to end a run whose request for approval has lapsed."""
+        desk = self._wiring.approvals
+        if run and run.turn_id and any(map(desk.has_lapsed, desk.of_turn(run.turn_id).values())):
+            self._wiring.runner.cancel(self._wiring.inbox.get(run.turn_id))
 
     def _started(self, row: JobRow) -> Job:
         """A program may well add many jobs before it starts its worker, so it is warned once."""

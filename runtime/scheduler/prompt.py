@@ -48,7 +48,7 @@ def for_run(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -
         lines.append(_SILENCE)
     if job.until_done:
         lines.append(_GOAL.format(run=job.runs, most=job.max_runs))
-    if job.set_by == "agent" or "remind" in job.prompt.lower():
+    if reminders.is_reminder(job) or "remind" in job.prompt.lower():
         lines.append(_REMIND)
     return f"{render.tagged('notice', ' '.join(lines))}\n{job.prompt}"
 

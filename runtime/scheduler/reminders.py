@@ -6,10 +6,22 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.scheduler.schedule import Schedule
 
-_ASKS = re.compile(r"(?:please )?(?:remind (?:me|us)|reminder)\b", re.I)
-_CONDITIONAL = re.compile(
-    r"\A(?:check|look|watch|monitor)\b|\b(?:if|unless|whether|any|anything)\b", re.I
+# In the languages that dates are read in. Japanese puts the request at the end of its sentence.
+_ASKS = re.compile(
+    r"(?:please |bitte )?\b(?:remind (?:me|us)|reminder|don['’]?t let me forget"
+    r"|erinnere? (?:mich|uns)|rappel(?:le|ez)[- ](?:moi|nous)|recu[eé]rd[ae](?:me|nos)"
+    r"|lembr[ae]-(?:me|nos)|me lembr[ae]|ricorda(?:mi|ci)|herinner (?:me|mij|ons)"
+    r"|напомни(?:те)?|напоминай(?:те)?)\b"
+    r"|\A(?:don['’]?t forget|remember to|erinnerung|rappel|recordatorio|lembrete|promemoria"
+    r"|herinnering|напоминание)\b|请?提醒我|\A(?=[^。]*(?:リマインド|思い出させて))",
+    re.I,
 )
+_IF = r"\b(?:if|unless|wenn|falls|si|se|als|если)\b|如果|もし"
+_CONDITIONAL = re.compile(
+    rf"\A(?:check|look|watch|monitor)\b|\b(?:whether|any|anything)\b|{_IF}", re.I
+)
+# "Remind me to check if the door is locked" is due whatever the state of the door.
+_ERRAND = re.compile(r"\s+to (?:(?:check|see|ask(?: \w+)?|find out) if\b)?", re.I)
 
 
 def is_reminder(job: JobRow) -> bool:
@@ -39,5 +51,11 @@ def own_text(job: JobRow) -> str:
 def _is_unconditional(job: JobRow) -> bool:
     """Not "Check the mail, and remind me if…", of which the model may rightly say nothing."""
     text = job.prompt.lstrip()
-    only_reminds = is_reminder(job) and (job.set_by == "agent" or bool(_ASKS.match(text)))
-    return only_reminds and not (Schedule.of(job).repeats and _CONDITIONAL.search(text))
+    asks = _ASKS.match(text)
+    if not (is_reminder(job) and (job.set_by == "agent" or asks)):
+        return False
+    if not Schedule.of(job).repeats:
+        return True
+    if asks and (errand := _ERRAND.match(text, asks.end())):
+        return not re.search(_IF, text[errand.end() :], re.I)
+    return not _CONDITIONAL.search(text)

@@ -44,6 +44,8 @@ _MOST_REPLIES = 3
 """That a model is asked for in one run, while they are empty."""
 _LEAST_TO_DECIDE = timedelta(days=1)
 """How long a request for approval may hold up its job's next run."""
+_PATIENCE = timedelta(minutes=15)
+"""How long a run may wait for a process that has its tools before the user is told."""
 _WAITS = "waits for your approval. See: pagefault approvals"
 _HELD = "read untrusted text, so a change that it made awaits your review. See: pagefault approvals"
 
@@ -68,8 +70,9 @@ class Scheduler:
         agent_id = self.db.first(_OWNER, job=lease.target) or 0
         with self.queue.fenced(lease, lanes.agent(agent_id)) as session:
             job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
-            if job and job.next_at and (running := self.running(job)):
-                again = self._remind_beside(job, running, job.next_at)
+            if job and (running := self.running(job)):
+                reminds = reminders.is_reminder(job)
+                again = (self._remind_beside if reminds else self._tell_if_stuck)(job, running)
             elif job and job.next_at:
                 if job.at and job.timed_at and job.timed_at <= now < job.at:
                     job.next_at = job.at  # If a clock that was behind brought it forward.
@@ -141,6 +144,8 @@ class Scheduler:
                 if job.status == "active":
                     job.reason = turn.error
                 self._remind_meanwhile(job, run, turn)
+                if turn.status == "queued":
+                    self.queue.schedule(JOBS, job.id, run.started_at + _PATIENCE)
 
     def after_setback(self, job_ids: Collection[int]) -> None:
         """These jobs were timed by a clock that has since gone back. Others may have run early."""
@@ -197,14 +202,24 @@ class Scheduler:
             if job.next_at:
                 self.queue.schedule(JOBS, job.id, job.next_at)
 
-    def _remind_beside(self, job: JobRow, run: JobRunRow, due_at: datetime) -> datetime | None:
+    def _remind_beside(self, job: JobRow, run: JobRunRow) -> datetime | None:
         """While a run is held up, its reminder's later times still come. Returns the next."""
-        if not (run.post_ref and reminders.is_reminder(job)):
+        if not (run.post_ref and job.next_at):
             return None
-        if due_at <= (now := self.clock.now()):
+        if job.next_at <= (now := self.clock.now()):
             job.next_at = Schedule.of(job).next(now)
             self.posts.add(self.memory_of(job.agent_id), job, reminders.own_text(job), None)
         return job.next_at
+
+    def _tell_if_stuck(self, job: JobRow, run: JobRunRow) -> datetime | None:
+        """A run that cannot begin never fails, so nothing else would tell the user of it."""
+        if run.post_ref or not run.error or self.inbox.get(run.turn_id or 0).status != "queued":
+            return None
+        if self.clock.now() < run.started_at + _PATIENCE:
+            return run.started_at + _PATIENCE
+        text = f"{endings.in_words(job)} is due, but has not begun. {run.error}"
+        run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, None)
+        return None
 
     def _job_of(self, turn: TurnRow) -> JobRow | None:
         return self.db.first(_OF_TURN, turn=turn.id)

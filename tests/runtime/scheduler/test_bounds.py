@@ -79,6 +79,15 @@ def test_a_held_write_lapses_too_after_the_time_that_is_set(rt, clock, ada, mock
     assert not ada.approvals.list() and "core_memory_append lapsed" in post
 
 
+def test_a_job_can_be_run_again_after_a_lapse_with_no_worker(clock, ada, mock, paid):
+    job = ada.jobs.add("Pay the rent.", every="1d")
+    mock.script(call("pay"), "Nothing is owed.")
+    ada.jobs.run(job)
+    clock.advance(days=2)
+    assert ada.jobs.run(job).text == "Nothing is owed."
+    assert outcomes(ada, job) == ["lapsed", "posted"] and not paid
+
+
 def test_a_daily_job_goes_on_when_its_request_lapses(rt, clock, ada, mock, paid):
     job = ada.jobs.add("Pay the rent.", every="1d")
     mock.script(call("pay"), "Nothing is owed.")

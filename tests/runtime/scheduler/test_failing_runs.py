@@ -76,12 +76,47 @@ def test_a_repeating_reminder_keeps_coming_through_lasting_trouble(
     assert ada.jobs.get(job).status == "active" and ada.jobs.get(job).reason
 
 
+def test_the_users_reminder_is_posted_however_it_is_worded(rt, clock, ada, mock):
+    texts = [
+        "Don't forget the antibiotics.",
+        "Remind me to check if the door is locked.",
+        "Remind me to take any pills that are left.",
+        "Erinnere mich an die Antibiotika.",
+        "Rappelle-moi de prendre les antibiotiques.",
+        "Recuérdame tomar los antibióticos.",
+        "Напомни выпить антибиотики.",
+        "提醒我吃药",
+        "薬を飲むようにリマインドして",
+    ]
+    for text in texts:
+        ada.jobs.add(text, every="1h")
+    mock.respond = lambda request: "[silent]"
+    live(rt, clock, 60, 1)
+    assert {post.splitlines()[0] for post in posted(ada)} == {f"Reminder: {t}" for t in texts}
+
+
+@pytest.mark.parametrize("when", [{"at": "in 1h"}, {"every": "1h"}])
+def test_a_run_that_no_worker_has_the_tools_for_is_reported_once(rt, home, clock, ada, when):
+    ada.update(tools=[tool(name="local")(lambda: "")])
+    job = ada.jobs.add("Take the antibiotics.", **when)
+    with Runtime(home, embedder="none", clock=clock) as worker:
+        live(worker, clock, 10, 7)
+        assert not posted(ada)
+        live(worker, clock, 10, 7)
+    [post] = posted(ada)
+    assert "Take the antibiotics." in post and "needs local" in post
+    rt.run_pending()
+    assert outcomes(ada, job)[0] == "posted"
+
+
 def test_a_repeating_check_may_have_nothing_to_say(rt, clock, ada, mock):
     set_reminders(ada, mock, ("every 1h", "Tell the user if the parcel has shipped."))
     ada.jobs.add("Read my notes, and remind me of what is overdue.", every="1h")
+    ada.jobs.add("Remind me to water the beans if it has not rained.", every="1h")
+    ada.jobs.add("Erinnere mich, wenn etwas überfällig ist.", every="1h")
     mock.respond = lambda request: "[silent]"
     live(rt, clock, 60, 1)
-    assert [outcomes(ada, job) for job in ada.jobs.list()] == [["silent"]] * 2 and not posted(ada)
+    assert [outcomes(ada, job) for job in ada.jobs.list()] == [["silent"]] * 4 and not posted(ada)
 
 
 def test_erasing_the_call_that_set_a_reminder_takes_its_posts(rt, clock, ada, mock):
