@@ -26,6 +26,8 @@ _TOP = _SETTINGS | {
     "context_tokens": "16000",
     "instructions": '"Answer briefly."',
     "timezone": '"Europe/Berlin"',
+    "person": '"alice"',
+    "recall_tokens": "2000",
     "daily_tokens": "500000",
     "daily_usd": "1.50",
     "monthly_tokens": "5000000",
