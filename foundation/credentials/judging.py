@@ -80,6 +80,7 @@ _BLANKED = re.compile(r"[xX]{5}|\*{3}|\.{3}|[…•●]|^[xX0]+$|^[\W_]+$")
 _SPELLED_OUT = re.compile(r"(?:[^\W\d]++|[-. ,:'/]|(?<![A-Za-z])\d++)++\d{0,3}[.!]?")
 _VARIABLE_NAME = re.compile(r"[A-Z]++\d?(?:_[A-Z]*+\d?)++")
 _IDENTIFIER = re.compile(r"0x[0-9a-fA-F]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_VERSION = re.compile(r"[v^~<>=]{0,2}\d{1,2}(?:\.(?:\d{1,2}|[x*])){1,2}(?:-[a-z]++[.\d]*+)?")
 SHORTEST_KEY = 8
 _SHORTEST_PASSWORD = 4
 _SHORTEST_UNNAMED_KEY = 12
@@ -107,7 +108,7 @@ def kind_of(name: str) -> Kind | None:
 
 def is_secret(value: str, kind: Kind) -> bool:
     shortest = _SHORTEST_PASSWORD if kind is Kind.PASSWORD else SHORTEST_KEY
-    if len(value) < shortest or is_stand_in(value):
+    if len(value) < shortest or is_stand_in(value) or _VERSION.fullmatch(value):
         return False
     if kind is Kind.MAYBE:
         is_random = len(value) >= _SHORTEST_UNNAMED_KEY and looks_random(value)

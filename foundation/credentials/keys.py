@@ -26,7 +26,9 @@ PRIVATE_KEY = (
     r"(?=(?:\s|\\[nr]){0,40}+(?:[A-Za-z0-9+/]{16}|Proc-Type|Version|Comment))"
     r"(?:[\w\s+/=:,]|\\[nr/]|-(?!-))*+(?:-----END [A-Z ]{0,40}-----)?"
 )
-_BY_SHAPE = re.compile(f"{_START}(?:{'|'.join(_ISSUED)})|{PRIVATE_KEY}", re.ASCII)
+# Its API's addresses have it straight after "bot".
+_TELEGRAM = r":AA(?<=\d{8}:AA)[\w-]{33}(?![\w-])"
+_BY_SHAPE = re.compile(f"{_START}(?:{'|'.join(_ISSUED)})|{PRIVATE_KEY}|{_TELEGRAM}", re.ASCII)
 # Such as the end of a news article's address: sk-hynix-reports-2025-results.
 _SLUG_WORD = re.compile(r"(?<=-)[a-z]*[g-z][a-z]{2,}(?=-|$)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{20}|\d{10}")

@@ -22,6 +22,7 @@ NAME_END = r"pass(?:word|wd|phrase)?|pwd|secret|token|key(?:_base)?"
 _QUOTED = re.compile(
     r"""[bru]?(?:"((?:[^"\\\n]|\\.){1,4000}+)"|'((?:[^'\\\n]|\\.|''){1,4000}+)')"""
 )
+_ESCAPED = re.compile(r"\\u([0-9a-fA-F]{4})")
 _ASSIGNED = re.compile(
     rf"(?P<name>{NAME_END})(?P<closed>[\"']\]?)?[ \t]{{0,40}}?"
     r"(?P<sign>: ?(?:str|string) ?=|=>|:=|:(?!:)|=(?![=~])|>|(?<=[\"']),"
@@ -76,6 +77,10 @@ def named_secrets(text: str) -> Iterator[Found]:
             yield Found(*span, found.start("sign"))
 
 
+def _character(escaped: re.Match[str]) -> str:
+    return chr(int(escaped[1], 16))
+
+
 def _is_login(encoded: str) -> bool:
     """The user and password of HTTP's Basic scheme."""
     with suppress(ValueError):
@@ -107,7 +112,7 @@ class _Assignment:
                 return None
             self._at = following.end()
         if quoted := _QUOTED.match(self._text, self._at):
-            value = quoted[group := 1 if quoted[1] else 2]
+            value = _ESCAPED.sub(_character, quoted[group := 1 if quoted[1] else 2])
             # In 'password: ' + name + '!', the quote ends a string.
             is_whole = value == value.strip() and not (value[0] in "+,)" and value[-1] in "+,([")
             is_secret = is_whole and judging.is_secret(value, self._sharpened(kind))

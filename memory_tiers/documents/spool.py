@@ -12,6 +12,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import explained
 from pagefault.memory_tiers.documents.chunking import Chunk, chunks
+from pagefault.memory_tiers.documents.masking import without_secrets
 from pagefault.memory_tiers.documents.readers import reader_for
 from pagefault.memory_tiers.documents.segments import Segment
 
@@ -50,7 +51,7 @@ def spooled(path: Path) -> Iterator[Spool]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         spool = Spool(file)
         with explained():
-            spool.fill(reader_for(path)(path))
+            spool.fill(without_secrets(path, reader_for(path)(path)))
         if not spool.count and spool.scanned:
             raise PagefaultError("It is scanned: its pages are pictures, not text. Run OCR on it.")
         if not spool.count:

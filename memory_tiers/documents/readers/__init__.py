@@ -22,6 +22,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
     ".pdf": read_pdf,
 }
+_PROSE = (".txt", ".text", ".rst", ".org", ".adoc", ".tex", ".eml")
 _REMEDIES = {
     **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), "Save it as DOCX"),
     **dict.fromkeys((".xls", ".xlsx", ".ods", ".numbers"), "Save it as CSV"),
@@ -40,3 +41,9 @@ def reader_for(path: Path) -> Reader:
     if suffix in _REMEDIES:
         raise PagefaultError(f"There is no reader for {suffix} files. {_REMEDIES[suffix]}.")
     return _READERS.get(suffix, read_text)
+
+
+def is_for_people(path: Path) -> bool:
+    """Whether it is prose or a table, and no configuration, code or log."""
+    suffix = path.suffix.lower()
+    return suffix in _PROSE or _READERS.get(suffix, read_json) is not read_json

@@ -235,3 +235,22 @@ def test_a_chunk_opens_with_neighbours_from_its_own_document_only(ada, tmp_path)
     assert "Apples" in shown
     assert "Beans" not in shown
     assert "A note" not in shown
+
+
+def test_secrets_in_configuration_are_not_stored_and_those_in_notes_are(archival, read, tmp_path):
+    body = "Zq8Lm2Xv9Rt4Kp7Wn3Bd6Hs1Jf5Gc0YaUe2Ti\n"
+    key = "-----{} RSA PRIVATE KEY-----\n".format
+    files = {
+        "config.yaml": "db:\n  password: swordfish\n  port: 5432\n",
+        "app.json": '{"db": {"password": "swordfish", "port": 5432}}',
+        "long.conf": "a = 1\n" * 1997 + f"{key('BEGIN')}{body * 5}{key('END')}port = 5432\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        stored = read(tmp_path / name)
+        assert "swordfish" not in stored and "Zq8" not in stored
+        assert stored.count("[credential masked]") == stored.count("5432") == 1
+    assert not archival.search("swordfish")
+
+    (tmp_path / "house.md").write_text("Wi-Fi password: swordfish9")
+    assert "swordfish9" in read(tmp_path / "house.md")
