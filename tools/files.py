@@ -3,6 +3,7 @@
 import inspect
 import os
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -143,7 +144,7 @@ def write_file(folders: Folders, path: str, content: str, append: bool = False) 
         if holds_mask(content):
             content = _unmasked(content, file if size and not append else None)
             kept = " Each masked credential keeps the value that it had in this file."
-        data = content.encode()
+        data = _in_style_of(file, content.encode(), append) if size else content.encode()
         _check_size(len(data) + size * append)
         _replace(file, file.read_bytes() + data if append and size else data)
     except OSError as error:
@@ -160,6 +161,17 @@ def _unmasked(content: str, replaced: Path | None) -> str:
     _check_size(file_size(replaced))
     with explained(), open_text(replaced) as old:
         return restored(content, old.read())
+
+
+def _in_style_of(file: Path, data: bytes, append: bool) -> bytes:
+    """The model sees neither a byte-order mark nor Windows line ends, so it cannot keep them."""
+    with file.open("rb") as old:
+        first = old.readline(limits.TOOL_FILE_BYTES)
+    if first.endswith(b"\r\n") and b"\r" not in data:
+        data = data.replace(b"\n", b"\r\n")
+    if first.startswith(BOM_UTF8) and not append:
+        return BOM_UTF8 + data.removeprefix(BOM_UTF8)
+    return data
 
 
 def _replace(file: Path, data: bytes) -> None:

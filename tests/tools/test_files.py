@@ -223,3 +223,11 @@ def test_an_agent_cannot_rewrite_its_own_tools(rt, handy, notes):
     assert code.read_text() == source
     handy.grant(write_folders=[notes, code])
     assert "Wrote" in use(handy, "write_file", path="mine.py", content=source)
+
+
+def test_an_edit_keeps_windows_line_ends_and_a_byte_order_mark(handy, notes):
+    (file := notes / "db.ini").write_bytes(b"\xef\xbb\xbfport = 1\r\npassword = s3cretPw\r\n")
+    edited = use(handy, "read_file", path="db.ini").replace("1", "2")
+    use(handy, "write_file", path="db.ini", content=edited)
+    use(handy, "write_file", path="db.ini", content="ssl = on\n", append=True)
+    assert file.read_bytes() == b"\xef\xbb\xbfport = 2\r\npassword = s3cretPw\r\nssl = on\r\n"
