@@ -31,15 +31,7 @@ def _deleted(
 ) -> Iterator[tuple[ExchangeRow, bool]]:
     """Each with whether all of it was deleted, or only its reply. What is missing before the
     history's start was cut for length, and stays."""
-    lineage = tree.lineage(last)
-    for told in reversed(history):
-        skipped = []
-        for row in lineage:
-            if row.digest == told.digest:
-                break
-            skipped.append(row)
-        else:
-            return
+    for row, told, skipped in tree.aligned(last, history):
         yield from ((each, True) for each in skipped)
         if not told.reply:
             yield row, False

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice
+from itertools import dropwhile, islice
+from typing import NamedTuple
 
 from sqlalchemy import bindparam
 from sqlmodel import col, select
@@ -59,6 +60,13 @@ class Exchange:
         return digest_of(_plain(self.text).encode())
 
 
+class Aligned(NamedTuple):
+    row: ExchangeRow
+    told: Exchange
+    skipped: Sequence[ExchangeRow]
+    """Those straight after it that the history leaves out."""
+
+
 class ExchangeTree:
     """Lives for one request, and caches what it reads."""
 
@@ -86,6 +94,30 @@ class ExchangeTree:
             if known := self._best(history[max(end - _COMPARED, 0) : end]):
                 return self._past_erased(known, history[end:])
         return self._past_erased(None, history)
+
+    def aligned(self, last: ExchangeRow, history: Sequence[Exchange]) -> Iterator[Aligned]:
+        """Newest first, for as long as the history is known. It ends with the exchange `last`."""
+        lineage = self.lineage(last)
+        for told in reversed(history):
+            skipped = []
+            for row in lineage:
+                if row.digest == told.digest:
+                    break
+                skipped.append(row)
+            else:
+                return
+            yield Aligned(row, told, skipped)
+
+    def since_edit(self, last: ExchangeRow, history: Sequence[Exchange]) -> list[Aligned]:
+        """Oldest first, from the first reply that the user has rewritten."""
+        recent = list(self.aligned(last, history[-_COMPARED:]))
+        return list(dropwhile(lambda each: not self.is_edited(each), reversed(recent)))
+
+    def is_edited(self, each: Aligned) -> bool:
+        return bool(reply := _plain(each.told.reply)) and not self._likeness(each.row, reply)
+
+    def parent(self, row: ExchangeRow) -> ExchangeRow | None:
+        return self._get(row.parent_id)
 
     def with_key(self, key: str) -> ExchangeRow | None:
         return self._db.first(_OF_KEY, agent=self._agent, key=key)
@@ -175,8 +207,9 @@ class ExchangeTree:
             if all(any(self.may_say(each, exchange) for each in before) for exchange in asked):
                 line = list(islice(self.lineage(row), _COMPARED))
                 exact = len(line) == len(told) and all(map(self.may_say, line, told))
-                ranked.append((rank := (likeness, exact, self.is_last(row)), row))
-                if rank == (_SAME, True, True):
+                unedited = not self.since_edit(row, history)
+                ranked.append((rank := (likeness, exact, unedited, self.is_last(row)), row))
+                if rank == (_SAME, True, True, True):
                     break
         return max(ranked, key=lambda each: each[0])[1] if ranked else None
 

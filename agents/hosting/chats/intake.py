@@ -15,7 +15,7 @@ from sqlmodel import select
 
 from pagefault.agents.hosting.chats.branching import branch
 from pagefault.agents.hosting.chats.deletions import page_out_deleted
-from pagefault.agents.hosting.chats.exchanges import Exchange, ExchangeTree
+from pagefault.agents.hosting.chats.exchanges import Aligned, Exchange, ExchangeTree
 from pagefault.agents.hosting.chats.instructions import instruct
 from pagefault.agents.hosting.chats.remnants import Remnants
 from pagefault.agents.hosting.following import Following
@@ -93,6 +93,9 @@ class Intake:
                 if chat.after_turn
                 else tree.place(chat.history)
             )
+            known = chat.history[: len(chat.history) - len(new)]
+            if parent and (edited := tree.since_edit(parent, known)):
+                return self._branch(tree.parent(edited[0].row), new, edited)
             if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
                 name = self._wiring.db.first(_NAME, id=turn.conversation_id)
                 return self._arranged(*self._submit(str(name), parent), parent)
@@ -118,15 +121,19 @@ class Intake:
         """An erasure clears the fingerprints, and then the words must do."""
         return bool(row.turn_id) and row.request_digest in (self._fingerprint, None)
 
-    def _branch(self, parent: ExchangeRow | None, new: Sequence[Exchange]) -> Accepted:
+    def _branch(
+        self, parent: ExchangeRow | None, new: Sequence[Exchange], edited: Sequence[Aligned] = ()
+    ) -> Accepted:
         wiring, name = self._wiring, f"chat-{secrets.token_hex(6)}"
         # A first message that comes again cannot be told from a new chat, so it is one.
-        earlier = self._regenerated(parent) if parent and not new else None
+        earlier = self._regenerated(parent) if parent and not (new or edited) else None
         if earlier and earlier.status in UNFINISHED:
             if not earlier.error:
                 return Accepted(self._submissions.follow(self._agent, earlier.uuid))
             wiring.inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
         conversation = self._memory.conversations.open(name)
+        for each in edited:
+            parent = self._copy(each, parent, conversation)
         for exchange in new:
             parent = self._import(exchange, parent, conversation)
         following, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
@@ -181,6 +188,16 @@ class Intake:
             input_ref=question or self._record("user", text, conversation, images),
             reply_ref=self._record("assistant", reply, conversation),
         )
+
+    def _copy(self, each: Aligned, parent: ExchangeRow | None, conversation: int) -> ExchangeRow:
+        """A known exchange in a new branch. Only a rewritten reply is stored."""
+        told, said = each.told, self._tree.turn(each.row) or each.row
+        reply_ref = said.reply_ref
+        if self._tree.is_edited(each):
+            _, answered = self._remnants.of_exchange(told.text, told.reply)
+            reply = answered.text if answered else told.reply
+            reply_ref = self._record("assistant", reply, conversation)
+        return self._add(told, parent, input_ref=said.input_ref, reply_ref=reply_ref)
 
     def _asked_before(self, exchange: Exchange, parent: ExchangeRow | None) -> str | None:
         for row in self._tree.saying(exchange.digest):

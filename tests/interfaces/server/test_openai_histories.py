@@ -113,6 +113,19 @@ def test_an_edited_reply_is_what_the_model_sees(send, ada, mock):
     assert stored(ada) == ["q1", "a1", "rewritten", "q2", "a2"]
 
 
+def test_an_edit_of_an_earlier_reply_is_followed_and_stores_only_the_new_text(send, ada, mock):
+    chat = ["q1", "a1", "q2", "a2", "q3", "a3", "q4"]
+    for end in (1, 3, 5):
+        send(*chat[:end])
+    chat[1] = "rewritten"
+    for _ in ("first", "regenerate"):
+        send(*chat)
+        assert seen(mock) == chat
+    send(*chat, "a5", "q5")
+    assert seen(mock) == [*chat, "a5", "q5"]
+    assert stored(ada)[5:] == ["a3", "rewritten", "q4", "a4", "a5", "q5", "a6"]
+
+
 def test_a_history_that_began_elsewhere_is_imported_once(send, ada, mock):
     send("old", "older reply", "q1")
     assert seen(mock) == ["old", "older reply", "q1"]
