@@ -21,6 +21,9 @@ from pagefault.memory_tiers.blocks import as_block
 from pagefault.memory_tiers.inheritance import FOLLOWED, PERSONA
 from pagefault.runtime.settings import Settings
 
+UNKNOWN = "(unknown)"
+"""The `person` of an agent whose memory may be several people's. Nobody can have this id."""
+
 _FURTHER = (
     select(AgentRow)
     .join(PersonRow, col(PersonRow.agent_id) == AgentRow.id)
@@ -55,6 +58,14 @@ class People:
 
     def further(self, first_id: int) -> list[AgentRow]:
         return self._db.rows(_FURTHER, first=first_id)
+
+    def needs_names(self, row: AgentRow) -> bool:
+        """Whether someone who gives no name could be a stranger to the memory in this agent."""
+        if row.settings.get("shared") or self.first_of(row.id):
+            return False
+        if row.settings.get("person", UNKNOWN) != UNKNOWN:
+            return True
+        return bool(self._db.first(_COUNT, first=row.id))
 
     @contextmanager
     def serving(self, agent_id: int, person: str, *, claim: bool) -> Iterator[AgentRow]:
@@ -137,6 +148,8 @@ class People:
 
 
 def _check(person: str) -> None:
+    if person == UNKNOWN:
+        raise PagefaultError(f"The id {UNKNOWN} stands for nobody. Choose another.")
     # Mending such text could make two people one.
     is_text = isinstance(person, str) and storable(person) == person
     if not (is_text and person.strip() and len(person) <= limits.PERSON_CHARS):

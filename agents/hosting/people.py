@@ -8,7 +8,7 @@ from pagefault.agents.hosting.runs import AgentTurn, Runs
 from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
-from pagefault.foundation.errors import ForbiddenError, NotFoundError
+from pagefault.foundation.errors import ForbiddenError, NotFoundError, PagefaultError
 
 
 class PeopleService:
@@ -24,10 +24,9 @@ class PeopleService:
     def serving(
         self, access: Access, agent: HostedAgent, person: str | None, after_turn: str | None
     ) -> Iterator[HostedAgent]:
-        """A request that names nobody is for the agent itself, or for the one whose turn it
-        follows."""
+        """A request that names nobody is for the agent whose turn it follows, or is the owner's."""
         if person is None:
-            yield self._answered_by(agent, after_turn) if after_turn else agent
+            yield self._answered_by(agent, after_turn) if after_turn else self._own(access, agent)
             return
         first = self._people.first_of(agent.key)
         if first and not access.reaches(first.uuid) and agent.settings.person != person:
@@ -45,6 +44,15 @@ class PeopleService:
         if first and access.reaches(first.uuid):
             return HostedAgent(self._wiring, first), run
         return run.agent, self._runs.get(access, turn_id)
+
+    def _own(self, access: Access, agent: HostedAgent) -> HostedAgent:
+        """A front end's guest names nobody either, so only a full token shows the owner."""
+        if not access.is_full and self._people.needs_names(agent.row()):
+            raise PagefaultError(
+                "This agent keeps each person's memory apart, and the request names nobody. "
+                "Set `user`. Its owner may also use a token that is not limited to agents."
+            )
+        return agent
 
     def _answered_by(self, agent: HostedAgent, turn_id: str) -> HostedAgent:
         try:

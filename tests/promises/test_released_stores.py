@@ -134,3 +134,15 @@ def test_its_agents_go_on_where_they_were(released, home):
         assert [message.text for message in typist.recall.messages()[-2:]] == ["x", "Still here."]
         assert len(ada.jobs.history(ada.jobs.list()[0].name)) == 2
         assert "Paper" in ada.archival.search("paper beans")[0].text
+
+
+def test_an_agent_that_had_several_chats_is_not_given_to_whoever_writes_first(home):
+    home.mkdir()
+    (home / "pagefault.db").write_bytes(lzma.decompress((STORES / "0001.db.xz").read_bytes()))
+    with closing(sqlite3.connect(home / "pagefault.db")) as db, db:
+        db.execute(
+            "INSERT INTO exchange (agent_id, digest, created_at) SELECT id, 'x', created_at "
+            "FROM agent, (SELECT 1 UNION SELECT 2) WHERE name = 'bob'"
+        )
+    with opened(home) as rt:
+        assert [rt.agent(name).settings.person for name in ("ada", "bob")] == [None, "(unknown)"]

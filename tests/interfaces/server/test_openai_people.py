@@ -111,3 +111,26 @@ def test_a_token_for_a_further_agent_speaks_for_nobody_else(server, client, ada)
         with pytest.raises(openai.NotFoundError):
             his.responses.retrieve(hers.id)
     assert (said(ada), said(bob)) == ([SALARY], ["Hi"])
+
+
+def test_only_the_owner_reaches_a_persons_memory_without_a_name(server, client, ada):
+    with openai_client(server.url, server.tokens.create("desk", ["ada"])) as desk:
+        chat(desk, "Hi")
+        chat(desk, SALARY, user="alice")
+        with pytest.raises(openai.BadRequestError, match="names nobody"):
+            chat(desk, ASKED)
+        chat(client, "The owner")
+        ada.update(shared=True)
+        chat(desk, "Family")
+    assert said(ada) == ["Hi", SALARY, "The owner", "Family"]
+
+
+def test_nobody_gets_memory_that_may_be_several_peoples(server, ada):
+    ada.update(person="(unknown)")
+    with openai_client(server.url, server.tokens.create("desk", ["ada"])) as desk:
+        chat(desk, "As before")
+        chat(desk, ASKED, user="bob")
+        for naming in ({}, {"user": "(unknown)"}):
+            with pytest.raises(openai.BadRequestError):
+                chat(desk, ASKED, **naming)
+    assert (said(ada), said(ada.for_person("bob"))) == (["As before"], [ASKED])
