@@ -58,9 +58,12 @@ class Adder:
         try:
             learned = wiring.consolidator.extract(holder, [message.ref for message in stored])
         except UnusableAnswerError as error:
+            if holder.settings.get("never_learn"):  # Only the model could leave those topics out.
+                raise
             # As in Mem0, one bad answer does not end the caller's chat.
-            _logger.warning("The messages are stored, but no memory was drawn. %s", error)
-            return []
+            _logger.warning("No facts were drawn, so the user's words are kept whole. %s", error)
+            own = [each for each in said if each["role"] == "user" and each["content"].strip()]
+            return self.keep(scope, own, when, fields)
         fields = fields | {"agent_id": holder.id}
         with wiring.db.write_in(lanes.agent(holder.id)):
             return [

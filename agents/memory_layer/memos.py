@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, col, delete, or_, select
+from sqlmodel import Session, col, delete, func, or_, select
 
-from pagefault.agents.memory_layer import results
+from pagefault.agents.memory_layer import outdating, results
 from pagefault.agents.memory_layer.arguments import CallError, Scope
 from pagefault.agents.memory_layer.filters import Filter
 from pagefault.agents.memory_layer.results import Result
@@ -29,6 +29,9 @@ _OF_THE_LAYER = re.compile(r"(memory(?:-agent|-run)?)(?:_\d+)?(:.*)", re.DOTALL)
 """Also matches the copy that an import makes where the name is taken, such as memory_2:sam."""
 
 _LIVE = select(MemoRow).where(col(MemoRow.item_id).is_not(None))
+_STATEMENT = (col(ItemRow.kind) == "note") & (
+    func.length(ItemRow.text) <= outdating.LONGEST_STATEMENT
+)
 _BY_UUID = select(MemoRow).filter_by(uuid=bindparam("uuid"))
 
 
@@ -89,11 +92,11 @@ class Memos:
                 return []
             now = self._log.clock.now()
             line = mine.where(col(ItemRow.id).in_(_with_predecessors(session, item.id)))
-            known = [
-                (old, row)
-                for old, row in session.exec(line.order_by(col(MemoRow.id)))
-                if not old.expires_at or old.expires_at > now
-            ]
+            found = [*session.exec(line.order_by(col(MemoRow.id)))]
+            if outdating.replaces_others(fact, now):
+                notes = session.exec(mine.where(_STATEMENT, ItemRow.said_at <= fact.created_at))
+                found += [(old, row) for old, row in notes if outdating.outdates(fact, row.text)]
+            known = [(old, row) for old, row in found if not old.expires_at or old.expires_at > now]
             if not known:
                 self._point(session, [(memo, item)])
                 return [{"id": memo.uuid, "memory": item.text, "event": "ADD"}]
@@ -103,7 +106,10 @@ class Memos:
                 old.updated_at, old.expires_at = memo.updated_at, memo.expires_at
             self._point(session, [(old, item) for old, _ in outdated])
             change = {"memory": item.text, "event": "UPDATE"}
-            return [{"id": m.uuid, **change, "previous_memory": row.text} for m, row in outdated]
+            done = [{"id": m.uuid, **change, "previous_memory": row.text} for m, row in outdated]
+            if notes_gone := [row for _, row in outdated if row.kind == "note"]:
+                self._drop_unused(session, notes_gone)
+            return done
 
     def revise(self, memo: MemoRow, text: str | None) -> None:
         """Call it in the write that found the memo. New text is a new item, with its own vector."""

@@ -85,10 +85,28 @@ def test_a_failing_model_raises_and_the_messages_are_kept(rt):
     assert [m.text for m in rt.agent("memory:sam").recall.messages()] == ["I like jazz"]
 
 
-def test_an_answer_that_is_not_json_adds_nothing_and_is_logged(rt, caplog):
-    memory = Memory(rt, model=ScriptedModel(consolidation="Sorry."))
-    assert memory.add("I like jazz", user_id="sam") == {"results": []}
+def test_an_answer_that_is_not_json_leaves_the_users_words_as_the_memory(rt, caplog):
+    model = ScriptedModel(consolidation="Sorry.")
+    said = [{"role": "user", "content": "I like jazz"}, {"role": "assistant", "content": "Nice."}]
+    (added,) = Memory(rt, model=model).add(said, user_id="sam")["results"]
+    assert [added["memory"]] == listed(Memory(rt), user_id="sam") == ["I like jazz"]
     assert "did not answer in JSON" in caplog.text
+    with pytest.raises(ModelError):
+        Memory(rt, model=model, never_learn=["health"]).add("I have asthma", user_id="kim")
+    assert listed(Memory(rt), user_id="kim") == []
+
+
+@pytest.mark.parametrize("old", ["Lives in Paris", "User lives in New York.", "I live in Paris"])
+def test_a_fact_replaces_a_written_memory_that_says_nothing_else(memory, move_to, old):
+    others = ["Lives in Paris with two cats", "Sister lives in Oslo", "Lives in fear"]
+    id, *_ = (keep(memory, text) for text in (old, *others))
+    rome = "User lives in Rome"
+    assert move_to("Rome") == [
+        {"id": id, "memory": rome, "event": "UPDATE", "previous_memory": old}
+    ]
+    assert listed(memory, user_id="sam") == [rome, *others]
+    assert changes(memory, id) == [("ADD", None, old), ("UPDATE", old, rome)]
+    assert old not in [item.text for item in memory.runtime.agent("memory:sam").archival.items()]
 
 
 def test_an_export_brings_back_ids_scopes_and_histories(memory, move_to, rt, tmp_path):
