@@ -45,7 +45,7 @@ class ModelCaller:
             if failures:
                 yield failures[-1]
                 watch.sleep(failures[-1].seconds)
-            with attempt, self.meter.call(charge, model.name, most) as call:
+            with attempt, self.meter.call(charge, model.name, _rough(request), most) as call:
                 completion = yield from _attempt(model, request, watch, call)
                 call.usage = completion.usage
                 if call.capped and not completion.usage.input_tokens:
@@ -73,6 +73,11 @@ class ModelCaller:
         length = len(fixed) + sum(len(message.text) for message in request.messages)
         prompt = int(max(counted, length / 4) * _MARGIN) + model.profile.template_tokens
         return Usage(prompt, request.max_output_tokens)
+
+
+def _rough(request: Request) -> Usage:
+    length = len(request.system) + sum(len(message.text) for message in request.messages)
+    return Usage(int(length / 4 * _MARGIN), request.max_output_tokens)
 
 
 def _attempt(

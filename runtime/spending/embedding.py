@@ -24,7 +24,7 @@ def embed_metered(
     with db.read() as session:
         agent_id = session.exec(owners).first() or session.scalar(first_sharer)
     most = Usage(sum(len(text.encode()) // 2 + 2 for text in texts))
-    with meter.call(Charge(agent_id, "embedding"), embedder.name, lambda: most) as call:
+    with meter.call(Charge(agent_id, "embedding"), embedder.name, most, lambda: most) as call:
         vectors, tokens = embedder.metered(texts)
         call.usage = Usage(tokens) if tokens or not call.capped else most
     return vectors

@@ -1,8 +1,7 @@
 """Admits each model call under the caps, and sees that it ends up in the ledger.
 
-Under a cap, the most that a call can take is written to the ledger before it is made, in the
-transaction that checks the cap. So processes cannot overspend together, and a call whose process
-is killed stays counted.
+A call is written to the ledger before it is made, so it stays counted if its process is killed.
+Under a cap, that is in the transaction that checks the cap, so processes cannot overspend together.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -65,24 +64,21 @@ class Meter:
         return dict(self._db.first(_POLICY) or {})
 
     @contextmanager
-    def call(self, charge: Charge, model: str, most: Callable[[], Usage]) -> Iterator[Call]:
-        """Surrounds one attempt. Raises `BudgetError` if it could pass a cap."""
+    def call(
+        self, charge: Charge, model: str, rough: Usage, most: Callable[[], Usage]
+    ) -> Iterator[Call]:
+        """Surrounds one attempt. Raises `BudgetError` if it could pass a cap. With no cap, it is
+        entered at `rough`, since working out the most that it can take is slow."""
         stored = self._db.rows(_SETTINGS_AND_POLICY, id=charge.agent_id)
         settings, policy, first_id, first = stored[0] if stored else ({}, self.policy(), None, {})
         caps = [*caps_in(settings, charge.agent_id), *caps_in(first or {}, first_id)]
         caps += caps_in(policy or {}, None)
         server, most = server_of(model, settings) if settings else None, cache(most)
-        reserved = None
         if caps:
             worst = Calls(model, server, self._clock.now(), most())
-            reserved = self._reserve(charge, worst, caps, policy or {})
-
-        def record(outcome: str, usage: Usage) -> None:
-            if not reserved:
-                self._ledger.record(charge, model, usage, outcome, server)
-            elif outcome != UNCONFIRMED:
-                self._ledger.settle(reserved, usage, outcome)
-
+            entry = self._reserve(charge, worst, caps, policy or {})
+        else:
+            entry = self._ledger.record(charge, model, rough, UNCONFIRMED, server)
         call = Call(bool(caps))
         try:
             yield call
@@ -90,9 +86,12 @@ class Meter:
             # Whatever is not a provider's refusal, such as a cancellation, may well be billed.
             refused = isinstance(error, PagefaultError) and not call.began
             with suppress(PagefaultError):
-                record(*((FAILED, Usage()) if refused else (UNCONFIRMED, most())))
+                if refused:
+                    self._ledger.settle(entry, Usage(), FAILED)
+                elif not caps:
+                    self._ledger.settle(entry, most(), UNCONFIRMED)
             raise
-        record(ANSWERED, call.usage or Usage())
+        self._ledger.settle(entry, call.usage or Usage(), ANSWERED)
 
     def charge_to_first(self, agent_id: int) -> None:
         """Before a further person's agent is deleted, so that what it spent still counts."""

@@ -258,6 +258,16 @@ def test_a_call_whose_process_was_killed_stays_counted(home, mock):
         assert len(mock.requests) == 1
 
 
+def test_a_killed_call_is_in_the_ledger_with_no_cap_too(home, mock):
+    with Runtime(home, embedder="none") as rt:
+        another(rt, mock, "ada")
+        mock.script(Reply("Never finished.", delay=60))
+        with subprocess.Popen([sys.executable, "-c", _SEND, home]) as child:
+            eventually(lambda: mock.requests)
+            child.kill()
+        assert [line.unconfirmed_tokens > 0 for line in rt.spending.usage()] == [True]
+
+
 def test_prices_are_not_loaded_without_a_dollar_cap(home, rt, mock):
     another(rt, mock, "ada", model="openai/gpt-4o", daily_tokens=50_000)
     assert subprocess.check_output([sys.executable, "-c", _SEND, home]).strip() == b"False"
