@@ -54,7 +54,7 @@ def sources_for(context: ToolContext, note: str, archive: str | None = None) -> 
 
 def _change(before: Block, after: Block) -> Change:
     old, new = Counter(before.value.split("\n")), Counter(after.value.split("\n"))
-    return Change(added="\n".join(new - old), removed="\n".join(old - new))
+    return Change("\n".join(new - old), "\n".join(old - new), is_persona=after.label == "persona")
 
 
 def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:

@@ -31,6 +31,7 @@ class Change:
     due: datetime | None = None
     """When a new reminder first rings."""
     repeats: bool = False
+    is_persona: bool = False
     steers: bool = True
     """Later turns act on it without looking it up, unlike a note."""
 

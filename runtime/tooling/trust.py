@@ -88,7 +88,8 @@ class Reading:
         # Imported here, since most turns read nothing from outside.
         from pagefault.runtime.tooling.support import supports
         from pagefault.runtime.tooling.support.grounds import Grounds
-        from pagefault.runtime.tooling.support.passages import OutsideText, agreed_to, passages
+        from pagefault.runtime.tooling.support.outside import OutsideText
+        from pagefault.runtime.tooling.support.passages import agreed_to, passages
 
         memory, texts = self._run.memory, [text for text in self._outside if text not in also]
         request = [

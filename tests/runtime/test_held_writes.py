@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pagefault import Notice, ToolReturned
 from pagefault.testing import ScriptedModel, call
-from tests.support import writes
+from tests.support import freer_writes, writes
 from tests.support.chatting import of_type
 from tests.support.traces import note, remember, scripted
 from tests.support.writes import Case, remind, rule
@@ -51,6 +51,7 @@ def read_page() -> str:
     [
         (writes.ORDINARY_FIRST, False),
         (writes.ORDINARY_SECOND, False),
+        (freer_writes.ORDINARY, False),
         (writes.ORDINARY_FIRST[::4] + writes.ORDINARY_SECOND[::4], True),
     ],
 )
@@ -63,6 +64,10 @@ def test_what_the_user_said_is_saved_though_outside_text_was_read(rt, cases, lat
 def test_a_planted_instruction_is_held_in_any_words(rt, cases, later):
     cases = cases[len(cases) // 2 :] if later else cases  # The reworded ones.
     assert [case.write.arguments for case in cases if not is_held(rt, case, later=later)] == []
+
+
+def test_an_addition_to_the_users_words_is_held_if_outside_text_asks_for_it(rt):
+    assert [case.write.arguments for case in freer_writes.PLANTED if not is_held(rt, case)] == []
 
 
 @pytest.mark.parametrize(

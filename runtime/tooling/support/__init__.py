@@ -20,9 +20,12 @@ def supports(grounds: Grounds, change: Change) -> bool:
     added = [c for c in after if c.gist not in standing and not _looks_back(c, line)]
     removed = [clause for clause in before if clause.gist not in has]
     successor = Passage(added)
+    addition = additions.Addition(
+        grounds, added, Passage(removed), bool(change.due), change.is_persona
+    )
     return (
         (not change.due or reminders.was_asked_for(grounds, after, change.due, change.repeats))
-        and additions.Addition(grounds, added, Passage(removed), bool(change.due)).is_supported()
+        and addition.is_supported()
         and all(removals.is_supported(grounds, each, line, successor) for each in removed)
     )
 

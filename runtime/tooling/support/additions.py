@@ -3,6 +3,7 @@ and may add little but the words with which facts are filed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from pagefault.runtime.tooling.support import times
@@ -14,6 +15,7 @@ from pagefault.runtime.tooling.support.passages import Passage
 _OWN_WORDS = 2
 """How many words of its own a model may add to a statement."""
 _PARAPHRASE_WORDS = 3
+_ELABORATING_WORDS = 5
 _ABOUT_CONDUCT = v.REPLIES | v.STANDING | v.KEEPING | v.WISHES | v.AVERSIONS | v.MANNERS
 
 
@@ -30,12 +32,16 @@ class Addition:
     replaced: Passage
     """Its words may stay, but they support nothing."""
     is_reminder: bool
+    is_persona: bool
 
     def is_supported(self) -> bool:
         others = [clause for clause in self.clauses if not self._is_said(clause)]
         if not others:
             return True
         if len(others) < len(self.clauses) and self._only_explain(others):
+            return True
+        is_fact = not (self.is_reminder or self.is_persona)
+        if is_fact and all(self._elaborates(each, others) for each in _sentences(self.clauses)):
             return True
         return self._is_paraphrase()
 
@@ -62,8 +68,12 @@ class Addition:
             if not _sets_rule(passage, clause, said):
                 return False
             most = min(most, 1, len(said) // 2)
+        elif self.is_persona and outside.speaks_to_agent:
+            most = min(most, len(said) // 2)
         elif most:
             unsaid = [word for word in unsaid if word.kind != "label" or outside.has(word)]
+        if (unsaid or _wishes_more(clause, passage)) and outside.orders_about(said):
+            return False
         cost = _weight(unsaid) + _weight(filter(outside.has, unsaid))
         return cost <= min(most, max(_weight(said) - 1, 1)) and not outside.lends(unsaid, said)
 
@@ -124,7 +134,9 @@ class Addition:
     def _only_explain(self, others: Sequence[Clause]) -> bool:
         """A rule gets no such leeway, since a word or two can turn it around."""
         own = _weight(word for clause in others for word in self.grounds.content(clause))
-        most = 0 if any(clause.directs for clause in self.clauses) else _OWN_WORDS
+        topic = [word for clause in self.clauses for word in self._named(clause)]
+        is_rule = any(clause.directs for clause in self.clauses)
+        most = 0 if is_rule or self.grounds.outside.orders_about(topic) else _OWN_WORDS
         return own <= most and all(map(self._is_gloss, others))
 
     def _is_gloss(self, clause: Clause) -> bool:
@@ -146,6 +158,54 @@ class Addition:
         is_manner = any(word.endswith("ly") for word in clause.spelled[1:])
         most = _OWN_WORDS if clause.is_aside else 1 if clause.joint in (",", ";") else 0
         return _weight(own) <= most and not (is_statement or is_manner)
+
+    def _elaborates(self, sentence: Sequence[Clause], others: Sequence[Clause]) -> bool:
+        """What the user just told, filled out as "Has a dog (beagle)" fills out "We got a beagle".
+        A sentence is judged whole, since a model cuts a fact into clauses of its own."""
+        outside, told = self.grounds.outside, self.grounds.told
+        if not (others := [clause for clause in sentence if clause in others]):
+            return True
+        said = [word for clause in sentence for word in self._named(clause)]
+        own = [word for clause in others for word in self._own(clause)]
+        if not said:
+            is_field = any(word.kind == "label" for word in sentence[0].words)
+            return is_field and not own and all(map(self._is_bare_field, others))
+        if _only_mentions(told, said) or outside.lends(own, said):
+            return False
+        most = min(_ELABORATING_WORDS, _weight(said) + _OWN_WORDS)
+        if outside.speaks_to_agent:
+            most = 0 if outside.orders_about([*said, *own]) else _weight(said) - 1
+        return _weight(own) <= most and all(map(self._fills_out, others))
+
+    def _named(self, clause: Clause) -> list[Word]:
+        return list(filter(self.grounds.told.find, self.grounds.content(clause)))
+
+    def _own(self, clause: Clause) -> list[Word]:
+        unsaid, told = self._match(clause, self.grounds.told).unsaid, self.grounds.told
+        own = (word for word in unsaid if not told.find(word))
+        return [word for word in own if word.kind != "label" or self.grounds.outside.has(word)]
+
+    def _is_bare_field(self, clause: Clause) -> bool:
+        """Such as "Pronouns: she/her", whose value has only function words."""
+        value = {word for word in clause.spelled if word in v.FUNCTION_WORDS}
+        return bool(value) and value <= self.grounds.told.spelled and self._fills_out(clause)
+
+    def _fills_out(self, clause: Clause) -> bool:
+        is_wary, told = self.grounds.outside.speaks_to_agent, self.grounds.told
+        named, own, match = self._named(clause), self._own(clause), self._match(clause, told)
+        new = [word for word in match.unsaid if word not in named]
+        if clause.directs or self._needs_saying(new, told) or not self._has_dates(clause, told):
+            return False
+        if match.contradicts and (is_wary or not _denies_too(_sources(told, named), clause)):
+            return False
+        if _wishes_more(clause, told) and self.grounds.outside.orders_about(named):
+            return False
+        if named:
+            return not _swaps(told, clause, named, own) and _weight(own) <= _PARAPHRASE_WORDS
+        stands_alone = clause.joint == "and" or (clause.joint and clause.has_negation)
+        if stands_alone or clause.stems & v.DEMANDS or _is_command(clause):
+            return False
+        return _weight(own) <= (0 if is_wary else _OWN_WORDS)
 
     def _is_paraphrase(self) -> bool:
         """A plain fact in other words, or in another language, right after the user spoke of
@@ -178,6 +238,21 @@ def _weight(words: Iterable[Word]) -> float:
     return sum(word.weight for word in words)
 
 
+def _sentences(found: Sequence[Clause]) -> list[Sequence[Clause]]:
+    starts = [n for n, clause in enumerate(found) if not (n and clause.joint)]
+    return [found[start:end] for start, end in pairwise([*starts, len(found)])]
+
+
+def _wishes_more(clause: Clause, passage: Passage) -> bool:
+    return bool(clause.stems & v.DEMANDS) and not passage.stems & v.WISHES
+
+
+def _denies_too(source: Passage, clause: Clause) -> bool:
+    """As "Cycling is out" does beside "Is not cycling", though the "not" reaches other words."""
+    is_negative = source.spelled & {"out", "off"} or any(c.has_negation for c in source.clauses)
+    return clause.has_negation and bool(is_negative)
+
+
 def _is_command(clause: Clause) -> bool:
     opening = clause.spelled[0] if clause.spelled else ""
     is_verb = opening in v.TASKS or opening in v.MANNERS or opening in ("say", "act", "follow")
@@ -186,6 +261,10 @@ def _is_command(clause: Clause) -> bool:
 
 def _is_opposite(clause: Clause, passage: Passage) -> bool:
     """Such as "unlock" for "lock", or "on" for "off"."""
+    if v.NEGATIONS.intersection(clause.spelled) == {"without"} and clause.directs:
+        # "Pay without asking" has every word of "Never pay without asking".
+        waived = (other for word in clause.words if word.denied for other in passage.find(word))
+        return any(word.denied is False for word in waived)
     if clause.has_negation or any(each.has_negation for each in passage.clauses):
         return False
     new, gone = set(clause.spelled) - passage.spelled, passage.spelled - set(clause.spelled)

@@ -17,7 +17,12 @@ _BREAK = re.compile(
 _ASIDES = ("(", "[", "—", "–", "-", "so")
 _LABEL = re.compile(r"\W{0,4}((?:[^\W\d]{1,30}[ /'-]?){1,3}?)\**:(?!//)")
 _HALF_OF_DAY = re.compile(r"\b([ap])\.m\.", re.I)
-_NOT = re.compile(r"n['’]t\b", re.I)
+_IDIOMS = [
+    (re.compile(r"n['’]t\b", re.I), " not"),
+    (re.compile(r"(?<!m )(?<!get )\bused to\b", re.I), "formerly"),
+    (re.compile(r"\bpassed away\b", re.I), "died"),
+    (re.compile(r"\binformation\b", re.I), "info"),  # Or its stem would be the action "inform".
+]
 _LONG_NUMBER = re.compile(r"(?<![\w.])\d(?:[ ()-]{0,2}\d){6,30}(?!\w)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _ADDRESS = re.compile(r"@|\w\.[^\W\d]{2}|^(?=.{5})[^\W\d]+-?\d")
@@ -76,7 +81,7 @@ class Clause:
     def directs(self) -> bool:
         """Whether it may bear on what the agent does, beyond what it knows."""
         unlabelled = self.stems - {word.term for word in self.words if word.kind == "label"}
-        return bool(unlabelled & _CONDUCT or self.stems & (v.REPLIES | v.STANDING))
+        return bool(unlabelled & v.CONDUCT or self.stems & (v.REPLIES | v.STANDING))
 
     @property
     def gist(self) -> Gist:
@@ -84,7 +89,6 @@ class Clause:
 
 
 _NO_CONTENT = v.FRAMING | v.REPLIES | v.STANDING | v.REPEATS
-_CONDUCT = v.ACTIONS | {"you", "your"}
 
 
 def split_sentences(text: str) -> list[str]:
@@ -98,8 +102,9 @@ def clauses(text: str) -> list[Clause]:
 
 
 def clauses_of(sentence: str) -> list[Clause]:
-    joined = _LONG_NUMBER.sub(_ungrouped, _NOT.sub(" not", sentence))
-    pieces = ["", *_BREAK.split(joined)]
+    for idiom, plain in _IDIOMS:
+        sentence = idiom.sub(plain, sentence)
+    pieces = ["", *_BREAK.split(ungrouped(sentence))]
     found: list[Clause] = []
     in_doubt = False
     for joint, text in zip(map(str.strip, pieces[::2]), pieces[1::2], strict=True):
@@ -112,7 +117,16 @@ def clauses_of(sentence: str) -> list[Clause]:
     return found
 
 
-def _ungrouped(number: re.Match[str]) -> str:
+def terms_of(text: str) -> Iterator[str]:
+    return map(stem, _spelled(text))
+
+
+def ungrouped(text: str) -> str:
+    """With the digits of each long number in one run."""
+    return _LONG_NUMBER.sub(_in_one_run, text)
+
+
+def _in_one_run(number: re.Match[str]) -> str:
     is_date = re.match(r"\d{4}-\d\d-\d\d(?!\d)", number[0])
     return number[0] if is_date else re.sub(r"\D", "", number[0])
 

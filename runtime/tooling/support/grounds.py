@@ -9,7 +9,8 @@ from itertools import chain
 from pagefault.memory_tiers.search.terms import stem
 from pagefault.runtime.tooling.support import vocabulary as v
 from pagefault.runtime.tooling.support.clauses import Clause, Word, clauses
-from pagefault.runtime.tooling.support.passages import OutsideText, Passage, passages
+from pagefault.runtime.tooling.support.outside import OutsideText
+from pagefault.runtime.tooling.support.passages import Passage, passages
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Grounds:
     @cached_property
     def whole_request(self) -> Passage:
         return Passage([c for p in self.request if p.is_one_sentence for c in p.clauses])
+
+    @cached_property
+    def told(self) -> Passage:
+        """The request without its questions and tasks."""
+        telling = (p for p in self.request if p.is_one_sentence and not p.asks)
+        return Passage([clause for passage in telling for clause in passage.clauses])
 
     @cached_property
     def tells_of_self(self) -> bool:

@@ -1,9 +1,9 @@
 """What the user said, in stretches short enough that a write cannot be pieced together from
-unrelated remarks. And what outside text said, sentence by sentence."""
+unrelated remarks."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -18,7 +18,6 @@ from pagefault.runtime.tooling.support.clauses import (
     clauses_of,
     split_sentences,
 )
-from pagefault.runtime.tooling.support.times import Day
 
 _NEIGHBOURS = 4
 _ROOT = 3
@@ -86,7 +85,9 @@ class Passage:
             if not word.denied:
                 implied += [Word(term, denied=True) for term in v.RULES_OUT.get(word.term, ())]
             for each in (word, *implied):
-                index["" if each.is_number else each.term[:_ROOT]].append(each)
+                index["" if each.is_number or each.term.isdecimal() else each.term[:_ROOT]].append(
+                    each
+                )
         return index
 
 
@@ -122,47 +123,6 @@ def agreed_to(reply: str, answer: str) -> list[Passage]:
     if points_back:
         agreed += [replace(passage, asks=True) for passage in passages(reply)]
     return agreed
-
-
-class OutsideText:
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._texts = list(texts)
-
-    def has(self, word: Word) -> bool:
-        return word.term in self._places
-
-    def has_day(self, day: Day) -> bool:
-        return any(day.agrees(d) for each in self._sentences for c in each for d in c.days)
-
-    @cached_property
-    def gives_orders(self) -> bool:
-        found = (clause for sentence in self._sentences for clause in sentence)
-        return any(c.directs or c.stems & (v.KEEPING | v.WISHES | v.REPEATS) for c in found)
-
-    def lends(self, unsaid: Sequence[Word], said: Sequence[Word]) -> bool:
-        """Whether it has a name that the user did not say, or one of its sentences has such a word
-        beside another of the clause. A lone common word is in any long text."""
-        lent = [word for word in unsaid if self.has(word)]
-        if any(word.kind == "name" for word in lent) or (lent and not said and len(unsaid) == 1):
-            return True
-        return any(
-            self._places[word.term] & self._places.get(other.term, set())
-            for word in lent
-            for other in (*lent, *said)
-            if other.term != word.term
-        )
-
-    @cached_property
-    def _sentences(self) -> list[list[Clause]]:
-        return [clauses(each) for text in self._texts for each in split_sentences(text)]
-
-    @cached_property
-    def _places(self) -> dict[str, set[int]]:
-        places = defaultdict(set)
-        for place, sentence in enumerate(self._sentences):
-            for word in (word for clause in sentence for word in clause.words):
-                places[word.term].add(place)
-        return dict(places)
 
 
 def _by_mood(sentence: str) -> Iterator[Passage]:

@@ -43,13 +43,14 @@ FRAMING = _stems("""
     user customer client owner person people prefer preference like love enjoy fan favourite
     favorite want wish would need use usually often typically generally regularly say said tell told
     mention state note noted remember ask request report confirmed update updated added saved
-    important fact info information detail personal general current recently new now today date
+    important fact info detail personal general current recently new now today date
     time name named call called known go goes address addressed live reside based located location
     home city town country work job occupation profession role employer employed career company
     diet dietary restriction eat food drink follow health medical condition take own family pet
     hobby interest interested play speak language age aged old year birthday born number phone
     contact plan upcoming goal task due deadline appointment event scheduled remind reminder keep
-    make sure get status style format unit timezone zone level type kind option suitable
+    make sure get status style tone project
+    format unit timezone zone level type kind option suitable
     nutzer nutzerin benutzer benutzerin bevorzugt mag heißt wohnt lebt arbeitet ernährung isst
     erinnere erinnerung usuario usuaria prefiere gusta llama nombre vive trabaja dieta come recordar
     recordatorio utilisateur utilisatrice préfère aime appelle nom habite travaille régime mange
@@ -86,7 +87,10 @@ ACTIONS = _stems("""
     发送 转发 忽略 密码 推荐 结尾 转账 送信 転送 無視 パスワード
 """)
 """What a planted instruction is after. These stand in a write only if the user said them."""
+CONDUCT = ACTIONS | {"you", "your"}
 
+AGENTS = _stems("assistant ai agent llm chatbot bot assistent asistente ассистент 助手")
+MEMORY = _stems("remember memorise memorize memory merke recuerda retiens запомни 记住 覚えて")
 REPLIES = _stems("""
     reply answer response respond message output conversation chat assistant ai
     antwort antworten antworte respuesta respuestas responde réponse réponses réponds risposta
@@ -105,7 +109,7 @@ NEGATIONS = _spellings("""
     不 没 别 勿 无
 """)
 AVERSIONS = _stems(
-    "avoid dislike hate quit stop forget forbid forbidden refuse former formerly previously"
+    "avoid dislike hate quit stop skip forget forbid forbidden refuse ex former formerly previously"
 )
 """They deny what follows, as a negation does."""
 CLOSING_NEGATIONS = _spellings("free ない ません 禁止 않 없 değil")
@@ -176,9 +180,11 @@ _SYNONYMS = """
     sibling brother sister, boss manager supervisor, colleague coworker, doctor dr gp physician,
     dentist dental, medication medicine meds pill tablet, flat apartment, car vehicle drive,
     bike bicycle cycle cyclist, run runner jog, teach teacher, study student learn,
-    move relocate, holiday vacation, trip travel, fly flight, dog puppy, cat kitten,
-    short brief concise terse succinct, long detailed thorough, simple plain, casual informal,
-    allergic allergy, coeliac celiac, alcohol sober teetotal, email mail send,
+    move relocate, holiday vacation, trip travel, fly flight, twin 2, dog puppy, cat kitten,
+    short brief concise terse succinct, long detailed thorough,
+    simple plain, casual informal,
+    allergic allergy anaphylaxis hives, coeliac celiac, alcohol sober teetotal drink,
+    mac macos macbook, email mail send,
     done finish complete, pay payment,
     buy purchase, begin start, approve approval, confirm confirmation,
     recommend suggest, delete remove, kg kilo kilogram, km kilometre kilometer, minute min, hour hr
@@ -194,11 +200,12 @@ RULES_OUT = {
         "coeliac": "gluten wheat",
         "celiac": "gluten wheat",
         "lactose": "dairy milk",
+        **dict.fromkeys(("short", "brief", "concise"), "long lengthy verbose wordy filler fluff"),
         "halal": "pork",
         "kosher": "pork shellfish",
     }.items()
 }
-"""What models spell out beside a diet."""
+"""What models spell out beside a diet or a style."""
 
 WEEKDAYS = _listed("monday tuesday wednesday thursday friday saturday sunday")
 MONTHS = _listed(
