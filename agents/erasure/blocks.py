@@ -14,6 +14,7 @@ from pagefault.foundation.tables.knowledge import FactRow, NameRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
 from pagefault.memory_tiers.blocks import revisions_of, standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
+from pagefault.runtime.tooling.support.vocabulary import FRAMING
 
 
 def erase(sweep: Sweep) -> None:
@@ -90,17 +91,15 @@ def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[Revisi
         is_erased = _came_of_erased(sweep, block, revision, old, new)
         is_later = not is_erased and not sweep.had_revision(block, revision.version)
         for place, gone, come in _changes(old, new) if is_erased or undone else ():
-            words = content_terms("\n".join(come))
             if is_later:
                 undone = {line: was for line, was in undone.items() if line not in come}
                 continue
-            # A line that was edited again later still goes, if it kept any of the words.
-            if is_erased or (undone.keys() & gone and words & brought):
+            if is_erased or (undone.keys() & gone and _still_says(sweep, brought, gone, come)):
                 restored = [line for each in gone for line in undone.get(each, [each])]
                 undone |= {line: [] if n else restored for n, line in enumerate(come) if line}
                 deleted += [] if any(come) else list(enumerate(restored, place))
             if is_erased:
-                brought |= words - content_terms("\n".join(gone))
+                brought |= content_terms("\n".join(come)) - content_terms("\n".join(gone))
         sweep.removed_lines |= undone.keys()
         if undone or deleted:
             lines = [line for each in new for line in undone.get(each, [each])]
@@ -112,6 +111,18 @@ def _undo_erased_edits(sweep: Sweep, block: BlockRow, revisions: Sequence[Revisi
             revision.source = revision.outside_sources = None
             if revision.author == "runtime":
                 _remove_outdated_notes(sweep, block, set(old) - set(new))
+
+
+def _still_says(sweep: Sweep, erased: set[str], gone: list[str], come: list[str]) -> bool:
+    """Whether a later edit of an erased line kept any of its words. To put a new value in the old
+    frame, as "Lives in Bergen" does after "Lives in Oslo", is to keep nothing."""
+    words = content_terms("\n".join(come))
+    kept = erased & words
+    if not kept or (kept <= FRAMING and (erased & content_terms("\n".join(gone))) - words):
+        return False
+    facts = (col(ItemRow.kind) == "fact", col(ItemRow.text).in_(come))
+    standing = scan(sweep, sweep.memory.refs.archive, *facts)
+    return not set(come) <= {row.text for row in standing if row.id not in sweep.removed}
 
 
 def _remove_outdated_notes(sweep: Sweep, block: BlockRow, restored: set[str]) -> None:

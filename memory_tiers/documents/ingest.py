@@ -22,12 +22,14 @@ from pagefault.memory_tiers.documents.versions import (
     NewFile,
     add_together,
     at_path,
+    differs_only_where_erased,
 )
 from pagefault.memory_tiers.erased import file_mark
 from pagefault.memory_tiers.log import ItemLog
 
 # A transaction costs about as much as embedding a chunk, so short new files share one.
 _GROUP_CHUNKS = 100
+_STAYS_ERASED = "To read that part too, remove the document and ingest it again."
 # A folder may hold any number of copies of one file, such as a licence, so few are checked.
 _COPIES = (
     select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
@@ -83,6 +85,10 @@ class Ingest:
             report.unchanged.append(self._library.document(known))
             return
         with spooled(file.path) as spool:
+            if known and differs_only_where_erased(self._log, known, spool):
+                report.unchanged.append(self._library.document(known))
+                report.skipped.append(Skipped(f"{file.name}, what was erased", _STAYS_ERASED))
+                return
             if known or moved or spool.count > _GROUP_CHUNKS:
                 self._store_waiting()
                 replaces = bool(known and known.digest) or self._follow_move(digest, path)

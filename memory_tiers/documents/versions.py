@@ -17,6 +17,7 @@ from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.erased import ERASED, fits
 from pagefault.memory_tiers.log import ItemLog
 
 if TYPE_CHECKING:
@@ -39,6 +40,26 @@ def at_path(session: Session, scope: int, path: str) -> DocumentRow | None:
 def _chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
     found = select(ItemRow).where(col(ItemRow.id).between(run[0], run[1])).order_by(col(ItemRow.id))
     return list(session.exec(found))
+
+
+def differs_only_where_erased(log: ItemLog, row: DocumentRow, spool: "Spool") -> bool:
+    """Such a document has no hash, so a file that was only touched is known by what is left."""
+    if not (row.digest or "").startswith(ERASED) or row.loose_runs:
+        return False
+    ids = [id for first, last in row.runs for id in range(first, last + 1)]
+    if len(ids) != spool.count:
+        return False
+    with log.db.read() as session:
+        left = {item.id: item.text for run in row.runs for item in _chunk_rows(session, run)}
+    chunks = (chunk for batch in spool.batches(BATCH_CHUNKS) for chunk in batch)
+    pairs = zip(ids, chunks, strict=True)
+    return all(_fits_by_line(left[id], chunk.text) for id, chunk in pairs if id in left)
+
+
+def _fits_by_line(remnant: str, text: str) -> bool:
+    """So that lines which were added are not taken for part of what was erased."""
+    old, new = remnant.splitlines(), text.splitlines()
+    return len(old) == len(new) and all(map(fits, old, new))
 
 
 class NewFile(NamedTuple):

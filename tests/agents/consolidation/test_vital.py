@@ -41,6 +41,26 @@ def test_it_is_erased_with_its_source(agent, tell, home, ref):
     assert files_holding(home, "assistant to always") == []
 
 
+@pytest.mark.parametrize("erased", [{"text": "Leeds"}, {"ref": "m1"}, {"ref": "a1"}])
+@pytest.mark.parametrize("relation", ["lives in", "rents in"])
+def test_erasing_an_old_value_spares_the_line_that_replaced_it(agent, tell, erased, relation):
+    tell("I live in Leeds.", fact("User", relation, "Leeds", 5, single=True))
+    tell("I moved to York.", fact("User", relation, "York", 5, single=True))
+    agent.forget(**erased)
+    assert human(agent) == f"User {relation} York"
+    assert not any("Leeds" in edit.value for edit in agent.core.history("human"))
+
+
+def test_erasing_a_message_spares_the_models_later_correction(agent, model):
+    move = {"old_content": "Leeds", "new_content": "York"}
+    model.add(call("core_memory_append", label="human", content="Lives in Leeds"), "Noted.")
+    model.add(call("core_memory_replace", label="human", **move), "Noted.")
+    agent.send("I live in Leeds.")
+    agent.send("I moved to York.")
+    agent.forget(ref="m1")
+    assert human(agent) == "Lives in York"
+
+
 def test_it_leaves_when_it_is_withdrawn_and_returns_when_restored(agent, tell):
     tell("Always give me code samples with comments.", NOTED)
     tell("Stop doing that.", {"messages": ["m3"], "replaces": "a1", "ended": True})

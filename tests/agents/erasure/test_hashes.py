@@ -1,6 +1,7 @@
 """After an erasure, nothing in the store can confirm a guess at the text."""
 
 import json
+import os
 import re
 from hashlib import sha256
 from uuid import NAMESPACE_OID, UUID, uuid5
@@ -53,7 +54,7 @@ def test_a_memory_that_was_imported_with_no_id_keeps_no_hash(rt, home, tmp_path)
     assert hashed and files_holding(home, PIN, *hashed) == []
 
 
-def test_a_document_keeps_no_hash_and_is_read_again_only_once_it_is_written(rt, home, tmp_path):
+def test_a_document_keeps_no_hash_and_is_read_again_only_once_the_rest_changes(rt, home, tmp_path):
     ada, _ = scripted(rt)
     (file := tmp_path / "bank.txt").write_text(SAID)
     ada.archival.ingest(file)
@@ -61,8 +62,11 @@ def test_a_document_keeps_no_hash_and_is_read_again_only_once_it_is_written(rt, 
     ada.forget(PIN)
 
     assert ada.archival.ingest(file).unchanged
+    os.utime(file, (0, 0))
+    touched = ada.archival.ingest(file)
+    assert touched.unchanged and "erased" in str(touched.skipped)
     assert files_holding(home, PIN, digest(SAID)) == []
-    file.write_text("My PIN is in the safe")
+    file.write_text("My PIN is in the safe\nSo is the card")
     assert ada.archival.ingest(file).replaced
 
 
