@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from pagefault import LimitError, ModelError
 from pagefault.integrations.langchain import PagefaultMiddleware
+from pagefault.integrations.langchain.messages import given
 from tests.frameworks.models import chat_model
 from tests.support.mock_provider import Reply, call
 from tests.support.traces import scripted
@@ -212,6 +213,12 @@ def test_a_message_that_other_middleware_adds_each_time_hides_no_other(sam, mock
     for text in ("One", "Two"):
         agent.invoke({"messages": text}, THREAD)
     assert sent(mock)[:2] == ["One", "OK."] and re.match("(?s)Two.*Be kind.$", sent(mock)[2])
+
+
+def test_the_id_of_an_added_message_does_not_follow_from_its_text_alone():
+    added = HumanMessage("My PIN is 482913").model_copy(update={"id": None})
+    ids = [given([added, HumanMessage("Hi", id=id)])[0].id for id in ("one", "one", "another")]
+    assert ids[0] == ids[1] != ids[2]
 
 
 def test_a_call_that_was_abandoned_is_not_sent(sam, mock):

@@ -27,12 +27,13 @@ _ATTACHMENT_TOKENS = 1_000
 
 def given(messages: Sequence[BaseMessage]) -> list[GuestMessage]:
     found: list[GuestMessage] = []
+    first = next((message.id for message in messages if message.id), None)
     for message in messages:
         if not isinstance(message, SystemMessage):
-            # Other middleware may add a message with no id, which is then known by its place.
-            id = message.id or str(
-                uuid5(NAMESPACE_OID, ascii((found and found[-1].id, message.text)))
-            )
+            # Other middleware may add a message with no id, which is then known by its text and a
+            # neighbour's id. That id is not stored, so the hash can confirm no guess at the text.
+            place = found[-1].id if found else ("before", first)
+            id = message.id or str(uuid5(NAMESPACE_OID, ascii((place, message.text))))
             found.append(_given(id, message))
     return found
 
