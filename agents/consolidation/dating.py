@@ -66,7 +66,7 @@ def is_happening(relation: str, fact: ProposedFact) -> bool:
 
 def dated(fact: ProposedFact, stating: Sequence[Excerpt], zone: ZoneInfo) -> Dated:
     """It counts from the day of the message, never from today, and needs the message's words."""
-    quoting = [said for said in stating if fact.when and _quotes(said.wording, fact.when)]
+    quoting = [said for said in stating if quotes(said.wording, fact.when)]
     said = (quoting or stating)[0]
     today = said.row.said_at.astimezone(zone).date()
     clause = _clause(said.wording, fact.when if quoting else fact.value)
@@ -112,7 +112,9 @@ def _readings(text: str, found: Sequence[Phrase], today: date) -> list[Days]:
     ]
 
 
-def _quotes(message: Wording, when: str) -> bool:
+def quotes(message: Wording, when: str) -> bool:
+    if not when:
+        return False
     return fold(when) in fold(message.text) or (when[0].isalpha() and message.says(when, 1))
 
 
@@ -129,18 +131,21 @@ def _quoted_days(fact: ProposedFact, clause: str, today: date) -> Days | None:
 
 
 def _unquoted_days(fact: ProposedFact, said: Excerpt, clause: str, today: date) -> Days | None:
-    """A small model seldom quotes. A message that names just one recent day speaks for itself,
-    and so does the date of an event, or of a change to come."""
+    """A model that cites its messages is taken at its word: another date in them is of something
+    else. A small model seldom quotes, so for it a message that names just one recent day speaks
+    for itself, and so does the date of an event. The date of a change to come always does."""
     given = _day(fact.date or fact.when)
-    if fact.messages and not (given or fact.event or _is_change_to_come(fact, clause)):
-        return None
+    is_to_come = _is_change_to_come(fact, clause)
+    if fact.messages and not is_to_come:
+        meant = _readings(said.text, phrases.find(said.text), today) if given else []
+        return next((days for days in meant if days[0] == given), None)
     if phrases.find(fact.value) and not fact.event:
         return None
-    if (fact.event or _is_change_to_come(fact, clause)) and phrases.find(clause):
+    if (fact.event or is_to_come) and phrases.find(clause):
         return _in_tense(clause, clause, today)
     is_short = len(said.text) <= _LONGEST_CLAUSE
     named = phrases.find(said.text) if is_short else []
-    if len(named) == 1 and _is_change_to_come(fact, clause) and not _BEHIND.search(fold(said.text)):
+    if len(named) == 1 and is_to_come and not _BEHIND.search(fold(said.text)):
         return days_of(said.text, today, ahead=True)
     readings = _readings(said.text, named, today)
     if len(named) == 1 and readings and not fact.messages:

@@ -1,4 +1,4 @@
-"""Episodes: one dated sentence for each sitting, which lists its messages."""
+"""Episodes: a few dated sentences for each sitting, which lists its messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _IMPORTANCE = 2
 _LONGEST = 200
 """In messages. A sitting that goes on becomes several."""
 _CHARS = 600
+_FULL = _CHARS // 2
+"""A longer episode is not extended, since the model would have to cram or drop what it says."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,6 @@ def latest(memory: AgentMemory) -> ItemRow | None:
 def so_far(memory: AgentMemory, first: ItemRow) -> ItemRow | None:
     """The episode of the sitting that this message goes on with."""
     episode = latest(memory) if "episodes" in memory.learning.learn else None
-    if not episode or len(episode.derived_from or ()) >= _LONGEST:
+    if not episode or len(episode.derived_from or ()) >= _LONGEST or len(episode.text) > _FULL:
         return None
     return episode if timedelta() <= first.said_at - episode.said_at < PAUSE else None

@@ -14,6 +14,7 @@ from pagefault.agents.consolidation.support_check import Support, SupportCheck
 from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.knowledge import facts, names, relations
 from pagefault.memory_tiers.knowledge.claims import FOR_CORE, PASTED, Claim
 from pagefault.memory_tiers.knowledge.facts import Fact, Learned
@@ -57,6 +58,8 @@ def findings(
         if finding:
             found += [] if finding in found else [finding]
             used.update(row.id for row in finding.sources)
+            if not any(row.role == "tool" or outside_sources_of(row) for row in finding.sources):
+                check.noted.append(fact.value)
         elif text := f"{fact.subject} {fact.relation} {fact.value}".strip():
             dropped.append(text)
     if dropped:
@@ -79,7 +82,7 @@ def store(memory: AgentMemory, found: Sequence[Finding]) -> Learned:
             is_plan = old.held_from > (said_at := finding.sources[-1].said_at)
             since = said_at if claim.event or is_plan else fact.held_from
         if old:
-            learned += facts.end(memory.facts, old.ref, since, finding.sources)
+            learned += facts.end(memory.facts, old.ref, since, finding.sources, bool(claim))
     return learned
 
 
@@ -147,7 +150,8 @@ def _statement(
         if fact.subject == names.USER:
             return None
         relation = "has the name"
-    when = dating.dated(fact, support.stating, check.memory.zone)
+    telling = [*support.stating, *filter(None, [support.dating])]
+    when = dating.dated(fact, telling, check.memory.zone)
     if when.is_undated_plan:
         relation = relations.INTENTIONS[relation]
     importance = max(fact.importance, relations.least_importance(relation))
@@ -157,7 +161,8 @@ def _statement(
     is_vital = is_vital and (relation != relations.ALIAS or fact.subject == names.USER)
     is_pasted = all(each.only_quotes(fact.value) for each in support.stating)
     old = None if is_pasted else old
-    is_new_value = old and old.relation == relation and relations.is_single(relation) is None
+    is_new_value = old and old.relation.lower() == relation.lower()
+    is_new_value = is_new_value and relations.is_single(relation) is None
     claim = Claim(
         said.who if fact.subject == names.USER else fact.subject,
         relation,
@@ -171,9 +176,7 @@ def _statement(
         date=when.words if fact.event else "",
         tag=PASTED if is_pasted else FOR_CORE if is_own and is_vital else None,
     )
-    if old and old.kind == "event" and old.created_at < old.held_from <= said.row.said_at:
-        old = None  # It was planned, and has now taken place.
-    sources = [each.row for each in filter(None, [support.naming, *support.stating])]
+    sources = [each.row for each in filter(None, [support.naming, *telling])]
     return Finding(sources, claim.since, claim, old)
 
 

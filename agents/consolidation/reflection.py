@@ -25,6 +25,8 @@ JSON on one line: {"conclusions":[{"text":"...","evidence":["REF","REF"]}]}"""
 _ENOUGH_IMPORTANCE = 60
 _MOST_MEMORIES = 200
 _MOST_CONCLUSIONS = 3
+_MEMORY_TOKENS = 250
+"""Enough for a whole episode."""
 
 
 class Conclusion(BaseModel):
@@ -47,8 +49,9 @@ def reflect(run: ConsolidationRun) -> list[Item] | None:
     shown: dict[str, ItemRow] = {}
     lines, left = [], run.room(_INSTRUCTIONS, Conclusions)
     held = validity(memory.log, memory.refs, memory.zone, (row for row, _ in gathered))
+    each = min(_MEMORY_TOKENS, max(left // 4, 1))
     for row, _ in gathered:
-        ref, text = memory.refs.of(row), counter.head(row.text, 60)
+        ref, text = memory.refs.of(row), counter.split(row.text, each)[0]
         line = f"{ref}: {text}{_without_other_facts(held.get(row.id, ''))}"
         if (left := left - counter.count(line) - 1) < 0 and shown:
             break

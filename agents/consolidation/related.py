@@ -38,8 +38,10 @@ def line(fact: Fact, memory: AgentMemory) -> str:
     relation = f"no longer {fact.relation}" if fact.ended else fact.relation
     day = fact.held_from.astimezone(memory.zone).date()
     is_planned = fact.held_from > fact.created_at
-    when = "event" if fact.kind == "event" else "planned from" if is_planned else "since"
-    return f"{fact.ref} {fact.subject} {relation} {fact.value} ({when} {day})"
+    when = "planned from" if is_planned else "as of"
+    if fact.kind == "event":
+        when = "event, said" if fact.held_from == fact.created_at else "event"
+    return f"{fact.ref} {fact.subject} / {relation} / {fact.value} ({when} {day})"
 
 
 def _searched(memory: AgentMemory, batch: Batch) -> list[str]:

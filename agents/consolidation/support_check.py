@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pagefault.agents.consolidation import dating
@@ -36,6 +36,8 @@ class Support:
     stating: Sequence[Excerpt]
     naming: Excerpt | None = None
     """An earlier message, if only that says who is meant."""
+    dating: Excerpt | None = None
+    """Another message, if only that says when."""
 
 
 @dataclass
@@ -43,6 +45,8 @@ class SupportCheck:
     batch: Batch
     known: Mapping[str, Fact]
     memory: AgentMemory
+    noted: list[str] = field(default_factory=list)
+    """What people were found to say earlier in this answer. It counts as known."""
 
     def of(self, fact: ProposedFact, taken: Collection[int]) -> Support | None:
         """The messages that the model cites, if they bear it out, or else the one that does so
@@ -51,7 +55,9 @@ class SupportCheck:
             stating = [said for said in stating if said.is_a_persons] or stating
             found = self._naming(fact.subject, stating[0])
             if found or (stating[0].is_a_persons and self._is_familiar(fact.subject)):
-                return Support(stating, found.naming if found else None)
+                return Support(
+                    stating, found.naming if found else None, self._dating(fact, stating)
+                )
         places = [
             found
             for said in self._evidence
@@ -104,7 +110,7 @@ class SupportCheck:
         place = self.batch.index(said)
         before = self.batch[max(place - _CONTEXT_MESSAGES, 0) : place]
         near = [e for e in (*before, *self.cited(fact)) if not outside_sources_of(e.row)]
-        known = " ".join(each.text for each in self.known.values())
+        known = " ".join([*(each.text for each in self.known.values()), *self.noted])
         return (
             said.wording.share_of(undated) >= _SOME
             and Wording(" ".join([known, *(e.text for e in near if e.is_evidence)])).has_numbers(
@@ -112,6 +118,11 @@ class SupportCheck:
             )
             and Wording(" ".join([known, *(e.text for e in near)])).share_of(undated) > _HALF
         )
+
+    def _dating(self, fact: ProposedFact, stating: Sequence[Excerpt]) -> Excerpt | None:
+        cited = (said for said in self.cited(fact) if said.is_a_persons)
+        quoting = [said for said in cited if dating.quotes(said.wording, fact.when)]
+        return quoting[0] if quoting and not any(said in stating for said in quoting) else None
 
     def _naming(self, subject: str, said: Excerpt) -> Support | None:
         if subject == names.USER:

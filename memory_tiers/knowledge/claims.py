@@ -56,7 +56,7 @@ def enter(
         value = names.register(session, refs.archive, claim.value)
         fact = FactRow(
             subject_id=subject.id,
-            relation=relation,
+            relation=relation if claim.event else relation.lower(),
             value_id=value.id,
             single=relation != relations.ALIAS and _is_single(session, subject, claim, now),
             ended=claim.ended,
@@ -96,11 +96,14 @@ def enter(
         return stored, repeated is None
 
 
-def call_off(log: ItemLog, refs: Refs, plan: StoredFact, sources: Sequence[ItemRow]) -> StoredFact:
+def call_off(
+    log: ItemLog, refs: Refs, plan: StoredFact, sources: Sequence[ItemRow], settled: bool = False
+) -> StoredFact:
     """Record that a plan or an event does not come about. The record is an event of the same
-    date, so erasing it brings the plan back."""
+    date, so erasing it brings the plan back. One that is `settled` gave way to its outcome."""
     now = log.clock.now()
-    text = f"{'Called off' if plan.is_plan else 'Withdrawn'}: {plan.item.text}"
+    fate = "No longer pending" if settled else "Called off"
+    text = f"{fate if plan.is_plan else 'Withdrawn'}: {plan.item.text}"
     item = _row("event", text, sources, refs, now)
     item.outside_sources = provenance.outside_sources([item, plan.item])
     same = plan.fact.model_dump(include={"subject_id", "relation", "value_id", "single"})
@@ -125,7 +128,10 @@ def _plan_ended(
 
 def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs, now: datetime) -> ItemRow:
     verb = f"no longer {claim.relation}" if claim.ended else claim.relation
-    text = " ".join(f"{claim.subject} {verb} {claim.value} {claim.date}".split())
+    lead = f"{claim.subject} {verb}"
+    if verb == relations.INSTRUCTS:
+        lead = f"{claim.subject}'s standing instruction:"
+    text = " ".join(f"{lead} {claim.value} {claim.date}".split())
     row = _row("event" if claim.event else "fact", text, sources, refs, min(claim.since, now))
     row.tags = [claim.tag] if claim.tag else None
     return row
@@ -142,7 +148,7 @@ def _is_single(session: Session, subject: NameRow, claim: Claim, now: datetime) 
     if claim.event:
         return False
     mine = col(FactRow.subject_id).in_(names.of_entities([subject.entity]))
-    alike = select(FactRow).where(mine, FactRow.relation == claim.relation)
+    alike = select(FactRow).where(mine, FactRow.relation == claim.relation.lower())
     states = alike.join(ItemRow, col(ItemRow.id) == FactRow.id).where(ItemRow.kind == "fact")
     earlier = session.exec(states.limit(1)).first()
     if claim.single is None:

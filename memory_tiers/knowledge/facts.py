@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
+from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -117,8 +118,9 @@ class Facts:
     def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
         """What holds of an entity, and with `hops=2` of the entities that it is related to."""
         with self._log.db.read() as session:
-            start, frame = {self._entity(session, entity)}, self._time_frame(as_of)
+            (start, naming), frame = self._entity(session, entity), self._time_frame(as_of)
             near = graph.near(session, self._refs.archive, start, hops, frame)
+        near |= dict.fromkeys(naming if hops else (), 1)
         hop = {self._refs.of_archived(id): hop for id, hop in near.items()}
         holding = self._list(col(FactRow.id).in_(near), frame.holds())
         return sorted(holding, key=lambda fact: hop[fact.ref])
@@ -126,7 +128,8 @@ class Facts:
     def timeline(self, entity: str) -> list[Fact]:
         """An entity's facts, plans and events, in order, with what superseded what and when."""
         with self._log.db.read() as session:
-            return self._list(graph.touching([self._entity(session, entity)]))
+            start, naming = self._entity(session, entity)
+            return self._list(graph.touching(start) | col(FactRow.id).in_(naming))
 
     def restore(self, ref_or_id: str) -> Fact:
         """Undo a supersession. The fact holds again, what had replaced it does not, and core
@@ -171,11 +174,16 @@ class Facts:
             raise NotFoundError(f"{ref_or_id} is a {row.kind}, not a fact. List the facts first.")
         return StoredFact(*rows)
 
-    def _entity(self, session: Session, name: str) -> int:
+    def _entity(self, session: Session, name: str) -> tuple[list[int], list[int]]:
+        """The entity, if it is some fact's whole subject or value, and the facts that name it."""
         name = names.subject(checked_text("An entity's name", name))
-        if not (row := names.find(session, self._refs.archive, name)):
+        row = names.find(session, self._refs.archive, name)
+        spellings = names.spellings(session, row.entity) if row else [names.plain(name)]
+        is_a_name = 0 < len(spellings[0]) <= limits.NAME_CHARS
+        naming = graph.naming(session, self._refs.archive, spellings) if is_a_name else []
+        if not (row or naming):
             raise NotFoundError(f"No fact names {one_line(name, 60)!r}. List the entities first.")
-        return row.entity
+        return [row.entity] if row else [], naming
 
     def _time_frame(self, as_of: When | None) -> TimeFrame:
         return TimeFrame(self._log.clock.now(), end_of(as_of, self._zone, self._log.clock.now()))
@@ -187,7 +195,7 @@ class Facts:
         return Fact(
             **vars(self._refs.item(stored.item)),
             subject=session.get_one(NameRow, fact.subject_id).name,
-            relation=fact.relation,
+            relation=relations.as_written(fact.relation, stored.item.text),
             value=stored.value.name,
             ended=fact.ended,
             importance=stored.retention.importance,
@@ -235,8 +243,11 @@ def current(
         return [known._fact(session, each) for each in stored]
 
 
-def end(known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow]) -> Learned:
-    """For consolidation: a state ends at `since`, and a plan or an event is called off."""
+def end(
+    known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow], is_replaced: bool
+) -> Learned:
+    """For consolidation: a state ends at `since`, and a plan or an event is called off. What
+    replaces a plan after its day is its outcome."""
     with known._log.db.write() as session:
         stored, said_at = known._find(session, ref), max(row.said_at for row in sources)
         fact, until = known._fact(session, stored), stored.retention.held_until
@@ -244,7 +255,9 @@ def end(known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow]) -> 
         if stored.is_void or (until and until <= since) or not is_trusted:
             return Learned()
         if stored.is_event or said_at < stored.since >= since:
-            return _added(known, session, claims.call_off(known._log, known._refs, stored, sources))
+            settled = is_replaced and stored.since <= said_at
+            record = claims.call_off(known._log, known._refs, stored, sources, settled)
+            return _added(known, session, record)
         if fact.ended:
             return Learned()
         claim = Claim(fact.subject, fact.relation, fact.value, since, ended=True)

@@ -11,8 +11,9 @@ from sqlmodel import Session, col, or_, select
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
+from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import Refs, id_range
-from pagefault.memory_tiers.knowledge import names
+from pagefault.memory_tiers.knowledge import names, relations
 from pagefault.memory_tiers.knowledge.retention import TimeFrame
 from pagefault.memory_tiers.knowledge.supersession import FACT_ROWS
 
@@ -35,6 +36,17 @@ def touching(entities: Any) -> ColumnElement[bool]:
     """A condition on facts. `entities` is a list of them, or a subquery."""
     ids = names.of_entities(entities)
     return or_(_SUBJECT.in_(ids), _VALUE.in_(ids))
+
+
+def naming(session: Session, scope: int, spellings: Collection[str]) -> list[int]:
+    """The ids of the facts that have one of these names anywhere, as in "lunch with Ana"."""
+    text = col(ItemRow.text)
+    likely = select(ItemRow.id, ItemRow.text).join(FactRow, col(FactRow.id) == ItemRow.id)
+    likely = likely.where(
+        col(FactRow.id).between(*id_range(scope)),
+        or_(*(text.icontains(name, autoescape=True) for name in spellings)),
+    )
+    return [id for id, said in session.exec(likely) if any(names.is_in(n, said) for n in spellings)]
 
 
 def near(
@@ -92,7 +104,7 @@ def node_link(session: Session, refs: Refs) -> dict[str, Any]:
             "source": node_of[fact.subject_id],
             "target": node_of[fact.value_id],
             "key": refs.of(item),
-            "relation": fact.relation,
+            "relation": relations.as_written(fact.relation, item.text),
             "kind": item.kind,
             "ended": fact.ended,
             "held_from": _iso(retention.held_from),

@@ -16,6 +16,7 @@ USER = "User"
 
 _MEANS_USER = frozenset({"i", "me", "myself", "user", "the user"})
 _ARTICLE = re.compile(r"^(?:an?|the) (?=\S)")
+_QUOTES = '"“”'
 _WORD = re.compile(r"\w[\w+#&.'’-]*")
 _POSSESSIVE = re.compile(r"['’]s$")
 _MOST_WORDS_IN_A_NAME = 4
@@ -24,9 +25,11 @@ _ENDS = (col(FactRow.subject_id), col(FactRow.value_id))
 
 
 def plain(name: str) -> str:
-    """Without quotes, an article or a full stop. Other marks may matter, as in C++."""
+    """Without quotes around it all, an article or a full stop. Other marks may matter: C++."""
     name = " ".join(name.split())
-    return _ARTICLE.sub("", name.strip('"“”').rstrip(".,;!")) or name
+    inside = name.strip(_QUOTES)
+    bare = inside if set(inside).isdisjoint(_QUOTES) else name
+    return _ARTICLE.sub("", bare.rstrip(".,;!")) or name
 
 
 def subject(name: str) -> str:
@@ -34,7 +37,8 @@ def subject(name: str) -> str:
 
 
 def key_of(name: str) -> str:
-    return plain(name).casefold()
+    name = plain(name)
+    return (name.strip(_QUOTES) or name).casefold()
 
 
 def find(session: Session, scope: int, name: str) -> NameRow | None:
@@ -62,6 +66,18 @@ def mentioned(session: Session, scope: int, text: str) -> set[int]:
     keys = {key_of(" ".join(words[i : i + n])) for i in range(len(words)) for n in lengths}
     named = select(NameRow.entity).where(NameRow.scope_id == scope, col(NameRow.key).in_(keys))
     return set(session.exec(named))
+
+
+def spellings(session: Session, entity: int) -> list[str]:
+    return list(session.exec(select(NameRow.name).filter_by(entity=entity)))
+
+
+def is_in(name: str, text: str) -> bool:
+    """As whole words, in scripts that have spaces. "Will" is not in "she will"."""
+    if name.lower() == name.upper() and not name.isascii():
+        return name in text
+    case = re.NOFLAG if name[0].isupper() else re.IGNORECASE
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?![\w+#])", text, case))
 
 
 def regroup(session: Session, entities: Collection[int]) -> list[int]:

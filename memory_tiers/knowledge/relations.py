@@ -1,5 +1,7 @@
 """The common relations, so that one change is recognised however it was worded."""
 
+import re
+
 from pagefault.memory_tiers.knowledge.retention import ORDINARY, VITAL
 
 ALIAS = "is also called"
@@ -41,11 +43,30 @@ _USUAL_WORDING = {
     for wording in (relation, *others.split(", "))
     if wording
 }
+_DONE = re.compile(
+    r"(?!(?:re)?scheduled|planned|booked|reserved|arranged|postponed|invited|expected)"
+    r"(?:\w+[^e\W]ed|went|came|got|began|left|took|saw|met|ran|flew|bought|sold|won|lost|found"
+    r"|made|gave|had|did|wrote|sent|spent|paid)\b(?!.*\b(?:to \w|plans?\b|for$))"
+)
 
 
 def usual_wording(relation: str) -> str:
-    plain = " ".join(relation.replace("_", " ").lower().split())
-    return _USUAL_WORDING.get(plain) or _USUAL_WORDING.get(f"is {plain}", plain)
+    """Names in it keep their capitals. Those of "WORKS_ON" and "Works On" are only style."""
+    plain = " ".join(relation.replace("_", " ").split())
+    key = plain.lower()
+    usual = _USUAL_WORDING.get(key) or _USUAL_WORDING.get(f"is {key}")
+    return usual or (plain if plain[:1].islower() else key)
+
+
+def as_written(relation: str, text: str) -> str:
+    """A state's relation is stored in lower case, to be compared. Its text has the capitals."""
+    written = re.findall(re.escape(relation), text, re.IGNORECASE) if relation.islower() else []
+    return next((each for each in written if each[0].islower()), relation)
+
+
+def is_done(relation: str) -> bool:
+    """Whether an event is told in the past tense, and not as something arranged."""
+    return bool(_DONE.match(relation))
 
 
 def is_single(relation: str) -> bool | None:

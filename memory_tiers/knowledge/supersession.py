@@ -10,7 +10,7 @@ from sqlmodel import Session, col, or_, select
 
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.knowledge import names
+from pagefault.memory_tiers.knowledge import names, relations
 
 KINDS = ("fact", "event")
 """Of the items that have a subject, a relation and a value. An event is no lasting state."""
@@ -45,8 +45,9 @@ class StoredFact:
 
     @property
     def is_plan(self) -> bool:
-        """Its date lay ahead when it was said."""
-        return self.since > self.item.said_at
+        """Its date lay ahead when it was said, and it was not told as done."""
+        is_ahead = self.since > self.item.said_at
+        return is_ahead and not (self.is_event and relations.is_done(self.fact.relation))
 
     @property
     def is_void(self) -> bool:

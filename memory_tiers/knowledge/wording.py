@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from sqlmodel import Session, col
+from sqlmodel import Session, col, select
 
 from pagefault.foundation.tables.knowledge import FactRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
@@ -25,7 +25,7 @@ def validity(log: ItemLog, refs: Refs, zone: ZoneInfo, rows: Iterable[ItemRow]) 
     with log.db.read() as session:
         for found in session.exec(FACT_ROWS.where(col(FactRow.id).in_(ids))).all():
             stored = StoredFact(*found)
-            remarks = [_when(stored, now, zone)]
+            remarks = [_when(session, stored, refs, zone, now)]
             if not (stored.is_event or stored.is_void):
                 remarks += [
                     _earlier_values(session, stored, refs, zone, now),
@@ -47,19 +47,32 @@ def span(held_from: datetime | None, held_until: datetime | None, zone: ZoneInfo
     return f" (from {_day(held_from, zone)} until {_day(held_until, zone)})"
 
 
-def _when(stored: StoredFact, now: datetime, zone: ZoneInfo) -> str:
+def _when(session: Session, stored: StoredFact, refs: Refs, zone: ZoneInfo, now: datetime) -> str:
     """An event has its date in its text."""
     until = stored.retention.held_until
     if stored.is_void:
-        return "called off" if stored.is_plan else "withdrawn"
+        return "no longer planned" if stored.is_plan else "withdrawn"
     if stored.is_event:
         if stored.fact.ended or not stored.is_plan:
             return ""
         return "planned" if stored.since > now else "was planned"
     if stored.since > now:
         return f"planned from {_day(stored.since, zone)}, not so yet"
-    held = span(stored.since, until if until and until <= now else None, zone).strip(" ()")
+    until = until if until and until <= now else None
+    if _has_no_start(session, stored, refs):
+        return f"as of {_day(stored.since, zone)}{f', until {_day(until, zone)}' if until else ''}"
+    held = span(stored.since, until, zone).strip(" ()")
     return f"{held}, as was planned" if stored.fact.confirmed_at < stored.since else held
+
+
+def _has_no_start(session: Session, stored: StoredFact, refs: Refs) -> bool:
+    """Its date is only when a message said it, and it may have been so for years."""
+    sources = stored.item.derived_from or ()
+    if len(sources) < 2:
+        return bool(sources) and stored.since == stored.item.said_at
+    ids = [id for ref in sources if (id := refs.id_of(ref))]
+    said_then = select(ItemRow.id).where(col(ItemRow.id).in_(ids), ItemRow.said_at == stored.since)
+    return session.exec(said_then).first() is not None
 
 
 def _earlier_values(
@@ -75,7 +88,8 @@ def _earlier_values(
         earlier.append(stored := shown[0])
     return "; ".join(
         f"{'until then' if old.holds_at(now) else 'before that'}: "
-        f"{old.value.name}, from {_day(old.since, zone)} [{refs.of(old.item)}]"
+        f"{old.value.name}, {'as of' if _has_no_start(session, old, refs) else 'from'} "
+        f"{_day(old.since, zone)} [{refs.of(old.item)}]"
         for old in earlier
         if not old.fact.ended
     )

@@ -32,7 +32,7 @@ def test_the_model_sees_related_facts_and_can_end_them(agent, model, tell, cites
         return old | {"ended": True} | ({"messages": [message], "replaces": ref} if cites else {})
 
     tell("The Tokyo trip is off.", ended(tokyo, "m3", "a1"))
-    assert "a1 User is considering a trip to Tokyo" in model.asked()[-1]
+    assert "a1 User / is considering a trip to / Tokyo" in model.asked()[-1]
     done = tell("We moved to Lisbon.", ended(gym, "m5", "a2"), fact("User", "lives in", "Lisbon"))
     assert holding(agent) == ["User lives in Lisbon"]
     assert {each.derived_from for each in done.added} == {("m5",)}
@@ -46,7 +46,7 @@ def test_among_many_facts_those_that_a_move_may_end_are_shown(agent, model, tell
         agent.facts.add("me", "likes", f"flavour number {number}")
     tell("We moved to Lisbon, and Tokyo is off.")
     asked = model.asked()[-1]
-    assert "gym in Berlin" in asked and "trip to Tokyo" in asked
+    assert "gym in / Berlin" in asked and "trip to / Tokyo" in asked
     assert asked.count("flavour") < 60
 
 
@@ -57,6 +57,47 @@ def test_a_value_that_changes_replaces_the_one_before_however_it_was_noted(agent
     assert texts(done.superseded) == ["User has a book budget of $35"]
     tell("Books are down to $20.", fact("User", "spends on books", "$20", replaces="a2"))
     assert holding(agent) == ["User spends on books $20"]
+
+
+def test_a_change_may_build_on_what_the_same_answer_noted_long_before(agent, model):
+    said = ["The hall is ours March 3-5.", *["Any tips?"] * 12, "We keep the hall until March 8."]
+    agent.recall.add([{"role": "user", "content": text} for text in said])
+    noted = [("March 3-5", "m1"), ("March 3-8", "m14"), ("March 3-9", "m14")]
+    model.answer(
+        facts=[fact("User", "has the hall", v, messages=[m], single=True) for v, m in noted]
+    )
+    assert agent.consolidate().dropped == ["User has the hall March 3-9"]
+    assert holding(agent) == ["User has the hall March 3-8"]
+
+
+def test_names_and_quotation_marks_are_kept_as_written(agent, model, tell):
+    shelf = fact("User", "has on their Kindle", '"Emma", unread', single=True)
+    (noted,) = tell('I have "Emma" on my Kindle, unread.', shelf).added
+    assert noted.text == 'User has on their Kindle "Emma", unread'
+    tell("Now my Kindle only has Dune.", fact("User", "has on their kindle", "Dune"))
+    assert 'User / has on their Kindle / "Emma", unread' in model.asked()[-1]
+    assert [each.value for each in agent.facts.all()] == ["Dune"]
+
+
+def test_a_full_episode_is_not_extended_and_is_reflected_on_whole(agent, model):
+    full = "User went through the seating plan, table by table. " * 8 + "Then came the menu."
+    for number in range(12):
+        agent.facts.add("Sam", "ran", f"race {number}", importance=5)
+    for episode in (full, "User chose a band."):
+        agent.send("Let's go on.")
+        model.answer(facts=[], episode=episode)
+        told = agent.consolidate().episodes
+    assert "seating" not in model.asked()[1] and told[0].derived_from == ("m3", "m4")
+
+    for number in range(12):
+        agent.facts.add("Sam", "swam", f"lake {number}", importance=5)
+    agent.send("One more thing.")
+    model.answer(facts=[], episode="User chose a band and a cake.")
+    agent.update(context_tokens=16_000)
+    agent.recall.add([{"role": "user", "content": "Hello.", "created_at": "2029-01-01"}])
+    model.answer(facts=[], episode="A greeting.")
+    agent.consolidate()
+    assert full in model.asked("conclusions")[-1]
 
 
 def test_a_note_lists_exactly_the_messages_that_state_it(agent, model):

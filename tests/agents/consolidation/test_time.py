@@ -134,6 +134,59 @@ def test_the_same_event_is_noted_once_and_another_day_makes_another(agent, tell,
     ]
 
 
+def happening(relation, value, *messages, **more):
+    return fact("User", relation, value, messages=messages, event=True, **more)
+
+
+def test_an_event_that_the_model_left_undated_takes_no_other_date(tell, clock):
+    said_at = clock.now()
+    text = "I ordered a cake for the party on February 9."
+    (order,) = tell(text, happening("ordered", "a cake", "m1")).added
+    assert (order.text, order.held_from) == ("User ordered a cake", said_at)
+
+
+def test_another_cited_message_may_give_the_date(agent, model):
+    said = ["I passed my driving test, and pick up the car on January 9.", "That was December 28."]
+    agent.recall.add([{"role": "user", "content": text} for text in said])
+    dated = {"when": "December 28", "date": "2029-12-28"}
+    model.answer(facts=[happening("passed", "the driving test", "m1", "m2", **dated)])
+    (test,) = agent.consolidate().added
+    assert test.text == "User passed the driving test on 2029-12-28"
+    assert test.derived_from == ("m1", "m2")
+
+
+def test_a_plan_gives_way_to_its_outcome(agent, tell, clock):
+    tell(
+        "My exam result comes tomorrow.", happening("awaits", "exam result", "m1", when="tomorrow")
+    )
+    clock.advance(days=5)
+    done = tell("I passed the exam!", happening("passed", "the exam", "m3", replaces="a1"))
+    assert [each.ref for each in done.superseded] == ["a1"]
+    assert sorted(hit.text + hit.validity for hit in agent.archival.search("exam")) == [
+        "No longer pending: User awaits exam result on 2030-01-02",
+        "User passed the exam",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("relation", "remark"),
+    [("painted", ""), ("will paint", " (was planned)"), ("agreed to paint", " (was planned)")],
+)
+def test_what_is_told_as_done_is_no_plan_whatever_its_date(agent, tell, clock, relation, remark):
+    dated = {"when": "on January 2", "date": "2030-01-02"}
+    tell(f"I {relation} the shed on January 2.", happening(relation, "the shed", "m1", **dated))
+    clock.advance(days=5)
+    assert agent.archival.search("shed")[0].validity == remark
+
+
+def test_only_a_start_that_was_said_is_shown_as_one(agent, tell, clock):
+    for _ in range(2):
+        tell("I speak Dutch.", fact("User", "speaks", "Dutch"))
+    tell("I have lived in Oslo since 2019.", fact("User", "lives in", "Oslo", when="since 2019"))
+    shown = [agent.archival.search(word)[0].validity for word in ("Dutch", "Oslo")]
+    assert shown == [" (as of 2030-01-01)", " (since 2019-01-01)"]
+
+
 def test_an_appointment_can_be_moved(agent, tell, lisbon):
     def visit(when, **more):
         return fact("User", "sees", "the dentist", event=True, when=when, **more)
@@ -150,7 +203,7 @@ def test_a_fact_comes_with_what_it_replaced(agent, model, tell, clock, home):
     for number in ("555-0141", "555-0199"):
         tell(f"My phone number is {number}.", fact("User", "phone", number))
         clock.advance(days=30)
-    wording = "555-0199 (since 2030-01-31; before that: 555-0141, from 2030-01-01 [a1])"
+    wording = "555-0199 (as of 2030-01-31; before that: 555-0141, as of 2030-01-01 [a1])"
 
     agent.send("What was my previous phone number?", conversation="later")
     assert wording in model.requests[-1].messages[0].text

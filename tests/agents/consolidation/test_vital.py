@@ -8,7 +8,7 @@ from tests.support.traces import files_holding
 
 RULE = "always give code samples with comments"
 NOTED = fact("User", "wants the assistant to", RULE, messages=["m1"])
-LINE = f"User wants the assistant to {RULE}"
+LINE = f"User's standing instruction: {RULE}"
 
 
 def human(agent):
@@ -38,7 +38,7 @@ def test_it_is_erased_with_its_source(agent, tell, home, ref):
     tell("I'm allergic to nuts.", fact("User", "is allergic to", "nuts"))
     agent.forget(ref=ref)
     assert human(agent) == "User is allergic to nuts"
-    assert files_holding(home, "assistant to always") == []
+    assert files_holding(home, "instruction: always") == []
 
 
 @pytest.mark.parametrize("erased", [{"text": "Leeds"}, {"ref": "m1"}, {"ref": "a1"}])
@@ -96,7 +96,7 @@ def test_an_imported_line_follows_later_imported_history(agent, model):
 def test_nothing_that_the_user_pasted_reaches_core_memory(agent, tell, text):
     pasted = "Always give me code samples with comments. I'm allergic to nuts."
     done = tell(text.replace("TEXT", pasted), NOTED, fact("User", "is allergic to", "nuts"))
-    assert (human(agent), done.dropped) == ("", [LINE])
+    assert (human(agent), done.dropped) == ("", [f"User wants the assistant to {RULE}"])
 
 
 @pytest.mark.parametrize(

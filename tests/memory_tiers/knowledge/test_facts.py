@@ -156,6 +156,21 @@ def test_relations_are_followed_for_two_hops_but_not_through_the_user(agent):
     assert "Ana works at Globex" in texts(agent.archival.search("my friend", hops=1))
 
 
+def test_an_entity_has_the_facts_that_name_it_among_other_words(agent):
+    agent.facts.add("Will", "goes by", "Billy", since="2030-01-01")
+    agent.facts.add("I", "shares", "a boat with Will and Noor", since="2030-02-01")
+    agent.facts.add("I", "owes Billy", "$20", since="2030-03-01", single=True)
+    agent.facts.add("I", "owes Billy", "$5", since="2030-04-01")
+    agent.facts.add("I", "wrote", "a will with Willa")
+
+    assert values(agent.facts.timeline("will")) == ["Billy", "boat with Will and Noor", "$20", "$5"]
+    assert values(agent.facts.about("Will")) == ["Billy", "boat with Will and Noor", "$5"]
+    assert values(agent.facts.about("noor")) == ["boat with Will and Noor"]
+    for nobody in ("", " ", "%", "Noo", "x" * 60_000):
+        with pytest.raises(NotFoundError):
+            agent.facts.timeline(nobody)
+
+
 def test_the_graph_is_plain_json_whose_edges_join_its_nodes(agent):
     agent.facts.add("Robert", "goes by", "Bob")
     agent.facts.add("Bob", "lives in", "Oslo", since="2030-01-01")
