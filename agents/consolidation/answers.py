@@ -24,7 +24,7 @@ def read(text: str, shape: type[Answer]) -> tuple[Answer | None, bool]:
     text = _THOUGHT_ENDS.split(text)[-1]
     if _THOUGHT_BEGINS.match(text):
         return None, True
-    named = re.compile(rf"""\{{\s*["'“]?(?:{"|".join(shape.model_fields)})["'”]?\s*:""")
+    named = re.compile(rf"""\{{\s*["'“]?(?:{"|".join(shape.model_fields)})["'”]?\s*:""", re.I)
     if not (start := named.search(text) or _ANY_START.search(text)):
         return None, False
     text = text[start.start() :]
@@ -61,6 +61,7 @@ def _parsed(text: str) -> Any:
 
 
 def _shaped(data: dict[str, Any], shape: type[Answer]) -> Answer | None:
+    data = _in_lower_case(data)
     if data and data.keys().isdisjoint(shape.model_fields):
         return None
     fields: dict[str, Any] = {}
@@ -69,6 +70,9 @@ def _shaped(data: dict[str, Any], shape: type[Answer]) -> Answer | None:
         if get_origin(field.annotation) is not list:
             fields[name] = given or field.default
             continue
+        # Models sometimes write a list as a string of JSON.
+        if isinstance(given, str) and given.lstrip().startswith("["):
+            given = _parsed(given)
         items = [given] if isinstance(given, dict) else given or []
         if not isinstance(items, list) and not place:
             return None
@@ -80,5 +84,9 @@ def _fitting(items: list[Any], annotation: Any) -> list[BaseModel]:
     (shape,), kept = get_args(annotation), []
     for item in items:
         with suppress(ValidationError):
-            kept.append(shape.model_validate(item))
+            kept.append(shape.model_validate(_in_lower_case(item)))
     return kept
+
+
+def _in_lower_case(given: Any) -> Any:
+    return {key.lower(): each for key, each in given.items()} if isinstance(given, dict) else given

@@ -167,6 +167,8 @@ def test_one_bad_item_costs_only_itself(tell):
         '{"reasoning": "They like tea.", "facts": TEA}',
         '{"result": {"facts": [TEA]}}',
         "[TEA]",
+        '{"Facts": [{"Subject": "User", "Relation": "likes", "Value": "tea"}]}',
+        json.dumps({"facts": json.dumps([fact("User", "likes", "tea")])}),
         "{'facts': [{'subject': 'User', 'relation': 'likes', 'value': 'tea', 'ended': False}]}",
         '{"facts": [TEA, {"subject": "User", "relation": "likes", "value": "green',
         '{"facts": [TEA], "episode": "User spoke of',
