@@ -121,6 +121,8 @@ def _extended(
         new = replace(new, text=_digest(hold, entries, max(spare, share // 2)))
         return _trimmed(hold, [*notes, new], room)
     if notes and _tokens(hold, [*notes, new]) > room:
+        new = replace(new, text=_within(hold, new.text, max(share, room // 2 - _HEADING_TOKENS)))
+    if notes and _tokens(hold, [*notes, new]) > room:
         try:
             notes = _condensed(hold, notes, room - _tokens(hold, [new]), share)
         except ModelError as error:
@@ -140,8 +142,14 @@ def _condensed(hold: Hold, notes: list[_Note], room: int, share: int) -> list[_N
     oldest, others = notes[start:end], _tokens(hold, [*notes[:start], *notes[end:]])
     tokens = max(min(share, room - others - _HEADING_TOKENS), share // 3)
     text = _written(hold, _CONDENSING, "\n".join(map(str, oldest)), tokens)
+    text = _within(hold, text, max(room - others - _HEADING_TOKENS, tokens))
     merged = replace(oldest[-1], text=text, first=oldest[0].first, condensed=True)
     return [*notes[:start], merged, *notes[end:]]
+
+
+def _within(hold: Hold, text: str, tokens: int) -> str:
+    """Models overrun their word limit, and one long note must not push all the others out."""
+    return render.excerpt(hold.setup.counter, text, tokens, None)
 
 
 def _trimmed(hold: Hold, notes: list[_Note], room: int) -> list[_Note]:

@@ -123,6 +123,13 @@ def test_only_the_oldest_notes_are_condensed_and_only_when_their_room_is_full(rt
     assert agent.page(oldest).text == "Words of day 0"
 
 
+def test_notes_that_overrun_their_limit_are_cut_and_push_no_others_out(rt, clock):
+    agent, _ = noting(rt, clock, 12, condensed=f"Sam has a cat. {prose(5000)}")
+
+    text = agent.working.summary().text
+    assert "Sam has a cat." in text and "Note 12:" in text and "[No room" not in text
+
+
 def test_notes_that_cannot_be_condensed_leave_their_ref(rt, clock):
     agent, _ = noting(rt, clock, 12, condensed=ModelError("Down."))
 
