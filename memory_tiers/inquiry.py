@@ -16,14 +16,17 @@ from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.english import FILLERS
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import Match
-from pagefault.memory_tiers.search.query import only_asks
+from pagefault.memory_tiers.search.questions import has_a_clause, only_asks
 from pagefault.memory_tiers.search.terms import content_terms, words
 
 _DEEPEST = 500
 _BEST = 3
 """So many are followed further for changes."""
 _MOST_QUESTIONS = 3
+_SPARE = 9
+"""To take the place of repeats and earlier askings."""
 _LONGEST_COMPARED = 1000
+_ASKING = content_terms("tell remind remember forgot know please hey ok sorry")
 _SIGNS = re.compile(r"[$€£¥%+<>=]|-(?=\d)")
 
 
@@ -44,15 +47,17 @@ class Inquiry:
         self._retrieval = Retrieval(log, refs, zone)
         self.is_cut = False
         """There may be more than was found, further down."""
+        self.terms: Sequence[str] = ()
+        """Of the question."""
         self._ranked: dict[str, Match] = {}
         self._later: Callable[[Sequence[Match], int], dict[int, list[Match]]] | None = None
 
     def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> list[Finding]:
         """What bears on a message and is out of view. Often nothing."""
         exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
-        found = self._retrieval.relevant(self._archives, text, exclude, most, asked)
+        found = self._retrieval.relevant(self._archives, text, exclude, most + _SPARE, asked)
         scopes = [self._refs.recall, *self._archives]
-        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)), scopes)
+        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)), scopes)[:most]
 
     def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
         found = self._retrieval.messages(query, filters, slice(0, most))
@@ -113,7 +118,7 @@ class Inquiry:
     ) -> list[Finding]:
         if not found:
             return []
-        distinct = _distinct(found)
+        distinct, self.terms = _distinct(found), sorted(content_terms(query[:_LONGEST_COMPARED]))
         matches = [match for match, _ in distinct]
         # A change counts whoever's words the search was for, but not past the time that it was for.
         current = Filters(before=before, also=(self._retrieval.shown_now(as_of),))
@@ -126,17 +131,19 @@ class Inquiry:
 
 
 def _answers(found: Iterable[Match], query: str, questions: int) -> Iterator[Match]:
-    """Without earlier askings of the query, and with only so many other questions."""
+    """Without earlier askings of the query, and with only so many others that state nothing."""
     asked = content_terms(query[:_LONGEST_COMPARED])
     repeats_a_question = "?" in query or only_asks(query)
     for match in found:
         text = match.row.text
         if match.row.kind == "message" and only_asks(text):
-            own = content_terms(text)
-            states_a_value = any(term[0].isdigit() for term in own - asked)
-            if (repeats_a_question and own <= asked) or (questions <= 0 and not states_a_value):
+            own = content_terms(text) - _ASKING
+            if repeats_a_question and own <= asked:
                 continue
-            questions -= 1
+            if not (has_a_clause(text) or any(term[0].isdigit() for term in own - asked)):
+                if questions <= 0:
+                    continue
+                questions -= 1
         yield match
 
 

@@ -22,6 +22,7 @@ _LAST_PAGE = 200
 _SHORT_HIT_TOKENS, _MOST_IN_VIEW = 55, 25
 _FRAMING_TOKENS = 90
 _MOST_NAMED = 12
+_ON_TOPIC = "on this topic"
 
 # Small models often write a list of one as a bare string.
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -62,7 +63,7 @@ def conversation_search(
             page,
             "with this text",
         )
-    return _page(context, inquiry, inquiry.topic(query, filters), page, "on this topic")
+    return _page(context, inquiry, inquiry.topic(query, filters), page, _ON_TOPIC)
 
 
 @memory_tool("reads")
@@ -143,8 +144,10 @@ def _left_out(refs: Sequence[str]) -> str:
 
 
 def _more(rest: Sequence[Finding], beyond: Sequence[Finding], page: int, listed: str | None) -> str:
-    if listed:
-        return f"{len(rest)} more on page {page + 1}." if rest else "That is all." * (not beyond)
+    if listed and (rest or beyond):
+        return f"{len(rest)} more on page {page + 1}." if rest else ""
+    if listed == _ON_TOPIC:
+        return "That is all for these words. Before you count, try others for the same thing."
     if any(finding.is_relevant for finding in (*rest, *beyond)):
         return f"More on page {page + 1}."
     if rest or beyond:

@@ -27,10 +27,13 @@ _KINDS = ("message", "note")
 _IN_CHROMA = 3
 _NEAREST_TO_BEST, _NEAREST = 20, 4
 _HOLDERS, _TERMS = 10, 8
+_MOST_IN_A_ROW = 5
 
 _ID, _SECOND = col(EntryRow.id), col(EntryRow.second)
-# The assistant's later words repeat old values as often as they bring new ones.
-_BY_A_PERSON = func.coalesce(EntryRow.role, "user") == "user"
+# The assistant's later words repeat old values as often as they bring new ones. In a chat between
+# two people, though, one of them has its role, and a name.
+_ROLE, _IS_NAMED = func.coalesce(EntryRow.role, "user"), col(EntryRow.speaker).is_not(None)
+_BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 _VECTOR = select(col(VectorRow.vector)).where(vectors.ID == _ID).scalar_subquery()
 _LATER = select(_ID, _SECOND, _VECTOR).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
 _TOLD = (
@@ -92,6 +95,28 @@ class Changes:
                 likeliest = max(likely, key=likely.__getitem__)
                 latest = max(likely, key=lambda new: (new.second, new.id, likely[new]))
                 found[old.id] = list({new.id: new for new in (likeliest, latest)}.values())
+        return self._with_corrections(found, topic)
+
+    def _with_corrections(
+        self, found: dict[int, list[Statement]], topic: Topic
+    ) -> dict[int, list[Statement]]:
+        """A change may itself be changed in the next breath, in words that are near to nothing."""
+        ends = {some[-1] for some in found.values()}
+        for _ in range(_MOST_IN_A_ROW):
+            if not ends:
+                break
+            told = self._told({end.id + step + 1 for end in ends for step in range(NEXT_PLACES)})
+            corrected = {
+                end: new
+                for end in ends
+                for step in range(NEXT_PLACES)
+                for new in told.get(end.id + step + 1, ())
+                if end.is_followed_by(new) and end.shares_a_sitting(new)
+                if new.is_brief and topic.change(end, new, 0, is_best=True)
+            }
+            for some in found.values():
+                some += filter(None, [corrected.get(some[-1])])
+            ends = set(corrected.values())
         return found
 
     def _told(self, ids: Iterable[int]) -> dict[int, list[Statement]]:

@@ -1,4 +1,4 @@
-"""English word lists. Other languages are searched without them."""
+"""Word lists, nearly all English. Other languages are searched without them."""
 
 import re
 
@@ -16,6 +16,7 @@ STOP_WORDS = _set("""
     she should so some something such than that the their theirs them themselves then there these
     they this those through to too under until up upon us very was we were what when where whether
     which while who whom whose why will with wo would yet you your yours yourself yourselves
+    whats whos wheres whens hows thats im ive u ur
 """)
 
 # Verbs and nouns that no stemmer brings back to their base: the base, then its other forms.
@@ -59,6 +60,10 @@ ABOUT_ASSISTANT = re.compile(
     r"|\byour (?:\w+ )?(?:advice|suggestion|recommendation|answer|plan|idea|tip|list|code|recipe)"
 )
 ABOUT_THE_PAST = re.compile(r"\b(?:did|was|were|had|has|have (?:i|we)|ago)\b")
+ABOUT_ONESELF = re.compile(
+    r"\b(?:wh(?:at|o|ere|en|ich)|how (?:many|much|old))(?:'?s| (?:\w+ )?(?:is|are|do|does|am))"
+    r" (?:the \w+ of )?(?:my|our|i|we)\b"
+)
 ABOUT_MEMORY = re.compile(
     r"\b(?:remember|recall|remind me|forg[eo]t|know about|last time|we (?:discussed|talked|spoke)"
     r"|you (?:said|told|gave|wrote|suggested|recommended|mentioned)"
@@ -71,11 +76,21 @@ SAYS_CHANGE = re.compile(
     r"|new(?= (?:\w+ ){1,2}(?:is|of|\d))"
     r"|(?:chang|mov|rais|increas|decreas|reduc|postpon|reschedul|revis|replac|upgrad)(?:ed|ing)"
     r"|(?:switch|lower|bump|dropp|extend|push|shift|adjust|cancell?|stopp|doubl|halv)ed"
-    r"|cut|quit|left|sold|went (?:up|down))\b"
+    r"|cut|quit|left|sold|upped|switching|went (?:up|down)|(?:up|down) to(?= \W?\d)|got a new"
+    r"|no wait|i meant?|scratch that"
+    # And the commonest of a few other languages.
+    r"|jetzt|nicht mehr|neue[nrs]?|geandert|erhoht|verschoben|umgezogen|ahora|maintenant|agora"
+    r"|теперь|больше не|нов(?:ыи|ая|ое)|(?:переехал|изменил|поменял|перенес|повысил|поднял)\w*)\b"
 )
 GREETING = r"\b(?:hi|hey|hello|thanks|thank you|good morning|good night|bye|sorry),? "
 INTRODUCTION = r"\b(?:i'?m|i am|my name is|my name's|call me) "
 # With the greetings and thanks of a few other languages.
+PLEASANTRY = re.compile(
+    r"\b(?:how r u|how (?:is|was|'s) your (?:day|weekend)|tell me a joke|tschuss|vielen dank"
+    r"|wie geht(?:'?s| es)(?: dir| ihnen)?|guten? (?:morgen|tag|abend|nacht)|danke (?:dir|schon)"
+    r"|как дела|добр\w\w (?:утро|день|вечер)|большое спасибо|спасибо большое|спокоинои ночи"
+    r"|buen[oa]s (?:dias|tardes|noches)|muchas gracias|que tal|como estas|ca va|merci beaucoup)\b"
+)
 SMALL_TALK = _set("""
     hi hello hey hiya yo morning afternoon evening night bye goodbye see later soon today tomorrow
     thanks thank thx ty cheers please welcome sorry appreciate lot help helps helpful ok okay k yes

@@ -12,7 +12,7 @@ from sqlmodel import Session, col
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow
 from pagefault.memory_tiers.items import id_range, scope_of, thread_of
-from pagefault.memory_tiers.search import keywords, watermarks
+from pagefault.memory_tiers.search import keywords, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.terms import terms
 
@@ -71,7 +71,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
                 "second": second,
                 "speaker": row.speaker,
                 "role": row.role,
-                "asks": row.text.rstrip().endswith(("?", "？", "؟")),
+                "asks": questions.ends_with_one(row.text),
                 "size": len(found),
                 "names": len(_NAME.findall(row.text, 0, 2000)),
                 "terms": " ".join(found),

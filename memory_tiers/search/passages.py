@@ -51,6 +51,11 @@ def best(passages: Sequence[str], terms: Sequence[str], cosines: Sequence[float]
     return passages[scores.index(max(scores))]
 
 
+def core(passage: str, terms: Sequence[str]) -> str:
+    """The sentence or two of it that hold most of the terms."""
+    return best(cut(passage, "message", "user"), terms, ())
+
+
 def holding(text: str, phrase: str) -> str:
     """The phrase as the text spells it, or "". It starts a word, and 50 is not in 500."""
     words = r"\s+".join(map(re.escape, phrase.split()))

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime, time
 
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.search import dates
+from pagefault.memory_tiers.search import dates, questions
 from pagefault.memory_tiers.search.english import (
     ABOUT_ASSISTANT,
     ABOUT_MEMORY,
+    ABOUT_ONESELF,
     ABOUT_THE_PAST,
     ASKS_WHEN,
-    AUXILIARIES,
     FIRST_PERSON,
     IMPERATIVES,
+    PLEASANTRY,
     POLITE_REQUEST,
     QUESTION_WORDS,
     SMALL_TALK,
@@ -34,17 +35,13 @@ from pagefault.memory_tiers.search.terms import (
 
 LONGEST_QUERY = 2000
 MOST_TERMS = 48
-SHORT_QUESTION_TERMS = 14
 
 _NAME = re.compile(r"([^\W\d_]+)(?:['’]s\b)?")
 # Four digits are an identifier unless they are a year or round.
 _QUANTITY = re.compile(r"\d{1,3}|(?:19|20)\d\d|\d\d00|\d+(?:st|nd|rd|th|s|am|pm|k)")
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[。！？])|\n")
 _LONG_MESSAGE = 300
-_QUESTION_MARKS = ("?", "？", "؟")
 _OURS = FIRST_PERSON | {"we", "our", "us"}
-_OPENERS = QUESTION_WORDS | AUXILIARIES | {"whats", "whos", "wheres", "whens"}
 _YOURS = frozenset(("you", "your", "yours", "u", "ya"))
 
 PREFERENCE_TERMS = ("prefer", "rather")
@@ -65,6 +62,8 @@ class Query:
     """It asks what the assistant said."""
     requests: bool
     """It asks for help now, rather than about the past."""
+    about_oneself: bool
+    """It asks what is so in the user's life, as "What is my dog called?" does."""
     periods: tuple[tuple[float, float], ...]
     asks_when: bool
     asks: bool
@@ -79,20 +78,10 @@ class Query:
 
 def is_small_talk(text: str) -> bool:
     """Nothing but greetings, thanks and stop words. "Who am I?" is more than that."""
-    spelled = set(words(text[:LONGEST_QUERY]))
+    spelled = set(words(PLEASANTRY.sub("", fold(text[:LONGEST_QUERY]))))
     if spelled & FIRST_PERSON and spelled & QUESTION_WORDS:
         return False
     return not any(word[0].isalnum() for word in spelled - STOP_WORDS - SMALL_TALK)
-
-
-def only_asks(text: str) -> bool:
-    """A short question and nothing else."""
-    if len(text) > _LONG_MESSAGE or not text.rstrip().endswith(_QUESTION_MARKS):
-        return False
-    if not all(sentence.endswith(_QUESTION_MARKS) for sentence in _sentences(text)):
-        return False
-    spelled = words(text)
-    return 0 < len(set(spelled)) <= SHORT_QUESTION_TERMS and spelled[0] in _OPENERS
 
 
 def inquires(text: str) -> bool:
@@ -103,9 +92,9 @@ def inquires(text: str) -> bool:
     ]
     for sentence in sentences:
         folded, spelled = fold(sentence), words(sentence)
-        opens = bool(spelled) and spelled[0] in _OPENERS
+        opens = bool(spelled) and spelled[0] in questions.OPENERS
         unmarked = len(sentences) == 1 and not sentence.endswith(("!", ".")) and opens
-        if not (sentence.endswith(_QUESTION_MARKS) or _commands(spelled) or unmarked):
+        if not (questions.is_question(sentence) or _commands(spelled) or unmarked):
             continue
         if len(sentences) == 1 and _YOURS.isdisjoint(spelled):
             return True
@@ -123,7 +112,7 @@ def buried_question(text: str) -> str:
     """The last question at either end of a long message, which the rest would drown out."""
     if len(text) <= _LONG_MESSAGE:
         return ""
-    return next((s for s in reversed(_sentences(text)) if s.endswith(_QUESTION_MARKS)), "")
+    return next((s for s in reversed(_sentences(text)) if questions.is_question(s)), "")
 
 
 def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
@@ -139,7 +128,7 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
 
     topic = " ".join(_NAME.sub(take_name, undated).split())
     spelled, folded = words(text), fold(text)
-    asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled)
+    asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled) or questions.only_asks(text)
     # Stop words are searched for only as a last resort, and never those of a question.
     terms = _terms(topic) or _terms(text) or (() if "?" in text else _terms(text, but=()))
     return Query(
@@ -150,6 +139,7 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
         about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
         about_assistant=bool(ABOUT_ASSISTANT.search(folded)),
         requests=(asks or _commands(spelled)) and not (named or ABOUT_THE_PAST.search(folded)),
+        about_oneself=bool(ABOUT_ONESELF.search(folded)),
         periods=tuple(
             (
                 datetime.combine(first, time(), now.tzinfo).timestamp(),
@@ -177,7 +167,7 @@ def _sentences(text: str) -> list[str]:
     """Of a long text, those at either end."""
     if len(text) > 2 * LONGEST_QUERY:
         text = f"{text[:LONGEST_QUERY]}\n{text[-LONGEST_QUERY:]}"
-    return [sentence for piece in _SENTENCE_END.split(text) if (sentence := piece.strip())]
+    return questions.sentences(text)
 
 
 def _commands(spelled: Sequence[str]) -> bool:

@@ -96,14 +96,17 @@ def relevant(c: Comparison) -> Column:
 def related(c: Comparison) -> Column:
     """All that may help with a question, if it is about someone's past or anything is relevant to
     it. An answer is often further from its question than what is worth showing unasked."""
-    is_personal = c.query.speakers or (c.query.about_user and not c.query.requests)
+    query = c.query
+    is_personal = query.speakers or query.about_oneself or (query.about_user and not query.requests)
     if not (is_personal or (relevant(c) & c.eligible).any()):
         return np.zeros(len(c.pool), dtype=bool)
     touches = (c.words_around > 0) | (c.cosines >= _RELATED_COSINE) | (signals.date(c) > 0)
     touches = (touches | (signals.standing(c) > 0)) & _says_something(c)
     inexact = scores(c) - _EXACT * signals.exact(c)
-    near_best = scores(c) >= inexact[c.eligible].max() - _RELATED_WITHIN
-    return np.asarray(touches & near_best)
+    # An earlier asking matches better than any answer can.
+    telling = c.eligible & ~signals.only_asks(c)
+    near_best = scores(c) >= inexact[telling].max(initial=-np.inf) - _RELATED_WITHIN
+    return np.asarray(touches & near_best | relevant(c))
 
 
 @once

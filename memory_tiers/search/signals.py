@@ -7,21 +7,20 @@ import numpy as np
 
 from pagefault.memory_tiers.search.comparison import Comparison, once
 from pagefault.memory_tiers.search.english import (
-    AUXILIARIES,
     FIRST_PERSON,
-    QUESTION_WORDS,
     STOP_WORDS,
     TIME_WORDS,
 )
 from pagefault.memory_tiers.search.pool import Column
-from pagefault.memory_tiers.search.query import PREFERENCE_TERMS, SHORT_QUESTION_TERMS
+from pagefault.memory_tiers.search.query import PREFERENCE_TERMS
+from pagefault.memory_tiers.search.questions import OPENERS, SHORT_WORDS
 from pagefault.memory_tiers.search.terms import stem
 
 Signal = Callable[[Comparison], Column]
 
 _TIME_TERMS = frozenset(map(stem, TIME_WORDS))
 _STOP_TERMS = frozenset(map(stem, STOP_WORDS))
-_ASKING = tuple(f"{stem(word)} " for word in QUESTION_WORDS | AUXILIARIES)
+_ASKING = tuple(f"{stem(word)} " for word in OPENERS)
 _RULE = tuple(f"{p}{rule} " for p in ("", "pleas ") for rule in ("alway", "never", "from now"))
 _DAY = 86_400
 _ECHO_PLACES = 3
@@ -148,7 +147,7 @@ def telling(c: Comparison) -> Column:
 def only_asks(c: Comparison) -> Column:
     """A short question and nothing else, which matches another question better than its answer."""
     opens = c.pool.begins(_ASKING)
-    return np.asarray(opens & c.pool.asks & c.pool.said & (c.pool.size <= SHORT_QUESTION_TERMS))
+    return np.asarray(opens & c.pool.asks & c.pool.said & (c.pool.size <= SHORT_WORDS))
 
 
 @once

@@ -13,6 +13,7 @@ from pagefault.memory_tiers.search.english import (
     SAYS_CHANGE,
     WEEKDAYS,
 )
+from pagefault.memory_tiers.search.entries import PAUSE_SECONDS
 from pagefault.memory_tiers.search.terms import content_terms, fold
 
 RELATED, _SAME_TOPIC, _SAME_THING = 0.33, 0.45, 0.6
@@ -20,6 +21,8 @@ RELATED, _SAME_TOPIC, _SAME_THING = 0.33, 0.45, 0.6
 NEXT_PLACES = 4
 _BRIEF_TERMS = 6
 """So short a statement is about nothing else."""
+_ELLIPTIC_TERMS = 3
+"""And one so short has no subject of its own."""
 
 _NUMBER = r"\d(?:[\d,.]{0,15}\d)?"
 _VALUES = re.compile(
@@ -33,6 +36,8 @@ _VALUES = re.compile(
     rf"|(?P<count>{_NUMBER}|(?:{NUMBER_WORDS})\b)"
     r"(?=[ -]?(?P<counted>[^\W\d]+(?: [^\W\d]+){0,2})))"
 )
+_DIGITS = re.compile(_NUMBER)
+_NOT_AMOUNTS = ("day", "time")
 _ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
 
 
@@ -50,6 +55,9 @@ class Statement:
         is_later = (other.second, other.id) > (self.second, self.id)
         return is_later and (not self.speaker or other.speaker in (None, self.speaker))
 
+    def shares_a_sitting(self, later: "Statement") -> bool:
+        return later.second - self.second <= PAUSE_SECONDS
+
     def nearness(self, other: "Statement") -> float:
         """By their words, as a figure like a cosine."""
         shared = len(self.terms & other.terms)
@@ -58,6 +66,10 @@ class Statement:
     @cached_property
     def terms(self) -> set[str]:
         return {term for term in content_terms(self.passage) if not term[0].isdigit()}
+
+    @property
+    def is_brief(self) -> bool:
+        return len(self.terms) <= _BRIEF_TERMS
 
     @cached_property
     def says_change(self) -> bool:
@@ -73,6 +85,12 @@ class Statement:
                 found[measure].add(value[0])
         return found
 
+    @cached_property
+    def amounts(self) -> set[str]:
+        """Its numbers, whatever they measure, but for those of days and times."""
+        dated = " ".join(value for what in _NOT_AMOUNTS for value in self.values.get(what, ()))
+        return set(_DIGITS.findall(self.passage)) - set(_DIGITS.findall(dated))
+
 
 class Topic:
     """What was asked. A passage says several things, and only a change to this one matters."""
@@ -84,7 +102,9 @@ class Topic:
     def change(self, old: Statement, new: Statement, near: float, is_best: bool) -> float:
         """How likely it is that `new` changes `old`, or 0. The more signs of a change there are,
         the less alike the two need be. `is_best` if `old` is among the very best matches."""
+        has_no_subject = len(new.terms) <= _ELLIPTIC_TERMS
         comes_next = is_best and 0 < new.id - old.id <= NEXT_PLACES
+        comes_next &= has_no_subject or near >= RELATED or old.shares_a_sitting(new)
         if near < RELATED and not comes_next:
             return 0
         differing = {what for what, said in old.values.items() if new.values.get(what, said) - said}
@@ -92,18 +112,20 @@ class Topic:
             return 2 + near
         # Most of what people tell has some date in it.
         if differing and not (self._asks_time or new.says_change):
-            differing -= {"day", "time"}
-        if not (signs := bool(differing) + new.says_change):
+            differing.difference_update(_NOT_AMOUNTS)
+        # "Make that 50" leaves out what is measured.
+        is_elliptic = new.is_brief and (near >= RELATED or has_no_subject)
+        differs = bool(differing or (is_elliptic and old.amounts and new.amounts - old.amounts))
+        if not (signs := differs + new.says_change):
             return 0
         about = self.terms & old.terms
         is_on_topic = bool(about) and 3 * len(about & new.terms) >= 2 * len(about)
-        is_brief = len(new.terms) <= _BRIEF_TERMS
         if not (is_on_topic or is_best):
             needed = math.inf
         elif signs == 2:
-            needed = -1 if comes_next else RELATED if is_on_topic or is_brief else _SAME_TOPIC
-        elif differing:
-            needed = _SAME_TOPIC if is_on_topic or is_brief else _SAME_THING
+            needed = -1 if comes_next else RELATED if is_on_topic or new.is_brief else _SAME_TOPIC
+        elif differs:
+            needed = _SAME_TOPIC if is_on_topic or new.is_brief else _SAME_THING
         else:
-            needed = _SAME_TOPIC if is_brief and not old.values else _SAME_THING
+            needed = _SAME_TOPIC if new.is_brief and not old.values else _SAME_THING
         return 1 + near + signs / 10 if near >= needed else 0

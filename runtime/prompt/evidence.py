@@ -8,11 +8,12 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.inquiry import Finding, Inquiry
 from pagefault.memory_tiers.items import Hit
 from pagefault.memory_tiers.pages import caption
-from pagefault.memory_tiers.search.passages import around
+from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.working import Window
 from pagefault.runtime.setup import Setup
 
 _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
+_LEAST_CHARS = 25
 _WHOLE_CHARS = 1200
 """Of a chunk or something learned, which has no part to spare."""
 _HEADING_TOKENS = 16
@@ -93,11 +94,14 @@ class Evidence:
         chars = chars if hit.kind in ("message", "note") else _WHOLE_CHARS
         remarks = self._repeats(finding.repeats)
         lines = [_Line(hit, _excerpt(hit, chars), remarks), *self._changes(finding)]
+        # The best is shown however little room there is, and of a document the part that matched.
+        least = _LEAST_CHARS if is_first else _LISTED_CHARS if hit.kind == "chunk" else chars
         while not self._add(lines):
-            # The best is shown however little room there is, and at last without its passage whole.
-            if not is_first or (chars := chars * 3 // 4) < _LEAST_TOKENS:
+            if (chars := chars * 3 // 4) < least:
                 self._misfits += 1
                 return False
+            if len(hit.passage) > chars:
+                hit = replace(hit, passage=core(hit.passage, self._inquiry.terms))
             changes = self._changes(finding, min(chars, _OTHER_CHARS), cuts=True)
             lines = [_Line(hit, _excerpt(hit, chars, cuts=True), remarks), *changes]
         return True
@@ -151,7 +155,7 @@ class Evidence:
             return ()
         days = list(dict.fromkeys(str(when.astimezone(self._zone).date()) for when in times))
         on = f"on {', '.join(days)}" if len(days) <= _REPEATS_DATED else f"since {days[0]}"
-        return (f"said {len(times)}× before, {on}",)
+        return (f"said at least {len(times)}× before, {on}",)
 
     def _worded(self, line: _Line) -> str:
         hit = line.hit

@@ -84,7 +84,7 @@ def test_pages_neither_skip_nor_repeat_and_the_last_says_so(agent, mode):
     pages = results(agent, *(search("trip", mode=mode, page=n) for n in (1, 2, 3)))
 
     assert sorted(numbers("".join(pages))) == list(range(45))
-    assert pages[0].endswith("on page 2.") and pages[2].endswith("That is all.")
+    assert pages[0].endswith("on page 2.") and "That is all" in pages[2]
     alone = results(agent, search("trip", mode=mode, page=2, role="user"), conversation="other")
     assert numbers(alone[0]) and not {*numbers(alone[0])} & {*numbers(pages[0])}
 
@@ -142,7 +142,7 @@ def test_repeats_are_shown_once_with_their_days(agent):
 
     [page] = results(agent, search("swim"))
 
-    assert "[m3 · user · said 2× before, on 2029-01-01, 2029-01-02] Just a swim" in page
+    assert "[m3 · user · said at least 2× before, on 2029-01-01, 2029-01-02] Just a swim" in page
     assert page.count("[m") == 2
 
 

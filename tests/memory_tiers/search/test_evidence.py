@@ -165,3 +165,78 @@ def test_passages_join_to_the_text_and_an_excerpt_holds_its_passage(text, role, 
     assert "".join(cut) == text and all(len(passage) <= 480 for passage in cut)
     start, end = passages.around(text, cut[-1], chars)
     assert cut[-1] in text[start:end] and end - start <= max(chars, len(cut[-1]))
+
+
+def test_a_bare_number_changes_a_value_and_is_corrected_in_its_turn(store):
+    messages = [
+        said("my rent is 1200 a month", at="2029-01-01T10:00"),
+        said("make that 1250", at="2029-01-01T10:01"),
+        *(said(f"I did {chore}", at="2029-02-01") for chore in CHORES),
+        said("the rent went up to 1350 ugh", at="2029-03-01T10:00"),
+        said("no wait 1400", at="2029-03-01T10:01"),
+    ]
+
+    assert re.search(r"later than m\d+\] no wait 1400", recalled(store, messages, "whats my rent"))
+    assert "later than m6] make that 1250" in recalled(store, messages[:2], "whats my rent")
+
+
+def test_the_next_message_on_another_day_and_matter_is_no_change(store):
+    messages = apart("The essay is due on April 26", "I switched the gym class to Tuesday evening")
+
+    assert "later than" not in recalled(store, messages, "When is the essay due?")
+
+
+def test_a_friend_who_has_the_assistants_role_can_change_a_value(store):
+    told = apart("My rent is 900 euros", "My rent went up to 980 euros")
+    messages = [message | {"role": "assistant", "name": "Kim"} for message in told]
+
+    assert "later than m6] My rent went up" in recalled(store, messages, "What is Kim's rent?")
+
+
+@pytest.mark.parametrize(
+    ("answer", "question"),
+    [
+        ("priya is allergic to cashews", "what is priya allergic to"),
+        ("priya is allergic to cashews", "so whats priya allergic to again"),
+        ("priya is allergic to cashews", "remind me what priya is allergic to"),
+        ("priya wohnt in kassel", "wo wohnt priya"),
+        ("прия живет в казани", "где живет прия?"),
+    ],
+)
+def test_earlier_askings_are_left_out_however_they_are_typed(store, answer, question):
+    shown = recalled(store, apart(answer, question, question), question)
+
+    assert answer in shown and question not in shown
+
+
+def test_a_question_that_states_something_outlasts_the_bare_ones(store):
+    bare = [f"is priya allergic to {food}" for food in ("eggs", "milk", "soy", "fish", "wheat")]
+    stating = "can i bake for priya given she is allergic to sesame"
+
+    shown = recalled(store, apart(stating, *bare), "what is priya allergic to")
+
+    assert stating in shown and sum(question in shown for question in bare) <= 3
+
+
+@pytest.mark.parametrize(
+    "remark", ["when i was in rome i lost my wallet", "did my taxes, lost my wallet"]
+)
+def test_a_remark_that_starts_like_a_question_is_recalled(store, remark):
+    assert remark in recalled(store, apart(remark), f"{remark}?")
+
+
+@pytest.mark.parametrize("text", ["whats up", "hows it going", "wie gehts", "спасибо большое"])
+def test_casual_and_foreign_small_talk_recalls_nothing(store, text):
+    messages = apart("whats up with the boiler", "wie gehts der katze", "у нас большое окно")
+
+    assert not recalled(store, messages, text)
+
+
+def test_a_remark_made_often_still_recalls_the_part_of_a_document_that_matches(store, tmp_path):
+    agent, model = remembering(store, apart(*["refund policy"] * 6))
+    (tmp_path / "shop.txt").write_text(f"{ADVICE * 9}Our refund policy allows 45 days. {ADVICE}")
+    agent.archival.ingest(tmp_path / "shop.txt")
+
+    agent.send("refund policy")
+
+    assert "45 days" in model.requests[-1].messages[-1].text
