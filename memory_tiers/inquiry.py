@@ -56,24 +56,21 @@ class Inquiry:
         """What bears on a message and is out of view. Often nothing."""
         exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
         found = self._retrieval.relevant(self._archives, text, exclude, most + _SPARE, asked)
-        scopes = [self._refs.recall, *self._archives]
-        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)), scopes)[:most]
+        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)))[:most]
 
     def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
         found = self._retrieval.messages(query, filters, slice(0, most))
         self.is_cut = len(found) >= most
         if not query.strip():
             return self._listed(found)
-        return self._findings(
-            query, list(_answers(found, query, most)), [self._refs.recall], filters.before
-        )
+        return self._findings(query, list(_answers(found, query, most)), filters.before)
 
     def archived(
         self, query: str, filters: Filters, as_of: datetime | None, most: int
     ) -> list[Finding]:
         found = self._retrieval.archived(self._archives, query, filters, slice(0, most), as_of, 2)
         self.is_cut = len(found) >= most
-        return self._findings(query, found, self._archives, as_of, as_of)
+        return self._findings(query, found, as_of, as_of)
 
     def topic(self, query: str, filters: Filters) -> list[Finding]:
         """Every message that is about it, oldest first."""
@@ -112,7 +109,6 @@ class Inquiry:
         self,
         query: str,
         found: Sequence[Match],
-        scopes: Sequence[int],
         before: datetime | None = None,
         as_of: datetime | None = None,
     ) -> list[Finding]:
@@ -120,7 +116,8 @@ class Inquiry:
             return []
         distinct, self.terms = _distinct(found), sorted(content_terms(query[:_LONGEST_COMPARED]))
         matches = [match for match, _ in distinct]
-        # A change counts whoever's words the search was for, but not past the time that it was for.
+        # A change counts wherever it was told, but not past the time that the search was for.
+        scopes = [self._refs.recall, *self._archives]
         current = Filters(before=before, also=(self._retrieval.shown_now(as_of),))
         self._later = partial(self._retrieval.searcher.later, scopes, query, current, matches)
         hits = self._retrieval.hits(matches)

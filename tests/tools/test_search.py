@@ -172,3 +172,18 @@ def test_a_small_model_is_offered_less_and_shown_less(rt):
     recalled, found = (model.requests[n].messages[-1].text for n in (0, 1))
     assert 0 < len(numbers(recalled)) < 5 == len(numbers(found))
     assert not any("mode" in tool.parameters["properties"] for tool in model.requests[0].tools)
+
+
+def test_a_change_comes_along_from_the_other_kind_of_memory(agent, clock):
+    agent.recall.add([said("My book budget is $35", at="2029-01-01")])
+    agent.archival.insert("The book budget was raised to $50")
+    agent.archival.insert("The rent is $900")
+    clock.advance(days=1)
+    agent.recall.add([said("The rent went up to $980")])
+
+    rent, budget = results(
+        agent, call("archival_memory_search", query="rent"), search("book budget")
+    )
+
+    assert "later than a2] The rent went up to $980" in rent
+    assert "later than m1] The book budget was raised to $50" in budget
