@@ -20,6 +20,7 @@ from pagefault.memory_tiers.search.questions import has_a_clause, only_asks
 from pagefault.memory_tiers.search.terms import content_terms, words
 
 _DEEPEST = 500
+_BEST_REPLIES, _TOUCHING = 15, 40
 _BEST = 3
 """So many are followed further for changes."""
 _MOST_QUESTIONS = 3
@@ -76,8 +77,9 @@ class Inquiry:
         """Every message that is about it, oldest first."""
         found = self._retrieval.messages(query, filters, slice(0, _DEEPEST))
         self.is_cut = len(found) >= _DEEPEST and found[-1].is_relevant
-        about = _answers([match for match in found if match.is_relevant], query, _DEEPEST)
-        return self._listed(sorted(about, key=_when))
+        terms = content_terms(query[:_LONGEST_COMPARED])
+        about = (m for n, m in enumerate(found) if _belongs(m, n, terms, filters.role))
+        return self._listed(sorted(_answers(about, query, _DEEPEST), key=_when))
 
     def holding(
         self, phrase: str, filters: Filters, archived: bool, as_of: datetime | None = None
@@ -88,9 +90,9 @@ class Inquiry:
             filters = replace(filters, also=(self._retrieval.shown_now(as_of),))
         return self._listed(self._retrieval.searcher.holding(scopes, phrase, filters))
 
-    def items(self, refs: Iterable[str]) -> list[Finding]:
+    def items(self, refs: Iterable[str], filters: Filters) -> list[Finding]:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
-        return self._listed(self._retrieval.searcher.fetch(wanted, Filters()))
+        return self._listed(self._retrieval.searcher.fetch(wanted, filters))
 
     def changes(self, findings: Sequence[Finding]) -> dict[str, list[Hit]]:
         """By ref, the later statements that may change these. A listing has none to add."""
@@ -142,6 +144,16 @@ def _answers(found: Iterable[Match], query: str, questions: int) -> Iterator[Mat
                     continue
                 questions -= 1
         yield match
+
+
+def _belongs(match: Match, place: int, terms: set[str], role: str | None) -> bool:
+    """In a timeline. A person who touches on a topic adds to it, and a reply mostly repeats it."""
+    row = match.row
+    if row.role == "assistant" and not (row.speaker or role):
+        return match.is_relevant and place < _BEST_REPLIES
+    if match.is_relevant or place >= _TOUCHING:
+        return match.is_relevant
+    return not terms.isdisjoint(content_terms(match.passage))
 
 
 def _distinct(found: Sequence[Match]) -> list[tuple[Match, tuple[datetime, ...]]]:

@@ -1,6 +1,7 @@
 """The two tools with which a model searches its memory. Docstrings are what it reads of them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -22,6 +23,7 @@ _LAST_PAGE = 200
 _SHORT_HIT_TOKENS, _MOST_IN_VIEW = 55, 25
 _FRAMING_TOKENS = 90
 _MOST_NAMED = 12
+_WITH_TEXT = "with this text"
 _ON_TOPIC = "on this topic"
 
 # Small models often write a list of one as a bare string.
@@ -51,19 +53,12 @@ def conversation_search(
         before=period(end_date, memory.zone, now)[1] if end_date else None,
         role=role,
     )
-    if mode == "best":
-        return _page(
-            context, inquiry, inquiry.messages(query, filters, _depth(context, page)), page
-        )
+    show = partial(_page, context, inquiry, page)
     if mode == "exact":
-        return _page(
-            context,
-            inquiry,
-            inquiry.holding(query, filters, archived=False),
-            page,
-            "with this text",
-        )
-    return _page(context, inquiry, inquiry.topic(query, filters), page, _ON_TOPIC)
+        return show(inquiry.holding(query, filters, archived=False), _WITH_TEXT)
+    if mode == "timeline":
+        return show(inquiry.topic(query, filters), _ON_TOPIC)
+    return show(inquiry.messages(query, filters, _depth(context, page)))
 
 
 @memory_tool("reads")
@@ -86,17 +81,13 @@ def archival_memory_search(
     inquiry, when = memory.inquiry(), end_of(as_of or None, memory.zone, memory.clock.now())
     kinds = checked_kinds([{"document": "chunk"}.get(kind, kind)] if kind else [])
     filters = Filters(tags=tuple(checked_tags(tags)), kinds=kinds)
-    if mode == "best":
-        return _page(
-            context, inquiry, inquiry.archived(query, filters, when, _depth(context, page)), page
-        )
+    show = partial(_page, context, inquiry, page)
     if mode == "exact":
-        return _page(
-            context, inquiry, inquiry.holding(query, filters, True, when), page, "with this text"
-        )
-    timeline = inquiry.items(fact.ref for fact in memory.facts.timeline(query))
-    wanted = [finding for finding in timeline if finding.hit.kind in (kinds or [finding.hit.kind])]
-    return _page(context, inquiry, wanted, page, "in its timeline")
+        return show(inquiry.holding(query, filters, archived=True, as_of=when), _WITH_TEXT)
+    if mode == "timeline":
+        refs = (fact.ref for fact in memory.facts.timeline(query))
+        return show(inquiry.items(refs, filters), "in its timeline")
+    return show(inquiry.archived(query, filters, when, _depth(context, page)))
 
 
 def _depth(context: ToolContext, page: int) -> int:
@@ -109,8 +100,8 @@ def _depth(context: ToolContext, page: int) -> int:
 def _page(
     context: ToolContext,
     inquiry: Inquiry,
-    findings: Sequence[Finding],
     page: int,
+    findings: Sequence[Finding],
     listed: str | None = None,
 ) -> Output:
     """With `listed`, the findings are all that there are, and it says what they have in common."""

@@ -14,7 +14,7 @@ _USERS_CHARS = 200
 _LONGEST_READ = 1_000_000
 _WORDS_WEIGHT = 0.3
 _FENCE = "```"
-_IN_CODE = 0.1
+_IN_CODE = 0.18
 """Code repeats its subject's words, and seldom says anything about it."""
 
 # Best first.

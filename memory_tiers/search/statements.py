@@ -16,7 +16,7 @@ from pagefault.memory_tiers.search.english import (
 from pagefault.memory_tiers.search.entries import PAUSE_SECONDS
 from pagefault.memory_tiers.search.terms import content_terms, fold
 
-RELATED, _SAME_TOPIC, _SAME_THING = 0.33, 0.45, 0.6
+RELATED, _SAME_TOPIC, _SAME_THING, _SAME_EVENT = 0.33, 0.45, 0.6, 0.65
 """Cosines, chosen for the default embedder."""
 NEXT_PLACES = 4
 _BRIEF_TERMS = 6
@@ -124,6 +124,9 @@ class Topic:
             needed = math.inf
         elif signs == 2:
             needed = -1 if comes_next else RELATED if is_on_topic or new.is_brief else _SAME_TOPIC
+        elif differing and differing.issubset(_NOT_AMOUNTS) and not new.is_brief:
+            # Two meetings with one person are alike, and neither moves the other.
+            needed = _SAME_EVENT if is_on_topic else math.inf
         elif differs:
             needed = _SAME_TOPIC if is_on_topic or new.is_brief else _SAME_THING
         else:

@@ -99,6 +99,17 @@ def test_a_timeline_lists_a_topic_from_its_start_with_a_count(agent):
     assert page.endswith(f"{30 - len(numbers(page))} more on page 2.")
 
 
+def test_a_timeline_has_all_that_the_user_said_of_it_and_few_of_the_replies(agent):
+    told = [f"Robert mentors me in week {n}" for n in range(20)] + ["Robert lent me a book"]
+    replies = [said(f"A mentor like Robert helps {n}", role="assistant") for n in range(30)]
+    agent.recall.add([*apart(*told), *replies, *apart(*(f"I like soup {n}" for n in range(25)))])
+
+    [page] = results(agent, search("Robert mentor advice", mode="timeline"))
+
+    assert all(text in page for text in told) and "soup" not in page
+    assert page.count("assistant]") < 15
+
+
 @pytest.mark.parametrize(
     ("phrase", "count"),
     [("RED door", 2), ("door red", 0), ("$50", 1), ("Straße", 1), ("example.org", 1), ("東京", 1)],
