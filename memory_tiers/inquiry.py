@@ -16,8 +16,9 @@ from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.search.english import FILLERS
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import Match
+from pagefault.memory_tiers.search.query import is_identifier
 from pagefault.memory_tiers.search.questions import has_a_clause, only_asks
-from pagefault.memory_tiers.search.terms import content_terms, words
+from pagefault.memory_tiers.search.terms import content_terms, fold, words
 
 _DEEPEST = 500
 _BEST_REPLIES, _TOUCHING = 15, 40
@@ -60,7 +61,7 @@ class Inquiry:
         return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)))[:most]
 
     def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
-        found = self._retrieval.messages(query, filters, slice(0, most))
+        found = _narrowed(self._retrieval.messages(query, filters, slice(0, most)), query)
         self.is_cut = len(found) >= most
         if not query.strip():
             return self._listed(found)
@@ -70,6 +71,7 @@ class Inquiry:
         self, query: str, filters: Filters, as_of: datetime | None, most: int
     ) -> list[Finding]:
         found = self._retrieval.archived(self._archives, query, filters, slice(0, most), as_of, 2)
+        found = _narrowed(found, query)
         self.is_cut = len(found) >= most
         return self._findings(query, found, as_of, as_of)
 
@@ -127,6 +129,14 @@ class Inquiry:
         return [
             Finding(hit, m.is_relevant, said) for hit, (m, said) in zip(hits, distinct, strict=True)
         ]
+
+
+def _narrowed(found: list[Match], query: str) -> list[Match]:
+    """To an embedder, all order numbers are alike. Whoever looks one up wants no other."""
+    spelled = words(query[:_LONGEST_COMPARED])
+    if len(spelled) != 1 or not is_identifier(spelled[0]):
+        return found
+    return [match for match in found if spelled[0] in fold(match.row.text)] or found
 
 
 def _answers(found: Iterable[Match], query: str, questions: int) -> Iterator[Match]:

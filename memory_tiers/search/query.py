@@ -134,7 +134,7 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
     return Query(
         text=topic if _terms(topic) else text,
         terms=terms[:MOST_TERMS],
-        identifiers=tuple(joined(w) for w in words(undated) if _is_identifier(w))[:MOST_TERMS],
+        identifiers=tuple(joined(w) for w in words(undated) if is_identifier(w))[:MOST_TERMS],
         speakers=tuple(named),
         about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
         about_assistant=bool(ABOUT_ASSISTANT.search(folded)),
@@ -189,7 +189,7 @@ def _run_terms(run: str) -> list[str]:
     return pairs(run) if len(run) == 2 else list(word_terms(run))
 
 
-def _is_identifier(word: str) -> bool:
+def is_identifier(word: str) -> bool:
     if is_unspaced(word) or _QUANTITY.fullmatch(word):
         return False
     return (len(word) >= 4 and any(map(str.isdigit, word))) or any(c in word for c in "@_")

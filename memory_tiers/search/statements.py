@@ -37,6 +37,9 @@ _VALUES = re.compile(
     r"(?=[ -]?(?P<counted>[^\W\d]+(?: [^\W\d]+){0,2})))"
 )
 _DIGITS = re.compile(_NUMBER)
+_HASH = re.compile(
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])[0-9a-f]{12,64}\b"
+)
 _NOT_AMOUNTS = ("day", "time")
 _ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
 
@@ -78,7 +81,7 @@ class Statement:
     @cached_property
     def values(self) -> dict[str, set[str]]:
         """By what they measure: money, days, or cards in "10 project cards"."""
-        found, folded = defaultdict(set), fold(self.passage)
+        found, folded = defaultdict(set), self._without_hashes
         for value in _VALUES.finditer(folded) if _ANY_VALUE.search(folded) else ():
             kind = "money" if value["price"] else str(value.lastgroup)
             for measure in content_terms(value["counted"]) if value["count"] else [kind]:
@@ -89,7 +92,11 @@ class Statement:
     def amounts(self) -> set[str]:
         """Its numbers, whatever they measure, but for those of days and times."""
         dated = " ".join(value for what in _NOT_AMOUNTS for value in self.values.get(what, ()))
-        return set(_DIGITS.findall(self.passage)) - set(_DIGITS.findall(dated))
+        return set(_DIGITS.findall(self._without_hashes)) - set(_DIGITS.findall(dated))
+
+    @cached_property
+    def _without_hashes(self) -> str:
+        return _HASH.sub(" ", fold(self.passage))
 
 
 class Topic:
@@ -97,6 +104,7 @@ class Topic:
 
     def __init__(self, query: str) -> None:
         self.terms = content_terms(query)
+        self._numbers = set(_DIGITS.findall(query))
         self._asks_time = bool(ASKS_TIME.search(fold(query)))
 
     def change(self, old: Statement, new: Statement, near: float, is_best: bool) -> float:
@@ -107,7 +115,9 @@ class Topic:
         comes_next &= has_no_subject or near >= RELATED or old.shares_a_sitting(new)
         if near < RELATED and not comes_next:
             return 0
-        differing = {what for what, said in old.values.items() if new.values.get(what, said) - said}
+        # A number that the question names says which thing is meant, and is not its value.
+        stated = {what: said for what, said in old.values.items() if said - self._numbers}
+        differing = {what for what, said in stated.items() if new.values.get(what, said) - said}
         if differing & self.terms:  # Another number of the very things that were asked about.
             return 2 + near
         # Most of what people tell has some date in it.
@@ -115,7 +125,8 @@ class Topic:
             differing.difference_update(_NOT_AMOUNTS)
         # "Make that 50" leaves out what is measured.
         is_elliptic = new.is_brief and (near >= RELATED or has_no_subject)
-        differs = bool(differing or (is_elliptic and old.amounts and new.amounts - old.amounts))
+        is_elliptic &= bool(old.amounts - self._numbers)
+        differs = bool(differing or (is_elliptic and new.amounts - old.amounts))
         if not (signs := differs + new.says_change):
             return 0
         about = self.terms & old.terms

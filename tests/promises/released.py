@@ -22,6 +22,7 @@ from pagefault import Memory, ModelError, Runtime
 from pagefault.agents.cluster.trial.servers import Chroma
 from pagefault.foundation import migrations
 from pagefault.foundation.database import Database
+from pagefault.foundation.tables.erasure import DroppedErasureRow
 from pagefault.memory_tiers.search.chroma import copies
 from pagefault.runtime.model import RejectedError
 from pagefault.testing import FakeClock, ScriptedModel, call
@@ -113,10 +114,13 @@ def _live(rt, clock, folder):
     _learn(rt, eve, clock)
     _work(eve)
     typist = rt.create_agent(
-        "typist", model=ScriptedModel(call("dedent", text=" x")), tools=[DEDENT]
+        "typist", model=ScriptedModel(call("dedent", text=" x")), tools=[DEDENT], approval_days=90
     )
     typist.grant(approve=["dedent"])
     typist.send("Tidy it.")
+    life.ada.archival.insert("The library closes at six.", archive="library")
+    life.ada.for_person("sam")
+    life.ada.for_person("kim").send("I am Kim.")
     life.bob.submit("Are you still there?")
     rt.reindex()
     return life, token
@@ -128,7 +132,9 @@ def _equipped(rt):
         eve = rt.apply_file("companion", "eve", model="compatible/m", base_url=mock.url)
         eve.send("Hello.", key="first")
         eve.send("Hello again.")
-    eve.update(model=ScriptedModel(default="Noted."), base_url=None, tools=[DEDENT])
+    eve.update(
+        model=ScriptedModel(default="Noted."), base_url=None, tools=[DEDENT], approval_days=90
+    )
     eve.core.attach(rt.blocks.create("rules", "Be kind.").id, read_only=True)
     eve.grant(peers=["ada"])
     rt.spending.set_price("compatible/m", input=1, output=2)
@@ -184,6 +190,9 @@ def write():
                 life.bob.archival.insert("An erasure of this is cut short.")
                 with patch.object(Database, "wipe_deleted", return_value=False):
                     life.bob.forget("cut short")
+                # Only an upgrade writes one.
+                with rt._wiring.db.write() as session:
+                    session.add(DroppedErasureRow(agent_id=life.ada._key, what="a text"))
         kept = {"db": (home / "pagefault.db").read_bytes()}
         with opened(home) as rt:
             rt.backup("kept.zip")

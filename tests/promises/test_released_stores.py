@@ -38,7 +38,7 @@ def released(request, home):
         stored = lzma.decompress((STORES / f"{request.param}.{kind}.xz").read_bytes())
         (home / f"pagefault.{kind}").write_bytes(stored)
     then = json.loads((home / "pagefault.json").read_bytes())
-    for agent in then["reading"]["agents"].values():
+    for agent in then["reading"]["agents"].values() if request.param == "0001" else ():
         del agent["settings"]["recall_tokens"]  # None of them set it, and its default has changed.
     return then
 
@@ -106,6 +106,7 @@ def test_its_export_imports_with_all_that_its_agents_remembered(released, home, 
         assert now["jobs"].keys() == then["jobs"].keys()
 
 
+@pytest.mark.parametrize("released", ["0001"], indirect=True)
 def test_its_long_items_are_indexed_by_passage_unasked_and_are_found_meanwhile(released, home):
     embedder = Hashing()
     with Runtime(home, embedder=embedder, clock=FakeClock(READ_AT)) as rt:

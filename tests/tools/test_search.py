@@ -129,6 +129,12 @@ def test_an_exact_search_counts_the_messages_that_hold_the_text(agent, phrase, c
     assert page.startswith(f"{count} with this text." if count else "Nothing found")
 
 
+def test_looking_up_an_order_number_shows_no_other(agent):
+    agent.recall.add(apart("Order A-1734 is late", "Order A-1735 is paid", "Plan A won"))
+
+    assert re.findall(r"\[(m\d+)", results(agent, search("a-1734"))[0]) == ["m1"]
+
+
 def test_what_is_in_view_is_named_and_not_repeated(agent):
     agent.recall.add(apart("A swim in the lake"))
     agent.send("A swim in the sea")

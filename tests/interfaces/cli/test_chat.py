@@ -25,7 +25,7 @@ def test_send_takes_stdin_a_picture_a_conversation_and_a_key(cli, ada, mock, pic
     reply = cli(*args, stdin="\ufeffWho is\nthis?\r\n").json
     assert (reply["text"], reply["stop_reason"]) == ("OK.", "end_turn")
     assert ada.recall.messages(conversation="pets")[0].text == "Who is\nthis?"
-    assert cli(*args, stdin="Who is this?").json == reply
+    assert cli(*args, stdin="Who is\nthis?").json == reply
     [request] = mock.requests
     assert len(request.last.images) == 1
 
