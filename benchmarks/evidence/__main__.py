@@ -4,6 +4,7 @@ uv run python -m benchmarks.evidence --beam FOLDER --locomo FOLDER
 """
 
 import argparse
+import logging
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -84,6 +85,9 @@ def main() -> None:
     if not (options.beam or options.locomo):
         parser.error("Give --beam, --locomo or both.")
 
+    # Each of many stores would say it.
+    logging.getLogger("pagefault").setLevel(logging.ERROR)
+    print("Tokens are", "those of o200k_base." if shown.COUNTER.exact else "a cautious estimate.")
     sets, plain, trials = {}, Remembering(options.vectors), Trials()
     if options.beam:
         sets["BEAM"] = list(map(beam.with_evidence, beam.read_folder(options.beam)))

@@ -12,7 +12,7 @@ from pagefault.testing import FakeClock, ScriptedModel, call
 
 IN_A_ROW = 120
 """A message counts as shown if so many of its characters are, or all of it."""
-_COUNTER = TokenCounter()
+COUNTER = TokenCounter()
 
 
 class Shown(NamedTuple):
@@ -40,7 +40,7 @@ def ask(store: Path, embedder: Any, chat: Conversation, question: Question) -> S
         prompt = "\n".join(message.text for message in request.messages)
         turns = (turn for turn in chat.turns if turn.id in question.evidence)
         figures.append(question.recall(turn.id for turn in turns if _is_in(turn.text, prompt)))
-        figures.append(sum(map(_COUNTER.message, request.messages)))
+        figures.append(sum(map(COUNTER.message, request.messages)))
     return Shown(*figures)
 
 
@@ -54,7 +54,7 @@ def replay(home: Path, embedder: Any, chat: Conversation) -> list[int]:
             clock.set(turn.said_at)
             agent.send(turn.text, conversation=f"{turn.said_at:%Y-%m-%d}")
             before, tag, _ = model.requests.pop().messages[-1].text.rpartition("</recalled>")
-            recalled.append(_COUNTER.count(before + tag))
+            recalled.append(COUNTER.count(before + tag))
     return recalled
 
 
