@@ -12,7 +12,7 @@ from pagefault.memory_tiers.search.english import SMALL_TALK, STOP_WORDS
 from pagefault.memory_tiers.search.pool import Column
 from pagefault.memory_tiers.search.terms import stem
 
-# In a chat of short messages, and in one with essays. As fitted by `benchmarks.evidence --fit`.
+# In a chat of short messages, and in one with essays. From `benchmarks.evidence --fit`.
 WEIGHTS: dict[signals.Signal, tuple[float, float]] = {
     signals.words: (2.8, 1.7),
     signals.density: (0.7, 1.9),

@@ -13,8 +13,8 @@ from pagefault.runtime.setup import Setup
 _MOST_UNASKED = 5
 _TOKENS_OF_A_HIT = 40
 """Of a short one. It bounds how many are worth looking at."""
-_UNASKED_SHARE = 0.15
-_UNASKED_TOKENS = 190
+_UNASKED_SHARE = 0.125
+_UNASKED_TOKENS = 178
 _FRAMING_TOKENS = 15
 
 
