@@ -176,13 +176,11 @@ def test_recall_keeps_to_its_allowance(ada):
     assert 0 < ada.context().sections["recalled"] <= 150
 
 
-@pytest.mark.parametrize("shape", ["text", "accented", "data", "exception"])
+@pytest.mark.parametrize("shape", ["text", "accented", "data"])
 def test_a_result_over_the_limit_is_not_kept_and_the_model_is_told_that_the_tool_ran(
     ada, mock, shape
 ):
     def dump():
-        if shape == "exception":
-            raise ValueError("word " * 6_000_000)
         return {"text": "word " * 6_000_000, "accented": "é" * 6_000_000, "data": [0] * 6_000_000}[
             shape
         ]

@@ -129,11 +129,13 @@ def test_a_private_key_is_masked_in_every_chunk_of_its_document(rt, ada, tmp_pat
     text = json.dumps({"note": "Deploy " * 40, "key": key}) if name.endswith("json") else key
     (tmp_path / name).write_text(text)
     ada.archival.ingest(tmp_path / name)
-    ada.recall.add([{"role": "user", "content": f"What is {lines[20]}?"}])
+    # A key in JSON is masked as it is ingested, and an export never sees it.
+    if is_stored := name.endswith("txt"):
+        ada.recall.add([{"role": "user", "content": f"What is {lines[20]}?"}])
     report = rt.export(tmp_path / "out" / "ada.af")
 
     text = all_text(tmp_path / "out")
-    assert report.masked == 1 and not any(line in text for line in lines)
+    assert report.masked == is_stored and not any(line in text for line in lines)
 
 
 def test_a_private_key_is_masked_in_the_excerpt_of_a_long_message(rt, tmp_path):

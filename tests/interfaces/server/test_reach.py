@@ -102,8 +102,8 @@ def test_the_same_requests_succeed_with_a_token_that_reaches_the_agent(server, p
     http = server.client_for(private["agent_id"])
     reads = [(method, path) for method, path in routes(server) if method == "get" and "{" in path]
     failed = [path for method, path in reads if not ask(http, method, path, private).is_success]
-    # No entity is named "is", and an export takes a full token.
-    assert failed == ["/v1/agents/{agent_id}/facts/timeline", "/v1/agents/{agent_id}/export"]
+    # An export takes a full token.
+    assert failed == ["/v1/agents/{agent_id}/export"]
 
 
 def test_nor_can_another_agents_ids_be_passed_in_a_body_or_a_query(server, ada, private):
