@@ -36,7 +36,9 @@ def words(c: Comparison) -> Column:
 def density(c: Comparison) -> Column:
     """The query's words in the entry itself, for its length, as BM25 has it."""
     values = c.held @ c.rarity / (1 + np.maximum(c.pool.size, 20) / 31)
-    return np.asarray(values / max(values.max(), 1e-9))
+    # Among a few notes, even the best may hold just one word by chance.
+    share = np.where(c.pool.said, 1, c.own_words / max(c.rarity.sum(), 1e-9))
+    return np.asarray(share * values / max(values.max(), 1e-9))
 
 
 def all_words(c: Comparison) -> Column:

@@ -14,6 +14,7 @@ from pagefault.runtime.setup import Setup
 
 _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
 _LEAST_CHARS = 25
+_SENTENCE_CHARS = 140
 _WHOLE_CHARS = 1200
 """Of a chunk or something learned, which has no part to spare."""
 _HEADING_TOKENS = 16
@@ -95,7 +96,7 @@ class Evidence:
         remarks = self._repeats(finding.repeats)
         lines = [_Line(hit, _excerpt(hit, chars), remarks), *self._changes(finding)]
         # The best is shown however little room there is, and of a document the part that matched.
-        least = _LEAST_CHARS if is_first else _LISTED_CHARS if hit.kind == "chunk" else chars
+        least = _LEAST_CHARS if is_first else _SENTENCE_CHARS if hit.kind == "chunk" else chars
         while not self._add(lines):
             if (chars := chars * 3 // 4) < least:
                 self._misfits += 1

@@ -87,6 +87,7 @@ def test_a_stream_that_is_put_down_can_still_be_stopped(rt, ada, mock, clock, el
     assert [*stream][-1].reply.stop_reason == reason
 
 
+@pytest.mark.sqlite
 def test_the_command_says_cancelled_only_of_a_turn_that_had_not_ended(ada, cli):
     done, queued = ada.send("Hello").turn_id, ada.submit("Later").id
 
