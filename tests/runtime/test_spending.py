@@ -221,7 +221,7 @@ def test_a_model_that_reports_no_usage_is_still_capped(rt):
 
 
 def test_calls_under_way_in_other_runtimes_count(home, rt, clock, ada, mock):
-    ada.update(daily_tokens=6_000)
+    ada.update(daily_tokens=7_500)
     answer = Event()
     mock.respond = lambda request: answer.wait(60) and None
 

@@ -89,6 +89,7 @@ def test_an_export_never_replaces_the_store(rt, ada):
         rt.export(rt.home / "pagefault.db", overwrite=True)
 
 
+@pytest.mark.sqlite
 def test_the_commands_export_and_import(cli, ada, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ada.send("Hello")
