@@ -67,11 +67,11 @@ class Drill:
             trap.released.set()
             self._finish(self._send())
             assert self.model.workers_of(trap.call.tag) - {victim.name}
-            calls = _calls_in_the_ledger(client)
+            billed = _tokens_in_the_ledger(client)
         finally:
             victim.send(signal.SIGCONT)
         # The ledger takes the late answer, which has been paid for. Nothing else may.
-        eventually(lambda: _calls_in_the_ledger(client) > calls, PATIENCE)
+        eventually(lambda: _tokens_in_the_ledger(client) > billed, PATIENCE)
 
     def restart_postgres(self):
         """It stays down until every client has been refused, by when every lease has lapsed."""
@@ -156,6 +156,6 @@ def _down(server):
     assert server.address == address
 
 
-def _calls_in_the_ledger(client):
+def _tokens_in_the_ledger(client):
     totals = client.get("/usage")["totals"]
-    return sum(line["calls"] for line in totals if line["purpose"] != "embedding")
+    return sum(line["input_tokens"] for line in totals if line["purpose"] != "embedding")
