@@ -70,11 +70,8 @@ def test_a_child_can_start_the_worker_that_its_parent_ran(mock):
     assert_answered_once(["parent 0", "child 0"])
 
 
-def test_a_child_has_connections_of_its_own_to_postgresql_and_temporal(
-    mock, postgres_url, temporal_server, monkeypatch
-):
+def test_a_child_has_connections_of_its_own_to_postgresql(mock, postgres_url, monkeypatch):
     monkeypatch.setenv("PAGEFAULT_DATABASE_URL", postgres_url)
-    monkeypatch.setenv("PAGEFAULT_TEMPORAL_ADDRESS", temporal_server.address)
     test_a_child_can_start_the_worker_that_its_parent_ran(mock)
 
 
