@@ -3,12 +3,15 @@
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from pagefault import Runtime
 from pagefault.agents import wiring
 from pagefault.foundation.database import FILE_NAME, Database
 from tests.support.on_postgresql import sitecustomize as switch
@@ -53,7 +56,19 @@ def database(request):
         patch.setenv("PYTHONPATH", str(Path(switch.__file__).parent), prepend=os.pathsep)
         patch.setattr(wiring.Wiring, "__init__", wiring.Wiring.__init__)
         switch.redirect(wiring)
+        _check_redirected(server, request.getfixturevalue("tmp_path_factory").mktemp("redirected"))
         yield chosen
+
+
+def _check_redirected(server, folder):
+    """The switch finds what it patches by name. If that moved, tests would pass on SQLite."""
+    here, child = folder / "here", folder / "child"
+    Runtime(here, embedder="none").close()
+    program = f"import pagefault; pagefault.Runtime({str(child)!r}, embedder='none').close()"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    made = {name for (name,) in ask(server.address, "SELECT datname FROM pg_database")}
+    if not made >= {switch.name_of(here), switch.name_of(child)}:
+        pytest.exit("Stores are not redirected to PostgreSQL. Mend tests/support/on_postgresql.", 1)
 
 
 @pytest.fixture(autouse=True)
