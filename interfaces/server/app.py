@@ -8,7 +8,6 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from pagefault.agents.hosting.host import Host
 from pagefault.agents.runtime import Runtime
 from pagefault.server import inspector, letta, monitoring, native, openai
 from pagefault.server.errors import explain_errors
@@ -16,6 +15,7 @@ from pagefault.server.gate import Gate
 from pagefault.server.mcp.http import serving_mcp
 from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.options import Options
+from pagefault.server.services.host import Host
 
 ROUTERS: list[APIRouter] = [
     native.router,  # First, or Letta's routes would take LABEL/history for a label.

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.tokens import Access
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.host import Host
+from pagefault.server.tokens import Access
 
 
 async def _host(request: Request) -> Host:

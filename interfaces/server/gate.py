@@ -14,12 +14,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pagefault.agents.hosting.tokens import Access, Tokens, digest_of
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
 from pagefault.server.errors import refusal
 from pagefault.server.inspector.pages import sign_in_page
 from pagefault.server.options import Options
+from pagefault.server.tokens import Access, Tokens, digest_of
 
 _OPEN = ("/v1/health/", "/v1/health")
 _HEADERS = {

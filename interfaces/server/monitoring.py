@@ -13,9 +13,9 @@ from opentelemetry import propagate, trace
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pagefault.agents.hosting.host import Attempt, Host
 from pagefault.server.depends import Caller
 from pagefault.server.errors import UNEXPECTED, refusal
+from pagefault.server.services.host import Attempt, Host
 
 router = APIRouter(tags=["Operation"])
 

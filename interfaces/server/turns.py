@@ -13,12 +13,12 @@ from fastapi import Request
 from fastapi.encoders import jsonable_encoder
 from fastapi.responses import StreamingResponse
 
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.submissions import Submission
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import storable
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.host import Host
+from pagefault.server.services.submissions import Submission
 
 DONE = "data: [DONE]\n\n"
 KEEP_ALIVE = ": still working\n\n"

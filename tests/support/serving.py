@@ -58,9 +58,9 @@ def frames(response):
 
 @contextmanager
 def serving(runtime, **options):
-    from pagefault.agents.hosting.tokens import Tokens
     from pagefault.server.listening import Server
     from pagefault.server.options import Options
+    from pagefault.server.tokens import Tokens
 
     server = Server(runtime, Options(TOKEN, port=0, **options))
     thread = threading.Thread(target=server.run, daemon=True)

@@ -14,7 +14,7 @@ from pagefault.cli.options import Json, SourceTools
 from pagefault.foundation.progress import ignore_progress
 
 if TYPE_CHECKING:
-    from pagefault.agents.hosting.tokens import Tokens
+    from pagefault.server.tokens import Tokens
 
 tokens = group("tokens", "Create and revoke tokens for the server.", panel=WORK, default="list")
 
@@ -41,10 +41,10 @@ def serve(
     ] = 256,
 ) -> None:
     """Serve every agent over HTTP, with the worker inside. The token is $PAGEFAULT_TOKEN."""
-    from pagefault.agents.hosting.tokens import new_secret
     from pagefault.server.listening import Server, share_one_heap
     from pagefault.server.logs import exported_spans, json_logs
     from pagefault.server.options import Options
+    from pagefault.server.tokens import new_secret
 
     given = os.environ.get("PAGEFAULT_TOKEN", "").strip()
     origins = tuple(origin.rstrip("/").lower() for origin in allow_origin or ())
@@ -104,7 +104,7 @@ def revoke(name: TokenName) -> None:
 
 @contextmanager
 def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
-    from pagefault.agents.hosting.host import Host
+    from pagefault.server.services.host import Host
 
     with open_runtime(sets_up=sets_up) as runtime:
         yield Host(runtime).tokens

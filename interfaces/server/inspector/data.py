@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.blocks import LabelledBlock
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.inspector.markdown import Node, trees_of
 from pagefault.server.native.shapes import Body
+from pagefault.server.services.blocks import LabelledBlock
 
 router = APIRouter(prefix="/inspector")
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from pagefault.agents.hosting.agents import AgentSpec
-from pagefault.agents.hosting.remote_settings import address_refused, is_operators_address
 from pagefault.foundation.errors import PagefaultError
 from pagefault.server.letta.blocks import NewBlock
 from pagefault.server.letta.fields import Fields, Id
 from pagefault.server.letta.inputs import NewMessage
+from pagefault.server.services.agents import AgentSpec
+from pagefault.server.services.remote_settings import address_refused, is_operators_address
 
 _LARGEST_WINDOW = 10_000_000
 _VENDORS_OWN = ("https://api.openai.com/v1", "https://api.anthropic.com/v1")

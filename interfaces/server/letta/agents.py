@@ -6,16 +6,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from pagefault.agents.hosting.agents import Labels
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.labels import contains, has_tags
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.letta.agent_requests import AgentChange, NewAgent
 from pagefault.server.letta.blocks import Block, shown_block
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.service import LlmConfig, llm_config
 from pagefault.server.letta.tools import Tool, shown_tool
+from pagefault.server.services.agents import Labels
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.host import Host
+from pagefault.server.services.labels import contains, has_tags
 
 router = APIRouter(prefix="/agents")
 

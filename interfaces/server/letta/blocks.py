@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.blocks import LabelledBlock
-from pagefault.agents.hosting.labels import contains, has_tags
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
+from pagefault.server.services.blocks import LabelledBlock
+from pagefault.server.services.labels import contains, has_tags
 
 router = APIRouter()
 

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Literal
 from fastapi import Response
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from pagefault.agents.hosting.pagination import Cursor
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line, storable
 from pagefault.server.ignored import report_ignored
+from pagefault.server.pagination import Cursor
 
 _KINDS = ("agent", "block", "tool", "message", "passage", "run", "schedule")
 _INSTEAD = {

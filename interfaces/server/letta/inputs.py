@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from pagefault.agents.hosting.submissions import Decision, Submission
 from pagefault.foundation.errors import PagefaultError
 from pagefault.server.letta.fields import Fields, Id
+from pagefault.server.services.submissions import Decision, Submission
 from pagefault.server.turns import inline_image
 
 MESSAGE_DEFAULTS: dict[str, object] = {

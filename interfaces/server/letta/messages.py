@@ -8,11 +8,6 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.history import StoredMessage
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.pagination import Cursor
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.server.depends import Caller, TheAgent, TheHost
@@ -21,6 +16,11 @@ from pagefault.server.letta.inputs import MESSAGE_DEFAULTS, Send
 from pagefault.server.letta.narration import Narration
 from pagefault.server.letta.outputs import Answer, Message, messages_of, of_types
 from pagefault.server.letta.runs import Run, get_run
+from pagefault.server.pagination import Cursor
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.history import StoredMessage
+from pagefault.server.services.host import Host
 from pagefault.server.turns import event_stream, submit
 
 router = APIRouter(prefix="/agents/{agent_id}/messages")

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.history import StoredMessage
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.runtime.events import Reply
+from pagefault.server.services.history import StoredMessage
 
 _STOP_REASONS = {
     "refusal": "end_turn",

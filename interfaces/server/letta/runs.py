@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.runs import AgentTurn
-from pagefault.agents.hosting.tokens import Access
 from pagefault.server.depends import Caller, TheHost
 from pagefault.server.letta.fields import Id, Paging
 from pagefault.server.letta.outputs import Message, messages_of, stop_reason
+from pagefault.server.services.runs import AgentTurn
+from pagefault.server.tokens import Access
 
 router = APIRouter(prefix="/runs")
 

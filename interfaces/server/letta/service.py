@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.remote_settings import known_models
 from pagefault.runtime.providers.catalog import known_profile
 from pagefault.server.depends import Caller, TheHost
+from pagefault.server.services.remote_settings import known_models
 
 router = APIRouter()
 

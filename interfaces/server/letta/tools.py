@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from pagefault.agents.hosting.labels import contains
-from pagefault.agents.hosting.tools import ToolInfo
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
+from pagefault.server.services.labels import contains
+from pagefault.server.services.tools import ToolInfo
 
 router = APIRouter()
 

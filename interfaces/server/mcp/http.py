@@ -7,10 +7,10 @@ from fastapi import FastAPI
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.routing import Route
 
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.tokens import Access
 from pagefault.foundation import limits
 from pagefault.server.mcp.protocol import Context, Handlers
+from pagefault.server.services.host import Host
+from pagefault.server.tokens import Access
 
 
 @asynccontextmanager

@@ -10,15 +10,15 @@ import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.tokens import Access
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply
 from pagefault.server.mcp.tools import READS, TOOLS
 from pagefault.server.replies import unfinished
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.host import Host
+from pagefault.server.tokens import Access
 
 Context = ServerRequestContext[Any, Any]
 

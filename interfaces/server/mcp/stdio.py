@@ -5,12 +5,12 @@ import asyncio
 from mcp.server.stdio import stdio_server
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.runtime import Runtime
 from pagefault.runtime.events import Reply
 from pagefault.server.mcp.protocol import Handlers
+from pagefault.server.services.following import Following
+from pagefault.server.services.host import Host
+from pagefault.server.tokens import Access
 
 
 def serve(runtime: Runtime, agent: Agent) -> None:

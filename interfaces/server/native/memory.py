@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from pagefault.agents.erasure.report import ErasureReport
-from pagefault.agents.hosting.blocks import LabelledBlock
 from pagefault.foundation import limits
 from pagefault.memory_tiers.blocks import Revision
 from pagefault.memory_tiers.items import Hit
@@ -15,6 +14,7 @@ from pagefault.memory_tiers.knowledge.graph import Entity
 from pagefault.memory_tiers.knowledge.lessons import Lesson
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.native.shapes import Body
+from pagefault.server.services.blocks import LabelledBlock
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Memory"])
 

@@ -9,15 +9,15 @@ from fastapi.responses import StreamingResponse
 from pydantic.alias_generators import to_snake
 
 from pagefault.agents.handles.turns import Turn
-from pagefault.agents.hosting.following import Following, Quiet
-from pagefault.agents.hosting.history import StoredMessage
-from pagefault.agents.hosting.pagination import Cursor
-from pagefault.agents.hosting.submissions import Submission
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.native.shapes import Body, Limit
+from pagefault.server.pagination import Cursor
+from pagefault.server.services.following import Following, Quiet
+from pagefault.server.services.history import StoredMessage
+from pagefault.server.services.submissions import Submission
 from pagefault.server.turns import KEEP_ALIVE, event_stream, frame, inline_image, submit
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from pagefault.agents.hosting.history import StoredMessage
 from pagefault.foundation.messages import ToolCall
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.items import Item
@@ -13,6 +12,7 @@ from pagefault.runtime.events import Compacted
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.context import Context
 from pagefault.server.depends import TheAgent, TheHost
+from pagefault.server.services.history import StoredMessage
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["The window"])
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 from fastapi import Request, Response
 
-from pagefault.agents.hosting.chats.intake import Accepted
-from pagefault.agents.hosting.following import Following, Quiet
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.tokens import Access
 from pagefault.foundation.text import storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
+from pagefault.server.chats.intake import Accepted
 from pagefault.server.ignored import report_ignored
 from pagefault.server.openai.inputs import ChatRequest
 from pagefault.server.replies import unfinished
+from pagefault.server.services.following import Following, Quiet
+from pagefault.server.services.host import Host
+from pagefault.server.tokens import Access
 from pagefault.server.turns import resent_within
 
 _HAVE_A_FIELD = ("max_tokens", "refusal")

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pagefault.agents.hosting.chats.exchanges import Exchange
-from pagefault.agents.hosting.chats.intake import Chat
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
+from pagefault.server.chats.exchanges import Exchange
+from pagefault.server.chats.intake import Chat
 from pagefault.server.turns import inline_image
 
 _OWN_TOOLS = "An agent runs its own tools. Give it the tool, and turn off the client's."

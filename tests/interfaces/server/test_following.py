@@ -1,9 +1,9 @@
 import asyncio
 
 from pagefault import TextDelta, TurnEnded
-from pagefault.agents.hosting.host import Host
-from pagefault.agents.hosting.submissions import Submission
-from pagefault.agents.hosting.tokens import Access
+from pagefault.server.services.host import Host
+from pagefault.server.services.submissions import Submission
+from pagefault.server.tokens import Access
 from pagefault.testing import ScriptedModel
 
 

@@ -13,14 +13,6 @@ from typing import Any
 from sqlalchemy import bindparam
 from sqlmodel import select
 
-from pagefault.agents.hosting.chats.branching import branch
-from pagefault.agents.hosting.chats.deletions import page_out_deleted
-from pagefault.agents.hosting.chats.exchanges import Aligned, Exchange, ExchangeTree
-from pagefault.agents.hosting.chats.instructions import instruct
-from pagefault.agents.hosting.chats.remnants import Remnants
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.submissions import Submission, Submissions
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes
 from pagefault.foundation.messages import Image
@@ -33,6 +25,14 @@ from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.erased import ERASED
 from pagefault.memory_tiers.images import read_image
 from pagefault.runtime.turns.inbox import UNFINISHED, key_reused
+from pagefault.server.chats.branching import branch
+from pagefault.server.chats.deletions import page_out_deleted
+from pagefault.server.chats.exchanges import Aligned, Exchange, ExchangeTree
+from pagefault.server.chats.instructions import instruct
+from pagefault.server.chats.remnants import Remnants
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.submissions import Submission, Submissions
 
 # After this long, the same words are taken as said again, and get the time of day afresh.
 _REGENERATED_WITHIN = timedelta(hours=1)

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
-from pagefault.agents.hosting.agent_files import AgentFiles
-from pagefault.agents.hosting.agents import AgentService
-from pagefault.agents.hosting.blocks import BlockService
-from pagefault.agents.hosting.chats.intake import Accepted, Chat, Intake
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.history import History
-from pagefault.agents.hosting.outside_access import OutsideAccess
-from pagefault.agents.hosting.pagination import Paginator
-from pagefault.agents.hosting.people import PeopleService
-from pagefault.agents.hosting.runs import Runs
-from pagefault.agents.hosting.submissions import Submissions
-from pagefault.agents.hosting.tokens import Access, Tokens
-from pagefault.agents.hosting.tools import ToolService
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.work import TurnRow
+from pagefault.server.chats.intake import Accepted, Chat, Intake
+from pagefault.server.pagination import Paginator
+from pagefault.server.services.agent_files import AgentFiles
+from pagefault.server.services.agents import AgentService
+from pagefault.server.services.blocks import BlockService
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.history import History
+from pagefault.server.services.outside_access import OutsideAccess
+from pagefault.server.services.people import PeopleService
+from pagefault.server.services.runs import Runs
+from pagefault.server.services.submissions import Submissions
+from pagefault.server.services.tools import ToolService
+from pagefault.server.tokens import Access, Tokens
 
 
 @dataclass

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from uuid import UUID, uuid5
 
-from pagefault.agents.hosting.chats.remnants import Remnants
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt.view import View
+from pagefault.server.chats.remnants import Remnants
 
 _LEAD = "The program that the user talks through gives these instructions for this chat:"
 

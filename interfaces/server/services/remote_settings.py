@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.runtime import Runtime
 from pagefault.foundation.errors import ForbiddenError, PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.settings import Settings
+from pagefault.server.tokens import Access
 
 _MODELS = ("model", "summary_model")
 _ADDRESSES = {"base_url", "summary_base_url"}

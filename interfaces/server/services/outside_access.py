@@ -7,9 +7,6 @@ an outside source, which can be trusted or erased like any other.
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.submissions import Submission, Submissions
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.blocks import Block, attribute
@@ -19,6 +16,9 @@ from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working import Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.submissions import Submission, Submissions
 
 CONVERSATION = "mcp"
 _HIT_TOKENS = 400

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from pagefault.agents.hosting.chats.exchanges import Exchange, ExchangeTree
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.runtime.prompt.view import View
+from pagefault.server.chats.exchanges import Exchange, ExchangeTree
 
 
 def page_out_deleted(

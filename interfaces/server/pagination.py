@@ -9,12 +9,12 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import ColumnElement
 from sqlmodel.sql.expression import SelectOfScalar
 
-from pagefault.agents.hosting.bookmarks import Bookmarks
 from pagefault.foundation import limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.text import one_line
+from pagefault.server.bookmarks import Bookmarks
 
 
 class _HasId(Protocol):

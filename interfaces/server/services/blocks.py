@@ -6,10 +6,6 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.labels import relabel
-from pagefault.agents.hosting.pagination import Cursor, Paginator
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
@@ -18,6 +14,10 @@ from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.blocks import Block, as_block, block_row, changing_block
+from pagefault.server.pagination import Cursor, Paginator
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.labels import relabel
+from pagefault.server.tokens import Access
 
 _OWN_FIELDS = ("label", "value", "limit", "description", "read_only", "if_version")
 

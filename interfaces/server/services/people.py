@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.runs import AgentTurn, Runs
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ForbiddenError, NotFoundError, PagefaultError
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.runs import AgentTurn, Runs
+from pagefault.server.tokens import Access
 
 
 class PeopleService:

@@ -7,9 +7,6 @@ from datetime import timedelta
 from sqlalchemy import bindparam, func
 from sqlmodel import col, select
 
-from pagefault.agents.hosting.following import Following
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.history import History
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.errors import BusyError, NotFoundError
@@ -21,6 +18,9 @@ from pagefault.memory_tiers.blobs import digest_of
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.turns.inbox import TURNS, repeats
+from pagefault.server.services.following import Following
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.history import History
 
 _OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
 _LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)

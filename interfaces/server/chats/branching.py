@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pagefault.agents.hosting.chats.exchanges import ExchangeTree
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.messages import Image, Message, Role, Text
 from pagefault.foundation.tables.chats import ExchangeRow
@@ -13,6 +12,7 @@ from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.working import Entry
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.view import View
+from pagefault.server.chats.exchanges import ExchangeTree
 
 _CARRIED = ("summary_ref", "task_note", "outside_sources", "pins", "leaving")
 _PIXELS = 512 * 512

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import IO
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.hosting.agents import AgentService
-from pagefault.agents.hosting.remote_settings import check_settings
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.importing import agent_file
 from pagefault.agents.importing.records import Record
 from pagefault.agents.importing.run import ImportReport, ImportRun
@@ -16,6 +13,9 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation import json_stream
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import as_text, explained
+from pagefault.server.services.agents import AgentService
+from pagefault.server.services.remote_settings import check_settings
+from pagefault.server.tokens import Access
 
 
 class AgentFiles:

@@ -11,14 +11,6 @@ from sqlmodel import col, select
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.reporting import names_a_share
-from pagefault.agents.hosting.blocks import BlockService
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.history import History
-from pagefault.agents.hosting.labels import likely_agents, relabel
-from pagefault.agents.hosting.pagination import Cursor, Paginator
-from pagefault.agents.hosting.remote_settings import change_settings, check_settings
-from pagefault.agents.hosting.tokens import Access
-from pagefault.agents.hosting.tools import ToolService
 from pagefault.agents.people import People
 from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.runtime import Runtime
@@ -29,6 +21,14 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import AgentLabelsRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.blocks import lock_blocks
+from pagefault.server.pagination import Cursor, Paginator
+from pagefault.server.services.blocks import BlockService
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.history import History
+from pagefault.server.services.labels import likely_agents, relabel
+from pagefault.server.services.remote_settings import change_settings, check_settings
+from pagefault.server.services.tools import ToolService
+from pagefault.server.tokens import Access
 
 _NAMED = select(AgentRow).where(
     (col(AgentRow.uuid) == bindparam("id")) | (col(AgentRow.name) == bindparam("name"))

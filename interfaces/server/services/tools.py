@@ -7,8 +7,6 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 from sqlmodel import col, select
 
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.outfit import source_tools
 from pagefault.agents.outfit.toolbox import FROM_SOURCE, IMPORTED
 from pagefault.agents.wiring import Wiring
@@ -18,6 +16,8 @@ from pagefault.foundation.tables.hosting import SourceToolRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.fields import checked_metadata
 from pagefault.runtime.tooling.tool import Tool
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.tokens import Access
 from pagefault.tools.memory import memory_tools
 from pagefault.tools.schedule import reminder
 

@@ -7,9 +7,6 @@ from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.agents.handles.turns import Turn
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.pagination import Cursor, Paginator
-from pagefault.agents.hosting.tokens import Access
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
@@ -17,6 +14,9 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.turns.inbox import UNFINISHED
+from pagefault.server.pagination import Cursor, Paginator
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.tokens import Access
 
 
 @dataclass(frozen=True)

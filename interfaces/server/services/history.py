@@ -8,9 +8,6 @@ from typing import Any
 from sqlalchemy import bindparam, func
 from sqlmodel import col, or_, select
 
-from pagefault.agents.hosting.handle import HostedAgent
-from pagefault.agents.hosting.labels import contains
-from pagefault.agents.hosting.pagination import Cursor, Paginator
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message, ToolCall, ToolResult
@@ -21,6 +18,9 @@ from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.items import Hit, Item, id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt import pager, render
+from pagefault.server.pagination import Cursor, Paginator
+from pagefault.server.services.handle import HostedAgent
+from pagefault.server.services.labels import contains
 
 # Entries have no index by turn, but none of a turn's is older than its first prompt.
 _FIRST_REBUILD = select(func.min(ModelCallRow.rebuild_id)).where(
