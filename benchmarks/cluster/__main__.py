@@ -24,7 +24,7 @@ import psutil
 from benchmarks.cluster.costs import Figures, Meter, connect, count_statements, stored_bytes
 from benchmarks.cluster.crowd import among_crowds
 from benchmarks.cluster.load import HOLD, PATIENCE_SECONDS, SlowModel, Users
-from pagefault.agents.cluster.trial.process import Node
+from pagefault.cli.trial_cluster.process import Node
 from tests.support.cluster import Cluster
 
 WORKERS = 4

@@ -10,7 +10,7 @@ import psycopg
 
 from benchmarks.cluster.load import SlowModel, message, reply
 from pagefault import Runtime
-from pagefault.agents.cluster.trial.process import Background
+from pagefault.cli.trial_cluster.process import Background
 from tests.support.cluster import Cluster
 from tests.support.mock_provider import MockProvider
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-from pagefault.agents.cluster.trial.process import Node
 from pagefault.agents.prompts import GUIDE
+from pagefault.cli.trial_cluster.process import Node
 from tests.support.mock_provider import MockProvider, Reply
 from tests.support.serving import frames
 

@@ -19,7 +19,7 @@ from unittest.mock import patch
 from pydantic_core import to_jsonable_python
 
 from pagefault import Memory, ModelError, Runtime
-from pagefault.agents.cluster.trial.servers import Chroma
+from pagefault.cli.trial_cluster.servers import Chroma
 from pagefault.foundation import migrations
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.erasure import DroppedErasureRow

@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 import httpx2
 
 from pagefault import Runtime
-from pagefault.agents.cluster.trial.process import Node
-from pagefault.agents.cluster.trial.servers import KINDS, free_port, settings_for
+from pagefault.cli.trial_cluster.process import Node
+from pagefault.cli.trial_cluster.servers import KINDS, free_port, settings_for
 from tests.support.serving import TOKEN, client
 from tests.support.waiting import eventually
 

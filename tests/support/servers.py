@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pytest
 
 from pagefault import PagefaultError
-from pagefault.agents.cluster.trial.programs import find_programs
-from pagefault.agents.cluster.trial.servers import Chroma, Postgres, Temporal
+from pagefault.cli.trial_cluster.programs import find_programs
+from pagefault.cli.trial_cluster.servers import Chroma, Postgres, Temporal
 
 
 def skip_without(*programs):

@@ -21,8 +21,8 @@ app.add_typer(cluster, name="cluster", rich_help_panel=WORK)
 @cluster.command()
 def start() -> None:
     """Run the three servers and two workers on this machine, until Ctrl-C or SIGTERM."""
-    from pagefault.agents.cluster.trial.supervisor import Trial
     from pagefault.agents.home import home_folder
+    from pagefault.cli.trial_cluster.supervisor import Trial
 
     trial = Trial(home_folder())
     with output.remarks_from(logging.INFO), trial.running():

@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from pagefault import Runtime
 from pagefault.agents.cluster.temporal.link import Link
-from pagefault.agents.cluster.trial.servers import free_port
+from pagefault.cli.trial_cluster.servers import free_port
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
 from pagefault.testing import ScriptedModel

@@ -17,8 +17,8 @@ from typing import Any
 
 import httpx2
 
-from pagefault.agents.cluster.trial.process import Background, environment_without
-from pagefault.agents.cluster.trial.programs import find_programs
+from pagefault.cli.trial_cluster.process import Background, environment_without
+from pagefault.cli.trial_cluster.programs import find_programs
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.permissions import create_private
 

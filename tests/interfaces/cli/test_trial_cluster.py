@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 from pagefault import PagefaultError
-from pagefault.agents.cluster.trial.process import Node
-from pagefault.agents.cluster.trial.programs import find_programs
-from pagefault.agents.cluster.trial.servers import Chroma
+from pagefault.cli.trial_cluster.process import Node
+from pagefault.cli.trial_cluster.programs import find_programs
+from pagefault.cli.trial_cluster.servers import Chroma
 
 SLEEP = ["-c", "import time; time.sleep(600)"]
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pagefault.agents.cluster.trial.process import Background, Node
-from pagefault.agents.cluster.trial.programs import check_installed
-from pagefault.agents.cluster.trial.servers import KINDS, settings_for
 from pagefault.agents.runtime import Runtime
+from pagefault.cli.trial_cluster.process import Background, Node
+from pagefault.cli.trial_cluster.programs import check_installed
+from pagefault.cli.trial_cluster.servers import KINDS, settings_for
 from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.permissions import PRIVATE_FILE
 
