@@ -13,7 +13,7 @@ from typing import Any
 from sqlmodel import Session, col, func, or_, select
 
 from pagefault.agents.erasure.ownership import owned
-from pagefault.agents.guests import key_value
+from pagefault.agents.memory_layer import key_value
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
 from pagefault.foundation.tables.chats import ExchangeRow

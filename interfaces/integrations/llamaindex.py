@@ -8,7 +8,7 @@ from llama_index.core.memory import BaseMemoryBlock
 from pydantic import Field
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.guests.guest import Guest
+from pagefault.integrations.guest import Guest
 from pagefault.memory_tiers.conversations import MAIN
 
 __all__ = ["PagefaultMemoryBlock"]

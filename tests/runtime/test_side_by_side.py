@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 
 from pagefault import ConflictError, LimitError, Memory, Runtime
-from pagefault.agents.guests.key_value import KeyValueStore
+from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation import lanes
 from pagefault.memory_tiers.working import WorkingMemory
 from pagefault.runtime.prompt.view import View

@@ -16,9 +16,9 @@ from langchain_core.messages import (
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from pagefault.agents.guests.thread import GuestMessage, Shown
 from pagefault.foundation.messages import Message, Text, ToolCall, ToolResult
 from pagefault.foundation.text import storable
+from pagefault.integrations.thread import GuestMessage, Shown
 from pagefault.runtime.model import ToolSchema
 
 _ATTACHMENT_TOKENS = 1_000

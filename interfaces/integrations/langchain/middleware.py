@@ -11,10 +11,10 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime, get_runtime
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.guests.guest import Guest
-from pagefault.agents.guests.thread import Thread
 from pagefault.foundation.errors import PagefaultError
+from pagefault.integrations.guest import Guest
 from pagefault.integrations.langchain import messages
+from pagefault.integrations.thread import Thread
 from pagefault.memory_tiers.conversations import MAIN
 
 

@@ -8,7 +8,7 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 import pytest
 
-from pagefault.agents.guests.key_value import KeyValueStore
+from pagefault.agents.memory_layer.key_value import KeyValueStore
 from tests.support.databases import stored_rows
 from tests.support.traces import files_holding, scripted
 

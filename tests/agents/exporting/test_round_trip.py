@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pagefault import Memory, PagefaultError, Runtime
 from pagefault.agents.exporting import carried
-from pagefault.agents.guests.key_value import KeyValueStore
+from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation.tables import Table
 from pagefault.testing import FakeClock, ScriptedModel
 from tests.support import agent_files as af

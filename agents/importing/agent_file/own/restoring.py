@@ -11,13 +11,13 @@ from sqlmodel import Session
 
 from pagefault.agents.erasure.hashes import Hashes
 from pagefault.agents.exporting.carried import STORED, Carried
-from pagefault.agents.guests.key_value import KeyValueStore
 from pagefault.agents.importing.agent_file import naming, tools, window
 from pagefault.agents.importing.agent_file.letta.schema import Tool
 from pagefault.agents.importing.agent_file.own import inert, schema, soundness
 from pagefault.agents.importing.agent_file.own.renumbering import Renumbering
 from pagefault.agents.importing.agent_file.own.schema import Row
 from pagefault.agents.importing.run import ImportRun
+from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow

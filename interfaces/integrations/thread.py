@@ -10,10 +10,10 @@ from uuid import NAMESPACE_OID, uuid5
 from sqlalchemy import bindparam
 from sqlmodel import select
 
-from pagefault.agents.guests.guest import Guest
 from pagefault.foundation.messages import Message, Origin, Reasoning, Text, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
+from pagefault.integrations.guest import Guest
 from pagefault.memory_tiers.erased import ERASED, fits
 from pagefault.memory_tiers.items import outside_sources_of
 from pagefault.memory_tiers.working import Entry, Window
