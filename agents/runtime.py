@@ -8,13 +8,10 @@ from typing import Any, Self
 from pagefault.agents.agent import Agent
 from pagefault.agents.definitions.applying import apply_file
 from pagefault.agents.directory import BlockLike
-from pagefault.agents.exporting.report import ExportReport
 from pagefault.agents.handles.spending import Spending
 from pagefault.agents.home import home_folder
-from pagefault.agents.importing.run import ImportReport, ImportRun
 from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.servers import Servers
-from pagefault.agents.upkeep.backup import Backup, back_up, restore
 from pagefault.agents.upkeep.doctor import Check, diagnose
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.worker.worker import THREADS, Worker
@@ -24,6 +21,9 @@ from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
 from pagefault.runtime.queue import LEASE_SECONDS
+from pagefault.transfer.backup import Backup, back_up, restore
+from pagefault.transfer.report import ExportReport
+from pagefault.transfer.run import ImportReport, ImportRun
 
 
 class Runtime:
@@ -104,7 +104,7 @@ class Runtime:
         """Import an Agent File as new agents, the first of them named `agent` if that is given.
         Old chats go to `agent`, or to the only agent if none is named, and create it if it does
         not exist. Importing those again adds only what is new."""
-        from pagefault.agents.importing.formats import import_file
+        from pagefault.transfer.formats import import_file
 
         return import_file(path, ImportRun(self._wiring, agent))
 
@@ -117,7 +117,7 @@ class Runtime:
         overwrite: bool = False,
     ) -> ExportReport:
         """Write these agents, or all, as an Agent File, with a folder of Markdown beside it."""
-        from pagefault.agents.exporting.writing import export
+        from pagefault.transfer.export import export
 
         return export(self._wiring, path, agents, markdown, overwrite)
 

@@ -15,7 +15,7 @@ from pagefault.agents.home import prepare_home
 from pagefault.agents.ingests import INGESTING, Ingests
 from pagefault.agents.outfit.equipment import Equipment
 from pagefault.agents.servers import Servers
-from pagefault.agents.upkeep import drafts
+from pagefault.foundation import drafts
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.errors import ModelError

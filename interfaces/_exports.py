@@ -3,16 +3,13 @@
 from pagefault.agents.agent import Agent
 from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.erasure.report import ErasureReport
-from pagefault.agents.exporting.report import ExportReport
 from pagefault.agents.handles.approvals import Approval
 from pagefault.agents.handles.imported_tools import ImportedTool
 from pagefault.agents.handles.jobs import Job, JobRun
 from pagefault.agents.handles.spending import Allowance, Spent
 from pagefault.agents.handles.turns import Turn
-from pagefault.agents.importing.run import ImportReport
 from pagefault.agents.memory_layer.layer import Memory
 from pagefault.agents.runtime import Runtime
-from pagefault.agents.upkeep.backup import Backup
 from pagefault.agents.upkeep.doctor import Check
 from pagefault.agents.worker.worker import Worker
 from pagefault.foundation.errors import (
@@ -51,6 +48,9 @@ from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.tool import Tool, tool
 from pagefault.tools.grants import Grants, McpServer
+from pagefault.transfer.backup import Backup
+from pagefault.transfer.report import ExportReport
+from pagefault.transfer.run import ImportReport
 
 __all__ = [
     "Agent",

@@ -23,7 +23,7 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.reporting import report_of, report_of_deletion, token_of
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.agents.erasure.target import Target
-from pagefault.agents.upkeep import drafts
+from pagefault.foundation import drafts
 from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.erasure import DroppedErasureRow, ErasureRow

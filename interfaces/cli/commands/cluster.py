@@ -12,7 +12,7 @@ from pagefault.cli.help import Commands, Group
 from pagefault.cli.options import Json
 
 if TYPE_CHECKING:
-    from pagefault.agents.cluster.moving import Moved
+    from pagefault.transfer.to_postgresql.move import Moved
 
 cluster = Commands(cls=Group, help="Run on PostgreSQL, Chroma and Temporal.")
 app.add_typer(cluster, name="cluster", rich_help_panel=WORK)
@@ -44,8 +44,8 @@ def move(
 ) -> None:
     """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
     short, run it again."""
-    from pagefault.agents.cluster import moving
     from pagefault.agents.home import home_folder
+    from pagefault.transfer.to_postgresql import move as moving
 
     output.show(moving.move(home_folder(), url, output.progress), as_json, _print_moved)
 

@@ -4,18 +4,18 @@ from pathlib import Path
 from typing import IO
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.importing import agent_file
-from pagefault.agents.importing.records import Record
-from pagefault.agents.importing.run import ImportReport, ImportRun
 from pagefault.agents.runtime import Runtime
-from pagefault.agents.upkeep.drafts import scratch_folder
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import json_stream
+from pagefault.foundation.drafts import scratch_folder
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import as_text, explained
 from pagefault.server.services.agents import AgentService
 from pagefault.server.services.remote_settings import check_settings
 from pagefault.server.tokens import Access
+from pagefault.transfer import agent_file
+from pagefault.transfer.records import Record
+from pagefault.transfer.run import ImportReport, ImportRun
 
 
 class AgentFiles:

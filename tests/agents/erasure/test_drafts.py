@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pagefault import Runtime
-from pagefault.agents.upkeep import backup
+from pagefault.transfer import backup
 from tests.support.traces import scripted
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.skipif(sys.platform == "win32", reason="Signals.")]

@@ -1,1 +1,0 @@
-"""Bringing in what other programs exported."""

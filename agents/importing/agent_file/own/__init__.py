@@ -1,1 +1,0 @@
-"""Our own exports, whose rows are stored again."""

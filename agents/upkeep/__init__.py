@@ -1,1 +1,0 @@
-"""Backing up, restoring and checking a store."""

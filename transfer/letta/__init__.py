@@ -1,0 +1,1 @@
+"""The Agent File as Letta reads and writes it."""

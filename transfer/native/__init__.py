@@ -1,0 +1,1 @@
+"""Pagefault's own export: the store's rows, inside an Agent File."""

@@ -1,0 +1,81 @@
+"""Takes from an export's rows what a file may not turn on: addresses, commands, downloads and
+code. Each is reported with the way to turn it on, since only the user may."""
+
+import shlex
+from typing import Any
+
+from pagefault.agents.outfit.toolbox import FROM_SOURCE, IMPORTED
+from pagefault.foundation.clock import time_zone
+from pagefault.runtime.providers.choice import default_model_name
+from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.settings import as_stored, checked_settings
+from pagefault.tools.grants import Grants
+from pagefault.transfer.agent_file.wording import NO_ADDRESS, change, shown, skip_server
+from pagefault.transfer.run import ImportRun
+
+_AS_SOURCE = (FROM_SOURCE, IMPORTED)
+_SERVED = ("openai/", "anthropic/", "compatible/")
+_GRANT_OPTIONS = {
+    "read_folders": "--read FOLDER",
+    "write_folders": "--write FOLDER",
+    "hosts": "--host HOST",
+    "peers": "--peer AGENT",
+}
+
+
+def disarm_agent(run: ImportRun, row: dict[str, Any]) -> None:
+    """Take from an exported agent's row all that reaches outside its memory."""
+    name, settings = row["name"], checked_settings(row["settings"])
+    changes: dict[str, str | None] = {}
+    for setting, server in (("model", "base_url"), ("summary_model", "summary_base_url")):
+        model, url = getattr(settings, setting), getattr(settings, server)
+        if url:
+            changes[server] = None
+            how = change(name, f"--set {server}=URL")
+            run.skip(f"{name}, {server} {shown(url)}", f"{NO_ADDRESS} {how}")
+        if model and model != default_model_name() and not model.startswith(_SERVED):
+            changes[setting] = default_model_name() if setting == "model" else None
+            run.skip(
+                f"{name}, {setting} {shown(model)}",
+                f"A file cannot have a model loaded, so it uses {changes[setting] or 'its own'}. "
+                f"If you trust it: {change(name, f'--set {setting}=MODEL')}",
+            )
+    settings = settings.model_copy(update=changes | ({"model": run.model} if run.model else {}))
+    row["settings"] = as_stored(settings)
+    if trusted := ", ".join(settings.trusted_sources):
+        how = change(name, "--set trusted_sources=none")
+        run.note(f"{name} trusts {shown(trusted)} to change its memory unreviewed. Undo: {how}")
+
+    row["tools"] = {tool: path for tool, path in row["tools"].items() if path not in _AS_SOURCE}
+    for tool, path in row["tools"].items():
+        how = change(name, "--tool MODULE:FUNCTION")
+        what = f"{name}, tool {shown(tool)}" + (f" ({shown(path)})" if path else "")
+        run.skip(what, f"Code that a file names is never loaded. If you trust it: {how}")
+    row["tools"] = dict.fromkeys(row["tools"], "")
+
+    grants = Grants.model_validate(row["grants"] or {})
+    for grant, option in _GRANT_OPTIONS.items():
+        if reach := getattr(grants, grant):
+            how = f"pagefault grant {shlex.quote(name)} {option}"
+            run.skip(
+                f"{name}, {grant} {shown(', '.join(reach))}", f"A file grants nothing. See: {how}"
+            )
+    for server, entry in grants.mcp.items():
+        skip_server(run, server, entry.url or entry.command)
+    # These only hold tools back, and must still do so once the tools are turned on.
+    row["grants"] = {"approve": list(grants.approve)} if grants.approve else None
+
+
+def disarm_job(run: ImportRun, agent: str, row: dict[str, Any]) -> None:
+    time_zone(row["timezone"])
+    if row["cron"] is not None or row["at"] is None:
+        Schedule.read(run.wiring.clock.now(), row["timezone"], cron=row["cron"])
+    if webhook := row.pop("webhook"):
+        run.skip(
+            f"{agent}, webhook {shown(webhook)} of the job {shown(row['name'])}",
+            f"{NO_ADDRESS} add the job again with its webhook.",
+        )
+    if row["status"] not in ("paused", "done"):
+        row["status"], row["reason"] = "paused", "It was imported."
+        how = f"pagefault jobs resume {shlex.quote(agent)} {shlex.quote(row['name'])}"
+        run.note(f"The job {row['name']!r} is paused. To start it: {how}")

@@ -1,0 +1,1 @@
+"""Copies an embedded store into PostgreSQL."""
