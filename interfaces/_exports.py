@@ -8,10 +8,10 @@ from pagefault.agents.handles.imported_tools import ImportedTool
 from pagefault.agents.handles.jobs import Job, JobRun
 from pagefault.agents.handles.spending import Allowance, Spent
 from pagefault.agents.handles.turns import Turn
-from pagefault.agents.memory_layer.layer import Memory
-from pagefault.agents.runtime import Runtime
-from pagefault.agents.upkeep.doctor import Check
 from pagefault.agents.worker.worker import Worker
+from pagefault.api.doctor import Check
+from pagefault.api.memory import Memory
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import (
     BudgetError,
     ConflictError,

@@ -22,7 +22,7 @@ from langgraph.store.base import (
 from pydantic_core import to_jsonable_python
 
 from pagefault.agents.memory_layer.key_value import KeyValueStore, Namespace
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import PagefaultError
 
 __all__ = ["PagefaultStore"]

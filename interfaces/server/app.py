@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.server import inspector, letta, monitoring, native, openai
 from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate

@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 
 import uvicorn
 
-from pagefault.agents.runtime import Runtime
 from pagefault.agents.worker.worker import GRACE_SECONDS
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import PagefaultError
 from pagefault.server.app import create_app
 from pagefault.server.options import Options

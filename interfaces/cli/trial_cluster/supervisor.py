@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.cli.trial_cluster.process import Background, Node
 from pagefault.cli.trial_cluster.programs import check_installed
 from pagefault.cli.trial_cluster.servers import KINDS, settings_for

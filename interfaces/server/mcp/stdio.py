@@ -5,7 +5,7 @@ import asyncio
 from mcp.server.stdio import stdio_server
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.runtime.events import Reply
 from pagefault.server.mcp.protocol import Handlers
 from pagefault.server.services.following import Following

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import IO
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.runtime import Runtime
 from pagefault.agents.wiring import Wiring
+from pagefault.api.runtime import Runtime
 from pagefault.foundation import json_stream
 from pagefault.foundation.drafts import scratch_folder
 from pagefault.foundation.errors import PagefaultError

@@ -13,8 +13,8 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.reporting import names_a_share
 from pagefault.agents.people import People
 from pagefault.agents.prompts import STARTING_BLOCKS
-from pagefault.agents.runtime import Runtime
 from pagefault.agents.wiring import Wiring
+from pagefault.api.runtime import Runtime
 from pagefault.foundation import lanes
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow

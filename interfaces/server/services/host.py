@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.server.chats.intake import Accepted, Chat, Intake

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import ForbiddenError, PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import kind_of

@@ -12,9 +12,9 @@ from pagefault.agents.handles.spending import Spending
 from pagefault.agents.home import home_folder
 from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.servers import Servers
-from pagefault.agents.upkeep.doctor import Check, diagnose
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.worker.worker import THREADS, Worker
+from pagefault.api.doctor import Check, diagnose
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.memory_tiers.blocks import Blocks

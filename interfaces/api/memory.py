@@ -15,7 +15,7 @@ from pagefault.agents.memory_layer.filters import Filter
 from pagefault.agents.memory_layer.finding import WITH_TEXT, Finder
 from pagefault.agents.memory_layer.memos import Memos, stands_for
 from pagefault.agents.memory_layer.results import Result
-from pagefault.agents.runtime import Runtime
+from pagefault.api.runtime import Runtime
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_text, one_line, storable

@@ -1,0 +1,1 @@
+"""What a program opens: `Runtime` and `Memory`."""
