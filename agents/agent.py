@@ -4,19 +4,19 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from pagefault.agents.approvals import Approvals
 from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.definitions.keys import checked
 from pagefault.agents.erasure.report import ErasureReport
-from pagefault.agents.handles.approvals import Approvals
-from pagefault.agents.handles.imported_tools import ImportedTools
-from pagefault.agents.handles.jobs import Jobs
-from pagefault.agents.handles.trust import Trust
-from pagefault.agents.handles.turns import Turn, Turns
-from pagefault.agents.handles.working import Working
-from pagefault.agents.outfit.equipment import grants_of
-from pagefault.agents.outfit.toolbox import ToolLike
+from pagefault.agents.jobs import Jobs
 from pagefault.agents.people import People
+from pagefault.agents.toolset.equipment import grants_of
+from pagefault.agents.toolset.imported import ImportedTools
+from pagefault.agents.toolset.toolbox import ToolLike
+from pagefault.agents.trust import Trust
+from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
+from pagefault.agents.working import Working
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.archival import ArchivalMemory

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam
 from sqlmodel import select
 
 from pagefault.agents import prompts
-from pagefault.agents.outfit import source_tools, toolbox
+from pagefault.agents.toolset import source_tools, toolbox
 from pagefault.foundation import forks
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import ModelError, NotFoundError, PagefaultError

@@ -10,9 +10,9 @@ from sqlmodel import Session, col, select
 
 from pagefault.agents.assembler import Assembler, Lent
 from pagefault.agents.inheritance import hand_down_caps, pass_on_settings
-from pagefault.agents.outfit import toolbox
-from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.prompts import STARTING_BLOCKS
+from pagefault.agents.toolset import toolbox
+from pagefault.agents.toolset.toolbox import ToolLike
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import local_zone_name
 from pagefault.foundation.errors import ConflictError, PagefaultError, UnknownNameError

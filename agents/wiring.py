@@ -13,8 +13,8 @@ from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrup
 from pagefault.agents.first_use import FirstUse
 from pagefault.agents.home import prepare_home
 from pagefault.agents.ingests import INGESTING, Ingests
-from pagefault.agents.outfit.equipment import Equipment
 from pagefault.agents.servers import Servers
+from pagefault.agents.toolset.equipment import Equipment
 from pagefault.foundation import drafts
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database

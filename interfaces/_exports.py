@@ -1,13 +1,13 @@
 """Every name that `pagefault` exports. Each is supported for good."""
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.approvals import Approval
 from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
 from pagefault.agents.erasure.report import ErasureReport
-from pagefault.agents.handles.approvals import Approval
-from pagefault.agents.handles.imported_tools import ImportedTool
-from pagefault.agents.handles.jobs import Job, JobRun
-from pagefault.agents.handles.spending import Allowance, Spent
-from pagefault.agents.handles.turns import Turn
+from pagefault.agents.jobs import Job, JobRun
+from pagefault.agents.spending import Allowance, Spent
+from pagefault.agents.toolset.imported import ImportedTool
+from pagefault.agents.turns import Turn
 from pagefault.agents.worker.worker import Worker
 from pagefault.api.doctor import Check
 from pagefault.api.memory import Memory

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from pagefault.agents.handles.imported_tools import ImportedTools
-from pagefault.agents.outfit.equipment import grants_of
+from pagefault.agents.toolset.equipment import grants_of
+from pagefault.agents.toolset.imported import ImportedTools
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.transfer.agent_file import naming

@@ -15,7 +15,7 @@ from pagefault.agents.definitions.reading import (
     find_definition,
     read_definition,
 )
-from pagefault.agents.outfit import toolbox
+from pagefault.agents.toolset import toolbox
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName

@@ -9,7 +9,7 @@ from pagefault.agents.erasure.items import is_named, scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.report import ErasedItem, ErasureReport
 from pagefault.agents.erasure.sweep import Sweep
-from pagefault.agents.outfit.equipment import grants_of
+from pagefault.agents.toolset.equipment import grants_of
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow

@@ -8,10 +8,10 @@ from typing import Any, Self
 from pagefault.agents.agent import Agent
 from pagefault.agents.definitions.applying import apply_file
 from pagefault.agents.directory import BlockLike
-from pagefault.agents.handles.spending import Spending
 from pagefault.agents.home import home_folder
-from pagefault.agents.outfit.toolbox import ToolLike
 from pagefault.agents.servers import Servers
+from pagefault.agents.spending import Spending
+from pagefault.agents.toolset.toolbox import ToolLike
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.worker.worker import THREADS, Worker
 from pagefault.api.doctor import Check, diagnose

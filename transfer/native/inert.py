@@ -4,7 +4,7 @@ code. Each is reported with the way to turn it on, since only the user may."""
 import shlex
 from typing import Any
 
-from pagefault.agents.outfit.toolbox import FROM_SOURCE, IMPORTED
+from pagefault.agents.toolset.toolbox import FROM_SOURCE, IMPORTED
 from pagefault.foundation.clock import time_zone
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule

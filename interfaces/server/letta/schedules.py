@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field, model_validator
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.handles.jobs import Job
+from pagefault.agents.jobs import Job
 from pagefault.foundation.errors import PagefaultError
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging

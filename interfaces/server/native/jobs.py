@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field, create_model
 
-from pagefault.agents.handles.jobs import Job, JobRun
+from pagefault.agents.jobs import Job, JobRun
 from pagefault.server.depends import TheAgent
 from pagefault.server.native.shapes import Body, Limit
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from pagefault.agents.handles.approvals import Approval
-from pagefault.agents.handles.spending import Allowance, Spending, Spent
+from pagefault.agents.approvals import Approval
+from pagefault.agents.spending import Allowance, Spending, Spent
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.native.shapes import Body
 from pagefault.server.services.remote_settings import change_settings, shown_settings

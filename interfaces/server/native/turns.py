@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic.alias_generators import to_snake
 
-from pagefault.agents.handles.turns import Turn
+from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.runtime.events import Reply

@@ -7,8 +7,8 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 from sqlmodel import col, select
 
-from pagefault.agents.outfit import source_tools
-from pagefault.agents.outfit.toolbox import FROM_SOURCE, IMPORTED
+from pagefault.agents.toolset import source_tools
+from pagefault.agents.toolset.toolbox import FROM_SOURCE, IMPORTED
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlmodel import select
 
-from pagefault.agents.outfit import source_tools
-from pagefault.agents.outfit.toolbox import IMPORTED
+from pagefault.agents.toolset import source_tools
+from pagefault.agents.toolset.toolbox import IMPORTED
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
