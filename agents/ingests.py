@@ -7,7 +7,7 @@ from datetime import timedelta
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.documents.versions import clear_up_after
 from pagefault.memory_tiers.log import ItemLog
-from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 INGESTING = "ingesting"
 """The kind of work whose target is the writer of a long document."""

@@ -32,7 +32,6 @@ from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
-from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.scheduler.budget import ReminderBudget
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
@@ -45,6 +44,7 @@ from pagefault.runtime.tooling.trust import HELD_WRITE
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
 from pagefault.runtime.turns.runner import TurnRunner
+from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
 
 if TYPE_CHECKING:
     from pagefault.agents.consolidation.consolidator import Consolidator
@@ -240,6 +240,6 @@ class Wiring:
 def _channel(db: Database) -> Channel:
     if not db.conninfo:
         return Channel()
-    from pagefault.agents.cluster.channel import SharedChannel
+    from pagefault.runtime.turns.shared_channel import SharedChannel
 
     return SharedChannel(db.conninfo)

@@ -8,7 +8,6 @@ from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.spending import Allowance, Spent
 from pagefault.agents.toolset.imported import ImportedTool
 from pagefault.agents.turns import Turn
-from pagefault.agents.worker.worker import Worker
 from pagefault.api.doctor import Check
 from pagefault.api.memory import Memory
 from pagefault.api.runtime import Runtime
@@ -47,6 +46,7 @@ from pagefault.runtime.prompt.paging import Page
 from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.tool import Tool, tool
+from pagefault.runtime.work.worker import Worker
 from pagefault.tools.grants import Grants, McpServer
 from pagefault.transfer.backup import Backup
 from pagefault.transfer.report import ExportReport

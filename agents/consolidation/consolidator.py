@@ -25,8 +25,8 @@ from pagefault.memory_tiers.fields import check_paging
 from pagefault.memory_tiers.knowledge.facts import Learned
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.watch import Watch
+from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
 
 _BACKGROUND_MESSAGES = 200
 """After so many, other work gets its turn."""

@@ -8,7 +8,7 @@ from pagefault.foundation.tables.knowledge import ConsolidationRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items import id_range
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.queue import WorkQueue
+from pagefault.runtime.work.queue import WorkQueue
 
 CONSOLIDATION = "consolidation"
 """The kind of work whose target is a recall log with messages that are not consolidated."""

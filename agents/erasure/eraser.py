@@ -32,8 +32,8 @@ from pagefault.foundation.tables.work import WorkRow
 from pagefault.memory_tiers.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items import scope_of
 from pagefault.memory_tiers.log import ItemLog
-from pagefault.runtime.queue import Lease, WorkQueue
 from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 _CHANGED = "Memory has changed since that preview, so nothing was erased. Preview it again."
 _STILL_READ = (

@@ -8,7 +8,7 @@ from sqlmodel import Session, delete, select
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.erasure import DroppedErasureRow, ErasureRow
-from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 ERASING = "erasing"
 """The kind of work whose target is a row of the journal."""

@@ -26,10 +26,10 @@ from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.erased import ERASED
-from pagefault.runtime.queue import WorkQueue
 from pagefault.runtime.scheduler.store import conversation_of
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.turns.inbox import TURNS, UNFINISHED
+from pagefault.runtime.work.queue import WorkQueue
 
 FREE_TEXT = {
     "conversation": ("name", "task_note", "outside_sources"),

@@ -21,10 +21,10 @@ from pagefault.memory_tiers.working import Entry
 from pagefault.runtime.events import Event, reported
 from pagefault.runtime.prompt import pager, render
 from pagefault.runtime.prompt.summarizer import summarize
-from pagefault.runtime.queue import Lease
 from pagefault.runtime.run import Hold
 from pagefault.runtime.turns.runner import TurnRunner
 from pagefault.runtime.watch import Stopped
+from pagefault.runtime.work.queue import Lease
 
 VOID_SUMMARY = "[The summary of later messages was erased. page_in on its ref lists them.]"
 

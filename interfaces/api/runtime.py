@@ -13,14 +13,14 @@ from pagefault.agents.servers import Servers
 from pagefault.agents.spending import Spending
 from pagefault.agents.toolset.toolbox import ToolLike
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.worker import THREADS, Worker
 from pagefault.api.doctor import Check, diagnose
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.memory_tiers.blocks import Blocks
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
-from pagefault.runtime.queue import LEASE_SECONDS
+from pagefault.runtime.work.queue import LEASE_SECONDS
+from pagefault.runtime.work.worker import THREADS, Worker
 from pagefault.transfer.backup import Backup, back_up, restore
 from pagefault.transfer.report import ExportReport
 from pagefault.transfer.run import ImportReport, ImportRun

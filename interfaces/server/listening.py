@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 
 import uvicorn
 
-from pagefault.agents.worker.worker import GRACE_SECONDS
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import PagefaultError
+from pagefault.runtime.work.worker import GRACE_SECONDS
 from pagefault.server.app import create_app
 from pagefault.server.options import Options
 

@@ -18,7 +18,7 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.queue import Lease, WorkQueue
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 WEBHOOKS = "webhooks"
 """The kind of work whose target is a post that its webhook has not received."""

@@ -21,7 +21,6 @@ from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.queue import Lease, WorkQueue
 from pagefault.runtime.scheduler import (
     budget,
     endings,
@@ -39,6 +38,7 @@ from pagefault.runtime.scheduler.store import JOBS, conversation_of
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 _MOST_REPLIES = 3
 """That a model is asked for in one run, while they are empty."""

@@ -14,9 +14,9 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text, is_web_address, one_line
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.queue import WorkQueue
 from pagefault.runtime.scheduler import retiming
 from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.work.queue import WorkQueue
 
 JOBS = "jobs"
 """The kind of work whose target is a job. It is due when the job's next run is."""

@@ -14,9 +14,9 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import checked_text, one_line
-from pagefault.runtime.queue import Lease
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.inbox import TURNS, Inbox
+from pagefault.runtime.work.queue import Lease
 
 CALL = "call"
 """The kind of approval for which a turn waits."""

@@ -19,7 +19,6 @@ from pagefault.memory_tiers.working import Window
 from pagefault.runtime import transcript
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
 from pagefault.runtime.prompt.replay import arguments_of
-from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling import trust
 from pagefault.runtime.tooling.output import (
@@ -31,6 +30,7 @@ from pagefault.runtime.tooling.output import (
 )
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.runtime.watch import in_background
+from pagefault.runtime.work.queue import LeaseLost
 
 _LEAST_TOKENS = 60
 

@@ -11,8 +11,8 @@ from pagefault.runtime import transcript
 from pagefault.runtime.events import Event
 from pagefault.runtime.loop import run_turn
 from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
-from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.run import Run
+from pagefault.runtime.work.queue import LeaseLost
 
 MOST_ATTEMPTS = 3
 

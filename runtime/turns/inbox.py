@@ -21,7 +21,7 @@ from pagefault.memory_tiers.images import ImageSource, read_image
 from pagefault.memory_tiers.items import Refs
 from pagefault.memory_tiers.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.queue import WorkQueue
+from pagefault.runtime.work.queue import WorkQueue
 
 TURNS = "turns"
 """The kind of work whose target is a conversation with unfinished turns."""

@@ -18,7 +18,6 @@ from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
 from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, reported
 from pagefault.runtime.prompt.view import View
-from pagefault.runtime.queue import Lease, LeaseLost, WorkQueue
 from pagefault.runtime.run import Hold, Run
 from pagefault.runtime.tooling import dispatch
 from pagefault.runtime.tooling.approvals import ApprovalDesk
@@ -28,6 +27,7 @@ from pagefault.runtime.turns.feed import Listener
 from pagefault.runtime.turns.inbox import TURNS, UNFINISHED, Inbox
 from pagefault.runtime.turns.relay import Relays
 from pagefault.runtime.watch import Watch
+from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
 
 _POLL_SECONDS = 0.05
 _IN_TRANSIT_SECONDS = 1.0

@@ -23,7 +23,12 @@ with Runtime(sys.argv[1]) as rt, serving(rt) as api:
     assert sent.is_success and rt.has_worker()
 print(*sys.modules)
 """
-OF_THE_CLUSTER = ("psycopg", "temporalio", "pagefault.agents.cluster")
+OF_THE_CLUSTER = (
+    "psycopg",
+    "temporalio",
+    "pagefault.runtime.work.temporal",
+    "pagefault.transfer.to_postgresql",
+)
 LOADED_AT_FIRST_USE = {
     "cronsim",
     "pagefault.agents.consolidation.run",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pagefault.cli import main
-from pagefault.runtime.queue import WorkQueue
+from pagefault.runtime.work.queue import WorkQueue
 
 _fenced = WorkQueue.fenced
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support.cli import run_process
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ("interfaces", "agents", "tools", "runtime", "memory_tiers", "foundation")
+SOURCES = ("interfaces", "transfer", "agents", "tools", "runtime", "memory_tiers", "foundation")
 UV = os.environ.get("UV") or shutil.which("uv")
 
 pytestmark = pytest.mark.skipif(not (UV and shutil.which("git")), reason="needs uv and git")

@@ -16,8 +16,8 @@ from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation import lanes
 from pagefault.memory_tiers.working import WorkingMemory
 from pagefault.runtime.prompt.view import View
-from pagefault.runtime.queue import LeaseLost
 from pagefault.runtime.scheduler import heartbeat
+from pagefault.runtime.work.queue import LeaseLost
 from pagefault.testing import ScriptedModel, call
 from tests.support.databases import ask
 from tests.support.jobs import live

@@ -6,7 +6,7 @@ import pytest
 from pagefault import tool
 from pagefault.foundation import limits
 from pagefault.runtime import transcript
-from pagefault.runtime.queue import LeaseLost
+from pagefault.runtime.work.queue import LeaseLost
 from pagefault.testing import ScriptedModel, call
 from tests.support.tools import offered, results, use
 

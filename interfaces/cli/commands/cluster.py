@@ -45,9 +45,9 @@ def move(
     """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
     short, run it again."""
     from pagefault.agents.home import home_folder
-    from pagefault.transfer.to_postgresql import move as moving
+    from pagefault.transfer.to_postgresql import move
 
-    output.show(moving.move(home_folder(), url, output.progress), as_json, _print_moved)
+    output.show(move.move(home_folder(), url, output.progress), as_json, _print_moved)
 
 
 def _print_moved(moved: "Moved") -> None:

@@ -66,7 +66,7 @@ class Host:
         self._wiring.channel.hear_others()
         if not self._wiring.servers.temporal_address:
             return self.runtime.worker(threads=threads)
-        from pagefault.agents.cluster.temporal.offering import passing_on
+        from pagefault.runtime.work.temporal.offering import passing_on
 
         return passing_on(self._wiring)
 

@@ -13,14 +13,14 @@ from temporalio.client import Client
 from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from pagefault.agents.cluster.temporal.link import PATIENCE, Link
-from pagefault.agents.cluster.temporal.workflow import WORKFLOW, Piece
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import report
 from pagefault.foundation.errors import StorageError
 from pagefault.memory_tiers.conversations import agents_of
-from pagefault.runtime.queue import WORKERS
 from pagefault.runtime.turns.inbox import TURNS
+from pagefault.runtime.work.crew import report
+from pagefault.runtime.work.queue import WORKERS
+from pagefault.runtime.work.temporal.link import PATIENCE, Link
+from pagefault.runtime.work.temporal.workflow import WORKFLOW, Piece
 
 _SWEEP_SECONDS = 0.5
 """Between two sweeps by any workers, however many there are."""

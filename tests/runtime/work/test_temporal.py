@@ -8,10 +8,10 @@ import pytest
 from temporalio.client import Client
 
 from pagefault import Runtime
-from pagefault.agents.cluster.temporal.link import Link
 from pagefault.cli.trial_cluster.servers import free_port
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
+from pagefault.runtime.work.temporal.link import Link
 from pagefault.testing import ScriptedModel
 from tests.support.backlog import worker_with_a_backlog
 from tests.support.jobs import posted

@@ -13,11 +13,11 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from pagefault.agents.cluster.temporal.link import Link
-from pagefault.agents.cluster.temporal.offering import Offerer
-from pagefault.agents.cluster.temporal.workflow import ACTIVITY, HandOut, Piece
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import Crew, report
+from pagefault.runtime.work.crew import Crew, report
+from pagefault.runtime.work.temporal.link import Link
+from pagefault.runtime.work.temporal.offering import Offerer
+from pagefault.runtime.work.temporal.workflow import ACTIVITY, HandOut, Piece
 
 
 class Taker:

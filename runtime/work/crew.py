@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import PagefaultError, StorageError
-from pagefault.runtime.queue import Lease, LeaseLost
 from pagefault.runtime.turns.inbox import TURNS
+from pagefault.runtime.work.queue import Lease, LeaseLost
 
 _MOST_IN_THE_BACKGROUND = 8
 _REST = timedelta(minutes=1)

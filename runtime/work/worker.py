@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import Crew
-from pagefault.agents.worker.dispatcher import Dispatcher
 from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
-from pagefault.runtime.queue import WORKERS, Lease
+from pagefault.runtime.work.crew import Crew
+from pagefault.runtime.work.dispatcher import Dispatcher
+from pagefault.runtime.work.queue import WORKERS, Lease
 
 THREADS = 8
 GRACE_SECONDS = 20.0
@@ -95,7 +95,7 @@ class Worker:
 
     def _dispatcher(self) -> Dispatch:
         if self._wiring.servers.temporal_address:
-            from pagefault.agents.cluster.temporal.taking import Taker
+            from pagefault.runtime.work.temporal.taking import Taker
 
             return Taker(self._wiring, self._crew).run
         return Dispatcher(self._wiring, self._crew).run

@@ -136,7 +136,7 @@ def test_stopping_waits_for_what_is_under_way(rt):
 
 def test_a_run_that_took_its_process_down_is_not_repeated(home, tmp_path, mock):
     with Runtime(home, embedder="none") as rt:
-        tool = "tests.agents.test_worker:pay_and_die"
+        tool = "tests.runtime.work.test_worker:pay_and_die"
         ada = rt.create_agent("ada", model="compatible/m", base_url=mock.url, tools=[tool])
         job = ada.jobs.add("Pay the rent.", at="2020-01-01")
         mock.script(call("pay_and_die", path=str(tmp_path / "bank")), "Check the bank.")

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Hashable
 
 from pagefault.agents.wiring import Wiring
-from pagefault.agents.worker.crew import Crew, report
 from pagefault.memory_tiers.conversations import agents_of
-from pagefault.runtime.queue import Lease
 from pagefault.runtime.turns.inbox import TURNS
+from pagefault.runtime.work.crew import Crew, report
+from pagefault.runtime.work.queue import Lease
 
 _POLL_SECONDS = 0.5
 

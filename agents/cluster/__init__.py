@@ -1,1 +1,0 @@
-"""What running on several machines adds. The embedded default imports none of it."""

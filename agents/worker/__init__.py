@@ -1,1 +1,0 @@
-"""Runs queued work for every agent of a store, several pieces at once."""
