@@ -19,15 +19,15 @@ from pagefault.agents.wiring import Wiring
 from pagefault.agents.working import Working
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.memory_tiers.archival import ArchivalMemory
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.core import CoreMemory
-from pagefault.memory_tiers.fields import When
-from pagefault.memory_tiers.images import ImageSource
-from pagefault.memory_tiers.knowledge.facts import Facts
-from pagefault.memory_tiers.knowledge.lessons import Lessons
+from pagefault.memory_tiers.archival.knowledge.facts import Facts
+from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
+from pagefault.memory_tiers.archival.memory import ArchivalMemory
+from pagefault.memory_tiers.core.memory import CoreMemory
+from pagefault.memory_tiers.items.fields import When
+from pagefault.memory_tiers.items.images import ImageSource
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.recall import RecallMemory
+from pagefault.memory_tiers.recall.memory import RecallMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, upcoming
 from pagefault.runtime.prompt.paging import Page, open_page

@@ -15,9 +15,9 @@ from pagefault.foundation.errors import ModelError, NotFoundError, PagefaultErro
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.working import WindowCache, WorkingMemory
+from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
 from pagefault.runtime.model import Completion, Model, Profile, Request
 from pagefault.runtime.prompt.tokens import TokenCounter
 from pagefault.runtime.prompt.view import View, frame_of

@@ -19,11 +19,11 @@ from pagefault.foundation.errors import ConflictError, PagefaultError, UnknownNa
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
 from pagefault.foundation.text import checked_name, checked_text
-from pagefault.memory_tiers.blocks import Block, lock_blocks
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.core import CoreMemory
-from pagefault.memory_tiers.items import id_range
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.core.blocks import Block, lock_blocks
+from pagefault.memory_tiers.core.memory import CoreMemory
+from pagefault.memory_tiers.items.item import id_range
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import default_model_name, open_model, spelled_plainly
 from pagefault.runtime.settings import as_stored, checked_settings, summary_url

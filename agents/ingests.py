@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 
 from pagefault.foundation.errors import PagefaultError
-from pagefault.memory_tiers.documents.versions import clear_up_after
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.archival.documents.versions import clear_up_after
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
 INGESTING = "ingesting"

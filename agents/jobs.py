@@ -12,7 +12,7 @@ from pagefault.foundation.clock import Clock, time_zone
 from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ConflictError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
-from pagefault.memory_tiers.fields import When, check_paging
+from pagefault.memory_tiers.items.fields import When, check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import reply_from
 from pagefault.runtime.scheduler.posts import Post

@@ -17,7 +17,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.people import PersonRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers import inheritance
-from pagefault.memory_tiers.blocks import as_block
+from pagefault.memory_tiers.core.blocks import as_block
 from pagefault.memory_tiers.inheritance import FOLLOWED, PERSONA
 from pagefault.runtime.settings import Settings
 

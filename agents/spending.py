@@ -14,7 +14,7 @@ from pagefault.foundation.clock import local_zone_name, time_zone
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.fields import When, optional_moment
+from pagefault.memory_tiers.items.fields import When, optional_moment
 from pagefault.runtime.calls.ledger import ANSWERED, FAILED, UNCONFIRMED
 from pagefault.runtime.model import Usage
 from pagefault.runtime.providers.choice import spelled_plainly

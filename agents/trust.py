@@ -9,7 +9,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.items import MAY_BE_OUTSIDE, id_range, outside_sources_of
+from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, id_range, outside_sources_of
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.trust import is_trusted
 

@@ -10,7 +10,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.fields import check_paging
+from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, as_sent

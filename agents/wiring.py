@@ -24,8 +24,8 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.blocks import Blocks
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.core.blocks import Blocks
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.chroma.client import CHROMA_REST, ChromaDown
 from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from pagefault.agents.wiring import Wiring
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted, reported
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.paging import Page

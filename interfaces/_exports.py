@@ -22,12 +22,12 @@ from pagefault.foundation.errors import (
 )
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.progress import Progress
-from pagefault.memory_tiers.blocks import Block, Revision
-from pagefault.memory_tiers.documents.library import Document, IngestReport
-from pagefault.memory_tiers.items import Hit, Item
-from pagefault.memory_tiers.knowledge.facts import Fact
-from pagefault.memory_tiers.knowledge.graph import Entity
-from pagefault.memory_tiers.knowledge.lessons import Lesson
+from pagefault.memory_tiers.archival.documents.library import Document, IngestReport
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.graph import Entity
+from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
+from pagefault.memory_tiers.core.blocks import Block, Revision
+from pagefault.memory_tiers.items.item import Hit, Item
 from pagefault.runtime.events import (
     Compacted,
     Event,

@@ -10,9 +10,9 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import Hit, Refs
-from pagefault.memory_tiers.knowledge.retrieval import Retrieval
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.items.item import Hit, Refs
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.english import FILLERS
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import Match

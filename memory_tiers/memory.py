@@ -7,20 +7,20 @@ from zoneinfo import ZoneInfo
 from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival import ArchivalMemory
-from pagefault.memory_tiers.archives import Archives
-from pagefault.memory_tiers.blobs import Blobs
-from pagefault.memory_tiers.blocks import Blocks
-from pagefault.memory_tiers.conversations import Conversations
-from pagefault.memory_tiers.core import CoreMemory
+from pagefault.memory_tiers.archival.archives import Archives
+from pagefault.memory_tiers.archival.knowledge import retention
+from pagefault.memory_tiers.archival.knowledge.facts import Facts
+from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
+from pagefault.memory_tiers.archival.knowledge.policy import LearningPolicy
+from pagefault.memory_tiers.archival.memory import ArchivalMemory
+from pagefault.memory_tiers.core.blocks import Blocks
+from pagefault.memory_tiers.core.memory import CoreMemory
 from pagefault.memory_tiers.inquiry import Inquiry
-from pagefault.memory_tiers.items import Hit, Refs, scope_of
-from pagefault.memory_tiers.knowledge import retention
-from pagefault.memory_tiers.knowledge.facts import Facts
-from pagefault.memory_tiers.knowledge.lessons import Lessons
-from pagefault.memory_tiers.knowledge.policy import LearningPolicy
-from pagefault.memory_tiers.log import ItemLog
-from pagefault.memory_tiers.recall import RecallMemory
+from pagefault.memory_tiers.items.blobs import Blobs
+from pagefault.memory_tiers.items.item import Hit, Refs, scope_of
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.recall.memory import RecallMemory
+from pagefault.memory_tiers.working.conversations import Conversations
 
 
 class AgentMemory:

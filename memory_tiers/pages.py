@@ -11,9 +11,15 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Image, Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.documents.library import DOCUMENT_REF, Library
-from pagefault.memory_tiers.items import Item, id_range, outside_sources_of, scope_of, thread_of
-from pagefault.memory_tiers.knowledge.wording import validity
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library
+from pagefault.memory_tiers.archival.knowledge.wording import validity
+from pagefault.memory_tiers.items.item import (
+    Item,
+    id_range,
+    outside_sources_of,
+    scope_of,
+    thread_of,
+)
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEIGHBOURS = 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.items.item import Hit
 from pagefault.runtime.model import Usage
 
 

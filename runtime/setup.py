@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.model import Model, Profile
 from pagefault.runtime.prompt import render

@@ -16,10 +16,10 @@ from pagefault.foundation.messages import (
 )
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.images import scaled
-from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.items.images import scaled
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.pages import outside_sources_shown
-from pagefault.memory_tiers.working import Entry, Kind, Window
+from pagefault.memory_tiers.working.memory import Entry, Kind, Window
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.prompt import pager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pagefault.foundation import limits
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import Tool

@@ -9,11 +9,11 @@ from pydantic import BeforeValidator
 from pagefault.foundation.dates import period
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.archival import checked_kinds
-from pagefault.memory_tiers.fields import checked_tags, end_of, optional_moment
+from pagefault.memory_tiers.archival.memory import checked_kinds
 from pagefault.memory_tiers.inquiry import Finding, Inquiry
+from pagefault.memory_tiers.items.fields import checked_tags, end_of, optional_moment
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Output

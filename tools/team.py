@@ -13,7 +13,7 @@ from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.events import reply_from
 from pagefault.runtime.setup import Setup
 from pagefault.runtime.tooling.dispatch import running_call

@@ -17,8 +17,8 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.erased import REPLACED_ID, is_remnant_of
-from pagefault.memory_tiers.fields import checked_tags
+from pagefault.memory_tiers.items.erased import REPLACED_ID, is_remnant_of
+from pagefault.memory_tiers.items.fields import checked_tags
 from pagefault.transfer.records import Record, with_floats
 from pagefault.transfer.run import ImportRun
 

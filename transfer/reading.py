@@ -18,7 +18,7 @@ from pagefault.foundation.tables.memory import (
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.transfer.native.carried import STORED, Carried
 from pagefault.transfer.snapshot import Snapshot
 

@@ -16,7 +16,7 @@ from pagefault.foundation.tables.memory import (
     ItemRow,
 )
 from pagefault.foundation.tables.working import EntryRow
-from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.items.item import scope_of
 
 Row = TypeVar("Row", bound=Table)
 

@@ -11,10 +11,10 @@ from pagefault.foundation.errors import LimitError
 from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolResult
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.images import scaled
-from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.items.images import scaled
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.working import Entry
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.replay import arguments_of
 from pagefault.runtime.prompt.view import View, frame_of

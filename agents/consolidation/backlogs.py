@@ -14,7 +14,7 @@ from pagefault.agents.consolidation.batches import MOST_MESSAGES
 from pagefault.agents.consolidation.run import ConsolidationRun
 from pagefault.foundation.tables.knowledge import ConsolidationRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 
 Backlog = Literal["live", "imported", "set_aside"]
 

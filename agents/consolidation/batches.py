@@ -9,8 +9,8 @@ from pagefault.agents.consolidation.phrases import Wording
 from pagefault.agents.consolidation.timing import PAUSE
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.knowledge.names import USER
+from pagefault.memory_tiers.archival.knowledge.names import USER
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.tokens import TokenCounter
 

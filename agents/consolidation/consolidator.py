@@ -21,9 +21,9 @@ from pagefault.foundation import lanes
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.memory_tiers.fields import check_paging
-from pagefault.memory_tiers.knowledge.facts import Learned
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.archival.knowledge.facts import Learned
+from pagefault.memory_tiers.items.fields import check_paging
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.watch import Watch
 from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue

@@ -13,7 +13,7 @@ from pagefault.agents.consolidation.phrases import Wording
 from pagefault.foundation.dates import EARLIEST, LATEST, Days, days_of, phrases
 from pagefault.foundation.dates.periods import DAY
 from pagefault.foundation.dates.points import Phrase
-from pagefault.memory_tiers.knowledge import relations
+from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.search.terms import fold
 
 _RECENT, _WEEK = timedelta(31), timedelta(7)

@@ -12,8 +12,8 @@ from pagefault.agents.consolidation.timing import PAUSE
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import Item, Refs, id_range
-from pagefault.memory_tiers.knowledge import provenance, retention
+from pagefault.memory_tiers.archival.knowledge import provenance, retention
+from pagefault.memory_tiers.items.item import Item, Refs, id_range
 from pagefault.memory_tiers.memory import AgentMemory
 
 _IMPORTANCE = 2

@@ -7,7 +7,7 @@ from pagefault.agents.consolidation.backlogs import Backlog
 from pagefault.agents.consolidation.extraction import Reader
 from pagefault.agents.consolidation.report import ConsolidationEstimate
 from pagefault.agents.consolidation.run import ConsolidationRun
-from pagefault.memory_tiers.knowledge.facts import current
+from pagefault.memory_tiers.archival.knowledge.facts import current
 from pagefault.runtime.model import Usage
 
 _LINE_TOKENS, _EPISODE_TOKENS = 4, 40

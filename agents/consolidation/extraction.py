@@ -13,8 +13,8 @@ from pagefault.agents.consolidation.findings import Finding, findings
 from pagefault.agents.consolidation.notes import Notes, SimpleNotes
 from pagefault.agents.consolidation.run import ConsolidationRun, TooLongError
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.knowledge import relations
-from pagefault.memory_tiers.knowledge.facts import Fact, current
+from pagefault.memory_tiers.archival.knowledge import relations
+from pagefault.memory_tiers.archival.knowledge.facts import Fact, current
 from pagefault.runtime.prompt import render
 
 _LEAST_ROOM_FOR_FULL_NOTES = 800

@@ -14,11 +14,11 @@ from pagefault.agents.consolidation.support_check import Support, SupportCheck
 from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.knowledge import facts, names, relations
-from pagefault.memory_tiers.knowledge.claims import FOR_CORE, PASTED, Claim
-from pagefault.memory_tiers.knowledge.facts import Fact, Learned
-from pagefault.memory_tiers.knowledge.retention import VITAL
+from pagefault.memory_tiers.archival.knowledge import facts, names, relations
+from pagefault.memory_tiers.archival.knowledge.claims import FOR_CORE, PASTED, Claim
+from pagefault.memory_tiers.archival.knowledge.facts import Fact, Learned
+from pagefault.memory_tiers.archival.knowledge.retention import VITAL
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
 

@@ -7,8 +7,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 from pydantic.json_schema import SkipJsonSchema
 
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.knowledge import relations
-from pagefault.memory_tiers.knowledge.retention import ORDINARY, VITAL
+from pagefault.memory_tiers.archival.knowledge import relations
+from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, VITAL
 
 INSTRUCTIONS = f"""\
 You keep an assistant's long-term memory. Take notes on <messages>, so that months later it can \

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import content_terms, terms, words
 

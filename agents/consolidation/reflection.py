@@ -9,10 +9,10 @@ from pagefault.agents.consolidation.run import ConsolidationRun
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import Item, id_range
-from pagefault.memory_tiers.knowledge import provenance, retention
-from pagefault.memory_tiers.knowledge.retention import TimeFrame
-from pagefault.memory_tiers.knowledge.wording import validity
+from pagefault.memory_tiers.archival.knowledge import provenance, retention
+from pagefault.memory_tiers.archival.knowledge.retention import TimeFrame
+from pagefault.memory_tiers.archival.knowledge.wording import validity
+from pagefault.memory_tiers.items.item import Item, id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt import render
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pagefault.agents.consolidation.batches import Batch
-from pagefault.memory_tiers.knowledge import relations
-from pagefault.memory_tiers.knowledge.facts import Fact, current
+from pagefault.memory_tiers.archival.knowledge import relations
+from pagefault.memory_tiers.archival.knowledge.facts import Fact, current
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.prompt.tokens import TokenCounter

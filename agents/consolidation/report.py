@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pagefault.memory_tiers.items import Item
-from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.items.item import Item
 from pagefault.runtime.model import Usage
 
 

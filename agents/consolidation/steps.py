@@ -14,7 +14,7 @@ from pagefault.agents.consolidation.tidying import tidy
 from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.knowledge.facts import Learned
+from pagefault.memory_tiers.archival.knowledge.facts import Learned
 from pagefault.runtime.model import RejectedError, UnusableAnswerError
 
 P = ParamSpec("P")

@@ -9,9 +9,9 @@ from pagefault.agents.consolidation import dating
 from pagefault.agents.consolidation.batches import Batch, Excerpt
 from pagefault.agents.consolidation.notes import ProposedFact
 from pagefault.agents.consolidation.phrases import Wording
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.knowledge import graph, names
-from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge import graph, names
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms, fold, words
 

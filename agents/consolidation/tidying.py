@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from pagefault.agents.consolidation.notes import Words
 from pagefault.agents.consolidation.run import ConsolidationRun
-from pagefault.memory_tiers.blocks import Block
-from pagefault.memory_tiers.knowledge.core_lines import Change, CoreLines, numbered
+from pagefault.memory_tiers.archival.knowledge.core_lines import Change, CoreLines, numbered
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.prompt import render
 

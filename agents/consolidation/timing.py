@@ -6,7 +6,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation.tables.knowledge import ConsolidationRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.work.queue import WorkQueue
 

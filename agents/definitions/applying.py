@@ -20,8 +20,8 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.runtime.settings import Settings
 from pagefault.tools.grants import Grants
 from pagefault.tools.mcp_client import Listing

@@ -12,7 +12,7 @@ from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
-from pagefault.memory_tiers.blocks import revisions_of, standing_revision
+from pagefault.memory_tiers.core.blocks import revisions_of, standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.tooling.support.vocabulary import FRAMING
 

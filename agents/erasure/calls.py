@@ -10,7 +10,7 @@ from pagefault.foundation.messages import Message, ToolCall, ToolResult
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 
 _WITHDRAWN = "Some of its arguments were erased, so it is withdrawn. Do not make it again."

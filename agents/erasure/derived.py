@@ -8,8 +8,8 @@ from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.summaries import VOID_SUMMARY
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.items import Refs, scope_of
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.item import Refs, scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 
 _DEPENDS = or_(col(ItemRow.derived_from).is_not(None), col(ItemRow.origin) == "runtime")

@@ -29,9 +29,9 @@ from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultE
 from pagefault.foundation.tables.erasure import DroppedErasureRow, ErasureRow
 from pagefault.foundation.tables.memory import AgentArchiveRow
 from pagefault.foundation.tables.work import WorkRow
-from pagefault.memory_tiers.documents.library import DOCUMENT_REF
-from pagefault.memory_tiers.items import scope_of
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
+from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.work.queue import Lease, WorkQueue
 

@@ -23,15 +23,15 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.erased import (
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.erased import (
     ERASED,
     HAS_ERASED_TEXT,
     HASHED_ID,
     file_mark,
     id_in_place_of_hash,
 )
-from pagefault.memory_tiers.items import id_range, sequence_of
+from pagefault.memory_tiers.items.item import id_range, sequence_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.scheduler import heartbeat
 

@@ -12,8 +12,8 @@ from sqlmodel import Session, col, func, select
 
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ScopeRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.items import scope_of, sequence_of
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.item import scope_of, sequence_of
 from pagefault.memory_tiers.memory import AgentMemory
 
 

@@ -15,9 +15,9 @@ from pagefault.foundation.files import located
 from pagefault.foundation.messages import Image, Part
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.documents.library import DOCUMENT_REF, identity
-from pagefault.memory_tiers.items import id_range, outside_sources_of, scope_of
-from pagefault.memory_tiers.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
+from pagefault.memory_tiers.archival.knowledge.removal import before_removal
+from pagefault.memory_tiers.items.item import id_range, outside_sources_of, scope_of
 
 FREE_TEXT = ("text", "parts", "speaker", "source", "outside_sources", "tags", "details")
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pagefault.agents.erasure.numbers import regrouped
 from pagefault.foundation.messages import Text, ToolCall, ToolResult
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED
 
 Scrub = Callable[[str], str]
 

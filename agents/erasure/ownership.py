@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pagefault.foundation.tables import Table
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 
 
 def owned(model: Any, agent_id: int, scopes: Collection[int] = ()) -> sa.ColumnElement[bool]:

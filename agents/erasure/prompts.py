@@ -17,7 +17,7 @@ from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.tokens import TokenCounter

@@ -24,8 +24,8 @@ from pagefault.foundation.tables.memos import MemoVersionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.scheduler.store import conversation_of
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.turns.inbox import TURNS, UNFINISHED

@@ -15,9 +15,9 @@ from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.items import outside_sources_of
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.working import Entry
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.events import Event, reported
 from pagefault.runtime.prompt import pager, render
 from pagefault.runtime.prompt.summarizer import summarize

@@ -18,9 +18,9 @@ from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import EntryRow
-from pagefault.memory_tiers.documents.library import DOCUMENT_REF
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.items import Refs, names_of
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.item import Refs, names_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.pages import refs_shown
 from pagefault.memory_tiers.search.terms import content_terms

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.fields import When, optional_moment
+from pagefault.memory_tiers.items.fields import When, optional_moment
 
 
 class Target(BaseModel, frozen=True):

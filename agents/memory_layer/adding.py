@@ -12,7 +12,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.model import UnusableAnswerError
 
 _logger = logging.getLogger("pagefault")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pagefault.foundation.dates import upcoming
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.text import checked_name, one_line
-from pagefault.memory_tiers.fields import checked_metadata, text_of
+from pagefault.memory_tiers.items.fields import checked_metadata, text_of
 
 Id = str | int | None
 Messages = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]

@@ -13,7 +13,7 @@ from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.fields import checked_metadata
+from pagefault.memory_tiers.items.fields import checked_metadata
 
 Test = Callable[[Mapping[str, Any]], bool]
 

@@ -16,7 +16,7 @@ from pagefault.foundation.clock import time_zone
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
 
 WITH_TEXT = select(MemoRow, ItemRow.text).join(ItemRow)

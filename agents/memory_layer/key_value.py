@@ -16,9 +16,9 @@ from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.fields import check_paging, checked_metadata
-from pagefault.memory_tiers.items import id_range, scope_of
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.fields import check_paging, checked_metadata
+from pagefault.memory_tiers.items.item import id_range, scope_of
 
 Namespace = tuple[str, ...]
 """No label holds a full stop."""

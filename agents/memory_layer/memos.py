@@ -20,8 +20,8 @@ from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
-from pagefault.memory_tiers.knowledge.facts import Fact
-from pagefault.memory_tiers.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.removal import before_removal
 
 _PREFIXES = {"user_id": "memory:", "agent_id": "memory-agent:", "run_id": "memory-run:"}
 """How the names of the layer's agents begin, so that no id can name a program's own agent."""

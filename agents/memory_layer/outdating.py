@@ -3,8 +3,8 @@
 import re
 from datetime import datetime
 
-from pagefault.memory_tiers.knowledge import relations
-from pagefault.memory_tiers.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge import relations
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
 
 LONGEST_STATEMENT = 120
 _USER = r"(?:(?:the )?user(?:'s)?|i|my)"

@@ -12,7 +12,7 @@ from typing import Any
 
 from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.tooling.tool import Tool, as_tool
 from pagefault.tools.memory import MEMORY_TOOLS
 

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.evidence.chats import Conversation
-from pagefault.memory_tiers.items import sequence_of
+from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.search import ranking
 from pagefault.memory_tiers.search.comparison import Comparison
 

@@ -19,7 +19,7 @@ from pagefault.api.runtime import Runtime
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_text, one_line, storable
-from pagefault.memory_tiers.fields import When, dated
+from pagefault.memory_tiers.items.fields import When, dated
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
 from pagefault.runtime.providers.choice import default_model_name

@@ -16,7 +16,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.api.doctor import Check, diagnose
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.progress import OnProgress, ignore_progress
-from pagefault.memory_tiers.blocks import Blocks
+from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
 from pagefault.runtime.work.queue import LEASE_SECONDS

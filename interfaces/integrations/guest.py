@@ -2,7 +2,7 @@
 
 from pagefault.agents.agent import Agent
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.runtime.prompt.recalling import recalled

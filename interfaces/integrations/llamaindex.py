@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pagefault.agents.agent import Agent
 from pagefault.integrations.guest import Guest
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.working.conversations import MAIN
 
 __all__ = ["PagefaultMemoryBlock"]
 

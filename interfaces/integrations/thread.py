@@ -14,9 +14,9 @@ from pagefault.foundation.messages import Message, Origin, Reasoning, Text, Tool
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.integrations.guest import Guest
-from pagefault.memory_tiers.erased import ERASED, fits
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.items.erased import ERASED, fits
+from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import reported
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt import pager

@@ -15,7 +15,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import StoreSettingRow
-from pagefault.memory_tiers.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of
 
 _PREFIX = "bookmark "
 _NAME = col(StoreSettingRow.name)

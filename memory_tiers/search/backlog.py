@@ -14,7 +14,7 @@ from pagefault.foundation import forks, lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow, WatermarkRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import passages, vectors, watermarks
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.search.vectors import Floats

@@ -14,7 +14,7 @@ from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import Chroma
 from pagefault.memory_tiers.search.filters import passing

@@ -14,7 +14,7 @@ from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow
-from pagefault.memory_tiers.items import id_range, scope_of
+from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import keywords, passages, vectors
 from pagefault.memory_tiers.search.chroma.copies import Chroma
 from pagefault.memory_tiers.search.entries import AS_NEEDED

@@ -11,7 +11,7 @@ from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow, VectorRow
-from pagefault.memory_tiers.items import id_range, scope_of, thread_of
+from pagefault.memory_tiers.items.item import id_range, scope_of, thread_of
 from pagefault.memory_tiers.search import keywords, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.terms import terms

@@ -13,7 +13,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import StorageError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search import entries
 from pagefault.memory_tiers.search.chroma.client import ChromaClient
 from pagefault.memory_tiers.search.embedders import StoreEmbedder

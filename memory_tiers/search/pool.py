@@ -14,7 +14,7 @@ from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.search import EntryRow, VectorRow
-from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search import vectors
 from pagefault.memory_tiers.search.vectors import Floats, Passages
 

@@ -14,7 +14,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, keywords, passages, ranking, watermarks
 from pagefault.memory_tiers.search.candidates import Effort, Finder
 from pagefault.memory_tiers.search.changes import Changes

@@ -10,7 +10,7 @@ from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import EntryRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import keywords
 from pagefault.memory_tiers.search.english import GREETING, INTRODUCTION, STOP_WORDS
 from pagefault.memory_tiers.search.terms import fold, stem, words

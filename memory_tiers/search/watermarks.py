@@ -8,7 +8,7 @@ from sqlmodel import col
 
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.search import VectorRow, WatermarkRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 
 
 class Watermark(NamedTuple):

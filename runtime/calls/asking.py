@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.calls import learning
 from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.calls.written_calls import may_be_call, with_recovered_calls

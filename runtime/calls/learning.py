@@ -8,7 +8,7 @@ from sqlalchemy import update
 
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.events import Notice
 from pagefault.runtime.model import (
     RejectedError,

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import NotFoundError
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.view import View
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from pagefault.foundation.messages import Message
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.request import messages_of
 from pagefault.runtime.prompt.view import View

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.inquiry import Finding, Inquiry
-from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.search.passages import around, core
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.setup import Setup
 
 _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pagefault.foundation.errors import LimitError
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Compacted, Event
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.summarizer import summarize

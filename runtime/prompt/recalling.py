@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.search.query import inquires
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.runtime.run import Hold

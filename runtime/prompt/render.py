@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolResult
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blocks import Block
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.runtime.prompt.tokens import TokenCounter
 
 

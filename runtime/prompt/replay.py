@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from pagefault.foundation.messages import Message, Part, Reasoning, Text, ToolCall
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.setup import Setup
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall, ToolResult
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.model import Request
 from pagefault.runtime.setup import Setup
 

@@ -13,7 +13,7 @@ from pagefault.foundation.errors import ModelError
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.working import Entry
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.model import Request, WindowExceededError

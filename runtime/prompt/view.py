@@ -9,10 +9,10 @@ from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultErro
 from pagefault.foundation.messages import Message, Reasoning, Text
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text, one_line
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.blocks import Block
-from pagefault.memory_tiers.core import lock_editable
-from pagefault.memory_tiers.working import Entry, Frame, Kind, Window, WorkingMemory
+from pagefault.memory_tiers.core.blocks import Block
+from pagefault.memory_tiers.core.memory import lock_editable
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.working.memory import Entry, Frame, Kind, Window, WorkingMemory
 from pagefault.runtime.model import SETUP_HEADING
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import Room

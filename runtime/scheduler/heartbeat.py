@@ -5,7 +5,7 @@ import zlib
 from sqlmodel import col, select
 
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
-from pagefault.memory_tiers.items import id_range, item_id
+from pagefault.memory_tiers.items.item import id_range, item_id
 from pagefault.memory_tiers.memory import AgentMemory
 
 _NEWEST = 8

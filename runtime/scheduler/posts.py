@@ -16,8 +16,8 @@ from pagefault.foundation.tables.jobs import JobRow, JobRunRow, PostRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.conversations import MAIN
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
 WEBHOOKS = "webhooks"

@@ -14,8 +14,8 @@ from pagefault.foundation.errors import ConflictError, PagefaultError, StorageEr
 from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime import transcript
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
 from pagefault.runtime.prompt.replay import arguments_of

@@ -16,11 +16,11 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blocks import lines_from_outside
-from pagefault.memory_tiers.items import names_of, outside_sources_of
+from pagefault.memory_tiers.core.blocks import lines_from_outside
+from pagefault.memory_tiers.items.item import names_of, outside_sources_of
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.search.terms import content_terms
-from pagefault.memory_tiers.working import Entry, Window
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Notice
 from pagefault.runtime.prompt.render import without_notice
 from pagefault.runtime.run import Run

@@ -16,10 +16,10 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
-from pagefault.memory_tiers.erased import ERASED, fits
-from pagefault.memory_tiers.images import ImageSource, read_image
-from pagefault.memory_tiers.items import Refs
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.items.erased import ERASED, fits
+from pagefault.memory_tiers.items.images import ImageSource, read_image
+from pagefault.memory_tiers.items.item import Refs
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.work.queue import WorkQueue
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from pagefault.agents.wiring import Wiring
-from pagefault.memory_tiers.conversations import agents_of
+from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.turns.inbox import TURNS
 from pagefault.runtime.work.crew import Crew, report
 from pagefault.runtime.work.queue import Lease

@@ -33,8 +33,8 @@ LOADED_AT_FIRST_USE = {
     "cronsim",
     "pagefault.agents.consolidation.run",
     "pagefault.agents.erasure.sweep",
-    "pagefault.memory_tiers.documents.chunking",
-    "pagefault.memory_tiers.documents.readers",
+    "pagefault.memory_tiers.archival.documents.chunking",
+    "pagefault.memory_tiers.archival.documents.readers",
 }
 
 

@@ -14,7 +14,7 @@ import pytest
 from pagefault import ConflictError, LimitError, Memory, Runtime
 from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation import lanes
-from pagefault.memory_tiers.working import WorkingMemory
+from pagefault.memory_tiers.working.memory import WorkingMemory
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.scheduler import heartbeat
 from pagefault.runtime.work.queue import LeaseLost

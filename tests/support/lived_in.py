@@ -9,7 +9,7 @@ from pathlib import Path
 import PIL.Image
 
 from pagefault import Memory, NotFoundError, Runtime
-from pagefault.memory_tiers.knowledge.relations import ALIAS
+from pagefault.memory_tiers.archival.knowledge.relations import ALIAS
 from pagefault.testing import FakeClock, ScriptedModel, call
 from tests.support import agent_files as af
 

@@ -19,7 +19,7 @@ from pagefault.foundation.files import Skipped
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
-from pagefault.memory_tiers.erased import id_in_place_of_hash
+from pagefault.memory_tiers.items.erased import id_in_place_of_hash
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.transfer.chats import chatgpt, claude, transcript
 from pagefault.transfer.chats.remnants import Remnants

@@ -6,8 +6,8 @@ from datetime import datetime
 from sqlmodel import col, select
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.erased import ERASED, REPLACED_ID, fits, is_remnant_of
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.erased import ERASED, REPLACED_ID, fits, is_remnant_of
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.memory import AgentMemory
 
 

@@ -8,9 +8,9 @@ from io import StringIO
 from pagefault.foundation import limits
 from pagefault.foundation.tables.memory import AgentArchiveRow, ArchiveRow, ScopeRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.documents.chunking import chunks
-from pagefault.memory_tiers.documents.segments import Segment
-from pagefault.memory_tiers.documents.versions import NewFile, add_together
+from pagefault.memory_tiers.archival.documents.chunking import chunks
+from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.versions import NewFile, add_together
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.transfer.agent_file import naming
 from pagefault.transfer.agent_file.letta import schema

@@ -8,9 +8,9 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.blocks import DEFAULT_LIMIT, Block, block_row
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.core.blocks import DEFAULT_LIMIT, Block, block_row
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.settings import as_stored, checked_settings
 from pagefault.transfer.agent_file import naming, tools, window
 from pagefault.transfer.agent_file.letta import files, left_out, schema

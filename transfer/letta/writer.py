@@ -14,8 +14,8 @@ from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow, 
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ArchiveRow, BlockRow, ItemRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Refs
+from pagefault.memory_tiers.items.item import Refs
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW
 from pagefault.runtime.settings import Settings
 from pagefault.transfer.snapshot import Snapshot

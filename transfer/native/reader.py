@@ -16,10 +16,10 @@ from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.knowledge import NameRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.items import scope_of
-from pagefault.memory_tiers.working import Entry
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.transfer.agent_file import naming, tools, window
 from pagefault.transfer.agent_file.letta.schema import Tool
 from pagefault.transfer.agent_file.own import inert, schema, soundness

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pagefault.foundation.messages import Message
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.archival import KINDS
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.items import Refs, scope_of
+from pagefault.memory_tiers.archival.memory import KINDS
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.item import Refs, scope_of
 from pagefault.transfer.agent_file.own.schema import Row
 from pagefault.transfer.agent_file.wording import damaged
 

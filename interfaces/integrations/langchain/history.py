@@ -15,8 +15,8 @@ from langchain_core.messages import (
 from pydantic_core import to_jsonable_python
 
 from pagefault.agents.agent import Agent
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.items.item import Item
+from pagefault.memory_tiers.working.conversations import MAIN
 
 _KEY = "langchain"
 _ROLES = {"ai": "assistant", "tool": "tool", "function": "tool", "system": "system"}

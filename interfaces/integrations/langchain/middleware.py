@@ -15,7 +15,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.integrations.guest import Guest
 from pagefault.integrations.langchain import messages
 from pagefault.integrations.thread import Thread
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.working.conversations import MAIN
 
 
 class PagefaultMiddleware(AgentMiddleware[Any, Any]):

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import PagefaultError
-from pagefault.memory_tiers.items import Hit
+from pagefault.memory_tiers.items.item import Hit
 
 
 class PagefaultRetriever(BaseRetriever):

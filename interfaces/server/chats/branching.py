@@ -7,9 +7,9 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation.messages import Image, Message, Role, Text
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.images import scaled
-from pagefault.memory_tiers.items import outside_sources_of
-from pagefault.memory_tiers.working import Entry
+from pagefault.memory_tiers.items.images import scaled
+from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.view import View
 from pagefault.server.chats.exchanges import ExchangeTree

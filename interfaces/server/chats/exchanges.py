@@ -23,8 +23,8 @@ from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.erased import ERASED, fits, is_remnant_of
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.erased import ERASED, fits, is_remnant_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.turns.inbox import Inbox, message_of
 

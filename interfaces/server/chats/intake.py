@@ -21,9 +21,9 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.erased import ERASED
-from pagefault.memory_tiers.images import read_image
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.images import read_image
 from pagefault.runtime.turns.inbox import UNFINISHED, key_reused
 from pagefault.server.chats.branching import branch
 from pagefault.server.chats.deletions import page_out_deleted

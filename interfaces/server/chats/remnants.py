@@ -6,8 +6,8 @@ from functools import cached_property
 from sqlmodel import col, select
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.erased import HAS_ERASED_TEXT, fits, is_remnant_of
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT, fits, is_remnant_of
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.memory import AgentMemory
 
 _ID = col(ItemRow.id)

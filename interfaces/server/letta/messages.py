@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import MESSAGE_DEFAULTS, Send

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pagefault.foundation import limits
-from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.items.item import Item
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 

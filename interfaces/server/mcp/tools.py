@@ -5,7 +5,7 @@ from typing import Annotated
 from mcp_types import ToolAnnotations
 from pydantic import Field
 
-from pagefault.memory_tiers.blocks import Block
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.runtime.tooling.tool import Tool, bound_tool
 from pagefault.server.services.following import Following
 from pagefault.server.services.outside_access import OutsideAccess

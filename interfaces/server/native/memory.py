@@ -7,11 +7,11 @@ from pydantic import Field
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation import limits
-from pagefault.memory_tiers.blocks import Revision
-from pagefault.memory_tiers.items import Hit
-from pagefault.memory_tiers.knowledge.facts import Fact
-from pagefault.memory_tiers.knowledge.graph import Entity
-from pagefault.memory_tiers.knowledge.lessons import Lesson
+from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.graph import Entity
+from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
+from pagefault.memory_tiers.core.blocks import Revision
+from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.native.shapes import Body
 from pagefault.server.services.blocks import LabelledBlock

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.native.shapes import Body, Limit

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from pagefault.foundation.messages import ToolCall
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.items.item import Item
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.context import Context

@@ -20,7 +20,7 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import AgentLabelsRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.blocks import lock_blocks
+from pagefault.memory_tiers.core.blocks import lock_blocks
 from pagefault.server.pagination import Cursor, Paginator
 from pagefault.server.services.blocks import BlockService
 from pagefault.server.services.handle import HostedAgent

@@ -13,7 +13,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blocks import Block, as_block, block_row, changing_block
+from pagefault.memory_tiers.core.blocks import Block, as_block, block_row, changing_block
 from pagefault.server.pagination import Cursor, Paginator
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.labels import relabel

@@ -14,9 +14,9 @@ from pagefault.foundation.messages import Message, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import ModelCallRow, TurnRow
 from pagefault.foundation.tables.working import EntryRow, RebuildRow
-from pagefault.memory_tiers.conversations import MAIN
-from pagefault.memory_tiers.items import Hit, Item, id_range
+from pagefault.memory_tiers.items.item import Hit, Item, id_range
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt import pager, render
 from pagefault.server.pagination import Cursor, Paginator
 from pagefault.server.services.handle import HostedAgent

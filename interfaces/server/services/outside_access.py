@@ -9,11 +9,11 @@ from functools import partial
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.blocks import Block, attribute
-from pagefault.memory_tiers.fields import check_search_paging, optional_moment
-from pagefault.memory_tiers.items import Item
+from pagefault.memory_tiers.core.blocks import Block, attribute
+from pagefault.memory_tiers.items.fields import check_search_paging, optional_moment
+from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.working import Window
+from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
 from pagefault.server.services.following import Following

@@ -14,9 +14,9 @@ from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.blobs import digest_of
-from pagefault.memory_tiers.conversations import MAIN
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.turns.inbox import TURNS, repeats
 from pagefault.server.services.following import Following
 from pagefault.server.services.handle import HostedAgent

@@ -14,7 +14,7 @@ from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundE
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.tables.hosting import SourceToolRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.fields import checked_metadata
+from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.tokens import Access

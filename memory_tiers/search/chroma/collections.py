@@ -8,7 +8,7 @@ from sqlmodel import col
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.search import CollectionRow, WatermarkRow
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search.watermarks import Watermark
 
 _SCOPE, _GENERATION = col(CollectionRow.scope_id), col(CollectionRow.generation)

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import vectors, watermarks
 from pagefault.memory_tiers.search.chroma import collections
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, ChromaDown

@@ -19,7 +19,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.permissions import PRIVATE_FILE, PRIVATE_FOLDER
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items import id_range
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import watermarks
 from pagefault.memory_tiers.search.chroma.folder import ChromaFolder
 from pagefault.memory_tiers.search.vectors import Floats, Nearest, any_direction

@@ -14,7 +14,7 @@ from sqlmodel import col
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items import id_range, scope_of
+from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import watermarks
 from pagefault.memory_tiers.search.chroma import collections
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, Collection, Damaged, Missing

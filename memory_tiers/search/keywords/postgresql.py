@@ -22,7 +22,7 @@ from sqlalchemy import (
     text,
 )
 
-from pagefault.memory_tiers.items import scope_of
+from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search.filters import passing
 
 PART_TERMS = 40_000

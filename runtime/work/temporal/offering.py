@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import StorageError
-from pagefault.memory_tiers.conversations import agents_of
+from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.turns.inbox import TURNS
 from pagefault.runtime.work.crew import report
 from pagefault.runtime.work.queue import WORKERS

@@ -8,7 +8,7 @@ import pytest
 
 from pagefault import PagefaultError, Runtime
 from pagefault.foundation import limits
-from pagefault.memory_tiers.documents import versions
+from pagefault.memory_tiers.archival.documents import versions
 from pagefault.testing import ScriptedModel
 from tests.support.documents import PICTURE, paragraphs, write, write_pdf
 
@@ -16,8 +16,8 @@ from tests.support.documents import PICTURE, paragraphs, write, write_pdf
 INTERRUPTED_INGEST = """
 import itertools, os, sys
 from pagefault import Runtime
-from pagefault.memory_tiers.documents import versions
-from pagefault.memory_tiers.log import ItemLog
+from pagefault.memory_tiers.archival.documents import versions
+from pagefault.memory_tiers.items.log import ItemLog
 
 home, path, batch, signal = sys.argv[1:]
 versions.BATCH_CHUNKS, calls, append = int(batch), itertools.count(1), ItemLog.append

@@ -1,0 +1,1 @@
+"""Archival memory: notes, documents, and what was learned from the past."""

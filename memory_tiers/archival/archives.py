@@ -1,0 +1,115 @@
+"""Which archives an agent may read and write: its own, and the shared ones attached to it."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, delete
+from sqlmodel import col, select
+
+from pagefault.foundation import lanes
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.tables.memory import (
+    AgentArchiveRow,
+    ArchiveRow,
+    ContributionRow,
+    ScopeRow,
+)
+from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.inheritance import pass_on_archive
+from pagefault.memory_tiers.items.item import scope_of
+
+_ATTACHED = (
+    select(ArchiveRow.name, ArchiveRow.scope_id, AgentArchiveRow.read_only)
+    .join(AgentArchiveRow, col(AgentArchiveRow.scope_id) == ArchiveRow.scope_id)
+    .where(AgentArchiveRow.agent_id == bindparam("agent"))
+    .order_by(col(AgentArchiveRow.scope_id))
+)
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    scope: int
+    read_only: bool
+
+
+class Archives:
+    def __init__(self, db: Database, agent_id: int, own: int, for_lessons: str | None) -> None:
+        self._db = db
+        self._agent_id = agent_id
+        self._for_lessons = for_lessons
+        self.own = own
+        self.lane = lanes.agent(agent_id)
+
+    def shared(self) -> list[Share]:
+        return [Share(*row) for row in self._db.rows(_ATTACHED, agent=self._agent_id)]
+
+    def readable(self, name: str | None = None) -> list[int]:
+        """The scope of the named shared archive, or of all archives."""
+        if name is None:
+            return [self.own, *(share.scope for share in self.shared())]
+        return [self._named(name).scope]
+
+    def writable(self, name: str | None = None) -> int:
+        """The scope of the named shared archive, or of the agent's own."""
+        return self.own if name is None else self.check_writable(self._named(name).scope)
+
+    def check_writable(self, scope: int) -> int:
+        """Inside a write, it also keeps the archive's other writers out until the end."""
+        for share in self.shared():
+            if share.scope == scope and share.read_only:
+                raise PagefaultError(
+                    f"The archive {share.name!r} is read-only for this agent. "
+                    "Write to its own archive, or attach this one with read_only=False."
+                )
+        if scope != self.own:
+            self._db.add_lanes(lanes.scope(scope))
+        return scope
+
+    def attach(self, name: str, read_only: bool | None) -> None:
+        """Unless told, an agent may write only if it creates it or is set to keep its lessons
+        there. One that has it keeps its access."""
+        name = checked_name("An archive's name", name)
+        with self._db.write() as session:
+            archive = session.exec(select(ArchiveRow).filter_by(name=name)).first()
+            if read_only is None:
+                link = archive and session.get(AgentArchiveRow, (self._agent_id, archive.scope_id))
+                read_only = link.read_only if link else bool(archive) and name != self._for_lessons
+            if not archive:
+                session.add(scope := ScopeRow())
+                session.flush()
+                session.add(archive := ArchiveRow(scope_id=scope.id, name=name))
+            session.merge(
+                AgentArchiveRow(
+                    agent_id=self._agent_id, scope_id=archive.scope_id, read_only=read_only
+                )
+            )
+            pass_on_archive(session, self._agent_id, archive.scope_id)
+
+    def detach(self, name: str) -> None:
+        with self._db.write() as session:
+            link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
+            session.exec(delete(AgentArchiveRow).filter_by(**link))
+            pass_on_archive(session, self._agent_id, link["scope_id"])
+
+    def note_written(self, id: int) -> None:
+        """Use in the write that stored the item."""
+        if scope_of(id) != self.own:
+            with self._db.write() as session:
+                session.add(ContributionRow(id=id, agent_id=self._agent_id))
+
+    def contributions(self) -> dict[str, list[int]]:
+        """The agent's notes and outcomes by shared archive, also one that it has left."""
+        mine = select(ContributionRow.id).filter_by(agent_id=self._agent_id)
+        found: dict[str, list[int]] = {}
+        with self._db.read() as session:
+            names = dict(session.exec(select(ArchiveRow.scope_id, ArchiveRow.name)).all())
+            for id in session.exec(mine.order_by(col(ContributionRow.id))):
+                found.setdefault(names[scope_of(id)], []).append(id)
+        return found
+
+    def _named(self, name: str) -> Share:
+        for share in self.shared():
+            if share.name == name:
+                return share
+        raise NotFoundError(f"This agent shares no archive named {name!r}. Attach it first.")

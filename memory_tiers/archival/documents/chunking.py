@@ -1,0 +1,115 @@
+"""Packs segments into chunks, cutting where the text itself pauses."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pagefault.foundation.text import storable
+from pagefault.memory_tiers.archival.documents.segments import Segment
+
+# The embedder reads 256 tokens. Bytes track tokens across scripts better than characters do.
+CHUNK_BYTES = 800
+
+# Best first. An unindented line after a blank one starts a paragraph, or a definition in code.
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in (
+        r"\n[ \t]*\n(?=\S)",
+        r"\n[ \t]*\n",
+        r"\n",
+        r"[.!?][\"'”’)]* +|[。！？।]",
+        r"\s",
+        r"[,;，、]",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    text: str
+    place: str
+    """Where to find it in the file: "page 3", "Setup > Linux", "rows 20-41"."""
+
+
+def chunks(segments: Iterable[Segment]) -> Iterator[Chunk]:
+    pending = _Pending()
+    for segment in segments:
+        # A heading with no text of its own stays with the section that follows it.
+        if (segment.is_heading or segment.section != pending.section) and pending.has_body:
+            yield from pending.drain(keep=0)
+            pending = _Pending()
+        pending.add(segment)
+        yield from pending.drain(keep=CHUNK_BYTES)
+    yield from pending.drain(keep=0)
+
+
+class _Located(NamedTuple):
+    """A segment that has a position, and where in the section its text lies."""
+
+    start: int
+    end: int
+    segment: Segment
+
+
+class _Pending:
+    """The text of one section that is not yet in a chunk."""
+
+    def __init__(self) -> None:
+        self.section = ""
+        self.has_body = False
+        self._text = ""
+        self._offset = 0
+        self._located: deque[_Located] = deque()
+
+    def add(self, segment: Segment) -> None:
+        self.section = segment.section
+        text = storable(segment.text).replace("\0", "")
+        if text.strip():
+            self.has_body = self.has_body or not segment.is_heading
+            if segment.position:
+                start = self._offset + len(self._text)
+                self._located.append(_Located(start, start + len(text.rstrip()), segment))
+        self._text += text
+
+    def drain(self, keep: int) -> Iterator[Chunk]:
+        """Cut off chunks until at most `keep` characters are left."""
+        start = 0
+        while len(self._text) - start > keep:
+            end = start + _cut(self._text[start : start + CHUNK_BYTES + 1])
+            span = self._span(self._offset + end)
+            if text := _trimmed(self._text[start:end]):
+                yield Chunk(text, ", ".join(filter(None, (self.section, span))))
+            start = end
+        self._text = self._text[start:]
+        self._offset += start
+
+    def _span(self, end: int) -> str:
+        """The lines, rows or paths up to `end`. Forgets those that no later chunk has."""
+        covered = [each.segment for each in self._located if each.start < end]
+        while self._located and self._located[0].end <= end:
+            self._located.popleft()
+        if not covered:
+            return ""
+        unit, first, last = covered[0].unit, covered[0].position, covered[-1].position
+        if first == last:
+            return f"{unit} {first}".strip()
+        return f"{unit}s {first}-{last}" if unit else f"{first} to {last}"
+
+
+def _cut(text: str) -> int:
+    """How many characters go into the next chunk."""
+    fits = len(text.encode()[:CHUNK_BYTES].decode(errors="ignore"))
+    if fits == len(text):
+        return fits
+    for pattern in _BREAKS:
+        if ends := [match.end() for match in pattern.finditer(text, fits // 4, fits)]:
+            return ends[-1]
+    return fits
+
+
+def _trimmed(text: str) -> str:
+    """Without blank lines at either end. The first line keeps its indent."""
+    first = len(text) - len(text.lstrip())
+    return text[text.rfind("\n", 0, first) + 1 :].rstrip()

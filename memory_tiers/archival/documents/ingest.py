@@ -1,0 +1,125 @@
+"""Brings files into an archive, replacing what changed and skipping the rest."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam
+from sqlmodel import Session, select
+
+from pagefault.foundation import limits
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
+from pagefault.foundation.progress import Progress
+from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.archival.documents.finding import FoundFile, find
+from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
+from pagefault.memory_tiers.archival.documents.spool import spooled
+from pagefault.memory_tiers.archival.documents.versions import (
+    OVERTAKEN,
+    DocumentWriter,
+    NewFile,
+    add_together,
+    at_path,
+    differs_only_where_erased,
+)
+from pagefault.memory_tiers.items.erased import file_mark
+from pagefault.memory_tiers.items.log import ItemLog
+
+# A transaction costs about as much as embedding a chunk, so short new files share one.
+_GROUP_CHUNKS = 100
+_STAYS_ERASED = "To read that part too, remove the document and ingest it again."
+# A folder may hold any number of copies of one file, such as a licence, so few are checked.
+_COPIES = (
+    select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
+)
+
+
+class Ingest:
+    def __init__(self, log: ItemLog, library: Library, scope: int) -> None:
+        self._log = log
+        self._library = library
+        self._scope = scope
+        self._report = IngestReport()
+        self._waiting: dict[str, NewFile] = {}
+
+    def run(self, paths: PathName | Iterable[PathName]) -> IngestReport:
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        named = [located(path) for path in given]
+        files = [file for path in named for file in find(path)]
+        for done, file in enumerate(files, 1):
+            if isinstance(file, Skipped):
+                self._report.skipped.append(file)
+            else:
+                self._ingest_or_skip(file, alone=given is not paths and file.path == named[0])
+            self._log.progress(Progress("Reading files", done, len(files)))
+        self._store_waiting()
+        self._log.embed(self._scope)
+        return self._report
+
+    def _ingest_or_skip(self, file: FoundFile, alone: bool) -> None:
+        try:
+            self._ingest(file)
+        except StorageError:
+            raise
+        except PagefaultError as error:
+            # With one file there is no rest to go on with, and a report is easily overlooked.
+            if alone:
+                raise type(error)(f"Cannot ingest {file.path}: {error}") from error
+            self._report.skipped.append(Skipped(file.name, str(error)))
+
+    def _ingest(self, file: FoundFile) -> None:
+        with explained():
+            limits.check_size("It", file_size(file.path), limits.DOCUMENT_BYTES, "Split it.")
+            with file.path.open("rb") as content:
+                digest = hashlib.file_digest(content, "sha256").hexdigest()
+            unwritten = file_mark(file.path)
+        path, report = identity(file.path), self._report
+        if path in self._waiting:
+            self._store_waiting()
+        with self._log.db.read() as session:
+            known = at_path(session, self._scope, path)
+            moved = None if known else self._moved(session, digest)
+        if known and known.digest in (digest, unwritten) and not known.loose_runs:
+            report.unchanged.append(self._library.document(known))
+            return
+        with spooled(file.path) as spool:
+            if known and differs_only_where_erased(self._log, known, spool):
+                report.unchanged.append(self._library.document(known))
+                report.skipped.append(Skipped(f"{file.name}, what was erased", _STAYS_ERASED))
+                return
+            if known or moved or spool.count > _GROUP_CHUNKS:
+                self._store_waiting()
+                replaces = bool(known and known.digest) or self._follow_move(digest, path)
+                row = DocumentWriter(self._log, self._scope, path).store(file.name, digest, spool)
+                (report.replaced if replaces else report.added).append(self._library.document(row))
+            else:
+                chunks = next(spool.batches(spool.count))
+                self._waiting[path] = NewFile(path, file.name, digest, chunks)
+        if sum(len(new.chunks) for new in self._waiting.values()) >= _GROUP_CHUNKS:
+            self._store_waiting()
+        if spool.scanned:
+            pages = f"{file.name}, {one_line(', '.join(spool.scanned))}"
+            report.skipped.append(Skipped(pages, "Scanned, with no text. Run OCR on the file."))
+
+    def _store_waiting(self) -> None:
+        if not self._waiting:
+            return
+        for row in add_together(self._log, self._scope, self._waiting.values()):
+            self._report.added.append(document := self._library.document(row))
+            del self._waiting[document.path]
+        self._report.skipped += [Skipped(new.name, OVERTAKEN) for new in self._waiting.values()]
+        self._waiting.clear()
+
+    def _moved(self, session: Session, digest: str) -> DocumentRow | None:
+        """The same bytes at a path that is gone are this document, which keeps its ref."""
+        copies = session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all()
+        return next((row for row in copies if not os.path.lexists(row.path or "")), None)
+
+    def _follow_move(self, digest: str, path: str) -> bool:
+        with self._log.db.write() as session:
+            row = None if at_path(session, self._scope, path) else self._moved(session, digest)
+            if row:
+                row.path = path
+            return row is not None

@@ -1,0 +1,120 @@
+"""The documents that one agent may read, in its own archive and in shared ones."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.files import PathName, Skipped, located
+from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.archival.archives import Archives
+from pagefault.memory_tiers.archival.documents.versions import DocumentWriter
+from pagefault.memory_tiers.items.log import ItemLog
+
+DOCUMENT_REF = re.compile(r"d(\d{1,9})(?:\.(\d{1,9}))?")
+
+
+@dataclass(frozen=True)
+class Document:
+    ref: str
+    """Such as d3, or d3.7 in the shared archive 7. It stays when the file changes."""
+    name: str
+    path: str
+    chunks: int
+    stored_at: datetime
+
+
+@dataclass
+class IngestReport:
+    added: list[Document] = field(default_factory=list)
+    replaced: list[Document] = field(default_factory=list)
+    unchanged: list[Document] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+class Library:
+    """Where a method takes `which`, it is a document's ref, name or path."""
+
+    def __init__(self, log: ItemLog, archives: Archives) -> None:
+        self._log = log
+        self._archives = archives
+
+    def documents(self, archive: str | None = None) -> list[Document]:
+        with self._log.db.read() as session:
+            return [self.document(row) for row in self._rows(session, archive=archive)]
+
+    def get(self, which: PathName) -> Document:
+        with self._log.db.read() as session:
+            return self.document(self._row(session, which))
+
+    def read(self, which: PathName) -> tuple[Document, str]:
+        """Its chunks in order, each after its source where that changes."""
+        texts, last_source = [], None
+        with self._log.db.read() as session:
+            row = self._row(session, which)
+            chunks = select(ItemRow.source, ItemRow.text).order_by(col(ItemRow.id))
+            for first, last in row.runs:
+                run = chunks.where(col(ItemRow.id).between(first, last))
+                for source, text in session.connection().execute(run):
+                    texts.append(text if source == last_source else f"[{source}]\n{text}")
+                    last_source = source
+            return self.document(row), "\n\n".join(texts)
+
+    def containing(self, chunk: ItemRow) -> Document | None:
+        named = col(DocumentRow.name) == (chunk.details or {}).get("document")
+        with self._log.db.read() as session:
+            for row in self._rows(session, named):
+                if any(first <= chunk.id <= last for first, last in row.runs):
+                    return self.document(row)
+        return None
+
+    def remove(self, which: PathName) -> Document:
+        with self._log.db.read() as session:
+            row = self._row(session, which)
+            document, scope = self.document(row), row.scope_id
+        DocumentWriter(self._log, self._archives.check_writable(scope), document.path).remove()
+        return document
+
+    def document(self, row: DocumentRow) -> Document:
+        shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"
+        return Document(
+            f"d{row.number}{shared}", row.name, row.path or "", row.chunks, row.stored_at
+        )
+
+    def _row(self, session: Session, which: PathName) -> DocumentRow:
+        text = storable(os.fspath(which))
+        if ref := DOCUMENT_REF.fullmatch(text):
+            in_scope = col(DocumentRow.scope_id) == int(ref[2] or self._archives.own)
+            rows = self._rows(session, in_scope, col(DocumentRow.number) == int(ref[1]))
+        else:
+            rows = self._rows(session, col(DocumentRow.name) == text)
+            rows = rows or self._rows(session, col(DocumentRow.path) == identity(located(which)))
+        if not rows:
+            raise NotFoundError(
+                f"There is no document {one_line(text)!r}. List the documents to see their refs."
+            )
+        if len(rows) > 1:
+            choices = ", ".join(f"{d.ref} ({d.path})" for d in map(self.document, rows[:5]))
+            raise PagefaultError(f"Several documents match {text!r}. Use a ref: {choices}.")
+        return rows[0]
+
+    def _rows(
+        self, session: Session, *conditions: ColumnElement[bool], archive: str | None = None
+    ) -> list[DocumentRow]:
+        scope = col(DocumentRow.scope_id)
+        whole = select(DocumentRow).where(
+            scope.in_(self._archives.readable(archive)), col(DocumentRow.digest).is_not(None)
+        )
+        return list(session.exec(whole.where(*conditions).order_by(scope, col(DocumentRow.number))))
+
+
+def identity(path: Path) -> str:
+    """One spelling for all the paths that lead to a file."""
+    return os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace")

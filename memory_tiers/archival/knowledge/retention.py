@@ -1,0 +1,127 @@
+"""When an archival item counts, and how much: importance, recency, use, fading and expiry."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.knowledge import RetentionRow
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.items.item import id_range
+from pagefault.memory_tiers.items.log import ItemLog
+
+Period = tuple[datetime, datetime]
+"""Its first moment, and the moment after its last."""
+
+ORDINARY, VITAL = 3, 5
+_DAYS_UNUSED = {1: 30, 2: 120, 3: 365, 4: 1_095}
+"""By importance, how long an item lasts in automatic recall. What is vital never fades."""
+_HALF_LIFE = timedelta(days=90)
+_PLAN_PENALTY = 1.5
+"""What holds comes before a plan that matches about as well."""
+_ID, _FROM, _UNTIL = col(RetentionRow.id), col(RetentionRow.held_from), col(RetentionRow.held_until)
+_ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
+
+
+@dataclass(frozen=True)
+class TimeFrame:
+    """The time that a search answers for."""
+
+    now: datetime
+    as_of: datetime | None = None
+    period: Period | None = None
+    """A period that the query names. What held then is shown beside what holds now."""
+    hides_faded: bool = False
+    """Automatic recall does, and a search that someone asked for does not."""
+
+    def hides(self) -> ColumnElement[bool]:
+        """A condition on the retention table."""
+        at = self.as_of or self.now
+        over = and_(_UNTIL.is_not(None), at >= _UNTIL)
+        if self.as_of:
+            over = or_(over, at < _FROM)
+        elif self.period:
+            start, end = self.period
+            over = and_(over, or_(_FROM.is_(None), end <= _FROM, start >= _UNTIL))
+        reasons = [over, col(RetentionRow.expires_at) <= at]
+        if self.hides_faded:
+            reasons.append(col(RetentionRow.fades_at) <= at)
+        return func.coalesce(or_(*reasons), False)
+
+    def holds(self) -> ColumnElement[bool]:
+        """For facts joined with their items: the states that hold, without plans and events."""
+        return and_(~self.hides(), (self.as_of or self.now) >= _FROM, col(ItemRow.kind) == "fact")
+
+    def shows(self) -> ColumnElement[bool]:
+        """A condition on the item table."""
+        return ~exists().where(col(ItemRow.id) == _ID, self.hides()).correlate(ItemRow)
+
+    def weight(self, row: ItemRow, retention: RetentionRow) -> float:
+        """Added to relevance. Most of it only decides between items that match about equally."""
+        age = abs((self.as_of or self.now) - row.said_at)
+        recency: float = 0.5 ** (age / _HALF_LIFE)
+        use = retention.uses / (retention.uses + 3)
+        importance = retention.importance - 1
+        weight = 0.25 * importance + 0.5 * recency + 0.5 * use + self._period_bonus(row, retention)
+        is_ahead = row.kind == "fact" and (retention.held_from or self.now) > self.now
+        return weight - _PLAN_PENALTY * is_ahead
+
+    def _period_bonus(self, row: ItemRow, retention: RetentionRow) -> float:
+        """Outweighs the bonus that search gives to whatever was merely said in the period."""
+        if not self.period or not retention.held_from or retention.held_from >= self.period[1]:
+            return 0
+        until = retention.held_from if row.kind == "event" else retention.held_until
+        lasts = not until or until > self.period[0] or retention.held_from == self.period[0]
+        return 6 if lasts else 0
+
+
+def check_importance(importance: int) -> None:
+    if importance not in range(1, VITAL + 1):
+        raise PagefaultError(f"importance must be a whole number from 1 to {VITAL}.")
+
+
+def store(
+    log: ItemLog,
+    scope: int,
+    row: ItemRow,
+    importance: int = ORDINARY,
+    expires_at: datetime | None = None,
+) -> RetentionRow:
+    """Append an item that is ranked by its importance, and that fades or expires."""
+    check_importance(importance)
+    with log.db.write() as session:
+        log.append(scope, [row])
+        session.flush()
+        retention = RetentionRow(id=row.id, importance=importance, expires_at=expires_at)
+        retention.fades_at = _fades_at(retention, row.stored_at)
+        session.add(retention)
+    return retention
+
+
+def mark_used(log: ItemLog, ids: Iterable[int]) -> None:
+    """Each use starts an item's fading afresh, and makes it slower."""
+    with log.db.write() as session:
+        for retention in of(session, ids).values():
+            retention.uses += 1
+            retention.fades_at = _fades_at(retention, log.clock.now())
+
+
+def of(session: Session, ids: Iterable[int]) -> dict[int, RetentionRow]:
+    return {row.id: row for row in session.exec(select(RetentionRow).where(_ID.in_(list(ids))))}
+
+
+def any_in(db: Database, scopes: Sequence[int]) -> bool:
+    """If not, a search can skip all of this."""
+    ranges = ({"low": low, "high": high} for low, high in map(id_range, scopes))
+    return any(db.first(_ANY, **each) for each in ranges)
+
+
+def _fades_at(retention: RetentionRow, used_at: datetime) -> datetime | None:
+    if retention.importance == VITAL:
+        return None
+    return used_at + timedelta(_DAYS_UNUSED[retention.importance] * math.log2(2 + retention.uses))

@@ -1,0 +1,182 @@
+"""Archival memory: what an agent keeps on purpose, in its own archive and in shared ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, or_, select
+
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import PathName
+from pagefault.foundation.messages import Origin
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text
+from pagefault.memory_tiers.archival.archives import Archives
+from pagefault.memory_tiers.archival.documents.library import Document, IngestReport, Library
+from pagefault.memory_tiers.archival.knowledge import retention
+from pagefault.memory_tiers.archival.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.items.fields import (
+    When,
+    check_paging,
+    check_search_paging,
+    checked_metadata,
+    checked_origin,
+    checked_tags,
+    dated,
+    end_of,
+    expiry_of,
+    optional_moment,
+)
+from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.filters import Filters
+
+KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson")
+
+
+class ArchivalMemory:
+    """Where a method takes `archive`, it names a shared archive. Without it, writes go to the
+    agent's own archive and reads cover all."""
+
+    def __init__(self, log: ItemLog, refs: Refs, archives: Archives, zone: ZoneInfo) -> None:
+        self._log = log
+        self._refs = refs
+        self._archives = archives
+        self._zone = zone
+        self._library = Library(log, archives)
+
+    def insert(
+        self,
+        text: str,
+        tags: Iterable[str] | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        created_at: When | None = None,
+        importance: int | None = None,
+        expires_at: When | None = None,
+        archive: str | None = None,
+        origin: Origin = "user",
+        source: str | None = None,
+        derived_from: Iterable[str] = (),
+        outside_sources: Iterable[str] = (),
+    ) -> Item:
+        """A note that is given an `importance`, from 1 to 5, is ranked and fades like a fact."""
+        text = checked_text("A note", text)
+        if not text.strip():
+            raise PagefaultError("The note is empty. Give it some text.")
+        row = ItemRow(
+            kind="note",
+            text=text,
+            origin=checked_origin(origin),
+            source=source,
+            derived_from=list(derived_from) or None,
+            outside_sources=list(outside_sources) or None,
+            tags=checked_tags(tags) or None,
+            details=checked_metadata(metadata),
+            said_at=dated(created_at, self._zone, self._log.clock.now()),
+        )
+        with self._log.db.write_in(self._archives.lane):
+            scope = self._archives.writable(archive)
+            expiry = expiry_of(expires_at, self._zone, self._log.clock.now())
+            if importance is None and expiry is None:
+                self._log.append(scope, [row])
+            else:
+                weight = retention.ORDINARY if importance is None else importance
+                retention.store(self._log, scope, row, weight, expiry)
+            self._archives.note_written(row.id)
+        return self._refs.item(row)
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        after: When | None = None,
+        before: When | None = None,
+        tags: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        kinds: Iterable[str] = (),
+        as_of: When | None = None,
+        hops: int = 0,
+        archive: str | None = None,
+    ) -> list[Hit]:
+        """Best first. An empty query lists what passes the filters, newest first. Facts are those
+        that hold now, or held at `as_of`. `hops` adds facts about related entities."""
+        check_search_paging(limit, offset)
+        filters = Filters(
+            after=optional_moment(after, self._zone, self._log.clock.now()),
+            before=optional_moment(before, self._zone, self._log.clock.now()),
+            tags=tuple(checked_tags(tags)),
+            metadata=checked_metadata(metadata),
+            kinds=checked_kinds(kinds),
+        )
+        retrieval = Retrieval(self._log, self._refs, self._zone)
+        found = retrieval.archived(
+            self._archives.readable(archive),
+            checked_text("A query", query),
+            filters,
+            slice(offset, offset + limit),
+            end_of(as_of, self._zone, self._log.clock.now()),
+            hops,
+        )
+        return retrieval.hits(found)
+
+    def items(
+        self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
+    ) -> list[Item]:
+        """Oldest first, one archive after another."""
+        check_paging(limit, offset)
+        ranges = [col(ItemRow.id).between(*id_range(s)) for s in self._archives.readable(archive)]
+        listed = select(ItemRow).where(or_(*ranges)).order_by(col(ItemRow.id))
+        with self._log.db.read() as session:
+            return [self._refs.item(r) for r in session.exec(listed.limit(limit).offset(offset))]
+
+    def get(self, ref_or_id: str) -> Item:
+        return self._refs.item(self._log.find(ref_or_id, self._refs, self._archives.readable()))
+
+    def delete(self, ref_or_id: str) -> None:
+        with self._log.db.write() as session:
+            row = self._log.find(ref_or_id, self._refs, self._archives.readable())
+            self._archives.check_writable(scope_of(row.id))
+            before_removal(self._log, [row])
+            self._log.remove(session, [row])
+
+    def ingest(
+        self, paths: PathName | Iterable[PathName], *, archive: str | None = None
+    ) -> IngestReport:
+        """Read files and folders, replacing what changed since the last time. A file that cannot
+        be read is in the report's `skipped`, or raises if it is all that `paths` names."""
+        from pagefault.memory_tiers.archival.documents.ingest import Ingest
+
+        return Ingest(self._log, self._library, self._archives.writable(archive)).run(paths)
+
+    def documents(self, *, archive: str | None = None) -> list[Document]:
+        return self._library.documents(archive)
+
+    def read_document(self, document: PathName) -> str:
+        """The whole text, with its citations, of the document with this ref, name or path."""
+        return self._library.read(document)[1]
+
+    def remove_document(self, document: PathName) -> Document:
+        """Remove the document with this ref, name or path. The file itself is left alone."""
+        return self._library.remove(document)
+
+    def attach(self, archive: str, *, read_only: bool | None = None) -> None:
+        """Share the named archive with every other agent that attaches it. The first creates it
+        and may write. The others only read, unless they are given `read_only=False`."""
+        self._archives.attach(archive, read_only)
+
+    def detach(self, archive: str) -> None:
+        self._archives.detach(archive)
+
+    def shared(self) -> list[str]:
+        return [share.name for share in self._archives.shared()]
+
+
+def checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:
+    named = (kinds,) if isinstance(kinds, str) else tuple(kinds)
+    if unknown := [kind for kind in named if kind not in KINDS]:
+        raise PagefaultError(f"No item is of the kind {unknown[0]!r}. Use: {', '.join(KINDS)}.")
+    return named

@@ -1,0 +1,351 @@
+"""Blocks of core memory, and their rules: limits, read-only, versions and undo."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import unified_diff
+from typing import Any
+
+from sqlalchemy import bindparam
+from sqlalchemy.orm import aliased
+from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import Select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.messages import Origin
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.text import checked_name, checked_text, one_line
+from pagefault.memory_tiers.core.reverting import reverted
+from pagefault.memory_tiers.inheritance import pass_on_block
+
+DEFAULT_LIMIT = 5_000
+
+_HOLDERS = (
+    select(AgentRow.id)
+    .join(AgentBlockRow)
+    .where(AgentBlockRow.block_id == bindparam("block"))
+    .order_by(col(AgentRow.id))
+    .with_for_update(key_share=True, of=AgentRow)
+)
+_Earlier = aliased(RevisionRow)
+_FROM_OUTSIDE: Select[str, str, Any] = select(
+    RevisionRow.value, col(_Earlier.value).label("earlier"), RevisionRow.outside_sources
+).where(
+    AgentBlockRow.agent_id == bindparam("agent"),
+    RevisionRow.block_id == AgentBlockRow.block_id,
+    col(RevisionRow.outside_sources).is_not(None),
+    _Earlier.block_id == RevisionRow.block_id,
+    _Earlier.version == RevisionRow.version - 1,
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    id: str
+    label: str
+    value: str
+    limit: int
+    """In characters."""
+    description: str
+    read_only: bool
+    """The model may not edit it. Its user still may."""
+    version: int
+
+
+@dataclass(frozen=True)
+class Revision:
+    version: int
+    value: str
+    author: Origin
+    source: str | None
+    created_at: datetime
+    diff: str
+    """What changed since the version before, as a unified diff."""
+    outside_sources: tuple[str, ...]
+    """The tools, documents and other agents that the edit drew on."""
+    undoes: int | None
+    """For an undo, the version that it took back."""
+    can_undo: bool
+    """False for the first version, an erasure, and an edit that has been taken back."""
+
+
+class Blocks:
+    """Every block in the store, by id, whether it belongs to no agent, one, or several."""
+
+    def __init__(self, db: Database, clock: Clock, check_fit: Callable[[int], None]) -> None:
+        self._db = db
+        self._clock = clock
+        self._check_fit = check_fit
+
+    def create(
+        self,
+        label: str,
+        value: str = "",
+        *,
+        limit: int | None = None,
+        description: str = "",
+        read_only: bool = False,
+    ) -> Block:
+        value = checked_text("A block's value", value)
+        row = BlockRow(
+            label=checked_name("A block's label", label),
+            value=value,
+            limit=max(DEFAULT_LIMIT, len(value)) if limit is None else limit,
+            description=checked_text("A block's description", description),
+            read_only=read_only,
+        )
+        _check_limit(row)
+        with self._db.write_in() as session:  # It reads nothing, so it needs no lane.
+            session.add(row)
+            session.flush()
+            self._revise(session, row, "user")
+            return as_block(row)
+
+    def get(self, id: str) -> Block:
+        with self._db.read() as session:
+            return as_block(block_row(session, id))
+
+    def update(
+        self,
+        id: str,
+        value: str | None = None,
+        *,
+        label: str | None = None,
+        limit: int | None = None,
+        description: str | None = None,
+        read_only: bool | None = None,
+        if_version: int | None = None,
+        author: Origin = "user",
+        source: str | None = None,
+    ) -> Block:
+        """Change what is given. With `if_version`, fail if the block has been edited since."""
+        with changing_block(self._db, id, label, read_only) as session:
+            row = block_row(session, id)
+            before = as_block(row)
+            check_writable(before, author)
+            if if_version is not None and if_version != row.version:
+                raise ConflictError(
+                    f"Block {row.label!r} is at version {row.version}, not {if_version}. "
+                    "Read it again and redo the edit."
+                )
+            if label is not None and label != row.label:
+                label = checked_name("A block's label", label)
+                for agent_id in _agents_of(session, row):
+                    check_label_free(session, agent_id, label)
+                row.label = label
+            if value is not None:
+                row.value = checked_text("A block's value", value)
+            if description is not None:
+                row.description = checked_text("A block's description", description)
+            row.limit = row.limit if limit is None else limit
+            row.read_only = row.read_only if read_only is None else read_only
+            _check_limit(row)
+            if row.value != before.value:
+                self._revise(session, row, author, source)
+            if (row.label, row.read_only) != (before.label, before.read_only):
+                for agent_id in _agents_of(session, row):
+                    pass_on_block(session, agent_id, row)
+            self._check_growth(session, row, before)
+            return as_block(row)
+
+    def undo(self, id: str, version: int | None = None) -> Block:
+        """Take back the edit that made this version, or the latest that still stands. Later edits
+        stay. The undo is itself a revision, which names the one that it takes back."""
+        with self._db.write() as session:
+            row = block_row(session, id)
+            before, revisions = as_block(row), revisions_of(session, row.id)
+            undone = _to_undo(row.label, revisions, version)
+            earlier = session.get_one(RevisionRow, (row.id, undone.version - 1))
+            if (value := reverted(earlier.value, undone.value, row.value)) is None:
+                raise ConflictError(
+                    f"What version {undone.version} of block {row.label!r} wrote has been edited "
+                    "since. Undo the later edit first, or edit the block."
+                )
+            row.value = value
+            _check_limit(row)
+            self._revise(session, row, "user", undoes=undone.version)
+            self._check_growth(session, row, before)
+            return as_block(row)
+
+    def history(self, id: str) -> list[Revision]:
+        """Oldest first."""
+        with self._db.read() as session:
+            rows = revisions_of(session, block_row(session, id).id)
+        earlier, undone = ["", *(row.value for row in rows)], _undone(rows)
+        return [
+            _as_revision(row, old, row.version in undone)
+            for old, row in zip(earlier, rows, strict=False)
+        ]
+
+    def delete(self, id: str) -> None:
+        """Remove the block, with its history, from every agent that has it."""
+        with self._db.write() as session:
+            session.delete(block_row(session, id))
+
+    def list(self) -> list[Block]:
+        with self._db.read() as session:
+            return [as_block(r) for r in session.exec(select(BlockRow).order_by(col(BlockRow.id)))]
+
+    def _revise(
+        self,
+        session: Session,
+        row: BlockRow,
+        author: Origin,
+        source: str | None = None,
+        undoes: int | None = None,
+    ) -> None:
+        row.version += 1
+        session.add(
+            RevisionRow(
+                block_id=row.id,
+                version=row.version,
+                value=row.value,
+                author=author,
+                source=source,
+                undoes=undoes,
+                created_at=self._clock.now(),
+            )
+        )
+
+    def _check_growth(self, session: Session, row: BlockRow, before: Block) -> None:
+        if len((row.value + row.description).encode()) > len(
+            (before.value + before.description).encode()
+        ):
+            # Two blocks that grow at once may each fit an agent's window, and not both.
+            self._db.lock_rows(_HOLDERS, block=row.id)
+            for agent_id in _agents_of(session, row):
+                self._check_fit(agent_id)
+
+
+def as_block(row: BlockRow, *, read_only: bool = False) -> Block:
+    locked = row.read_only or read_only
+    return Block(row.uuid, row.label, row.value, row.limit, row.description, locked, row.version)
+
+
+@contextmanager
+def changing_block(
+    db: Database, id: str, label: str | None, read_only: bool | None
+) -> Iterator[Session]:
+    """A write that has the block to itself. A new label or `read_only` changes what its holders
+    must lock, so that takes the whole store."""
+    with db.write_in() if label is None and read_only is None else db.write() as session:
+        lock_blocks(db, [id])
+        yield session
+
+
+def lock_blocks(db: Database, ids: Collection[str]) -> None:
+    """Until the write ends, no other changes them. Name at once all that it will need."""
+    if ids:
+        named = select(BlockRow.id).where(col(BlockRow.uuid).in_(ids)).order_by(col(BlockRow.id))
+        db.lock_rows(named.with_for_update(key_share=True))
+
+
+def block_row(session: Session, id: str) -> BlockRow:
+    if row := session.exec(select(BlockRow).where(BlockRow.uuid == id)).first():
+        return row
+    raise NotFoundError(f"No block has the id {id!r}.")
+
+
+def revisions_of(session: Session, block_id: int) -> Sequence[RevisionRow]:
+    of_block = select(RevisionRow).where(RevisionRow.block_id == block_id)
+    return session.exec(of_block.order_by(col(RevisionRow.version))).all()
+
+
+def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:
+    """The one that an undo takes back, unless it is given another."""
+    undone = _undone(revisions)
+    edits = (row for row in reversed(revisions) if _is_change(row) and not row.undoes)
+    return next((row for row in edits if row.version not in undone), None)
+
+
+def standing_revision(session: Session, block_id: int, version: int) -> RevisionRow:
+    """The edit whose value this version holds: itself, unless it restores another."""
+    row = session.get_one(RevisionRow, (block_id, version))
+    return session.get_one(RevisionRow, (block_id, row.restores)) if row.restores else row
+
+
+def attribute(db: Database, block: Block, outside_sources: Iterable[str]) -> None:
+    """Record what this version was written from, so that erasing a source takes it back."""
+    with db.write() as session:
+        revision = session.get_one(RevisionRow, (block_row(session, block.id).id, block.version))
+        revision.outside_sources = list(outside_sources)
+
+
+def lines_from_outside(db: Database, agent_id: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each line that was written into an agent's blocks from outside text, with its sources."""
+    for value, earlier, sources in db.rows(_FROM_OUTSIDE, agent=agent_id):
+        for line in set(value.split("\n")).difference(earlier.split("\n")):
+            yield line, tuple(sources)
+
+
+def check_writable(block: Block, author: Origin) -> None:
+    if block.read_only and author != "user":
+        raise PagefaultError(f"Block {block.label!r} is read-only. Only the user can change it.")
+
+
+def check_label_free(session: Session, agent_id: int, label: str) -> None:
+    same = select(BlockRow.id).join(AgentBlockRow).where(AgentBlockRow.agent_id == agent_id)
+    if session.exec(same.where(BlockRow.label == label)).first():
+        raise ConflictError(f"The agent already has a block {label!r}. Choose another label.")
+
+
+def _is_change(revision: RevisionRow) -> bool:
+    return revision.version > 1 and not revision.restores
+
+
+def _undone(revisions: Sequence[RevisionRow]) -> set[int]:
+    undone: set[int] = set()
+    undoes = {row.version: row.undoes for row in revisions}
+    for row in revisions:
+        if row.restores:
+            undone.update(range(row.restores + 1, row.version))
+        # To take back an undo brings its edit back, and so on down the chain.
+        version, goes = row.version, True
+        while (target := undoes.get(version)) and target < version:
+            (undone.add if goes else undone.discard)(target)
+            version, goes = target, not goes
+    return undone
+
+
+def _to_undo(label: str, revisions: Sequence[RevisionRow], version: int | None) -> RevisionRow:
+    if version is None:
+        if not (latest := latest_edit(revisions)):
+            raise PagefaultError(f"Block {label!r} has no edit to undo.")
+        return latest
+    named = next((row for row in revisions if row.version == version), None)
+    if not named or not _is_change(named):
+        raise NotFoundError(
+            f"Block {label!r} has no edit of version {one_line(repr(version), 20)}."
+        )
+    if version in _undone(revisions):
+        raise ConflictError(f"Version {version} of block {label!r} has been taken back already.")
+    return named
+
+
+def _agents_of(session: Session, row: BlockRow) -> list[int]:
+    holders = select(AgentBlockRow.agent_id).where(AgentBlockRow.block_id == row.id)
+    return list(session.exec(holders))
+
+
+def _check_limit(row: BlockRow) -> None:
+    if not 0 < row.limit < 2**31:
+        raise PagefaultError("A block's limit must be a positive number of characters.")
+    if len(row.value) > row.limit:
+        raise LimitError(
+            f"Block {row.label!r} would hold {len(row.value):,} characters, over its limit of "
+            f"{row.limit:,}. Shorten it, or raise the limit."
+        )
+
+
+def _as_revision(row: RevisionRow, earlier: str, is_undone: bool) -> Revision:
+    diff, sources = _diff(earlier, row.value), tuple(row.outside_sources or ())
+    made = row.version, row.value, row.author, row.source, row.created_at
+    return Revision(*made, diff, sources, row.undoes, _is_change(row) and not is_undone)
+
+
+def _diff(old: str, new: str) -> str:
+    return "\n".join(list(unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])

@@ -1,0 +1,1 @@
+"""Items: the one kind of row that recall and archival memory share."""

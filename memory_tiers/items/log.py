@@ -1,0 +1,86 @@
+"""The one way in which items enter recall and archival memory, are found by ref, and leave."""
+
+import logging
+from collections.abc import Callable, Container, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
+
+from sqlalchemy import bindparam, update
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ModelError, NotFoundError
+from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.items.item import Refs, item_id, scope_of
+from pagefault.memory_tiers.search.chroma.client import ChromaDown
+from pagefault.memory_tiers.search.index import SearchIndex
+
+_logger = logging.getLogger(__name__)
+
+_BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
+_BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
+_RESERVE = (
+    update(ScopeRow)
+    .where(col(ScopeRow.id) == bindparam("scope"))
+    .values(last_sequence=ScopeRow.last_sequence + bindparam("count"))
+    .returning(col(ScopeRow.last_sequence))
+)
+
+
+class ItemLog:
+    def __init__(
+        self, db: Database, index: SearchIndex, clock: Clock, progress: OnProgress = ignore_progress
+    ) -> None:
+        self.db = db
+        self.index = index
+        self.clock = clock
+        self.progress = progress
+        self.on_append: Callable[[int, ItemRow], None] = lambda scope, last: None
+        self.on_due: Callable[[int, datetime], None] = lambda recall, at: None
+        """Told when what holds for the agent with this recall log changes by itself."""
+        self.long_write: Callable[[int], AbstractContextManager[object]] = nullcontext
+        """Entered, with its number, by a writer who must be cleared up after if it dies."""
+
+    def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
+        """Give the rows their ids and times, store them, and make them searchable."""
+        with self.db.write() as session:
+            (last,) = self.db.run(_RESERVE, scope=scope, count=len(rows))
+            now = self.clock.now()
+            for sequence, row in enumerate(rows, last - len(rows) + 1):
+                row.id = item_id(scope, sequence)
+                row.stored_at = now
+                row.said_at = row.said_at or now
+                self.db.insert(row)
+            self.index.add(session, rows)
+            if rows:
+                self.on_append(scope, rows[-1])
+
+    def embed(self, scope: int) -> None:
+        """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
+        try:
+            self.index.indexer.catch_up(scope)
+        except ModelError as error:
+            _logger.warning("Stored, but found only by keyword until the embedder works. %s", error)
+        except ChromaDown as error:
+            _logger.warning("Stored and searchable, though more slowly for now. %s", error)
+
+    def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
+        """What lies outside `scopes` looks exactly like what does not exist."""
+        if id := refs.id_of(ref_or_id):
+            row = self.db.first(_BY_ID, id=id)
+        else:
+            row = self.db.first(_BY_UUID, uuid=storable(ref_or_id))
+        if row and scope_of(row.id) in scopes:
+            return row
+        raise NotFoundError(
+            f"Nothing in this memory has the ref {one_line(ref_or_id, 60)!r}. "
+            "Search first, and use a ref from the results."
+        )
+
+    def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
+        self.index.remove(session, rows)
+        for row in rows:
+            session.delete(row)

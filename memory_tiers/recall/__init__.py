@@ -1,0 +1,1 @@
+"""Recall memory: every message, and every summary of them."""

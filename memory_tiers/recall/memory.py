@@ -1,0 +1,93 @@
+"""Recall memory: every message of every conversation, and every summary of them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlmodel import col, select
+
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import checked_text
+from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.items.fields import (
+    When,
+    check_paging,
+    check_search_paging,
+    checked_metadata,
+    checked_tags,
+    optional_moment,
+)
+from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.recall.past_messages import row_of
+from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.working.conversations import MAIN, Conversations
+
+
+class RecallMemory:
+    def __init__(
+        self, log: ItemLog, refs: Refs, conversations: Conversations, zone: ZoneInfo
+    ) -> None:
+        self._log = log
+        self._refs = refs
+        self._conversations = conversations
+        self._zone = zone
+
+    def messages(
+        self, *, conversation: str | None = None, role: str | None = None, last: int | None = None
+    ) -> list[Item]:
+        """Oldest first, from all conversations unless one is named. `last` keeps the newest."""
+        check_paging(last, 0)
+        filters = Filters(role=role, conversation_id=self._id_of(conversation), kinds=("message",))
+        mine = select(ItemRow).where(col(ItemRow.id).between(*id_range(self._refs.recall)))
+        newest = mine.where(*filters.conditions()).order_by(col(ItemRow.id).desc()).limit(last)
+        with self._log.db.read() as session:
+            return [self._refs.item(row) for row in session.exec(newest)][::-1]
+
+    def add(self, messages: Iterable[Mapping[str, Any]], *, conversation: str = MAIN) -> list[Item]:
+        """Store past messages, all or none, out of view and with no model call. Each has a `role`
+        and a `content`, and may have a `name`, `created_at`, `tags` and `metadata`. Other keys
+        join its metadata."""
+        listed = [messages] if isinstance(messages, Mapping) else messages
+        now = self._log.clock.now()
+        rows = [row_of(each, number, self._zone, now) for number, each in enumerate(listed, 1)]
+        with self._log.db.write_in(self._conversations.lane):
+            conversation_id = self._conversations.open(conversation)
+            for row in rows:
+                row.conversation_id = conversation_id
+            self._log.append(self._refs.recall, rows)
+        return [self._refs.item(row) for row in rows]
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        after: When | None = None,
+        before: When | None = None,
+        role: str | None = None,
+        speaker: str | None = None,
+        conversation: str | None = None,
+        tags: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Hit]:
+        """Best first. An empty query lists what passes the filters, newest first."""
+        check_search_paging(limit, offset)
+        filters = Filters(
+            after=optional_moment(after, self._zone, self._log.clock.now()),
+            before=optional_moment(before, self._zone, self._log.clock.now()),
+            role=role,
+            speaker=speaker,
+            conversation_id=self._id_of(conversation),
+            tags=tuple(checked_tags(tags)),
+            metadata=checked_metadata(metadata),
+        )
+        retrieval, page = (
+            Retrieval(self._log, self._refs, self._zone),
+            slice(offset, offset + limit),
+        )
+        return retrieval.hits(retrieval.messages(checked_text("A query", query), filters, page))
+
+    def _id_of(self, conversation: str | None) -> int | None:
+        return None if conversation is None else self._conversations.find(conversation)

@@ -1,0 +1,1 @@
+"""Working memory: conversations, and what each has in its context window."""
