@@ -12,12 +12,12 @@ from pagefault.foundation import json_stream
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import one_line
-from pagefault.transfer.agent_file.wording import damaged
 from pagefault.transfer.letta.reader import create_agents
 from pagefault.transfer.native.carried import KEY
 from pagefault.transfer.native.reader import restore_agents
 from pagefault.transfer.records import Record, first_fault, with_floats
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import damaged
 
 FORMATS = "Agent Files (.af)"
 

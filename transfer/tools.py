@@ -7,10 +7,10 @@ from pagefault.agents.toolset.equipment import grants_of
 from pagefault.agents.toolset.imported import ImportedTools
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.text import checked_text, one_line
-from pagefault.transfer.agent_file import naming
-from pagefault.transfer.agent_file.letta.schema import Tool
-from pagefault.transfer.agent_file.wording import shown
+from pagefault.transfer import naming
+from pagefault.transfer.letta.schema import Tool
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import shown
 
 
 def keep_sources(

@@ -12,10 +12,10 @@ from pagefault.memory_tiers.archival.documents.chunking import chunks
 from pagefault.memory_tiers.archival.documents.segments import Segment
 from pagefault.memory_tiers.archival.documents.versions import NewFile, add_together
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.transfer.agent_file import naming
-from pagefault.transfer.agent_file.letta import schema
-from pagefault.transfer.agent_file.wording import shown
+from pagefault.transfer import naming
+from pagefault.transfer.letta import schema
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import shown
 
 _LONGEST_PIECE = 1 << 14
 

@@ -17,7 +17,7 @@ from pagefault.foundation.text import checked_text, one_line, storable
 from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.memory_tiers.items.images import read_image
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.transfer.agent_file.letta import schema
+from pagefault.transfer.letta import schema
 
 _SUMMARY_LEAD = re.compile(r"\ANote: .{0,400}?is a summary of the previous [^\n]{0,40}:\s*", re.S)
 _COMPILED = re.compile(r"<memory_blocks>|<memory_metadata>|### Memory \[last modified")

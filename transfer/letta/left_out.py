@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 
-from pagefault.transfer.agent_file.letta import schema
-from pagefault.transfer.agent_file.wording import shown, skip_server
+from pagefault.transfer.letta import schema
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import shown, skip_server
 
 _STAND_INS = {
     "send_message": "Agents answer in plain text here.",

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW
 from pagefault.runtime.providers.choice import default_model_name
-from pagefault.transfer.agent_file.letta import schema
-from pagefault.transfer.agent_file.wording import NO_ADDRESS, change, shown
+from pagefault.transfer.letta import schema
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import NO_ADDRESS, change, shown
 
 _VENDORS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
 _SMALLEST_WINDOW = 1_000

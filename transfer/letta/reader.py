@@ -12,12 +12,12 @@ from pagefault.memory_tiers.core.blocks import DEFAULT_LIMIT, Block, block_row
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.settings import as_stored, checked_settings
-from pagefault.transfer.agent_file import naming, tools, window
-from pagefault.transfer.agent_file.letta import files, left_out, schema
-from pagefault.transfer.agent_file.letta.history import History
-from pagefault.transfer.agent_file.letta.model import model_settings
-from pagefault.transfer.agent_file.wording import damaged, shown
+from pagefault.transfer import naming, tools, window
+from pagefault.transfer.letta import files, left_out, schema
+from pagefault.transfer.letta.history import History
+from pagefault.transfer.letta.model import model_settings
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import damaged, shown
 
 _LETTA_WAYS = ("send_message", "request_heartbeat", "<base_instructions>")
 _HOW_IT_IS_HERE = (

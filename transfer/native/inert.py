@@ -10,8 +10,8 @@ from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.settings import as_stored, checked_settings
 from pagefault.tools.grants import Grants
-from pagefault.transfer.agent_file.wording import NO_ADDRESS, change, shown, skip_server
 from pagefault.transfer.run import ImportRun
+from pagefault.transfer.wording import NO_ADDRESS, change, shown, skip_server
 
 _AS_SOURCE = (FROM_SOURCE, IMPORTED)
 _SERVED = ("openai/", "anthropic/", "compatible/")

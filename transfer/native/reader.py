@@ -20,12 +20,12 @@ from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.memory_tiers.working.memory import Entry
-from pagefault.transfer.agent_file import naming, tools, window
-from pagefault.transfer.agent_file.letta.schema import Tool
-from pagefault.transfer.agent_file.own import inert, schema, soundness
-from pagefault.transfer.agent_file.own.renumbering import Renumbering
-from pagefault.transfer.agent_file.own.schema import Row
+from pagefault.transfer import naming, tools, window
+from pagefault.transfer.letta.schema import Tool
+from pagefault.transfer.native import inert, schema, soundness
 from pagefault.transfer.native.carried import STORED, Carried
+from pagefault.transfer.native.renumbering import Renumbering
+from pagefault.transfer.native.schema import Row
 from pagefault.transfer.run import ImportRun
 
 _BATCH = 500

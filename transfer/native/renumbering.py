@@ -11,7 +11,7 @@ from sqlmodel import Session
 from pagefault.foundation.messages import Part, Text, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.memory_tiers.items.item import item_id, scope_of, sequence_of
-from pagefault.transfer.agent_file.wording import damaged
+from pagefault.transfer.wording import damaged
 
 _SHARED_REF = re.compile(r"\b([ad]\d{1,9})\.(\d{1,9})\b")
 _MOST_SKIPPED = 200

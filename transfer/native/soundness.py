@@ -8,8 +8,8 @@ from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.archival.memory import KINDS
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import Refs, scope_of
-from pagefault.transfer.agent_file.own.schema import Row
-from pagefault.transfer.agent_file.wording import damaged
+from pagefault.transfer.native.schema import Row
+from pagefault.transfer.wording import damaged
 
 Tables = dict[str, list[Row]]
 
