@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from sqlalchemy import Dialect
+from sqlalchemy import Dialect, Float
 from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session
 
 BUSY_SECONDS = 60
@@ -52,3 +54,21 @@ class Engine(Protocol):
     def wipe_deleted(self) -> bool: ...
 
     def close(self) -> None: ...
+
+
+class StoreTime(FunctionElement[float]):
+    """Seconds since the epoch, on the machine that holds the store. All who share the store judge
+    a lease by this one clock."""
+
+    type = Float()
+    inherit_cache = True
+
+
+@compiles(StoreTime, "sqlite")
+def _on_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - julianday('1970-01-01')) * 86400)"
+
+
+@compiles(StoreTime, "postgresql")
+def _on_postgresql(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', statement_timestamp())"

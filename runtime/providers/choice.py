@@ -5,9 +5,28 @@ import os
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.foundation.text import is_web_address, one_line
-from pagefault.runtime.model import Model, kind_of
-from pagefault.runtime.providers.catalog import known_profile
+from pagefault.runtime.model import Model, Profile, kind_of
 from pagefault.runtime.providers.endpoint import Endpoint
+
+# A hosted model that is not listed here reports its window when it overflows.
+_CLAUDE_5 = Profile(window=1_000_000, max_output_tokens=128_000)
+_GPT_6 = Profile(window=1_050_000)
+
+_BY_PREFIX = {
+    "anthropic/claude-fable-5": _CLAUDE_5,
+    "anthropic/claude-opus-5": _CLAUDE_5,
+    "anthropic/claude-sonnet-5": _CLAUDE_5,
+    "anthropic/claude-haiku-5": _CLAUDE_5,
+    "anthropic/claude-haiku-4-5": Profile(window=200_000, max_output_tokens=64_000),
+    "openai/gpt-6": _GPT_6,
+    "openai/gpt-5.6": _GPT_6,
+}
+
+
+def known_profile(name: str) -> Profile:
+    known = (profile for prefix, profile in _BY_PREFIX.items() if name.startswith(prefix))
+    return next(known, Profile())
+
 
 _DEFAULT_BY_KEY = {
     "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-6",

@@ -18,7 +18,7 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import forks, lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.engines.store_time import StoreTime
+from pagefault.foundation.engines import StoreTime
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.work import WorkRow
 

@@ -13,10 +13,10 @@ from sqlmodel import Session
 
 from pagefault.foundation import forks, migrations
 from pagefault.foundation.engines.postgresql import faults
-from pagefault.foundation.engines.postgresql.address import Address
 from pagefault.foundation.engines.postgresql.connections import (
     READERS,
     WRITERS,
+    Address,
     Connection,
     Gate,
     Lines,

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from pagefault.runtime.providers.catalog import known_profile
+from pagefault.runtime.providers.choice import known_profile
 from pagefault.server.depends import Caller, TheHost
 from pagefault.server.services.remote_settings import known_models
 
