@@ -7,7 +7,6 @@ from sqlmodel import Session, col, or_, select
 
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.agents import AgentRow, BlobRow
-from pagefault.foundation.tables.hosting import SourceToolRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import (
     AgentArchiveRow,
@@ -16,8 +15,9 @@ from pagefault.foundation.tables.memory import (
     BlockRow,
 )
 from pagefault.foundation.tables.memos import MemoRow
+from pagefault.foundation.tables.server import SourceToolRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
+from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.transfer.native.carried import STORED, Carried
 from pagefault.transfer.snapshot import Snapshot
@@ -79,13 +79,18 @@ def _owned(session: Session, carried: Carried, owners: dict[str, list[int]]) -> 
     return rows
 
 
-def _window(session: Session, conversation: ConversationRow) -> list[EntryRow]:
+def _window(session: Session, conversation: ConversationRow) -> list[WindowEntryRow]:
     if conversation.rebuild_id is None:
         return []
     rebuild = session.get_one(RebuildRow, conversation.rebuild_id)
-    in_view = or_(col(EntryRow.id).in_(rebuild.entry_ids), col(EntryRow.rebuild_id) == rebuild.id)
+    in_view = or_(
+        col(WindowEntryRow.id).in_(rebuild.entry_ids), col(WindowEntryRow.rebuild_id) == rebuild.id
+    )
     rows = {
-        r.id: r for r in session.exec(select(EntryRow).where(in_view).order_by(col(EntryRow.id)))
+        r.id: r
+        for r in session.exec(
+            select(WindowEntryRow).where(in_view).order_by(col(WindowEntryRow.id))
+        )
     }
     return [*(rows.pop(id) for id in rebuild.entry_ids), *rows.values()]
 

@@ -15,7 +15,7 @@ from pagefault.foundation.tables.memory import (
     BlockRow,
     ItemRow,
 )
-from pagefault.foundation.tables.working import EntryRow
+from pagefault.foundation.tables.working import WindowEntryRow
 from pagefault.memory_tiers.items.item import scope_of
 
 Row = TypeVar("Row", bound=Table)
@@ -24,7 +24,7 @@ Row = TypeVar("Row", bound=Table)
 @dataclass
 class Snapshot:
     rows: dict[type[Table], list[Any]] = field(default_factory=dict)
-    windows: dict[int, list[EntryRow]] = field(default_factory=dict)
+    windows: dict[int, list[WindowEntryRow]] = field(default_factory=dict)
     """By conversation."""
     _groups: dict[tuple[type[Table], str], dict[Any, list[Any]]] = field(default_factory=dict)
 

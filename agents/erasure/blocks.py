@@ -9,9 +9,9 @@ from sqlmodel import col, select
 from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.sweep import Sweep
-from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
+from pagefault.foundation.tables.server import BlockLabelsRow
 from pagefault.memory_tiers.core.blocks import revisions_of, standing_revision
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.tooling.support.vocabulary import FRAMING

@@ -16,7 +16,7 @@ from pagefault.foundation.messages import Image, Message, Part, Reasoning
 from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
+from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt import render
@@ -38,7 +38,7 @@ class Prompts:
 
     def erase(self) -> int:
         """Returns how many pieces of prompts held something."""
-        mine = select_columns(EntryRow).where(owned(EntryRow, self._memory.agent_id))
+        mine = select_columns(WindowEntryRow).where(owned(WindowEntryRow, self._memory.agent_id))
         changed, reasoned = {}, {}
         for row in self._session.connection().execute(mine):
             if fields := self._cleaned(row):
@@ -88,7 +88,9 @@ class Prompts:
         parts = tuple(part for part in fields["parts"] if not isinstance(part, Reasoning))
         tokens = self._counter.message(Message(fields["role"], parts))
         changed = (
-            update(EntryRow).filter_by(id=id).values(fields | {"parts": parts, "tokens": tokens})
+            update(WindowEntryRow)
+            .filter_by(id=id)
+            .values(fields | {"parts": parts, "tokens": tokens})
         )
         self._session.connection().execute(changed)
 
@@ -112,7 +114,9 @@ class Prompts:
             return
         agent_id = self._memory.agent_id
         holders = [
-            *self._session.exec(select(EntryRow.parts).where(owned(EntryRow, agent_id))),
+            *self._session.exec(
+                select(WindowEntryRow.parts).where(owned(WindowEntryRow, agent_id))
+            ),
             *self._session.exec(select(TurnRow.input).where(owned(TurnRow, agent_id))),
         ]
         with_parts = scan(self._sweep, self._memory.refs.recall, col(ItemRow.parts).is_not(None))

@@ -17,10 +17,10 @@ from pagefault.agents.inheritance import pass_on_settings
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoVersionRow
+from pagefault.foundation.tables.server import BlockLabelsRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line

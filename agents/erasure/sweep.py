@@ -17,7 +17,7 @@ from pagefault.foundation.messages import Part
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.tables.working import EntryRow
+from pagefault.foundation.tables.working import WindowEntryRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.item import Refs, names_of
@@ -83,8 +83,8 @@ class Sweep:
 
     @cached_property
     def steps(self) -> list[Step]:
-        shown = select(EntryRow.turn_id, EntryRow.ref, EntryRow.role).distinct()
-        rows = self.session.exec(shown.where(owned(EntryRow, self.memory.agent_id))).all()
+        shown = select(WindowEntryRow.turn_id, WindowEntryRow.ref, WindowEntryRow.role).distinct()
+        rows = self.session.exec(shown.where(owned(WindowEntryRow, self.memory.agent_id))).all()
         # A turn that was stopped before it began has put nothing in a prompt.
         asked = select(TurnRow.id, TurnRow.input_ref).where(owned(TurnRow, self.memory.agent_id))
         found = [*rows, *((turn, ref, "user") for turn, ref in self.session.exec(asked))]

@@ -18,7 +18,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import ImportedToolRow
-from pagefault.foundation.tables.hosting import SourceToolRow
+from pagefault.foundation.tables.server import SourceToolRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.tooling.tool import DEFAULT_TIMEOUT, Tool

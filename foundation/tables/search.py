@@ -6,7 +6,7 @@ from sqlmodel import Field
 from pagefault.foundation.tables.columns import BIG_ID, Table, belongs_to
 
 
-class EntryRow(Table, table=True):
+class SearchEntryRow(Table, table=True):
     """What ranking needs to know of a searchable item, under the item's id."""
 
     __tablename__ = "search_entry"

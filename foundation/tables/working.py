@@ -61,7 +61,7 @@ class RebuildRow(Table, table=True):
     created_at: datetime = Field(sa_type=Instant)
 
 
-class EntryRow(Table, table=True):
+class WindowEntryRow(Table, table=True):
     """One piece of a prompt, exactly as it was sent."""
 
     __tablename__ = "entry"

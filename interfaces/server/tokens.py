@@ -12,7 +12,7 @@ from sqlmodel import col, select
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.hosting import TokenAgentRow, TokenRow
+from pagefault.foundation.tables.server import TokenAgentRow, TokenRow
 from pagefault.foundation.text import checked_name, one_line, storable
 
 _BY_DIGEST = select(TokenRow).filter_by(digest=bindparam("digest"))

@@ -13,7 +13,7 @@ from sqlmodel import col
 from pagefault.foundation import forks, lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
-from pagefault.foundation.tables.search import EntryRow, VectorRow, WatermarkRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import passages, vectors, watermarks
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
@@ -29,9 +29,9 @@ _PASSAGES = 256
 # What one text costs to embed is bounded on both sides.
 _FEWEST_TERMS, _MOST_TERMS = 8, 2000
 
-_ID = col(EntryRow.id)
+_ID = col(SearchEntryRow.id)
 _OWED = _ID.between(bindparam("low"), bindparam("high"))
-_SIZES = select(_ID, col(EntryRow.size)).where(_OWED).limit(bindparam("most"))
+_SIZES = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("most"))
 _TEXTS = (
     select(
         _ID,
@@ -64,7 +64,7 @@ class Backlog:
         )
         low, high = (col(ScopeRow.id) * id_range(1)[0] + end for end in id_range(0))
         owed = _ID.between(func.coalesce(WatermarkRow.embedded, low) + 1, high)
-        count = select(func.count()).select_from(EntryRow).where(owed).scalar_subquery()
+        count = select(func.count()).select_from(SearchEntryRow).where(owed).scalar_subquery()
         query = select(col(ScopeRow.id), count).outerjoin(WatermarkRow, ours)
         if scope is not None:
             query = query.where(col(ScopeRow.id) == scope)

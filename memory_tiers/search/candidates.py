@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import EntryRow
+from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import Chroma
@@ -29,7 +29,7 @@ _NEAREST = 120
 _IN_A_PERIOD = 1000
 _STANDING = 15
 
-_ID = col(EntryRow.id)
+_ID = col(SearchEntryRow.id)
 _BY_THE_USER = [col(ItemRow.role) == "user"]
 _LAST_VECTOR = (
     select(vectors.ID)
@@ -215,8 +215,8 @@ class Finder:
     def _by_date(self, scope: int, counts: Frequencies, comparable: bool) -> list[int]:
         seeds: list[int] = []
         for start, end in self.query.periods:
-            second = col(EntryRow.second)
-            inside = (col(EntryRow.scope_id) == scope, second >= start, second < end)
+            second = col(SearchEntryRow.second)
+            inside = (col(SearchEntryRow.scope_id) == scope, second >= start, second < end)
             dated = select(_ID).where(*inside, *passing(_ID, self.conditions))
             ids = self.connection.scalars(dated.order_by(second.desc()).limit(_IN_A_PERIOD)).all()
             seeds += self._first(ids)

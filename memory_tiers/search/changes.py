@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import EntryRow, VectorRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import keywords, passages, vectors
 from pagefault.memory_tiers.search.chroma.copies import Chroma
@@ -29,10 +29,13 @@ _NEAREST_TO_BEST, _NEAREST = 20, 4
 _HOLDERS, _TERMS = 10, 8
 _MOST_IN_A_ROW = 5
 
-_ID, _SECOND = col(EntryRow.id), col(EntryRow.second)
+_ID, _SECOND = col(SearchEntryRow.id), col(SearchEntryRow.second)
 # The assistant's later words repeat old values as often as they bring new ones. In a chat between
 # two people, though, one of them has its role, and a name.
-_ROLE, _IS_NAMED = func.coalesce(EntryRow.role, "user"), col(EntryRow.speaker).is_not(None)
+_ROLE, _IS_NAMED = (
+    func.coalesce(SearchEntryRow.role, "user"),
+    col(SearchEntryRow.speaker).is_not(None),
+)
 _BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 _VECTOR = select(col(VectorRow.vector)).where(vectors.ID == _ID).scalar_subquery()
 _LATER = select(_ID, _SECOND, _VECTOR).where(_BY_A_PERSON, bindparam("since") <= _SECOND)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import EntryRow, VectorRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import id_range, scope_of, thread_of
 from pagefault.memory_tiers.search import keywords, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
@@ -23,15 +23,22 @@ _BATCH = 1000
 # After a word in lower case, which leaves out the start of a sentence and "Thanks, Sam".
 _NAME = re.compile(r'\b[a-z]+ (?!I\b)[A-ZÀ-Þ"“]')
 
-_ID = col(EntryRow.id)
-_INSERT = insert(EntryRow)
+_ID = col(SearchEntryRow.id)
+_INSERT = insert(SearchEntryRow)
 _PREVIOUS = (
-    select(col(EntryRow.place), col(EntryRow.thread), col(EntryRow.sitting), col(EntryRow.second))
+    select(
+        col(SearchEntryRow.place),
+        col(SearchEntryRow.thread),
+        col(SearchEntryRow.sitting),
+        col(SearchEntryRow.second),
+    )
     .where(_ID.between(bindparam("low"), bindparam("high")))
     .order_by(_ID.desc())
     .limit(1)
 )
-_IN_RANGE = select(_ID, col(EntryRow.place)).where(_ID.between(bindparam("low"), bindparam("high")))
+_IN_RANGE = select(_ID, col(SearchEntryRow.place)).where(
+    _ID.between(bindparam("low"), bindparam("high"))
+)
 _OLDEST_FIRST = _IN_RANGE.order_by(_ID)
 _ENDS = (_OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1))
 
@@ -84,7 +91,9 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
 def remove(connection: Connection, ids: Sequence[int]) -> None:
     for start in range(0, len(ids), _BATCH):
         batch = ids[start : start + _BATCH]
-        gone = delete(EntryRow).where(_ID.in_(batch)).returning(_ID, col(EntryRow.terms))
+        gone = (
+            delete(SearchEntryRow).where(_ID.in_(batch)).returning(_ID, col(SearchEntryRow.terms))
+        )
         if entries := sorted((id, terms) for id, terms in connection.execute(gone)):
             keywords.remove(connection, entries)
         connection.execute(delete(VectorRow).where(col(VectorRow.id).in_(batch)))
@@ -97,7 +106,7 @@ def remove_scope(connection: Connection, scope: int) -> None:
 
 def rebuild(session: Session, scopes: Sequence[int]) -> None:
     connection = session.connection()
-    connection.execute(delete(EntryRow))
+    connection.execute(delete(SearchEntryRow))
     keywords.clear(connection)
     for scope in scopes:
         items = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
@@ -115,7 +124,7 @@ def are_whole(session: Session) -> bool:
     with session.scalars(unlisted.execution_options(yield_per=_BATCH)) as rows:
         if any(map(is_searchable, rows)):
             return False
-    worded = session.scalar(select(func.count()).where(col(EntryRow.terms) != ""))
+    worded = session.scalar(select(func.count()).where(col(SearchEntryRow.terms) != ""))
     return worded == keywords.count(session.connection())
 
 
@@ -138,12 +147,12 @@ def newest(
     exclude: Container[int],
     count: int,
 ) -> list[int]:
-    second = col(EntryRow.second)
+    second = col(SearchEntryRow.second)
     listed = select(second, _ID).where(*passing(_ID, filters.conditions()))
     listed = listed.order_by(second.desc(), _ID.desc()).execution_options(**AS_NEEDED)
     found: list[tuple[int, int]] = []
     for scope in scopes:
-        with connection.execute(listed.where(col(EntryRow.scope_id) == scope)) as rows:
+        with connection.execute(listed.where(col(SearchEntryRow.scope_id) == scope)) as rows:
             found += islice(((when, id) for when, id in rows if id not in exclude), count)
     return [id for _, id in sorted(found, reverse=True)[:count]]
 

@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
-from pagefault.foundation.tables.search import EntryRow, VectorRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search import vectors
 from pagefault.memory_tiers.search.vectors import Floats, Passages
 
 Column = NDArray[Any]
 
-_ID = col(EntryRow.id)
+_ID = col(SearchEntryRow.id)
 _COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "names", "terms")
 # For a join, PostgreSQL may choose to read the vectors of every scope.
 _VECTOR = select(col(VectorRow.vector)).where(vectors.ID == _ID).scalar_subquery()
 _ROWS = (
-    select(*(getattr(EntryRow, name) for name in _COLUMNS), _VECTOR)
+    select(*(getattr(SearchEntryRow, name) for name in _COLUMNS), _VECTOR)
     .where(_ID.in_(bindparam("ids", expanding=True)))
     .order_by(_ID)
 )

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import EntryRow
+from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import keywords
 from pagefault.memory_tiers.search.english import GREETING, INTRODUCTION, STOP_WORDS
@@ -19,8 +19,9 @@ MOST_SPEAKERS = 200
 _MOST_LOOK_UPS = 3
 _USES = 30
 
-_NEXT = select(func.min(EntryRow.speaker)).where(
-    col(EntryRow.scope_id) == bindparam("scope"), col(EntryRow.speaker) > bindparam("last")
+_NEXT = select(func.min(SearchEntryRow.speaker)).where(
+    col(SearchEntryRow.scope_id) == bindparam("scope"),
+    col(SearchEntryRow.speaker) > bindparam("last"),
 )
 _SAID = select(col(ItemRow.speaker), func.substr(ItemRow.text, 1, 1000)).where(
     col(ItemRow.id).in_(bindparam("ids", expanding=True))

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import forks
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
-from pagefault.foundation.tables.working import ConversationRow, EntryRow, RebuildRow
+from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.memory import AgentMemory
 
 Kind = Literal[
@@ -22,9 +22,12 @@ Kind = Literal[
 
 _STATE = select(ConversationRow).filter_by(id=bindparam("id"))
 _APPENDED = (
-    select(EntryRow)
-    .where(EntryRow.rebuild_id == bindparam("rebuild"), col(EntryRow.id) > bindparam("after"))
-    .order_by(col(EntryRow.id))
+    select(WindowEntryRow)
+    .where(
+        WindowEntryRow.rebuild_id == bindparam("rebuild"),
+        col(WindowEntryRow.id) > bindparam("after"),
+    )
+    .order_by(col(WindowEntryRow.id))
 )
 
 
@@ -150,7 +153,7 @@ class WorkingMemory:
 
     def _as_rebuilt(self, session: Session, rebuild_id: int) -> Window:
         rebuild = session.get_one(RebuildRow, rebuild_id)
-        kept = select(EntryRow).where(col(EntryRow.id).in_(rebuild.entry_ids))
+        kept = select(WindowEntryRow).where(col(WindowEntryRow.id).in_(rebuild.entry_ids))
         entries = {row.id: _entry(row) for row in session.exec(kept)}
         system, tools = map(self._memory.blobs.get, (rebuild.system_digest, rebuild.tools_digest))
         return Window(
@@ -161,15 +164,15 @@ class WorkingMemory:
         )
 
 
-def _entry(row: EntryRow) -> Entry:
+def _entry(row: WindowEntryRow) -> Entry:
     kind: Any = row.kind
     message = Message(row.role, row.parts)
     shows, sources = tuple(row.shows), tuple(row.outside_sources or ())
     return Entry(kind, message, row.tokens, row.ref, shows, row.turn_id, row.id, sources)
 
 
-def _row(rebuild_id: int | None, entry: Entry) -> EntryRow:
-    return EntryRow(
+def _row(rebuild_id: int | None, entry: Entry) -> WindowEntryRow:
+    return WindowEntryRow(
         rebuild_id=rebuild_id or 0,
         kind=entry.kind,
         role=entry.message.role,

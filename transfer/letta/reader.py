@@ -6,8 +6,8 @@ from typing import Any
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow
 from pagefault.memory_tiers.core.blocks import DEFAULT_LIMIT, Block, block_row
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN

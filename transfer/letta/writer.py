@@ -10,9 +10,9 @@ from typing import Any
 from pagefault.agents.toolset.toolbox import FROM_SOURCE
 from pagefault.foundation.messages import Message, ToolResult
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
-from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow, SourceToolRow
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ArchiveRow, BlockRow, ItemRow
+from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow, SourceToolRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.working.conversations import MAIN

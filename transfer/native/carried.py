@@ -8,12 +8,12 @@ from typing import Any
 from pagefault.foundation.tables import (
     Table,
     agents,
-    hosting,
     jobs,
     knowledge,
     memory,
     memos,
     people,
+    server,
     working,
 )
 from pagefault.foundation.tables.documents import DocumentRow
@@ -60,14 +60,14 @@ STORED = (
         },
     ),
     Carried(people.PersonRow, {"agent_id": "agent", "first_id": "agent"}, "name"),
-    Carried(hosting.AgentLabelsRow, {"agent_id": "agent"}, "description tags details"),
+    Carried(server.AgentLabelsRow, {"agent_id": "agent"}, "description tags details"),
     Carried(agents.ImportedToolRow, {"agent_id": "agent"}, "name source json_schema"),
     Carried(agents.BlobRow, {"agent_id": "agent"}, "digest data"),
     Carried(memory.AgentArchiveRow, {"agent_id": "agent", "scope_id": "scope"}, "read_only"),
     Carried(
         memory.BlockRow, {"id": "block"}, "uuid label value limit description read_only version"
     ),
-    Carried(hosting.BlockLabelsRow, {"block_id": "block"}, "tags details"),
+    Carried(server.BlockLabelsRow, {"block_id": "block"}, "tags details"),
     Carried(
         memory.RevisionRow,
         {"block_id": "block"},
@@ -150,7 +150,7 @@ STORED = (
 """Stored again row by row, in this order."""
 
 IN_VIEW = Carried(
-    working.EntryRow,
+    working.WindowEntryRow,
     {},
     "kind role parts ref shows outside_sources",
     _ORDER | dict.fromkeys(("rebuild_id", "tokens", "turn_id"), _PROMPT),
@@ -173,7 +173,7 @@ UNANSWERED = Carried(
 """Messages that were accepted and whose turns have not begun. They arrive in recall memory."""
 
 TOOL_SOURCES = Carried(
-    hosting.SourceToolRow,
+    server.SourceToolRow,
     {},
     "name definition",
     _ORDER | {"uuid": "It arrives as an imported tool."},

@@ -16,7 +16,7 @@ from pagefault.foundation.errors import ConflictError, StorageError
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.tables.memory import ScopeRow
-from pagefault.foundation.tables.search import EntryRow
+from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.foundation.tables.work import WorkRow
 from pagefault.memory_tiers.search import keywords, watermarks
 from pagefault.transfer.to_postgresql.source import BATCH_ROWS, Rows, Source
@@ -79,7 +79,7 @@ class Target:
                 if missing := [row for row in rows if _key(table, row) not in present]:
                     # A row of an earlier try may be in the way, which verifying then shows.
                     connection.execute(insert(table).on_conflict_do_nothing(), missing)
-                    if table.name == EntryRow.__tablename__:
+                    if table.name == SearchEntryRow.__tablename__:
                         keywords.add(connection, [(row["id"], row["terms"]) for row in missing])
         except IntegrityError as error:
             raise StorageError(
@@ -104,7 +104,7 @@ class Target:
         """With the tables that refer to it, whose turn is still to come."""
         with self._db.write() as session:
             session.connection().execute(text(f'TRUNCATE "{table.name}" CASCADE'))
-            if table.name == EntryRow.__tablename__:
+            if table.name == SearchEntryRow.__tablename__:
                 keywords.clear(session.connection())
 
     def finish(self, source: Source) -> None:
@@ -112,7 +112,7 @@ class Target:
         fingerprint = source.fingerprint()
         with self._db.write() as session:
             connection = session.connection()
-            worded = select(func.count()).where(col(EntryRow.terms) != "")
+            worded = select(func.count()).where(col(SearchEntryRow.terms) != "")
             if keywords.count(connection) != connection.scalar(worded):
                 raise StorageError(
                     f"The keyword index in {self.name} is incomplete. Move into an empty database."

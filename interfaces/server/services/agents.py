@@ -18,7 +18,7 @@ from pagefault.api.runtime import Runtime
 from pagefault.foundation import lanes
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.hosting import AgentLabelsRow
+from pagefault.foundation.tables.server import AgentLabelsRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.core.blocks import lock_blocks
 from pagefault.server.pagination import Cursor, Paginator

@@ -10,8 +10,8 @@ from pagefault.agents.prompts import STARTING_BLOCKS
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.hosting import BlockLabelsRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow
+from pagefault.foundation.tables.server import BlockLabelsRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import Block, as_block, block_row, changing_block
 from pagefault.server.pagination import Cursor, Paginator

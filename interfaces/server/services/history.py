@@ -13,7 +13,7 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import ModelCallRow, TurnRow
-from pagefault.foundation.tables.working import EntryRow, RebuildRow
+from pagefault.foundation.tables.working import RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.items.item import Hit, Item, id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
@@ -31,10 +31,12 @@ _REBUILDS = select(RebuildRow.id).where(
     col(RebuildRow.id) >= _FIRST_REBUILD.scalar_subquery(),
 )
 _WRITTEN = (
-    select(EntryRow.ref)
-    .where(col(EntryRow.rebuild_id).in_(_REBUILDS), EntryRow.turn_id == bindparam("turn"))
-    .where(EntryRow.role != "user")
-    .order_by(col(EntryRow.id))
+    select(WindowEntryRow.ref)
+    .where(
+        col(WindowEntryRow.rebuild_id).in_(_REBUILDS), WindowEntryRow.turn_id == bindparam("turn")
+    )
+    .where(WindowEntryRow.role != "user")
+    .order_by(col(WindowEntryRow.id))
 )
 
 
@@ -93,10 +95,10 @@ class History:
             RebuildRow.created_at <= max(times),
         )
         written = (
-            select(EntryRow.ref, TurnRow)
-            .join(TurnRow, col(TurnRow.id) == EntryRow.turn_id)
-            .where(col(EntryRow.rebuild_id).in_(rebuilds))
-            .where(col(EntryRow.ref).in_([message.ref for message in messages]))
+            select(WindowEntryRow.ref, TurnRow)
+            .join(TurnRow, col(TurnRow.id) == WindowEntryRow.turn_id)
+            .where(col(WindowEntryRow.rebuild_id).in_(rebuilds))
+            .where(col(WindowEntryRow.ref).in_([message.ref for message in messages]))
         )
         with self._wiring.db.read() as session:
             return {str(ref): turn for ref, turn in session.exec(written)}

@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation import limits
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.hosting import AgentLabelsRow, BlockLabelsRow
+from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.items.fields import checked_metadata, checked_tags
 from pagefault.memory_tiers.search.json_members import holds

@@ -12,7 +12,7 @@ from pagefault.agents.toolset.toolbox import FROM_SOURCE, IMPORTED
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
-from pagefault.foundation.tables.hosting import SourceToolRow
+from pagefault.foundation.tables.server import SourceToolRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.runtime.tooling.tool import Tool
