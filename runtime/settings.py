@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
@@ -10,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_va
 
 from pagefault.foundation import limits
 from pagefault.foundation.clock import time_zone
+from pagefault.foundation.declarations import Address, Code, FreeText, Name, declaring
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text, one_line, storable
 from pagefault.memory_tiers.archival.knowledge.policy import EVERYTHING, Learnable
@@ -20,63 +22,100 @@ Window = Annotated[int, Field(ge=1_000)]
 Count = Annotated[int, Field(ge=1)]
 Tokens = Annotated[int, Field(ge=0)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Person = Annotated[str, Field(min_length=1, max_length=limits.PERSON_CHARS)]
+Phrase = Annotated[str, AfterValidator(storable)]
+Source = Annotated[str, Field(min_length=1)]
 
 T = TypeVar("T", bound=BaseModel)
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """Whether the agents made for other people get the setting, and follow its changes."""
+
+    inherited: bool
+    group: str | None = None
+    """Settings of one group follow a change together or not at all."""
+
+
+@dataclass(frozen=True)
+class ModelAt:
+    """The setting names a model, and this other setting has the address of its server."""
+
+    address: str
+
+
+class OpenToAnyToken:
+    """A limited token may change the setting over HTTP. Any other takes a full token, since it
+    may cost money, lift a guard or open a shared archive."""
+
+
+Inherited = Annotated[V, Inheritance(True)]
+NotInherited = Annotated[V, Inheritance(False)]
+# An address belongs to its model, and must never be sent another vendor's key.
+InheritedWithModel = Annotated[V, Inheritance(True, "model")]
+InheritedAsPair = Annotated[V, Inheritance(True, "compaction")]
+AnyToken = Annotated[V, OpenToAnyToken()]
+MainModel = Annotated[Name[str], ModelAt("base_url")]
+SummaryModel = Annotated[Name[str | None], ModelAt("summary_base_url")]
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
-    model: str
-    base_url: str | None = None
-    context_tokens: Window | None = None
-    """By default, the smaller of the model's window and 32,000."""
-    instructions: str = ""
-    timezone: str = "UTC"
+    """Each says whether other people's agents inherit it and, if it is text, what it holds."""
 
-    person: Annotated[str, Field(min_length=1, max_length=limits.PERSON_CHARS)] | None = None
+    model: InheritedWithModel[MainModel]
+    base_url: InheritedWithModel[Address[str | None]] = None
+    context_tokens: Inherited[Window | None] = None
+    """By default, the smaller of the model's window and 32,000."""
+    instructions: Inherited[AnyToken[FreeText[str]]] = ""
+    timezone: Inherited[AnyToken[Code[str]]] = "UTC"
+
+    person: NotInherited[Name[Person | None]] = None
     """Whose agent it is. Any other person gets an agent of their own."""
-    shared: bool = False
+    shared: NotInherited[bool] = False
     """Whether everyone talks to this one agent, and so shares its memory."""
-    max_people: Annotated[int, Field(ge=0)] = 100
+    max_people: NotInherited[Annotated[int, Field(ge=0)]] = 100
     """How many further people may get an agent from it."""
 
-    memory_tools: bool = True
+    memory_tools: Inherited[bool] = True
     """Whether the model may search and edit its memory itself."""
-    auto_recall: bool = True
-    recall_tokens: Count | None = None
+    auto_recall: Inherited[bool] = True
+    recall_tokens: Inherited[Count | None] = None
     """The most that automatic recall adds to a message. By default, a share of the window."""
-    consolidate: bool = True
-    learn: tuple[Learnable, ...] = EVERYTHING
-    never_learn: tuple[Annotated[str, AfterValidator(storable)], ...] = ()
+    consolidate: Inherited[bool] = True
+    learn: Inherited[tuple[Learnable, ...]] = EVERYTHING
+    never_learn: Inherited[Name[tuple[Phrase, ...]]] = ()
     """Words or phrases that no fact, episode, reflection or outcome may hold."""
-    lesson_archive: str | None = None
+    lesson_archive: NotInherited[Name[str | None]] = None
     """A shared archive in which outcomes are recorded, so that other agents learn from them."""
 
-    trusted_sources: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    trusted_sources: NotInherited[FreeText[tuple[Source, ...]]] = ()
     """Tools, documents and agents whose text may reach core memory and the schedule unreviewed."""
-    reminders: bool = True
+    reminders: Inherited[bool] = True
     """Whether it may schedule its own reminders and wake-ups."""
-    reminder_daily_tokens: Tokens | None = 100_000
+    reminder_daily_tokens: Inherited[Tokens | None] = 100_000
     """What the runs that it schedules for itself may use in a day."""
-    approval_days: Annotated[float, Field(gt=0, le=36_500)] = 7
+    approval_days: Inherited[Annotated[float, Field(gt=0, le=36_500)]] = 7
     """How long a request for approval stays open."""
 
-    max_steps: Count = 25
-    max_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = 1_800
-    max_repeats: Annotated[int, Field(ge=2)] = 3
+    max_steps: Inherited[Count] = 25
+    max_seconds: Inherited[Annotated[float, Field(gt=0, allow_inf_nan=False)] | None] = 1_800
+    max_repeats: Inherited[Annotated[int, Field(ge=2)]] = 3
 
-    overflow: Literal["summarize", "slide"] = "summarize"
-    pressure_at: Share = 0.7
-    compact_at: Share = 1.0
-    compact_to: Share = 0.5
-    summary_keep: str = ""
-    summary_model: str | None = None
-    summary_base_url: str | None = None
-    summary_context_tokens: Window | None = None
+    overflow: Inherited[Literal["summarize", "slide"]] = "summarize"
+    pressure_at: Inherited[Share] = 0.7
+    compact_at: InheritedAsPair[Share] = 1.0
+    compact_to: InheritedAsPair[Share] = 0.5
+    summary_keep: Inherited[FreeText[str]] = ""
+    summary_model: InheritedWithModel[SummaryModel] = None
+    summary_base_url: InheritedWithModel[Address[str | None]] = None
+    summary_context_tokens: Inherited[Window | None] = None
 
-    daily_tokens: Tokens | None = None
-    daily_usd: Dollars | None = None
-    monthly_tokens: Tokens | None = None
-    monthly_usd: Dollars | None = None
+    daily_tokens: NotInherited[Tokens | None] = None
+    daily_usd: NotInherited[Dollars | None] = None
+    monthly_tokens: NotInherited[Tokens | None] = None
+    monthly_usd: NotInherited[Dollars | None] = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -84,6 +123,10 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
         if self.compact_to >= self.compact_at:
             raise PagefaultError("compact_to must be less than compact_at, such as 0.5 and 1.0.")
         return self
+
+
+MODEL_ADDRESSES = {name: at.address for name, at in declaring(Settings, ModelAt).items()}
+"""The settings that name a model, each with the setting that has its server's address."""
 
 
 def summary_url(settings: Settings) -> str | None:

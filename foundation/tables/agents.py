@@ -1,11 +1,19 @@
 """Agents, and what is stored once for an agent or for the whole store."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from sqlalchemy import JSON
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    FreeText,
+    Hash,
+    Name,
+    Nested,
+    NotExported,
+)
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
@@ -20,24 +28,32 @@ from pagefault.foundation.tables.columns import (
 
 class AgentRow(Table, table=True):
     __tablename__ = "agent"
+    __exported__ = True
     __table_args__ = NEVER_REUSE_IDS
 
     id: int = key()
-    uuid: str = public_id()
-    name: str = Field(unique=True)
-    settings: dict[str, Any] = Field(sa_type=JSON)
-    tools: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    uuid: Code[str] = public_id()
+    name: Name[str] = Field(unique=True)
+    settings: Nested[dict[str, Any]] = Field(sa_type=JSON)
+    tools: Name[dict[str, str]] = Field(default_factory=dict, sa_type=JSON)
     """Each of the user's tools by name, with its import path if it has one."""
-    grants: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    grants: Nested[dict[str, Any] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """What it may reach outside its memory. Kept apart from the settings, which give no power
     over the machine."""
-    mcp_tools: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    mcp_tools: Annotated[
+        Code[dict[str, Any] | None], NotExported("Servers are asked again once they are granted.")
+    ] = Field(default=None, sa_type=NULLABLE_JSON)
     """What each of its MCP servers offered when it was last asked."""
-    applied: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    applied: Annotated[
+        Nested[dict[str, Any] | None],
+        NotExported("It describes a definition file on this machine."),
+    ] = Field(default=None, sa_type=NULLABLE_JSON)
     """What its definition file named when it was last applied."""
-    observed: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    observed: Annotated[Code[dict[str, Any]], NotExported("It describes a model's server.")] = (
+        Field(default_factory=dict, sa_type=JSON)
+    )
     """What the model's server turned out to be like, such as its real window."""
-    erasures: int = 0
+    erasures: Annotated[int, NotExported("It only voids this store's caches.")] = 0
     """Counts the erasures that changed its stored prompts, which voids every cached copy."""
     recall_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
     archive_id: int = Field(foreign_key="scope.id", sa_type=BIG_ID, unique=True)
@@ -48,26 +64,29 @@ class BlobRow(Table, table=True):
     """An image, a system text or a set of tool schemas, stored once under its hash."""
 
     __tablename__ = "blob"
+    __exported__ = True
 
     agent_id: int = belongs_to("agent", primary_key=True)
-    digest: str = Field(primary_key=True)
-    data: bytes
+    digest: Hash[str] = Field(primary_key=True)
+    data: FreeText[bytes]
 
 
 class ImportedToolRow(Table, table=True):
     """A tool that came as source in an Agent File. It runs only if the agent's `tools` names it."""
 
     __tablename__ = "imported_tool"
+    __exported__ = True
 
     agent_id: int = belongs_to("agent", primary_key=True)
-    name: str = Field(primary_key=True)
-    source: str
-    json_schema: dict[str, Any] = Field(sa_type=JSON)
+    name: Name[str] = Field(primary_key=True)
+    source: FreeText[str]
+    json_schema: FreeText[dict[str, Any]] = Field(sa_type=JSON)
     """As the file stated it."""
 
 
 class StoreSettingRow(Table, table=True):
     __tablename__ = "store_setting"
+    __exported__ = NotExported("It belongs to no agent.")
 
-    name: str = Field(primary_key=True)
-    value: dict[str, Any] = Field(sa_type=JSON)
+    name: Code[str] = Field(primary_key=True)
+    value: Code[dict[str, Any]] = Field(sa_type=JSON)

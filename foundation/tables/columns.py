@@ -3,7 +3,7 @@
 from copy import copy
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
 from pydantic import TypeAdapter
@@ -11,6 +11,7 @@ from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, T
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from pagefault.foundation.declarations import NotExported, PartlyExported
 from pagefault.foundation.messages import Part
 
 _NAMES = {
@@ -30,6 +31,9 @@ NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
 class Table(SQLModel, registry=registry(metadata=MetaData(naming_convention=_NAMES))):
     """Has its own registry, so our tables never mix with an application's SQLModel tables."""
+
+    __exported__: ClassVar[Literal[True] | NotExported | PartlyExported]
+    """Every table says this itself. Its columns say what they hold: see `declarations`."""
 
     # Rows are never validated, and building their validators would slow every start.
     model_config = SQLModel.model_config | {"defer_build": True}
@@ -84,6 +88,7 @@ def public_id() -> Any:
 
 
 def belongs_to(table: str, **options: Any) -> Any:
-    """A reference to the row that owns this one, which is deleted with it."""
+    """A reference to the row that owns this one, which is deleted with it. If a table has several,
+    the first one decides whose rows they are when an agent is exported or erased."""
     options.setdefault("index", not options.get("primary_key"))
     return Field(foreign_key=f"{table}.id", ondelete="CASCADE", sa_type=BIG_ID, **options)

@@ -1,10 +1,18 @@
 """The files that were ingested into an archive."""
 
 from datetime import datetime
+from typing import Annotated
 
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    FreeText,
+    Hash,
+    Link,
+    NotExported,
+)
 from pagefault.foundation.tables.columns import Instant, Table, belongs_to
 
 
@@ -12,6 +20,7 @@ class DocumentRow(Table, table=True):
     """Its text is in the archive's items. A run is the first and last id of adjacent ones."""
 
     __tablename__ = "document"
+    __exported__ = True
     __table_args__ = (
         UniqueConstraint("scope_id", "path"),
         Index("ix_document_digest", "scope_id", "digest"),
@@ -19,15 +28,17 @@ class DocumentRow(Table, table=True):
 
     scope_id: int = belongs_to("scope", primary_key=True)
     number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    path: str | None = None
+    path: FreeText[str | None] = None
     """None once it is removed. The row stays, so that its ref never names another document."""
-    name: str = ""
-    digest: str | None = None
+    name: FreeText[str] = ""
+    digest: Hash[str | None] = None
     """Of the file's bytes. None unless a whole version is stored."""
     chunks: int = 0
-    runs: list[list[int]] = Field(default_factory=list, sa_type=JSON)
-    loose_runs: list[list[int]] = Field(default_factory=list, sa_type=JSON)
+    runs: Annotated[list[list[int]], Link("item")] = Field(default_factory=list, sa_type=JSON)
+    loose_runs: Annotated[list[list[int]], Link("item")] = Field(default_factory=list, sa_type=JSON)
     """Chunks of a version that is still being written, or is being cleared away."""
-    writer: str | None = None
+    writer: Annotated[Code[str | None], NotExported("It names an ingest that is running here.")] = (
+        None
+    )
     """Changes when another ingest takes the document over, which stops the earlier one."""
     stored_at: datetime = Field(sa_type=Instant)

@@ -1,10 +1,20 @@
 """Jobs, their runs, and what they had to tell the user."""
 
 from datetime import datetime
+from typing import Annotated
 
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Address,
+    Code,
+    Excerpt,
+    FreeText,
+    Hash,
+    NotExported,
+    Ref,
+)
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
@@ -16,9 +26,12 @@ from pagefault.foundation.tables.columns import (
     public_id,
 )
 
+_NOT_SENT = NotExported("An import sends nothing.")
+
 
 class JobRow(Table, table=True):
     __tablename__ = "job"
+    __exported__ = True
     __table_args__ = (
         UniqueConstraint("agent_id", "name"),
         Index("ix_job_setter", "agent_id", "set_by", "created_at"),
@@ -26,38 +39,42 @@ class JobRow(Table, table=True):
     )
 
     id: int = key()
-    uuid: str = public_id()
+    uuid: Code[str] = public_id()
     agent_id: int = belongs_to("agent", index=False)
-    name: str
-    prompt: str
-    set_by: str = "user"
-    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    name: FreeText[str]
+    prompt: FreeText[str]
+    set_by: Code[str] = "user"
+    outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """Those that a reminder rests on. None if that was not recorded."""
 
-    timezone: str
+    timezone: Code[str]
     own_zone: bool | None = None
     """It was given its zone, and does not follow the agent's. None if that was not recorded."""
-    cron: str | None = None
+    cron: Code[str | None] = None
     every_seconds: float | None = None
     at: datetime | None = Field(default=None, sa_type=Instant)
     """The one time that it runs, or the first time of an interval."""
-    at_text: str | None = None
+    at_text: FreeText[str | None] = None
     """The one time, or an interval on the calendar, as written. It depends on the zone."""
     timed_at: datetime | None = Field(default=None, sa_type=Instant)
 
     heartbeat: bool = False
     until_done: bool = False
     max_runs: int | None = None
-    webhook: str | None = None
+    webhook: Address[str | None] = None
 
-    status: str = "active"
-    reason: str | None = None
+    status: Code[str] = "active"
+    reason: FreeText[str | None] = None
     """Why it is paused or done, or else what is wrong with its latest run."""
-    next_at: datetime | None = Field(default=None, sa_type=Instant)
+    next_at: Annotated[datetime | None, NotExported("Jobs arrive paused.")] = Field(
+        default=None, sa_type=Instant
+    )
     runs: int = 0
     failures: int = 0
     """In a row."""
-    seen: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    seen: Annotated[Hash[dict[str, int]], NotExported("A heartbeat takes a fresh look.")] = Field(
+        default_factory=dict, sa_type=JSON
+    )
     """For a heartbeat, how far each part of memory had come at its last look. For a goal,
     its task note as the present run began."""
     created_at: datetime = Field(sa_type=Instant)
@@ -65,14 +82,17 @@ class JobRow(Table, table=True):
 
 class JobRunRow(Table, table=True):
     __tablename__ = "job_run"
+    __exported__ = True
     __table_args__ = (Index("ix_job_run_job", "job_id", "id"), NEVER_REUSE_IDS)
 
     id: int = key()
     job_id: int = belongs_to("job", index=False)
-    turn_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
-    outcome: str = "running"
-    error: str | None = None
-    post_ref: str | None = None
+    turn_id: Annotated[int | None, NotExported("Turns are not exported.")] = Field(
+        default=None, sa_type=BIG_ID, index=True
+    )
+    outcome: Code[str] = "running"
+    error: Excerpt[str | None] = None
+    post_ref: Ref[str | None] = None
     due_at: datetime = Field(sa_type=Instant)
     started_at: datetime = Field(sa_type=Instant)
     ended_at: datetime | None = Field(default=None, sa_type=Instant)
@@ -82,13 +102,14 @@ class PostRow(Table, table=True):
     """Marks a message of the main conversation as one that the user did not ask for just then."""
 
     __tablename__ = "post"
+    __exported__ = True
     __table_args__ = (Index("ix_post_unread", "agent_id", "read"), NEVER_REUSE_IDS)
 
     id: int = key()
     agent_id: int = belongs_to("agent", index=False)
-    job: str
-    ref: str
+    job: FreeText[str]
+    ref: Ref[str]
     read: bool = False
-    webhook: str | None = None
+    webhook: Annotated[Address[str | None], _NOT_SENT] = None
     """Where it has yet to be sent."""
-    attempts: int = 0
+    attempts: Annotated[int, _NOT_SENT] = 0

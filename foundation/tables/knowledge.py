@@ -1,17 +1,26 @@
 """What is known of the facts, lessons and other items that an agent has drawn from its past."""
 
 from datetime import datetime
+from typing import Annotated
 
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Derived,
+    Link,
+    NotExported,
+)
 from pagefault.foundation.tables.columns import BIG_ID, Instant, Table, belongs_to, key
+
+_OF_A_SERVER = NotExported("It describes a model's server.")
 
 
 class RetentionRow(Table, table=True):
     """When an archival item counts, and how much. One that has no such row always counts."""
 
     __tablename__ = "retention"
+    __exported__ = True
 
     id: int = belongs_to("item", primary_key=True)
     importance: int
@@ -26,18 +35,20 @@ class NameRow(Table, table=True):
     """A subject or a value. It lasts as long as some fact's text holds it."""
 
     __tablename__ = "entity_name"
+    __exported__ = True
     __table_args__ = (UniqueConstraint("scope_id", "key"),)
 
     id: int = key()
     scope_id: int = belongs_to("scope", index=False)
-    key: str
-    name: str
+    key: Derived[str]
+    name: Derived[str]
     entity: int = Field(default=0, sa_type=BIG_ID, index=True)
     """The id of the first among the names that mean the same thing."""
 
 
 class FactRow(Table, table=True):
     __tablename__ = "fact"
+    __exported__ = True
     __table_args__ = (
         Index("ix_fact_slot", "subject_id", "relation", "single"),
         Index("ix_fact_value", "value_id", "subject_id", "relation"),
@@ -45,7 +56,7 @@ class FactRow(Table, table=True):
 
     id: int = belongs_to("item", primary_key=True)
     subject_id: int = belongs_to("entity_name", index=False)
-    relation: str
+    relation: Derived[str]
     value_id: int = belongs_to("entity_name", index=False)
     single: bool
     """The subject has one such value at a time."""
@@ -54,10 +65,12 @@ class FactRow(Table, table=True):
     confirmations: int = 0
     confirmed_at: datetime = Field(sa_type=Instant)
     """When it was last said."""
-    superseded_by: int | None = Field(default=None, sa_type=BIG_ID, index=True)
+    superseded_by: Annotated[int | None, Link("item")] = Field(
+        default=None, sa_type=BIG_ID, index=True
+    )
     superseded_at: datetime | None = Field(default=None, sa_type=Instant)
     restored_at: datetime | None = Field(default=None, sa_type=Instant)
-    outlasts: int = Field(default=0, sa_type=BIG_ID)
+    outlasts: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     """Once the user has restored it, no fact up to this id can end it."""
 
 
@@ -65,21 +78,23 @@ class OutcomeRow(Table, table=True):
     """One attempt at a task. Its item's text holds all three texts."""
 
     __tablename__ = "outcome"
+    __exported__ = True
 
     id: int = belongs_to("item", primary_key=True)
-    approach: int = Field(sa_type=BIG_ID, index=True)
+    approach: Annotated[int, Link("item")] = Field(sa_type=BIG_ID, index=True)
     """The id of the first outcome that had much the same task and strategy."""
-    task: str
-    strategy: str
-    feedback: str
+    task: Derived[str]
+    strategy: Derived[str]
+    feedback: Derived[str]
     success: bool
 
 
 class LessonRow(Table, table=True):
     __tablename__ = "lesson"
+    __exported__ = True
 
     id: int = belongs_to("item", primary_key=True)
-    approach: int = Field(sa_type=BIG_ID, index=True)
+    approach: Annotated[int, Link("item")] = Field(sa_type=BIG_ID, index=True)
     successes: int
     failures: int
 
@@ -88,17 +103,20 @@ class ConsolidationRow(Table, table=True):
     """How far an agent's consolidation has come. Each watermark is the id of an item."""
 
     __tablename__ = "consolidation"
+    __exported__ = True
 
     agent_id: int = belongs_to("agent", primary_key=True)
-    live: int = Field(default=0, sa_type=BIG_ID)
-    imported: int = Field(default=0, sa_type=BIG_ID)
-    reflected: int = Field(default=0, sa_type=BIG_ID)
-    tidied: int = Field(default=0, sa_type=BIG_ID)
+    live: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
+    imported: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
+    reflected: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
+    tidied: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     tidied_at: datetime | None = Field(default=None, sa_type=Instant)
     """Core memory has followed the plans that fell due, and the facts restored, until then."""
-    tidied_versions: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    tidied_versions: Annotated[dict[str, int], Link("block")] = Field(
+        default_factory=dict, sa_type=JSON
+    )
     """By block id, the version at which a crowded block was last tidied."""
-    set_aside: list[int] = Field(default_factory=list, sa_type=JSON)
+    set_aside: Annotated[list[int], Link("item")] = Field(default_factory=list, sa_type=JSON)
     """Messages that the model kept failing on, which wait until the user asks."""
-    failures: int = 0
-    retry_at: datetime | None = Field(default=None, sa_type=Instant)
+    failures: Annotated[int, _OF_A_SERVER] = 0
+    retry_at: Annotated[datetime | None, _OF_A_SERVER] = Field(default=None, sa_type=Instant)

@@ -1,11 +1,19 @@
 """Core blocks, and the items of recall and archival memory."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from sqlalchemy import Index, String, text
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    FreeText,
+    Link,
+    Name,
+    NotExported,
+    Ref,
+)
 from pagefault.foundation.messages import Origin, Part
 from pagefault.foundation.tables.columns import (
     BIG_ID,
@@ -19,17 +27,21 @@ from pagefault.foundation.tables.columns import (
     public_id,
 )
 
+SEQUENCE_BITS = 32
+"""The low bits of an item's id, which count the items of its scope."""
+
 
 class BlockRow(Table, table=True):
     __tablename__ = "block"
+    __exported__ = True
     __table_args__ = NEVER_REUSE_IDS
 
     id: int = key()
-    uuid: str = public_id()
-    label: str
-    value: str
+    uuid: Code[str] = public_id()
+    label: Name[str]
+    value: FreeText[str]
     limit: int
-    description: str = ""
+    description: FreeText[str] = ""
     read_only: bool = False
     version: int = 0
 
@@ -38,6 +50,7 @@ class AgentBlockRow(Table, table=True):
     """Puts a block in an agent's core memory. A block may have many of these, or none."""
 
     __tablename__ = "agent_block"
+    __exported__ = True
 
     id: int = key()
     agent_id: int = belongs_to("agent")
@@ -47,17 +60,18 @@ class AgentBlockRow(Table, table=True):
 
 class RevisionRow(Table, table=True):
     __tablename__ = "revision"
+    __exported__ = True
 
     block_id: int = belongs_to("block", primary_key=True)
     version: int = Field(primary_key=True)
-    value: str
-    author: Origin = Field(sa_type=String)
-    source: str | None = None
+    value: FreeText[str]
+    author: Code[Origin] = Field(sa_type=String)
+    source: FreeText[str | None] = None
     restores: int | None = None
     """The version whose value came back, which takes back every edit after it."""
     undoes: int | None = None
     """For an undo, the version that it takes back."""
-    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     created_at: datetime = Field(sa_type=Instant)
 
 
@@ -65,10 +79,11 @@ class ScopeRow(Table, table=True):
     """One agent's recall log, or one archive: a run of items that is searched as a whole."""
 
     __tablename__ = "scope"
+    __exported__ = True
     __table_args__ = NEVER_REUSE_IDS
 
     id: int = key()
-    uuid: str = public_id()
+    uuid: Code[str] = public_id()
     last_sequence: int = Field(default=0, sa_type=BIG_ID)
 
 
@@ -76,13 +91,15 @@ class ArchiveRow(Table, table=True):
     """An archive that has a name, so that several agents can share it."""
 
     __tablename__ = "archive"
+    __exported__ = True
 
     scope_id: int = belongs_to("scope", primary_key=True)
-    name: str = Field(unique=True)
+    name: Name[str] = Field(unique=True)
 
 
 class AgentArchiveRow(Table, table=True):
     __tablename__ = "agent_archive"
+    __exported__ = True
 
     agent_id: int = belongs_to("agent", primary_key=True)
     scope_id: int = belongs_to("scope", primary_key=True)
@@ -93,6 +110,7 @@ class ContributionRow(Table, table=True):
     """Which agent wrote a note or an outcome to a shared archive."""
 
     __tablename__ = "contribution"
+    __exported__ = NotExported("It only adds refs to the report of an agent's deletion.")
 
     id: int = belongs_to("item", primary_key=True)
     agent_id: int = belongs_to("agent")
@@ -103,6 +121,7 @@ class ItemRow(Table, table=True):
     range of ids in every table and index."""
 
     __tablename__ = "item"
+    __exported__ = True
     __table_args__ = (
         Index(
             "ix_item_conversation",
@@ -115,22 +134,24 @@ class ItemRow(Table, table=True):
     id: int = Field(
         default=0, primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False}
     )
-    uuid: str = public_id()
-    kind: str
-    text: str
+    uuid: Code[str] = public_id()
+    kind: Code[str]
+    text: FreeText[str]
     """Whole and word for word, however little of it a prompt shows."""
-    parts: tuple[Part, ...] | None = Field(default=None, sa_type=Parts)
+    parts: FreeText[tuple[Part, ...] | None] = Field(default=None, sa_type=Parts)
     """What a message holds besides its text: images and tool calls."""
-    role: str | None = None
-    speaker: str | None = None
-    origin: Origin = Field(sa_type=String)
-    source: str | None = None
-    derived_from: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
-    outside_sources: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    role: Code[str | None] = None
+    speaker: FreeText[str | None] = None
+    origin: Code[Origin] = Field(sa_type=String)
+    source: FreeText[str | None] = None
+    derived_from: Ref[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """The tools, documents and other agents whose text it holds or was written from."""
-    conversation_id: int | None = Field(default=None, sa_type=BIG_ID)
-    tags: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
-    details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    conversation_id: Annotated[int | None, Link("conversation")] = Field(
+        default=None, sa_type=BIG_ID
+    )
+    tags: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    details: FreeText[dict[str, Any] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """The user's own metadata."""
     said_at: datetime = Field(default=None, sa_type=Instant)
     stored_at: datetime = Field(default=None, sa_type=Instant)

@@ -5,6 +5,12 @@ from typing import Any
 
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    FreeText,
+    Name,
+    Ref,
+)
 from pagefault.foundation.tables.columns import (
     NULLABLE_JSON,
     Instant,
@@ -19,18 +25,19 @@ class MemoRow(Table, table=True):
     """One memory of the layer. It keeps its id while the item that holds its text is replaced."""
 
     __tablename__ = "memo"
+    __exported__ = True
 
     id: int = key()
-    uuid: str = public_id()
+    uuid: Code[str] = public_id()
     agent_id: int = belongs_to("agent")
     item_id: int | None = belongs_to("item", default=None)
     """None once it is deleted. A fact that was stated in several scopes has several memos."""
-    for_user: str | None = Field(default=None, index=True)
-    for_agent: str | None = Field(default=None, index=True)
-    for_run: str | None = Field(default=None, index=True)
-    role: str | None = None
-    speaker: str | None = None
-    details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    for_user: Name[str | None] = Field(default=None, index=True)
+    for_agent: Name[str | None] = Field(default=None, index=True)
+    for_run: Name[str | None] = Field(default=None, index=True)
+    role: Code[str | None] = None
+    speaker: FreeText[str | None] = None
+    details: FreeText[dict[str, Any] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     expires_at: datetime | None = Field(default=None, sa_type=Instant)
     created_at: datetime = Field(sa_type=Instant)
     updated_at: datetime = Field(sa_type=Instant)
@@ -38,13 +45,14 @@ class MemoRow(Table, table=True):
 
 class MemoVersionRow(Table, table=True):
     __tablename__ = "memo_version"
+    __exported__ = True
 
     id: int = key()
-    uuid: str = public_id()
+    uuid: Code[str] = public_id()
     memo_id: int = belongs_to("memo")
-    text: str | None = None
+    text: FreeText[str | None] = None
     """None for a deletion."""
-    source: str | None = None
-    derived_from: list[str] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    source: FreeText[str | None] = None
+    derived_from: Ref[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """Like `source`, copied from the item, so that erasure can find it once that is gone."""
     created_at: datetime = Field(sa_type=Instant)

@@ -6,16 +6,20 @@ from sqlalchemy import UniqueConstraint
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
+from pagefault.foundation.declarations import (
+    Name,
+)
 from pagefault.foundation.tables.columns import Table, belongs_to
 
 
 class PersonRow(Table, table=True):
     __tablename__ = "person"
+    __exported__ = True
     __table_args__ = (UniqueConstraint("first_id", "name"),)
 
     agent_id: int = belongs_to("agent", primary_key=True)
     first_id: int = belongs_to("agent", index=False)
-    name: str
+    name: Name[str]
     """The agent's setting `person`, here so that it is indexed and unique."""
 
 

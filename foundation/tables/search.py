@@ -3,13 +3,21 @@
 from sqlalchemy import Index, text
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    Derived,
+    NotExported,
+)
 from pagefault.foundation.tables.columns import BIG_ID, Table, belongs_to
+
+_REBUILT = NotExported("Indexes are made afresh.")
 
 
 class SearchEntryRow(Table, table=True):
     """What ranking needs to know of a searchable item, under the item's id."""
 
     __tablename__ = "search_entry"
+    __exported__ = _REBUILT
     __table_args__ = (
         Index("ix_search_entry_time", "scope_id", "second"),
         Index(
@@ -30,21 +38,22 @@ class SearchEntryRow(Table, table=True):
     """The id that began this run of one thread with no long pause."""
     second: int = Field(sa_type=BIG_ID)
     """When it was said, in Unix time."""
-    speaker: str | None = None
-    role: str | None = None
+    speaker: Derived[str | None] = None
+    role: Code[str | None] = None
     asks: bool
     size: int
     """How many distinct terms it has."""
     names: int
     """How many names and titles it holds, going by capitals and quotes."""
-    terms: str
+    terms: Derived[str]
 
 
 class VectorRow(Table, table=True):
     __tablename__ = "search_vector"
+    __exported__ = _REBUILT
 
     id: int = Field(primary_key=True, sa_type=BIG_ID, sa_column_kwargs={"autoincrement": False})
-    vector: bytes
+    vector: Derived[bytes]
     """The direction of each of the item's passages, as one signed byte for each dimension."""
 
 
@@ -52,11 +61,12 @@ class WatermarkRow(Table, table=True):
     """How far the vectors of a scope have come."""
 
     __tablename__ = "search_watermark"
+    __exported__ = _REBUILT
 
     scope_id: int = belongs_to("scope", primary_key=True)
-    embedder: str
+    embedder: Code[str]
     dimensions: int
-    generation: str
+    generation: Code[str]
     """Changes whenever stored vectors become void, which voids all copies of them."""
     embedded: int = Field(sa_type=BIG_ID)
     """Every entry up to this id has a vector."""
@@ -68,8 +78,9 @@ class CollectionRow(Table, table=True):
     """A collection on a Chroma server. The row outlives its scope, until that is deleted too."""
 
     __tablename__ = "search_collection"
+    __exported__ = _REBUILT
 
     scope_id: int = Field(primary_key=True, sa_type=BIG_ID)
-    generation: str = Field(primary_key=True)
+    generation: Code[str] = Field(primary_key=True)
     covered: int = Field(sa_type=BIG_ID)
     """The id up to which it held every vector when it was last seen."""

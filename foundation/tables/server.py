@@ -6,6 +6,14 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    FreeText,
+    Hash,
+    Name,
+    NotExported,
+    PartlyExported,
+)
 from pagefault.foundation.tables.columns import (
     NEVER_REUSE_IDS,
     NULLABLE_JSON,
@@ -19,11 +27,12 @@ from pagefault.foundation.tables.columns import (
 
 class TokenRow(Table, table=True):
     __tablename__ = "token"
+    __exported__ = NotExported("It belongs to no agent.")
     __table_args__ = NEVER_REUSE_IDS
 
     id: int = key()
-    name: str = Field(unique=True)
-    digest: str = Field(unique=True)
+    name: Name[str] = Field(unique=True)
+    digest: Hash[str] = Field(unique=True)
     limited: bool
     """It reaches only its agents, and so nothing once they are deleted."""
     created_at: datetime = Field(sa_type=Instant)
@@ -31,6 +40,7 @@ class TokenRow(Table, table=True):
 
 class TokenAgentRow(Table, table=True):
     __tablename__ = "token_agent"
+    __exported__ = NotExported("It belongs to no agent.")
 
     token_id: int = belongs_to("token", primary_key=True)
     agent_id: int = belongs_to("agent", primary_key=True)
@@ -38,28 +48,31 @@ class TokenAgentRow(Table, table=True):
 
 class AgentLabelsRow(Table, table=True):
     __tablename__ = "agent_labels"
+    __exported__ = True
 
     agent_id: int = belongs_to("agent", primary_key=True)
-    description: str | None = None
-    tags: list[str] = Field(default_factory=list, sa_type=JSON)
-    details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    description: FreeText[str | None] = None
+    tags: FreeText[list[str]] = Field(default_factory=list, sa_type=JSON)
+    details: FreeText[dict[str, Any] | None] = Field(default=None, sa_type=NULLABLE_JSON)
 
 
 class BlockLabelsRow(Table, table=True):
     __tablename__ = "block_labels"
+    __exported__ = True
 
     block_id: int = belongs_to("block", primary_key=True)
-    tags: list[str] = Field(default_factory=list, sa_type=JSON)
-    details: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)
+    tags: FreeText[list[str]] = Field(default_factory=list, sa_type=JSON)
+    details: FreeText[dict[str, Any] | None] = Field(default=None, sa_type=NULLABLE_JSON)
 
 
 class SourceToolRow(Table, table=True):
     """A tool that a client sent as Python source. It belongs to no agent."""
 
     __tablename__ = "source_tool"
+    __exported__ = PartlyExported("It arrives as an imported tool.", ("name", "definition"))
     __table_args__ = NEVER_REUSE_IDS
 
     id: int = key()
-    uuid: str = public_id()
-    name: str = Field(unique=True)
-    definition: dict[str, Any] = Field(sa_type=JSON)
+    uuid: Code[str] = public_id()
+    name: Name[str] = Field(unique=True)
+    definition: FreeText[dict[str, Any]] = Field(sa_type=JSON)

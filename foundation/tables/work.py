@@ -5,6 +5,14 @@ from datetime import datetime
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
+from pagefault.foundation.declarations import (
+    Code,
+    Excerpt,
+    FreeText,
+    NotExported,
+    PartlyExported,
+    Ref,
+)
 from pagefault.foundation.messages import Part
 from pagefault.foundation.tables.columns import (
     BIG_ID,
@@ -22,13 +30,14 @@ class WorkRow(Table, table=True):
     """Something that one process at a time may work on, such as a conversation or an index."""
 
     __tablename__ = "work"
+    __exported__ = NotExported("It is work under way here.")
 
-    kind: str = Field(primary_key=True)
+    kind: Code[str] = Field(primary_key=True)
     target: int = Field(primary_key=True, sa_type=BIG_ID)
     due_at: datetime | None = Field(default=None, sa_type=Instant, index=True)
     set_at: datetime | None = Field(default=None, sa_type=Instant, index=True)
     """When `due_at` was set. If that is in the future, the clock has gone back since."""
-    holder: str | None = Field(default=None, index=True)
+    holder: Code[str | None] = Field(default=None, index=True)
     held_until: float = 0.0
     """In seconds since the epoch, by `StoreTime`: a test's fake clock must expire no lease."""
     fence: int = Field(default=0, sa_type=BIG_ID)
@@ -37,6 +46,10 @@ class WorkRow(Table, table=True):
 
 class TurnRow(Table, table=True):
     __tablename__ = "turn"
+    __exported__ = PartlyExported(
+        "A message whose turn has not begun arrives in recall memory, where the others are.",
+        ("conversation_id", "input", "speaker", "created_at"),
+    )
     __table_args__ = (
         UniqueConstraint("conversation_id", "key"),
         Index("ix_turn_status", "conversation_id", "status"),
@@ -44,50 +57,51 @@ class TurnRow(Table, table=True):
     )
 
     id: int = key()
-    uuid: str = public_id()
+    uuid: Code[str] = public_id()
     conversation_id: int = belongs_to("conversation", index=False)
-    key: str | None = None
-    status: str = "queued"
-    input: tuple[Part, ...] | None = Field(default=None, sa_type=Parts)
+    key: FreeText[str | None] = None
+    status: Code[str] = "queued"
+    input: FreeText[tuple[Part, ...] | None] = Field(default=None, sa_type=Parts)
     """The accepted message, until the turn starts and moves it to recall memory."""
-    input_ref: str | None = None
-    origin: str = Field(default="user", sa_column_kwargs={"server_default": "user"})
-    speaker: str | None = None
+    input_ref: Ref[str | None] = None
+    origin: Code[str] = Field(default="user", sa_column_kwargs={"server_default": "user"})
+    speaker: FreeText[str | None] = None
     """Who sent the message, if not the user."""
     cause_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
     """For a message from another agent, the turn that began the exchange."""
     waiter_id: int | None = Field(default=None, sa_type=BIG_ID)
     """The other agent's turn that waits for the reply."""
-    tools: list[str] = Field(default_factory=list, sa_type=JSON)
+    tools: Code[list[str]] = Field(default_factory=list, sa_type=JSON)
     """The sender's own tools, by name, which a process must have to run this turn."""
-    job: str | None = None
+    job: FreeText[str | None] = None
     """The name of the job whose run this is."""
-    in_flight: list[str] = Field(default_factory=list, sa_type=JSON)
+    in_flight: Code[list[str]] = Field(default_factory=list, sa_type=JSON)
     """Calls of the current step that have been started."""
     steps: int = 0
     max_steps: int | None = Field(default=None, sa_type=BIG_ID)
     """Its sender's own limit, below the agent's."""
     attempts: int = 0
     cancelled: bool = False
-    reply_ref: str | None = None
-    stop_reason: str | None = None
-    error: str | None = None
+    reply_ref: Ref[str | None] = None
+    stop_reason: Code[str | None] = None
+    error: Excerpt[str | None] = None
     created_at: datetime = Field(sa_type=Instant)
 
 
 class ModelCallRow(Table, table=True):
     __tablename__ = "model_call"
+    __exported__ = NotExported("The ledger counts toward the caps of the store that paid.")
     __table_args__ = (Index("ix_model_call_agent", "agent_id", "created_at"),)
 
     id: int = key()
     agent_id: int | None = Field(foreign_key="agent.id", ondelete="SET NULL", sa_type=BIG_ID)
     """What a deleted agent spent still counts toward the store's caps."""
     turn_id: int | None = Field(default=None, sa_type=BIG_ID, index=True)
-    purpose: str
-    model: str
-    server: str | None = None
+    purpose: Code[str]
+    model: Code[str]
+    server: Code[str | None] = None
     """The address of a compatible model, by which its price is looked up."""
-    outcome: str = Field(default="answered", sa_column_kwargs={"server_default": "answered"})
+    outcome: Code[str] = Field(default="answered", sa_column_kwargs={"server_default": "answered"})
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
