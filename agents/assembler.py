@@ -17,6 +17,7 @@ from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
 from pagefault.runtime.model import Completion, Model, Profile, Request
 from pagefault.runtime.prompt.tokens import TokenCounter
@@ -44,7 +45,7 @@ class Lent:
 
 
 class Assembler:
-    def __init__(self, log: ItemLog, progress: OnProgress) -> None:
+    def __init__(self, log: ItemLog, index: SearchIndex, progress: OnProgress) -> None:
         self.lent: dict[int, Lent] = {}
         self.counter = TokenCounter()
         self.equip: Callable[[AgentRow, dict[str, Tool]], dict[str, Tool]]
@@ -52,6 +53,7 @@ class Assembler:
         self.runs_sent_tools = False
         """Whether tools that clients sent as source may run in this process."""
         self._log = log
+        self._index = index
         self._progress = progress
         self._windows = WindowCache()
         self._models: dict[tuple[str, str | None, int | None], Model] = {}
@@ -65,7 +67,7 @@ class Assembler:
 
     def memory(self, row: AgentRow, *, check_fit: bool = True) -> AgentMemory:
         guard = self.check_fit if check_fit else lambda agent_id: None
-        return AgentMemory(row, time_zone(row.settings["timezone"]), self._log, guard)
+        return AgentMemory(row, time_zone(row.settings["timezone"]), self._log, self._index, guard)
 
     def setup(self, row: AgentRow) -> Setup:
         settings, observed = Settings(**row.settings), Observed(**row.observed)

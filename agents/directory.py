@@ -23,6 +23,7 @@ from pagefault.memory_tiers.core.blocks import Block, lock_blocks
 from pagefault.memory_tiers.core.memory import CoreMemory
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import default_model_name, open_model, spelled_plainly
@@ -39,10 +40,13 @@ _PRICED = {*_SERVERS, *_SERVERS.values(), "daily_usd", "monthly_usd"}
 
 
 class Directory:
-    def __init__(self, log: ItemLog, assembler: Assembler, meter: Meter) -> None:
+    def __init__(
+        self, log: ItemLog, index: SearchIndex, assembler: Assembler, meter: Meter
+    ) -> None:
         self.on_zone_changed: Callable[[int, str], None] = lambda agent_id, old: None
         self._meter = meter
         self._log = log
+        self._index = index
         self._db = log.db
         self._assembler = assembler
 
@@ -141,7 +145,7 @@ class Directory:
             session.delete(row)
             session.flush()
             for scope in (row.recall_id, row.archive_id):
-                self._log.index.drop_scope(session, scope)
+                self._index.drop_scope(session, scope)
                 session.exec(delete(ItemRow).where(col(ItemRow.id).between(*id_range(scope))))
                 session.exec(delete(ScopeRow).filter_by(id=scope))
         self._assembler.lent.pop(agent_id, None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 
+from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.archival.documents.versions import clear_up_after
 from pagefault.memory_tiers.items.log import ItemLog
@@ -20,13 +21,8 @@ class Ingests:
         self._log = log
         self._queue = queue
 
-    def begin(self, writer: int) -> AbstractContextManager[None]:
-        lease = self._queue.claim(INGESTING, writer)
-        assert lease, "Nobody else has seen this number."
-        return self._until_done(lease)
-
     def work(self, lease: Lease) -> None:
-        with self._until_done(lease):
+        with _until_done(self._queue, self._log.clock, lease):
             clear_up_after(self._log, lease.target)
 
     def clear_abandoned(self) -> None:
@@ -35,10 +31,17 @@ class Ingests:
                 if lease := self._queue.claim(kind, writer, if_pending=True):
                     self.work(lease)
 
-    @contextmanager
-    def _until_done(self, lease: Lease) -> Iterator[None]:
-        try:
-            yield
-            self._queue.drop(INGESTING, lease.target)
-        finally:
-            self._queue.release(lease, self._log.clock.now() + _AGAIN_AFTER)
+
+def begin_ingest(queue: WorkQueue, clock: Clock, writer: int) -> AbstractContextManager[None]:
+    lease = queue.claim(INGESTING, writer)
+    assert lease, "Nobody else has seen this number."
+    return _until_done(queue, clock, lease)
+
+
+@contextmanager
+def _until_done(queue: WorkQueue, clock: Clock, lease: Lease) -> Iterator[None]:
+    try:
+        yield
+        queue.drop(INGESTING, lease.target)
+    finally:
+        queue.release(lease, clock.now() + _AGAIN_AFTER)

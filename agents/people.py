@@ -16,9 +16,10 @@ from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.people import PersonRow
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers import inheritance
+from pagefault.memory_tiers.archival.archives import inherit_archives
+from pagefault.memory_tiers.core import inheritance
 from pagefault.memory_tiers.core.blocks import as_block
-from pagefault.memory_tiers.inheritance import FOLLOWED, PERSONA
+from pagefault.memory_tiers.core.inheritance import FOLLOWED, PERSONA
 from pagefault.runtime.settings import Settings
 
 UNKNOWN = "(unknown)"
@@ -113,7 +114,7 @@ class People:
             name = self._name(first, person)
             row = self._wiring.directory.create(name, blocks, (), settings)
             inheritance.lock_shares(session, row.id, shares)
-            inheritance.inherit_archives(session, first.id, row.id)
+            inherit_archives(session, first.id, row.id)
             session.add(PersonRow(agent_id=row.id, first_id=first.id, name=person))
         return row
 

@@ -12,7 +12,7 @@ from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrupted
 from pagefault.agents.first_use import FirstUse
 from pagefault.agents.home import prepare_home
-from pagefault.agents.ingests import INGESTING, Ingests
+from pagefault.agents.ingests import INGESTING, Ingests, begin_ingest
 from pagefault.agents.servers import Servers
 from pagefault.agents.toolset.equipment import Equipment
 from pagefault.foundation import drafts
@@ -89,10 +89,18 @@ class Wiring:
             on_backlog=lambda scope: self.queue.schedule(INDEXING, scope),
             on_leftovers=lambda: self.queue.schedule(SWEEPING, 0),
         )
-        self.log = ItemLog(self.db, self.index, clock, progress)
-        self.assembler = Assembler(self.log, progress)
+        self.log = ItemLog(
+            self.db,
+            clock,
+            self.index,
+            progress,
+            on_append=partial(schedule_consolidation, self.queue),
+            on_due=partial(self.queue.schedule, CONSOLIDATION),
+            long_write=partial(begin_ingest, self.queue, clock),
+        )
+        self.assembler = Assembler(self.log, self.index, progress)
         self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
-        self.directory = Directory(self.log, self.assembler, self.meter)
+        self.directory = Directory(self.log, self.index, self.assembler, self.meter)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
         self.approvals = ApprovalDesk(self.db, clock, self.inbox, self._settings_of)
@@ -131,10 +139,7 @@ class Wiring:
         self.queue.on_setback = self._after_setback
         self.closers: list[Callable[[], None]] = []
         """Stop whatever uses these parts in the background."""
-        self.log.on_append = partial(schedule_consolidation, self.queue)
-        self.log.on_due = partial(self.queue.schedule, CONSOLIDATION)
         ingests = Ingests(self.log, self.queue)
-        self.log.long_write = ingests.begin
         self.handlers: dict[str, Callable[[Lease], None]] = {
             TURNS: self.runner.work,
             JOBS: self.scheduler.work,
@@ -173,7 +178,14 @@ class Wiring:
             REWRITING: ConversationRow,
         }
         return Eraser(
-            self.log, self.queue, self.assembler, self.directory, targets, self.approvals, self.home
+            self.log,
+            self.index,
+            self.queue,
+            self.assembler,
+            self.directory,
+            targets,
+            self.approvals,
+            self.home,
         )
 
     def run_pending(self) -> None:

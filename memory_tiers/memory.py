@@ -12,26 +12,34 @@ from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.facts import Facts
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
 from pagefault.memory_tiers.archival.knowledge.policy import LearningPolicy
+from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.archival.memory import ArchivalMemory
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.core.memory import CoreMemory
-from pagefault.memory_tiers.inquiry import Inquiry
 from pagefault.memory_tiers.items.blobs import Blobs
 from pagefault.memory_tiers.items.item import Hit, Refs, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.recall.memory import RecallMemory
+from pagefault.memory_tiers.retriever import Retriever
+from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import Conversations
 
 
 class AgentMemory:
     def __init__(
-        self, agent: AgentRow, zone: ZoneInfo, log: ItemLog, check_fit: Callable[[int], None]
+        self,
+        agent: AgentRow,
+        zone: ZoneInfo,
+        log: ItemLog,
+        index: SearchIndex,
+        check_fit: Callable[[int], None],
     ) -> None:
         self.agent_id = agent.id
         self.agent_name = agent.name
         self.erasures = agent.erasures
         self.zone = zone
         self.log = log
+        self.index = index
         self.db, self.clock = db, clock = log.db, log.clock
         self.refs = Refs(agent.recall_id, agent.archive_id)
         self.blobs = Blobs(db, agent.id)
@@ -40,8 +48,10 @@ class AgentMemory:
             db, agent.id, agent.archive_id, agent.settings.get("lesson_archive")
         )
         self.core = CoreMemory(db, Blocks(db, clock, check_fit), agent.id, check_fit)
-        self.recall = RecallMemory(log, self.refs, self.conversations, zone)
-        self.archival = ArchivalMemory(log, self.refs, self.archives, zone)
+        search = KnowledgeSearch(db, clock, index, self.refs, zone)
+        self.recall = RecallMemory(log, self.refs, self.conversations, search, zone)
+        self.archival = ArchivalMemory(log, index, self.refs, self.archives, search, zone)
+        self.retriever = Retriever(index, self.refs, self.archives, search)
         self._settings = agent.settings
 
     @cached_property
@@ -67,9 +77,6 @@ class AgentMemory:
         """Add a message or a summary to recall memory, and return its ref."""
         self.log.append(self.refs.recall, [row])
         return self.refs.of(row)
-
-    def inquiry(self) -> Inquiry:
-        return Inquiry(self.log, self.refs, self.zone, self.archives.readable())
 
     def mark_used(self, shown: Iterable[Hit]) -> None:
         """What the model is shown fades more slowly."""

@@ -74,7 +74,7 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
     if row.kind == "chunk" and (whole := library.containing(row)):
         around = f"Part of {whole.ref}.\n{_neighbours(memory, row, 1)}"
         return Content(item.ref, title, row.text, around)
-    if held := validity(memory.log, memory.refs, memory.zone, [row]):
+    if held := validity(memory.db, memory.refs, memory.zone, memory.clock.now(), [row]):
         text = row.text + held[row.id]
         sources = f"It comes from:\n{_covered(memory, item)}" if item.derived_from else ""
         return Content(item.ref, title, text, sources)

@@ -10,8 +10,8 @@ from pagefault.foundation.dates import period
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival.memory import checked_kinds
-from pagefault.memory_tiers.inquiry import Finding, Inquiry
 from pagefault.memory_tiers.items.fields import checked_tags, end_of, optional_moment
+from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt.evidence import Evidence
@@ -47,18 +47,18 @@ def conversation_search(
             finds and counts those with this very text.
     """
     memory, query = context.run.memory, checked_text("A query", query)
-    now, inquiry = memory.clock.now(), memory.inquiry()
+    now, retriever = memory.clock.now(), memory.retriever
     filters = Filters(
         after=optional_moment(start_date or None, memory.zone, now),
         before=period(end_date, memory.zone, now)[1] if end_date else None,
         role=role,
     )
-    show = partial(_page, context, inquiry, page)
+    show = partial(_page, context, page)
     if mode == "exact":
-        return show(inquiry.holding(query, filters, archived=False), _WITH_TEXT)
+        return show(retriever.holding(query, filters, archived=False), _WITH_TEXT)
     if mode == "timeline":
-        return show(inquiry.topic(query, filters), _ON_TOPIC)
-    return show(inquiry.messages(query, filters, _depth(context, page)))
+        return show(retriever.topic(query, filters), _ON_TOPIC)
+    return show(retriever.messages(query, filters, _depth(context, page)))
 
 
 @memory_tool("reads")
@@ -78,16 +78,16 @@ def archival_memory_search(
             and events over time. exact finds and counts those with this very text.
     """
     memory, query = context.run.memory, checked_text("A query", query)
-    inquiry, when = memory.inquiry(), end_of(as_of or None, memory.zone, memory.clock.now())
+    retriever, when = memory.retriever, end_of(as_of or None, memory.zone, memory.clock.now())
     kinds = checked_kinds([{"document": "chunk"}.get(kind, kind)] if kind else [])
     filters = Filters(tags=tuple(checked_tags(tags)), kinds=kinds)
-    show = partial(_page, context, inquiry, page)
+    show = partial(_page, context, page)
     if mode == "exact":
-        return show(inquiry.holding(query, filters, archived=True, as_of=when), _WITH_TEXT)
+        return show(retriever.holding(query, filters, archived=True, as_of=when), _WITH_TEXT)
     if mode == "timeline":
         refs = (fact.ref for fact in memory.facts.timeline(query))
-        return show(inquiry.items(refs, filters), "in its timeline")
-    return show(inquiry.archived(query, filters, when, _depth(context, page)))
+        return show(retriever.items(refs, filters), "in its timeline")
+    return show(retriever.archived(query, filters, when, _depth(context, page)))
 
 
 def _depth(context: ToolContext, page: int) -> int:
@@ -97,13 +97,7 @@ def _depth(context: ToolContext, page: int) -> int:
     return min(in_view + (context.run.setup.budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
 
 
-def _page(
-    context: ToolContext,
-    inquiry: Inquiry,
-    page: int,
-    findings: Sequence[Finding],
-    listed: str | None = None,
-) -> Output:
+def _page(context: ToolContext, page: int, results: Results, listed: str | None = None) -> Output:
     """With `listed`, the findings are all that there are, and it says what they have in common."""
     if not 1 <= page <= _LAST_PAGE:
         raise PagefaultError(
@@ -111,19 +105,19 @@ def _page(
         )
     run, window = context.run, context.window
     # The question being answered is always the best match for itself.
-    rest = findings = [each for each in findings if each.hit.ref != run.turn.input_ref]
+    rest = findings = [each for each in results.findings if each.hit.ref != run.turn.input_ref]
     tokens = min(run.setup.budget.search, run.view.room(window).results) - _FRAMING_TOKENS
     # What is in view is passed over anyway. That holds for the earlier pages unless they have left.
     pages = 1 if _follows_on(window, findings, page) else page
     for _ in range(pages):
-        evidence = Evidence(run.setup, window, tokens, inquiry)
+        evidence = Evidence(run.setup, window, tokens, results)
         rest = evidence.fill(rest, listing=bool(listed))
     run.memory.mark_used(evidence.hits)
     if not findings:
         return Output("Nothing found. Try other words or the other search, or say you don't know.")
-    count = f"{'At least ' * inquiry.is_cut}{len(findings)} {listed}." if listed else ""
+    count = f"{'At least ' * results.is_cut}{len(findings)} {listed}." if listed else ""
     # What was not fetched is no better than the last that was.
-    beyond = findings[-1:] if inquiry.is_cut else []
+    beyond = findings[-1:] if results.is_cut else []
     lines = (count, evidence.text(), _left_out(evidence.seen), _more(rest, beyond, page, listed))
     return Output("\n".join(filter(None, lines)), shows=tuple(hit.ref for hit in evidence.hits))
 

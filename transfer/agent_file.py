@@ -46,7 +46,7 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
     run.report.agents += [Agent(wiring, row) for row in rows]
     for row in rows:
         for scope in wiring.assembler.memory(row).scopes():
-            wiring.log.embed(scope)
+            wiring.index.embed_pending(scope)
 
 
 def _store(file: Any, run: ImportRun) -> list[AgentRow]:

@@ -72,7 +72,7 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
             run.report.duplicates += len(notes) - len(new)
     run.report.agents = [Agent(wiring, holder) for holder in holders.values()]
     for holder in holders.values():
-        wiring.log.embed(holder.archive_id)
+        wiring.index.embed_pending(holder.archive_id)
 
 
 def _erased_without_id(db: Database, agent_id: int) -> dict[Scope, list[str]]:

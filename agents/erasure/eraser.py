@@ -32,6 +32,7 @@ from pagefault.foundation.tables.work import WorkRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
@@ -49,6 +50,7 @@ _ON_CHROMA = "Vectors on the Chroma server, until a worker or 'pagefault reindex
 @dataclass
 class Eraser:
     log: ItemLog
+    index: SearchIndex
     queue: WorkQueue
     assembler: Assembler
     directory: Directory
@@ -88,14 +90,14 @@ class Eraser:
         # An earlier try that failed still has the text in the journal.
         finish_interrupted(self.log.db, self.queue, self.work)
         report.out_of_reach.extend(self._clear_traces(lease))
-        if self.log.index.chroma_server:
+        if self.index.chroma_server:
             report.out_of_reach.append(_IN_CHROMA_FILES)
         return report
 
     def delete_agent(self, agent_id: int) -> ErasureReport:
         with self.log.db.write() as session:
             row = self.assembler.row(agent_id)
-            memory, embedder = self.assembler.memory(row), self.log.index.embedder.name
+            memory, embedder = self.assembler.memory(row), self.index.embedder.name
             report = report_of_deletion(session, memory, embedder)
             scopes = [row.recall_id, row.archive_id]
             for of_a_kind in self._work_of(agent_id, scopes):
@@ -181,7 +183,7 @@ class Eraser:
             entry.target = entry.horizon = None
             entry.scopes = sorted({*sweep.scopes[:2], *map(scope_of, sweep.texts_before)})
         names = [row.name for row in sharers]
-        return report_of(sweep, entry is None, names, self.log.index.embedder.name)
+        return report_of(sweep, entry is None, names, self.index.embedder.name)
 
     def _interrupt(self, session: Session, agent_id: int) -> None:
         """Whoever is at work for the agent may have read the text, and must not write it back.
@@ -210,7 +212,7 @@ class Eraser:
             with self.log.db.write() as session:
                 if entry := session.get(ErasureRow, lease.target):
                     entry.target = entry.horizon = None
-            purged = self.log.index.indexer.purge(entry.scopes if entry else [])
+            purged = self.index.indexer.purge(entry.scopes if entry else [])
             cleared = self.log.db.wipe_deleted()
         finally:
             self.queue.release(lease)

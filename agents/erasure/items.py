@@ -79,7 +79,7 @@ def apply(sweep: Sweep) -> None:
         sweep.dropped_images |= {p.digest for p in row.parts or () if isinstance(p, Image)}
     before_removal(log, list(sweep.removed.values()))
     log.remove(session, list(sweep.removed.values()))
-    log.index.rewrite(session, list(sweep.edited.values()))
+    sweep.memory.index.rewrite(session, list(sweep.edited.values()))
     chunks = {id for id, row in (sweep.removed | sweep.edited).items() if row.kind == "chunk"}
     for document in sweep.documents if chunks else ():
         if any(id in chunks for first, last in document.runs for id in range(first, last + 1)):

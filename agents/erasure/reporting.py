@@ -15,7 +15,7 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.inheritance import PERSONA
+from pagefault.memory_tiers.core.inheritance import PERSONA
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.memory import AgentMemory

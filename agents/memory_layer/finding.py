@@ -18,6 +18,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.search.index import SearchIndex
 
 WITH_TEXT = select(MemoRow, ItemRow.text).join(ItemRow)
 
@@ -28,6 +29,7 @@ _ROWS_AT_A_TIME = 200
 @dataclass
 class Finder:
     log: ItemLog
+    index: SearchIndex
     filter: Filter
     show_expired: bool
 
@@ -41,7 +43,7 @@ class Finder:
             holding = select(MemoRow.agent_id).where(*self._conditions())
             holders = session.exec(select(AgentRow).where(col(AgentRow.id).in_(holding))).all()
             passes = self._passes(session)
-        found = ranked(self.log, holders, query, passes, count)
+        found = ranked(self.index, holders, query, passes, count)
         with self.log.db.read() as session:
             among = _ITEM.in_(inline([row.id for row, _ in found]))
             memos = {memo.item_id: memo for memo, _ in self._matches(session, among)}
@@ -72,7 +74,11 @@ class Finder:
 
 
 def ranked(
-    log: ItemLog, holders: Sequence[AgentRow], query: str, passes: ColumnElement[bool], count: int
+    index: SearchIndex,
+    holders: Sequence[AgentRow],
+    query: str,
+    passes: ColumnElement[bool],
+    count: int,
 ) -> list[tuple[ItemRow, float]]:
     """Search these agents' own archives. Scores are brought between 0 and 1, as peers' are."""
     if not holders:
@@ -80,9 +86,9 @@ def ranked(
     archives = [holder.archive_id for holder in holders]
     # There may be no worker to do it.
     for archive in archives:
-        log.embed(archive)
+        index.embed_pending(archive)
     zone, filters = time_zone(holders[0].settings["timezone"]), Filters(also=(passes,))
-    found = log.index.searcher.search(archives, query, zone=zone, filters=filters, limit=count)
+    found = index.searcher.search(archives, query, zone=zone, filters=filters, limit=count)
     return [(match.row, (1 + math.tanh(match.score / 6)) / 2) for match in found]
 
 

@@ -44,7 +44,7 @@ class Stored:
 class KeyValueStore:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        self._db, self._log = wiring.db, wiring.log
+        self._db, self._log, self._index = wiring.db, wiring.log, wiring.index
 
     def get(self, namespace: Namespace, key: str) -> Stored | None:
         with self._db.read() as session:
@@ -108,7 +108,7 @@ class KeyValueStore:
             ids = [id for id, _ in _listed(session, prefix, test)] if test else None
         names = {holder.archive_id: holder.name for holder in holders}
         passes = _IS_VALUE if ids is None else _ID.in_(inline(ids))
-        found = ranked(self._log, holders, checked_text("A query", query), passes, count)
+        found = ranked(self._index, holders, checked_text("A query", query), passes, count)
         return {row.id: (_stored(names[scope_of(row.id)], row), score) for row, score in found}
 
 

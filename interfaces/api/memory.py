@@ -185,7 +185,12 @@ class Memory:
             raise CallError(f"There is no argument {unknown[0]!r}. Put metadata in filters.")
         named = {name: arguments.checked_id(name, id) for name, id in ids.items() if id is not None}
         both = {"AND": [filters, named]} if filters and named else filters or named
-        return Finder(self._wiring.log, Filter(both, self._wiring.clock.now()), show_expired)
+        return Finder(
+            self._wiring.log,
+            self._wiring.index,
+            Filter(both, self._wiring.clock.now()),
+            show_expired,
+        )
 
     def _live(self, memory_id: str) -> MemoRow:
         if (memo := self._memos.find(memory_id)) and memo.item_id:

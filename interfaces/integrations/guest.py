@@ -18,9 +18,9 @@ class Guest:
 
     def search_messages(self, query: str) -> str:
         setup = self.wiring.assembler.setup(self.agent._row())
-        inquiry = self.memory.inquiry()
-        evidence = Evidence(setup, Window(), setup.budget.search, inquiry)
-        evidence.fill(inquiry.messages(query, Filters(), _MOST_HITS))
+        results = self.memory.retriever.messages(query, Filters(), _MOST_HITS)
+        evidence = Evidence(setup, Window(), setup.budget.search, results)
+        evidence.fill(results.findings)
         return evidence.text() or "Nothing found."
 
     def briefing(self, text: str, tokens: int) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, delete
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
@@ -14,8 +14,8 @@ from pagefault.foundation.tables.memory import (
     ContributionRow,
     ScopeRow,
 )
+from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.inheritance import pass_on_archive
 from pagefault.memory_tiers.items.item import scope_of
 
 _ATTACHED = (
@@ -84,13 +84,13 @@ class Archives:
                     agent_id=self._agent_id, scope_id=archive.scope_id, read_only=read_only
                 )
             )
-            pass_on_archive(session, self._agent_id, archive.scope_id)
+            _pass_on(session, self._agent_id, archive.scope_id)
 
     def detach(self, name: str) -> None:
         with self._db.write() as session:
             link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
             session.exec(delete(AgentArchiveRow).filter_by(**link))
-            pass_on_archive(session, self._agent_id, link["scope_id"])
+            _pass_on(session, self._agent_id, link["scope_id"])
 
     def note_written(self, id: int) -> None:
         """Use in the write that stored the item."""
@@ -113,3 +113,22 @@ class Archives:
             if share.name == name:
                 return share
         raise NotFoundError(f"This agent shares no archive named {name!r}. Attach it first.")
+
+
+def inherit_archives(session: Session, first_id: int, agent_id: int) -> None:
+    """The agent of a further person reads the archives that the first agent may only read."""
+    read = select(AgentArchiveRow.scope_id).filter_by(agent_id=first_id, read_only=True)
+    for scope in session.exec(read).all():
+        session.add(AgentArchiveRow(agent_id=agent_id, scope_id=scope, read_only=True))
+
+
+def _pass_on(session: Session, first_id: int, scope: int) -> None:
+    """Keep the agents of further people in step with the first agent's access to an archive."""
+    theirs = col(AgentArchiveRow.agent_id).in_(further_agents(first_id))
+    links = select(AgentArchiveRow.agent_id).filter_by(scope_id=scope)
+    if not session.exec(links.filter_by(agent_id=first_id, read_only=True)).first():
+        passed_on = delete(AgentArchiveRow).filter_by(scope_id=scope, read_only=True)
+        session.exec(passed_on.where(theirs))
+        return
+    lacking = {*session.exec(further_agents(first_id))} - {*session.exec(links.where(theirs))}
+    session.add_all(AgentArchiveRow(agent_id=id, scope_id=scope, read_only=True) for id in lacking)

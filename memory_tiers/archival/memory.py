@@ -15,7 +15,7 @@ from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.library import Document, IngestReport, Library
 from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.removal import before_removal
-from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.items.fields import (
     When,
     check_paging,
@@ -31,6 +31,7 @@ from pagefault.memory_tiers.items.fields import (
 from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
+from pagefault.memory_tiers.search.index import SearchIndex
 
 KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson")
 
@@ -39,10 +40,20 @@ class ArchivalMemory:
     """Where a method takes `archive`, it names a shared archive. Without it, writes go to the
     agent's own archive and reads cover all."""
 
-    def __init__(self, log: ItemLog, refs: Refs, archives: Archives, zone: ZoneInfo) -> None:
+    def __init__(
+        self,
+        log: ItemLog,
+        index: SearchIndex,
+        refs: Refs,
+        archives: Archives,
+        search: KnowledgeSearch,
+        zone: ZoneInfo,
+    ) -> None:
         self._log = log
         self._refs = refs
         self._archives = archives
+        self._index = index
+        self._search = search
         self._zone = zone
         self._library = Library(log, archives)
 
@@ -112,8 +123,7 @@ class ArchivalMemory:
             metadata=checked_metadata(metadata),
             kinds=checked_kinds(kinds),
         )
-        retrieval = Retrieval(self._log, self._refs, self._zone)
-        found = retrieval.archived(
+        found = self._search.archived(
             self._archives.readable(archive),
             checked_text("A query", query),
             filters,
@@ -121,7 +131,7 @@ class ArchivalMemory:
             end_of(as_of, self._zone, self._log.clock.now()),
             hops,
         )
-        return retrieval.hits(found)
+        return self._search.hits(found)
 
     def items(
         self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
@@ -150,7 +160,10 @@ class ArchivalMemory:
         be read is in the report's `skipped`, or raises if it is all that `paths` names."""
         from pagefault.memory_tiers.archival.documents.ingest import Ingest
 
-        return Ingest(self._log, self._library, self._archives.writable(archive)).run(paths)
+        scope = self._archives.writable(archive)
+        report = Ingest(self._log, self._library, scope).run(paths)
+        self._index.embed_pending(scope)
+        return report
 
     def documents(self, *, archive: str | None = None) -> list[Document]:
         return self._library.documents(archive)

@@ -19,8 +19,8 @@ from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
+from pagefault.memory_tiers.core.inheritance import pass_on_block
 from pagefault.memory_tiers.core.reverting import reverted
-from pagefault.memory_tiers.inheritance import pass_on_block
 
 DEFAULT_LIMIT = 5_000
 

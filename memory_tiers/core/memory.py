@@ -25,7 +25,7 @@ from pagefault.memory_tiers.core.blocks import (
     latest_edit,
     revisions_of,
 )
-from pagefault.memory_tiers.inheritance import pass_on_block
+from pagefault.memory_tiers.core.inheritance import pass_on_block
 
 _ATTACHED = (
     select(BlockRow, AgentBlockRow.read_only)

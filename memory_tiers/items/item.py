@@ -11,10 +11,12 @@ from sqlmodel import col
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
 
+LEARNED_KINDS = ("fact", "event", "episode", "reflection", "lesson")
+"""The kinds of item that consolidation writes."""
+
 _SEQUENCE_BITS = 32
 _RECALL_LETTERS = {"message": "m", "summary": "s"}
 _ARCHIVAL_LETTER = "a"
-_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _LONGEST_REF = 40
 _REF = re.compile(r"([msa])(\d{1,9})(?:\.(\d{1,9}))?")
 
@@ -92,7 +94,7 @@ class Item:
     @property
     def label(self) -> str:
         """Who said it or where it is from. What was learned shows its kind."""
-        if self.kind not in _LEARNED:
+        if self.kind not in LEARNED_KINDS:
             return self.speaker or self.role or self.source or self.kind
         is_outside = self.origin == "tool" and self.source
         return f"{self.kind} from {self.source}" if is_outside else self.kind

@@ -1,24 +1,20 @@
 """The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
-import logging
 from collections.abc import Callable, Container, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from datetime import datetime
+from typing import Protocol
 
 from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import ModelError, NotFoundError
-from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.item import Refs, item_id, scope_of
-from pagefault.memory_tiers.search.chroma.client import ChromaDown
-from pagefault.memory_tiers.search.index import SearchIndex
-
-_logger = logging.getLogger(__name__)
 
 _BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
 _BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
@@ -30,18 +26,35 @@ _RESERVE = (
 )
 
 
+class Index(Protocol):
+    """What keeps items searchable. It is told of each change, in the same transaction."""
+
+    def add(self, session: Session, rows: Sequence[ItemRow]) -> None: ...
+
+    def remove(self, session: Session, rows: Sequence[ItemRow]) -> None: ...
+
+
 class ItemLog:
     def __init__(
-        self, db: Database, index: SearchIndex, clock: Clock, progress: OnProgress = ignore_progress
+        self,
+        db: Database,
+        clock: Clock,
+        index: Index,
+        progress: OnProgress,
+        *,
+        on_append: Callable[[int, ItemRow], None],
+        on_due: Callable[[int, datetime], None],
+        long_write: Callable[[int], AbstractContextManager[object]],
     ) -> None:
         self.db = db
-        self.index = index
         self.clock = clock
         self.progress = progress
-        self.on_append: Callable[[int, ItemRow], None] = lambda scope, last: None
-        self.on_due: Callable[[int, datetime], None] = lambda recall, at: None
-        """Told when what holds for the agent with this recall log changes by itself."""
-        self.long_write: Callable[[int], AbstractContextManager[object]] = nullcontext
+        self._index = index
+        self._on_append = on_append
+        """Called with the scope and the last row of each append, in its transaction."""
+        self.on_due = on_due
+        """Called with an agent's recall scope and a time at which one of its facts takes effect."""
+        self.long_write = long_write
         """Entered, with its number, by a writer who must be cleared up after if it dies."""
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
@@ -54,18 +67,9 @@ class ItemLog:
                 row.stored_at = now
                 row.said_at = row.said_at or now
                 self.db.insert(row)
-            self.index.add(session, rows)
+            self._index.add(session, rows)
             if rows:
-                self.on_append(scope, rows[-1])
-
-    def embed(self, scope: int) -> None:
-        """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
-        try:
-            self.index.indexer.catch_up(scope)
-        except ModelError as error:
-            _logger.warning("Stored, but found only by keyword until the embedder works. %s", error)
-        except ChromaDown as error:
-            _logger.warning("Stored and searchable, though more slowly for now. %s", error)
+                self._on_append(scope, rows[-1])
 
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""
@@ -81,6 +85,6 @@ class ItemLog:
         )
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
-        self.index.remove(session, rows)
+        self._index.remove(session, rows)
         for row in rows:
             session.delete(row)

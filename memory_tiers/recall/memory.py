@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.items.fields import (
     When,
     check_paging,
@@ -26,11 +26,17 @@ from pagefault.memory_tiers.working.conversations import MAIN, Conversations
 
 class RecallMemory:
     def __init__(
-        self, log: ItemLog, refs: Refs, conversations: Conversations, zone: ZoneInfo
+        self,
+        log: ItemLog,
+        refs: Refs,
+        conversations: Conversations,
+        search: KnowledgeSearch,
+        zone: ZoneInfo,
     ) -> None:
         self._log = log
         self._refs = refs
         self._conversations = conversations
+        self._search = search
         self._zone = zone
 
     def messages(
@@ -83,11 +89,9 @@ class RecallMemory:
             tags=tuple(checked_tags(tags)),
             metadata=checked_metadata(metadata),
         )
-        retrieval, page = (
-            Retrieval(self._log, self._refs, self._zone),
-            slice(offset, offset + limit),
-        )
-        return retrieval.hits(retrieval.messages(checked_text("A query", query), filters, page))
+        page = slice(offset, offset + limit)
+        found = self._search.messages(checked_text("A query", query), filters, page)
+        return self._search.hits(found)
 
     def _id_of(self, conversation: str | None) -> int | None:
         return None if conversation is None else self._conversations.find(conversation)

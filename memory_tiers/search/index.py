@@ -1,5 +1,6 @@
 """The one index that recall and archival memory share."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +11,19 @@ from sqlmodel import Session
 from pagefault.foundation import forks, lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import StorageError
+from pagefault.foundation.errors import ModelError, StorageError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search import entries
-from pagefault.memory_tiers.search.chroma.client import ChromaClient
+from pagefault.memory_tiers.search.chroma.client import ChromaClient, ChromaDown
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 
 if TYPE_CHECKING:
     from pagefault.memory_tiers.search.indexer import Indexer
     from pagefault.memory_tiers.search.searcher import Searcher
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,15 @@ class SearchIndex:
 
     def drop_scope(self, session: Session, scope: int) -> None:
         entries.remove_scope(session.connection(), scope)
+
+    def embed_pending(self, scope: int) -> None:
+        """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
+        try:
+            self.indexer.catch_up(scope)
+        except ModelError as error:
+            _logger.warning("Stored, but found only by keyword until the embedder works. %s", error)
+        except ChromaDown as error:
+            _logger.warning("Stored and searchable, though more slowly for now. %s", error)
 
     def is_whole(self) -> bool:
         """Whether keywords cover exactly the stored items. If not, `rebuild` mends them."""

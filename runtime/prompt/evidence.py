@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.inquiry import Finding, Inquiry
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
+from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.setup import Setup
@@ -34,13 +34,13 @@ class _Line:
 class Evidence:
     """One page of it."""
 
-    def __init__(self, setup: Setup, window: Window, tokens: int, inquiry: Inquiry) -> None:
+    def __init__(self, setup: Setup, window: Window, tokens: int, results: Results) -> None:
         self._setup, self._zone, self._window, self._left = setup, setup.memory.zone, window, tokens
         self._most = setup.model.profile.most_hits
         self._lines: dict[str, _Line] = {}
         self._in_view = window.in_view()
         self._misfits = 0
-        self._inquiry = inquiry
+        self._results = results
         self._later: dict[str, list[Hit]] = {}
         self.seen: list[str] = []
         """The refs of relevant findings that are left out because they are in view."""
@@ -60,7 +60,7 @@ class Evidence:
             # Changes are costly to find, so only for about as many as may still fit.
             count = self._left // _USUAL_TOKENS + _MOST_MISFITS
             batch, waiting = waiting[:count], waiting[count:]
-            self._later |= self._inquiry.changes(batch)
+            self._later |= self._results.changes(batch)
             for finding in batch:
                 if finding.hit.ref in in_view:
                     self._add(self._changes(finding))
@@ -102,7 +102,7 @@ class Evidence:
                 self._misfits += 1
                 return False
             if len(hit.passage) > chars:
-                hit = replace(hit, passage=core(hit.passage, self._inquiry.terms))
+                hit = replace(hit, passage=core(hit.passage, self._results.terms))
             changes = self._changes(finding, min(chars, _OTHER_CHARS), cuts=True)
             lines = [_Line(hit, _excerpt(hit, chars, cuts=True), remarks), *changes]
         return True

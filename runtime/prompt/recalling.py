@@ -46,7 +46,7 @@ def recalled(
     # What was recalled before stays among the findings, or ever weaker ones would take its place.
     in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]
     most = max(tokens // _TOKENS_OF_A_HIT, 2 * _MOST_UNASKED) if asked else _MOST_UNASKED
-    inquiry = setup.memory.inquiry()
-    evidence = Evidence(setup, window, tokens, inquiry)
-    evidence.fill(inquiry.recalled(said, [*in_view, ref or ""], most, asked))
+    results = setup.memory.retriever.recalled(said, [*in_view, ref or ""], most, asked)
+    evidence = Evidence(setup, window, tokens, results)
+    evidence.fill(results.findings)
     return evidence

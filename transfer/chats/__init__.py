@@ -62,7 +62,7 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
             run.report.duplicates += len(batch) - added
             done += len(batch)
             memory.log.progress(Progress("Importing messages", done, total))
-    memory.log.embed(memory.refs.recall)
+    memory.index.embed_pending(memory.refs.recall)
 
 
 def _chats(records: Iterable[Record], skipped: list[Skipped]) -> Iterator[Chat]:

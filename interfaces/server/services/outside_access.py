@@ -41,17 +41,13 @@ class OutsideAccess:
         ends = (
             optional_moment(end or None, memory.zone, memory.clock.now()) for end in (after, before)
         )
-        notes, messages, filters = (
-            memory.inquiry(),
-            memory.inquiry(),
-            Filters(after=next(ends), before=next(ends)),
-        )
-        for title, inquiry, findings in (
-            ("Notes, facts and documents", notes, notes.archived(query, filters, None, limit)),
-            ("Past messages", messages, messages.messages(query, filters, limit)),
+        retriever, filters = memory.retriever, Filters(after=next(ends), before=next(ends))
+        for title, results in (
+            ("Notes, facts and documents", retriever.archived(query, filters, None, limit)),
+            ("Past messages", retriever.messages(query, filters, limit)),
         ):
-            evidence = Evidence(setup, Window(), limit * _HIT_TOKENS, inquiry)
-            evidence.fill(findings)
+            evidence = Evidence(setup, Window(), limit * _HIT_TOKENS, results)
+            evidence.fill(results.findings)
             memory.mark_used(evidence.hits)
             if evidence.hits:
                 sections.append(f"{title}:\n{evidence.text()}")

@@ -55,7 +55,6 @@ class Ingest:
                 self._ingest_or_skip(file, alone=given is not paths and file.path == named[0])
             self._log.progress(Progress("Reading files", done, len(files)))
         self._store_waiting()
-        self._log.embed(self._scope)
         return self._report
 
     def _ingest_or_skip(self, file: FoundFile, alone: bool) -> None:

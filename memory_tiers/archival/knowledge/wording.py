@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import Session, col, select
 
+from pagefault.foundation.database import Database
 from pagefault.foundation.tables.knowledge import FactRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge.supersession import (
@@ -15,19 +16,20 @@ from pagefault.memory_tiers.archival.knowledge.supersession import (
     successor_of,
 )
 from pagefault.memory_tiers.items.item import Refs, outside_sources_of
-from pagefault.memory_tiers.items.log import ItemLog
 
 _MOST_EARLIER_VALUES = 3
 
 
-def validity(log: ItemLog, refs: Refs, zone: ZoneInfo, rows: Iterable[ItemRow]) -> dict[int, str]:
+def validity(
+    db: Database, refs: Refs, zone: ZoneInfo, now: datetime, rows: Iterable[ItemRow]
+) -> dict[int, str]:
     """By id, what follows the text of each fact and event among the rows, wherever it is shown:
     ' (since 2030-06-01; before that: Berlin, from 2029-01-05 [a1])'. Other facts are cited by
     ref, so that erasing them reaches the prompts that showed them."""
     if not (ids := [row.id for row in rows if row.kind in KINDS]):
         return {}
-    now, worded = log.clock.now(), {}
-    with log.db.read() as session:
+    worded = {}
+    with db.read() as session:
         for found in session.exec(FACT_ROWS.where(col(FactRow.id).in_(ids))).all():
             stored = StoredFact(*found)
             remarks = [_when(session, stored, refs, zone, now)]

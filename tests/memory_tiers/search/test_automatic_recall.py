@@ -11,8 +11,8 @@ def filler(count):
 
 
 def recalled(agent, text, in_view):
-    found = agent._memory().inquiry().recalled(text, [item.ref for item in in_view], 5, False)
-    return texts(finding.hit for finding in found)
+    found = agent._memory().retriever.recalled(text, [item.ref for item in in_view], 5, False)
+    return texts(finding.hit for finding in found.findings)
 
 
 def test_what_the_first_compaction_evicts_is_recalled_by_meaning_with_no_worker(home):

@@ -1,12 +1,12 @@
-"""What of an agent's memory the agents of further people have too: the shares that it may only
-read, and its persona as the owner wrote it."""
+"""What the agents of further people inherit from the first agent's core memory: the blocks that
+it may only read, and its persona as the owner wrote it."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import delete, update
 from sqlmodel import Session, col, select
 
-from pagefault.foundation.tables.memory import AgentArchiveRow, AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.tables.people import further_agents
 from pagefault.memory_tiers.search.terms import content_terms
 
@@ -44,27 +44,9 @@ def pass_on_block(session: Session, first_id: int, block: BlockRow) -> None:
     )
 
 
-def pass_on_archive(session: Session, first_id: int, scope: int) -> None:
-    """As `pass_on_block`."""
-    theirs = col(AgentArchiveRow.agent_id).in_(further_agents(first_id))
-    links = select(AgentArchiveRow.agent_id).filter_by(scope_id=scope)
-    if not session.exec(links.filter_by(agent_id=first_id, read_only=True)).first():
-        passed_on = delete(AgentArchiveRow).filter_by(scope_id=scope, read_only=True)
-        session.exec(passed_on.where(theirs))
-        return
-    lacking = {*session.exec(further_agents(first_id))} - {*session.exec(links.where(theirs))}
-    session.add_all(AgentArchiveRow(agent_id=id, scope_id=scope, read_only=True) for id in lacking)
-
-
 def lock_shares(session: Session, agent_id: int, blocks: Sequence[BlockRow]) -> None:
     links = update(AgentBlockRow).filter_by(agent_id=agent_id).values(read_only=True)
     session.exec(links.where(col(AgentBlockRow.block_id).in_([block.id for block in blocks])))
-
-
-def inherit_archives(session: Session, first_id: int, agent_id: int) -> None:
-    read = select(AgentArchiveRow.scope_id).filter_by(agent_id=first_id, read_only=True)
-    for scope in session.exec(read).all():
-        session.add(AgentArchiveRow(agent_id=agent_id, scope_id=scope, read_only=True))
 
 
 def owners_persona(session: Session, agent_id: int) -> str:

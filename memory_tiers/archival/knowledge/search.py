@@ -3,28 +3,24 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, time
-from functools import cached_property, partial
+from functools import partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention, wording
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
-from pagefault.memory_tiers.items.item import Hit, Refs, scope_of
-from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Refs, scope_of
 from pagefault.memory_tiers.search import dates
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Match
+from pagefault.memory_tiers.search.index import Match, SearchIndex
 
-if TYPE_CHECKING:
-    from pagefault.memory_tiers.search.searcher import Searcher
-
-_LEARNED = ("fact", "event", "episode", "reflection", "lesson")
 _RERANKED = 50
 """How many of the best matches are ranked again. It is fixed, so that pages never overlap."""
 _STARTING_FACTS = 3
@@ -35,29 +31,26 @@ _KEYED_PLACES = (2, 5, 8, 11, 14)
 """Where among the best matches the messages go that a matching fact or event was read from."""
 
 
-class Retrieval:
-    """Made for one question."""
+class KnowledgeSearch:
+    """Searches the index, then filters and reranks by what is known about facts."""
 
-    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo) -> None:
-        self._log = log
+    def __init__(
+        self, db: Database, clock: Clock, index: SearchIndex, refs: Refs, zone: ZoneInfo
+    ) -> None:
+        self._db = db
+        self._clock = clock
+        self._index = index
         self._refs = refs
         self._zone = zone
-
-    @cached_property
-    def searcher(self) -> "Searcher":
-        return self._log.index.searcher
 
     def messages(self, query: str, filters: Filters, page: slice) -> list[Match]:
         """By their own words, and by those of the facts and events that were read from them."""
         recall, archive = [self._refs.recall], [self._refs.archive]
-        found = self.searcher.search(
-            recall, query, zone=self._zone, filters=filters, limit=page.stop
-        )
-        if query.strip() and retention.any_in(self._log.db, archive):
+        searcher = self._index.searcher
+        found = searcher.search(recall, query, zone=self._zone, filters=filters, limit=page.stop)
+        if query.strip() and retention.any_in(self._db, archive):
             limit = len(_KEYED_PLACES)
-            keys = self.searcher.relevant(
-                archive, query, zone=self._zone, limit=limit, filters=_KEYS
-            )
+            keys = searcher.relevant(archive, query, zone=self._zone, limit=limit, filters=_KEYS)
             found = self._with_sources(found, keys, filters)
         return found[page]
 
@@ -72,10 +65,12 @@ class Retrieval:
     ) -> list[Match]:
         graph.check_hops(hops)
         frame = self._time_frame(query, as_of)
-        if reranks := retention.any_in(self._log.db, scopes):
+        if reranks := retention.any_in(self._db, scopes):
             filters = replace(filters, also=(frame.shows(),))
         limit = max(page.stop, _RERANKED if reranks else 0)
-        found = self.searcher.search(scopes, query, zone=self._zone, filters=filters, limit=limit)
+        found = self._index.searcher.search(
+            scopes, query, zone=self._zone, filters=filters, limit=limit
+        )
         if reranks and query.strip():
             best, rest = self._reranked(found[:_RERANKED], frame), found[_RERANKED:]
             if hops and self._refs.archive in scopes:
@@ -89,13 +84,15 @@ class Retrieval:
     ) -> list[Match]:
         """What was learned is searched apart, or the messages behind it would crowd it out. It
         comes first, and then takes every third place."""
-        relevant = partial(self.searcher.relevant, query=text, zone=self._zone, exclude=exclude)
+        relevant = partial(
+            self._index.searcher.relevant, query=text, zone=self._zone, exclude=exclude
+        )
         anywhere = partial(relevant, [self._refs.recall, *archives], asked=asked)
-        if not retention.any_in(self._log.db, archives):
+        if not retention.any_in(self._db, archives):
             return anywhere(limit=limit)
 
         frame = replace(self._time_frame(text), hides_faded=True)
-        filters = Filters(kinds=_LEARNED, also=(frame.shows(),))
+        filters = Filters(kinds=LEARNED_KINDS, also=(frame.shows(),))
         learned = self._reranked(relevant(archives, limit=_RERANKED, filters=filters), frame)
         lessons = [match for match in learned if match.row.kind == "lesson"][:_MOST_LESSONS]
         learned = lessons + [match for match in learned if match.row.kind != "lesson"]
@@ -109,13 +106,14 @@ class Retrieval:
 
     def shown_now(self, as_of: datetime | None) -> ColumnElement[bool]:
         """Holds for the items that have not expired or been superseded."""
-        return TimeFrame(self._log.clock.now(), as_of).shows()
+        return TimeFrame(self._clock.now(), as_of).shows()
 
     def hits(self, found: Sequence[Match]) -> list[Hit]:
-        facts = wording.validity(self._log, self._refs, self._zone, (m.row for m in found))
+        rows = (match.row for match in found)
+        facts = wording.validity(self._db, self._refs, self._zone, self._clock.now(), rows)
         known: dict[int, RetentionRow] = {}
         if facts:
-            with self._log.db.read() as session:
+            with self._db.read() as session:
                 known = retention.of(session, list(facts))
         return [
             _dated(self._refs.hit(m.row, m.score, m.passage), known.get(m.row.id), facts)
@@ -131,7 +129,9 @@ class Retrieval:
             for ref in (key.row.derived_from or ())[-2:]
             if (id := self._refs.id_of(ref)) and scope_of(id) == self._refs.recall
         }
-        for place, source in zip(_KEYED_PLACES, self.searcher.fetch(wanted, filters), strict=False):
+        for place, source in zip(
+            _KEYED_PLACES, self._index.searcher.fetch(wanted, filters), strict=False
+        ):
             before, after = found[:place], found[place:]
             if all(match.row.id != source.row.id for match in before):
                 lifted = replace(source, score=before[-1].score if before else 0.0)
@@ -139,7 +139,7 @@ class Retrieval:
         return found
 
     def _time_frame(self, query: str, as_of: datetime | None = None) -> TimeFrame:
-        now = self._log.clock.now()
+        now = self._clock.now()
         return TimeFrame(now, as_of, None if as_of else self._period_named(query, now))
 
     def _period_named(self, query: str, now: datetime) -> Period | None:
@@ -152,7 +152,7 @@ class Retrieval:
         return start, end
 
     def _reranked(self, found: Sequence[Match], frame: TimeFrame) -> list[Match]:
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             known = retention.of(session, [match.row.id for match in found])
         return _best_first(
             replace(m, score=m.score + frame.weight(m.row, known[m.row.id]))
@@ -165,11 +165,11 @@ class Retrieval:
         self, relevant: Callable[..., list[Match]], limit: int, frame: TimeFrame
     ) -> list[Match]:
         """Messages, notes and documents, less the notes that have faded or expired."""
-        wanted = (col(ItemRow.kind).not_in((*_LEARNED, "outcome")), frame.shows())
+        wanted = (col(ItemRow.kind).not_in((*LEARNED_KINDS, "outcome")), frame.shows())
         wider = limit + _CROWDING
         found = relevant(limit=wider)
         among = col(ItemRow.id).in_([match.row.id for match in found])
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             kept = set(session.exec(select(ItemRow.id).where(among, *wanted)))
         # A filtered search costs more, so it runs only where the others may have crowded these out.
         if (
@@ -185,7 +185,7 @@ class Retrieval:
         """Add the facts around what the query or its best facts name. Each hop halves a score."""
         top = max(found[0].score, 1) if found else 1
         scored = {match.row.id: match for match in found}
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             start = self._starting_entities(session, found, query)
             near = graph.near(session, self._refs.archive, start, hops, frame, _RERANKED)
             related = select(ItemRow).where(col(ItemRow.id).in_(near), *filters.conditions())

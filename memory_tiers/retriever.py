@@ -6,16 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
-from zoneinfo import ZoneInfo
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge.retrieval import Retrieval
+from pagefault.memory_tiers.archival.archives import Archives
+from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.items.item import Hit, Refs
-from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.english import FILLERS
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Match
+from pagefault.memory_tiers.search.index import Match, SearchIndex
 from pagefault.memory_tiers.search.query import is_identifier
 from pagefault.memory_tiers.search.questions import has_a_clause, only_asks
 from pagefault.memory_tiers.search.terms import content_terms, fold, words
@@ -41,94 +39,113 @@ class Finding:
     """When the same was said before."""
 
 
-class Inquiry:
-    """Made for one question."""
+@dataclass(frozen=True)
+class Results:
+    """What one query found."""
 
-    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo, archives: Sequence[int]) -> None:
-        self._refs, self._archives = refs, archives
-        self._retrieval = Retrieval(log, refs, zone)
-        self.is_cut = False
-        """There may be more than was found, further down."""
-        self.terms: Sequence[str] = ()
-        """Of the question."""
-        self._ranked: dict[str, Match] = {}
-        self._later: Callable[[Sequence[Match], int], dict[int, list[Match]]] | None = None
+    findings: Sequence[Finding] = ()
+    is_cut: bool = False
+    """There may be more than was found, further down."""
+    terms: Sequence[str] = ()
+    """The query's content words."""
+    changes: Callable[[Sequence[Finding]], dict[str, list[Hit]]] = lambda findings: {}
+    """By ref, the later statements that may change some of the findings. They are costly to find,
+    so ask only for those that will be shown. A listing has none."""
 
-    def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> list[Finding]:
+
+class Retriever:
+    """Answers a model's searches and automatic recall, across recall and archival memory."""
+
+    def __init__(
+        self, index: SearchIndex, refs: Refs, archives: Archives, search: KnowledgeSearch
+    ) -> None:
+        self._index = index
+        self._refs = refs
+        self._archives = archives
+        self._search = search
+
+    def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> Results:
         """What bears on a message and is out of view. Often nothing."""
         exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
-        found = self._retrieval.relevant(self._archives, text, exclude, most + _SPARE, asked)
-        return self._findings(text, list(_answers(found, text, _MOST_QUESTIONS)))[:most]
+        archives = self._archives.readable()
+        found = self._search.relevant(archives, text, exclude, most + _SPARE, asked)
+        results = self._ranked(text, list(_answers(found, text, _MOST_QUESTIONS)), archives)
+        return replace(results, findings=results.findings[:most])
 
-    def messages(self, query: str, filters: Filters, most: int) -> list[Finding]:
-        found = _narrowed(self._retrieval.messages(query, filters, slice(0, most)), query)
-        self.is_cut = len(found) >= most
-        if not query.strip():
-            return self._listed(found)
-        return self._findings(query, list(_answers(found, query, most)), filters.before)
+    def messages(self, query: str, filters: Filters, most: int) -> Results:
+        found = _narrowed(self._search.messages(query, filters, slice(0, most)), query)
+        if query.strip():
+            answers = list(_answers(found, query, most))
+            results = self._ranked(query, answers, self._archives.readable(), filters.before)
+        else:
+            results = self._listed(found)
+        return replace(results, is_cut=len(found) >= most)
 
-    def archived(
-        self, query: str, filters: Filters, as_of: datetime | None, most: int
-    ) -> list[Finding]:
-        found = self._retrieval.archived(self._archives, query, filters, slice(0, most), as_of, 2)
+    def archived(self, query: str, filters: Filters, as_of: datetime | None, most: int) -> Results:
+        archives = self._archives.readable()
+        found = self._search.archived(archives, query, filters, slice(0, most), as_of, hops=2)
         found = _narrowed(found, query)
-        self.is_cut = len(found) >= most
-        return self._findings(query, found, as_of, as_of)
+        results = self._ranked(query, found, archives, as_of, as_of)
+        return replace(results, is_cut=len(found) >= most)
 
-    def topic(self, query: str, filters: Filters) -> list[Finding]:
+    def topic(self, query: str, filters: Filters) -> Results:
         """Every message that is about it, oldest first."""
-        found = self._retrieval.messages(query, filters, slice(0, _DEEPEST))
-        self.is_cut = len(found) >= _DEEPEST and found[-1].is_relevant
+        found = self._search.messages(query, filters, slice(0, _DEEPEST))
         terms = content_terms(query[:_LONGEST_COMPARED])
         about = (m for n, m in enumerate(found) if _belongs(m, n, terms, filters.role))
-        return self._listed(sorted(_answers(about, query, _DEEPEST), key=_when))
+        results = self._listed(sorted(_answers(about, query, _DEEPEST), key=_when))
+        return replace(results, is_cut=len(found) >= _DEEPEST and found[-1].is_relevant)
 
     def holding(
         self, phrase: str, filters: Filters, archived: bool, as_of: datetime | None = None
-    ) -> list[Finding]:
+    ) -> Results:
         """Everything that holds the phrase, newest first."""
-        scopes = self._archives if archived else [self._refs.recall]
+        scopes = self._archives.readable() if archived else [self._refs.recall]
         if archived:
-            filters = replace(filters, also=(self._retrieval.shown_now(as_of),))
-        return self._listed(self._retrieval.searcher.holding(scopes, phrase, filters))
+            filters = replace(filters, also=(self._search.shown_now(as_of),))
+        return self._listed(self._index.searcher.holding(scopes, phrase, filters))
 
-    def items(self, refs: Iterable[str], filters: Filters) -> list[Finding]:
+    def items(self, refs: Iterable[str], filters: Filters) -> Results:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
-        return self._listed(self._retrieval.searcher.fetch(wanted, filters))
+        return self._listed(self._index.searcher.fetch(wanted, filters))
 
-    def changes(self, findings: Sequence[Finding]) -> dict[str, list[Hit]]:
-        """By ref, the later statements that may change these. A listing has none to add."""
-        if not (self._later and findings):
-            return {}
-        refs, best = [finding.hit.ref for finding in findings], list(self._ranked)[:_BEST]
-        matches = [self._ranked[ref] for ref in refs]
-        later = self._later(matches, sum(ref in best for ref in refs))
-        pairs = zip(refs, (match.row.id for match in matches), strict=True)
-        return {ref: self._retrieval.hits(later[id]) for ref, id in pairs if id in later}
+    def _listed(self, found: Sequence[Match]) -> Results:
+        return Results([Finding(hit) for hit in self._search.hits(found)])
 
-    def _listed(self, found: Sequence[Match]) -> list[Finding]:
-        return list(map(Finding, self._retrieval.hits(found)))
-
-    def _findings(
+    def _ranked(
         self,
         query: str,
         found: Sequence[Match],
+        archives: Sequence[int],
         before: datetime | None = None,
         as_of: datetime | None = None,
-    ) -> list[Finding]:
+    ) -> Results:
         if not found:
-            return []
-        distinct, self.terms = _distinct(found), sorted(content_terms(query[:_LONGEST_COMPARED]))
+            return Results()
+        distinct = _distinct(found)
         matches = [match for match, _ in distinct]
+        hits = self._search.hits(matches)
+        by_ref = {hit.ref: match for hit, match in zip(hits, matches, strict=True)}
         # A change counts wherever it was told, but not past the time that the search was for.
-        scopes = [self._refs.recall, *self._archives]
-        current = Filters(before=before, also=(self._retrieval.shown_now(as_of),))
-        self._later = partial(self._retrieval.searcher.later, scopes, query, current, matches)
-        hits = self._retrieval.hits(matches)
-        self._ranked = {hit.ref: match for hit, match in zip(hits, matches, strict=True)}
-        return [
-            Finding(hit, m.is_relevant, said) for hit, (m, said) in zip(hits, distinct, strict=True)
+        scopes = [self._refs.recall, *archives]
+        current = Filters(before=before, also=(self._search.shown_now(as_of),))
+
+        def changes(findings: Sequence[Finding]) -> dict[str, list[Hit]]:
+            if not (shown := {f.hit.ref: by_ref[f.hit.ref] for f in findings}):
+                return {}
+            best = sum(hit.ref in shown for hit in hits[:_BEST])
+            later = self._index.searcher.later(
+                scopes, query, current, matches, list(shown.values()), best
+            )
+            ids = {ref: match.row.id for ref, match in shown.items()}
+            return {ref: self._search.hits(later[id]) for ref, id in ids.items() if id in later}
+
+        findings = [
+            Finding(hit, match.is_relevant, repeats)
+            for hit, (match, repeats) in zip(hits, distinct, strict=True)
         ]
+        terms = sorted(content_terms(query[:_LONGEST_COMPARED]))
+        return Results(findings, terms=terms, changes=changes)
 
 
 def _narrowed(found: list[Match], query: str) -> list[Match]:
