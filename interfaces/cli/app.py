@@ -1,69 +1,81 @@
-"""The tree of commands, and how a command opens the store."""
+"""Gathers the commands into one tree, runs one, and turns its failure into a line and a status."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from difflib import get_close_matches
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from pagefault.cli import commands, output
-from pagefault.cli.help import Commands, Group
+from pagefault.cli.base import Group
+from pagefault.foundation.errors import PagefaultError, UnknownNameError, printable
 
-if TYPE_CHECKING:
-    from pagefault import Agent, Runtime
+INTERRUPTED = 130
+BROKEN_PIPE = 141
 
-AGENTS, MEMORY, WORK, STORE = _PANELS = ("Agents", "Memory", "Unattended", "The store")
-"""The headings of `pagefault --help`. A command names one as its `rich_help_panel`."""
-_LISTED_FIRST = ("chat", "send", "create", "agents", "memory", "search", "context", "jobs")
-
-
-class _ByPanel(Group):
-    def list_commands(self, ctx: Any) -> list[str]:
-        def place(name: str) -> tuple[int, int]:
-            panel = getattr(self.commands[name], "rich_help_panel", None)
-            return (*_PANELS, panel).index(panel), (*_LISTED_FIRST, name).index(name)
-
-        return sorted(self.commands, key=place)
+_HEADINGS = {
+    "Agents": "chat send create agents presets grant turns",
+    "Memory": "memory search context ingest forget documents facts notes trust",
+    "Unattended": "jobs worker mcp serve approvals cluster tokens usage",
+    "The store": "backup restore doctor reindex import export imported-tools",
+}
+"""The layout of `pagefault --help`. A command that is not named here is listed last."""
 
 
-app = Commands(
-    cls=_ByPanel,
-    help="Agents that page their own memory. Start with: pagefault chat",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. What a user can fix is one line on stderr."""
+    root = assembled()
+    args = sys.argv[1:] if args is None else args
+    try:
+        with output.terminal():
+            status = root(args or ["--help"], prog_name="pagefault", standalone_mode=False)
+            sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritten_output()
+        return BROKEN_PIPE
+    except typer.TyperException as error:
+        output.error(_misuse(error))
+        return error.exit_code
+    except PagefaultError as error:
+        output.error(error.with_suggestion() if isinstance(error, UnknownNameError) else str(error))
+        return 1
+    except OSError as error:
+        _drop_unwritten_output()
+        place = f"use {error.filename}" if error.filename else "go on"
+        output.error(f"Cannot {place}: {error.strerror or error}. Put that right and try again.")
+        return 1
+    return status if isinstance(status, int) else 0
 
 
 def assembled() -> typer.Typer:
-    """The whole tree. Each module of `commands` adds its own as it is imported."""
+    """The whole tree: the `commands` of every module in that package."""
+    root = typer.Typer(
+        cls=_UnderHeadings,
+        callback=_root,
+        help="Agents with long-term memory that they manage themselves. Start with: pagefault chat",
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}")
-    return app
+        root.add_typer(import_module(f"{commands.__name__}.{module.name}").commands)
+    return root
 
 
-def group(name: str, help: str, *, panel: str, default: str) -> typer.Typer:
-    """Add a group of commands. Where none of them is named, `default` runs."""
-
-    class WithDefault(Group):
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            if args and args[0] in (*self.commands, *ctx.help_option_names):
-                return super().parse_args(ctx, args)
-            # A word that resembles a command is an agent's name only if the rest then parses.
-            if args and (near := get_close_matches(args[0], self.commands, n=1, cutoff=0.75)):
-                try:
-                    self.commands[default].make_context(default, list(args), parent=ctx)
-                except typer.TyperException:
-                    ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
-            return super().parse_args(ctx, [default, *args])
-
-    members = Commands(cls=WithDefault, help=help)
-    app.add_typer(members, name=name, rich_help_panel=panel)
-    return members
+class _UnderHeadings(Group):
+    def __init__(self, *, commands: dict[str, Any], **options: Any) -> None:
+        listed = {}
+        for heading, names in _HEADINGS.items():
+            for name in names.split():
+                listed[name] = commands[name]
+                listed[name].rich_help_panel = heading
+        super().__init__(commands=listed | commands, **options)
 
 
 def _print_version(wanted: bool) -> None:
@@ -74,7 +86,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     home: Annotated[
         str | None,
@@ -93,26 +104,17 @@ def _root(
         os.environ["PAGEFAULT_HOME"] = home
 
 
-@contextmanager
-def open_runtime(
-    *, create: bool = False, sets_up: bool = False, **options: Any
-) -> Iterator["Runtime"]:
-    """The user's store, with a progress bar for whatever is slow. It must exist, but for a command
-    that may `create` one, or that `sets_up` one in a folder that was made ready for it."""
-    from pagefault import Runtime
-    from pagefault.agents.home import check_store_exists, no_new_store_on_failure
-
-    if not create:
-        check_store_exists(or_empty_folder=sets_up)
-    with no_new_store_on_failure(), Runtime(**{"progress": output.progress, **options}) as runtime:
-        yield runtime
+def _misuse(error: typer.TyperException) -> str:
+    command = context.command_path if (context := getattr(error, "ctx", None)) else "pagefault"
+    if getattr(error, "option_name", None) == "--home" and command != "pagefault":
+        return "--home goes before the command, as in: pagefault --home FOLDER agents"
+    message = printable(error.format_message())
+    return f"{message}{'' if message.endswith(('.', '?')) else '.'} See '{command} --help'."
 
 
-@contextmanager
-def open_agent(name: str) -> Iterator["Agent"]:
-    with open_runtime() as runtime:
-        yield runtime.agent(name)
-
-
-def one_or_all(runtime: "Runtime", name: str | None) -> list["Agent"]:
-    return runtime.agents() if name is None else [runtime.agent(name)]
+def _drop_unwritten_output() -> None:
+    """Python flushes stdout again as it exits, and would report the same failure a second time."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        return
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,13 +12,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from pagefault.cli.bars import Bars
+from pagefault.foundation.text import one_line
+
+if TYPE_CHECKING:
+    from pagefault import Item
 
 T = TypeVar("T")
 
@@ -27,6 +31,10 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _UNWRAPPED = 10_000
 _DISCARD = logging.NullHandler()
+
+_EXCERPT_CHARS = 400
+_LEAD_CHARS = 80
+_MOST_WORDS = 20
 
 
 class _Console(Console):
@@ -118,6 +126,21 @@ def heading(title: str, *about: object) -> None:
     indented(Text.assemble(plain(title, "cyan"), plain(f"  {details}", "dim")), 0)
 
 
+def print_items(items: Sequence["Item"], empty: str, query: str = "") -> None:
+    """A caption and an excerpt for each. The excerpt is where the query's words are."""
+    words = sorted(re.findall(r"\w{3,}", query)[:_MOST_WORDS], key=len, reverse=True)
+    shown = [item for item in items if item.text.strip()]
+    for item in shown:
+        tags = " ".join(f"#{tag}" for tag in item.tags)
+        heading(item.ref, when(item.created_at), one_line(item.label), one_line(tags))
+        excerpt = plain(_excerpt(item.text, words) + getattr(item, "validity", ""))
+        if words:
+            excerpt.highlight_regex(rf"(?i)\b(?:{'|'.join(words)})", "bold yellow")
+        indented(excerpt)
+    if not shown:
+        remark(empty)
+
+
 def print_json(data: object, *, indent: int | None = 2) -> None:
     """Dataclasses become objects, and times ISO 8601."""
     text = json.dumps(data, default=_jsonable, ensure_ascii=False, indent=indent)
@@ -196,3 +219,11 @@ def _jsonable(value: Any) -> object:
     if isinstance(value, set | frozenset):
         return sorted(value)
     return value.model_dump() if hasattr(value, "model_dump") else str(value)
+
+
+def _excerpt(text: str, words: list[str]) -> str:
+    matches = (re.search(word, text, re.IGNORECASE) for word in words)
+    match = next(filter(None, matches), None)
+    if not match or match.end() < _EXCERPT_CHARS:
+        return one_line(text, _EXCERPT_CHARS)
+    return "…" + one_line(text[max(match.start() - _LEAD_CHARS, 0) :], _EXCERPT_CHARS)

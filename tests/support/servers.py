@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from pagefault import PagefaultError
-from pagefault.cli.trial_cluster.programs import find_programs
-from pagefault.cli.trial_cluster.servers import Chroma, Postgres, Temporal
+from pagefault.cli.trial_cluster.servers import Chroma, Postgres, Temporal, find_programs
 
 
 def skip_without(*programs):

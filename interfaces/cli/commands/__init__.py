@@ -1,8 +1,9 @@
-"""Each module here is found by `main`, and adds its commands as it is imported.
+"""The commands, grouped by what a user does. `app.assembled` finds every module here.
 
-    @app.command(rich_help_panel=MEMORY)                      # pagefault NAME
-    jobs = group("jobs", "...", panel=WORK, default="list")   # pagefault jobs NAME
-    @slash("/name", "ARGUMENT")                               # in a chat
+    commands = Commands()                                   # once in each module
+    @commands.command()                                     # pagefault NAME
+    jobs = commands.group("jobs", "...", default="list")    # pagefault jobs NAME
+    @slash("/name", "ARGUMENT")                             # in a chat
 
 So that `--help` is quick, a module imports the runtime only inside its functions.
 """

@@ -5,41 +5,48 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pagefault.cli import output, settings, stdin
-from pagefault.cli.app import AGENTS, app, group, open_agent, open_runtime
-from pagefault.cli.options import AgentName, Json, Yes
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.inputs import AgentName, Json, Yes
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 
 if TYPE_CHECKING:
     from pagefault import Agent
 
-agents = group("agents", "List, show, change and delete agents.", panel=AGENTS, default="list")
+commands = Commands()
+agents = commands.group("agents", "List, show, change and delete agents.", default="list")
 
 
-@app.command(rich_help_panel=AGENTS)
+@commands.command()
 def create(
-    name: Annotated[str, typer.Argument(metavar="AGENT", help="Its name.")],
+    name: Annotated[str, typer.Argument(metavar="AGENT", help="The new agent's name.")],
     file: Annotated[
         str | None,
         typer.Option(
-            "--from", metavar="FILE", help="A TOML file or preset. Updates an agent that exists."
+            "--from",
+            metavar="FILE",
+            help="A definition file (TOML) or a preset. If the agent exists, it is updated.",
         ),
     ] = None,
-    model: settings.Model = None,
-    base_url: settings.BaseUrl = None,
-    context_tokens: settings.ContextTokens = None,
-    instructions: settings.Instructions = None,
+    model: inputs.Model = None,
+    base_url: inputs.BaseUrl = None,
+    context_tokens: inputs.ContextTokens = None,
+    instructions: inputs.Instructions = None,
     blocks: Annotated[
         list[str] | None,
-        typer.Option("--block", metavar="LABEL=TEXT", help="A block of core memory."),
+        typer.Option(
+            "--block",
+            metavar="LABEL=TEXT",
+            help="A block of core memory, which the model always sees. Repeatable.",
+        ),
     ] = None,
-    tools: settings.Tools = None,
-    assignments: settings.Assignments = None,
+    tools: inputs.Tools = None,
+    assignments: inputs.Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Create an agent."""
-    given = settings.given(
+    given = inputs.given_settings(
         assignments,
         model=model,
         base_url=base_url,
@@ -47,7 +54,7 @@ def create(
         instructions=instructions,
     )
     with open_runtime(create=True) as runtime:
-        core = settings.pairs("--block", blocks)
+        core = inputs.pairs("--block", blocks)
         if file is None:
             agent = runtime.create_agent(name, blocks=core, tools=tools or (), **given)
         elif core or tools:
@@ -61,10 +68,10 @@ def create(
         output.show(_described(agent), as_json, lambda _: output.say(line))
 
 
-@app.command(rich_help_panel=AGENTS)
+@commands.command()
 def presets(
     name: Annotated[
-        str | None, typer.Argument(metavar="PRESET", help="Print this one's file.")
+        str | None, typer.Argument(metavar="PRESET", help="Print this preset's definition file.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -102,21 +109,23 @@ def show(name: AgentName, as_json: Json = False) -> None:
 def change(
     name: AgentName,
     new_name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="A new name.")
+        str | None, typer.Option("--name", metavar="NAME", help="Rename the agent.")
     ] = None,
-    model: settings.Model = None,
-    base_url: settings.BaseUrl = None,
-    context_tokens: settings.ContextTokens = None,
-    instructions: settings.Instructions = None,
-    tools: settings.Tools = None,
-    no_tools: Annotated[bool, typer.Option("--no-tools", help="Take its tools away.")] = False,
-    assignments: settings.Assignments = None,
+    model: inputs.Model = None,
+    base_url: inputs.BaseUrl = None,
+    context_tokens: inputs.ContextTokens = None,
+    instructions: inputs.Instructions = None,
+    tools: inputs.Tools = None,
+    no_tools: Annotated[
+        bool, typer.Option("--no-tools", help="Remove all the tools that were given with --tool.")
+    ] = False,
+    assignments: inputs.Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Change an agent's name, settings or whole list of tools. Its memory is kept."""
     if tools and no_tools:
         raise PagefaultError("--tool and --no-tools contradict each other. Give one.")
-    given = settings.given(
+    given = inputs.given_settings(
         assignments,
         name=new_name,
         model=model,
@@ -137,7 +146,7 @@ def change(
 def delete(name: AgentName, yes: Yes = False) -> None:
     """Delete an agent with all its memory, except what other agents share."""
     with open_agent(name) as agent:
-        stdin.confirm(f"Delete {agent.name} and all that it remembers?", yes)
+        inputs.confirm(f"Delete {agent.name} and all that it remembers?", yes)
         if further := len(agent.people()):
             output.remark(f"The agents of its further people stay ({further:,}). Delete each too.")
         report = agent.delete()

@@ -1,12 +1,12 @@
-"""See what agents ask to do, and approve or deny it."""
+"""Decide what agents ask to do, and choose which outside sources they trust."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import WORK, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import AgentName, AnyAgent, Json
+from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.inputs import AgentName, AnyAgent, Json
 from pagefault.cli.repl import approving
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
@@ -14,9 +14,29 @@ from pagefault.foundation.errors import PagefaultError
 if TYPE_CHECKING:
     from pagefault import Agent
 
-approvals = group("approvals", "List, approve and deny requests.", panel=WORK, default="list")
+commands = Commands()
+approvals = commands.group(
+    "approvals",
+    "Approve or deny the tool calls and memory edits that wait for you.",
+    default="list",
+)
+trust = commands.group(
+    "trust",
+    "Choose which tools, documents and agents may influence core memory unreviewed.",
+    default="list",
+)
 
-ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="As 'pagefault approvals' lists it.")]
+
+ApprovalId = Annotated[
+    str, typer.Argument(metavar="ID", help="The request's id, from 'pagefault approvals'.")
+]
+
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="SOURCE", help='A tool, a document or an agent. "*" matches any characters.'
+    ),
+]
 
 
 @approvals.command("list")
@@ -39,7 +59,7 @@ def list_approvals(
 
 @approvals.command()
 def approve(name: AgentName, id: ApprovalId, as_json: Json = False) -> None:
-    """Let it go ahead, and print the agent's reply."""
+    """Approve a request, and print the agent's reply."""
     with open_agent(name) as agent:
         _decide(agent, id, None, as_json)
 
@@ -48,10 +68,12 @@ def approve(name: AgentName, id: ApprovalId, as_json: Json = False) -> None:
 def deny(
     name: AgentName,
     id: ApprovalId,
-    reason: Annotated[str, typer.Argument(metavar="REASON", help="The model is told.")] = "",
+    reason: Annotated[
+        str, typer.Argument(metavar="REASON", help="Why not. The model is told this.")
+    ] = "",
     as_json: Json = False,
 ) -> None:
-    """Refuse it, and print the agent's reply."""
+    """Deny a request, and print the agent's reply."""
     with open_agent(name) as agent:
         _decide(agent, id, reason, as_json)
 
@@ -63,7 +85,7 @@ def _decide(agent: "Agent", id: str, denial: str | None, as_json: bool) -> None:
         return
     output.say(reply.text if reply and reply.text else "Approved." if denial is None else "Denied.")
     if reply and reply.stop_reason != "end_turn":
-        from pagefault.cli.repl.wording import stopped
+        from pagefault.cli.repl.turns import stopped
 
         output.remark(stopped(reply.stop_reason), "yellow")
 
@@ -103,3 +125,29 @@ def _only_one(chat: Chat) -> str:
         return seen.pop()
     approving.show_all(chat)
     raise PagefaultError(f"Say which, as in: /approve {ids[0][:8]}")
+
+
+@trust.command("list")
+def list_sources(name: AgentName, as_json: Json = False) -> None:
+    """List the outside sources that an agent has read. This is the default."""
+    with open_agent(name) as agent:
+        sources = agent.trust.sources()
+    rows = ((source.name, source.trusted, source.items) for source in sources)
+    headings = ("Source", "Trusted", "Items")
+    output.show_table(sources, as_json, headings, rows, "It has read nothing from outside.")
+
+
+@trust.command()
+def add(name: AgentName, source: Source) -> None:
+    """Trust a source: edits of core memory and the schedule that rest on it need no approval."""
+    with open_agent(name) as agent:
+        agent.trust.add(source)
+    output.say(f"{agent.name} trusts {source}.")
+
+
+@trust.command()
+def remove(name: AgentName, source: Source) -> None:
+    """Stop trusting a source. 'pagefault forget --source' undoes the edits that came from it."""
+    with open_agent(name) as agent:
+        agent.trust.remove(source)
+    output.say(f"{agent.name} no longer trusts {source}.")

@@ -8,33 +8,39 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pagefault.cli import output, settings, stdin
-from pagefault.cli.app import AGENTS, app, open_agent, open_runtime
-from pagefault.cli.options import MAIN, AgentName, Conversation, Json
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.inputs import MAIN, AgentName, Conversation, Json
 from pagefault.cli.repl.slash import Chat
 from pagefault.foundation.errors import NotFoundError
 
 if TYPE_CHECKING:
     from pagefault import Agent, Runtime
 
+commands = Commands()
+
+
 DEFAULT_AGENT = "assistant"
 
 
-@app.command(rich_help_panel=AGENTS)
+@commands.command()
 def chat(
     name: Annotated[
-        str, typer.Argument(metavar="AGENT", help="Created if there is none of this name.")
+        str,
+        typer.Argument(
+            metavar="AGENT", help="The agent's name. It is created if it does not exist."
+        ),
     ] = DEFAULT_AGENT,
-    model: settings.Model = None,
-    base_url: settings.BaseUrl = None,
-    context_tokens: settings.ContextTokens = None,
-    assignments: settings.Assignments = None,
+    model: inputs.Model = None,
+    base_url: inputs.BaseUrl = None,
+    context_tokens: inputs.ContextTokens = None,
+    assignments: inputs.Assignments = None,
     conversation: Conversation = MAIN,
 ) -> None:
     """Chat with an agent. From a pipe, each line is a message."""
     from pagefault.cli.repl import loop
 
-    given = settings.given(
+    given = inputs.given_settings(
         assignments, model=model, base_url=base_url, context_tokens=context_tokens
     )
     with open_runtime(create=True) as runtime:
@@ -42,13 +48,15 @@ def chat(
         raise typer.Exit(loop.run(Chat(runtime, agent, conversation)))
 
 
-@app.command(rich_help_panel=AGENTS)
+@commands.command()
 def send(
     name: AgentName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - to read stdin.")],
     images: Annotated[
         list[Path] | None,
-        typer.Option("--image", "-i", metavar="FILE", help="A picture. Repeatable."),
+        typer.Option(
+            "--image", "-i", metavar="FILE", help="An image to send with the message. Repeatable."
+        ),
     ] = None,
     conversation: Conversation = MAIN,
     key: Annotated[
@@ -56,16 +64,16 @@ def send(
         typer.Option(
             "--key",
             metavar="KEY",
-            help="The same key again gets the same reply, and sends nothing.",
+            help="An idempotency key: sending it again prints the first reply and runs nothing.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Send one message and print the reply."""
-    from pagefault.cli.repl.turn import show_turn
+    from pagefault.cli.repl.turns import show_turn
 
     with open_agent(name) as agent:
-        text = stdin.text_or_stdin(text)
+        text = inputs.text_or_stdin(text)
         events = agent.stream(text, conversation=conversation, images=images or (), key=key)
         show_turn(events, as_json=as_json)
 

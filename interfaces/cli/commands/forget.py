@@ -6,43 +6,54 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pagefault.cli import output, stdin
-from pagefault.cli.app import MEMORY, app, open_agent
-from pagefault.cli.options import After, AgentName, Before, Json, Yes
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.inputs import After, AgentName, Before, Json, Yes
 from pagefault.foundation.errors import ConflictError
 
 if TYPE_CHECKING:
     from pagefault import ErasureReport
 
+commands = Commands()
+
+
 _ITEMS_SHOWN = 20
 _NO_MATCH = "Nothing in its memory matches."
 
 
-@app.command(rich_help_panel=MEMORY)
+@commands.command()
 def forget(
     name: AgentName,
     text: Annotated[
-        str | None, typer.Argument(metavar="TEXT", help="In any letter case, or - to read stdin.")
+        str | None,
+        typer.Argument(
+            metavar="TEXT", help="The text to erase, in any letter case, or - to read stdin."
+        ),
     ] = None,
     ref: Annotated[
-        str | None, typer.Option("--ref", metavar="REF", help="One item or document, such as m12.")
+        str | None,
+        typer.Option("--ref", metavar="REF", help="Erase one item or document, such as m12."),
     ] = None,
     source: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Undo all that came of a tool, a document or an agent."),
+        typer.Option(metavar="NAME", help="Erase all that came from this tool, document or agent."),
     ] = None,
     after: After = None,
     before: Before = None,
-    preview: Annotated[bool, typer.Option("--preview", help="Only show what would go.")] = False,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Only show what would be erased.")
+    ] = False,
     confirm: Annotated[
         str | None,
-        typer.Option(metavar="TOKEN", help="Erase just what that preview showed, or fail."),
+        typer.Option(
+            metavar="TOKEN", help="The token from --preview. Erase exactly what it showed, or fail."
+        ),
     ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Erase every copy of something, with what was derived from it."""
-    text = text and stdin.text_or_stdin(text)
+    text = text and inputs.text_or_stdin(text)
     with open_agent(name) as agent:
         erase = partial(agent.forget, text, ref=ref, source=source, after=after, before=before)
         if preview or yes or confirm:
@@ -58,7 +69,7 @@ def _erase_if_agreed(erase: Callable[..., "ErasureReport"], as_json: bool) -> "E
         if planned.counts:
             if not as_json:
                 _print_items(planned)
-            stdin.confirm(f"Erase {_counted(planned)} for good?", yes=False)
+            inputs.confirm(f"Erase {_counted(planned)} for good?", yes=False)
         try:
             return erase(confirm=planned.token)
         except ConflictError:

@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import AGENTS, app, open_agent
-from pagefault.cli.options import AgentName, Json
+from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.inputs import AgentName, Json
+
+commands = Commands()
 
 
-@app.command(rich_help_panel=AGENTS)
+@commands.command()
 def grant(
     name: AgentName,
     read: Annotated[
@@ -18,7 +20,7 @@ def grant(
     ] = None,
     write: Annotated[
         list[str] | None,
-        typer.Option("--write", metavar="FOLDER", help="One that it may also write."),
+        typer.Option("--write", metavar="FOLDER", help="A folder that it may read and write."),
     ] = None,
     hosts: Annotated[
         list[str] | None,

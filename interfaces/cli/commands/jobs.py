@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import WORK, app, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import AgentName, AnyAgent, Json, Limit, SourceTools
+from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.inputs import AgentName, AnyAgent, Json, Limit, SourceTools
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
@@ -16,7 +16,9 @@ from pagefault.foundation.text import one_line
 if TYPE_CHECKING:
     from pagefault import Agent, Job, JobRun
 
-jobs = group("jobs", "Add, list, pause and run scheduled jobs.", panel=WORK, default="list")
+commands = Commands()
+jobs = commands.group("jobs", "Add, list, pause and run scheduled jobs.", default="list")
+
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
 
@@ -26,7 +28,9 @@ _VERBS = ("pause", "resume", "run", "remove", "history")
 @jobs.command("list")
 def list_jobs(
     name: AnyAgent = None,
-    everything: Annotated[bool, typer.Option("--all", "-a", help="Also finished jobs.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Also list finished jobs.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List jobs with their next runs. This is the default."""
@@ -39,30 +43,37 @@ def list_jobs(
 def add(
     name: AgentName,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What the agent is to do.")],
-    cron: Annotated[str | None, typer.Option(metavar="LINE", help="Such as '0 8 * * 1-5'.")] = None,
+    cron: Annotated[
+        str | None,
+        typer.Option(metavar="LINE", help="Run on a cron schedule, such as '0 8 * * 1-5'."),
+    ] = None,
     every: Annotated[
-        str | None, typer.Option(metavar="INTERVAL", help="Such as 2h or 'weekday at 8'.")
+        str | None,
+        typer.Option(metavar="INTERVAL", help="Run repeatedly, such as 2h or 'weekday at 8'."),
     ] = None,
     at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Such as 'in 5m' or 'tomorrow 9:00'.")
+        str | None,
+        typer.Option(metavar="TIME", help="Run once, such as 'in 5m' or 'tomorrow 9:00'."),
     ] = None,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="By default, the agent's.")
+        str | None,
+        typer.Option(metavar="ZONE", help="The schedule's time zone. By default, the agent's."),
     ] = None,
     job_name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="What to call the job.")
     ] = None,
     heartbeat: Annotated[
-        bool, typer.Option("--heartbeat", help="Call no model while nothing has changed.")
+        bool, typer.Option("--heartbeat", help="Skip the model call while nothing has changed.")
     ] = False,
     until_done: Annotated[
         bool, typer.Option("--until-done", help="Stop when the agent marks the goal as reached.")
     ] = False,
     max_runs: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop after so many runs.")
+        int | None, typer.Option(metavar="N", help="Stop after this many runs.")
     ] = None,
     webhook: Annotated[
-        str | None, typer.Option(metavar="URL", help="Also send its messages here.")
+        str | None,
+        typer.Option(metavar="URL", help="Also POST the job's messages to this address."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -99,14 +110,14 @@ def resume(name: AgentName, job: JobName) -> None:
 
 @jobs.command()
 def remove(name: AgentName, job: JobName) -> None:
-    """Remove a job and its history. What it said stays in recall memory."""
+    """Remove a job and its history. Its messages stay in recall memory."""
     with open_agent(name) as agent:
         _apply_verb(agent, "remove", job)
 
 
 @jobs.command()
 def run(name: AgentName, job: JobName, as_json: Json = False) -> None:
-    """Run a job now, beside its schedule, and print what it says."""
+    """Run a job now and print its result. Its schedule does not change."""
     with open_agent(name) as agent:
         ran = agent.jobs.run(job)
     output.show(ran, as_json, lambda _: _show_runs([ran]))
@@ -115,12 +126,12 @@ def run(name: AgentName, job: JobName, as_json: Json = False) -> None:
 
 @jobs.command()
 def history(name: AgentName, job: JobName, limit: Limit = 20, as_json: Json = False) -> None:
-    """List a job's latest runs, with what each said."""
+    """List a job's latest runs, with the result of each."""
     with open_agent(name) as agent:
         output.show(agent.jobs.history(job, last=limit), as_json, _show_runs)
 
 
-@app.command(rich_help_panel=WORK)
+@commands.command()
 def worker(
     threads: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many tasks run at once.")

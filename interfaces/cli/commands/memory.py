@@ -1,22 +1,47 @@
-"""Look at an agent's memory, and edit its core blocks."""
+"""`pagefault memory`: edit core memory, consolidate, and move text in and out of the window."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.text import Text
 
-from pagefault.cli import output, stdin
-from pagefault.cli.app import MEMORY, group, open_agent
-from pagefault.cli.options import MAIN, AgentName, Conversation, Json
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.inputs import (
+    MAIN,
+    AgentName,
+    AnyConversation,
+    Conversation,
+    Json,
+    Limit,
+    PageNumber,
+    Ref,
+)
 from pagefault.cli.repl.slash import Chat, slash
 
 if TYPE_CHECKING:
-    from pagefault import Agent, Block, Revision
+    from pagefault import (
+        Agent,
+        Block,
+        Compacted,
+        Consolidated,
+        ConsolidationEstimate,
+        Item,
+        Page,
+        Revision,
+    )
 
-memory = group("memory", "Show and edit core and working memory.", panel=MEMORY, default="show")
+commands = Commands()
+memory = commands.group(
+    "memory", "Show and edit what an agent keeps in its context window.", default="show"
+)
 
-Label = Annotated[str, typer.Argument(metavar="LABEL", help="A block, such as human.")]
+
+Label = Annotated[
+    str, typer.Argument(metavar="LABEL", help="A core memory block's label, such as human.")
+]
 AnyLabel = Annotated[str | None, typer.Argument(metavar="LABEL", help="Only this block.")]
 
 _EDITS_IN_A_CHAT = 10
@@ -30,7 +55,7 @@ def show(
     conversation: Conversation = MAIN,
     as_json: Json = False,
 ) -> None:
-    """Show core blocks, task note, summary and pins. This is the default."""
+    """Show core memory, the task note, the summary and pinned pages. This is the default."""
     with open_agent(name) as agent:
         if label is None:
             output.show(_in_view(agent, conversation), as_json, _print_in_view)
@@ -43,22 +68,22 @@ def set_block(
     name: AgentName,
     label: Label,
     text: Annotated[
-        str | None, typer.Argument(metavar="TEXT", help="All its text, or - to read stdin.")
+        str | None, typer.Argument(metavar="TEXT", help="The block's new text, or - to read stdin.")
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", help="The most characters that it holds.")
+        int | None, typer.Option(metavar="N", help="The most characters that the block holds.")
     ] = None,
     description: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Tells the model what it is for.")
+        str | None, typer.Option(metavar="TEXT", help="Tells the model what the block is for.")
     ] = None,
     read_only: Annotated[
         bool | None, typer.Option("--read-only/--writable", help="Whether the model may edit it.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Create or change a core block."""
+    """Create or change a block of core memory."""
     with open_agent(name) as agent:
-        value = text and stdin.text_or_stdin(text)
+        value = text and inputs.text_or_stdin(text)
         block = agent.core.set(
             label, value, limit=limit, description=description, read_only=read_only
         )
@@ -72,14 +97,14 @@ def append(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The line, or - to read stdin.")],
     as_json: Json = False,
 ) -> None:
-    """Add a line to a core block."""
+    """Add a line to a block of core memory."""
     with open_agent(name) as agent:
-        output.show(agent.core.append(label, stdin.text_or_stdin(text)), as_json, _print_block)
+        output.show(agent.core.append(label, inputs.text_or_stdin(text)), as_json, _print_block)
 
 
 @memory.command()
 def detach(name: AgentName, label: Label) -> None:
-    """Take a core block away from an agent. It stays in the store."""
+    """Take a block out of an agent's core memory. It stays in the store."""
     with open_agent(name) as agent:
         block = agent.core.detach(label)
         output.say(f"Detached {block.label}. Its id is {block.id}.")
@@ -102,7 +127,8 @@ def undo(
     name: AgentName,
     label: AnyLabel = None,
     version: Annotated[
-        int | None, typer.Argument(metavar="VERSION", help="As 'memory history' lists it.")
+        int | None,
+        typer.Argument(metavar="VERSION", help="The edit to undo, from 'memory history'."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -193,3 +219,152 @@ def _print_section(title: str, about: str, body: Text) -> None:
     output.heading(title, about)
     if body:
         output.indented(body)
+
+
+@memory.command()
+def consolidate(
+    name: AgentName,
+    limit: Annotated[
+        int | None,
+        typer.Option("--limit", "-n", metavar="N", help="Stop after about this many messages."),
+    ] = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only estimate the model calls, tokens and cost.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Extract facts and events from past messages now, imported ones too. This calls the model."""
+    with open_agent(name) as agent:
+        expected = agent.estimate_consolidation(limit=limit)
+        if estimate:
+            output.show(expected, as_json, lambda each: output.say(_in_words(each)))
+            return
+        if expected.calls:
+            output.remark(_in_words(expected))
+        output.show(agent.consolidate(limit=limit), as_json, _print_consolidated)
+
+
+@memory.command()
+def lessons(name: AgentName, as_json: Json = False) -> None:
+    """List what the agent has learned about which strategies work, shared lessons too."""
+    with open_agent(name) as agent:
+        found = agent.lessons.all()
+    rows = ((lesson.ref, lesson.text) for lesson in found)
+    output.show_table(found, as_json, ("Ref", "Lesson"), rows, "No lessons yet.")
+
+
+def _in_words(expected: "ConsolidationEstimate") -> str:
+    tokens = expected.usage.input_tokens + expected.usage.output_tokens
+    price = f" (${max(expected.cost, 0.01):,.2f})" if expected.cost else ""
+    return (
+        f"Estimate: {output.count(expected.messages, 'message')} to read, in "
+        f"{output.count(expected.calls, 'call')} and about {tokens:,} tokens{price}."
+    )
+
+
+def _print_consolidated(done: "Consolidated") -> None:
+    changes: dict[str, Sequence[Item]] = {
+        "Added": [fact for fact in done.added if fact.kind == "fact"],
+        "Event": [fact for fact in done.added if fact.kind == "event"],
+        "Confirmed": done.confirmed,
+        "Superseded": done.superseded,
+        "Episode": done.episodes,
+        "Reflection": done.reflections,
+    }
+    rows = [(change, item.ref, item.text) for change, items in changes.items() for item in items]
+    rows += [("Unsupported", "", text) for text in done.dropped]
+    output.table(("", "", ""), [*rows, *(("Tidied", "", label) for label in done.tidied)])
+    tokens = done.usage.input_tokens + done.usage.output_tokens
+    left = f" Still unread: {done.waiting:,}." if done.waiting else ""
+    output.say(f"Read {output.count(done.messages, 'message')} for {tokens:,} tokens.{left}")
+
+
+@memory.command()
+def messages(
+    name: AgentName,
+    limit: Limit = 20,
+    conversation: AnyConversation = None,
+    as_json: Json = False,
+) -> None:
+    """Show the latest messages in recall memory, oldest first."""
+    with open_agent(name) as agent:
+        found = agent.recall.messages(conversation=conversation, last=limit)
+    output.show(found, as_json, lambda items: output.print_items(items, "No messages yet."))
+
+
+@memory.command()
+def task(
+    name: AgentName,
+    text: Annotated[
+        str | None,
+        typer.Argument(metavar="TEXT", help="A new note, - to read stdin, or '' to clear it."),
+    ] = None,
+    conversation: Conversation = MAIN,
+    as_json: Json = False,
+) -> None:
+    """Show or rewrite the task note, the model's own note on the work in hand."""
+    with open_agent(name) as agent:
+        if text is not None:
+            agent.working.set_task_note(inputs.text_or_stdin(text), conversation=conversation)
+        note = agent.working.task_note(conversation=conversation)
+    output.show({"task_note": note}, as_json, lambda _: output.say(note))
+
+
+@memory.command("open")
+def open_ref(name: AgentName, ref: Ref, page: PageNumber = 1, as_json: Json = False) -> None:
+    """Print a message, summary or note word for word. The context window does not change."""
+    with open_agent(name) as agent:
+        opened = agent.page(ref, page)
+    data = {"ref": opened.ref, "page": opened.number, "pages": opened.pages, "text": opened.text}
+    output.show(data, as_json, lambda _: _print_page(opened))
+
+
+@memory.command()
+def pin(name: AgentName, ref: Ref, page: PageNumber = 1, conversation: Conversation = MAIN) -> None:
+    """Keep a page of a stored item in the context window, word for word."""
+    with open_agent(name) as agent:
+        pinned = agent.working.pin(ref, page, conversation=conversation)
+    output.say(f"Pinned {pinned.ref}, page {pinned.number} of {pinned.pages}.")
+
+
+@memory.command()
+def unpin(name: AgentName, ref: Ref, conversation: Conversation = MAIN) -> None:
+    """Take a page or a message out of the context window. It stays stored."""
+    with open_agent(name) as agent:
+        agent.working.page_out([ref], conversation=conversation)
+    output.say(f"Paged out {ref}.")
+
+
+@memory.command()
+def compact(name: AgentName, conversation: Conversation = MAIN, as_json: Json = False) -> None:
+    """Summarize the conversation so far, to free room in the context window."""
+    with open_agent(name) as agent, output.err.status("Summarizing"):
+        compacted = agent.working.compact(conversation=conversation)
+    output.show(compacted, as_json, _print_compacted)
+
+
+@slash("/open", "REF [PAGE]")
+def _open(chat: Chat, argument: str) -> None:
+    """Read a message, summary or note by its ref, such as m12."""
+    ref, _, page = argument.partition(" ")
+    _print_page(chat.agent.page(ref, int(page) if page.isdecimal() and len(page) < 9 else 1))
+
+
+@slash("/compact")
+def _compact(chat: Chat, argument: str) -> None:
+    """Fold the conversation so far into the summary."""
+    with output.err.status("Summarizing"):
+        compacted = chat.agent.working.compact(conversation=chat.conversation)
+    _print_compacted(compacted)
+
+
+def _print_page(page: "Page") -> None:
+    output.say(page.text)
+    if page.pages > 1:
+        output.remark(f"Page {page.number} of {page.pages}.")
+
+
+def _print_compacted(compacted: "Compacted | None") -> None:
+    from pagefault.cli.repl.turns import folded
+
+    output.say(f"{folded(compacted).capitalize()}." if compacted else "There is nothing to fold.")

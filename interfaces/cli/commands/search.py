@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import MEMORY, app, open_agent
-from pagefault.cli.items import print_items
-from pagefault.cli.options import (
+from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.inputs import (
     After,
     AgentName,
     AnyConversation,
@@ -23,26 +22,40 @@ from pagefault.foundation.errors import PagefaultError
 if TYPE_CHECKING:
     from pagefault import Hit
 
+commands = Commands()
+
+
 _HITS_IN_A_CHAT = 5
 
 
-@app.command(rich_help_panel=MEMORY)
+@commands.command()
 def search(
     name: AgentName,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="QUERY", help="With none, the newest are listed."),
+        typer.Argument(
+            metavar="QUERY", help="What to look for. Without it, the newest are listed."
+        ),
     ] = None,
     tier: Annotated[
         Literal["recall", "archival"] | None,
-        typer.Option("--in", metavar="TIER", case_sensitive=False, help="recall or archival."),
+        typer.Option(
+            "--in",
+            metavar="TIER",
+            case_sensitive=False,
+            help="Search only recall (messages) or archival (notes, facts and documents).",
+        ),
     ] = None,
     after: After = None,
     before: Before = None,
     tags: Tags = None,
     role: Annotated[
         Literal["user", "assistant", "tool", "system"] | None,
-        typer.Option(metavar="ROLE", case_sensitive=False, help="user, assistant, tool or system."),
+        typer.Option(
+            metavar="ROLE",
+            case_sensitive=False,
+            help="Only messages of this role: user, assistant, tool or system.",
+        ),
     ] = None,
     speaker: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this person's messages.")
@@ -55,14 +68,14 @@ def search(
     """Search past messages and the archive, by words and by meaning."""
     query, offset = " ".join(words or ()), (page - 1) * limit
     shared: dict[str, Any] = {"after": after, "before": before, "tags": tags, "offset": offset}
-    said: dict[str, Any] = {"role": role, "speaker": speaker, "conversation": conversation}
-    if tier == "archival" and any(said.values()):
+    of_messages: dict[str, Any] = {"role": role, "speaker": speaker, "conversation": conversation}
+    if tier == "archival" and any(of_messages.values()):
         raise PagefaultError("--role, --speaker and --conversation are for messages. Drop --in.")
     found = {}
     with open_agent(name) as agent:
         if tier != "archival":
-            found["recall"] = agent.recall.search(query, limit=limit, **shared, **said)
-        if tier != "recall" and not any(said.values()):
+            found["recall"] = agent.recall.search(query, limit=limit, **shared, **of_messages)
+        if tier != "recall" and not any(of_messages.values()):
             found["archival"] = agent.archival.search(query, limit=limit, **shared)
     if as_json:
         output.print_json([{"tier": t, **vars(hit)} for t, hits in found.items() for hit in hits])
@@ -87,6 +100,6 @@ def _print_hits(found: dict[str, list["Hit"]], query: str) -> None:
     tiers = [tier for tier, hits in found.items() if hits]
     for tier in tiers:
         output.say(("\n" if tier != tiers[0] else "") + f"{tier.capitalize()} memory", "bold")
-        print_items(found[tier], "", query)
+        output.print_items(found[tier], "", query)
     if not tiers:
         output.remark("Nothing found.")

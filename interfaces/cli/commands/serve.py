@@ -1,4 +1,4 @@
-"""Serve the store over HTTP, and manage the tokens that reach it."""
+"""Serve agents to other programs, over HTTP or MCP, and manage the access tokens."""
 
 import os
 from collections.abc import Iterator
@@ -9,38 +9,49 @@ from urllib.parse import quote
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import WORK, app, group, open_runtime
-from pagefault.cli.options import Json, SourceTools
+from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.inputs import AgentName, Json, SourceTools
 from pagefault.foundation.progress import ignore_progress
 
 if TYPE_CHECKING:
     from pagefault.server.tokens import Tokens
 
-tokens = group("tokens", "Create and revoke tokens for the server.", panel=WORK, default="list")
+commands = Commands()
+tokens = commands.group("tokens", "Create and revoke the server's access tokens.", default="list")
 
-TokenName = Annotated[str, typer.Argument(metavar="NAME", help="What you know the token by.")]
+
+TokenName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A name for you to know the token by.")
+]
 
 
-@app.command(rich_help_panel=WORK)
+@commands.command()
 def serve(
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="N", help="The port to listen on. 0 takes a free one."
+        ),
     ] = 8283,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
     ] = "127.0.0.1",
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A name that clients know it by.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also accept requests to this host name. Repeatable."),
     ] = None,
     allow_origin: Annotated[
-        list[str] | None, typer.Option(metavar="URL", help="A site whose pages may call it.")
+        list[str] | None,
+        typer.Option(
+            metavar="URL", help="Let this site's pages call the server (CORS). Repeatable."
+        ),
     ] = None,
     allow_source_tools: SourceTools = False,
     threads: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many turns may run at once.")
     ] = 256,
 ) -> None:
-    """Serve every agent over HTTP, with the worker inside. The token is $PAGEFAULT_TOKEN."""
+    """Serve every agent over HTTP, and run their jobs. The access token is $PAGEFAULT_TOKEN."""
     from pagefault.server.listening import Server, share_one_heap
     from pagefault.server.logs import exported_spans, json_logs
     from pagefault.server.options import Options
@@ -84,7 +95,8 @@ def list_tokens(as_json: Json = False) -> None:
 def create(
     name: TokenName,
     agent: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Limit it to this agent. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Limit the token to this agent. Repeatable."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -96,7 +108,7 @@ def create(
 
 @tokens.command()
 def revoke(name: TokenName) -> None:
-    """Refuse a token from now on, in servers that are running too."""
+    """Revoke a token. Servers that are running refuse it at once."""
     with _open_tokens() as stored:
         stored.revoke(name)
     output.say("Revoked.")
@@ -108,3 +120,14 @@ def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
 
     with open_runtime(sets_up=sets_up) as runtime:
         yield Host(runtime).tokens
+
+
+@commands.command()
+def mcp(name: AgentName) -> None:
+    """Serve an agent over MCP on stdin and stdout, for Claude Code, Cursor and the like."""
+    with open_runtime(progress=ignore_progress) as runtime:
+        agent = runtime.agent(name)
+        # Slow to import, so a wrong name is reported first.
+        from pagefault.server.mcp.stdio import serve
+
+        serve(runtime, agent)

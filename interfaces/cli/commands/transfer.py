@@ -1,24 +1,36 @@
-"""Import and export agents."""
+"""Import and export agents, and enable the tools that came with an imported one."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.app import STORE, app, open_runtime
-from pagefault.cli.options import Force, Json
+from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.inputs import AgentName, Force, Json
 
 if TYPE_CHECKING:
     from pagefault import ExportReport, ImportReport
 
+commands = Commands()
+tools = commands.group(
+    "imported-tools", "Read and enable tools from an Agent File.", default="list"
+)
 
-@app.command("import", rich_help_panel=STORE)
+
+ToolName = Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")]
+
+
+@commands.command("import")
 def import_file(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A .af, a zip, a folder or JSON.")],
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="An Agent File (.af), a zip, a folder or a JSON file."),
+    ],
     agent: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The agent that gets the chats, or a new name for a .af's."
+            metavar="NAME",
+            help="The agent that gets the chats, or a new name for the agent in an Agent File.",
         ),
     ] = None,
     as_json: Json = False,
@@ -32,17 +44,23 @@ def import_file(
         _print_imported(report)
 
 
-@app.command(rich_help_panel=STORE)
+@commands.command()
 def export(
     agents: Annotated[
-        list[str] | None, typer.Argument(metavar="AGENT", help="By default, all.")
+        list[str] | None,
+        typer.Argument(metavar="AGENT", help="The agents to export. By default, all."),
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, AGENT.af or agents.af."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write. By default, AGENT.af or agents.af.",
+        ),
     ] = None,
     no_markdown: Annotated[
-        bool, typer.Option("--no-markdown", help="Write no folder of Markdown beside it.")
+        bool, typer.Option("--no-markdown", help="Do not also write a folder of Markdown.")
     ] = False,
     force: Force = False,
     as_json: Json = False,
@@ -79,3 +97,40 @@ def _print_exported(report: "ExportReport") -> None:
         output.remark(f"Keys that were in memory, and are masked: {report.masked:,}.", "yellow")
     places = " and ".join(str(path) for path in (report.file, report.markdown) if path)
     output.say(f"Exported {', '.join(report.agents)} to {places}.")
+
+
+@tools.command("list")
+def list_tools(name: AgentName, as_json: Json = False) -> None:
+    """List the tools that came with an agent. This is the default."""
+    with open_agent(name) as agent:
+        listed = agent.imported_tools.list()
+    rows = ((t.name, "enabled" if t.enabled else "disabled", t.obstacle or "") for t in listed)
+    output.show_table(
+        listed, as_json, ("Tool", "State", "Obstacle"), rows, "No tools came with it."
+    )
+    if listed and not as_json:
+        output.remark("Next: pagefault imported-tools read|enable|disable AGENT TOOL")
+
+
+@tools.command()
+def read(name: AgentName, tool: ToolName, as_json: Json = False) -> None:
+    """Print a tool's source."""
+    with open_agent(name) as agent:
+        found = agent.imported_tools.get(tool)
+    output.show(found, as_json, lambda _: output.say(found.source.rstrip()))
+
+
+@tools.command()
+def enable(name: AgentName, tool: ToolName) -> None:
+    """Let the agent call a tool. It runs as you, with no sandbox, so read it first."""
+    with open_agent(name) as agent:
+        agent.imported_tools.enable(tool)
+        output.say(f"{agent.name} can now call {tool}.")
+
+
+@tools.command()
+def disable(name: AgentName, tool: ToolName) -> None:
+    """Take a tool from the agent. Its source is kept."""
+    with open_agent(name) as agent:
+        agent.imported_tools.disable(tool)
+        output.say(f"{agent.name} can no longer call {tool}.")

@@ -1,17 +1,29 @@
-"""List an agent's turns, and deal with those that are stuck."""
+"""List an agent's turns, deal with those that are stuck, and show what the model is sent."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from rich.text import Text
 
 from pagefault.cli import output
-from pagefault.cli.app import AGENTS, group, one_or_all, open_agent, open_runtime
-from pagefault.cli.options import AgentName, AnyAgent, Json, Limit
+from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.inputs import MAIN, AgentName, AnyAgent, Conversation, Json, Limit
+from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.text import one_line
 
-turns = group("turns", "List turns, and retry, drop or cancel them.", panel=AGENTS, default="list")
+if TYPE_CHECKING:
+    from pagefault import Agent, Context
 
-TurnId = Annotated[str, typer.Argument(metavar="ID", help="As 'pagefault turns' lists it.")]
+commands = Commands()
+turns = commands.group(
+    "turns",
+    "List turns (a message and its answer), and retry, drop or cancel them.",
+    default="list",
+)
+
+
+TurnId = Annotated[str, typer.Argument(metavar="ID", help="The turn's id, from 'pagefault turns'.")]
 
 
 @turns.command("list")
@@ -19,7 +31,10 @@ def list_turns(
     name: AnyAgent = None,
     status: Annotated[
         Literal["queued", "running", "waiting", "done", "parked"] | None,
-        typer.Option(metavar="STATUS", help="queued, running, waiting, done or parked."),
+        typer.Option(
+            metavar="STATUS",
+            help="Only turns that are queued, running, waiting, done or parked (failed).",
+        ),
     ] = None,
     limit: Limit = 20,
     as_json: Json = False,
@@ -44,8 +59,8 @@ def list_turns(
 
 @turns.command()
 def retry(name: AgentName, id: TurnId, as_json: Json = False) -> None:
-    """Run a parked or unfinished turn again, and print its reply."""
-    from pagefault.cli.repl.turn import retried, show_turn
+    """Run a failed or unfinished turn again, and print its reply."""
+    from pagefault.cli.repl.turns import retried, show_turn
 
     with open_agent(name) as agent:
         show_turn(retried(agent, agent.turns.get(id)), as_json=as_json)
@@ -53,7 +68,7 @@ def retry(name: AgentName, id: TurnId, as_json: Json = False) -> None:
 
 @turns.command()
 def drop(name: AgentName, id: TurnId) -> None:
-    """Give a parked turn up. Its message stays in recall memory."""
+    """Give up on a failed turn. Its message stays in recall memory."""
     with open_agent(name) as agent:
         agent.turns.drop(id)
     output.say("Dropped.")
@@ -67,3 +82,64 @@ def cancel(name: AgentName, id: TurnId) -> None:
         agent.turns.cancel(id)
     ended = status in ("done", "parked")
     output.say(f"That turn is {status}, so there was nothing to cancel." if ended else "Cancelled.")
+
+
+@commands.command()
+def context(
+    name: AgentName,
+    prompt: Annotated[bool, typer.Option("--prompt", help="Print the prompt itself.")] = False,
+    turn: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Show what was sent in this turn. 'last' is the latest."),
+    ] = None,
+    step: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Which model call of that turn, counting from 1."),
+    ] = None,
+    conversation: Conversation = MAIN,
+    as_json: Json = False,
+) -> None:
+    """Show what fills the context window, now or in a past turn."""
+    with open_agent(name) as agent:
+        if turn is None and step is None:
+            shown = agent.context(conversation)
+        else:
+            id = _last_turn(agent, conversation) if turn in (None, "last") else str(turn)
+            shown = agent.turns.context(id, 1 if step is None else step)
+    if as_json:
+        names = ["window", "used", "output", "sections", "refs"] + ["prompt", "tools"] * prompt
+        output.print_json({name: getattr(shown, name) for name in names})
+    elif prompt:
+        output.say(shown.prompt)
+    else:
+        _print_sections(shown)
+
+
+@slash("/context", "[prompt]", choices=lambda chat: ["prompt"])
+def _context(chat: Chat, argument: str) -> None:
+    """Show what fills the window, or the prompt itself."""
+    shown = chat.agent.context(chat.conversation)
+    if argument:
+        output.say(shown.prompt)
+    else:
+        _print_sections(shown)
+
+
+def _last_turn(agent: "Agent", conversation: str) -> str:
+    if turns := agent.turns.list(conversation=conversation, last=1):
+        return turns[0].id
+    raise NotFoundError(f"{agent.name} has had no turn in {conversation!r}. Send a message first.")
+
+
+def _print_sections(shown: "Context") -> None:
+    free = max(shown.window - shown.used - shown.output, 0)
+    parts = [(name.replace("_", " "), n, "cyan") for name, n in shown.sections.items() if n]
+    parts += [("for the reply", shown.output, "yellow"), ("free", free, "dim")]
+    columns = min(max(output.out.width - 32, 4), 40)
+    rows = []
+    for name, tokens, style in parts:
+        share = tokens / shown.window
+        bar = Text("━" * round(share * columns), style)
+        rows.append((name, tokens, Text(f"{share:.0%}", justify="right"), bar))
+    output.table(("", "", "", ""), rows)
+    output.say(f"{shown.used:,} of {shown.window:,} tokens are in use.", "bold")

@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
-from pagefault.cli import output, settings
-from pagefault.cli.app import WORK, group, open_runtime
-from pagefault.cli.options import After, AnyAgent, Before, Json
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.inputs import After, AnyAgent, Before, Json
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 
 if TYPE_CHECKING:
     from pagefault import Allowance, Runtime, Spent
 
-usage = group("usage", "Show tokens and cost, and set caps and prices.", panel=WORK, default="show")
+commands = Commands()
+usage = commands.group(
+    "usage", "Show tokens and cost, and set spending caps and prices.", default="show"
+)
+
 
 _BY = "agent,job,purpose,model"
 
@@ -26,7 +30,12 @@ def show(
     name: AnyAgent = None,
     after: After = None,
     before: Before = None,
-    by: Annotated[str, typer.Option(metavar="LIST", help="What to group the lines by.")] = _BY,
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="LIST", help="Group the lines by any of agent, job, purpose and model."
+        ),
+    ] = _BY,
     as_json: Json = False,
 ) -> None:
     """Show tokens, cached share and cost, and how much of each cap is used. This is the default."""
@@ -44,12 +53,12 @@ def cap(
         ),
     ],
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For this agent, not the whole store.")
+        str | None, typer.Option(metavar="NAME", help="Cap this agent, not the whole store.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Set caps, as in: pagefault usage cap daily_usd=2 monthly_usd=20"""
-    caps = settings.given(assignments, "usage cap")
+    """Set spending caps, as in: pagefault usage cap daily_usd=2 monthly_usd=20"""
+    caps = inputs.given_settings(assignments, "usage cap")
     with open_runtime(sets_up=agent is None) as runtime:
         runtime.spending.set_caps(agent, **caps)
         output.show(runtime.spending.caps(agent), as_json, _show_caps)
@@ -57,16 +66,22 @@ def cap(
 
 @usage.command()
 def price(
-    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="As agents name it.")] = None,
-    input: Annotated[float | None, typer.Option(metavar="USD", help="For input.")] = None,
+    model: Annotated[
+        str | None, typer.Argument(metavar="MODEL", help="The model, as agents name it.")
+    ] = None,
+    input: Annotated[
+        float | None, typer.Option(metavar="USD", help="The price of input tokens.")
+    ] = None,
     output_rate: Annotated[
-        float | None, typer.Option("--output", metavar="USD", help="For output.")
+        float | None, typer.Option("--output", metavar="USD", help="The price of output tokens.")
     ] = None,
     cached: Annotated[
-        float | None, typer.Option(metavar="USD", help="For input read from the cache.")
+        float | None,
+        typer.Option(metavar="USD", help="The price of input read from the prompt cache."),
     ] = None,
     cache_write: Annotated[
-        float | None, typer.Option(metavar="USD", help="For input written to the cache.")
+        float | None,
+        typer.Option(metavar="USD", help="The price of input written to the prompt cache."),
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Go back to the list price.")] = False,
     as_json: Json = False,

@@ -44,7 +44,7 @@ def show_new(chat: Chat) -> None:
 
 def decide(chat: Chat, id: str, denial: str | None) -> None:
     """Approve, unless there is a reason for denial, which may be empty."""
-    from pagefault.cli.repl.turn import show_turn
+    from pagefault.cli.repl.turns import show_turn
 
     approvals = chat.agent.approvals
     turns = [a.turn_id for a in approvals.list() if a.id.startswith(id.lower()) and a.turn_id]

@@ -13,9 +13,9 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from prompt_toolkit.styles import Style
 
 from pagefault.cli import output
-from pagefault.cli.options import MAIN
+from pagefault.cli.inputs import MAIN
+from pagefault.cli.repl.screens import MARK
 from pagefault.cli.repl.slash import COMMANDS, Chat
-from pagefault.cli.repl.wording import MARK
 
 _HISTORY = 200
 _GAUGE_CELLS = 10
@@ -74,8 +74,8 @@ class _RecallHistory(History):
             yield text
 
     def load_history_strings(self) -> Iterable[str]:
-        said = self._chat.agent.recall.messages(role="user", last=_HISTORY)
-        typed = [output.safe(message.text) for message in said if message.origin == "user"]
+        sent = self._chat.agent.recall.messages(role="user", last=_HISTORY)
+        typed = [output.safe(message.text) for message in sent if message.origin == "user"]
         return dict.fromkeys(reversed(typed + self._commands))
 
     def get_strings(self) -> list[str]:

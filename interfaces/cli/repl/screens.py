@@ -15,6 +15,9 @@ from pagefault import Reply
 from pagefault.cli import output
 from pagefault.cli.repl.markdown import GrowingMarkdown, rendered
 
+MARK = "❯ "
+"""Stands before what the user says."""
+
 _FRAME_SECONDS = 0.08
 _SPARE_ROWS = 5
 
@@ -46,19 +49,19 @@ class PlainScreen:
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._said: list[str] = []
+        self._pieces: list[str] = []
         self._remarks: list[str] = []
 
     def text(self, piece: str) -> None:
-        self._said.append(piece)
+        self._pieces.append(piece)
 
     def retrying(self, why: str) -> None:
-        self._said.clear()
+        self._pieces.clear()
 
     def busy(self, doing: str) -> None:
-        if aside := "".join(self._said).strip():
+        if aside := "".join(self._pieces).strip():
             self.notice(aside)
-        self._said.clear()
+        self._pieces.clear()
 
     def operation(self, line: str) -> None:
         self.notice(f"· {line}")

@@ -10,15 +10,15 @@ import subprocess
 import sys
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from pagefault.cli.trial_cluster.process import Background, environment_without
-from pagefault.cli.trial_cluster.programs import find_programs
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.permissions import create_private
 
@@ -27,6 +27,13 @@ START_SECONDS = 120
 # Below the ports that systems give to outgoing connections, one of which could take ours
 # while the server restarts.
 PORTS = range(20_000, 32_000)
+
+_SOURCES = {
+    "postgres": "apt install postgresql, or conda install -c conda-forge postgresql",
+    "chroma": "pip install chromadb",
+    "temporal": "conda install -c conda-forge temporalio-cli, or brew install temporal",
+}
+_EXTRAS = {"psycopg": "postgres", "temporalio": "temporal"}
 
 
 class LocalServer(Background):
@@ -258,3 +265,33 @@ def _without_root(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         )
     finally:
         os.close(descriptor)
+
+
+def check_installed(programs: Sequence[str]) -> None:
+    """Name, in one error, every program and every extra that a trial lacks."""
+    lacking = []
+    try:
+        find_programs(*programs)
+    except PagefaultError as error:
+        lacking.append(str(error))
+    if extras := [extra for module, extra in _EXTRAS.items() if not find_spec(module)]:
+        lacking.append(
+            f"Pagefault needs extras: pip install '.[{','.join(extras)}]' in its folder."
+        )
+    if lacking:
+        raise PagefaultError(" ".join(lacking))
+
+
+def find_programs(*names: str) -> list[Path]:
+    """The path of each program. The error names all that are missing, not just the first."""
+    search_path = os.pathsep.join(_folders())
+    found = {name: shutil.which(name, path=search_path) for name in names}
+    if missing := [f"{name} ({_SOURCES[name]})" for name, path in found.items() if not path]:
+        raise PagefaultError(f"Not found on PATH: {'; '.join(missing)}.")
+    return [Path(path).absolute() for path in found.values() if path]
+
+
+def _folders() -> list[str]:
+    # Debian keeps the server off PATH, in a folder for each version. The newest comes first.
+    debian = sorted(Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin"), reverse=True)
+    return [*os.get_exec_path(), str(Path(sys.executable).parent), *map(str, debian)]

@@ -13,8 +13,7 @@ from filelock import FileLock, Timeout
 
 from pagefault.api.runtime import Runtime
 from pagefault.cli.trial_cluster.process import Background, Node
-from pagefault.cli.trial_cluster.programs import check_installed
-from pagefault.cli.trial_cluster.servers import KINDS, settings_for
+from pagefault.cli.trial_cluster.servers import KINDS, check_installed, settings_for
 from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.permissions import PRIVATE_FILE
 

@@ -7,8 +7,7 @@ import pytest
 
 from pagefault import PagefaultError
 from pagefault.cli.trial_cluster.process import Node
-from pagefault.cli.trial_cluster.programs import find_programs
-from pagefault.cli.trial_cluster.servers import Chroma
+from pagefault.cli.trial_cluster.servers import Chroma, find_programs
 
 SLEEP = ["-c", "import time; time.sleep(600)"]
 

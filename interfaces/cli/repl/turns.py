@@ -1,13 +1,26 @@
-"""One quiet line for each thing that happens in a turn."""
+"""Shows a turn's events as they come, with one line for each thing that happens."""
 
 import json
+from collections.abc import Generator
+from contextlib import closing, nullcontext
 
-from pagefault import Compacted, Recalled, ToolCalled, ToolReturned
-from pagefault.cli.output import count
+from pagefault import (
+    Agent,
+    Compacted,
+    Event,
+    Notice,
+    Recalled,
+    Reply,
+    Retrying,
+    TextDelta,
+    ToolCalled,
+    ToolReturned,
+    Turn,
+    TurnEnded,
+)
+from pagefault.cli import output
+from pagefault.cli.repl.screens import LiveScreen, PlainScreen, Screen, is_live
 from pagefault.foundation.text import one_line
-
-MARK = "❯ "
-"""Stands before what the user says."""
 
 _MEMORY_TOOLS = {
     "core_memory_append": "remembered in {label}: {content}",
@@ -37,7 +50,51 @@ _STOPS = {
 _ARGUMENT_CHARS = 80
 
 
-def tool_used(call: ToolCalled | None, result: ToolReturned) -> str:
+def show_turn(events: Generator[Event], *, as_json: bool = False) -> Reply:
+    """Ctrl-C closes the events, which cancels the turn. The terminal is free again on return."""
+    live = is_live() and not as_json
+    shown = LiveScreen().shown() if live else nullcontext(PlainScreen(as_json))
+    with shown as screen, closing(events):
+        reply = _play(events, screen)
+    if reply.stop_reason != "end_turn":
+        output.remark(stopped(reply.stop_reason), "yellow")
+    elif not reply.text.strip():
+        output.remark("The model said nothing.")
+    return reply
+
+
+def retried(agent: Agent, turn: Turn) -> Generator[Event]:
+    if turn.status == "parked":
+        agent.turns.retry(turn.id)
+    return agent.turns.follow(turn.id)
+
+
+def _play(events: Generator[Event], screen: Screen) -> Reply:
+    calls: dict[str, ToolCalled] = {}
+    for event in events:
+        match event:
+            case TextDelta():
+                screen.text(event.text)
+            case ToolCalled():
+                calls[event.call_id] = event
+                screen.busy(event.name)
+            case ToolReturned():
+                screen.operation(_tool_used(calls.pop(event.call_id, None), event))
+                screen.busy(", ".join(call.name for call in calls.values()) or "thinking")
+            case Recalled():
+                screen.operation(_recalled(event))
+            case Compacted():
+                screen.operation(folded(event))
+            case Notice():
+                screen.notice(event.text)
+            case Retrying():
+                screen.retrying(event.reason)
+            case TurnEnded():
+                screen.end(reply := event.reply)
+    return reply
+
+
+def _tool_used(call: ToolCalled | None, result: ToolReturned) -> str:
     arguments = {name: _short(value) for name, value in (call.arguments if call else {}).items()}
     if result.approval_id:
         return f"held for your approval, not saved: {_worded(_HELD, result.name, arguments)}"
@@ -46,14 +103,14 @@ def tool_used(call: ToolCalled | None, result: ToolReturned) -> str:
     return _worded(_MEMORY_TOOLS, result.name, arguments)
 
 
-def recalled(event: Recalled) -> str:
+def _recalled(event: Recalled) -> str:
     refs = ", ".join(hit.ref for hit in event.hits)
     return f"recalled {refs}: {one_line(event.hits[0].text)}"
 
 
 def folded(event: Compacted) -> str:
     return (
-        f"folded {count(event.messages, 'message')} into {event.summary_ref}: "
+        f"folded {output.count(event.messages, 'message')} into {event.summary_ref}: "
         f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
     )
 

@@ -1,0 +1,159 @@
+"""Look after the store: back it up, check it, reindex it, and run it on a cluster."""
+
+import logging
+import shlex
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pagefault.cli import output
+from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.inputs import Force, Json
+from pagefault.foundation.errors import PagefaultError
+
+if TYPE_CHECKING:
+    from pagefault import Backup, Check
+    from pagefault.transfer.to_postgresql.move import Moved
+
+commands = Commands()
+cluster = commands.group("cluster", "Run on PostgreSQL, Chroma and Temporal.")
+
+
+_STYLES = {"ok": "green", "warning": "yellow", "fault": "bold red"}
+
+
+@commands.command()
+def backup(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE", help="The file to write. By default, pagefault-TIME.zip."),
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Copy the whole store into one file. Agents may go on working meanwhile."""
+    if file is None:
+        file = f"pagefault-{datetime.now().astimezone():%Y%m%d-%H%M%S}.zip"
+    with open_runtime() as runtime:
+        made = runtime.backup(file, overwrite=force)
+    output.show(made, as_json, lambda _: output.say(f"Backed up {_contents(made)} to {made.file}."))
+
+
+@commands.command()
+def restore(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A file that 'pagefault backup' wrote.")
+    ],
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Verify a backup, then make it the store. --home names another folder to restore into."""
+    from pagefault import Runtime
+    from pagefault.agents.home import no_new_store_on_failure
+
+    with no_new_store_on_failure():
+        restored = Runtime.restore(file, overwrite=force)
+    output.show(restored, as_json, lambda _: output.say(f"Restored {_contents(restored)}."))
+
+
+def _contents(backup: "Backup") -> str:
+    return f"{output.count(backup.agents, 'agent')} and {output.count(backup.items, 'stored item')}"
+
+
+@commands.command()
+def doctor(
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Rebuild damaged indexes, and finish indexing.")
+    ] = False,
+    online: Annotated[
+        bool,
+        typer.Option(
+            "--online", help="Also test each model and the embedder with a short request."
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check the store, its indexes, models and turns. Exits with 1 on a fault."""
+    from pagefault import Check
+
+    try:
+        with open_runtime() as runtime:
+            checks = runtime.diagnose(repair=repair, online=online)
+    except PagefaultError as error:
+        checks = [Check("store", "fault", str(error))]
+    output.show(checks, as_json, _print_checks)
+    raise typer.Exit(int(any(check.status == "fault" for check in checks)))
+
+
+@commands.command()
+def reindex(
+    embedder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Change the embedding model to local/REPO, openai/ID, compatible/ID or none.",
+        ),
+    ] = None,
+    embedder_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address of the embedding model's server.")
+    ] = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Rebuild every index from the stored text.")
+    ] = False,
+) -> None:
+    """Bring the search indexes up to date, or change the embedder."""
+    with open_runtime(
+        sets_up=bool(embedder), embedder=embedder, embedder_url=embedder_url
+    ) as runtime:
+        runtime.reindex(rebuild=rebuild)
+    output.say("The indexes are up to date.")
+
+
+def _print_checks(checks: list["Check"]) -> None:
+    rows = ((output.plain(c.status, _STYLES[c.status]), c.subject, c.detail) for c in checks)
+    output.table(("", "", ""), rows)
+
+
+@cluster.command()
+def start() -> None:
+    """Run PostgreSQL, Chroma, Temporal and two workers here, until Ctrl-C or SIGTERM."""
+    from pagefault.agents.home import home_folder
+    from pagefault.cli.trial_cluster.supervisor import Trial
+
+    trial = Trial(home_folder())
+    with output.remarks_from(logging.INFO), trial.running():
+        output.remark(f"Ready. Data and logs are in {trial.folder}. In another terminal, run:")
+        for name, value in trial.settings.items():
+            output.say(f"export {name}={shlex.quote(value)}")
+        if trial.to_unset:
+            output.say(shlex.join(["unset", *trial.to_unset]))
+        output.remark("Every pagefault command there then uses the cluster. Ctrl-C here stops it.")
+        trial.supervise()
+
+
+@cluster.command()
+def move(
+    url: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="URL", help="The PostgreSQL database. By default, $PAGEFAULT_DATABASE_URL."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
+    short, run it again."""
+    from pagefault.agents.home import home_folder
+    from pagefault.transfer.to_postgresql import move
+
+    output.show(move.move(home_folder(), url, output.progress), as_json, _print_moved)
+
+
+def _print_moved(moved: "Moved") -> None:
+    if moved.already:
+        output.say(f"{moved.source} was moved to {moved.target} before, and is unchanged since.")
+    else:
+        rows = output.count(sum(moved.rows.values()), "row")
+        output.say(f"Moved {moved.source} to {moved.target}, and verified {rows}.")
+    output.remark("Set PAGEFAULT_DATABASE_URL to use it. 'forget' there cannot reach the old file.")
