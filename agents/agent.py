@@ -46,7 +46,7 @@ class Agent:
         self.name = row.name
         self.created_at = row.created_at
         self._wiring = wiring
-        self._key = row.id
+        self.row_id = self._key = row.id
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -245,6 +245,15 @@ class Agent:
         """Erase the agent with all its memory, except blocks and archives that others share.
         The report names those that it may have written to."""
         return self._wiring.eraser.delete_agent(self._key)
+
+    def row(self) -> AgentRow:
+        return self._row()
+
+    def memory(self) -> AgentMemory:
+        return self._memory()
+
+    def setup(self) -> Setup:
+        return self._wiring.assembler.setup(self._row())
 
     def _row(self) -> AgentRow:
         return self._wiring.assembler.row(self._key)

@@ -1,6 +1,5 @@
 """The one place where the parts of a runtime are connected."""
 
-from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,6 +29,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.chroma.client import CHROMA_REST, ChromaDown
 from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
 from pagefault.runtime.scheduler.budget import ReminderBudget
@@ -44,7 +44,8 @@ from pagefault.runtime.tooling.trust import HELD_WRITE
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
 from pagefault.runtime.turns.runner import TurnRunner
-from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
+from pagefault.runtime.work.dispatch import run_pending
+from pagefault.runtime.work.queue import Lease, WorkKind, WorkQueue
 
 if TYPE_CHECKING:
     from pagefault.agents.consolidation.consolidator import Consolidator
@@ -136,24 +137,33 @@ class Wiring:
         self.inbox.after_job_reply = self.scheduler.after_reply
         self.approvals.tell_user = partial(posts.add_notice, "approvals")
         self.directory.on_zone_changed = self._follow_zone
-        self.queue.on_setback = self._after_setback
-        self.closers: list[Callable[[], None]] = []
-        """Stop whatever uses these parts in the background."""
         ingests = Ingests(self.log, self.queue)
-        self.handlers: dict[str, Callable[[Lease], None]] = {
-            TURNS: self.runner.work,
-            JOBS: self.scheduler.work,
-            WEBHOOKS: posts.send,
-            APPROVALS: self.approvals.work,
-            INDEXING: self._index,
-            SWEEPING: self._sweep,
-            INGESTING: ingests.work,
-            ERASING: lambda lease: self.eraser.work(lease),
-            REWRITING: self._rewrite_summary,
-            CONSOLIDATION: lambda lease: self.consolidator.work(lease),
-        }
-        """What does each kind of queued work. A handler releases its lease."""
-        finish_interrupted(self.db, self.queue, self.handlers[ERASING])
+        self.queue.register(
+            {
+                TURNS: WorkKind(
+                    self.runner.work, ConversationRow, agents_of=partial(agents_of, self.db)
+                ),
+                JOBS: WorkKind(
+                    self.scheduler.work,
+                    JobRow,
+                    after_setback=self.scheduler.after_setback,
+                    recurs=True,
+                ),
+                WEBHOOKS: WorkKind(posts.send, PostRow),
+                APPROVALS: WorkKind(
+                    self.approvals.work,
+                    AgentRow,
+                    after_setback=lambda _: self.approvals.after_setback(),
+                ),
+                INDEXING: WorkKind(self._index, ScopeRow, workers_only=True),
+                SWEEPING: WorkKind(self._sweep),
+                INGESTING: WorkKind(ingests.work),
+                ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
+                REWRITING: WorkKind(self._rewrite_summary, ConversationRow),
+                CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
+            }
+        )
+        finish_interrupted(self.db, self.queue, self.queue.kinds[ERASING].handle)
         ingests.clear_abandoned()
         drafts.clear_abandoned(home)
 
@@ -168,15 +178,7 @@ class Wiring:
     def eraser(self) -> "Eraser":
         from pagefault.agents.erasure.eraser import Eraser
 
-        targets = {
-            TURNS: ConversationRow,
-            INDEXING: ScopeRow,
-            JOBS: JobRow,
-            WEBHOOKS: PostRow,
-            APPROVALS: AgentRow,
-            CONSOLIDATION: ScopeRow,
-            REWRITING: ConversationRow,
-        }
+        targets = {name: kind.target for name, kind in self.queue.kinds.items() if kind.target}
         return Eraser(
             self.log,
             self.index,
@@ -192,19 +194,9 @@ class Wiring:
         self.queue.recover_from_setback()
         for conversation_id in self.inbox.unfinished_conversations():
             self.queue.schedule(TURNS, conversation_id)
-        # Only jobs that are due by now, or one that outlasts its interval would never let us go.
-        began, others = self.clock.now(), self.handlers.keys() - {INDEXING, JOBS}
-        while pending := self.queue.pending(others) or self.queue.pending([JOBS], by=began):
-            for kind, target in pending:
-                if lease := self.queue.claim(kind, target, if_pending=True):
-                    try:
-                        self.handlers[kind](lease)
-                    except LeaseLost:
-                        self.queue.release(lease)
+        run_pending(self.queue, self.clock)
 
     def close(self) -> None:
-        for close in list(self.closers):
-            close()
         self.queue.close()
         self.channel.close()
         self.equipment.mcp.close()
@@ -220,10 +212,6 @@ class Wiring:
 
     def _follow_zone(self, agent_id: int, old: str) -> None:
         JobStore(self._memory_of(agent_id), self.queue).follow_zone(old)
-
-    def _after_setback(self, work: list[tuple[str, int]]) -> None:
-        self.scheduler.after_setback([target for kind, target in work if kind == JOBS])
-        self.approvals.after_setback()
 
     def _rewrite_summary(self, lease: Lease) -> None:
         from pagefault.agents.erasure.summaries import rewrite

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakSet
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.definitions.applying import apply_file
@@ -53,12 +54,13 @@ class Runtime:
     ) -> None:
         self.home = home_folder(home)
         servers = Servers.chosen(database_url, chroma_url, temporal_address)
-        self._wiring = Wiring(
+        self.components = self._wiring = Wiring(
             self.home, servers, clock or Clock(), embedder, embedder_url, progress, lease_seconds
         )
         self._wiring.assembler.runs_sent_tools = allow_source_tools
         self.spending = Spending(self._wiring)
         self.blocks = self._wiring.blocks
+        self._workers: WeakSet[Worker] = WeakSet()
 
     def __enter__(self) -> Self:
         return self
@@ -67,6 +69,8 @@ class Runtime:
         self.close()
 
     def close(self) -> None:
+        for worker in list(self._workers):
+            worker.stop(grace=0)
         self._wiring.close()
 
     def create_agent(
@@ -142,7 +146,10 @@ class Runtime:
     def worker(self, *, threads: int = THREADS) -> Worker:
         """Does what `run_pending` does, and indexing, for as long as it runs: in the background
         inside `with rt.worker():`, or until a signal with `rt.worker().run()`."""
-        return Worker(self._wiring, threads)
+        parts = self.components
+        worker = Worker(parts.db, parts.clock, parts.queue, parts.servers.temporal_address, threads)
+        self._workers.add(worker)
+        return worker
 
     def has_worker(self) -> bool:
         """Whether a worker is alive in any process. Without one, no job runs by itself."""

@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from datetime import datetime, timedelta
@@ -20,6 +20,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.engines import StoreTime
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.work import WorkRow
 
 LEASE_SECONDS = 15.0
@@ -82,13 +83,32 @@ class LeaseLost(PagefaultError):
     """Another process took the work over, and will finish it."""
 
 
+@dataclass(frozen=True)
+class WorkKind:
+    """How one kind of work is done, and what its targets are."""
+
+    handle: Callable[[Lease], None]
+    """Does one piece, and releases its lease."""
+    target: type[Table] | None = None
+    """The table that a target is the id of, so that an agent's work can go with the agent. Work
+    that only clears things away belongs to no agent, and has none."""
+    agents_of: Callable[[Collection[int]], dict[int, int]] | None = None
+    """For work that someone waits for: the agent of each target. It may use all of a worker's
+    threads, and agents take turns at them."""
+    after_setback: Callable[[list[int]], None] | None = None
+    """Called once the clock has gone back, with the targets that were timed before it did."""
+    recurs: bool = False
+    """Doing it may make it due again."""
+    workers_only: bool = False
+    """`run_pending` leaves it alone."""
+
+
 class WorkQueue:
     """Work is pending while it is due, or while its holder has stopped without releasing it."""
 
     def __init__(self, db: Database, clock: Clock, lease_seconds: float = LEASE_SECONDS) -> None:
         self.lease_seconds = lease_seconds
-        self.on_setback: Callable[[list[tuple[str, int]]], None] = lambda work: None
-        """Given the kinds and targets that were timed by a clock that has since gone back."""
+        self.kinds: dict[str, WorkKind] = {}
         self._db = db
         self._clock = clock
         self._held: set[Lease] = set()
@@ -103,6 +123,10 @@ class WorkQueue:
         self._listeners: list[Callable[[str, int], None]] = []
         self._closing = threading.Event()
         self._not_renewing = threading.Lock()
+
+    def register(self, kinds: Mapping[str, WorkKind]) -> None:
+        """Have this process's workers do these kinds of work, by their stored names."""
+        self.kinds.update(kinds)
 
     def schedule(self, kind: str, target: int, at: datetime | None = None) -> None:
         """Make the work due at `at`, or now, unless it is due sooner already."""
@@ -160,7 +184,18 @@ class WorkQueue:
                     row.due_at = min(row.due_at, now + max(row.due_at - row.set_at, timedelta(0)))
                 row.set_at = now
             session.flush()
-            self.on_setback([(row.kind, row.target) for row in rows])
+            for name, kind in self.kinds.items():
+                if kind.after_setback:
+                    kind.after_setback([row.target for row in rows if row.kind == name])
+
+    def agents_of(self, work: Collection[tuple[str, int]]) -> dict[tuple[str, int], int]:
+        """By kind and target, the agent of each piece that someone waits for."""
+        return {
+            (name, target): agent_id
+            for name, kind in self.kinds.items()
+            if kind.agents_of
+            for target, agent_id in kind.agents_of([id for of, id in work if of == name]).items()
+        }
 
     def has_worker(self) -> bool:
         return self.count_held(WORKERS) > 0

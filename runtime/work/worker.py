@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from pagefault.agents.wiring import Wiring
 from pagefault.foundation import forks
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
-from pagefault.runtime.work.crew import Crew
-from pagefault.runtime.work.dispatcher import Dispatcher
-from pagefault.runtime.work.queue import WORKERS, Lease
+from pagefault.runtime.work.dispatch import Dispatcher, ThreadPool
+from pagefault.runtime.work.queue import WORKERS, Lease, WorkQueue
 
 THREADS = 8
 GRACE_SECONDS = 20.0
@@ -27,21 +27,27 @@ log = logging.getLogger("pagefault")
 class Worker:
     """Runs in the background between `start` and `stop`, or for the length of a `with`."""
 
-    def __init__(self, wiring: Wiring, threads: int = THREADS) -> None:
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        queue: WorkQueue,
+        temporal_address: str | None,
+        threads: int,
+    ) -> None:
         if threads < 1:
             raise PagefaultError(f"A worker needs at least one thread, such as {THREADS}.")
-        self._wiring = wiring
-        self._queue = wiring.queue
+        self._db = db
+        self._clock = clock
+        self._queue = queue
+        self._temporal_address = temporal_address
         self._threads = threads
-        self._stand_by()
-        forks.in_child(self._stand_by)
+        self._reset()
+        forks.in_child(self._reset)
 
-    def _stand_by(self) -> None:
+    def _reset(self) -> None:
         """A worker that is running goes on in its own process, and is stopped in a forked child."""
-        wiring = self._wiring
-        if self._abandon in wiring.closers:
-            wiring.closers.remove(self._abandon)
-        self._crew = Crew(wiring, self._threads)
+        self._pool = ThreadPool(self._queue, self._clock, self._threads)
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -56,23 +62,23 @@ class Worker:
             dispatch = self._dispatcher()
             for dead in self._queue.pending([WORKERS]):
                 self._queue.drop(*dead)
-            sign = self._queue.claim(WORKERS, secrets.randbits(62))
+            heartbeat = self._queue.claim(WORKERS, secrets.randbits(62))
             self._stopping.clear()
-            self._thread = threading.Thread(target=self._live, args=[dispatch, sign], daemon=True)
+            self._thread = threading.Thread(
+                target=self._live, args=[dispatch, heartbeat], daemon=True
+            )
             self._thread.start()
-            self._wiring.closers.append(self._abandon)
         return self
 
     def stop(self, grace: float = GRACE_SECONDS) -> bool:
         """Take no more work, and wait up to `grace` seconds for what is under way. True if that
         ended. Whatever is unfinished when the runtime closes is resumed by the next worker."""
         self._stopping.set()
-        self._crew.stirred.set()
+        self._pool.wake_up.set()
         if thread := self._thread:
             self._thread = None
-            self._wiring.closers.remove(self._abandon)
             thread.join()
-        return self._crew.wait(grace)
+        return self._pool.wait(grace)
 
     def run(self) -> None:
         """Work until SIGINT or SIGTERM, then stop. A second signal ends the wait for what is under
@@ -83,27 +89,24 @@ class Worker:
                 restore.callback(signal.signal, number, before)
             with suppress(KeyboardInterrupt):
                 self.start()
-                log.info("Working on %s.", self._wiring.db.name)
+                log.info("Working on %s.", self._db.name)
                 while not self._stopping.is_set():
                     time.sleep(0.5)
             with suppress(KeyboardInterrupt):
-                log.info("Stopping, with %d under way.", len(self._crew.running()))
+                log.info("Stopping, with %d under way.", len(self._pool.running()))
                 self.stop()
 
-    def _abandon(self) -> None:
-        self.stop(grace=0)
-
     def _dispatcher(self) -> Dispatch:
-        if self._wiring.servers.temporal_address:
-            from pagefault.runtime.work.temporal.taking import Taker
+        if address := self._temporal_address:
+            from pagefault.runtime.work.temporal.consumer import Consumer
 
-            return Taker(self._wiring, self._crew).run
-        return Dispatcher(self._wiring, self._crew).run
+            return Consumer(self._db, address, self._queue, self._pool).run
+        return Dispatcher(self._queue, self._pool).run
 
-    def _live(self, dispatch: Dispatch, sign: Lease) -> None:
+    def _live(self, dispatch: Dispatch, heartbeat: Lease) -> None:
         try:
             dispatch(self._stopping)
         finally:
-            self._queue.release(sign)
+            self._queue.release(heartbeat)
             with suppress(PagefaultError):
-                self._queue.drop(WORKERS, sign.target)
+                self._queue.drop(WORKERS, heartbeat.target)

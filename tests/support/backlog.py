@@ -5,12 +5,13 @@ from threading import Event
 from unittest.mock import patch
 
 from pagefault.foundation import limits
+from pagefault.runtime.work.queue import WorkKind
 
 
 @contextmanager
 def worker_with_a_backlog(rt):
     queue, go = rt._wiring.queue, Event()
-    rt._wiring.handlers["slow"] = lambda lease: go.wait() and queue.release(lease)
+    queue.register({"slow": WorkKind(lambda lease: go.wait() and queue.release(lease))})
     for target in range(20):
         queue.schedule("slow", target)
     with patch.object(limits, "QUEUED_CONVERSATIONS", 2), rt.worker():

@@ -64,11 +64,11 @@ class Host:
     def running_turns(self, threads: int) -> AbstractContextManager[object]:
         """Inside it, turns are run: by a worker here or, with Temporal, by other machines."""
         self._wiring.channel.hear_others()
-        if not self._wiring.servers.temporal_address:
+        if not (address := self._wiring.servers.temporal_address):
             return self.runtime.worker(threads=threads)
-        from pagefault.runtime.work.temporal.offering import passing_on
+        from pagefault.runtime.work.temporal.producer import forwarding_turns
 
-        return passing_on(self._wiring)
+        return forwarding_turns(self._wiring.db, address, self._wiring.queue)
 
     def measure_turns(self, measure: Callable[[Attempt], AbstractContextManager[object]]) -> None:
         """Enter this around each attempt at a turn. The attempt is filled in before it is left."""

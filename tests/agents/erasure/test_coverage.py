@@ -93,4 +93,4 @@ def test_every_kind_of_work_is_interrupted_and_deleted_with_its_agent(rt):
     wiring = rt._wiring
     # These only remove things, and belong to no agent.
     removing = {ERASING, INGESTING, SWEEPING}
-    assert wiring.eraser.work_targets.keys() == wiring.handlers.keys() - removing
+    assert wiring.eraser.work_targets.keys() == wiring.queue.kinds.keys() - removing

@@ -99,7 +99,7 @@ def work_off(rt):
     wiring = rt._wiring
     for _ in range(3):
         for kind, target in wiring.queue.pending([INDEXING, SWEEPING]):
-            wiring.handlers[kind](wiring.queue.claim(kind, target))
+            wiring.queue.kinds[kind].handle(wiring.queue.claim(kind, target))
     assert not wiring.queue.pending([INDEXING, SWEEPING])
 
 

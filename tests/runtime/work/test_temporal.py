@@ -11,7 +11,7 @@ from pagefault import Runtime
 from pagefault.cli.trial_cluster.servers import free_port
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
-from pagefault.runtime.work.temporal.link import Link
+from pagefault.runtime.work.temporal.connection import Connection
 from pagefault.testing import ScriptedModel
 from tests.support.backlog import worker_with_a_backlog
 from tests.support.jobs import posted
@@ -31,9 +31,13 @@ def done(agent):
     return [turn.text for turn in agent.turns.list(status="done")]
 
 
+def task_queue_of(rt):
+    return Connection(rt.components.db, rt.components.servers.temporal_address).task_queue
+
+
 def workflows(server, rt):
     """The histories of this store's workflows, by their kind of work."""
-    ours = Link(rt._wiring).task_queue
+    ours = task_queue_of(rt)
 
     async def fetch():
         client, found = await Client.connect(server.address), defaultdict(list)
@@ -82,13 +86,13 @@ def test_a_worker_starts_and_stops_while_temporal_is_down(home, caplog):
 
 def test_a_missing_namespace_is_named_once_and_costs_no_threads(rt, monkeypatch, caplog, capfd):
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "mistyped")
-    threads, note = [], Link.note
+    threads, note = [], Connection.note
 
-    def count_threads(link, error):
+    def count_threads(connection, error):
         threads.append(psutil.Process().num_threads())
-        note(link, error)
+        note(connection, error)
 
-    monkeypatch.setattr(Link, "note", count_threads)
+    monkeypatch.setattr(Connection, "note", count_threads)
     with rt.worker():
         eventually(lambda: len(threads) >= 5)
     assert threads[-1] - threads[0] < 10
@@ -138,7 +142,7 @@ def test_an_error_reaches_temporal_without_its_words(rt, temporal_server, monkey
 
     async def last_failure():
         client = await Client.connect(temporal_server.address)
-        async for each in client.list_workflows(f"TaskQueue = '{Link(rt._wiring).task_queue}'"):
+        async for each in client.list_workflows(f"TaskQueue = '{task_queue_of(rt)}'"):
             described = (await client.get_workflow_handle(each.id).describe()).raw_description
             failures.extend(pending.last_failure for pending in described.pending_activities)
         return next((failure for failure in failures if failure.message), None)

@@ -9,6 +9,7 @@ from threading import Barrier, Event, Thread
 import pytest
 
 from pagefault import Runtime, TextDelta
+from pagefault.runtime.work.queue import WorkKind
 from pagefault.testing import ScriptedModel
 from tests.support.backlog import worker_with_a_backlog
 from tests.support.cli import COMMAND, run_process
@@ -65,11 +66,11 @@ def test_two_workers_run_each_job_once(home, rt, clock, ada, mock):
     assert len(mock.requests) == 6
 
 
-def test_it_survives_a_handler_that_raises(rt, ada, caplog, monkeypatch):
+def test_it_survives_a_handler_that_raises(rt, ada, caplog):
     def broken(lease):
         raise RuntimeError("a bug")
 
-    monkeypatch.setitem(rt._wiring.handlers, "broken", broken)
+    rt.components.queue.register({"broken": WorkKind(broken)})
     rt._wiring.queue.schedule("broken", 1)
     with rt.worker(threads=1):
         eventually(lambda: "a bug" in caplog.text)

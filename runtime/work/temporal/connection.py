@@ -1,4 +1,5 @@
-"""A connection to Temporal that outlasts its outages, and this store's names there."""
+"""A connection to Temporal that outlasts its outages, and what this store has there: its task
+queues and its one workflow."""
 
 import asyncio
 import logging
@@ -6,32 +7,61 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from uuid import uuid4
 
+from temporalio import workflow
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from pagefault.agents.wiring import Wiring
-from pagefault.foundation import forks
+from pagefault.foundation import forks, store_settings
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import one_line
 
 _SETTING = "temporal"
 _AGAIN_SECONDS = 1.0
 _LEAVING_SECONDS = 5.0
-PATIENCE = timedelta(seconds=5)
+RPC_TIMEOUT = timedelta(seconds=5)
+WORKFLOW = "pagefault"
+ACTIVITY = "work"
+_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=10), maximum_attempts=20)
 
 log = logging.getLogger("pagefault")
 
 
-class Link:
-    def __init__(self, wiring: Wiring) -> None:
-        self._address = wiring.servers.temporal_address or ""
+@dataclass(frozen=True)
+class Piece:
+    kind: str
+    target: int
+    task_queue: str
+    heartbeat_seconds: float
+
+
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class WorkWorkflow:
+    """One try at one piece of work, so its history is a dozen events."""
+
+    @workflow.run
+    async def run(self, piece: Piece) -> None:
+        await workflow.execute_activity(
+            ACTIVITY,
+            piece,
+            task_queue=piece.task_queue,
+            start_to_close_timeout=timedelta(days=1),
+            heartbeat_timeout=timedelta(seconds=piece.heartbeat_seconds),
+            retry_policy=_RETRIES,
+        )
+
+
+class Connection:
+    def __init__(self, db: Database, address: str) -> None:
+        self._address = address
         try:
             # TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_*, as for any Temporal client.
             self._options = ClientConfig.load_client_connect_config(disable_file=True)
@@ -39,11 +69,8 @@ class Link:
             raise PagefaultError(f"Correct the TEMPORAL_ variables: {error}") from error
         self._options["target_host"] = self._address
         self._failing = False
-        with wiring.db.write() as session:
-            if not (row := session.get(StoreSettingRow, _SETTING)):
-                name = f"pagefault-{uuid4().hex[:12]}"
-                session.add(row := StoreSettingRow(name=_SETTING, value={"task_queue": name}))
-        self.task_queue: str = row.value["task_queue"]
+        fresh = {"task_queue": f"pagefault-{uuid4().hex[:12]}"}
+        self.task_queue: str = store_settings.setdefault(db, _SETTING, fresh)["task_queue"]
         """The store's own, so that several stores can share a namespace."""
 
     def task_queue_of(self, kind: str) -> str:
@@ -86,7 +113,7 @@ class Link:
         client = await Client.connect(**self._options, runtime=_quiet_core(os.getpid()))
         # A worker that finds its namespace missing or refused never frees its threads.
         namespace = DescribeNamespaceRequest(namespace=client.namespace)
-        await client.workflow_service.describe_namespace(namespace, timeout=PATIENCE)
+        await client.workflow_service.describe_namespace(namespace, timeout=RPC_TIMEOUT)
         return client
 
 

@@ -1,4 +1,4 @@
-"""Takes work from Temporal, and gives it to the same crew as on one machine."""
+"""Takes work from Temporal, and runs it in the same pool of threads as on one machine."""
 
 import asyncio
 import threading
@@ -13,45 +13,49 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from pagefault.agents.wiring import Wiring
-from pagefault.runtime.work.crew import Crew, report
-from pagefault.runtime.work.temporal.link import Link
-from pagefault.runtime.work.temporal.offering import Offerer
-from pagefault.runtime.work.temporal.workflow import ACTIVITY, HandOut, Piece
+from pagefault.foundation.database import Database
+from pagefault.runtime.work.dispatch import ThreadPool, report
+from pagefault.runtime.work.queue import WorkQueue
+from pagefault.runtime.work.temporal.connection import ACTIVITY, Connection, Piece, WorkWorkflow
+from pagefault.runtime.work.temporal.producer import Producer
 
 
-class Taker:
-    def __init__(self, wiring: Wiring, crew: Crew) -> None:
-        self._wiring = wiring
-        self._crew = crew
-        self._link = Link(wiring)
-        self._offerer = Offerer(wiring, self._link)
+class Consumer:
+    def __init__(self, db: Database, address: str, queue: WorkQueue, pool: ThreadPool) -> None:
+        self._queue = queue
+        self._pool = pool
+        self._connection = Connection(db, address)
+        self._producer = Producer(queue, self._connection)
 
     def run(self, stopping: threading.Event) -> None:
-        self._link.run(self._take, stopping)
+        self._connection.run(self._take, stopping)
 
     async def _take(self, client: Client) -> None:
         async with asyncio.TaskGroup() as tasks:
             for worker in self._workers(client):
                 tasks.create_task(worker.run())
-            tasks.create_task(self._offerer.pass_on(client))
-            tasks.create_task(self._offerer.sweep(client))
+            tasks.create_task(self._producer.forward(client))
+            tasks.create_task(self._producer.sweep(client))
 
     def _workers(self, client: Client) -> list[Worker]:
         # Left to itself, the SDK makes a build id by hashing every module that is loaded.
         worker = partial(Worker, client, build_id=version("pagefault"))
-        beat = timedelta(seconds=self._wiring.queue.lease_seconds / 3)
+        beat = timedelta(seconds=self._queue.lease_seconds / 3)
         return [
             # Uncached, no workflow waits for a worker that has died.
-            worker(task_queue=self._link.task_queue, workflows=[HandOut], max_cached_workflows=0),
+            worker(
+                task_queue=self._connection.task_queue,
+                workflows=[WorkWorkflow],
+                max_cached_workflows=0,
+            ),
             *(
                 worker(
-                    task_queue=self._link.task_queue_of(kind),
+                    task_queue=self._connection.task_queue_of(kind),
                     activities=[self._work],
-                    max_concurrent_activities=self._crew.room_for(kind),
+                    max_concurrent_activities=self._pool.limit_for(kind),
                     max_heartbeat_throttle_interval=beat,
                 )
-                for kind in self._wiring.handlers
+                for kind in self._queue.kinds
             ),
         ]
 
@@ -71,8 +75,8 @@ class Taker:
 
     async def _do(self, piece: Piece) -> None:
         def begin() -> Future[None] | None:
-            lease = self._wiring.queue.claim(piece.kind, piece.target, if_pending=True)
-            return self._crew.start(lease) if lease else None
+            lease = self._queue.claim(piece.kind, piece.target, if_pending=True)
+            return self._pool.start(lease) if lease else None
 
         if done := await asyncio.to_thread(begin):
             await asyncio.wrap_future(done)

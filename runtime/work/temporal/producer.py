@@ -13,14 +13,11 @@ from temporalio.client import Client
 from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from pagefault.agents.wiring import Wiring
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import StorageError
-from pagefault.memory_tiers.working.conversations import agents_of
-from pagefault.runtime.turns.inbox import TURNS
-from pagefault.runtime.work.crew import report
-from pagefault.runtime.work.queue import WORKERS
-from pagefault.runtime.work.temporal.link import PATIENCE, Link
-from pagefault.runtime.work.temporal.workflow import WORKFLOW, Piece
+from pagefault.runtime.work.dispatch import report
+from pagefault.runtime.work.queue import WORKERS, WorkQueue
+from pagefault.runtime.work.temporal.connection import RPC_TIMEOUT, WORKFLOW, Connection, Piece
 
 _SWEEP_SECONDS = 0.5
 """Between two sweeps by any workers, however many there are."""
@@ -39,40 +36,44 @@ class Offer(NamedTuple):
     agent_id: int | None
 
 
-class Offerer:
-    def __init__(self, wiring: Wiring, link: Link) -> None:
-        self._wiring = wiring
-        self._queue = wiring.queue
-        self._link = link
+class Producer:
+    def __init__(self, queue: WorkQueue, connection: Connection) -> None:
+        self._queue = queue
+        self._connection = connection
         self._offered: dict[Offer, tuple[float, float]] = {}
         """When the sweep first offered each, and when it will again."""
         self._lately: TTLCache[int, set[int]] = TTLCache(100_000, _BUSY_SECONDS)
         """By agent, some conversations that were offered with no long pause since."""
 
-    async def pass_on(self, client: Client) -> None:
+    async def forward(self, client: Client) -> None:
         """Offer each turn that this process accepts, at once. A sweep finds whatever this drops."""
-        loop, accepted, stirred = asyncio.get_running_loop(), set[int](), asyncio.Event()
+        loop, accepted, wake_up = (
+            asyncio.get_running_loop(),
+            set[tuple[str, int]](),
+            asyncio.Event(),
+        )
+        awaited = {name for name, kind in self._queue.kinds.items() if kind.agents_of}
 
-        def note(conversation_id: int) -> None:
-            accepted.add(conversation_id)
-            stirred.set()
+        def note(kind: str, target: int) -> None:
+            accepted.add((kind, target))
+            wake_up.set()
 
         def hear(kind: str, target: int) -> None:
-            if kind == TURNS:
+            if kind in awaited:
                 with suppress(RuntimeError):  # The loop has just closed.
-                    loop.call_soon_threadsafe(note, target)
+                    loop.call_soon_threadsafe(note, kind, target)
 
         with self._queue.announcing(hear):
-            while await stirred.wait():
-                conversations = list(accepted)
+            while await wake_up.wait():
+                work = list(accepted)
                 accepted.clear()
-                stirred.clear()
+                wake_up.clear()
                 with suppress(StorageError):
-                    offers = await asyncio.to_thread(self._offers, TURNS, conversations)
+                    offers = await asyncio.to_thread(self._offers, work)
                     await self._make(client, offers)
 
     async def sweep(self, client: Client) -> None:
-        """Offer what has come due, what a dead process held, and what nobody could pass on."""
+        """Offer what has come due, what a dead process held, and what nobody could forward."""
         while True:
             began = time.monotonic()
             try:
@@ -93,16 +94,20 @@ class Offerer:
             await asyncio.sleep(pause * random.uniform(0.5, 1.5))
 
     def _pending(self) -> tuple[list[Offer], int]:
-        targets: dict[str, list[int]] = {}
-        for kind, target in self._queue.pending_of_each(self._wiring.handlers):
-            targets.setdefault(kind, []).append(target)
-        offers = [offer for kind in targets for offer in self._offers(kind, targets[kind])]
+        offers = self._offers(self._queue.pending_of_each(self._queue.kinds))
         return offers, self._queue.count_held(WORKERS)
 
-    def _offers(self, kind: str, targets: Sequence[int]) -> list[Offer]:
-        fences = self._queue.fences(kind, targets)
-        agents = agents_of(self._wiring.db, targets) if kind == TURNS else {}
-        return [Offer(kind, id, fences[id], agents.get(id)) for id in targets if id in fences]
+    def _offers(self, work: Sequence[tuple[str, int]]) -> list[Offer]:
+        agents, offers = self._queue.agents_of(work), list[Offer]()
+        for kind in dict.fromkeys(kind for kind, _ in work):
+            targets = [target for of, target in work if of == kind]
+            fences = self._queue.fences(kind, targets)
+            offers += (
+                Offer(kind, id, fences[id], agents.get((kind, id)))
+                for id in targets
+                if id in fences
+            )
+        return offers
 
     async def _make(self, client: Client, offers: Sequence[Offer]) -> bool:
         for start in range(0, len(offers), _AT_ONCE):
@@ -110,22 +115,22 @@ class Offerer:
             try:
                 await asyncio.gather(*starts)
             except RPCError as error:
-                self._link.note(error)
+                self._connection.note(error)
                 return False
-            self._link.note(None)
+            self._connection.note(None)
         return True
 
     async def _start(self, client: Client, offer: Offer) -> None:
-        task_queue = self._link.task_queue_of(offer.kind)
+        task_queue = self._connection.task_queue_of(offer.kind)
         await client.start_workflow(
             WORKFLOW,
             Piece(offer.kind, offer.target, task_queue, self._queue.lease_seconds),
             id=f"{task_queue}-{offer.target}-{offer.fence}",
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            task_queue=self._link.task_queue,
-            task_timeout=PATIENCE,
+            task_queue=self._connection.task_queue,
+            task_timeout=RPC_TIMEOUT,
             priority=self._priority(offer),
-            rpc_timeout=PATIENCE,
+            rpc_timeout=RPC_TIMEOUT,
         )
 
     def _priority(self, offer: Offer) -> Priority:
@@ -141,11 +146,11 @@ class Offerer:
 
 
 @contextmanager
-def passing_on(wiring: Wiring) -> Iterator[None]:
+def forwarding_turns(db: Database, address: str, queue: WorkQueue) -> Iterator[None]:
     """For a process that accepts messages and runs no turns."""
-    link, stopping = Link(wiring), threading.Event()
-    arguments = [Offerer(wiring, link).pass_on, stopping]
-    thread = threading.Thread(target=link.run, args=arguments, daemon=True)
+    connection, stopping = Connection(db, address), threading.Event()
+    arguments = [Producer(queue, connection).forward, stopping]
+    thread = threading.Thread(target=connection.run, args=arguments, daemon=True)
     thread.start()
     try:
         yield

@@ -1,0 +1,31 @@
+"""Settings of the store as a whole: JSON objects by name, the same for every process."""
+
+from typing import Any
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.agents import StoreSettingRow
+
+_NAME = col(StoreSettingRow.name)
+_VALUE = select(StoreSettingRow.value).where(bindparam("name") == _NAME)
+
+
+def read(db: Database, name: str) -> dict[str, Any] | None:
+    value: dict[str, Any] | None = db.first(_VALUE, name=name)
+    return value
+
+
+def write(db: Database, name: str, value: dict[str, Any]) -> None:
+    with db.write() as session:
+        session.merge(StoreSettingRow(name=name, value=value))
+
+
+def setdefault(db: Database, name: str, value: dict[str, Any]) -> dict[str, Any]:
+    """Store the value unless the setting has one, and return the one that it then has."""
+    with db.write():
+        if (stored := read(db, name)) is not None:
+            return stored
+        write(db, name, value)
+    return value
