@@ -33,6 +33,8 @@ class Content:
     ref: str
     title: str
     text: str
+    quotes: tuple[str, ...]
+    """The refs of all items and documents whose words stand in `text` or `around`."""
     around: str = ""
     """What stands next to it, to be shown beside the first page."""
     images: tuple[Image, ...] = ()
@@ -63,38 +65,48 @@ def outside_sources_shown(memory: AgentMemory, text: str) -> tuple[str, ...]:
 def content_of(memory: AgentMemory, ref: str) -> Content:
     library = Library(memory.log, memory.archives)
     if ref == "documents":
-        lines = [f"{d.ref} · {one_line(d.name)}" for d in library.documents()]
-        return Content(ref, ref, "\n".join(lines) or "There are no documents.")
+        lines = {d.ref: f"{d.ref} · {one_line(d.name)}" for d in library.documents()}
+        return Content(ref, ref, "\n".join(lines.values()) or "There are no documents.", (*lines,))
     if DOCUMENT_REF.fullmatch(ref):
         document, text = library.read(ref)
-        return Content(document.ref, f"{document.ref} · {one_line(document.name)}", text)
+        title = f"{document.ref} · {one_line(document.name)}"
+        return Content(document.ref, title, text, (document.ref,))
     row = memory.find(ref)
     item = memory.refs.item(row)
-    title = caption(item, memory.zone)
+    text, around, quotes = _with_calls(row), "", [item.ref]
+
+    def listed(rows: list[ItemRow]) -> str:
+        quotes.extend(map(memory.refs.of, rows))
+        return _lines(memory, rows)
+
+    def beside(count: int) -> str:
+        sides = _neighbours(memory, row, count).items()
+        return "\n".join(f"{side}:\n{listed(rows)}" for side, rows in sides if rows)
+
     if row.kind == "chunk" and (whole := library.containing(row)):
-        around = f"Part of {whole.ref}.\n{_neighbours(memory, row, 1)}"
-        return Content(item.ref, title, row.text, around)
-    if held := validity(memory.db, memory.refs, memory.zone, memory.clock.now(), [row]):
-        text = row.text + held[row.id]
-        sources = f"It comes from:\n{_covered(memory, item)}" if item.derived_from else ""
-        return Content(item.ref, title, text, sources)
-    if row.kind == "summary":
-        return Content(item.ref, title, f"{row.text}\n\nIt covers:\n{_covered(memory, item)}")
-    around = _neighbours(memory, row) if row.kind == "message" else ", ".join(item.derived_from)
-    if around and row.kind != "message":
-        around = f"From: {around}"
+        around = f"Part of {whole.ref}.\n{beside(1)}"
+    elif held := validity(memory.db, memory.refs, memory.zone, memory.clock.now(), [row]):
+        text += held[row.id].text
+        quotes += held[row.id].quotes
+        around = f"It comes from:\n{listed(_sources(memory, item))}" if item.derived_from else ""
+    elif row.kind == "summary":
+        text += f"\n\nIt covers:\n{listed(_sources(memory, item))}"
+    elif row.kind == "message":
+        around = beside(_NEIGHBOURS)
+    elif item.derived_from:
+        around = f"From: {', '.join(item.derived_from)}"
     images = tuple(part for part in row.parts or () if isinstance(part, Image))
-    return Content(item.ref, title, _with_calls(row), around, images)
+    return Content(item.ref, caption(item, memory.zone), text, (*quotes,), around, images)
 
 
-def _covered(memory: AgentMemory, summary: Item) -> str:
-    ids = [memory.refs.id_of(ref) for ref in summary.derived_from]
+def _sources(memory: AgentMemory, item: Item) -> list[ItemRow]:
+    ids = [memory.refs.id_of(ref) for ref in item.derived_from]
     with memory.db.read() as session:
         found = {r.id: r for r in session.exec(select(ItemRow).where(col(ItemRow.id).in_(ids)))}
-    return _lines(memory, [found[id] for id in ids if id in found])
+    return [found[id] for id in ids if id in found]
 
 
-def _neighbours(memory: AgentMemory, row: ItemRow, count: int = _NEIGHBOURS) -> str:
+def _neighbours(memory: AgentMemory, row: ItemRow, count: int) -> dict[str, list[ItemRow]]:
     id = col(ItemRow.id)
     beside = select(ItemRow).where(
         id.between(*id_range(scope_of(row.id))),
@@ -105,11 +117,10 @@ def _neighbours(memory: AgentMemory, row: ItemRow, count: int = _NEIGHBOURS) -> 
     with memory.db.read() as session:
         before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(count))
         after = session.exec(beside.where(id > row.id).order_by(id).limit(count))
-        sides = {
+        return {
             side: [other for other in rows if _whole_of(other) == _whole_of(row)]
             for side, rows in (("Before", before.all()[::-1]), ("After", after.all()))
         }
-    return "\n".join(f"{side}:\n{_lines(memory, rows)}" for side, rows in sides.items() if rows)
 
 
 def _whole_of(row: ItemRow) -> object:

@@ -4,7 +4,7 @@ each with the later statements that may change it."""
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from pagefault.foundation.tables.memory import ItemRow
@@ -51,6 +51,8 @@ class Results:
     changes: Callable[[Sequence[Finding]], dict[str, list[Hit]]] = lambda findings: {}
     """By ref, the later statements that may change some of the findings. They are costly to find,
     so ask only for those that will be shown. A listing has none."""
+    cited: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By a hit's ref, the other facts whose values its validity gives."""
 
 
 class Retriever:
@@ -110,7 +112,8 @@ class Retriever:
         return self._listed(self._index.searcher.fetch(wanted, filters))
 
     def _listed(self, found: Sequence[Match]) -> Results:
-        return Results([Finding(hit) for hit in self._search.hits(found)])
+        cited: dict[str, tuple[str, ...]] = {}
+        return Results([Finding(hit) for hit in self._search.hits(found, cited)], cited=cited)
 
     def _ranked(
         self,
@@ -124,7 +127,8 @@ class Retriever:
             return Results()
         distinct = _distinct(found)
         matches = [match for match, _ in distinct]
-        hits = self._search.hits(matches)
+        cited: dict[str, tuple[str, ...]] = {}
+        hits = self._search.hits(matches, cited)
         by_ref = {hit.ref: match for hit, match in zip(hits, matches, strict=True)}
         # A change counts wherever it was told, but not past the time that the search was for.
         scopes = [self._refs.recall, *archives]
@@ -138,14 +142,14 @@ class Retriever:
                 scopes, query, current, matches, list(shown.values()), best
             )
             ids = {ref: match.row.id for ref, match in shown.items()}
-            return {ref: self._search.hits(later[id]) for ref, id in ids.items() if id in later}
+            return {r: self._search.hits(later[id], cited) for r, id in ids.items() if id in later}
 
         findings = [
             Finding(hit, match.is_relevant, repeats)
             for hit, (match, repeats) in zip(hits, distinct, strict=True)
         ]
         terms = sorted(content_terms(query[:_LONGEST_COMPARED]))
-        return Results(findings, terms=terms, changes=changes)
+        return Results(findings, terms=terms, changes=changes, cited=cited)
 
 
 def _narrowed(found: list[Match], query: str) -> list[Match]:

@@ -112,6 +112,7 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     reads_memory = tool is not None and tool.memory is not None
     shown = outside_sources_shown(run.memory, output.text) if reads_memory else ()
     row.outside_sources = [*output.outside_sources, *shown]
+    row.quotes = list(output.quotes) or None
     with run.commit():
         ref = run.memory.record(row)
         text = run.setup.excerpt(output.text, tokens, ref) or "(empty)"

@@ -44,7 +44,9 @@ def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) ->
     if pin:
         with run.commit(), run.view.own_edit():
             run.view.pin(ref, page)
-    return Output(opened.shown, shows=(opened.ref,), is_page=True, images=opened.images)
+    return Output(
+        opened.shown, shows=(opened.ref,), quotes=opened.quotes, is_page=True, images=opened.images
+    )
 
 
 @memory_tool("writes")
@@ -119,4 +121,6 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
     )
     if not lesson:
         return Output("Recorded.")
-    return Output(f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,))
+    return Output(
+        f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,), quotes=(lesson.ref,)
+    )

@@ -119,7 +119,8 @@ def _page(context: ToolContext, page: int, results: Results, listed: str | None 
     # What was not fetched is no better than the last that was.
     beyond = findings[-1:] if results.is_cut else []
     lines = (count, evidence.text(), _left_out(evidence.seen), _more(rest, beyond, page, listed))
-    return Output("\n".join(filter(None, lines)), shows=tuple(hit.ref for hit in evidence.hits))
+    shows = tuple(hit.ref for hit in evidence.hits)
+    return Output("\n".join(filter(None, lines)), shows=shows, quotes=evidence.quotes)
 
 
 def _left_out(refs: Sequence[str]) -> str:

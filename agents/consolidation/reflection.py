@@ -52,7 +52,7 @@ def reflect(run: ConsolidationRun) -> list[Item] | None:
     each = min(_MEMORY_TOKENS, max(left // 4, 1))
     for row, _ in gathered:
         ref, text = memory.refs.of(row), counter.split(row.text, each)[0]
-        line = f"{ref}: {text}{_without_other_facts(held.get(row.id, ''))}"
+        line = f"{ref}: {text}{_without_other_facts(held[row.id].text if row.id in held else '')}"
         if (left := left - counter.count(line) - 1) < 0 and shown:
             break
         shown[ref] = row

@@ -145,6 +145,8 @@ class ItemRow(Table, table=True):
     origin: Code[Origin] = Field(sa_type=String)
     source: FreeText[str | None] = None
     derived_from: Ref[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    quotes: Ref[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    """For a memory tool's result, the refs of all items and documents whose words it holds."""
     outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """The tools, documents and other agents whose text it holds or was written from."""
     conversation_id: Annotated[int | None, Link("conversation")] = Field(

@@ -95,5 +95,7 @@ class WindowEntryRow(Table, table=True):
     """The stored item that this entry shows."""
     shows: Ref[list[str]] = Field(default_factory=list, sa_type=JSON)
     """Other items that it brought into view."""
+    quotes: Ref[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    """If it has no `ref`, the refs of all items and documents whose words it holds."""
     outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     turn_id: int | None = Field(default=None, sa_type=BIG_ID)

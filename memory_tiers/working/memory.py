@@ -43,6 +43,8 @@ class Entry:
     turn_id: int | None = None
     id: int | None = None
     outside_sources: tuple[str, ...] = ()
+    quotes: tuple[str, ...] = ()
+    """If it has no `ref`, the refs of all whose words it holds. Erasure follows them."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,8 @@ def _entry(row: WindowEntryRow) -> Entry:
     kind: Any = row.kind
     message = Message(row.role, row.parts)
     shows, sources = tuple(row.shows), tuple(row.outside_sources or ())
-    return Entry(kind, message, row.tokens, row.ref, shows, row.turn_id, row.id, sources)
+    quotes = tuple(row.quotes or ())
+    return Entry(kind, message, row.tokens, row.ref, shows, row.turn_id, row.id, sources, quotes)
 
 
 def _row(rebuild_id: int | None, entry: Entry) -> WindowEntryRow:
@@ -180,6 +183,7 @@ def _row(rebuild_id: int | None, entry: Entry) -> WindowEntryRow:
         tokens=entry.tokens,
         ref=entry.ref,
         shows=list(entry.shows),
+        quotes=list(entry.quotes) or None,
         turn_id=entry.turn_id,
         outside_sources=list(entry.outside_sources) or None,
     )

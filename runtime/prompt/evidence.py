@@ -49,6 +49,12 @@ class Evidence:
     def hits(self) -> list[Hit]:
         return [line.hit for line in self._lines.values()]
 
+    @property
+    def quotes(self) -> tuple[str, ...]:
+        """The refs of all items whose words stand in `text`."""
+        cited = self._results.cited
+        return tuple(each for ref in self._lines for each in (ref, *cited.get(ref, ())))
+
     def fill(self, findings: Sequence[Finding], listing: bool = False) -> list[Finding]:
         """Take the first that fit, and return the rest. A `listing` leaves no gaps."""
         in_view = {finding.hit.ref for finding in findings if self._is_in_view(finding.hit)}

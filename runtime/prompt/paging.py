@@ -18,6 +18,8 @@ class Page:
     shown: str = field(repr=False)
     """As the model reads it: with a heading, and on the first page what stands around it."""
     images: tuple[Image, ...] = field(repr=False)
+    quotes: tuple[str, ...] = field(default=(), repr=False)
+    """The refs of all items and documents whose words may stand in `shown`."""
 
 
 def open_page(setup: Setup, ref: str, number: int = 1) -> Page:
@@ -30,4 +32,5 @@ def open_page(setup: Setup, ref: str, number: int = 1) -> Page:
     shown = f"[{content.title} · page {number} of {pages}]\n{text}"
     if first and content.around:
         shown += f"\n\n{setup.counter.head(content.around, setup.budget.page // 2)}"
-    return Page(content.ref, number, pages, text, shown, content.images if first else ())
+    images = content.images if first else ()
+    return Page(content.ref, number, pages, text, shown, images, content.quotes)

@@ -32,7 +32,7 @@ def recall_for(
     shown = render.tagged("recalled", evidence.text())
     entry = hold.view.entry("recalled", shown, hold.turn_id, [hit.ref for hit in hits])
     sources = sorted({source for hit in hits for source in hit.outside_sources})
-    return hits, [replace(entry, outside_sources=tuple(sources))]
+    return hits, [replace(entry, outside_sources=tuple(sources), quotes=evidence.quotes)]
 
 
 def recalled(

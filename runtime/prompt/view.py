@@ -91,11 +91,15 @@ class View:
         texts = self._standing(state)
         if (marks := _marks_of(texts)) == state.seen:
             return [], marks
-        texts |= {f"pin {ref} {n}": e.message.text for ref, n, e in self._pins(state.pins)}
-        changed = [texts[name] for name, mark in marks.items() if state.seen.get(name) != mark]
+        pins = {f"pin {ref} {n}": entry for ref, n, entry in self._pins(state.pins)}
+        texts |= {name: entry.message.text for name, entry in pins.items()}
+        names = [name for name, mark in marks.items() if state.seen.get(name) != mark]
+        quotes = tuple(ref for name in names if name in pins for ref in pins[name].quotes)
+        changed = [texts[name] for name in names]
         changed += [f"Removed: {name}" for name in state.seen if name not in marks]
         text = "\n".join(["Memory was changed from outside. This now holds:", *changed])
-        return [self.entry("notice", render.tagged("notice", text), turn_id)], marks
+        notice = self.entry("notice", render.tagged("notice", text), turn_id)
+        return [replace(notice, quotes=quotes)], marks
 
     @contextmanager
     def own_edit(self) -> Iterator[None]:
@@ -165,7 +169,8 @@ class View:
             summary = memory.find(ref)
             about = {"ref": ref, "history_until": stamp(summary.said_at, memory.zone)}
             text = self.setup.excerpt(summary.text, room.summary, ref)
-            head.append(self.entry("summary", render.tagged("summary", text, **about)))
+            entry = self.entry("summary", render.tagged("summary", text, **about))
+            head.append(replace(entry, quotes=(ref,)))
         # These two were checked when set. They are cut only if the room has shrunk since.
         if state.task_note:
             text = self.setup.excerpt(state.task_note, 2 * room.task_note, None)
@@ -174,14 +179,17 @@ class View:
         if sum(entry.tokens for entry in pins) > room.pins * 1.5:
             most = room.pins // len(pins)
             cut = ((self.setup.excerpt(e.message.text, most, *e.shows), e) for e in pins)
-            pins = [self.entry("pin", text, shows=entry.shows) for text, entry in cut]
+            pins = [
+                replace(self.entry("pin", text, shows=e.shows), quotes=e.quotes) for text, e in cut
+            ]
         return head + pins
 
     def _pins(self, pins: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int, Entry]]:
         for ref, number in pins:
             with suppress(NotFoundError):
-                text = render.tagged("pinned", open_page(self.setup, ref, number).shown)
-                yield ref, number, self.entry("pin", text, shows=[ref])
+                page = open_page(self.setup, ref, number)
+                entry = self.entry("pin", render.tagged("pinned", page.shown), shows=[ref])
+                yield ref, number, replace(entry, quotes=page.quotes)
 
     def _carried(self, entry: Entry, leaving: list[str], pinned: str) -> Entry:
         opened = entry.shows[0] if entry.kind == "page" else None

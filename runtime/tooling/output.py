@@ -42,6 +42,8 @@ class Output:
     is_error: bool = False
     shows: tuple[str, ...] = ()
     """Refs that this brings into view."""
+    quotes: tuple[str, ...] = ()
+    """The refs of all items and documents whose words it holds. Erasure follows them."""
     is_page: bool = False
     images: tuple[Image, ...] = ()
     outside_sources: tuple[str, ...] = ()

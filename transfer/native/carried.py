@@ -84,7 +84,7 @@ STORED = (
         memory.ItemRow,
         {"id": "item", "conversation_id": "conversation"},
         "uuid kind text parts role speaker origin source derived_from outside_sources tags details "
-        "said_at stored_at",
+        "said_at stored_at quotes",
     ),
     Carried(
         DocumentRow,
@@ -153,7 +153,7 @@ IN_VIEW = Carried(
     working.WindowEntryRow,
     {},
     "kind role parts ref shows outside_sources",
-    _ORDER | dict.fromkeys(("rebuild_id", "tokens", "turn_id"), _PROMPT),
+    _ORDER | dict.fromkeys(("rebuild_id", "tokens", "turn_id", "quotes"), _PROMPT),
 )
 """What each conversation has in its window now."""
 

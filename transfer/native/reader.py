@@ -148,7 +148,7 @@ class _Restoring:
             if not ids.knows("conversation", row["conversation_id"]):
                 row["conversation_id"] = None
             self._relink(carried, row)
-            row["derived_from"] = ids.refs(row["derived_from"])
+            row["derived_from"], row["quotes"] = map(ids.refs, (row["derived_from"], row["quotes"]))
             if row["origin"] in ("runtime", "assistant"):
                 row["text"], row["parts"] = ids.text(row["text"]), ids.parts(row["parts"])
         rows.sort(key=lambda row: row["id"])

@@ -29,6 +29,8 @@ _JOURNAL = sa.table(
 
 def upgrade() -> None:
     op.add_column("erasure", sa.Column("horizon", JSON))
+    op.add_column("item", sa.Column("quotes", JSON))
+    op.add_column("entry", sa.Column("quotes", JSON))
     op.add_column("exchange", sa.Column("key", TEXT))
     op.create_index("ix_exchange_key", "exchange", ["agent_id", "key"])
     dropped = op.create_table(

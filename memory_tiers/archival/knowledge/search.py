@@ -108,13 +108,18 @@ class KnowledgeSearch:
         """Holds for the items that have not expired or been superseded."""
         return TimeFrame(self._clock.now(), as_of).shows()
 
-    def hits(self, found: Sequence[Match]) -> list[Hit]:
+    def hits(
+        self, found: Sequence[Match], cited: dict[str, tuple[str, ...]] | None = None
+    ) -> list[Hit]:
+        """`cited` is filled in: by a hit's ref, the other facts that its validity quotes."""
         rows = (match.row for match in found)
         facts = wording.validity(self._db, self._refs, self._zone, self._clock.now(), rows)
         known: dict[int, RetentionRow] = {}
         if facts:
             with self._db.read() as session:
                 known = retention.of(session, list(facts))
+        if cited is not None:
+            cited |= {self._refs.of_archived(id): held.quotes for id, held in facts.items()}
         return [
             _dated(self._refs.hit(m.row, m.score, m.passage), known.get(m.row.id), facts)
             for m in found
@@ -201,11 +206,11 @@ class KnowledgeSearch:
         return named or graph.ends_of(session, facts) - graph.user(session, scope)
 
 
-def _dated(hit: Hit, held: RetentionRow | None, validity: dict[int, str]) -> Hit:
+def _dated(hit: Hit, held: RetentionRow | None, validity: dict[int, wording.Validity]) -> Hit:
     if not held:
         return hit
     dates = replace(hit, held_from=held.held_from, held_until=held.held_until)
-    return replace(dates, validity=validity[held.id])
+    return replace(dates, validity=validity[held.id].text)
 
 
 def _best_first(found: Iterable[Match]) -> list[Match]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session, col, select
@@ -20,26 +21,32 @@ from pagefault.memory_tiers.items.item import Refs, outside_sources_of
 _MOST_EARLIER_VALUES = 3
 
 
+class Validity(NamedTuple):
+    text: str = ""
+    quotes: tuple[str, ...] = ()
+    """The refs of the other facts whose values it gives."""
+
+
 def validity(
     db: Database, refs: Refs, zone: ZoneInfo, now: datetime, rows: Iterable[ItemRow]
-) -> dict[int, str]:
+) -> dict[int, Validity]:
     """By id, what follows the text of each fact and event among the rows, wherever it is shown:
-    ' (since 2030-06-01; before that: Berlin, from 2029-01-05 [a1])'. Other facts are cited by
-    ref, so that erasing them reaches the prompts that showed them."""
+    ' (since 2030-06-01; before that: Berlin, from 2029-01-05 [a1])'."""
     if not (ids := [row.id for row in rows if row.kind in KINDS]):
         return {}
     worded = {}
     with db.read() as session:
         for found in session.exec(FACT_ROWS.where(col(FactRow.id).in_(ids))).all():
             stored = StoredFact(*found)
-            remarks = [_when(session, stored, refs, zone, now)]
+            remarks = [Validity(_when(session, stored, refs, zone, now))]
             if not (stored.is_event or stored.is_void):
                 remarks += [
                     _earlier_values(session, stored, refs, zone, now),
                     _coming_value(session, stored, refs, zone, now),
                 ]
-            text = "; ".join(filter(None, remarks))
-            worded[stored.item.id] = text and f" ({text})"
+            text = "; ".join(remark.text for remark in remarks if remark.text)
+            quotes = tuple(ref for remark in remarks for ref in remark.quotes)
+            worded[stored.item.id] = Validity(text and f" ({text})", quotes)
     return worded
 
 
@@ -84,7 +91,7 @@ def _has_no_start(session: Session, stored: StoredFact, refs: Refs) -> bool:
 
 def _earlier_values(
     session: Session, stored: StoredFact, refs: Refs, zone: ZoneInfo, now: datetime
-) -> str:
+) -> Validity:
     earlier: list[StoredFact] = []
     while len(earlier) < _MOST_EARLIER_VALUES:
         ended = FACT_ROWS.where(FactRow.superseded_by == stored.item.id)
@@ -93,25 +100,26 @@ def _earlier_values(
         if not shown:
             break
         earlier.append(stored := shown[0])
-    return "; ".join(
+    earlier = [old for old in earlier if not old.fact.ended]
+    text = "; ".join(
         f"{'until then' if old.holds_at(now) else 'before that'}: "
         f"{old.value.name}, {'as of' if _has_no_start(session, old, refs) else 'from'} "
         f"{_day(old.since, zone)} [{refs.of(old.item)}]"
         for old in earlier
-        if not old.fact.ended
     )
+    return Validity(text, tuple(refs.of(old.item) for old in earlier))
 
 
 def _coming_value(
     session: Session, stored: StoredFact, refs: Refs, zone: ZoneInfo, now: datetime
-) -> str:
+) -> Validity:
     until = stored.retention.held_until
     if not until or until <= now:
-        return ""
+        return Validity()
     new = successor_of(session, stored)
     change = "end" if new.fact.ended else f"change to {new.value.name}"
     cited = f"planned to {change} on {_day(until, zone)} [{refs.of(new.item)}]"
-    return cited if _may_be_cited(new) else ""
+    return Validity(cited, (refs.of(new.item),)) if _may_be_cited(new) else Validity()
 
 
 def _may_be_cited(other: StoredFact) -> bool:
