@@ -4,29 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pagefault.foundation.clock import stamp
 from pagefault.foundation.messages import (
-    Image,
     Message,
-    Part,
     Reasoning,
     Text,
     ToolCall,
     ToolResult,
 )
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.items.images import scaled
-from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.foundation.text import storable
 from pagefault.memory_tiers.pages import outside_sources_shown
-from pagefault.memory_tiers.working.memory import Entry, Kind, Window
+from pagefault.memory_tiers.recall.messages import message_of, message_row
+from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.arrivals import take_arrivals
+from pagefault.runtime.prompt.entries import message_entry, results_for, with_calls, with_unique_ids
 from pagefault.runtime.prompt.recalling import recall_for
-from pagefault.runtime.prompt.replay import identified, replayable
-from pagefault.runtime.prompt.tokens import PIXELS_PER_TOKEN
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling import trust
 from pagefault.runtime.tooling.output import Output
@@ -39,7 +34,6 @@ UNKNOWN_OUTCOME = Output(
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
 _WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)
 _LAPSED = Output("Not run: the request for approval lapsed unanswered.", is_error=True)
-_WORTH_A_REF = 800
 
 
 def begin(run: Run) -> Iterator[Event]:
@@ -53,12 +47,7 @@ def begin(run: Run) -> Iterator[Event]:
         if state.arrived:
             entries = take_arrivals(run.view, window) + entries
         ref = run.turn.input_ref or run.memory.record(row)
-        images = _affordable(run, row.parts or (), tokens * 2 // 3)
-        tokens -= run.setup.counter.message(Message("user", images))
-        text = run.setup.excerpt(row.text, tokens, ref)
-        sender = f" · from {one_line(row.speaker)}, not the user" if row.speaker else ""
-        text = f"[{ref} · {stamp(row.said_at, run.memory.zone)}{sender}]\n{text}"
-        entries.append(_entry(run, "message", Message("user", (Text(text), *images)), row))
+        entries.append(message_entry(run.setup, row, tokens, run.turn.id))
         run.view.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
         run.inbox.change(run.turn, status="running", attempts=1, input=None, input_ref=ref)
@@ -70,18 +59,18 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
     """Commit the model's message, and return the calls that it must have answered."""
     message, counter = completion.message, run.setup.counter
     text = storable(message.text)
-    calls = identified(message.calls, window) if completion.ending == "complete" else []
-    row = _said(run, window, text, calls)
+    calls = message.calls if completion.ending == "complete" else []
+    if calls:
+        calls = with_unique_ids(calls, {c.id for e in window.entries for c in e.message.calls})
+    row = _reply_row(run, window, text, calls)
     counter.load()  # It may take seconds, which must not pass inside a write.
     with run.commit():
         ref = run.memory.record(row)
         most = max(run.view.room(window).message, 2 * run.setup.budget.output)
-        shown = replayable(run.setup, message, calls, ref, most)
-        entry = _entry(run, "message", shown, row)
-        if any(isinstance(part, Reasoning) for part in shown.parts):
-            entry = replace(
-                entry, tokens=max(counter.message(shown), completion.usage.output_tokens)
-            )
+        original = with_calls(message, calls)
+        entry = message_entry(run.setup, row, most, run.turn.id, original=original)
+        if any(isinstance(part, Reasoning) for part in entry.message.parts):
+            entry = replace(entry, tokens=max(entry.tokens, completion.usage.output_tokens))
         run.view.working.append(window.rebuild_id, [entry])
         step: dict[str, Any] = {"steps": run.turn.steps + 1, "attempts": 1, "in_flight": []}
         if text.strip():
@@ -104,9 +93,9 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     """Commit a tool's result, shown in about `tokens` at most. Returns what it took."""
     tool = run.setup.tools.get(call.name)
     ours = output.is_error or tool is None or tool.memory is not None
-    link = (ToolResult(call.id, "", output.is_error),)
+    result = ToolResult(call.id, output.text, output.is_error)
     row = _row(
-        run, "tool", output.text, link, origin="runtime" if ours else "tool", source=call.name
+        run, Message("tool", (result,)), origin="runtime" if ours else "tool", source=call.name
     )
     # What a memory tool shows comes from wherever the items in it came from.
     reads_memory = tool is not None and tool.memory is not None
@@ -114,27 +103,24 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
     row.outside_sources = [*output.outside_sources, *shown]
     row.quotes = list(output.quotes) or None
     with run.commit():
-        ref = run.memory.record(row)
-        text = run.setup.excerpt(output.text, tokens, ref) or "(empty)"
-        if not ours and len(text) > _WORTH_A_REF:
-            text = f"[{ref}]\n{text}"
-        images = _affordable(run, output.images, tokens - run.setup.counter.count(text))
-        message = Message("tool", (ToolResult(call.id, text, output.is_error), *images))
-        entry = _entry(run, "page" if output.is_page else "message", message, row)
-        run.view.working.append(window.rebuild_id, [replace(entry, shows=output.shows)])
+        run.memory.record(row)
+        original = Message("tool", (result, *output.images))
+        entry = message_entry(run.setup, row, tokens, run.turn.id, original=original)
+        entry = replace(entry, kind="page" if output.is_page else "message", shows=output.shows)
+        run.view.working.append(window.rebuild_id, [entry])
     return entry.tokens
 
 
 def unanswered(run: Run, window: Window) -> list[ToolCall]:
     """The calls of the turn's latest step that have no result yet, as the model wrote them."""
-    answered = set()
-    for entry in reversed(window.of_turn(run.turn.id)):
-        answered |= {p.call_id for p in entry.message.parts if isinstance(p, ToolResult)}
-        if entry.message.role == "assistant" and run.turn.status != "queued":
-            stored = run.memory.find(entry.ref) if entry.ref else entry.message
-            written = Message("assistant", stored.parts or ())
-            return [call for call in written.calls if call.id not in answered]
-    return []
+    entries = window.of_turn(run.turn.id)
+    replies = [entry for entry in entries if entry.message.role == "assistant"]
+    if not replies or run.turn.status == "queued":
+        return []
+    reply = replies[-1]
+    calls = (message_of(run.memory.find(reply.ref)) if reply.ref else reply.message).calls
+    results = results_for(calls, entries[entries.index(reply) :])
+    return [call for call, result in zip(calls, results, strict=True) if not result]
 
 
 def stop(run: Run, reason: str, error: str | None = None) -> None:
@@ -157,54 +143,40 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
                 output = withdrawn if call.id in asked else _NOT_RUN
                 output = UNKNOWN_OUTCOME if call.id in turn.in_flight else output
                 add_result(run, window, call, output, 100)
-            text, ref, row = storable("".join(run.streamed)), None, None
-            if text.strip() and not error:
-                row = _said(run, window, text, ())
-                ending["reply_ref"] = ref = run.memory.record(row)
-            said = run.setup.excerpt(text, run.setup.budget.output, ref) if ref else ""
-            closing = Message("assistant", (Text(f"{said}\n[Stopped: {reason}]".strip()),))
-            run.view.working.append(window.rebuild_id, [_entry(run, "message", closing, row)])
+            closing = _closing(run, window, "" if error else "".join(run.streamed), reason)
+            run.view.working.append(window.rebuild_id, [closing])
+            if closing.ref:
+                ending["reply_ref"] = closing.ref
             if error:
                 refs = [entry.ref for entry in window.of_turn(turn.id) if entry.ref]
                 run.view.working.change(leaving=[*run.view.working.state().leaving, *refs])
         run.inbox.change(turn, stop_reason=reason, input=None, in_flight=[], **ending)
 
 
+def _closing(run: Run, window: Window, streamed: str, reason: str) -> Entry:
+    """The last message of a stopped turn: what the model had written so far, and why it ends."""
+    entry = Entry("message", Message("assistant", ()), 0, turn_id=run.turn.id)
+    if streamed.strip():
+        run.memory.record(row := _reply_row(run, window, storable(streamed), ()))
+        entry = message_entry(run.setup, row, run.setup.budget.output, run.turn.id)
+    closing = Message("assistant", (Text(f"{entry.message.text}\n[Stopped: {reason}]".strip()),))
+    return replace(entry, message=closing, tokens=run.setup.counter.message(closing))
+
+
 def _request_row(run: Run) -> ItemRow:
-    if run.turn.input_ref:
-        return run.memory.find(run.turn.input_ref)
-    accepted = Message("user", run.turn.input or ())
-    sender = {"origin": run.turn.origin, "speaker": run.turn.speaker}
-    images = tuple(accepted.images)
-    return _row(run, "user", accepted.text, images, said_at=run.turn.created_at, **sender)
+    turn = run.turn
+    if turn.input_ref:
+        return run.memory.find(turn.input_ref)
+    request = Message("user", turn.input or ())
+    return _row(run, request, origin=turn.origin, speaker=turn.speaker, said_at=turn.created_at)
 
 
-def _row(run: Run, role: str, text: str, parts: tuple[Part, ...], **fields: Any) -> ItemRow:
-    conversation_id = run.turn.conversation_id
-    return ItemRow(
-        kind="message",
-        role=role,
-        text=text,
-        parts=parts or None,
-        conversation_id=conversation_id,
-        **fields,
-    )
+def _reply_row(run: Run, window: Window, text: str, calls: Sequence[ToolCall]) -> ItemRow:
+    reply = Message("assistant", (Text(text), *calls))
+    sources = list(trust.behind_reply(run, window, trust.words_of(reply))) or None
+    return _row(run, reply, origin="assistant", outside_sources=sources)
 
 
-def _said(run: Run, window: Window, text: str, calls: Sequence[ToolCall]) -> ItemRow:
-    words = trust.words_of(Message("assistant", (Text(text), *calls)))
-    sources = list(trust.behind_reply(run, window, words)) or None
-    return _row(run, "assistant", text, (*calls,), origin="assistant", outside_sources=sources)
-
-
-def _entry(run: Run, kind: Kind, message: Message, row: ItemRow | None) -> Entry:
-    ref, sources = (run.memory.refs.of(row), outside_sources_of(row)) if row else (None, ())
-    counter = run.setup.counter
-    tokens = counter.without_delay(message) if message.role == "user" else counter.message(message)
-    return Entry(kind, message, tokens, ref, turn_id=run.turn.id, outside_sources=sources)
-
-
-def _affordable(run: Run, parts: Sequence[Part], tokens: int) -> tuple[Image, ...]:
-    images = [part for part in parts if isinstance(part, Image)][: max(1, tokens // 150)]
-    each = max(tokens // max(len(images), 1) - 100, 30)
-    return tuple(scaled(image, each * PIXELS_PER_TOKEN, run.memory.blobs) for image in images)
+def _row(run: Run, message: Message, **columns: Any) -> ItemRow:
+    columns["conversation_id"] = run.turn.conversation_id
+    return message_row(message.role, message.text, message.parts, **columns)

@@ -7,7 +7,7 @@ from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.messages import ToolResult
 from pagefault.memory_tiers.core.blocks import Block, attribute
 from pagefault.memory_tiers.items.item import Item
-from pagefault.runtime.prompt.replay import arguments_of
+from pagefault.runtime.prompt.entries import arguments_of
 from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Change, Output
 

@@ -16,7 +16,7 @@ from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.replay import arguments_of
+from pagefault.runtime.prompt.entries import arguments_of
 from pagefault.runtime.prompt.view import View, frame_of
 from pagefault.runtime.transcript import UNKNOWN_OUTCOME
 from pagefault.transfer.run import ImportRun

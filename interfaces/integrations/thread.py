@@ -21,8 +21,8 @@ from pagefault.runtime.events import reported
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.budget import Room
+from pagefault.runtime.prompt.entries import sendable_reply
 from pagefault.runtime.prompt.recalling import recall_for
-from pagefault.runtime.prompt.replay import replayable
 from pagefault.runtime.prompt.view import frame_of
 from pagefault.runtime.run import Hold
 from pagefault.runtime.setup import Observed, Setup
@@ -208,7 +208,7 @@ class Thread:
             message = Message("user", (Text(text),))
         else:
             said = Message("assistant", (Text(text), *(row.parts or ())))
-            message = replayable(hold.setup, said, said.calls, ref, most)
+            message = sendable_reply(hold.setup, said, most, ref)
         tokens = counter.message(message)
         if 0 < given.unseen_tokens <= room.message and _is_same(message, given.message):
             tokens += given.unseen_tokens

@@ -19,7 +19,7 @@ from pagefault.memory_tiers.items.fields import (
 )
 from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range
 from pagefault.memory_tiers.items.log import ItemLog
-from pagefault.memory_tiers.recall.past_messages import row_of
+from pagefault.memory_tiers.recall.messages import row_from_dict
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.conversations import MAIN, Conversations
 
@@ -56,7 +56,9 @@ class RecallMemory:
         join its metadata."""
         listed = [messages] if isinstance(messages, Mapping) else messages
         now = self._log.clock.now()
-        rows = [row_of(each, number, self._zone, now) for number, each in enumerate(listed, 1)]
+        rows = [
+            row_from_dict(each, number, self._zone, now) for number, each in enumerate(listed, 1)
+        ]
         with self._log.db.write_in(self._conversations.lane):
             conversation_id = self._conversations.open(conversation)
             for row in rows:

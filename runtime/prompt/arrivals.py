@@ -3,13 +3,10 @@ post makes sense to the model."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import NotFoundError
-from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.working.memory import Entry, Window
-from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.entries import message_entry
 from pagefault.runtime.prompt.view import View
 
 _LEAST_TOKENS = 120
@@ -24,9 +21,6 @@ def take_arrivals(view: View, window: Window) -> list[Entry]:
     for ref, turn_id in newest:
         with suppress(NotFoundError):
             post = memory.find(ref)
-            text = view.setup.excerpt(post.text, room // len(newest), ref)
-            sent = f"[{ref} · {stamp(post.said_at, memory.zone)}] Your {post.source} told the user:"
-            notice = render.tagged("notice", f"{sent}\n{text}")
-            entry = view.entry("message", notice, turn_id)
-            entries.append(replace(entry, ref=ref, outside_sources=outside_sources_of(post)))
+            intro, tokens = f"Your {post.source} told the user:", room // len(newest)
+            entries.append(message_entry(view.setup, post, tokens, turn_id, intro=intro))
     return entries

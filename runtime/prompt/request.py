@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
-from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall, ToolResult
+from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.model import Request
+from pagefault.runtime.prompt.entries import result_of, results_for
 from pagefault.runtime.setup import Setup
 
 # Within a user message the live request comes last, where it weighs most.
@@ -42,21 +43,16 @@ def messages_of(entries: Sequence[Entry]) -> list[Message]:
             messages.append(_joined([entry.message for entry in run]))
         elif role == "tool":
             # Results are stored as they finish, and sent in the order of their calls.
-            order = {call.id: place for place, call in enumerate(messages[-1].calls)}
-            messages += sorted((e.message for e in run), key=lambda m: order[_result(m).call_id])
+            messages += [entry.message for entry in results_for(messages[-1].calls, run) if entry]
         elif messages and messages[-1].role == "tool":
             # Some servers refuse a user message after a result, so a notice rides on the result.
             last = messages[-1]
             text = "\n\n".join([last.text, *(entry.message.text for entry in run)])
-            messages[-1] = Message("tool", (replace(_result(last), text=text), *last.parts[1:]))
+            messages[-1] = Message("tool", (replace(result_of(last), text=text), *last.parts[1:]))
         else:
             run.sort(key=lambda entry: _LATE.get(entry.kind, 0))
             messages.append(_joined([entry.message for entry in run]))
     return messages
-
-
-def _result(message: Message) -> ToolResult:
-    return next(part for part in message.parts if isinstance(part, ToolResult))
 
 
 def _joined(messages: Sequence[Message]) -> Message:

@@ -18,7 +18,7 @@ from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime import transcript
 from pagefault.runtime.events import Event, ToolCalled, ToolReturned
-from pagefault.runtime.prompt.replay import arguments_of
+from pagefault.runtime.prompt.entries import arguments_of
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling import trust
 from pagefault.runtime.tooling.output import (
