@@ -8,23 +8,21 @@ from sqlmodel import col, select
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, as_sent
-from pagefault.runtime.turns.inbox import UNFINISHED, message_of
-
-_STATUSES = (*UNFINISHED, "done", "parked")
+from pagefault.runtime.turns.inbox import message_of
 
 
 @dataclass(frozen=True)
 class Turn:
     id: str
     conversation: str
-    status: str
-    """queued, running, waiting, done or parked."""
+    status: TurnStatus
+    """A string: queued, running, waiting, done or parked."""
     text: str
     """The message that it answers."""
     steps: int
@@ -83,8 +81,8 @@ class Turns:
     ) -> list[Turn]:
         """Oldest first. `last` keeps the newest, and `before` is the id of a turn."""
         check_paging(last, 0)
-        if status and status not in _STATUSES:
-            raise PagefaultError(f"No turn is ever {status!r}. Use: {', '.join(_STATUSES)}.")
+        if status and status not in tuple(TurnStatus):
+            raise PagefaultError(f"No turn is ever {status!r}. Use: {', '.join(TurnStatus)}.")
         found = select(TurnRow, ConversationRow.name).join(ConversationRow)
         found = found.where(ConversationRow.agent_id == self._memory.agent_id)
         if conversation is not None:
@@ -106,7 +104,7 @@ class Turns:
     def _turn(self, row: TurnRow, conversation: str) -> Turn:
         text = message_of(self._memory, row).text
         # One that failed midway keeps its place, but nobody is running it.
-        status = "queued" if row.status == "running" and row.error else row.status
+        status = TurnStatus.QUEUED if row.status == TurnStatus.RUNNING and row.error else row.status
         return Turn(
             row.uuid,
             conversation,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Generator
 
 from pagefault.foundation.errors import BudgetError
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.runtime import transcript
 from pagefault.runtime.calls.asking import ask
 from pagefault.runtime.events import Event, Notice
@@ -19,19 +20,19 @@ def run_turn(run: Run) -> Generator[Event]:
     try:
         if run.turn.cancelled:
             raise Stopped("cancelled")
-        if run.turn.status == "queued":
+        if run.turn.status == TurnStatus.QUEUED:
             yield from transcript.begin(run)
             calls = []
         else:
             calls = transcript.unanswered(run, run.view.load()[1])
 
-        while run.turn.status == "running":
+        while run.turn.status == TurnStatus.RUNNING:
             if calls:
                 repeats.update((yield from dispatch.answer(run, calls)))
                 while run.notices:
                     yield Notice(run.notices.pop(0))
                 run.watch.check()
-                if run.turn.status == "waiting":
+                if run.turn.status == TurnStatus.WAITING:
                     return
             if max(repeats.values(), default=0) >= limits.max_repeats:
                 raise Stopped("repeating")

@@ -12,6 +12,7 @@ from pagefault.foundation.messages import (
     ToolResult,
 )
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnStatus
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.recall.messages import message_of, message_row
@@ -50,7 +51,7 @@ def begin(run: Run) -> Iterator[Event]:
         entries.append(message_entry(run.setup, row, tokens, run.turn.id))
         run.view.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
-        run.inbox.change(run.turn, status="running", attempts=1, input=None, input_ref=ref)
+        run.inbox.change(run.turn, status=TurnStatus.RUNNING, attempts=1, input=None, input_ref=ref)
     if hits:
         yield Recalled(tuple(hits))
 
@@ -83,7 +84,7 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
             run.view.working.append(window.rebuild_id, [notice])
         elif not calls:
             ending = "end_turn" if completion.ending == "complete" else completion.ending
-            step |= {"status": "done", "stop_reason": ending}
+            step |= {"status": TurnStatus.DONE, "stop_reason": ending}
         run.inbox.change(run.turn, **step)
     run.streamed = []
     return calls
@@ -115,7 +116,7 @@ def unanswered(run: Run, window: Window) -> list[ToolCall]:
     """The calls of the turn's latest step that have no result yet, as the model wrote them."""
     entries = window.of_turn(run.turn.id)
     replies = [entry for entry in entries if entry.message.role == "assistant"]
-    if not replies or run.turn.status == "queued":
+    if not replies or run.turn.status == TurnStatus.QUEUED:
         return []
     reply = replies[-1]
     calls = (message_of(run.memory.find(reply.ref)) if reply.ref else reply.message).calls
@@ -127,12 +128,15 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
     """End the turn early, and leave a history that any provider accepts. With an `error`, park it
     and page its messages out, since they may be what keeps failing."""
     run.turn = turn = run.inbox.get(run.turn.id)
-    if turn.status in ("done", "parked"):
+    if turn.status not in UNFINISHED:
         return
     _, window = run.view.load()
-    ending: dict[str, Any] = {"status": "parked" if error else "done", "error": error}
+    ending: dict[str, Any] = {
+        "status": TurnStatus.PARKED if error else TurnStatus.DONE,
+        "error": error,
+    }
     with run.commit():
-        if turn.status == "queued":
+        if turn.status == TurnStatus.QUEUED:
             ending["input_ref"] = turn.input_ref or run.memory.record(_request_row(run))
         else:
             asked = run.approvals.of_turn(turn.id)

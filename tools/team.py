@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.events import reply_from
@@ -19,7 +19,6 @@ from pagefault.runtime.setup import Setup
 from pagefault.runtime.tooling.dispatch import running_call
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import bound_tool
-from pagefault.runtime.turns.inbox import UNFINISHED
 from pagefault.runtime.turns.runner import TurnRunner
 
 _POLL_SECONDS = 0.2
@@ -101,7 +100,7 @@ def _held_up_by(session: Session, conversation_id: int) -> set[int]:
     waiting = (
         select(waiter.conversation_id)
         .join(TurnRow, col(TurnRow.waiter_id) == waiter.id)
-        .where(waiter.status == "running", col(TurnRow.status).in_(UNFINISHED))
+        .where(waiter.status == TurnStatus.RUNNING, col(TurnRow.status).in_(UNFINISHED))
     )
     found: set[int] = set()
     new = {conversation_id}
@@ -113,7 +112,10 @@ def _held_up_by(session: Session, conversation_id: int) -> set[int]:
 
 def _left_to_another_process(team: Team, turn: TurnRow) -> TurnRow:
     deadline = time.monotonic() + limits.TEAM_WAIT_SECONDS
-    while (turn := team.runner.inbox.get(turn.id)).status in ("queued", "running"):
+    while (turn := team.runner.inbox.get(turn.id)).status in (
+        TurnStatus.QUEUED,
+        TurnStatus.RUNNING,
+    ):
         if time.monotonic() > deadline:
             raise LimitError("Delivered, but no process that has its tools is running.")
         time.sleep(_POLL_SECONDS)

@@ -21,14 +21,14 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoVersionRow
 from pagefault.foundation.tables.server import BlockLabelsRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.scheduler.store import conversation_of
 from pagefault.runtime.tooling.approvals import ApprovalDesk
-from pagefault.runtime.turns.inbox import TURNS, UNFINISHED
+from pagefault.runtime.turns.inbox import TURNS
 from pagefault.runtime.work.queue import WorkQueue
 
 FREE_TEXT = {

@@ -1,8 +1,9 @@
 """The queue of work, the inbox of turns and the ledger of model calls."""
 
 from datetime import datetime
+from enum import StrEnum
 
-from sqlalchemy import JSON, Index, UniqueConstraint
+from sqlalchemy import JSON, Dialect, Index, String, TypeDecorator, UniqueConstraint
 from sqlmodel import Field
 
 from pagefault.foundation.declarations import (
@@ -44,6 +45,33 @@ class WorkRow(Table, table=True):
     """Counts the claims, so that a holder who was replaced can no longer write."""
 
 
+class TurnStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    """For the user to approve a call."""
+    DONE = "done"
+    PARKED = "parked"
+    """It failed, and is kept until the user retries or drops it."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+UNFINISHED = (TurnStatus.QUEUED, TurnStatus.RUNNING, TurnStatus.WAITING)
+
+
+class _StoredStatus(TypeDecorator[TurnStatus]):
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: TurnStatus | None, dialect: Dialect) -> str | None:
+        return value and str(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> TurnStatus | None:
+        return None if value is None else TurnStatus(value)
+
+
 class TurnRow(Table, table=True):
     __tablename__ = "turn"
     __exported__ = PartlyExported(
@@ -60,7 +88,7 @@ class TurnRow(Table, table=True):
     uuid: Code[str] = public_id()
     conversation_id: int = belongs_to("conversation", index=False)
     key: FreeText[str | None] = None
-    status: Code[str] = "queued"
+    status: Code[TurnStatus] = Field(default=TurnStatus.QUEUED, sa_type=_StoredStatus)
     input: FreeText[tuple[Part, ...] | None] = Field(default=None, sa_type=Parts)
     """The accepted message, until the turn starts and moves it to recall memory."""
     input_ref: Ref[str | None] = None

@@ -18,7 +18,7 @@ from pagefault.foundation.limits import MB
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.permissions import make_private
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search.chroma.client import ChromaDown
 from pagefault.memory_tiers.search.embedders import NONE
@@ -27,7 +27,6 @@ from pagefault.runtime.model import Request
 from pagefault.runtime.providers.choice import default_model_name, open_model
 from pagefault.runtime.providers.network import NetworkModel
 from pagefault.runtime.settings import Settings, summary_url
-from pagefault.runtime.turns.inbox import UNFINISHED
 from pagefault.runtime.watch import Stopped, Watch
 
 Status = Literal["ok", "warning", "fault"]

@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
@@ -76,7 +76,7 @@ def ending_of(memory: AgentMemory, job: JobRow, turn: TurnRow, settings: Setting
     reply = memory.find(turn.reply_ref).text if reason in _ANSWERED and turn.reply_ref else ""
     if not (answer := prompt.read_answer(job, reply)):
         cause = turn.error or (_LIMITS | _UNANSWERED).get(reason, f"It stopped early: {reason}.")
-        return Ending("failed", cause, failed=True, parked=turn.status == "parked")
+        return Ending("failed", cause, failed=True, parked=turn.status == TurnStatus.PARKED)
     text = f"{answer.text}\n{_CUT_OFF}" if answer.text and reason == "max_tokens" else answer.text
     outcome = "posted" if text else "silent"
     if any(row.text == UNKNOWN_OUTCOME.text for row in said_in(memory, turn, "tool")):

@@ -19,7 +19,7 @@ from pagefault.foundation.errors import BudgetError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.scheduler import (
     budget,
@@ -135,16 +135,16 @@ class Scheduler:
             if not run or (run.ended_at and turn.stop_reason == "cancelled"):
                 return
             job = session.get_one(JobRow, run.job_id)
-            if turn.status in ("done", "parked"):
+            if turn.status not in UNFINISHED:
                 self._finish(session, job, run, turn)
-            elif turn.status == "waiting":
+            elif turn.status == TurnStatus.WAITING:
                 self._wait_for_approval(job, run, turn)
             elif not run.ended_at:
                 run.error = turn.error
                 if job.status == "active":
                     job.reason = turn.error
                 self._remind_meanwhile(job, run, turn)
-                if turn.status == "queued":
+                if turn.status == TurnStatus.QUEUED:
                     self.queue.schedule(JOBS, job.id, run.started_at + _PATIENCE)
 
     def after_setback(self, job_ids: Collection[int]) -> None:
@@ -213,7 +213,11 @@ class Scheduler:
 
     def _tell_if_stuck(self, job: JobRow, run: JobRunRow) -> datetime | None:
         """A run that cannot begin never fails, so nothing else would tell the user of it."""
-        if run.post_ref or not run.error or self.inbox.get(run.turn_id or 0).status != "queued":
+        if (
+            run.post_ref
+            or not run.error
+            or self.inbox.get(run.turn_id or 0).status != TurnStatus.QUEUED
+        ):
             return None
         if self.clock.now() < run.started_at + _PATIENCE:
             return run.started_at + _PATIENCE

@@ -12,7 +12,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.inbox import TURNS, Inbox
@@ -67,8 +67,10 @@ class ApprovalDesk:
             newest = session.exec(select(func.max(TurnRow.id))).one()
             place = {"turn_id": turn.id, "call_id": call_id, "newest_turn_id": newest}
             self.hold(agent_id, CALL, tool, arguments, **place)
-            if turn.status != "waiting":
-                self._inbox.change(turn, status="waiting", stop_reason="approval", attempts=0)
+            if turn.status != TurnStatus.WAITING:
+                self._inbox.change(
+                    turn, status=TurnStatus.WAITING, stop_reason="approval", attempts=0
+                )
 
     def pending(self, agent_id: int) -> list[ApprovalRow]:
         return [row for row in self._undecided(agent_id) if not self.has_lapsed(row)]
@@ -132,7 +134,7 @@ class ApprovalDesk:
             row = row or self.hold(agent_id, CALL, tool, {}, turn_id=turn.id, call_id=call_id)
             row.arguments, row.approved, row.note = {}, False, why
             is_open = session.exec(_UNDECIDED.filter_by(turn_id=turn.id)).first()
-            if turn.status == "waiting" and not is_open:
+            if turn.status == TurnStatus.WAITING and not is_open:
                 self._inbox.resume(turn.id)
 
     def of_turn(self, turn_id: int) -> dict[str | None, ApprovalRow]:
@@ -149,7 +151,10 @@ class ApprovalDesk:
         """Whether the user, asked to decide, has sent a new message instead."""
         newest = select(func.max(ApprovalRow.newest_turn_id)).where(ApprovalRow.turn_id == turn.id)
         later = select(TurnRow.id).filter_by(
-            conversation_id=turn.conversation_id, status="queued", origin="user", cancelled=False
+            conversation_id=turn.conversation_id,
+            status=TurnStatus.QUEUED,
+            origin="user",
+            cancelled=False,
         )
         with self._db.read() as session:
             return bool(session.exec(later.where(TurnRow.id > newest.scalar_subquery())).first())

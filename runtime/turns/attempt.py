@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError, StorageError
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.runtime import transcript
 from pagefault.runtime.events import Event
@@ -51,7 +52,7 @@ def attempt(run: Run, audience: Audience) -> Generator[None, None, bool]:
         return True
 
     try:
-        if turn.status != "queued" or turn.error:
+        if turn.status != TurnStatus.QUEUED or turn.error:
             with run.commit():
                 run.inbox.change(turn, attempts=turn.attempts + 1, error=None)
         with closing(run_turn(run)) as events:

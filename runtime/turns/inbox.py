@@ -13,7 +13,7 @@ from pagefault.foundation import lanes, limits
 from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.messages import Message, Origin, Text
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
 from pagefault.memory_tiers.items.erased import ERASED, fits
@@ -25,7 +25,6 @@ from pagefault.runtime.work.queue import WorkQueue
 
 TURNS = "turns"
 """The kind of work whose target is a conversation with unfinished turns."""
-UNFINISHED = ("queued", "running", "waiting")
 
 # A worker leaves a turn to its sender for this long, who can then stream it.
 _HEAD_START = timedelta(seconds=5)
@@ -37,7 +36,7 @@ _NEXT = (
     .where(TurnRow.conversation_id == bindparam("conversation"))
     .where(col(TurnRow.status).in_(UNFINISHED))
     # One that has begun goes on first, even if an older one was queued again meanwhile.
-    .order_by(col(TurnRow.status) == "queued", col(TurnRow.id))
+    .order_by(col(TurnRow.status) == TurnStatus.QUEUED, col(TurnRow.id))
     .limit(1)
 )
 _BY_ID = select(TurnRow).where(TurnRow.id == bindparam("turn"))
@@ -152,7 +151,11 @@ class Inbox:
         """Write only these fields, so that a cancellation made meanwhile stands."""
         with self._db.write():
             self._db.run(_UPDATE, turn=turn.id, **fields)
-            halted = fields.get("status") in ("done", "parked", "waiting") or fields.get("error")
+            halted = fields.get("status") in (
+                TurnStatus.DONE,
+                TurnStatus.PARKED,
+                TurnStatus.WAITING,
+            ) or fields.get("error")
             if turn.job and halted:
                 self.on_job_changed(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
@@ -165,22 +168,22 @@ class Inbox:
         """Let a waiting turn go on."""
         with self._db.write():
             turn = self.get(id)
-            self.change(turn, status="running", stop_reason=None)
+            self.change(turn, status=TurnStatus.RUNNING, stop_reason=None)
             self.queue.schedule(TURNS, turn.conversation_id)
 
     def retry(self, id: int) -> None:
         with self._db.write():
             turn = self._parked(id)
             fresh = {"attempts": 0, "steps": 0, "cancelled": False, "stop_reason": None}
-            self.change(turn, status="queued", error=None, **fresh)
+            self.change(turn, status=TurnStatus.QUEUED, error=None, **fresh)
             self.queue.schedule(TURNS, turn.conversation_id)
 
     def drop(self, id: int) -> None:
         with self._db.write():
-            self.change(self._parked(id), status="done", stop_reason="cancelled")
+            self.change(self._parked(id), status=TurnStatus.DONE, stop_reason="cancelled")
 
     def _parked(self, id: int) -> TurnRow:
-        if (turn := self.get(id)).status != "parked":
+        if (turn := self.get(id)).status != TurnStatus.PARKED:
             raise PagefaultError(f"That turn is {turn.status}. Choose one that is parked.")
         return turn
 

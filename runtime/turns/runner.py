@@ -13,7 +13,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import ConflictError, ModelError, PagefaultError, StoreInterrupted
 from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.calls.ledger import Ledger
 from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, reported
@@ -24,7 +24,7 @@ from pagefault.runtime.tooling.approvals import ApprovalDesk
 from pagefault.runtime.turns.attempt import Audience, attempt
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.feed import Listener
-from pagefault.runtime.turns.inbox import TURNS, UNFINISHED, Inbox
+from pagefault.runtime.turns.inbox import TURNS, Inbox
 from pagefault.runtime.turns.relay import Relays
 from pagefault.runtime.watch import Watch
 from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
@@ -90,7 +90,7 @@ class TurnRunner:
                             news.clear()
                             yield from listener.events()
                     turn = self.inbox.get(turn.id)
-                    if follower.held_up or (turn.cancelled and turn.status == "queued"):
+                    if follower.held_up or (turn.cancelled and turn.status == TurnStatus.QUEUED):
                         break
                 yield from listener.events()
                 # The store may be a moment ahead of the events of a turn that ran elsewhere.
@@ -142,7 +142,7 @@ class TurnRunner:
         reported(map(Notice, run.notices))
 
     def reply_of(self, turn: TurnRow) -> Reply:
-        if turn.status == "parked":
+        if turn.status == TurnStatus.PARKED:
             raise ModelError(f"{turn.error} The message is kept, as the parked turn {turn.uuid}.")
         usage = self.ledger.usage_of(turn.id)
         reason = turn.stop_reason or ("cancelled" if turn.cancelled else "approval")
@@ -157,7 +157,7 @@ class TurnRunner:
         turn = None
         try:
             turn = self.inbox.next(conversation_id)
-            live = turn.id if turn and turn.status != "queued" else None
+            live = turn.id if turn and turn.status != TurnStatus.QUEUED else None
             yield self._hold(lease, self.view_of(conversation_id), Watch(self.clock), live)
         finally:
             self.queue.release(lease, self.clock.now() if turn else None)
@@ -197,7 +197,7 @@ class TurnRunner:
                 if not follower and time.monotonic() > until:
                     rest = timedelta(0)
                     return True
-                if turn.status == "waiting" and not self._withdraws(turn):
+                if turn.status == TurnStatus.WAITING and not self._withdraws(turn):
                     if follower:
                         follower.held_up = True
                     break

@@ -18,13 +18,13 @@ from pagefault.foundation import lanes
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.images import read_image
-from pagefault.runtime.turns.inbox import UNFINISHED, key_reused
+from pagefault.runtime.turns.inbox import key_reused
 from pagefault.server.chats.branching import branch
 from pagefault.server.chats.deletions import page_out_deleted
 from pagefault.server.chats.exchanges import Aligned, Exchange, ExchangeTree

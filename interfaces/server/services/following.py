@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, ModelError, StorageError
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.runtime.events import Event, Reply, TurnEnded
 from pagefault.runtime.turns.inbox import TURNS
 
@@ -17,7 +17,7 @@ from pagefault.runtime.turns.inbox import TURNS
 _FIRST_POLL_SECONDS = 1.0
 _LAST_POLL_SECONDS = 8.0
 _OUTAGE_SECONDS = 60.0
-_SETTLED = ("done", "parked", "waiting")
+_SETTLED = (TurnStatus.DONE, TurnStatus.PARKED, TurnStatus.WAITING)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Following:
         kept = f"The message is kept, as the turn {turn.uuid}"
         if first.error:
             raise ModelError(f"{first.error} {kept}, and will be tried again.")
-        if first.status == "waiting":
+        if first.status == TurnStatus.WAITING:
             return wiring.runner.reply_of(wiring.inbox.get(turn.id))
         setup = wiring.assembler.view(turn.conversation_id).setup
         age = abs(wiring.clock.now() - first.created_at).total_seconds()

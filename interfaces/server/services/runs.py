@@ -10,10 +10,9 @@ from pagefault.agents.turns import Turn
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
-from pagefault.runtime.turns.inbox import UNFINISHED
 from pagefault.server.pagination import Cursor, Paginator
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.tokens import Access

@@ -11,7 +11,7 @@ from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.errors import BusyError, NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import TurnRow, WorkRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
@@ -25,7 +25,7 @@ from pagefault.server.services.history import History
 _OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
 _LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)
 _QUEUED = select(func.count(col(TurnRow.id))).filter_by(
-    conversation_id=bindparam("conversation"), status="queued"
+    conversation_id=bindparam("conversation"), status=TurnStatus.QUEUED
 )
 _DUE = select(func.count(col(WorkRow.target))).where(
     col(WorkRow.due_at) <= bindparam("now"), col(WorkRow.kind) + "" == TURNS
