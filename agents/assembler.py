@@ -19,12 +19,12 @@ from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.model import Completion, Model, Profile, Request
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.prompt.setup import Observed, Setup
 from pagefault.runtime.prompt.view import View, frame_of
 from pagefault.runtime.providers.choice import open_model
 from pagefault.runtime.settings import Settings, summary_url
-from pagefault.runtime.setup import Observed, Setup
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.tools.memory import memory_tools
 from pagefault.tools.schedule import reminder

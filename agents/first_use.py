@@ -8,7 +8,7 @@ from sqlmodel import select
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.runtime.events import Notice
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 _TOLD = select(StoreSettingRow.name).filter_by(name=bindparam("name"))
 _ESTIMATING = (

@@ -15,10 +15,10 @@ from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.items.fields import When, optional_moment
-from pagefault.runtime.calls.ledger import ANSWERED, FAILED, UNCONFIRMED
 from pagefault.runtime.model import Usage
 from pagefault.runtime.providers.choice import spelled_plainly
 from pagefault.runtime.settings import validated
+from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED
 from pagefault.runtime.spending.policy import POLICY, Caps, Price, caps_in
 from pagefault.runtime.spending.prices import Calls, cost
 

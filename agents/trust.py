@@ -11,7 +11,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, id_range, outside_sources_of
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.tooling.trust import is_trusted
+from pagefault.runtime.trust import is_trusted
 
 
 @dataclass(frozen=True)

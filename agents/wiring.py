@@ -31,19 +31,19 @@ from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.calls.ledger import Ledger
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.budget import ReminderBudget
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
 from pagefault.runtime.scheduler.store import JOBS, JobStore
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.spending.embedding import embed_metered
+from pagefault.runtime.spending.ledger import Ledger
 from pagefault.runtime.spending.meter import Meter
-from pagefault.runtime.tooling.approvals import APPROVALS, ApprovalDesk
-from pagefault.runtime.tooling.trust import HELD_WRITE
+from pagefault.runtime.trust import HELD_WRITE
+from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
-from pagefault.runtime.turns.runner import TurnRunner
 from pagefault.runtime.work.dispatch import run_pending
 from pagefault.runtime.work.queue import Lease, WorkKind, WorkQueue
 
@@ -104,7 +104,7 @@ class Wiring:
         self.directory = Directory(self.log, self.index, self.assembler, self.meter)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
-        self.approvals = ApprovalDesk(self.db, clock, self.inbox, self._settings_of)
+        self.approvals = ApprovalStore(self.db, clock, self.inbox, self._settings_of)
         self.caller = ModelCaller(self.meter, self.assembler.counter)
         self.channel = _channel(self.db)
         self.runner = TurnRunner(

@@ -17,7 +17,7 @@ from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from pagefault import Runtime
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.testing import ScriptedModel
 
 NEW = 100

@@ -23,7 +23,7 @@ from typing import Any
 import openai
 
 from pagefault import Agent, Runtime
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.testing import ScriptedModel
 from tests.support.mock_provider import MockProvider, call, mock_process
 

@@ -5,17 +5,16 @@ from collections.abc import Generator
 
 from pagefault.foundation.errors import BudgetError
 from pagefault.foundation.tables.work import TurnStatus
-from pagefault.runtime import transcript
-from pagefault.runtime.calls.asking import ask
+from pagefault.runtime import dispatch, transcript
+from pagefault.runtime.asking import ask
 from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.run import Run
-from pagefault.runtime.tooling import dispatch
 from pagefault.runtime.watch import Stopped
 
 
 def run_turn(run: Run) -> Generator[Event]:
     """Begin the turn, or pick it up where it was left, and go on until it ends or waits."""
-    limits = run.setup.settings
+    limits = run.settings
     repeats: Counter[int] = Counter()
     try:
         if run.turn.cancelled:
@@ -24,13 +23,11 @@ def run_turn(run: Run) -> Generator[Event]:
             yield from transcript.begin(run)
             calls = []
         else:
-            calls = transcript.unanswered(run, run.view.load()[1])
+            calls = transcript.unanswered(run, run.view.window())
 
         while run.turn.status == TurnStatus.RUNNING:
             if calls:
                 repeats.update((yield from dispatch.answer(run, calls)))
-                while run.notices:
-                    yield Notice(run.notices.pop(0))
                 run.watch.check()
                 if run.turn.status == TurnStatus.WAITING:
                     return

@@ -17,6 +17,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.recall.messages import message_of, message_row
 from pagefault.memory_tiers.working.memory import Entry, Window
+from pagefault.runtime import trust
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.prompt import pager
@@ -24,14 +25,8 @@ from pagefault.runtime.prompt.arrivals import take_arrivals
 from pagefault.runtime.prompt.entries import message_entry, results_for, with_calls, with_unique_ids
 from pagefault.runtime.prompt.recalling import recall_for
 from pagefault.runtime.run import Run
-from pagefault.runtime.tooling import trust
-from pagefault.runtime.tooling.output import Output
+from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME, Output
 
-UNKNOWN_OUTCOME = Output(
-    "Outcome unknown: this call was interrupted while it ran, and was not repeated. "
-    "Check whether it took effect before you call it again.",
-    is_error=True,
-)
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
 _WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)
 _LAPSED = Output("Not run: the request for approval lapsed unanswered.", is_error=True)

@@ -7,8 +7,8 @@ from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.messages import ToolResult
 from pagefault.memory_tiers.core.blocks import Block, attribute
 from pagefault.memory_tiers.items.item import Item
+from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt.entries import arguments_of
-from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Change, Output
 
 _TRIES = 3
@@ -16,16 +16,15 @@ _FAILED = "Error: the edit was not made."
 
 
 def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., Block]) -> Output:
-    run = context.run
-    block = before = run.memory.core.get(label)
+    block = before = context.memory.core.get(label)
     try:
-        with run.memory.db.write() as session, session.begin_nested():
-            block = edit(text, author="assistant", source=run.turn.input_ref)
+        with context.memory.db.write() as session, session.begin_nested():
+            block = edit(text, author="assistant", source=context.request_ref)
     except (LimitError, NotFoundError) as error:
         return _failed(context, block, text, str(error))
     change = _change(before, block) if block.version != before.version else None
     if change and (sources := context.sources_of(change)):
-        attribute(run.memory.db, block, sources)
+        attribute(context.memory.db, block, sources)
     saved = f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters."
     return Output(saved, change=change)
 
@@ -33,7 +32,7 @@ def edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., B
 def save_note(
     context: ToolContext, text: str, tags: list[str] | None = None, archive: str | None = None
 ) -> Item:
-    memory, request = context.run.memory, context.run.turn.input_ref
+    memory, request = context.memory, context.request_ref
     if archive and request:
         request = memory.find(request).uuid  # To another agent, our ref names its own message.
     return memory.archival.insert(
@@ -48,7 +47,7 @@ def save_note(
 
 def sources_for(context: ToolContext, note: str, archive: str | None = None) -> tuple[str, ...]:
     """To the others who read a shared archive, the writer is an outside source too."""
-    writer = [context.run.memory.agent_name] if archive else []
+    writer = [context.memory.agent_name] if archive else []
     return (*context.sources_of(Change(note, steers=False)), *writer)
 
 
@@ -77,7 +76,7 @@ def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output
 
 def _failed_texts(context: ToolContext) -> list[str]:
     """What the model tried and failed to write earlier in this turn."""
-    messages = [entry.message for entry in context.window.of_turn(context.run.turn.id)]
+    messages = [entry.message for entry in context.window.of_turn(context.turn_id)]
     results = (part for message in messages for part in message.parts)
     failed = {r.call_id for r in results if isinstance(r, ToolResult) and _FAILED in r.text}
     tries = (arguments_of(c) or {} for m in messages for c in m.calls if c.id in failed)

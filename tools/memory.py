@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.paging import open_page
-from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import Tool, memory_tool
 from pagefault.tools.core_edits import edit_core, save_note, sources_for
@@ -16,7 +16,7 @@ from pagefault.tools.search import Names, archival_memory_search, conversation_s
 @memory_tool("writes")
 def core_memory_append(context: ToolContext, label: str, content: str) -> Output:
     """Add a line to a core memory block."""
-    return edit_core(context, label, content, partial(context.run.memory.core.append, label))
+    return edit_core(context, label, content, partial(context.memory.core.append, label))
 
 
 @memory_tool("writes")
@@ -24,26 +24,25 @@ def core_memory_replace(
     context: ToolContext, label: str, old_content: str, new_content: str
 ) -> Output:
     """Replace exact text in a core memory block. Empty new_content deletes it."""
-    edit = partial(context.run.memory.core.replace, label, old_content)
+    edit = partial(context.memory.core.replace, label, old_content)
     return edit_core(context, label, new_content, edit)
 
 
 @memory_tool("writes")
 def working_memory_update(context: ToolContext, content: str) -> str:
     """Rewrite your task note: goal, progress, next steps. Empty clears it."""
-    context.run.view.set_task_note(content, sources_for(context, content))
+    context.view.set_task_note(content, sources_for(context, content))
     return "Task note saved." if content else "Task note cleared."
 
 
 @memory_tool("reads")
 def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) -> Output:
     """Open a ref you saw, such as m12 or d3, or "documents" to list files. pin keeps it in view."""
-    run = context.run
-    opened = open_page(run.setup, ref, page)
+    opened = open_page(context.setup, ref, page)
     # Not one write with the result: paging a long text is slow, and pinning twice is harmless.
     if pin:
-        with run.commit(), run.view.own_edit():
-            run.view.pin(ref, page)
+        with context.commit(), context.view.own_edit():
+            context.view.pin(ref, page)
     return Output(
         opened.shown, shows=(opened.ref,), quotes=opened.quotes, is_page=True, images=opened.images
     )
@@ -52,7 +51,7 @@ def page_in(context: ToolContext, ref: str, page: int = 1, pin: bool = False) ->
 @memory_tool("writes")
 def page_out(context: ToolContext, refs: Names) -> str:
     """Unpin refs and move them out of view. They stay stored."""
-    context.run.view.page_out(refs, context.window, staying=context.run.turn.input_ref)
+    context.view.page_out(refs, context.window, staying=context.request_ref)
     return f"Paged out: {', '.join(refs)}."
 
 
@@ -106,8 +105,8 @@ def _offering(archives: tuple[str, ...], hidden: tuple[str, ...]) -> Sequence[To
 
 def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback: str) -> Output:
     """The task is the request being answered, which is what the next one will resemble."""
-    memory = context.run.memory
-    request = memory.find(context.run.turn.input_ref or "")
+    memory = context.memory
+    request = memory.find(context.request_ref or "")
     lesson = memory.lessons.record(
         render.without_notice(request.text).strip() or strategy,
         strategy,
@@ -116,7 +115,7 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         origin="assistant",
         derived_from=[memory.refs.of(request)],
         outside_sources=sources_for(
-            context, f"{strategy}\n{feedback}", context.run.setup.settings.lesson_archive
+            context, f"{strategy}\n{feedback}", context.settings.lesson_archive
         ),
     )
     if not lesson:

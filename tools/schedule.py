@@ -12,9 +12,9 @@ from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.scheduler.schedule import Schedule, timing
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, stop
-from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Change, Output
 from pagefault.runtime.tooling.tool import memory_tool
 
@@ -32,17 +32,16 @@ def reminder(
 ) -> Output:
     """Wake yourself later to do text. when: "in 30m", "fri 9:00", ISO local time, "every 2h" \
 or cron. To cancel, text is its name."""
-    memory, queue = context.run.memory, context.run.inbox.queue
+    memory, queue = context.memory, context.queue
     store = JobStore(memory, queue)
     if action == "set":
         job = _add(memory, store, text, when)
         change = Change(text, due=job.next_at, repeats=Schedule.of(job).repeats)
         job.outside_sources = list(context.sources_of(change))
         done = f"Set {_line(memory, job)}"
-        if not queue.has_worker():
-            done += f"\n{_WILL_NOT_RING}"
-            context.run.notices[:] = {*context.run.notices, NO_WORKER}
-        return Output(done, change=change)
+        if queue.has_worker():
+            return Output(done, change=change)
+        return Output(f"{done}\n{_WILL_NOT_RING}", change=change, notice=NO_WORKER)
     pending = store.all(_ITS_OWN, _PENDING)
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":

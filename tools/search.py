@@ -14,8 +14,8 @@ from pagefault.memory_tiers.items.fields import checked_tags, end_of, optional_m
 from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
+from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt.evidence import Evidence
-from pagefault.runtime.tooling.dispatch import ToolContext
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import memory_tool
 
@@ -46,7 +46,7 @@ def conversation_search(
         mode: timeline lists all on a topic, oldest first: use it to count, order or sum up. exact
             finds and counts those with this very text.
     """
-    memory, query = context.run.memory, checked_text("A query", query)
+    memory, query = context.memory, checked_text("A query", query)
     now, retriever = memory.clock.now(), memory.retriever
     filters = Filters(
         after=optional_moment(start_date or None, memory.zone, now),
@@ -77,7 +77,7 @@ def archival_memory_search(
         mode: timeline takes the name of a person or thing ("me" for the user), and lists its facts
             and events over time. exact finds and counts those with this very text.
     """
-    memory, query = context.run.memory, checked_text("A query", query)
+    memory, query = context.memory, checked_text("A query", query)
     retriever, when = memory.retriever, end_of(as_of or None, memory.zone, memory.clock.now())
     kinds = checked_kinds([{"document": "chunk"}.get(kind, kind)] if kind else [])
     filters = Filters(tags=tuple(checked_tags(tags)), kinds=kinds)
@@ -94,7 +94,7 @@ def _depth(context: ToolContext, page: int) -> int:
     """Enough matches to fill the pages so far with short ones, though others are in view."""
     shown = sum(len(entry.shows) for entry in context.window.entries)
     in_view = min(shown + len(context.window.entries), _MOST_IN_VIEW)
-    return min(in_view + (context.run.setup.budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
+    return min(in_view + (context.setup.budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
 
 
 def _page(context: ToolContext, page: int, results: Results, listed: str | None = None) -> Output:
@@ -103,16 +103,16 @@ def _page(context: ToolContext, page: int, results: Results, listed: str | None 
         raise PagefaultError(
             f"page must be from 1 to {_LAST_PAGE}. To see less, narrow the search."
         )
-    run, window = context.run, context.window
+    window = context.window
     # The question being answered is always the best match for itself.
-    rest = findings = [each for each in results.findings if each.hit.ref != run.turn.input_ref]
-    tokens = min(run.setup.budget.search, run.view.room(window).results) - _FRAMING_TOKENS
+    rest = findings = [each for each in results.findings if each.hit.ref != context.request_ref]
+    tokens = min(context.setup.budget.search, context.view.room(window).results) - _FRAMING_TOKENS
     # What is in view is passed over anyway. That holds for the earlier pages unless they have left.
     pages = 1 if _follows_on(window, findings, page) else page
     for _ in range(pages):
-        evidence = Evidence(run.setup, window, tokens, results)
+        evidence = Evidence(context.setup, window, tokens, results)
         rest = evidence.fill(rest, listing=bool(listed))
-    run.memory.mark_used(evidence.hits)
+    context.memory.mark_used(evidence.hits)
     if not findings:
         return Output("Nothing found. Try other words or the other search, or say you don't know.")
     count = f"{'At least ' * results.is_cut}{len(findings)} {listed}." if listed else ""

@@ -14,12 +14,12 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.runtime.dispatch import running_call
 from pagefault.runtime.events import reply_from
-from pagefault.runtime.setup import Setup
-from pagefault.runtime.tooling.dispatch import running_call
+from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import bound_tool
-from pagefault.runtime.turns.runner import TurnRunner
 
 _POLL_SECONDS = 0.2
 

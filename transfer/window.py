@@ -18,7 +18,7 @@ from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.entries import arguments_of
 from pagefault.runtime.prompt.view import View, frame_of
-from pagefault.runtime.transcript import UNKNOWN_OUTCOME
+from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME
 from pagefault.transfer.run import ImportRun
 
 NO_TURN = -1

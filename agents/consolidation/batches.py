@@ -11,8 +11,8 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.names import USER
 from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.tokens import TokenCounter
 
 MOST_MESSAGES = 200
 _MOST_PARTS = 50

@@ -9,7 +9,7 @@ from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.archival.knowledge.facts import Fact, current
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 
 _LATEST = 300
 _MOST_SEARCHES, _HITS, _QUERY_CHARS = 12, 10, 1_000

@@ -19,7 +19,6 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.model import (
     RejectedError,
     Request,
@@ -27,7 +26,8 @@ from pagefault.runtime.model import (
     Usage,
     WindowExceededError,
 )
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.spending.prices import Calls, cost, server_of
 from pagefault.runtime.watch import Watch
 

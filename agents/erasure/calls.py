@@ -11,12 +11,12 @@ from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.items.erased import ERASED
-from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.turns.approvals import ApprovalStore
 
 _WITHDRAWN = "Some of its arguments were erased, so it is withdrawn. Do not make it again."
 
 
-def withdraw(sweep: Sweep, desk: ApprovalDesk) -> None:
+def withdraw(sweep: Sweep, desk: ApprovalStore) -> None:
     session, agent_id = sweep.session, sweep.memory.agent_id
     for held in session.exec(select(ApprovalRow).filter_by(agent_id=agent_id, turn_id=None)).all():
         if sweep.stood(held.uuid) and _is_affected(sweep, held):
@@ -29,7 +29,7 @@ def withdraw(sweep: Sweep, desk: ApprovalDesk) -> None:
             sweep.counts["approval"] += 1
 
 
-def withdraw_edited(session: Session, agent_id: int, desk: ApprovalDesk) -> None:
+def withdraw_edited(session: Session, agent_id: int, desk: ApprovalStore) -> None:
     """An older release left them open, with a hole in their arguments."""
     for held in session.exec(select(ApprovalRow).filter_by(agent_id=agent_id)).all():
         if ERASED not in str(held.arguments):

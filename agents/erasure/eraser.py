@@ -33,7 +33,7 @@ from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.index import SearchIndex
-from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
 _CHANGED = "Memory has changed since that preview, so nothing was erased. Preview it again."
@@ -56,7 +56,7 @@ class Eraser:
     directory: Directory
     work_targets: Mapping[str, Any]
     """For each kind of work, the table whose ids are its targets."""
-    approvals: ApprovalDesk
+    approvals: ApprovalStore
     home: Path
 
     def preview(self, agent_id: int, target: Target) -> ErasureReport:

@@ -19,8 +19,8 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.tokens import TokenCounter
 
 _BLOCK = re.compile(r'<block label="([^"]*)".*?\n</block>', re.DOTALL)
 

@@ -27,7 +27,7 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.scheduler.store import conversation_of
-from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.inbox import TURNS
 from pagefault.runtime.work.queue import WorkQueue
 
@@ -72,7 +72,7 @@ def standing(sweep: Sweep) -> Iterator[object]:
             yield from (cell for cell, _ in _cells_holding(sweep, needle, table_named(name)))
 
 
-def erase(sweep: Sweep, queue: WorkQueue, desk: ApprovalDesk) -> None:
+def erase(sweep: Sweep, queue: WorkQueue, desk: ApprovalStore) -> None:
     _clear_task_notes(sweep)
     _erase_memo_versions(sweep)
     _close_turns(sweep, queue)

@@ -20,9 +20,9 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.events import Event, reported
 from pagefault.runtime.prompt import pager, render
+from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.summarizer import summarize
-from pagefault.runtime.run import Hold
-from pagefault.runtime.turns.runner import TurnRunner
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.watch import Stopped
 from pagefault.runtime.work.queue import Lease
 
@@ -55,7 +55,7 @@ def rewrite(runner: TurnRunner, lease: Lease) -> None:
         runner.queue.release(lease, again)
 
 
-def _rewrite(hold: Hold) -> Iterator[Event]:
+def _rewrite(hold: LeasedConversation) -> Iterator[Event]:
     memory, ref = hold.memory, hold.view.working.state().summary_ref
     if not ref or not (void := memory.find(ref)).text.endswith(VOID_SUMMARY):
         return
@@ -81,7 +81,7 @@ def _last_intact(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None,
     return summary, since
 
 
-def _read_again(hold: Hold, refs: list[str]) -> Iterator[Entry]:
+def _read_again(hold: LeasedConversation, refs: list[str]) -> Iterator[Entry]:
     counter, left = hold.setup.counter, hold.setup.summary_budget.input * _WINDOWS_READ_AGAIN
     for ref in refs:
         with suppress(NotFoundError):

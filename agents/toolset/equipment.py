@@ -16,8 +16,8 @@ from pagefault.foundation.clock import time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.tooling.tool import Tool, bound
-from pagefault.runtime.turns.runner import TurnRunner
 from pagefault.tools import mcp_tools
 from pagefault.tools.grants import Grants, McpServer
 from pagefault.tools.mcp_client import Listing, McpClients

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.evidence.chats import Conversation, Question
 from pagefault import Runtime
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.testing import FakeClock, ScriptedModel, call
 
 IN_A_ROW = 120

@@ -22,11 +22,11 @@ from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search.chroma.client import ChromaDown
 from pagefault.memory_tiers.search.embedders import NONE
-from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.model import Request
 from pagefault.runtime.providers.choice import default_model_name, open_model
 from pagefault.runtime.providers.network import NetworkModel
 from pagefault.runtime.settings import Settings, summary_url
+from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.watch import Stopped, Watch
 
 Status = Literal["ok", "warning", "fault"]

@@ -22,10 +22,10 @@ from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.budget import Room
 from pagefault.runtime.prompt.entries import sendable_reply
+from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.recalling import recall_for
+from pagefault.runtime.prompt.setup import Observed, Setup
 from pagefault.runtime.prompt.view import frame_of
-from pagefault.runtime.run import Hold
-from pagefault.runtime.setup import Observed, Setup
 from pagefault.runtime.tooling.tool import Tool
 
 _GUIDE = """\
@@ -80,7 +80,11 @@ class Thread:
                 self._enter(hold, window, given, recalling=False)
 
     def _enter(
-        self, hold: Hold, window: Window, given: Sequence[GuestMessage], recalling: bool
+        self,
+        hold: LeasedConversation,
+        window: Window,
+        given: Sequence[GuestMessage],
+        recalling: bool,
     ) -> None:
         new, kept = self._new(given, window.entries, edits=recalling)
         if recalling:
@@ -197,7 +201,7 @@ class Thread:
         return row
 
     def _entry(
-        self, hold: Hold, given: GuestMessage, row: ItemRow, room: Room, calls: int
+        self, hold: LeasedConversation, given: GuestMessage, row: ItemRow, room: Room, calls: int
     ) -> Entry:
         counter, ref, first = hold.setup.counter, self._memory.refs.of(row), given.message.parts[0]
         most = max(room.results // calls, 50) if row.role == "tool" else room.message

@@ -15,10 +15,10 @@ from fastapi.responses import StreamingResponse
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import storable
-from pagefault.server.services.following import Following
+from pagefault.runtime.turns.following import Following
+from pagefault.runtime.turns.submissions import Submission
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.host import Host
-from pagefault.server.services.submissions import Submission
 
 DONE = "data: [DONE]\n\n"
 KEEP_ALIVE = ": still working\n\n"

@@ -9,11 +9,11 @@ from queue import SimpleQueue
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 from tenacity import Retrying as Attempts
 
-from pagefault.runtime.calls.ledger import Charge
+from pagefault.runtime.calls.abort import Line, current_line
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.events import Retrying, TextDelta
-from pagefault.runtime.hanging_up import Line, current_line
 from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.spending.meter import Call, Meter
 from pagefault.runtime.watch import Watch, in_background
 

@@ -27,9 +27,9 @@ from pagefault.memory_tiers.items.images import scaled
 from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.memory import Entry
+from pagefault.runtime.calls.tokens import PIXELS_PER_TOKEN
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.tokens import PIXELS_PER_TOKEN
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 # Providers refuse an empty message, so these stand in for one.
 NO_REPLY = Message("assistant", (Text("[No reply]"),))

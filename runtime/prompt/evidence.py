@@ -10,7 +10,7 @@ from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.working.memory import Window
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
 _LEAST_CHARS = 25

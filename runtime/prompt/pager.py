@@ -9,9 +9,9 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Compacted, Event
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.summarizer import summarize
 from pagefault.runtime.prompt.view import HEAD
-from pagefault.runtime.run import Hold
 
 _SUMMARY_FRAMING = 50
 _PRESSURE = (
@@ -20,67 +20,71 @@ _PRESSURE = (
 )
 
 
-def make_room(hold: Hold) -> Generator[Event, None, Window]:
-    window, settings = refresh(hold), hold.setup.settings
-    if window.entry_tokens > hold.view.room(window).tokens * settings.compact_at:
-        window = yield from compact(hold, window, settings.compact_to)
+def make_room(leased: LeasedConversation) -> Generator[Event, None, Window]:
+    window, settings = refresh(leased), leased.setup.settings
+    if window.entry_tokens > leased.view.room(window).tokens * settings.compact_at:
+        window = yield from compact(leased, window, settings.compact_to)
 
-    room = hold.view.room(window).tokens
+    room = leased.view.room(window).tokens
     if window.entry_tokens > room:
-        window = _cut_request(hold, window)
-    elif _needs_warning(hold, window, room):
+        window = _cut_request(leased, window)
+    elif _needs_warning(leased, window, room):
         text = render.tagged("notice", _PRESSURE.format(share=window.entry_tokens / room))
-        notice = hold.view.entry("pressure", text, hold.turn_id)
+        notice = leased.view.entry("pressure", text, leased.turn_id)
         if window.entry_tokens + notice.tokens <= room:
-            with hold.commit():
-                hold.view.working.append(window.rebuild_id, [notice])
-            window = hold.view.working.window(window.rebuild_id)
+            with leased.commit():
+                leased.view.working.append(window.rebuild_id, [notice])
+            window = leased.view.working.window(window.rebuild_id)
     return window
 
 
-def refresh(hold: Hold) -> Window:
+def refresh(leased: LeasedConversation) -> Window:
     """Rebuild the prompt if it must be. Otherwise only append news of outside changes."""
-    view = hold.view
+    view = leased.view
     state, window = view.load()
     if view.is_stale(state, window):
-        return rebuild(hold, window.entries)
-    notices, marks = view.news(state, hold.turn_id)
+        return rebuild(leased, window.entries)
+    notices, marks = view.news(state, leased.turn_id)
     if not notices:
         return window
-    with hold.commit():
+    with leased.commit():
         view.working.append(window.rebuild_id, notices)
         view.working.change(seen=marks)
     return view.working.window(window.rebuild_id)
 
 
-def rebuild(hold: Hold, entries: Sequence[Entry], summary: ItemRow | None = None) -> Window:
-    view = hold.view
-    with hold.commit():
+def rebuild(
+    leased: LeasedConversation, entries: Sequence[Entry], summary: ItemRow | None = None
+) -> Window:
+    view = leased.view
+    with leased.commit():
         if summary:
-            view.working.change(summary_ref=hold.memory.record(summary))
-        view.rebuild(entries, hold.turn_id)
+            view.working.change(summary_ref=leased.memory.record(summary))
+        view.rebuild(entries, leased.turn_id)
     return view.load()[1]
 
 
-def compact(hold: Hold, window: Window, share: float) -> Generator[Event, None, Window]:
+def compact(
+    leased: LeasedConversation, window: Window, share: float
+) -> Generator[Event, None, Window]:
     """Fold the oldest entries into the summary, until `share` of the room is in use."""
-    state = hold.view.working.state()
+    state = leased.view.working.state()
     entries = [entry for entry in window.entries if entry.kind != "pressure"]
-    draft = hold.view.draft(state, entries, hold.turn_id)
-    room = hold.setup.budget.room(draft.frame.tokens)
+    draft = leased.view.draft(state, entries, leased.turn_id)
+    room = leased.setup.budget.room(draft.frame.tokens)
     standing = sum(entry.tokens for entry in draft.entries if entry.kind in ("task_note", "pin"))
     free = room.tokens - standing - room.summary - _SUMMARY_FRAMING
     body = [entry for entry in draft.entries if entry.kind not in HEAD]
 
-    leaving = _oldest(body, hold.turn_id, free - room.tokens * (1 - share), free)
+    leaving = _oldest(body, leased.turn_id, free - room.tokens * (1 - share), free)
     if not leaving:
-        fits = window.entry_tokens <= hold.view.room(window).tokens
-        return window if fits and len(draft.entries) >= len(entries) else rebuild(hold, body)
+        fits = window.entry_tokens <= leased.view.room(window).tokens
+        return window if fits and len(draft.entries) >= len(entries) else rebuild(leased, body)
     folded = [entry for place, entry in enumerate(body) if place in leaving and entry.ref]
-    summary = yield from summarize(hold, state.summary_ref, folded, room.summary)
-    after = rebuild(hold, [e for place, e in enumerate(body) if place not in leaving], summary)
+    summary = yield from summarize(leased, state.summary_ref, folded, room.summary)
+    after = rebuild(leased, [e for place, e in enumerate(body) if place not in leaving], summary)
     before, now = (w.fixed_tokens + w.entry_tokens for w in (window, after))
-    yield Compacted(hold.memory.refs.of(summary), len(folded), before, now)
+    yield Compacted(leased.memory.refs.of(summary), len(folded), before, now)
     return after
 
 
@@ -110,20 +114,20 @@ def _oldest(body: Sequence[Entry], live: int | None, target: float, ceiling: int
     return leaving
 
 
-def _cut_request(hold: Hold, window: Window) -> Window:
+def _cut_request(leased: LeasedConversation, window: Window) -> Window:
     """The last resort, for when the room has shrunk since the request was written into it."""
-    counter = hold.setup.counter
-    hold.setup.budget.check(window.frame.tokens)
-    request = next(entry for entry in window.of_turn(hold.turn_id) if entry.ref)
+    counter = leased.setup.counter
+    leased.setup.budget.check(window.frame.tokens)
+    request = next(entry for entry in window.of_turn(leased.turn_id) if entry.ref)
     others = [e for e in window.entries if e is not request and e.kind != "recalled"]
-    spare = hold.view.room(window).tokens - sum(entry.tokens for entry in others)
-    text = hold.setup.excerpt(request.message.text, spare * 2 // 3, request.ref)
+    spare = leased.view.room(window).tokens - sum(entry.tokens for entry in others)
+    text = leased.setup.excerpt(request.message.text, spare * 2 // 3, request.ref)
     message = Message("user", (Text(text),))
     cut = replace(request, message=message, tokens=counter.message(message), id=None)
     window = rebuild(
-        hold, [cut if e is request else e for e in window.entries if e.kind != "recalled"]
+        leased, [cut if e is request else e for e in window.entries if e.kind != "recalled"]
     )
-    if window.entry_tokens > hold.view.room(window).tokens:
+    if window.entry_tokens > leased.view.room(window).tokens:
         raise LimitError(
             "The task note and pinned pages leave no room for a message. "
             "Page some out, or raise context_tokens."
@@ -131,9 +135,9 @@ def _cut_request(hold: Hold, window: Window) -> Window:
     return window
 
 
-def _needs_warning(hold: Hold, window: Window, room: int) -> bool:
+def _needs_warning(leased: LeasedConversation, window: Window, room: int) -> bool:
     return (
-        bool(hold.setup.tools)
-        and window.entry_tokens >= room * hold.setup.settings.pressure_at
+        bool(leased.setup.tools)
+        and window.entry_tokens >= room * leased.setup.settings.pressure_at
         and all(entry.kind != "pressure" for entry in window.entries)
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Image
 from pagefault.memory_tiers.pages import content_of
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 
 @dataclass(frozen=True)

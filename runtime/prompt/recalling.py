@@ -7,8 +7,8 @@ from pagefault.memory_tiers.search.query import inquires
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
-from pagefault.runtime.run import Hold
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.prompt.setup import Setup
 
 _MOST_UNASKED = 5
 _TOKENS_OF_A_HIT = 40
@@ -19,18 +19,18 @@ _FRAMING_TOKENS = 15
 
 
 def recall_for(
-    hold: Hold, window: Window, text: str, ref: str | None = None
+    leased: LeasedConversation, window: Window, text: str, ref: str | None = None
 ) -> tuple[list[Hit], list[Entry]]:
     """`ref` names the message itself, if it is stored already."""
-    setup = hold.setup
+    setup = leased.setup
     if not setup.settings.auto_recall or not text.strip():
         return [], []
-    tokens = min(setup.recall_tokens, hold.view.room(window).recalled) - _FRAMING_TOKENS
+    tokens = min(setup.recall_tokens, leased.view.room(window).recalled) - _FRAMING_TOKENS
     evidence = recalled(setup, window, text, tokens, ref)
     if not (hits := evidence.hits):
         return [], []
     shown = render.tagged("recalled", evidence.text())
-    entry = hold.view.entry("recalled", shown, hold.turn_id, [hit.ref for hit in hits])
+    entry = leased.view.entry("recalled", shown, leased.turn_id, [hit.ref for hit in hits])
     sources = sorted({source for hit in hits for source in hit.outside_sources})
     return hits, [replace(entry, outside_sources=tuple(sources), quotes=evidence.quotes)]
 

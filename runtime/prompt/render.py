@@ -6,7 +6,7 @@ from dataclasses import replace
 from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolResult
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import Block
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 
 
 def tagged(tag: str, text: str, **attributes: object) -> str:

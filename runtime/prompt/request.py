@@ -10,7 +10,7 @@ from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.model import Request
 from pagefault.runtime.prompt.entries import result_of, results_for
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 # Within a user message the live request comes last, where it weighs most.
 _LATE = {"recalled": 1, "message": 2, "stub": 2}

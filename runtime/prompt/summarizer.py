@@ -14,12 +14,12 @@ from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.working.memory import Entry
-from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.model import Request, WindowExceededError
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import Budget
-from pagefault.runtime.run import Hold
+from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.spending.ledger import Charge
 
 _NOTING = """\
 You keep notes on a long conversation between a user and an assistant, who will have only these \
@@ -64,10 +64,10 @@ class _Note:
 
 
 def summarize(
-    hold: Hold, earlier_ref: str | None, entries: Sequence[Entry], tokens: int
+    leased: LeasedConversation, earlier_ref: str | None, entries: Sequence[Entry], tokens: int
 ) -> Generator[Event, None, ItemRow]:
     """Never fails: if the model does, a digest takes the place of the new note."""
-    memory = hold.memory
+    memory = leased.memory
     before = memory.find(earlier_ref) if earlier_ref else None
     inherited = before.outside_sources if before else None
     sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
@@ -75,10 +75,10 @@ def summarize(
     ends = [memory.find(ref).said_at for ref in (*refs[:1], *refs[-1:])]
     ends = ends or [before.said_at if before else memory.clock.now()]
     text = _SLID
-    if hold.setup.settings.overflow == "summarize":
-        notes = _notes_of(hold, before) if before else []
-        new = _Note("", _day(hold, ends[0]), _day(hold, ends[-1]))
-        notes = yield from _extended(hold, notes, new, entries, tokens)
+    if leased.setup.settings.overflow == "summarize":
+        notes = _notes_of(leased, before) if before else []
+        new = _Note("", _day(leased, ends[0]), _day(leased, ends[-1]))
+        notes = yield from _extended(leased, notes, new, entries, tokens)
         # The summary's own tag dates a note that stands alone.
         text = "\n\n".join(map(str, notes)) if len(notes) > 1 else notes[0].text
     return ItemRow(
@@ -87,15 +87,15 @@ def summarize(
         origin="runtime",
         derived_from=list(dict.fromkeys(filter(None, (earlier_ref, *refs)))),
         outside_sources=sorted(sources) or None,
-        conversation_id=hold.view.working.conversation_id,
+        conversation_id=leased.view.working.conversation_id,
         said_at=ends[-1],
     )
 
 
-def _notes_of(hold: Hold, summary: ItemRow) -> list[_Note]:
-    ref, headings = hold.memory.refs.of(summary), list(_HEADING.finditer(summary.text))
+def _notes_of(leased: LeasedConversation, summary: ItemRow) -> list[_Note]:
+    ref, headings = leased.memory.refs.of(summary), list(_HEADING.finditer(summary.text))
     if not headings:
-        return [_Note(summary.text, None, _day(hold, summary.said_at), ref)]
+        return [_Note(summary.text, None, _day(leased, summary.said_at), ref)]
     ends = [*(heading.start() for heading in headings[1:]), None]
     return [
         _Note(
@@ -110,51 +110,53 @@ def _notes_of(hold: Hold, summary: ItemRow) -> list[_Note]:
 
 
 def _extended(
-    hold: Hold, notes: list[_Note], new: _Note, entries: Sequence[Entry], room: int
+    leased: LeasedConversation, notes: list[_Note], new: _Note, entries: Sequence[Entry], room: int
 ) -> Generator[Event, None, list[_Note]]:
     share = max(room // _NOTES_IN_A_ROOM, min(room // 2 - _HEADING_TOKENS, _LEAST_NOTE_TOKENS))
     try:
-        new = replace(new, text=_written(hold, _NOTING, "\n".join(map(_line, entries)), share))
+        new = replace(new, text=_written(leased, _NOTING, "\n".join(map(_line, entries)), share))
     except ModelError as error:
         yield Notice(f"Older messages were digested instead of summarized. {error}")
-        spare = min(share, room - _tokens(hold, notes) - _HEADING_TOKENS)
-        new = replace(new, text=_digest(hold, entries, max(spare, share // 2)))
-        return _trimmed(hold, [*notes, new], room)
-    if notes and _tokens(hold, [*notes, new]) > room:
-        new = replace(new, text=_within(hold, new.text, max(share, room // 2 - _HEADING_TOKENS)))
-    if notes and _tokens(hold, [*notes, new]) > room:
+        spare = min(share, room - _tokens(leased, notes) - _HEADING_TOKENS)
+        new = replace(new, text=_digest(leased, entries, max(spare, share // 2)))
+        return _trimmed(leased, [*notes, new], room)
+    if notes and _tokens(leased, [*notes, new]) > room:
+        new = replace(new, text=_within(leased, new.text, max(share, room // 2 - _HEADING_TOKENS)))
+    if notes and _tokens(leased, [*notes, new]) > room:
         try:
-            notes = _condensed(hold, notes, room - _tokens(hold, [new]), share)
+            notes = _condensed(leased, notes, room - _tokens(leased, [new]), share)
         except ModelError as error:
             yield Notice(f"The oldest notes were left out instead of condensed. {error}")
-    return _trimmed(hold, [*notes, new], room)
+    return _trimmed(leased, [*notes, new], room)
 
 
-def _condensed(hold: Hold, notes: list[_Note], room: int, share: int) -> list[_Note]:
+def _condensed(
+    leased: LeasedConversation, notes: list[_Note], room: int, share: int
+) -> list[_Note]:
     """Make one note of the oldest few. What was condensed before is spared while it takes less
     than half of the room, so a detail is retold ever more rarely as it ages."""
     start = next((n for n, note in enumerate(notes) if not note.condensed), len(notes))
-    if _tokens(hold, notes[:start]) + share > room // 2:
+    if _tokens(leased, notes[:start]) + share > room // 2:
         start = 0
     end = start + 1
-    while end < len(notes) and _tokens(hold, [*notes[:start], *notes[end:]]) + 2 * share > room:
+    while end < len(notes) and _tokens(leased, [*notes[:start], *notes[end:]]) + 2 * share > room:
         end += 1
-    oldest, others = notes[start:end], _tokens(hold, [*notes[:start], *notes[end:]])
+    oldest, others = notes[start:end], _tokens(leased, [*notes[:start], *notes[end:]])
     tokens = max(min(share, room - others - _HEADING_TOKENS), share // 3)
-    text = _written(hold, _CONDENSING, "\n".join(map(str, oldest)), tokens)
-    text = _within(hold, text, max(room - others - _HEADING_TOKENS, tokens))
+    text = _written(leased, _CONDENSING, "\n".join(map(str, oldest)), tokens)
+    text = _within(leased, text, max(room - others - _HEADING_TOKENS, tokens))
     merged = replace(oldest[-1], text=text, first=oldest[0].first, condensed=True)
     return [*notes[:start], merged, *notes[end:]]
 
 
-def _within(hold: Hold, text: str, tokens: int) -> str:
+def _within(leased: LeasedConversation, text: str, tokens: int) -> str:
     """Models overrun their word limit, and one long note must not push all the others out."""
-    return render.excerpt(hold.setup.counter, text, tokens, None)
+    return render.excerpt(leased.setup.counter, text, tokens, None)
 
 
-def _trimmed(hold: Hold, notes: list[_Note], room: int) -> list[_Note]:
+def _trimmed(leased: LeasedConversation, notes: list[_Note], room: int) -> list[_Note]:
     """The last resort. Older digests go first, and then the oldest notes, which leave their ref."""
-    while len(notes) > 1 and _tokens(hold, notes) > room:
+    while len(notes) > 1 and _tokens(leased, notes) > room:
         kept = [n for n, note in enumerate(notes[:-1]) if note.text != _LEFT_OUT]
         if not kept:
             break
@@ -166,19 +168,21 @@ def _trimmed(hold: Hold, notes: list[_Note], room: int) -> list[_Note]:
     return notes
 
 
-def _written(hold: Hold, instructions: str, material: str, tokens: int) -> str:
-    budget = hold.setup.summary_budget
+def _written(leased: LeasedConversation, instructions: str, material: str, tokens: int) -> str:
+    budget = leased.setup.summary_budget
     try:
-        return _fold(hold, instructions, material, tokens, budget)
+        return _fold(leased, instructions, material, tokens, budget)
     except WindowExceededError as error:
         window = min(error.window or budget.window // 2, budget.window)
         smaller = replace(budget, window=window, output=window // 8, scale=budget.scale * 1.25)
-        return _fold(hold, instructions, material, tokens, smaller)
+        return _fold(leased, instructions, material, tokens, smaller)
 
 
-def _fold(hold: Hold, instructions: str, material: str, tokens: int, budget: Budget) -> str:
+def _fold(
+    leased: LeasedConversation, instructions: str, material: str, tokens: int, budget: Budget
+) -> str:
     """Material that outgrows the summarizer's window is taken a part at a time."""
-    setup, counter, notes = hold.setup, hold.setup.counter, ""
+    setup, counter, notes = leased.setup, leased.setup.counter, ""
     system = instructions.format(words=max(20, min(tokens, budget.output) // 2))
     if keep := setup.settings.summary_keep:
         system += f" Above all, keep: {keep}"
@@ -187,33 +191,35 @@ def _fold(hold: Hold, instructions: str, material: str, tokens: int, budget: Bud
         raise ModelError("The summarizer's window is too small. Shorten summary_keep.")
     longest = min(room // 3, tokens * 2)
     tag = "new_messages" if instructions == _NOTING else "notes"
-    charge = Charge(setup.memory.agent_id, "summary", hold.turn_id)
+    charge = Charge(setup.memory.agent_id, "summary", leased.turn_id)
     for part in counter.split(material, room - longest):
         ask = f"{render.tagged(tag, part)}\nWrite the notes."
         if notes:
             so_far = render.tagged("notes_so_far", render.excerpt(counter, notes, longest, None))
             ask = f"{so_far}\n{ask} Merge in the notes so far."
         request = Request(system, (Message("user", (Text(ask),)),), budget.output)
-        completion = hold.caller.complete(setup.summarizer, request, charge, hold.watch, attempts=2)
+        completion = leased.caller.complete(
+            setup.summarizer, request, charge, leased.watch, attempts=2
+        )
         notes = _ECHOED.sub("", storable(completion.message.text)).strip()
         if completion.ending != "complete" or not notes:
             raise ModelError(f"{setup.summarizer.name} gave an empty or unfinished summary.")
     return notes
 
 
-def _digest(hold: Hold, entries: Sequence[Entry], tokens: int) -> str:
+def _digest(leased: LeasedConversation, entries: Sequence[Entry], tokens: int) -> str:
     asked = [one_line(e.message.text, 160) for e in entries if e.message.role == "user"]
-    spare = tokens - hold.setup.counter.count(_DIGEST)
-    whole_lines = hold.setup.counter.tail("\n".join(["", *asked]), spare).partition("\n")[2]
+    spare = tokens - leased.setup.counter.count(_DIGEST)
+    whole_lines = leased.setup.counter.tail("\n".join(["", *asked]), spare).partition("\n")[2]
     return f"{_DIGEST}\n{whole_lines}".strip()
 
 
-def _tokens(hold: Hold, notes: Sequence[_Note]) -> int:
-    return sum(hold.setup.counter.count(str(note)) + 1 for note in notes)
+def _tokens(leased: LeasedConversation, notes: Sequence[_Note]) -> int:
+    return sum(leased.setup.counter.count(str(note)) + 1 for note in notes)
 
 
-def _day(hold: Hold, when: datetime) -> str:
-    return str(when.astimezone(hold.memory.zone).date())
+def _day(leased: LeasedConversation, when: datetime) -> str:
+    return str(when.astimezone(leased.memory.zone).date())
 
 
 def _line(entry: Entry) -> str:

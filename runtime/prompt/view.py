@@ -17,7 +17,7 @@ from pagefault.runtime.model import SETUP_HEADING
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import Room
 from pagefault.runtime.prompt.paging import Page, open_page
-from pagefault.runtime.setup import Setup
+from pagefault.runtime.prompt.setup import Setup
 
 HEAD: tuple[Kind, ...] = ("summary", "task_note", "pin")
 """Entries that lead the prompt, and are rendered afresh at each rebuild."""
@@ -44,6 +44,9 @@ class View:
     def load(self) -> tuple[ConversationRow, Window]:
         state = self.working.state()
         return state, self.working.window(state.rebuild_id)
+
+    def window(self) -> Window:
+        return self.working.window(self.working.state().rebuild_id)
 
     def room(self, window: Window | None = None) -> Room:
         frame = window.frame if window and window.rebuild_id else frame_of(self.setup)

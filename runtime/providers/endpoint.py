@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk
-from pagefault.runtime.hanging_up import trace_connections
+from pagefault.runtime.calls.abort import trace_connections
 from pagefault.runtime.model import TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 

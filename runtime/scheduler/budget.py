@@ -8,8 +8,8 @@ from sqlmodel import col, select
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
-from pagefault.runtime.calls.ledger import FAILED, Ledger
 from pagefault.runtime.settings import Settings
+from pagefault.runtime.spending.ledger import FAILED, Ledger
 from pagefault.runtime.spending.policy import Cap
 
 SPENT = "The agent's reminders have used up today's budget (reminder_daily_tokens)."

@@ -16,7 +16,7 @@ from pagefault.runtime.scheduler import budget, prompt, reminders
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import stop
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.transcript import UNKNOWN_OUTCOME
+from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME
 
 _MOST_FAILURES = 3
 _ANSWERED = ("end_turn", "max_tokens")

@@ -36,7 +36,7 @@ from pagefault.runtime.scheduler.posts import Posts
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import JOBS, conversation_of
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.tooling.approvals import ApprovalDesk
+from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.inbox import Inbox
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
@@ -60,7 +60,7 @@ class Scheduler:
     queue: WorkQueue
     inbox: Inbox
     posts: Posts
-    approvals: ApprovalDesk
+    approvals: ApprovalStore
     budget: ReminderBudget
     memory_of: Callable[[int], AgentMemory]
     settings_of: Callable[[int], Settings]

@@ -8,8 +8,8 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentArchiveRow
 from pagefault.memory_tiers.search.remote_embedder import RemoteEmbedder
-from pagefault.runtime.calls.ledger import Charge
 from pagefault.runtime.model import Usage
+from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.spending.meter import Meter
 
 

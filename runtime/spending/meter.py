@@ -22,8 +22,8 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
 from pagefault.foundation.tables.people import PersonRow
-from pagefault.runtime.calls.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
 from pagefault.runtime.model import Usage
+from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
 from pagefault.runtime.spending.policy import POLICY, Cap, caps_in
 from pagefault.runtime.spending.prices import Calls, cost, server_of, unpriced
 

@@ -53,9 +53,16 @@ class Output:
     taken back and held for review."""
     approval_id: str | None = None
     """Of a write that is held."""
+    notice: str | None = None
+    """What the user must be told, whatever the model passes on."""
 
 
 NOTHING_RETURNED = Output("Done.")
+UNKNOWN_OUTCOME = Output(
+    "Outcome unknown: this call was interrupted while it ran, and was not repeated. "
+    "Check whether it took effect before you call it again.",
+    is_error=True,
+)
 
 
 def output_of(tool: Tool, arguments: dict[str, Any], *context: Any) -> Output:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pagefault import Notice, Runtime
-from pagefault.runtime.prompt.tokens import TokenCounter
+from pagefault.runtime.calls.tokens import TokenCounter
 from tests.support.chatting import of_type, overflow
 
 

@@ -24,15 +24,15 @@ from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.images import read_image
+from pagefault.runtime.turns.following import Following
 from pagefault.runtime.turns.inbox import key_reused
+from pagefault.runtime.turns.submissions import Submission, Submissions
 from pagefault.server.chats.branching import branch
 from pagefault.server.chats.deletions import page_out_deleted
 from pagefault.server.chats.exchanges import Aligned, Exchange, ExchangeTree
 from pagefault.server.chats.instructions import instruct
 from pagefault.server.chats.remnants import Remnants
-from pagefault.server.services.following import Following
 from pagefault.server.services.handle import HostedAgent
-from pagefault.server.services.submissions import Submission, Submissions
 
 # After this long, the same words are taken as said again, and get the time of day afresh.
 _REGENERATED_WITHIN = timedelta(hours=1)

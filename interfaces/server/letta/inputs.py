@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.runtime.turns.submissions import Decision, Submission
 from pagefault.server.letta.fields import Fields, Id
-from pagefault.server.services.submissions import Decision, Submission
 from pagefault.server.turns import inline_image
 
 MESSAGE_DEFAULTS: dict[str, object] = {

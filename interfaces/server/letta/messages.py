@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.turns.following import Following
 from pagefault.server.depends import Caller, TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import MESSAGE_DEFAULTS, Send
@@ -17,7 +18,6 @@ from pagefault.server.letta.narration import Narration
 from pagefault.server.letta.outputs import Answer, Message, messages_of, of_types
 from pagefault.server.letta.runs import Run, get_run
 from pagefault.server.pagination import Cursor
-from pagefault.server.services.following import Following
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.history import StoredMessage
 from pagefault.server.services.host import Host

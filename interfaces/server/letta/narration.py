@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
+from pagefault.runtime.turns.following import Following, Quiet
 from pagefault.server.letta import outputs
 from pagefault.server.letta.inputs import Send
 from pagefault.server.letta.outputs import Answer, Message
-from pagefault.server.services.following import Following, Quiet
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.host import Host
 from pagefault.server.turns import DONE, KEEP_ALIVE, frame

@@ -13,9 +13,9 @@ from mcp.server import Server, ServerRequestContext
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply
+from pagefault.runtime.turns.following import Following
 from pagefault.server.mcp.tools import READS, TOOLS
 from pagefault.server.replies import unfinished
-from pagefault.server.services.following import Following
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.host import Host
 from pagefault.server.tokens import Access

@@ -7,8 +7,8 @@ from mcp.server.stdio import stdio_server
 from pagefault.agents.agent import Agent
 from pagefault.api.runtime import Runtime
 from pagefault.runtime.events import Reply
+from pagefault.runtime.turns.following import Following
 from pagefault.server.mcp.protocol import Handlers
-from pagefault.server.services.following import Following
 from pagefault.server.services.host import Host
 from pagefault.server.tokens import Access
 

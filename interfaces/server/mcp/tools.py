@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pagefault.memory_tiers.core.blocks import Block
 from pagefault.runtime.tooling.tool import Tool, bound_tool
-from pagefault.server.services.following import Following
+from pagefault.runtime.turns.following import Following
 from pagefault.server.services.outside_access import OutsideAccess
 
 

@@ -12,12 +12,12 @@ from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
+from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.runtime.turns.submissions import Submission
 from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.native.shapes import Body, Limit
 from pagefault.server.pagination import Cursor
-from pagefault.server.services.following import Following, Quiet
 from pagefault.server.services.history import StoredMessage
-from pagefault.server.services.submissions import Submission
 from pagefault.server.turns import KEEP_ALIVE, event_stream, frame, inline_image, submit
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])

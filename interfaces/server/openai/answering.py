@@ -9,11 +9,11 @@ from fastapi import Request, Response
 
 from pagefault.foundation.text import storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
+from pagefault.runtime.turns.following import Following, Quiet
 from pagefault.server.chats.intake import Accepted
 from pagefault.server.ignored import report_ignored
 from pagefault.server.openai.inputs import ChatRequest
 from pagefault.server.replies import unfinished
-from pagefault.server.services.following import Following, Quiet
 from pagefault.server.services.host import Host
 from pagefault.server.tokens import Access
 from pagefault.server.turns import resent_within

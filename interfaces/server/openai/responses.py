@@ -14,12 +14,12 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
+from pagefault.runtime.turns.following import Following, Quiet
 from pagefault.server.chats.intake import Chat
 from pagefault.server.depends import Caller, TheHost
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
 from pagefault.server.openai.inputs import ChatMessage, ChatRequest
-from pagefault.server.services.following import Following, Quiet
 from pagefault.server.turns import KEEP_ALIVE, event_stream, frame
 
 router = APIRouter(prefix="/responses")

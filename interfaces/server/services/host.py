@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.work import TurnRow
+from pagefault.runtime.turns.submissions import Submissions
 from pagefault.server.chats.intake import Accepted, Chat, Intake
 from pagefault.server.pagination import Paginator
 from pagefault.server.services.agent_files import AgentFiles
@@ -17,7 +18,6 @@ from pagefault.server.services.history import History
 from pagefault.server.services.outside_access import OutsideAccess
 from pagefault.server.services.people import PeopleService
 from pagefault.server.services.runs import Runs
-from pagefault.server.services.submissions import Submissions
 from pagefault.server.services.tools import ToolService
 from pagefault.server.tokens import Access, Tokens
 

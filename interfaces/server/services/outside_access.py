@@ -16,9 +16,9 @@ from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
-from pagefault.server.services.following import Following
+from pagefault.runtime.turns.following import Following
+from pagefault.runtime.turns.submissions import Submission, Submissions
 from pagefault.server.services.handle import HostedAgent
-from pagefault.server.services.submissions import Submission, Submissions
 
 CONVERSATION = "mcp"
 _HIT_TOKENS = 400

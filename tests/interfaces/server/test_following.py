@@ -1,8 +1,8 @@
 import asyncio
 
 from pagefault import TextDelta, TurnEnded
+from pagefault.runtime.turns.submissions import Submission
 from pagefault.server.services.host import Host
-from pagefault.server.services.submissions import Submission
 from pagefault.server.tokens import Access
 from pagefault.testing import ScriptedModel
 

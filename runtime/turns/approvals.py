@@ -28,7 +28,7 @@ _OF_TURN = select(ApprovalRow).where(ApprovalRow.turn_id == bindparam("turn"))
 _UNDECIDED = select(ApprovalRow).where(col(ApprovalRow.approved).is_(None))
 
 
-class ApprovalDesk:
+class ApprovalStore:
     def __init__(
         self, db: Database, clock: Clock, inbox: Inbox, settings_of: Callable[[int], Settings]
     ) -> None:

@@ -3,11 +3,11 @@
 import json
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Self
 
 from pagefault.foundation.credentials import MASK, holds_mask
 from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
@@ -15,14 +15,18 @@ from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Window
-from pagefault.runtime import transcript
-from pagefault.runtime.events import Event, ToolCalled, ToolReturned
+from pagefault.runtime import transcript, trust
+from pagefault.runtime.events import Event, Notice, ToolCalled, ToolReturned
 from pagefault.runtime.prompt.entries import arguments_of
+from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.prompt.view import View
 from pagefault.runtime.run import Run
-from pagefault.runtime.tooling import trust
+from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.output import (
     NOTHING_RETURNED,
+    UNKNOWN_OUTCOME,
     Change,
     Output,
     output_of,
@@ -30,7 +34,7 @@ from pagefault.runtime.tooling.output import (
 )
 from pagefault.runtime.tooling.tool import Tool
 from pagefault.runtime.watch import in_background
-from pagefault.runtime.work.queue import LeaseLost
+from pagefault.runtime.work.queue import LeaseLost, WorkQueue
 
 _LEAST_TOKENS = 60
 
@@ -42,10 +46,34 @@ running_call: ContextVar[tuple[Run, ToolCall]] = ContextVar("running_call")
 class ToolContext:
     """What a memory tool is given before the model's arguments."""
 
-    run: Run
+    memory: AgentMemory
+    setup: Setup
+    settings: Settings
+    view: View
     window: Window
+    """As it stood when the call began."""
+    turn_id: int
+    request_ref: str | None
+    """Of the message that the turn answers."""
+    commit: Callable[[], AbstractContextManager[object]]
+    """A write that fails if another process has taken the turn over."""
+    queue: WorkQueue
     sources_of: Callable[[Change], tuple[str, ...]] = lambda change: ()
     """The outside sources on which a write rests."""
+
+    @classmethod
+    def of(cls, run: Run, window: Window) -> Self:
+        return cls(
+            memory=run.memory,
+            setup=run.setup,
+            settings=run.settings,
+            view=run.view,
+            window=window,
+            turn_id=run.turn.id,
+            request_ref=run.turn.input_ref,
+            commit=run.commit,
+            queue=run.inbox.queue,
+        )
 
 
 @dataclass(frozen=True)
@@ -78,7 +106,7 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
         elif call.id in run.turn.in_flight and (
             not bound.tool.idempotent or ERASED in call.arguments
         ):
-            yield step.commit(call, transcript.UNKNOWN_OUTCOME)
+            yield step.commit(call, UNKNOWN_OUTCOME)
         else:
             outside.append(bound)
     for bound in inside:
@@ -89,15 +117,17 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
         yield from step.run_together(outside)
     if held:
         step.wait_for_approval(held)
+    yield from map(Notice, step.notices)
     return step.fingerprints
 
 
 class _Step:
     def __init__(self, run: Run, calls: int) -> None:
         self.fingerprints: set[int] = set()
+        self.notices: set[str] = set()
         self.decisions = run.approvals.of_turn(run.turn.id)
         self._run = run
-        self._window = run.view.load()[1]
+        self._window = run.view.window()
         self._open = calls
         self._tokens = run.view.room(self._window).results
 
@@ -120,19 +150,21 @@ class _Step:
             if decision := self.decisions.get(call.id):
                 self._run.approvals.close(decision)
         self._open -= 1
+        if output.notice:
+            self.notices.add(output.notice)
         arguments = json.dumps(arguments_of(call), sort_keys=True)
         self.fingerprints.add(hash((call.name, arguments, output.text)))
         return ToolReturned(call.id, call.name, output.text, output.is_error, output.approval_id)
 
     def run_memory_tool(self, bound: _Bound) -> ToolReturned:
         run = self._run
-        context = ToolContext(run, run.view.load()[1])
+        context = ToolContext.of(run, run.view.window())
         try:
             if bound.tool.memory == "reads":
                 return self.commit(bound.call, bound.run(context))
             with run.commit():
                 with run.view.own_edit():
-                    output = _write(context, bound)
+                    output = _write(run, context, bound)
                 return self.commit(bound.call, output)
         except (StorageError, LeaseLost):
             raise
@@ -159,20 +191,22 @@ class _Step:
                         yield self.commit(running.pop(bound.call.id).call, _failure(late))
 
 
-def make_held_write(run: Run, held: ApprovalRow) -> None:
+def make_held_write(run: Run, held: ApprovalRow) -> Output:
     """Make a write that the user has approved, as the turn that tried it."""
     bound = _bind(run, ToolCall("", held.tool, json.dumps(held.arguments)))
-    context = ToolContext(run, Window(), lambda change: tuple(held.outside_sources or ()))
+    sources = tuple(held.outside_sources or ())
+    context = replace(ToolContext.of(run, Window()), sources_of=lambda change: sources)
     output = bound if isinstance(bound, Output) else bound.run(context)
     if output.is_error:
         cause = one_line(output.text.removeprefix("Error: ").partition("\n")[0], 400)
         raise ConflictError(
             f"That write no longer works, so deny it. The model would read: {cause}"
         )
+    return output
 
 
-def _write(context: ToolContext, bound: _Bound) -> Output:
-    run, reading = context.run, trust.Reading(context.run, context.window)
+def _write(run: Run, context: ToolContext, bound: _Bound) -> Output:
+    reading = trust.Reading(run, context.window)
     context = replace(context, sources_of=lambda change: reading.basis(change).sources)
     # Trying it first shows what it changes, and spares the user a review of what would fail.
     with run.memory.db.write() as session, session.begin_nested() as attempt:
@@ -180,7 +214,8 @@ def _write(context: ToolContext, bound: _Bound) -> Output:
         if not output.change or not (basis := reading.basis(output.change)).unreviewed:
             return output
         attempt.rollback()
-    return trust.hold(run, bound.tool.name, arguments_of(bound.call) or {}, basis)
+    held = trust.hold(run, bound.tool.name, arguments_of(bound.call) or {}, basis)
+    return replace(held, notice=output.notice)
 
 
 def _bind(run: Run, call: ToolCall) -> _Bound | Output:

@@ -17,8 +17,8 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.turns.following import Following
 from pagefault.runtime.turns.inbox import TURNS, repeats
-from pagefault.server.services.following import Following
 from pagefault.server.services.handle import HostedAgent
 from pagefault.server.services.history import History
 

@@ -1,5 +1,6 @@
 """Runs a conversation's turns in order under its lease, and lets callers follow one of them."""
 
+import logging
 import os
 import threading
 import time
@@ -11,17 +12,27 @@ from functools import partial
 
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
-from pagefault.foundation.errors import ConflictError, ModelError, PagefaultError, StoreInterrupted
+from pagefault.foundation.errors import (
+    ConflictError,
+    LimitError,
+    ModelError,
+    PagefaultError,
+    StorageError,
+    StoreInterrupted,
+)
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
+from pagefault.foundation.text import one_line
+from pagefault.runtime import dispatch, transcript
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.calls.ledger import Ledger
-from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, reported
+from pagefault.runtime.events import Event, Reply, TurnEnded
+from pagefault.runtime.loop import run_turn
+from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
+from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.view import View
-from pagefault.runtime.run import Hold, Run
-from pagefault.runtime.tooling import dispatch
-from pagefault.runtime.tooling.approvals import ApprovalDesk
-from pagefault.runtime.turns.attempt import Audience, attempt
+from pagefault.runtime.run import Run
+from pagefault.runtime.spending.ledger import Ledger
+from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.feed import Listener
 from pagefault.runtime.turns.inbox import TURNS, Inbox
@@ -64,7 +75,7 @@ class TurnRunner:
     clock: Clock
     queue: WorkQueue
     inbox: Inbox
-    approvals: ApprovalDesk
+    approvals: ApprovalStore
     ledger: Ledger
     caller: ModelCaller
     channel: Channel
@@ -138,8 +149,8 @@ class TurnRunner:
             self.inbox,
             self.approvals,
         )
-        dispatch.make_held_write(run, held)
-        reported(map(Notice, run.notices))
+        if notice := dispatch.make_held_write(run, held).notice:
+            log.warning("%s", notice)
 
     def reply_of(self, turn: TurnRow) -> Reply:
         if turn.status == TurnStatus.PARKED:
@@ -149,7 +160,7 @@ class TurnRunner:
         return Reply(self.inbox.reply_text(turn), reason, usage, turn.uuid)
 
     @contextmanager
-    def holding(self, conversation_id: int) -> Iterator[Hold]:
+    def holding(self, conversation_id: int) -> Iterator[LeasedConversation]:
         """Hold a conversation between turns, waiting for the one that is running."""
         while not (lease := self.queue.claim(TURNS, conversation_id)):
             self._refuse_deadlock(conversation_id)
@@ -218,15 +229,15 @@ class TurnRunner:
             view = self.view_of(turn.conversation_id)
             cancelled = partial(self.inbox.is_cancelled, turn.id)
             watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)
-            hold = self._hold(lease, view, watch, turn.id)
-            run = Run(**vars(hold), turn=turn, inbox=self.inbox, approvals=self.approvals)
-            audience = Audience(
+            leased = self._hold(lease, view, watch, turn.id)
+            run = Run(**vars(leased), turn=turn, inbox=self.inbox, approvals=self.approvals)
+            caller = _Caller(
                 publish,
                 follows=follower is not None and follower.turn_id == turn.id,
                 behind=follower is not None and follower.turn_id != turn.id,
                 patient=follower is None or time.monotonic() < follower.patient_until,
             )
-            return (yield from attempt(run, audience))
+            return (yield from attempt(run, caller))
 
     def _withdraws(self, turn: TurnRow) -> bool:
         """A new message from the user cancels a turn that waits for their approval."""
@@ -234,11 +245,91 @@ class TurnRunner:
             self.inbox.mark_cancelled(turn)
         return turn.cancelled
 
-    def _hold(self, lease: Lease, view: View, watch: Watch, turn_id: int | None) -> Hold:
+    def _hold(
+        self, lease: Lease, view: View, watch: Watch, turn_id: int | None
+    ) -> LeasedConversation:
         commit = partial(self.queue.fenced, lease, lanes.agent(view.setup.memory.agent_id))
-        return Hold(
+        return LeasedConversation(
             view, lambda: self.view_of(lease.target).setup, commit, self.caller, watch, turn_id
         )
 
     def _is_unfinished(self, follower: _Follower) -> bool:
         return self.inbox.get(follower.turn_id).status in UNFINISHED
+
+
+MOST_ATTEMPTS = 3
+
+log = logging.getLogger("pagefault")
+
+
+@dataclass(frozen=True)
+class _Caller:
+    """Who waits for the turn."""
+
+    publish: Callable[[Event], None]
+    follows: bool
+    """The caller asked for this turn, and gets its events."""
+    behind: bool
+    """The caller asked for a later one."""
+    patient: bool
+    """It may be left to a process that has its tools."""
+
+
+def attempt(run: Run, caller: _Caller) -> Generator[None, None, bool]:
+    """Pauses after each event that its caller follows. True if the turn has ended, one way or
+    another, or waits for an approval."""
+    turn = run.turn
+    if not turn.cancelled and (missing := run.setup.missing_tools.intersection(turn.tools)):
+        needs = f"It needs {', '.join(sorted(missing))}"
+        if caller.patient:
+            if turn.job and not turn.error:
+                with run.commit():
+                    run.inbox.change(turn, error=f"{needs}, and waits for a process that has them.")
+            return False
+        cause = f"{needs}, which this process cannot load."
+        transcript.stop(run, "error", f"{cause} Retry it from the program that has them.")
+        return True
+    if turn.attempts > MOST_ATTEMPTS:
+        transcript.stop(run, "error", turn.error or "Its process died each time that it was run.")
+        return True
+
+    try:
+        if turn.status != TurnStatus.QUEUED or turn.error:
+            with run.commit():
+                run.inbox.change(turn, attempts=turn.attempts + 1, error=None)
+        with closing(run_turn(run)) as events:
+            for event in events:
+                caller.publish(event)
+                if caller.follows:
+                    yield
+    except (GeneratorExit, KeyboardInterrupt):
+        if caller.follows:
+            with suppress(PagefaultError):
+                transcript.stop(run, "cancelled")
+        raise
+    except (LeaseLost, StorageError):
+        raise
+    except Exception as error:
+        return _failed(run, error, caller)
+    return True
+
+
+def _failed(run: Run, error: Exception, caller: _Caller) -> bool:
+    known = isinstance(error, PagefaultError)
+    cause = one_line(str(error) if known else repr(error), 600)
+    hopeless = isinstance(error, RejectedError | LimitError) or not known
+    # A dead server or a wrong key would fail the next turn too, so parking gains nothing.
+    its_own = isinstance(error, TransientError) and not isinstance(error, UnreachableError)
+    if hopeless or (caller.behind and its_own) or run.turn.attempts >= MOST_ATTEMPTS:
+        transcript.stop(run, "error", cause)
+        if caller.follows and not known:
+            raise error
+        if not known:
+            # Not `cause`: the server's log can leave out only the error's exact words.
+            log.error("Turn %d was parked: %r", run.turn.id, error, exc_info=error)
+        return True
+    with run.commit():
+        run.inbox.change(run.turn, error=cause)
+    if caller.follows or caller.behind:
+        raise ModelError(f"{cause} The message is kept, and will be tried again.") from error
+    return False

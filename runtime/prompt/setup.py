@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.model import Model, Profile
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW, Budget
-from pagefault.runtime.prompt.tokens import TokenCounter
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.tool import Tool
 

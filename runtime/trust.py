@@ -25,8 +25,8 @@ from pagefault.runtime.events import Notice
 from pagefault.runtime.prompt.render import without_notice
 from pagefault.runtime.run import Run
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.tooling.approvals import SHORT_ID
 from pagefault.runtime.tooling.output import Change, Output
+from pagefault.runtime.turns.approvals import SHORT_ID
 
 HELD_WRITE = "write"
 """The kind of approval that blocks no turn."""

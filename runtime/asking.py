@@ -1,0 +1,146 @@
+"""Asks the model for a turn's next message, and learns from its answers and refusals what its
+server is really like."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import update
+
+from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.memory_tiers.working.memory import Window
+from pagefault.runtime.calls.written_calls import may_be_call, with_recovered_calls
+from pagefault.runtime.events import Event, Notice, Retrying, TextDelta
+from pagefault.runtime.model import (
+    Completion,
+    RejectedError,
+    Request,
+    StaleReasoningError,
+    UnsupportedError,
+    Usage,
+    WindowExceededError,
+)
+from pagefault.runtime.prompt import pager
+from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.prompt.request import build_request
+from pagefault.runtime.run import Run
+from pagefault.runtime.spending.ledger import Charge
+
+_CORRECTIONS = 8
+_LARGEST_SCALE = 4.0
+_MARGIN = 1.06
+"""The next request may hold denser text than those that the scale was learned from."""
+_SMALLEST_WINDOW = 2_000
+
+
+def ask(run: Run) -> Generator[Event, None, tuple[Completion, Window]]:
+    """Also returns the window that the model saw."""
+    corrections = 0
+    while True:
+        window = yield from pager.make_room(run)
+        request = build_request(run.setup, window, f"pagefault-{run.turn.conversation_id}")
+        try:
+            completion = yield from _stream(run, window, request)
+        except RejectedError as error:
+            if (corrections := corrections + 1) > _CORRECTIONS:
+                raise
+            yield from _learn_from_rejection(run, window, error)
+        else:
+            yield from _learn_from_usage(run, window, request, completion.usage)
+            return completion, window
+
+
+def _stream(run: Run, window: Window, request: Request) -> Generator[Event, None, Completion]:
+    charge = Charge(
+        run.memory.agent_id, "reply", run.turn.id, window.rebuild_id, len(window.entries)
+    )
+    held = ""
+    with closing(run.caller.stream(run.setup.model, request, charge, run.watch)) as events:
+        while True:
+            try:
+                event = next(events)
+            except StopIteration as end:
+                completion = with_recovered_calls(end.value, request)
+                break
+            if isinstance(event, Retrying):
+                held, run.streamed = "", []
+                yield event
+            elif run.streamed or not may_be_call(held + event.text):
+                run.streamed.append(held + event.text)
+                held = ""
+                yield TextDelta(run.streamed[-1])
+            else:
+                held += event.text
+    if not run.streamed and completion.message.text.strip():
+        run.streamed.append(completion.message.text)
+        yield TextDelta(completion.message.text)
+    return completion
+
+
+def _learn_from_usage(
+    leased: LeasedConversation, window: Window, request: Request, usage: Usage
+) -> Iterator[Notice]:
+    ratio = usage.input_tokens / (window.fixed_tokens + window.entry_tokens)
+    if ratio < 0.75 and _was_truncated(leased, request, usage):
+        _remember(leased, window=max(usage.input_tokens, _SMALLEST_WINDOW))
+        yield Notice(
+            f"The server read only {usage.input_tokens:,} tokens of the prompt and dropped the "
+            "rest, so the window is now that size. Raise the server's context length (for Ollama, "
+            "OLLAMA_CONTEXT_LENGTH), then set context_tokens again."
+        )
+    elif usage.input_tokens:
+        # Never below 1: a server that reports too little must not cause an overflow.
+        scale = min(max(ratio * _MARGIN, 1.0), _LARGEST_SCALE)
+        if not -0.06 < scale / leased.setup.observed.scale - 1 < 0.02:
+            _remember(leased, scale=round(scale, 3))
+
+
+def _learn_from_rejection(
+    leased: LeasedConversation, window: Window, error: RejectedError
+) -> Iterator[Notice]:
+    """Change what caused the refusal, so that the next request may pass, or else raise it."""
+    setup = leased.setup
+    if isinstance(error, StaleReasoningError) and _has_reasoning(window):
+        pager.rebuild(leased, window.entries)
+    elif isinstance(error, UnsupportedError) and getattr(setup.observed, f"takes_{error.feature}"):
+        _remember(leased, **{f"takes_{error.feature}": False})
+        yield Notice(f"{setup.model.name} takes no {error.feature}, so it will be sent none.")
+    elif not isinstance(error, WindowExceededError):
+        raise error
+    elif error.window and error.window < setup.budget.window:
+        _remember(leased, window=error.window)
+        yield Notice(f"{setup.model.name} has a window of {error.window:,} tokens. Using that.")
+    else:
+        sent = window.fixed_tokens + window.entry_tokens
+        if error.window and error.counted:
+            _remember(leased, scale=max(error.counted / sent, setup.observed.scale) * 1.05)
+        else:
+            _remember(leased, window=max(int(sent * setup.observed.scale * 0.8), _SMALLEST_WINDOW))
+
+
+def _was_truncated(leased: LeasedConversation, request: Request, usage: Usage) -> bool:
+    """No tokenizer makes fewer tokens than words. But some servers count only what was not cached,
+    so a figure that the newest message explains is no evidence."""
+    reported, newest = usage.input_tokens, request.messages[-1:]
+    if not 1_024 <= reported < 0.9 * _words(request.messages) - usage.cached_tokens:
+        return False
+    return not 0.9 * _words(newest) <= reported <= 2 * leased.setup.counter.message(newest[0])
+
+
+def _words(messages: Sequence[Message]) -> int:
+    return sum(len(message.text.split()) for message in messages)
+
+
+def _has_reasoning(window: Window) -> bool:
+    return any(part.kind == "reasoning" for e in window.entries for part in e.message.parts)
+
+
+def _remember(leased: LeasedConversation, **facts: Any) -> None:
+    observed = leased.setup.observed.model_copy(update=facts).model_dump(exclude_defaults=True)
+    with leased.commit() as session:
+        session.exec(
+            update(AgentRow).filter_by(id=leased.memory.agent_id).values(observed=observed)
+        )
+    leased.view = replace(leased.view, setup=leased.reassemble())
