@@ -1,8 +1,9 @@
 """Settings of the store as a whole: JSON objects by name, the same for every process."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, delete
 from sqlmodel import col, select
 
 from pagefault.foundation.database import Database
@@ -29,3 +30,10 @@ def setdefault(db: Database, name: str, value: dict[str, Any]) -> dict[str, Any]
             return stored
         write(db, name, value)
     return value
+
+
+def prune(db: Database, prefix: str, keep: Sequence[str]) -> None:
+    """Delete the settings whose names start with `prefix`, unless they start with one of `keep`."""
+    others = (~_NAME.startswith(each) for each in keep)
+    with db.write() as session:
+        session.exec(delete(StoreSettingRow).where(_NAME.startswith(prefix), *others))

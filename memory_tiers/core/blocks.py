@@ -16,6 +16,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.messages import Origin
+from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
@@ -31,6 +32,14 @@ _HOLDERS = (
     .order_by(col(AgentRow.id))
     .with_for_update(key_share=True, of=AgentRow)
 )
+_HOLDERS_ACCESS = (
+    select(AgentRow.uuid, AgentBlockRow.read_only)
+    .join(AgentBlockRow)
+    .join(BlockRow)
+    .where(BlockRow.uuid == bindparam("id"))
+    .order_by(col(AgentBlockRow.id))
+)
+_ROW_ID = select(BlockRow.id).filter_by(uuid=bindparam("id"))
 _Earlier = aliased(RevisionRow)
 _FROM_OUTSIDE: Select[str, str, Any] = select(
     RevisionRow.value, col(_Earlier.value).label("earlier"), RevisionRow.outside_sources
@@ -248,6 +257,26 @@ def block_row(session: Session, id: str) -> BlockRow:
     if row := session.exec(select(BlockRow).where(BlockRow.uuid == id)).first():
         return row
     raise NotFoundError(f"No block has the id {id!r}.")
+
+
+def row_id_of(db: Database, id: str) -> int | None:
+    return db.first(_ROW_ID, id=id)
+
+
+def holders_of(db: Database, id: str) -> dict[str, bool]:
+    """The ids of the agents that have the block, and whether each may only read it."""
+    return dict(db.rows(_HOLDERS_ACCESS, id=id))
+
+
+def page_of_blocks(
+    db: Database, cursor: Cursor, keep: Callable[[Block], bool], held_by: Collection[str] | None
+) -> list[Block]:
+    """Of the blocks of the agents with these ids or, for None, of the whole store."""
+    rows = select(BlockRow)
+    if held_by is not None:
+        held = select(AgentBlockRow.block_id).join(AgentRow).where(col(AgentRow.uuid).in_(held_by))
+        rows = rows.where(col(BlockRow.id).in_(held))
+    return [as_block(row) for row in cursor.page_of_rows(db, rows, lambda r: keep(as_block(r)))]
 
 
 def revisions_of(session: Session, block_id: int) -> Sequence[RevisionRow]:

@@ -1,20 +1,23 @@
 """The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from itertools import takewhile
 from typing import Protocol
 
 from sqlalchemy import bindparam, update
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, or_, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.items.item import Refs, item_id, scope_of
+from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT
+from pagefault.memory_tiers.items.item import Refs, id_range, item_id, scope_of
 
 _BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
 _BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
@@ -83,6 +86,44 @@ class ItemLog:
             f"Nothing in this memory has the ref {one_line(ref_or_id, 60)!r}. "
             "Search first, and use a ref from the results."
         )
+
+    def page(
+        self, scopes: Iterable[int], cursor: Cursor, keep: Callable[[ItemRow], bool]
+    ) -> list[ItemRow]:
+        ranges = (col(ItemRow.id).between(*id_range(scope)) for scope in scopes)
+        return cursor.page_of_rows(self.db, select(ItemRow).where(or_(*ranges)), keep)
+
+    def page_of_messages(
+        self, conversation_id: int, cursor: Cursor, keep: Callable[[ItemRow], bool]
+    ) -> list[ItemRow]:
+        rows = select(ItemRow).filter_by(conversation_id=conversation_id, kind="message")
+        return cursor.page_of_rows(self.db, rows, keep)
+
+    def uuids_of(self, ids: Iterable[int]) -> list[str]:
+        """Oldest first."""
+        named = select(ItemRow.uuid).where(col(ItemRow.id).in_(list(ids)))
+        with self.db.read() as session:
+            return list(session.exec(named.order_by(col(ItemRow.id))))
+
+    def partly_erased(self, scope: int) -> list[ItemRow]:
+        """The items from whose text something has been erased, newest first."""
+        rows = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)), HAS_ERASED_TEXT)
+        with self.db.read() as session:
+            return list(session.exec(rows.order_by(col(ItemRow.id).desc())))
+
+    def reply_to(self, asked: ItemRow) -> str:
+        """The last text that the assistant wrote after this message, before the user's next."""
+        later = (
+            select(ItemRow)
+            .filter_by(conversation_id=asked.conversation_id, kind="message")
+            .where(col(ItemRow.id).between(asked.id + 1, id_range(scope_of(asked.id))[1]))
+            .order_by(col(ItemRow.id))
+            .execution_options(yield_per=10)
+        )
+        with self.db.read() as session, session.exec(later) as rows:
+            turn = takewhile(lambda row: row.role != "user", rows)
+            replies = [row.text for row in turn if row.role == "assistant"]
+        return replies[-1] if replies else ""
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
         self._index.remove(session, rows)

@@ -1,20 +1,32 @@
 """An agent's conversations, by name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from datetime import datetime
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, func
 from sqlmodel import col, select
 
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import UnknownNameError
-from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.foundation.text import checked_name
 
 MAIN = "main"
 
 _NAMED = select(ConversationRow.id).filter_by(agent_id=bindparam("agent"), name=bindparam("name"))
+_NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
+_REBUILDS = select(RebuildRow.id).where(
+    RebuildRow.conversation_id == bindparam("conversation"),
+    col(RebuildRow.id) >= bindparam("first"),
+)
+_WRITTEN = (
+    select(WindowEntryRow.ref)
+    .where(col(WindowEntryRow.rebuild_id).in_(_REBUILDS))
+    .where(WindowEntryRow.turn_id == bindparam("turn"), WindowEntryRow.role != "user")
+    .order_by(col(WindowEntryRow.id))
+)
 
 
 class Conversations:
@@ -52,6 +64,32 @@ class Conversations:
             old.name = f"{name[: limits.NAME_CHARS // 2]} (ended, {old.uuid[:8]})"
             session.flush()
             self.open(name)
+
+    def name_of(self, id: int) -> str:
+        return str(self._db.first(_NAME, id=id))
+
+    def refs_written(self, id: int, turn_id: int, first_rebuild: int) -> list[str | None]:
+        """What the model and its tools wrote in a turn. Entries have no index by turn, but none
+        of a turn's is older than the rebuild of its first prompt."""
+        return self._db.rows(_WRITTEN, conversation=id, turn=turn_id, first=first_rebuild)
+
+    def turn_ids(self, id: int, stored_at: Mapping[str, datetime]) -> dict[str, int]:
+        """The turn in which each of these refs was written. An imported message has none."""
+        if not (times := stored_at.values()):
+            return {}
+        # Entries have no index by ref, so only the prompts of the messages' own time are read.
+        here = RebuildRow.conversation_id == id
+        first = select(func.max(RebuildRow.id)).where(here, RebuildRow.created_at < min(times))
+        rebuilds = select(RebuildRow.id).where(
+            here,
+            col(RebuildRow.id) >= func.coalesce(first.correlate(None).scalar_subquery(), 0),
+            RebuildRow.created_at <= max(times),
+        )
+        written = select(WindowEntryRow.ref, WindowEntryRow.turn_id).where(
+            col(WindowEntryRow.rebuild_id).in_(rebuilds), col(WindowEntryRow.ref).in_([*stored_at])
+        )
+        with self._db.read() as session:
+            return {ref: turn_id for ref, turn_id in session.exec(written) if ref and turn_id}
 
     def _id_of(self, name: str) -> int | None:
         return self._db.first(_NAMED, agent=self._agent_id, name=name)

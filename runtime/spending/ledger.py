@@ -28,6 +28,9 @@ _OF_TURN = (
     .where(ModelCallRow.turn_id == bindparam("turn"), ModelCallRow.outcome == ANSWERED)
     .order_by(col(ModelCallRow.id))
 )
+_FIRST_REBUILD = select(func.min(ModelCallRow.rebuild_id)).where(
+    ModelCallRow.turn_id == bindparam("turn")
+)
 _SETTLE = update(ModelCallRow).where(col(ModelCallRow.id) == bindparam("call"))
 
 # Every size of prompt at which a vendor changes its rate is a multiple of this.
@@ -82,6 +85,10 @@ class Ledger:
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
         """Those that were answered."""
         return self._db.rows(_OF_TURN, turn=turn_id)
+
+    def first_rebuild(self, turn_id: int) -> int | None:
+        """That of the first prompt that the turn sent."""
+        return self._db.first(_FIRST_REBUILD, turn=turn_id)
 
     def usage_of(self, turn_id: int) -> Usage:
         each = (

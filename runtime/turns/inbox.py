@@ -1,6 +1,6 @@
 """The inbox: each accepted message is a turn, which any process may run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from os import PathLike
@@ -12,6 +12,7 @@ from sqlmodel import col, select
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.messages import Message, Origin, Text
+from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow
@@ -45,6 +46,12 @@ _SCOPES = (
     select(AgentRow.recall_id, AgentRow.archive_id)
     .join(ConversationRow)
     .where(ConversationRow.id == bindparam("conversation"))
+)
+_AGENT = (
+    select(AgentRow)
+    .join(ConversationRow)
+    .join(TurnRow, col(TurnRow.conversation_id) == ConversationRow.id)
+    .where(TurnRow.uuid == bindparam("uuid"))
 )
 _CANCELLED = select(TurnRow.cancelled).where(TurnRow.id == bindparam("turn"))
 _UPDATE = update(TurnRow).where(col(TurnRow.id) == bindparam("turn"))
@@ -128,6 +135,24 @@ class Inbox:
             if turn := session.exec(mine.where(TurnRow.uuid == storable(uuid))).first():
                 return turn
         raise NotFoundError(f"This agent has no turn {one_line(uuid, 60)!r}. List its turns.")
+
+    def get_many(self, ids: Collection[int]) -> dict[int, TurnRow]:
+        with self._db.read() as session:
+            return {t.id: t for t in session.exec(select(TurnRow).where(col(TurnRow.id).in_(ids)))}
+
+    def agent_of(self, uuid: str) -> AgentRow | None:
+        """The agent that has a turn with this id."""
+        return self._db.first(_AGENT, uuid=storable(uuid))
+
+    def page(
+        self, cursor: Cursor, keep: Callable[[TurnRow], bool], agents: Collection[str] | None
+    ) -> list[TurnRow]:
+        """Of the turns of the agents with these ids or, for None, of the whole store."""
+        rows = select(TurnRow)
+        if agents is not None:
+            theirs = select(ConversationRow.id).join(AgentRow).where(col(AgentRow.uuid).in_(agents))
+            rows = rows.where(col(TurnRow.conversation_id).in_(theirs))
+        return cursor.page_of_rows(self._db, rows, keep)
 
     def next(self, conversation_id: int) -> TurnRow | None:
         return self._db.first(_NEXT, conversation=conversation_id)
