@@ -84,7 +84,9 @@ def _with_heading(
 ) -> Message:
     images = _scaled_to_fit(setup, message.images, tokens * 2 // 3)
     tokens -= setup.counter.message(Message("user", images))
-    sender = f" · from {one_line(row.speaker)}, not the user" if row.speaker else ""
+    sender = f" · from {one_line(row.speaker)}" if row.speaker else ""
+    if sender and row.origin != "import":  # An imported name may well be the user's own.
+        sender += ", not the user"
     heading = f"[{ref} · {stamp(row.said_at, setup.memory.zone)}{sender}] {intro}".rstrip()
     text = f"{heading}\n{setup.excerpt(row.text, tokens, ref)}"
     if intro or row.role != "user":

@@ -13,10 +13,10 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow, PostRow
-from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
@@ -106,10 +106,9 @@ class Posts:
         may be running there: the next one brings the message into view."""
         with self.db.write() as session:
             main = session.get_one(ConversationRow, memory.conversations.open(MAIN))
-            message = ItemRow(
-                kind="message",
-                role="assistant",
-                text=text,
+            message = message_row(
+                "assistant",
+                text,
                 origin="runtime",  # Searches find the run's own reply, and need no second copy.
                 source=source,
                 conversation_id=main.id,

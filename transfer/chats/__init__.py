@@ -21,6 +21,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
 from pagefault.memory_tiers.items.erased import id_in_place_of_hash
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.transfer.chats import chatgpt, claude, transcript
 from pagefault.transfer.chats.remnants import Remnants
 from pagefault.transfer.chats.said import Chat, Said
@@ -114,11 +115,10 @@ def _store(memory: AgentMemory, agent_id: str, batch: list[_Placed], remnants: R
     rows: dict[str, tuple[str, ItemRow]] = {}
     dated = set()
     for conversation, source, said in batch:
-        row = ItemRow(
+        row = message_row(
+            said.role,
+            storable(said.text),
             uuid=str(uuid5(NAMESPACE_OID, storable(f"{agent_id} {said.key}"))),
-            kind="message",
-            text=storable(said.text),
-            role=said.role,
             speaker=said.speaker,
             origin="import",
             source=source,

@@ -17,6 +17,7 @@ from pagefault.foundation.text import checked_text, one_line, storable
 from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.memory_tiers.items.images import read_image
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of, message_row
 from pagefault.transfer.letta import schema
 
 _SUMMARY_LEAD = re.compile(r"\ANote: .{0,400}?is a summary of the previous [^\n]{0,40}:\s*", re.S)
@@ -81,7 +82,8 @@ class History:
             text = _as_text(packed["message"])
         from_user = message.role == "user" and kind != "system_alert"
         if message.role == "summary" or (not from_user and _SUMMARY_LEAD.match(text)):
-            yield self._row(None, _SUMMARY_LEAD.sub("", text), kind="summary", origin="runtime")
+            text = checked_text("A message", _SUMMARY_LEAD.sub("", text))
+            yield ItemRow(kind="summary", text=text, origin="runtime", said_at=self._time())
         elif (images := self._images(message.content)) or text.strip():
             speaker = one_line(storable(message.name or _as_text(packed.get("name")))) or None
             yield self._row("user" if from_user else "system", text, *images, speaker=speaker)
@@ -104,7 +106,7 @@ class History:
         text = "\n\n".join(said) if said else message.text
         thought = "\n\n".join(filter(None, [*thoughts, message.text if said else ""]))
         last = self.rows[-1] if self.rows else None
-        if message.role == "approval" and last and _has_calls(last) and not (text or thought):
+        if message.role == "approval" and last and message_of(last).calls and not (text or thought):
             # Letta stores the calls of one reply that need approval apart from the others.
             last.parts = (*(last.parts or ()), *calls)
         elif text.strip() or calls or thought:
@@ -166,19 +168,12 @@ class History:
         except PagefaultError:
             self.left_out["Unclear dates, for which that of the message before stands"] += 1
 
-    def _row(self, role: str | None, text: str, *parts: Part, **fields: Any) -> ItemRow:
-        fields = {"kind": "message", "origin": "import", **fields}
-        return ItemRow(
-            role=role,
-            text=checked_text("A message", text),
-            parts=parts or None,
-            said_at=self._when or self.memory.clock.now(),
-            **fields,
-        )
+    def _time(self) -> datetime:
+        return self._when or self.memory.clock.now()
 
-
-def _has_calls(row: ItemRow) -> bool:
-    return any(isinstance(part, ToolCall) for part in row.parts or ())
+    def _row(self, role: str, text: str, *parts: Part, **columns: Any) -> ItemRow:
+        text = checked_text("A message", text)
+        return message_row(role, text, parts, origin="import", said_at=self._time(), **columns)
 
 
 def _unpacked(text: str, *keys: str) -> dict[str, Any]:

@@ -154,12 +154,12 @@ def _converse(run: ImportRun, agent: schema.Agent, row: AgentRow) -> None:
         )
 
     summary = next((item for item in history.shown if item.kind == "summary"), None)
-    entries = [window.entry_for(memory, item) for item in history.shown if item is not summary]
-    window.widen(run, row, entries, agent.llm_config.context_window)
+    shown = [item for item in history.shown if item is not summary]
+    window.widen(run, row, shown, agent.llm_config.context_window)
     if summary:
         working = run.wiring.assembler.view(conversation).working
         working.change(summary_ref=memory.refs.of(summary))
-    window.seat(run, conversation, entries)
+    window.show(run, conversation, shown)
 
 
 def _record(memory: AgentMemory, history: History) -> None:

@@ -18,6 +18,7 @@ from pagefault.foundation.tables.knowledge import NameRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.transfer import naming, tools, window
@@ -76,7 +77,7 @@ class _Restoring:
         for conversation, entries in self._windows.items():
             id = self._ids.id("conversation", conversation)
             if entries:
-                window.seat(self._run, id, map(self._entry, entries))
+                window.restore(self._run, id, map(self._entry, entries))
         if any(ERASED in item["text"] for item in self._tables["item"]):
             for agent in agents:  # An older release's file holds hashes of what it had erased.
                 agent.erasures += 1
@@ -217,12 +218,11 @@ class _Restoring:
             conversation = self._ids.id("conversation", turn["conversation_id"])
             memory = self._run.wiring.assembler.view(conversation).setup.memory
             said = Message("user", turn["input"] or ())
-            row = ItemRow(
-                kind="message",
-                role="user",
+            row = message_row(
+                "user",
+                said.text,
+                said.parts,
                 origin="import",
-                text=said.text,
-                parts=tuple(said.images) or None,
                 speaker=turn["speaker"],
                 conversation_id=conversation,
                 said_at=turn["created_at"],

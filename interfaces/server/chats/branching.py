@@ -4,18 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pagefault.agents.wiring import Wiring
-from pagefault.foundation.messages import Image, Message, Role, Text
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items.images import scaled
-from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.entries import message_entry
 from pagefault.runtime.prompt.view import View
 from pagefault.server.chats.exchanges import ExchangeTree
 
 _CARRIED = ("summary_ref", "task_note", "outside_sources", "pins", "leaving")
-_PIXELS = 512 * 512
 _EARLIER = render.tagged(
     "notice", "This chat is under way. What is not shown of it, conversation_search finds."
 )
@@ -42,7 +39,7 @@ def _retold(tree: ExchangeTree, view: View, parent: ExchangeRow) -> Sequence[Ent
     room = view.room()
     entries, left = [], room.tokens // 2
     for row in _newest_first(tree, parent):
-        entry = _entry(view, row, room.message)
+        entry = message_entry(view.setup, row, room.message)
         if (left := left - entry.tokens) < 0:
             break
         entries.append(entry)
@@ -52,14 +49,3 @@ def _retold(tree: ExchangeTree, view: View, parent: ExchangeRow) -> Sequence[Ent
 def _newest_first(tree: ExchangeTree, parent: ExchangeRow) -> Iterator[ItemRow]:
     for exchange in tree.lineage(parent):
         yield from filter(None, [tree.answer(exchange), tree.question(exchange)])
-
-
-def _entry(view: View, row: ItemRow, tokens: int) -> Entry:
-    memory, counter = view.setup.memory, view.setup.counter
-    ref = memory.refs.of(row)
-    text = render.excerpt(counter, row.text, tokens, ref)
-    images = [scaled(p, _PIXELS, memory.blobs) for p in row.parts or () if isinstance(p, Image)]
-    role: Role = "user" if row.role == "user" else "assistant"
-    message = Message(role, (Text(f"[{ref}]\n{text}" if role == "user" else text), *images))
-    sources = outside_sources_of(row)
-    return Entry("message", message, counter.message(message), ref, outside_sources=sources)
