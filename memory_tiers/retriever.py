@@ -13,15 +13,13 @@ from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.items.item import Hit, Refs
 from pagefault.memory_tiers.search.english import FILLERS
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Match, SearchIndex
-from pagefault.memory_tiers.search.query import is_identifier
+from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.memory_tiers.search.query import Match, is_identifier
 from pagefault.memory_tiers.search.questions import has_a_clause, only_asks
 from pagefault.memory_tiers.search.terms import content_terms, fold, words
 
 _DEEPEST = 500
 _BEST_REPLIES, _TOUCHING = 15, 40
-_BEST = 3
-"""So many are followed further for changes."""
 _MOST_QUESTIONS = 3
 _SPARE = 9
 """To take the place of repeats and earlier askings."""
@@ -129,20 +127,16 @@ class Retriever:
         matches = [match for match, _ in distinct]
         cited: dict[str, tuple[str, ...]] = {}
         hits = self._search.hits(matches, cited)
-        by_ref = {hit.ref: match for hit, match in zip(hits, matches, strict=True)}
+        id_of = {hit.ref: match.row.id for hit, match in zip(hits, matches, strict=True)}
         # A change counts wherever it was told, but not past the time that the search was for.
         scopes = [self._refs.recall, *archives]
         current = Filters(before=before, also=(self._search.shown_now(as_of),))
+        changes_to = self._index.searcher.changes(scopes, query, current, matches)
 
         def changes(findings: Sequence[Finding]) -> dict[str, list[Hit]]:
-            if not (shown := {f.hit.ref: by_ref[f.hit.ref] for f in findings}):
-                return {}
-            best = sum(hit.ref in shown for hit in hits[:_BEST])
-            later = self._index.searcher.later(
-                scopes, query, current, matches, list(shown.values()), best
-            )
-            ids = {ref: match.row.id for ref, match in shown.items()}
-            return {r: self._search.hits(later[id], cited) for r, id in ids.items() if id in later}
+            refs = {id_of[finding.hit.ref]: finding.hit.ref for finding in findings}
+            later = changes_to(refs)
+            return {refs[id]: self._search.hits(later[id], cited) for id in later}
 
         findings = [
             Finding(hit, match.is_relevant, repeats)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.evidence.chats import Conversation
 from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.search import ranking
-from pagefault.memory_tiers.search.comparison import Comparison
+from pagefault.memory_tiers.search.features import Features
 
 CANDIDATES = 120
 NAMES = [signal.__name__ for signal in ranking.WEIGHTS]
@@ -44,7 +44,7 @@ class Trials:
         """Watch one search for each question, in order."""
         questions, ordered = iter(chat.questions), ranking.ordered
 
-        def watched(c: Comparison, *wanted: Any) -> Any:
+        def watched(c: Features, *wanted: Any) -> Any:
             question, best = next(questions), np.argsort(-ranking.scores(c))[:CANDIDATES]
             credit = [
                 question.recall([chat.turns[sequence_of(id) - 1].id]) for id in c.pool.id[best]

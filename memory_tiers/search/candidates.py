@@ -1,4 +1,5 @@
-"""Finds the entries worth ranking, at a cost that hardly depends on how many there are."""
+"""Candidate generation: gathers the entries worth ranking by keyword, by vector and by date, at a
+cost that hardly depends on how many there are."""
 
 import heapq
 import math
@@ -6,30 +7,46 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, count, product
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
-from pagefault.memory_tiers.items.item import id_range
-from pagefault.memory_tiers.search import entries, keywords, vectors, watermarks
+from pagefault.memory_tiers.items.item import id_range, scope_of
+from pagefault.memory_tiers.search import entries, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import Chroma
-from pagefault.memory_tiers.search.filters import passing
-from pagefault.memory_tiers.search.pool import BATCH, Column, Pool, load
+from pagefault.memory_tiers.search.filters import Conditions, passing
+from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.query import STANDING_TERMS, Query
 from pagefault.memory_tiers.search.terms import key
-from pagefault.memory_tiers.search.vectors import Floats
+from pagefault.memory_tiers.search.vectors import Floats, Passages
 from pagefault.memory_tiers.search.watermarks import Watermark
+
+Column = NDArray[Any]
+
+_ID = col(SearchEntryRow.id)
+_COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "names", "terms")
+_ROWS = (
+    select(*(getattr(SearchEntryRow, name) for name in _COLUMNS), vectors.OF_ENTRY)
+    .where(_ID.in_(bindparam("ids", expanding=True)))
+    .order_by(_ID)
+)
+BATCH = 10_000
+"""Ids in one statement, well below any database's limit on parameters."""
+OFFSETS = np.arange(-14, 11)
+"""The places around an entry that can be its context."""
 
 _NEAREST = 120
 """Vectors that are asked for at the least, since many of the nearest may be excluded."""
 _IN_A_PERIOD = 1000
 _STANDING = 15
 
-_ID = col(SearchEntryRow.id)
 _BY_THE_USER = [col(ItemRow.role) == "user"]
 _LAST_VECTOR = (
     select(vectors.ID)
@@ -37,6 +54,125 @@ _LAST_VECTOR = (
     .order_by(vectors.ID.desc())
     .limit(1)
 )
+
+
+class Uses(NamedTuple):
+    """Each use of a term by an entry, in the order of the entries."""
+
+    codes: dict[str, int]
+    term: Column
+    row: Column
+
+    def of(self, terms: Iterable[str]) -> Column:
+        """Which uses are of one of these terms."""
+        wanted = np.zeros(len(self.codes), dtype=bool)
+        wanted[[self.codes[term] for term in terms if term in self.codes]] = True
+        return wanted.take(self.term)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The few hundred entries that a query is ranked over, as columns. They are in the order of
+    their ids, so that neighbours in a conversation are neighbours here."""
+
+    id: Column
+    place: Column
+    sitting: Column
+    second: Column
+    speaker: Column
+    role: Column
+    asks: Column
+    size: Column
+    names: Column
+    terms: Sequence[str]
+    passages: Passages
+    """One vector of zeros where an entry has none that the query can be compared with."""
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    @cached_property
+    def uses(self) -> Uses:
+        listed = " ".join(self.terms).split()
+        codes: dict[str, int] = defaultdict(count().__next__)
+        terms = np.fromiter(map(codes.__getitem__, listed), np.intp, len(listed))
+        return Uses(codes, terms, np.repeat(np.arange(len(self)), self.size))
+
+    @cached_property
+    def vector(self) -> Floats:
+        """Of each entry as a whole."""
+        return self.passages.whole()
+
+    def begins(self, terms: tuple[str, ...]) -> Column:
+        """Which entries begin with one of these, since terms are in the order of first use."""
+        return np.array([own.startswith(terms) for own in self.terms])
+
+    @cached_property
+    def embedded(self) -> Column:
+        return np.asarray(self.passages.packed[self.passages.starts].any(1))
+
+    @cached_property
+    def is_message(self) -> Column:
+        return np.array([role is not None for role in self.role])
+
+    def holds_any(self, terms: Iterable[str]) -> Column:
+        held = np.zeros(len(self), dtype=int)
+        held[self.uses.row[self.uses.of(terms)]] = 1
+        return held
+
+    def around(self, values: Column) -> Column:
+        """The values of the rows at each of `OFFSETS`, along a new second axis. Only those that
+        `adjoins` marks are really that many places away."""
+        padded = np.zeros((len(values) + len(OFFSETS) - 1, *values.shape[1:]), values.dtype)
+        padded[-OFFSETS[0] : len(values) - OFFSETS[0]] = values
+        return np.moveaxis(sliding_window_view(padded, len(OFFSETS), 0), -1, 1)
+
+    @cached_property
+    def adjoins(self) -> Column:
+        """For each entry and offset, whether the entry there is loaded and in the same sitting."""
+        loaded = self.around(self.place) - self.place[:, None] == OFFSETS
+        return np.asarray(loaded & (self.around(self.sitting) == self.sitting[:, None]))
+
+    @cached_property
+    def terms_between(self) -> Column:
+        """For each entry and offset, how much was said in between."""
+        end = np.cumsum(self.size)
+        start = end - self.size
+        earlier, later = start[:, None] - self.around(end), self.around(start) - end[:, None]
+        return np.asarray(np.where(OFFSETS < 0, earlier, later).clip(0))
+
+    def follows(self, marked: Column) -> Column:
+        """Which entries come straight after a marked one in their sitting."""
+        return np.asarray((self.around(marked) & self.adjoins)[:, OFFSETS == -1].any(1))
+
+    def best_of_sitting(self, values: Column) -> Column:
+        """The highest value in each entry's sitting."""
+        sittings, which = np.unique(self.sitting, return_inverse=True)
+        best = np.full((len(sittings), *values.shape[1:]), -np.inf)
+        np.maximum.at(best, which, values)
+        return best[which]
+
+
+def _load_pool(
+    connection: Connection, ids: Collection[int], comparable: Collection[int], dimensions: int
+) -> Pool | None:
+    """`comparable` are the scopes whose vectors were made by the embedder in use."""
+    ordered = sorted(ids)
+    rows = [
+        row
+        for start in range(0, len(ordered), BATCH)
+        for row in connection.execute(_ROWS, {"ids": ordered[start : start + BATCH]}).all()
+    ]
+    if not rows:
+        return None
+    *numbers, terms, blobs = zip(*rows, strict=True)
+    nothing = bytes(max(1, dimensions))
+    columns = dict(zip(_COLUMNS, map(np.array, numbers), strict=False))
+    ours = np.isin(scope_of(columns["id"]), list(comparable)).tolist()  # type: ignore[arg-type]
+    usable = [
+        blob if blob and is_ours else nothing for blob, is_ours in zip(blobs, ours, strict=True)
+    ]
+    return Pool(**columns, terms=terms, passages=vectors.unpacked(usable, len(nothing)))
 
 
 @dataclass(frozen=True)
@@ -47,8 +183,8 @@ class Effort:
     """How many entries each way of finding them puts forward."""
     reach: int
     """How many ids on either side of those are read as their context."""
-    holders: int
-    """How many of a term's holders are read, newest first."""
+    postings: int
+    """How many of a term's postings are read, newest first."""
     sample: int
     """How many vectors of a scope show what an unrelated entry looks like."""
     any_date: bool = True
@@ -63,7 +199,7 @@ class Frequencies:
     holding: Mapping[str, float]
 
     def rarity(self, term: str, more: int = 0) -> float:
-        """Inverse document frequency, scaled so that a term with one holder has 1."""
+        """Inverse document frequency, scaled so that a term held by one entry has 1."""
         held = min(max(self.holding[term] + more, 1), self.total)
         return math.log((self.total + 1) / (held + 0.5)) / math.log((self.total + 1) / 1.5)
 
@@ -81,8 +217,8 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Finder:
-    """One search, inside one read transaction."""
+class CandidateFinder:
+    """Gathers the candidates for one search, inside one read transaction."""
 
     connection: Connection
     chroma: Chroma
@@ -90,15 +226,15 @@ class Finder:
     scopes: Sequence[int]
     query: Query
     vector: Floats | None
-    conditions: Sequence[ColumnElement[bool]]
+    conditions: Conditions
     exclude: Collection[int]
     effort: Effort
 
     def candidates(self) -> Candidates | None:
         marks = self._comparable()
-        holders, counts = self._holders()
-        seeds = {*self._by_words(holders, counts), *self._by_words_together(holders, counts)}
-        seeds.update(id for term in self.query.identifiers for id in self._first(holders[term]))
+        postings, counts = self._postings()
+        seeds = {*self._by_words(postings, counts), *self._by_words_together(postings, counts)}
+        seeds.update(id for term in self.query.identifiers for id in self._first(postings[term]))
         for scope, mark in marks.items():
             seeds.update(self._by_meaning(scope, mark))
         for scope in self.scopes:
@@ -108,7 +244,7 @@ class Finder:
         around = {id + step for id in seeds for step in range(-reach, reach + 1)}
         around.update(self._standing())
         dimensions = 0 if self.vector is None else len(self.vector)
-        if not (found := load(self.connection, around, marks, dimensions)):
+        if not (found := _load_pool(self.connection, around, marks, dimensions)):
             return None
         eligible = np.isin(found.id, self._passing(found.id.tolist()))
         background = self._background([e for e in self._extents if e.scope in marks], dimensions)
@@ -137,32 +273,32 @@ class Finder:
         marks = {scope: watermarks.read(self.connection, scope) for scope in self.scopes}
         return {s: m for s, m in marks.items() if m and (m.embedder, m.dimensions) == ours}
 
-    def _holders(self) -> tuple[dict[str, list[int]], Frequencies]:
+    def _postings(self) -> tuple[dict[str, list[int]], Frequencies]:
         """Who holds each term and passes the filters, and how many do among all."""
         terms = self.query.terms
         wanted = dict.fromkeys([*terms, *self.query.identifiers, *filter(None, map(key, terms))])
-        limit, total = self.effort.holders, sum(extent.size for extent in self._extents)
-        holders: dict[str, list[int]] = {term: [] for term in wanted}
+        limit, total = self.effort.postings, sum(extent.size for extent in self._extents)
+        postings: dict[str, list[int]] = {term: [] for term in wanted}
         holding = dict.fromkeys(wanted, 0.0)
         for term in wanted:
             for extent in self._extents:
                 span = (extent.first, extent.last)
-                ids = keywords.holders(self.connection, span, [term], limit)
-                # Past the limit, the newest holders show how dense all of them are.
+                ids = keyword_index(self.connection).postings(span, [term], limit)
+                # Past the limit, the newest postings show how dense all of them are.
                 read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
                 holding[term] += len(ids) / read
                 if (ids and self.conditions) or self._crowded_out(ids, limit):
                     ids = self._newest_holding([term], extent.scope, limit)
-                holders[term] += ids
+                postings[term] += ids
         counts = Frequencies(total + 1, holding)
-        return holders, counts
+        return postings, counts
 
     def _by_words_together(
-        self, holders: Mapping[str, Sequence[int]], counts: Frequencies
+        self, postings: Mapping[str, Sequence[int]], counts: Frequencies
     ) -> Iterator[int]:
         """Common words can be rare together, and then age must not hide the entry."""
-        held = sorted((t for t in self.query.terms if holders[t]), key=counts.rarity, reverse=True)
-        common = {term for term in held if len(holders[term]) >= self.effort.holders}
+        held = sorted((t for t in self.query.terms if postings[t]), key=counts.rarity, reverse=True)
+        common = {term for term in held if len(postings[term]) >= self.effort.postings}
         pairs = [pair for pair in combinations(held[:4], 2) if common.intersection(pair)]
         few = self.effort.count // 4
         for group in dict.fromkeys([tuple(held), *pairs] if pairs else ()):
@@ -171,15 +307,15 @@ class Finder:
 
     def _newest_holding(self, terms: Sequence[str], scope: int, limit: int) -> Sequence[int]:
         span = self._spans[scope]
-        ids = keywords.holders(self.connection, span, terms, limit, self.conditions)
+        ids = keyword_index(self.connection).postings(span, terms, limit, self.conditions)
         if self._crowded_out(ids, limit):
             more = limit + len(self.exclude)
-            ids = keywords.holders(self.connection, span, terms, more, self.conditions)
+            ids = keyword_index(self.connection).postings(span, terms, more, self.conditions)
         return ids
 
-    def _by_words(self, holders: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
+    def _by_words(self, postings: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
         scores: dict[int, float] = defaultdict(float)
-        for term, ids in holders.items():
+        for term, ids in postings.items():
             weight = counts.rarity(term) * (1 if term in self.query.terms else 0.5)
             for id in set(ids):
                 scores[id] += weight
@@ -189,7 +325,9 @@ class Finder:
         """A rule such as "Always use metres" shares little with the requests that it governs."""
         if self.query.requests and self.effort.count >= _STANDING:
             for term, span in product(STANDING_TERMS, self._spans.values()):
-                yield from keywords.holders(self.connection, span, [term], _STANDING, _BY_THE_USER)
+                yield from keyword_index(self.connection).postings(
+                    span, [term], _STANDING, _BY_THE_USER
+                )
 
     def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
         """Chroma's answer, and an exact scan of what Chroma does not cover."""
@@ -224,13 +362,13 @@ class Finder:
                 continue
             oldest = self.connection.scalars(dated.order_by(second).limit(1)).one()
             span = (min(oldest, *ids), max(oldest, *ids))
-            holders = {
-                term: keywords.holders(
-                    self.connection, span, [term], self.effort.holders, self.conditions
+            postings = {
+                term: keyword_index(self.connection).postings(
+                    span, [term], self.effort.postings, self.conditions
                 )
                 for term in self.query.terms
             }
-            seeds += self._by_words(holders, counts)
+            seeds += self._by_words(postings, counts)
             if comparable and self.vector is not None:
                 seeds += self._best(vectors.similarities(self.connection, self.vector, ids))
         return seeds

@@ -1,10 +1,12 @@
-"""Finds the later statements that may change what a match says.
+"""Finds the later statements that may change a match: "My budget is $35", and then "I raised it to
+$50". A change often shares little with the question, so the matches themselves are searched for."""
 
-A change often shares little with the question, so the matches themselves are searched for.
-"""
-
+import math
+import re
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -13,20 +15,57 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
+from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
-from pagefault.memory_tiers.search import keywords, passages, vectors
+from pagefault.memory_tiers.search import passages, vectors
 from pagefault.memory_tiers.search.chroma.copies import Chroma
-from pagefault.memory_tiers.search.entries import AS_NEEDED
-from pagefault.memory_tiers.search.index import Match
-from pagefault.memory_tiers.search.statements import NEXT_PLACES, RELATED, Statement, Topic
+from pagefault.memory_tiers.search.english import (
+    ASKS_TIME,
+    MONTHS,
+    NUMBER_WORDS,
+    SAYS_CHANGE,
+    WEEKDAYS,
+)
+from pagefault.memory_tiers.search.entries import AS_NEEDED, SITTING_SECONDS
+from pagefault.memory_tiers.search.filters import Conditions
+from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.query import Match
+from pagefault.memory_tiers.search.terms import content_terms, fold
 from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
 
+_RELATED, _SAME_TOPIC, _SAME_THING, _SAME_EVENT = 0.33, 0.45, 0.6, 0.65
+"""Cosines, chosen for the default embedder."""
+_NEXT_PLACES = 4
+_BRIEF_TERMS = 6
+"""So short a statement is about nothing else."""
+_ELLIPTIC_TERMS = 3
+"""And one so short has no subject of its own."""
+
+_NUMBER = r"\d(?:[\d,.]{0,15}\d)?"
+_VALUES = re.compile(
+    rf"(?P<money>[$€£¥₹] ?{_NUMBER})|\b(?:"
+    rf"(?P<price>{_NUMBER} ?(?:[$€£¥₹円元]|usd|eur|gbp|dollar|pound))"
+    rf"|(?P<share>{_NUMBER} ?(?:%|percent))"
+    r"|(?P<time>\d\d?(?::\d\d)? ?[ap]m\b|\d\d?:\d\d\b)"
+    rf"|(?P<day>(?:{MONTHS})\w*\.? \d\d?(?!\d)|\d\d?\w{{0,2}} (?:of )?(?:{MONTHS})"
+    rf"|\d{{4}}-\d\d-\d\d|(?:{WEEKDAYS})day)"
+    r"|(?P<code>(?!(?:19|20)\d\d\b)\d[\d -]{2,20}\d(?![\d,.]*[ -]?[a-z]{3}))"
+    rf"|(?P<count>{_NUMBER}|(?:{NUMBER_WORDS})\b)"
+    r"(?=[ -]?(?P<counted>[^\W\d]+(?: [^\W\d]+){0,2})))"
+)
+_DIGITS = re.compile(_NUMBER)
+_HASH = re.compile(
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])[0-9a-f]{12,64}\b"
+)
+_NOT_AMOUNTS = ("day", "time")
+_ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
+
 _KINDS = ("message", "note")
+_BEST = 3
 _IN_CHROMA = 3
 _NEAREST_TO_BEST, _NEAREST = 20, 4
-_HOLDERS, _TERMS = 10, 8
+_POSTINGS, _TERMS = 10, 8
 _MOST_IN_A_ROW = 5
 
 _ID, _SECOND = col(SearchEntryRow.id), col(SearchEntryRow.second)
@@ -37,15 +76,115 @@ _ROLE, _IS_NAMED = (
     col(SearchEntryRow.speaker).is_not(None),
 )
 _BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
-_VECTOR = select(col(VectorRow.vector)).where(vectors.ID == _ID).scalar_subquery()
-_LATER = select(_ID, _SECOND, _VECTOR).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
-_TOLD = (
+_LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
+_TEXTS = (
     select(_ID, _SECOND, *map(col, (ItemRow.speaker, ItemRow.kind, ItemRow.role)))
     .add_columns(func.substr(ItemRow.text, 1, passages.LONGEST_TEXT))
     .join(ItemRow, col(ItemRow.id) == _ID)
     .where(_ID.in_(bindparam("ids", expanding=True)), _BY_A_PERSON)
     .where(col(ItemRow.kind).in_(_KINDS))
 )
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One passage of a message or a note."""
+
+    id: int
+    second: int
+    speaker: str | None
+    passage: str
+
+    def is_followed_by(self, other: "Statement") -> bool:
+        """In time, and from the same mouth where that is known."""
+        is_later = (other.second, other.id) > (self.second, self.id)
+        return is_later and (not self.speaker or other.speaker in (None, self.speaker))
+
+    def shares_a_sitting(self, later: "Statement") -> bool:
+        return later.second - self.second <= SITTING_SECONDS
+
+    def nearness(self, other: "Statement") -> float:
+        """By their words, as a figure like a cosine."""
+        shared = len(self.terms & other.terms)
+        return shared and 0.3 + shared / (len(self.terms) + len(other.terms))
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return {term for term in content_terms(self.passage) if not term[0].isdigit()}
+
+    @property
+    def is_brief(self) -> bool:
+        return len(self.terms) <= _BRIEF_TERMS
+
+    @cached_property
+    def says_change(self) -> bool:
+        return bool(SAYS_CHANGE.search(fold(self.passage)))
+
+    @cached_property
+    def values(self) -> dict[str, set[str]]:
+        """By what they measure: money, days, or cards in "10 project cards"."""
+        found, folded = defaultdict(set), self._without_hashes
+        for value in _VALUES.finditer(folded) if _ANY_VALUE.search(folded) else ():
+            kind = "money" if value["price"] else str(value.lastgroup)
+            for measure in content_terms(value["counted"]) if value["count"] else [kind]:
+                found[measure].add(value[0])
+        return found
+
+    @cached_property
+    def amounts(self) -> set[str]:
+        """Its numbers, whatever they measure, but for those of days and times."""
+        dated = " ".join(value for what in _NOT_AMOUNTS for value in self.values.get(what, ()))
+        return set(_DIGITS.findall(self._without_hashes)) - set(_DIGITS.findall(dated))
+
+    @cached_property
+    def _without_hashes(self) -> str:
+        return _HASH.sub(" ", fold(self.passage))
+
+
+class Topic:
+    """What was asked. A passage says several things, and only a change to this one matters."""
+
+    def __init__(self, query: str) -> None:
+        self.terms = content_terms(query)
+        self._numbers = set(_DIGITS.findall(query))
+        self._asks_time = bool(ASKS_TIME.search(fold(query)))
+
+    def change(self, old: Statement, new: Statement, near: float, is_best: bool) -> float:
+        """How likely it is that `new` changes `old`, or 0. The more signs of a change there are,
+        the less alike the two need be. `is_best` if `old` is among the very best matches."""
+        has_no_subject = len(new.terms) <= _ELLIPTIC_TERMS
+        comes_next = is_best and 0 < new.id - old.id <= _NEXT_PLACES
+        comes_next &= has_no_subject or near >= _RELATED or old.shares_a_sitting(new)
+        if near < _RELATED and not comes_next:
+            return 0
+        # A number that the question names says which thing is meant, and is not its value.
+        stated = {what: values for what, values in old.values.items() if values - self._numbers}
+        differing = {what for what, was in stated.items() if new.values.get(what, was) - was}
+        if differing & self.terms:  # Another number of the very things that were asked about.
+            return 2 + near
+        # Most of what people tell has some date in it.
+        if differing and not (self._asks_time or new.says_change):
+            differing.difference_update(_NOT_AMOUNTS)
+        # "Make that 50" leaves out what is measured.
+        is_elliptic = new.is_brief and (near >= _RELATED or has_no_subject)
+        is_elliptic &= bool(old.amounts - self._numbers)
+        differs = bool(differing or (is_elliptic and new.amounts - old.amounts))
+        if not (signs := differs + new.says_change):
+            return 0
+        about = self.terms & old.terms
+        is_on_topic = bool(about) and 3 * len(about & new.terms) >= 2 * len(about)
+        if not (is_on_topic or is_best):
+            needed = math.inf
+        elif signs == 2:
+            needed = -1 if comes_next else _RELATED if is_on_topic or new.is_brief else _SAME_TOPIC
+        elif differing and differing.issubset(_NOT_AMOUNTS) and not new.is_brief:
+            # Two meetings with one person are alike, and neither moves the other.
+            needed = _SAME_EVENT if is_on_topic else math.inf
+        elif differs:
+            needed = _SAME_TOPIC if is_on_topic or new.is_brief else _SAME_THING
+        else:
+            needed = _SAME_TOPIC if new.is_brief and not old.values else _SAME_THING
+        return 1 + near + signs / 10 if near >= needed else 0
 
 
 class _Near(NamedTuple):
@@ -55,7 +194,7 @@ class _Near(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangeFinder:
     """Inside one read transaction."""
 
     connection: Connection
@@ -63,35 +202,35 @@ class Changes:
     scopes: Sequence[int]
     marks: Sequence[Watermark]
     """Of the scopes whose vectors can be compared."""
-    conditions: Sequence[ColumnElement[bool]]
+    conditions: Conditions
 
-    def to(
-        self, matches: Sequence[Match], best: int, others: Sequence[Match], query: str
+    def find(
+        self, query: str, results: Sequence[Match], wanted: Container[int]
     ) -> dict[int, list[Statement]]:
-        """By id: the likeliest change, and the latest. The `best` few matches are followed further,
-        and the rest only if they state a value. The query's `others` may be changes too."""
+        """By id, for the `wanted` results: the likeliest change, and the latest. The best few are
+        followed further, and the rest only if they state a value. Other results may be changes."""
+        leading = {match.row.id for match in results[:_BEST] if match.row.id in wanted}
         topic, olds, followed = Topic(query), [], []
-        for n, match in enumerate(matches):
+        for match in (m for m in results if m.row.id in wanted and m.row.kind in _KINDS):
             old = _statement(match)
-            if match.row.kind in _KINDS and (n < best or (old.values and topic.terms & old.terms)):
+            if old.id in leading or (old.values and topic.terms & old.terms):
                 olds.append(old)
                 followed.append(match)
         if not olds:
             return {}
-        leading = {match.row.id for match in matches[:best]}
         near = self._by_meaning(followed, leading)
         ids = {each.id for some in near.values() for each in some}
-        ids.update(id + step + 1 for id in leading for step in range(NEXT_PLACES))
+        ids.update(id + step + 1 for id in leading for step in range(_NEXT_PLACES))
         # The newest may have no vectors yet.
         embedded = {mark.scope_id: mark.embedded for mark in self.marks}
-        worded = {m.row.id for m in others if m.row.id > embedded.get(scope_of(m.row.id), 0)}
+        worded = {m.row.id for m in results if m.row.id > embedded.get(scope_of(m.row.id), 0)}
         if unembedded := [old for old in olds if old.id not in near]:
             worded.update(self._by_words(old for old in unembedded if old.id in leading))
-            worded.update(match.row.id for match in others)
-        told, found = self._told(ids | worded), {}
+            worded.update(match.row.id for match in results)
+        later, found = self._statements(ids | worded), {}
         for old in olds:
             is_best = old.id in leading
-            alike = _alike(old, told, near.get(old.id, ()), worded, is_best)
+            alike = _alike(old, later, near.get(old.id, ()), worded, is_best)
             if likely := {
                 new: s for new, to in alike if (s := topic.change(old, new, to, is_best))
             }:
@@ -108,12 +247,14 @@ class Changes:
         for _ in range(_MOST_IN_A_ROW):
             if not ends:
                 break
-            told = self._told({end.id + step + 1 for end in ends for step in range(NEXT_PLACES)})
+            later = self._statements(
+                {end.id + step + 1 for end in ends for step in range(_NEXT_PLACES)}
+            )
             corrected = {
                 end: new
                 for end in ends
-                for step in range(NEXT_PLACES)
-                for new in told.get(end.id + step + 1, ())
+                for step in range(_NEXT_PLACES)
+                for new in later.get(end.id + step + 1, ())
                 if end.is_followed_by(new) and end.shares_a_sitting(new)
                 if new.is_brief and topic.change(end, new, 0, is_best=True)
             }
@@ -122,8 +263,8 @@ class Changes:
             ends = set(corrected.values())
         return found
 
-    def _told(self, ids: Iterable[int]) -> dict[int, list[Statement]]:
-        rows = self.connection.execute(_TOLD.where(*self.conditions), {"ids": list(ids)})
+    def _statements(self, ids: Iterable[int]) -> dict[int, list[Statement]]:
+        rows = self.connection.execute(_TEXTS.where(*self.conditions), {"ids": list(ids)})
         return {
             id: [Statement(id, second, speaker, each) for each in passages.cut(text, kind, role)]
             for id, second, speaker, kind, role, text in rows
@@ -138,9 +279,9 @@ class Changes:
         times = np.array([int(match.row.said_at.timestamp()) for match in matches])
         near: list[list[_Near]] = [[] for _ in matches]
         for mark in self.marks:
-            later = _LATER.where(self._worth_reading(mark, queries))
+            query = _LATER.where(self._worth_reading(mark, queries))
             since = {"since": int(times.min())}
-            rows = self.connection.execute(later, since, execution_options=AS_NEEDED)
+            rows = self.connection.execute(query, since, execution_options=AS_NEEDED)
             for part in rows.partitions(vectors.SCAN_ROWS):
                 if not (part := [row for row in part if row[2]]):
                     continue
@@ -155,7 +296,7 @@ class Changes:
                     best = np.argsort(-row)[:_NEAREST_TO_BEST]
                     some += (
                         _Near(float(row[n]), ids[items[n]], int(places[n]))
-                        for n in best[row[best] >= RELATED].tolist()
+                        for n in best[row[best] >= _RELATED].tolist()
                     )
         return {
             id: nlargest(_NEAREST_TO_BEST if id in best else _NEAREST, some)
@@ -189,12 +330,12 @@ class Changes:
         for old in earlier:
             for term in sorted(old.terms, key=lambda term: (-len(term), term))[:_TERMS]:
                 for span in map(id_range, self.scopes):
-                    yield from keywords.holders(self.connection, span, [term], _HOLDERS)
+                    yield from keyword_index(self.connection).postings(span, [term], _POSTINGS)
 
 
 def _alike(
     old: Statement,
-    told: dict[int, list[Statement]],
+    later: dict[int, list[Statement]],
     near: Sequence[_Near],
     worded: Container[int],
     is_best: bool,
@@ -202,15 +343,15 @@ def _alike(
     """Later statements with their nearness: by vectors where that is known, or else by words."""
     found = {
         new: old.nearness(new)
-        for id, some in told.items()
-        if id in worded or (is_best and 0 < id - old.id <= NEXT_PLACES)
+        for id, some in later.items()
+        if id in worded or (is_best and 0 < id - old.id <= _NEXT_PLACES)
         for new in some
     }
     # The new value may stand a sentence or two from the words that are alike.
     for _, id, passage in near if is_best else ():
-        found.update(dict.fromkeys(told.get(id, [])[max(passage - 2, 0) : passage + 2], RELATED))
+        found.update(dict.fromkeys(later.get(id, [])[max(passage - 2, 0) : passage + 2], _RELATED))
     for cosine, id, passage in near:
-        found.update(dict.fromkeys(told.get(id, [])[passage : passage + 1], cosine))
+        found.update(dict.fromkeys(later.get(id, [])[passage : passage + 1], cosine))
     return (pair for pair in found.items() if old.is_followed_by(pair[0]))
 
 

@@ -1,21 +1,27 @@
-"""What turns text into vectors, and which one a store uses."""
+"""Embedders turn text into vectors: on a server, in this process, or through the user's object. A
+store remembers which one it uses."""
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from pagefault.foundation import forks, store_settings
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, ModelError, PagefaultError
 from pagefault.foundation.files import located
-from pagefault.foundation.progress import OnProgress
-from pagefault.foundation.tables.agents import StoreSettingRow
+from pagefault.foundation.imports import import_sdk
+from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.search.local_embedder import LocalEmbedder
-from pagefault.memory_tiers.search.remote_embedder import RemoteEmbedder
 
 if TYPE_CHECKING:
+    from openai import OpenAI
+
     from pagefault.memory_tiers.search.vectors import Floats
 
 DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
@@ -23,10 +29,29 @@ NONE = "none"
 LONGEST_TEXT = 2000
 REST = timedelta(seconds=60)
 
-Metering = Callable[[RemoteEmbedder, int, Sequence[str]], Sequence[Sequence[float]]]
+Metering = Callable[["RemoteEmbedder", int, Sequence[str]], Sequence[Sequence[float]]]
 """Makes a hosted embedder's call for a scope, and accounts for it."""
 
 _SETTING = "embedder"
+
+_TIMEOUT_SECONDS = 30
+_SHORTEST_CUT = 100
+# Servers disagree on the status for a text that is longer than their model reads.
+_MAYBE_TOO_LONG = (400, 413, 422, 500)
+
+_LONGEST_TOKENS = 256
+_BATCH_TOKENS = 512
+
+# In order of preference: 8-bit weights rank as well as full ones, in a quarter of the memory.
+_GRAPHS = (
+    "onnx/model_quantized.onnx",
+    "onnx/model_quint8_avx2.onnx",
+    "model_quantized.onnx",
+    "onnx/model.onnx",
+    "model.onnx",
+)
+_TOKENIZER = "tokenizer.json"
+_POOLING = "1_Pooling/config.json"
 
 
 class Embedder(Protocol):
@@ -52,7 +77,7 @@ class StoreEmbedder:
         self._rest_until: datetime | None = None
         self.error: str | None = None
 
-        stored = self._stored()
+        stored = store_settings.read(db, _SETTING) or {}
         choice = choice or os.environ.get("PAGEFAULT_EMBEDDER") or None
         url = url or os.environ.get("PAGEFAULT_EMBEDDER_URL") or None
         if choice is None and stored.get("object"):
@@ -67,8 +92,7 @@ class StoreEmbedder:
         self.name = _name_of(self._embedder)
         setting = {"name": self.name, "url": url, "object": not isinstance(choice, str)}
         if setting != stored:
-            with db.write() as session:
-                session.merge(StoreSettingRow(name=_SETTING, value=setting))
+            store_settings.write(db, _SETTING, setting)
 
     @property
     def present(self) -> bool:
@@ -107,7 +131,8 @@ class StoreEmbedder:
 
     def check_still_chosen(self) -> None:
         """Two processes with different embedders must not keep undoing each other's work."""
-        if (chosen := self._stored().get("name")) != self.name:
+        stored = store_settings.read(self._db, _SETTING) or {}
+        if (chosen := stored.get("name")) != self.name:
             raise self.failure(f"The store's embedder is now {chosen}. Restart to use it.")
 
     def failure(self, message: str) -> ModelError:
@@ -117,11 +142,6 @@ class StoreEmbedder:
     def close(self) -> None:
         if isinstance(self._embedder, LocalEmbedder | RemoteEmbedder):
             self._embedder.close()
-
-    def _stored(self) -> dict[str, Any]:
-        with self._db.read() as session:
-            row = session.get(StoreSettingRow, _SETTING)
-            return row.value if row else {}
 
 
 def _open(choice: str, url: str | None, progress: OnProgress) -> Embedder | None:
@@ -150,3 +170,197 @@ def _name_of(embedder: Embedder | None) -> str:
     if not isinstance(getattr(embedder, "name", None), str) or not hasattr(embedder, "embed"):
         raise PagefaultError("An embedder object needs a `name` and a method `embed(texts)`.")
     return embedder.name
+
+
+class RemoteEmbedder:
+    """Embeddings from OpenAI, or from a server that speaks its protocol."""
+
+    def __init__(self, name: str, url: str | None) -> None:
+        self.name = name
+        kind, _, self._model = name.partition("/")
+        self._is_openai = kind == "openai"
+        self._key_variable = "OPENAI_API_KEY" if self._is_openai else "PAGEFAULT_API_KEY"
+        self._url = url
+        self._connecting = forks.lock()
+        self._client: OpenAI | None = None
+        forks.in_child(self._forget_client)
+
+    def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        return self.metered(texts)[0]
+
+    def metered(self, texts: Sequence[str]) -> tuple[Sequence[Sequence[float]], int]:
+        """The vectors, and how many tokens they cost."""
+        openai, client = import_sdk("openai"), self._connect()
+        try:
+            answer = client.embeddings.create(model=self._model, input=list(texts))
+        except openai.APIConnectionError as error:
+            raise ModelError(
+                f"Cannot reach the embedder at {client.base_url}. Check that it is running."
+            ) from error
+        except openai.APIStatusError as error:
+            longest = max(map(len, texts))
+            if error.status_code in _MAYBE_TOO_LONG and longest > _SHORTEST_CUT:
+                # One such text would otherwise hold up every item after it, for ever.
+                return self.metered([text[: longest // 2] for text in texts])
+            refused = error.status_code in (401, 403)
+            raise ModelError(
+                f"The embedder {self.name} refused the key. Check {self._key_variable}."
+                if refused
+                else f"The embedder {self.name} failed: {one_line(error.message, 100)}. "
+                "Check its name, or try again later."
+            ) from error
+        ordered = sorted(answer.data, key=lambda entry: entry.index or 0)
+        return [entry.embedding for entry in ordered], getattr(answer.usage, "prompt_tokens", 0)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _forget_client(self) -> None:
+        self._client = None
+
+    def _connect(self) -> "OpenAI":
+        openai = import_sdk("openai")
+        key = os.environ.get(self._key_variable)
+        if self._is_openai and not key:
+            raise ModelError(f"The embedder {self.name} needs a key. Set OPENAI_API_KEY.")
+        # The SDK adds these from the environment, and they are for OpenAI alone.
+        private = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        with self._connecting:
+            # No retries here: a search goes on by keywords, and the backlog is tried again.
+            self._client = self._client or openai.OpenAI(
+                api_key=key or "none",
+                base_url=self._url,
+                timeout=_TIMEOUT_SECONDS,
+                max_retries=0,
+                http_client=openai.DefaultHttpx2Client(follow_redirects=False),
+                default_headers=None if self._is_openai else private,
+            )
+            return self._client
+
+
+class OnnxModel:
+    def __init__(self, graph: Path, tokenizer_file: Path, pooling_file: Path) -> None:
+        from tokenizers import Tokenizer, Truncation
+
+        tokenizer = Tokenizer.from_file(tokenizer_file)
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_LONGEST_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        pooling = json.loads(pooling_file.read_bytes()) if pooling_file.exists() else {}
+        self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
+
+        # Unless told so before it loads, it makes a device id and reports to Microsoft.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime  # type: ignore[import-untyped]
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        # The arena never gives memory back, and spinning threads take cores from the agent.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._inputs = [declared.name for declared in self._session.get_inputs()]
+
+    def embed(self, texts: Sequence[str]) -> list[Any]:
+        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        # Texts of like length go together, so that little of a batch is padding.
+        waiting = sorted(range(len(texts)), key=lambda i: -len(tokens[i]))
+        vectors: dict[int, Any] = {}
+        while waiting:
+            count = _BATCH_TOKENS // max(1, len(tokens[waiting[0]]))
+            batch, waiting = waiting[:count], waiting[count:]
+            vectors.update(zip(batch, self._run([tokens[i] for i in batch]), strict=True))
+        return [vectors[i] for i in range(len(texts))]
+
+    def _run(self, tokens: list[list[int]]) -> Any:
+        import numpy as np
+
+        ids = np.zeros((len(tokens), len(tokens[0])), dtype=np.int64)
+        mask = np.zeros_like(ids)
+        for row, text in enumerate(tokens):
+            ids[row, : len(text)], mask[row, : len(text)] = text, 1
+        known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        outputs = self._session.run(None, {name: known[name] for name in self._inputs})
+        states = outputs[0]
+        if states.ndim == 2:
+            return states
+        if self._first_token_only:
+            return states[:, 0]
+        return np.einsum("btd,bt->bd", states, mask.astype(np.float32))
+
+
+class LocalEmbedder:
+    """A sentence model in ONNX form, from the Hugging Face Hub or a folder, run in this process.
+    Nothing is downloaded, imported or loaded before the first text."""
+
+    def __init__(self, source: Path | str, progress: OnProgress) -> None:
+        self.name = f"local/{source}"
+        self._source, self._progress = source, progress
+        self._loading = forks.lock()
+        self._model: OnnxModel | None = None
+        forks.in_child(self.close)  # The model's threads are not there.
+
+    def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        with self._loading:
+            if self._model is None:
+                source = self._source
+                folder = source if isinstance(source, Path) else _fetch(source, self._progress)
+                with forks.held_off():
+                    self._model = _load(folder)
+            model = self._model
+        with forks.held_off():
+            return model.embed(texts)
+
+    def close(self) -> None:
+        self._model = None
+
+
+def _load(folder: Path) -> OnnxModel:
+    if not (graph := _graph(folder)):
+        raise ModelError(f"{folder} needs a {_TOKENIZER} and a model.onnx. Name another folder.")
+    return OnnxModel(graph, folder / _TOKENIZER, folder / _POOLING)
+
+
+def _graph(folder: Path) -> Path | None:
+    graphs = (folder / name for name in _GRAPHS if (folder / name).is_file())
+    return next(graphs, None) if (folder / _TOKENIZER).is_file() else None
+
+
+def _fetch(repository: str, progress: OnProgress) -> Path:
+    """The model's folder in the Hub client's cache. The Hub is asked only if it isn't there."""
+    import huggingface_hub as hub
+    from huggingface_hub import constants
+
+    @contextmanager
+    def bar(*, total: int | None, initial: int, **_: object) -> Iterator[Any]:
+        done = initial
+
+        def update(size: int) -> None:
+            nonlocal done
+            done += size
+            progress(Progress(f"Downloading {repository}", done, total or done, "bytes"))
+
+        yield SimpleNamespace(update=update)
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        held = hub.try_to_load_from_cache(repository, _TOKENIZER)
+        if isinstance(held, str) and _graph(Path(held).parent):
+            return Path(held).parent
+        files = hub.list_repo_files(repository)
+        graph = next((name for name in _GRAPHS if name in files), None)
+        if not graph or _TOKENIZER not in files:
+            raise ModelError(f"{repository} has no ONNX model. Name a repository that has one.")
+        # The tokenizer comes last, so that finding it means that the rest is there.
+        for name in (_POOLING, f"{graph}_data", graph, _TOKENIZER):
+            if name in files:
+                path = hub.hf_hub_download(repository, name, tqdm_class=bar)  # type: ignore[call-overload]
+        return Path(path).parent
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"Cannot download the embedder {repository} ({one_line(str(error), 60)}). "
+            "Check the name and go online once, or give a folder as local/PATH."
+        ) from error

@@ -1,4 +1,5 @@
-"""The entry of each searchable item: written with its keywords, and looked up by scope."""
+"""Search entries. Each searchable item has one, which holds its terms and the features that ranking
+reads. They are written with the item, together with its keywords."""
 
 import re
 import zlib
@@ -12,11 +13,13 @@ from sqlmodel import Session, col
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import id_range, scope_of, thread_of
-from pagefault.memory_tiers.search import keywords, questions, watermarks
+from pagefault.memory_tiers.search import questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
+from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.terms import terms
 
-PAUSE_SECONDS = 3 * 3600
+SITTING_SECONDS = 3 * 3600
+"""A sitting is a run of messages in one conversation with no pause longer than this."""
 AS_NEEDED: dict[str, Any] = {"stream_results": True}
 """PostgreSQL's driver would otherwise fetch all rows before it gives the first."""
 _BATCH = 1000
@@ -65,7 +68,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
     entries: list[dict[str, Any]] = []
     for place, row in enumerate(rows, last_place + 1):
         thread, second, found = _thread(row), int(row.said_at.timestamp()), terms(row.text)
-        if thread is None or thread != last_thread or abs(second - last_second) > PAUSE_SECONDS:
+        if thread is None or thread != last_thread or abs(second - last_second) > SITTING_SECONDS:
             sitting = row.id
         last_thread, last_second = thread, second
         entries.append(
@@ -85,7 +88,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
             }
         )
     connection.execute(_INSERT, entries)
-    keywords.add(connection, [(entry["id"], entry["terms"]) for entry in entries])
+    keyword_index(connection).add([(entry["id"], entry["terms"]) for entry in entries])
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
@@ -95,7 +98,7 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
             delete(SearchEntryRow).where(_ID.in_(batch)).returning(_ID, col(SearchEntryRow.terms))
         )
         if entries := sorted((id, terms) for id, terms in connection.execute(gone)):
-            keywords.remove(connection, entries)
+            keyword_index(connection).remove(entries)
         connection.execute(delete(VectorRow).where(col(VectorRow.id).in_(batch)))
 
 
@@ -107,7 +110,7 @@ def remove_scope(connection: Connection, scope: int) -> None:
 def rebuild(session: Session, scopes: Sequence[int]) -> None:
     connection = session.connection()
     connection.execute(delete(SearchEntryRow))
-    keywords.clear(connection)
+    keyword_index(connection).clear()
     for scope in scopes:
         items = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
         ordered = items.order_by(col(ItemRow.id)).execution_options(yield_per=_BATCH)
@@ -125,7 +128,7 @@ def are_whole(session: Session) -> bool:
         if any(map(is_searchable, rows)):
             return False
     worded = session.scalar(select(func.count()).where(col(SearchEntryRow.terms) != ""))
-    return worded == keywords.count(session.connection())
+    return worded == keyword_index(session.connection()).count()
 
 
 def extent(connection: Connection, scope: int) -> Extent | None:
@@ -141,11 +144,7 @@ def any_outside(connection: Connection, scope: int, exclude: Container[int]) -> 
 
 
 def newest(
-    connection: Connection,
-    scopes: Sequence[int],
-    filters: Filters,
-    exclude: Container[int],
-    count: int,
+    connection: Connection, scopes: Sequence[int], filters: Filters, count: int
 ) -> list[int]:
     second = col(SearchEntryRow.second)
     listed = select(second, _ID).where(*passing(_ID, filters.conditions()))
@@ -153,7 +152,7 @@ def newest(
     found: list[tuple[int, int]] = []
     for scope in scopes:
         with connection.execute(listed.where(col(SearchEntryRow.scope_id) == scope)) as rows:
-            found += islice(((when, id) for when, id in rows if id not in exclude), count)
+            found += islice(((when, id) for when, id in rows), count)
     return [id for _, id in sorted(found, reverse=True)[:count]]
 
 

@@ -1,16 +1,23 @@
-"""What a search may be narrowed by."""
+"""What a search may be narrowed by, and how that becomes SQL on either database."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import JSON, ColumnElement, cast, exists, func, literal, select
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import UserDefinedType
 from sqlmodel import col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.search.json_members import holds
+
+Conditions = Sequence[ColumnElement[bool]]
+"""On the item table."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,52 @@ class Filters:
         return [*found, *self.also]
 
 
-def passing(id: Any, conditions: Sequence[ColumnElement[bool]]) -> list[ColumnElement[bool]]:
+def passing(id: Any, conditions: Conditions) -> list[ColumnElement[bool]]:
     """The conditions as a test of an id in another table."""
     if not conditions:
         return []
     # As a scalar subquery, which no planner turns into a join that reads every scope's items.
     passes = select(col(ItemRow.id)).where(col(ItemRow.id) == id, *conditions)
     return [passes.scalar_subquery().is_not(None)]
+
+
+class _Jsonb(UserDefinedType[Any]):
+    """Spares the embedded default the import of PostgreSQL's dialect."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "jsonb"
+
+
+class _ByDatabase(FunctionElement[bool]):
+    """Takes a condition for SQLite and one for PostgreSQL."""
+
+    inherit_cache = True
+
+
+@compiles(_ByDatabase)
+def _choose(element: _ByDatabase, compiler: SQLCompiler, **options: Any) -> str:
+    sqlite, postgresql = element.clauses
+    chosen = postgresql if compiler.dialect.name == "postgresql" else sqlite
+    return f"({compiler.process(chosen, **options)})"
+
+
+def holds(column: Any, value: Any, key: str | None = None) -> ColumnElement[bool]:
+    """Whether a JSON list has the value, or an object has it under `key`."""
+    return _ByDatabase(_on_sqlite(column, value, key), _on_postgresql(column, value, key))
+
+
+def _on_sqlite(column: Any, value: Any, key: str | None) -> ColumnElement[bool]:
+    member = func.json_each(column).table_valued("key", "value")
+    wanted = func.json_extract(json.dumps(value, ensure_ascii=False), "$")
+    found = exists().where(member.c.value.is_not_distinct_from(wanted))
+    return found if key is None else found.where(member.c.key == key)
+
+
+def _on_postgresql(column: Any, value: Any, key: str | None) -> ColumnElement[bool]:
+    held = cast(column, _Jsonb())
+    if key is None:
+        return held.bool_op("@>")(cast(literal([value], JSON), _Jsonb()))
+    # Not containment, by which [1, 2] would pass for [1].
+    return func.jsonb_extract_path(held, key) == cast(literal(value, JSON), _Jsonb())

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,16 +23,6 @@ if TYPE_CHECKING:
     from pagefault.memory_tiers.search.searcher import Searcher
 
 _logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Match:
-    row: ItemRow
-    score: float = 0.0
-    passage: str = ""
-    """The part of its text that matched best."""
-    is_relevant: bool = True
-    """With vectors, a search finds something whatever is asked."""
 
 
 class SearchIndex:

@@ -1,25 +1,63 @@
 """Brings the indexes up to date with the items, a committed batch at a time."""
 
 import threading
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import Any
+from weakref import WeakValueDictionary
 
-from sqlmodel import col, select
+import numpy as np
+from sqlalchemy import Connection, Row, and_, bindparam, delete, exists, func, insert, select
+from sqlmodel import col
 
+from pagefault.foundation import forks, lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
-from pagefault.foundation.tables.memory import ScopeRow
-from pagefault.foundation.tables.search import WatermarkRow
-from pagefault.memory_tiers.search import entries, keywords, watermarks
-from pagefault.memory_tiers.search.backlog import BATCH, Backlog
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
+from pagefault.memory_tiers.items.item import id_range
+from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import Chroma
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
+from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.vectors import Floats
+from pagefault.memory_tiers.search.watermarks import Watermark
 
 _PATIENCE = 20_000
 """How much of a backlog, in terms, a search waits for. It takes a few seconds."""
 _WORTH_A_BATCH = 250
+
+_Text = Row[int, str | None, str, str | None, Any]
+"""An id, with its speaker, kind, role and text."""
+_Texts = Sequence[_Text]
+
+_BATCH = 64
+_PASSAGES = 256
+# What one text costs to embed is bounded on both sides.
+_FEWEST_TERMS, _MOST_TERMS = 8, 2000
+
+_ID = col(SearchEntryRow.id)
+_OWED = _ID.between(bindparam("low"), bindparam("high"))
+_SIZES = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("most"))
+_TEXTS = (
+    select(
+        _ID,
+        col(ItemRow.speaker),
+        col(ItemRow.kind),
+        col(ItemRow.role),
+        func.substr(ItemRow.text, 1, passages.LONGEST_TEXT),
+    )
+    .join(ItemRow, col(ItemRow.id) == _ID)
+    .where(_OWED)
+    .order_by(_ID)
+    .limit(_BATCH)
+)
+_BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
+_STORED = vectors.ROWS.where(vectors.ID.between(bindparam("low"), bindparam("high")))
+_DROP = delete(VectorRow).where(vectors.ID.in_(bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -44,7 +82,7 @@ class Indexer:
     ) -> None:
         self._db, self._embedder, self.chroma, self._progress = db, embedder, chroma, progress
         self._on_backlog, self._on_leftovers = on_backlog, on_leftovers
-        self._backlog = Backlog(db, embedder)
+        self._backlog = EmbeddingBacklog(db, embedder)
         self._stopped = threading.Event()
 
     def status(self) -> IndexStatus:
@@ -108,7 +146,7 @@ class Indexer:
     def rebuild(self) -> None:
         """Make keywords, vectors and Chroma's copies afresh from the items."""
         with self._db.write() as session:
-            scopes = session.exec(select(col(ScopeRow.id))).all()
+            scopes = session.scalars(select(col(ScopeRow.id))).all()
             entries.rebuild(session, scopes)
             for scope in scopes:
                 watermarks.void_vectors(session.connection(), scope)
@@ -117,13 +155,13 @@ class Indexer:
     def rebuild_keywords(self) -> None:
         """Vectors stay, since making them again may cost hours or money."""
         with self._db.write() as session:
-            entries.rebuild(session, session.exec(select(col(ScopeRow.id))).all())
+            entries.rebuild(session, session.scalars(select(col(ScopeRow.id))).all())
 
     def purge(self, scopes: Sequence[int]) -> bool:
         """Leave no trace, in any index, of the items that were removed from these scopes. False if
         a Chroma server keeps their vectors until a sweep reaches it."""
         with self._db.write() as session:
-            keywords.purge(session.connection())
+            keyword_index(session.connection()).purge()
         for scope in scopes:
             if self._embedder.present:
                 # What it fails to embed is found by its words, until the next full catch-up.
@@ -144,7 +182,7 @@ class Indexer:
     def _embed(self, owed: dict[int, int], quiet: bool) -> None:
         done, total = 0, sum(owed.values())
         # The batch that follows each turn is not worth a progress bar.
-        shown = total > (BATCH if quiet else 0)
+        shown = total > (_BATCH if quiet else 0)
         for scope in owed:
             while not self._stopped.is_set() and (count := self._backlog.step(scope)):
                 done += count
@@ -155,4 +193,154 @@ class Indexer:
 
     def _embedded_scopes(self) -> Sequence[int]:
         with self._db.read() as session:
-            return session.exec(select(col(WatermarkRow.scope_id))).all()
+            return session.scalars(select(col(WatermarkRow.scope_id))).all()
+
+
+class EmbeddingBacklog:
+    """Gives entries their vectors, oldest first, so that a watermark says how far it has come."""
+
+    def __init__(self, db: Database, embedder: StoreEmbedder) -> None:
+        self._db, self._embedder = db, embedder
+        self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._guard = forks.lock()
+
+    def counts(self, scope: int | None = None) -> dict[int, int]:
+        """How many vectors are owed, for each scope that is owed any."""
+        ours = and_(
+            col(WatermarkRow.scope_id) == ScopeRow.id,
+            col(WatermarkRow.embedder) == self._embedder.name,
+        )
+        low, high = (col(ScopeRow.id) * id_range(1)[0] + end for end in id_range(0))
+        owed = _ID.between(func.coalesce(WatermarkRow.embedded, low) + 1, high)
+        count = select(func.count()).select_from(SearchEntryRow).where(owed).scalar_subquery()
+        query = select(col(ScopeRow.id), count).outerjoin(WatermarkRow, ours)
+        if scope is not None:
+            query = query.where(col(ScopeRow.id) == scope)
+        with self._db.read() as session:
+            return {id: n for id, n in session.connection().execute(query) if n}
+
+    def owes(self, connection: Connection, scope: int, mark: Watermark | None) -> bool:
+        return connection.scalar(_SIZES, {**self._owed(scope, mark), "most": 1}) is not None
+
+    def owed_within(self, scope: int, dimensions: int, terms: int) -> dict[int, int] | None:
+        """The work that each owed id takes, in terms. None if that is more than so many."""
+        mark = self._expect(scope, dimensions)
+        with self._db.read() as session:
+            wanted = {**self._owed(scope, mark), "most": terms // _FEWEST_TERMS + 1}
+            sizes = session.connection().execute(_SIZES, wanted).all()
+        # A long text repeats its terms.
+        work = {id: min(max(n, 2 * n - 60, _FEWEST_TERMS), _MOST_TERMS) for id, n in sizes}
+        return work if sum(work.values()) <= terms else None
+
+    def is_being_embedded(self, scope: int) -> bool:
+        """By another thread of this process."""
+        return (lock := self._locks.get(scope)) is not None and lock.locked()
+
+    def step(self, scope: int) -> int:
+        """Embed and commit one batch. Returns its size, which is 0 when nothing is owed."""
+        with self._guard:
+            lock = self._locks.setdefault(scope, forks.lock())
+        with lock:
+            with self._db.read() as session:
+                mark = watermarks.read(session.connection(), scope)
+                rows = _batch(session.connection().execute(_TEXTS, self._owed(scope, mark)).all())
+                if not rows:
+                    return 0
+                is_ours = mark is not None and mark.embedder == self._embedder.name
+                lacking = _lacking(session.connection(), rows, mark) if mark and is_ours else rows
+            if mark and not is_ours:
+                self._embedder.check_still_chosen()
+            self._store(scope, mark, rows, self._embed(scope, lacking))
+            return len(rows)
+
+    def refill(self, scope: int) -> None:
+        """Embed the entries behind the watermark that lost their vectors by being rewritten."""
+        while True:
+            with self._db.read() as session:
+                mark = watermarks.read(session.connection(), scope)
+                if not mark or mark.embedder != self._embedder.name:
+                    return
+                behind = {"low": id_range(scope)[0], "high": mark.embedded}
+                rows = _batch(session.connection().execute(_BARE, behind).all())
+            if not rows:
+                return
+            made = self._embed(scope, rows)
+            with self._db.write_in(lanes.scope(scope)) as session:
+                connection = session.connection()
+                now = watermarks.read(connection, scope)
+                if now and now.generation == mark.generation:
+                    bare = connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]})
+                    _replace(connection, {*bare} & {*rows}, made)
+
+    def _expect(self, scope: int, dimensions: int) -> Watermark | None:
+        """Vectors of another length mean that another model now answers to the same name."""
+        mark = watermarks.current(self._db, scope)
+        if mark and mark.embedder == self._embedder.name and mark.dimensions != dimensions:
+            with self._db.write_in(lanes.scope(scope)) as session:
+                watermarks.void_vectors(session.connection(), scope)
+            return None
+        return mark
+
+    def _embed(self, scope: int, rows: _Texts) -> dict[int, Floats]:
+        """The vectors of each item's passages."""
+        cut = {row[0]: _passages(row) for row in rows}
+        if not (texts := list(chain.from_iterable(cut.values()))):
+            return {}
+        # Servers limit the texts in one request.
+        parts = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        made = np.concatenate([self._embedder.embed(scope, part) for part in parts])
+        self._expect(scope, made.shape[1])
+        ends = np.cumsum([len(some) for some in cut.values()])
+        return dict(zip(cut, np.split(made, ends[:-1]), strict=True))
+
+    def _owed(self, scope: int, mark: Watermark | None) -> dict[str, int]:
+        low, high = id_range(scope)
+        current = mark and mark.embedder == self._embedder.name
+        return {"low": mark.embedded + 1 if mark and current else low, "high": high}
+
+    def _store(
+        self, scope: int, seen: Watermark | None, rows: _Texts, made: dict[int, Floats]
+    ) -> None:
+        with self._db.write_in(lanes.scope(scope)) as session:
+            connection = session.connection()
+            mark = watermarks.read(connection, scope)
+            # Items may have changed, and another process been at work, while the embedder ran.
+            owed = self._owed(scope, mark)
+            now = connection.execute(_TEXTS, {**owed, "high": rows[-1][0]}).all()
+            if owed != self._owed(scope, seen) or not now or not set(now) <= set(rows):
+                return
+            if not mark or mark.embedder != self._embedder.name:
+                dimensions = next(iter(made.values())).shape[1]
+                mark = watermarks.begin(connection, scope, self._embedder.name, dimensions)
+            _replace(connection, now, made)
+            watermarks.advance(connection, mark, embedded=rows[-1][0])
+
+
+def _passages(row: _Text) -> list[str]:
+    _, speaker, kind, role, text = row
+    return [
+        f"{speaker}: {passage}" if speaker else passage
+        for passage in passages.cut(text, kind, role)
+    ]
+
+
+def _batch(rows: _Texts) -> _Texts:
+    """As many as make a batch of passages, and at least one."""
+    sizes = accumulate(len(_passages(row)) for row in rows)
+    return rows[: max(1, sum(size <= _PASSAGES for size in sizes))]
+
+
+def _lacking(connection: Connection, rows: _Texts, mark: Watermark) -> _Texts:
+    """A watermark is put back to index long items by passage. The short ones keep their vectors,
+    which may have cost money."""
+    stored = connection.execute(_STORED, {"low": rows[0][0], "high": rows[-1][0]})
+    counts = {id: len(blob) // mark.dimensions for id, blob in stored}
+    return [row for row in rows if counts.get(row[0]) != len(_passages(row))]
+
+
+def _replace(connection: Connection, rows: Iterable[_Text], made: dict[int, Floats]) -> None:
+    """`rows` still have the text that was embedded."""
+    if ids := [row[0] for row in rows if row[0] in made]:
+        connection.execute(_DROP, {"ids": ids})
+        new = [{"id": id, "vector": vectors.packed(made[id])} for id in ids]
+        connection.execute(insert(VectorRow), new)

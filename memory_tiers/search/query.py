@@ -1,26 +1,36 @@
-"""What a query asks for: which words, whose, and from when."""
+"""Parses a query into what it asks for: which words, whose, and from when."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import date, datetime, time
+from difflib import SequenceMatcher
 
+from sqlalchemy import Connection, bindparam, func, select
+from sqlmodel import col
+
+from pagefault.foundation.dates import Days, phrases
+from pagefault.foundation.dates.periods import HOLIDAYS, SEASONS
+from pagefault.foundation.dates.points import Phrase, View
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.search import dates, questions
+from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search.english import (
     ABOUT_ASSISTANT,
-    ABOUT_MEMORY,
     ABOUT_ONESELF,
     ABOUT_THE_PAST,
     ASKS_WHEN,
     FIRST_PERSON,
-    IMPERATIVES,
-    PLEASANTRY,
-    POLITE_REQUEST,
+    GREETING,
+    INTRODUCTION,
     QUESTION_WORDS,
-    SMALL_TALK,
     STOP_WORDS,
 )
+from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.questions import LONGEST_QUERY, is_command, only_asks
 from pagefault.memory_tiers.search.terms import (
     LONGEST_TERM,
     fold,
@@ -33,19 +43,29 @@ from pagefault.memory_tiers.search.terms import (
     words,
 )
 
-LONGEST_QUERY = 2000
 MOST_TERMS = 48
 
 _NAME = re.compile(r"([^\W\d_]+)(?:['’]s\b)?")
 # Four digits are an identifier unless they are a year or round.
 _QUANTITY = re.compile(r"\d{1,3}|(?:19|20)\d\d|\d\d00|\d+(?:st|nd|rd|th|s|am|pm|k)")
 
-_LONG_MESSAGE = 300
-_OURS = FIRST_PERSON | {"we", "our", "us"}
-_YOURS = frozenset(("you", "your", "yours", "u", "ya"))
-
 PREFERENCE_TERMS = ("prefer", "rather")
 STANDING_TERMS = ("alway", "never", "prefer")
+
+_YEARS_BACK = 10
+_MOST_PHRASES = 48
+
+_MOST_SPEAKERS = 200
+_MOST_LOOK_UPS = 3
+_USES = 30
+
+_NEXT_SPEAKER = select(func.min(SearchEntryRow.speaker)).where(
+    col(SearchEntryRow.scope_id) == bindparam("scope"),
+    col(SearchEntryRow.speaker) > bindparam("last"),
+)
+_TEXTS = select(col(ItemRow.speaker), func.substr(ItemRow.text, 1, 1000)).where(
+    col(ItemRow.id).in_(bindparam("ids", expanding=True))
+)
 
 
 @dataclass(frozen=True)
@@ -76,49 +96,20 @@ class Query:
         return bool(self.terms) and not (self.asks or self.periods or self.speakers)
 
 
-def is_small_talk(text: str) -> bool:
-    """Nothing but greetings, thanks and stop words. "Who am I?" is more than that."""
-    spelled = set(words(PLEASANTRY.sub("", fold(text[:LONGEST_QUERY]))))
-    if spelled & FIRST_PERSON and spelled & QUESTION_WORDS:
-        return False
-    return not any(word[0].isalnum() for word in spelled - STOP_WORDS - SMALL_TALK)
+@dataclass(frozen=True)
+class Match:
+    row: ItemRow
+    score: float = 0.0
+    passage: str = ""
+    """The part of its text that matched best."""
+    is_relevant: bool = True
+    """With vectors, a search finds something whatever is asked."""
 
 
-def inquires(text: str) -> bool:
-    """Whether a message asks for something that memory may hold. "That's great! How was yours?"
-    has a question, but is conversation."""
-    sentences = [
-        s for s in _sentences(text) if not is_small_talk(s) or ABOUT_MEMORY.search(fold(s))
-    ]
-    for sentence in sentences:
-        folded, spelled = fold(sentence), words(sentence)
-        opens = bool(spelled) and spelled[0] in questions.OPENERS
-        unmarked = len(sentences) == 1 and not sentence.endswith(("!", ".")) and opens
-        if not (questions.is_question(sentence) or _commands(spelled) or unmarked):
-            continue
-        if len(sentences) == 1 and _YOURS.isdisjoint(spelled):
-            return True
-        if _OURS.intersection(spelled) or ABOUT_MEMORY.search(folded):
-            return True
-        # Of another language, all that we can tell is that it asks.
-        if POLITE_REQUEST.search(folded) or (
-            (len(spelled) > 2 or not folded.isascii()) and STOP_WORDS.isdisjoint(spelled)
-        ):
-            return True
-    return False
-
-
-def buried_question(text: str) -> str:
-    """The last question at either end of a long message, which the rest would drown out."""
-    if len(text) <= _LONG_MESSAGE:
-        return ""
-    return next((s for s in reversed(_sentences(text)) if questions.is_question(s)), "")
-
-
-def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
+def parse_query(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
     """Dates are read in the time zone of `now`."""
     text = storable(text.strip()[:LONGEST_QUERY])
-    days, undated = dates.find(text, now.date())
+    days, undated = find_periods(text, now.date())
     named: dict[str, None] = {}
 
     def take_name(match: re.Match[str]) -> str:
@@ -128,7 +119,7 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
 
     topic = " ".join(_NAME.sub(take_name, undated).split())
     spelled, folded = words(text), fold(text)
-    asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled) or questions.only_asks(text)
+    asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled) or only_asks(text)
     # Stop words are searched for only as a last resort, and never those of a question.
     terms = _terms(topic) or _terms(text) or (() if "?" in text else _terms(text, but=()))
     return Query(
@@ -138,7 +129,7 @@ def understand(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -
         speakers=tuple(named),
         about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
         about_assistant=bool(ABOUT_ASSISTANT.search(folded)),
-        requests=(asks or _commands(spelled)) and not (named or ABOUT_THE_PAST.search(folded)),
+        requests=(asks or is_command(spelled)) and not (named or ABOUT_THE_PAST.search(folded)),
         about_oneself=bool(ABOUT_ONESELF.search(folded)),
         periods=tuple(
             (
@@ -163,17 +154,6 @@ def required_terms(phrase: str) -> list[str]:
     return [term for term in dict.fromkeys(found) if len(term) < LONGEST_TERM][:MOST_TERMS]
 
 
-def _sentences(text: str) -> list[str]:
-    """Of a long text, those at either end."""
-    if len(text) > 2 * LONGEST_QUERY:
-        text = f"{text[:LONGEST_QUERY]}\n{text[-LONGEST_QUERY:]}"
-    return questions.sentences(text)
-
-
-def _commands(spelled: Sequence[str]) -> bool:
-    return next((word for word in spelled if word != "please"), "") in IMPERATIVES
-
-
 def _terms(text: str, but: Collection[str] = STOP_WORDS) -> tuple[str, ...]:
     found = (
         term
@@ -193,3 +173,85 @@ def is_identifier(word: str) -> bool:
     if is_unspaced(word) or _QUANTITY.fullmatch(word):
         return False
     return (len(word) >= 4 and any(map(str.isdigit, word))) or any(c in word for c in "@_")
+
+
+def find_periods(text: str, today: date) -> tuple[list[Days], str]:
+    """The periods that a text names ("8 May 2023", "since the summer"), and the text without
+    them."""
+    text = " ".join(text.split())
+    named = phrases.find(text)[:_MOST_PHRASES]
+    # Beside a date, "the last week" counts from that date and not from today.
+    named = [phrase for phrase in named if not phrase.is_relative] or named
+    found: list[Days] = []
+    for phrase in reversed(named):
+        periods = _readings(phrase, today)
+        found[:0] = periods
+        # "Christmas" and "summer" are also what the query is about.
+        if periods and phrase.parts.get("name") not in (*HOLIDAYS, *SEASONS):
+            text = f"{text[: phrase.start]} {text[phrase.end :]}"
+    return found, text
+
+
+def _readings(phrase: Phrase, today: date) -> list[Days]:
+    """Every reading: each recent year's March, and 03/04/2026 in both orders."""
+    views = [View(today), View(today, day_first=False)]
+    if phrase.recurs and not phrase.is_relative:
+        views = [View(date(today.year - back, 12, 31)) for back in range(_YEARS_BACK, -1, -1)]
+    found = []
+    for view in views:
+        with suppress(ValueError, OverflowError):
+            found.append(phrase.days(view))
+    # Nothing has been said "tomorrow", so there the word itself is what to look for.
+    return [days for days in dict.fromkeys(found) if days[0] <= today or not phrase.is_relative]
+
+
+class Speakers:
+    """Which speaker a word of a query means: by name, a short form, a typo or a nickname."""
+
+    def __init__(self, connection: Connection, scopes: Sequence[int]) -> None:
+        self._connection, self._look_ups = connection, 0
+        by_scope = {scope: _speakers(connection, scope) for scope in scopes}
+        self._scopes = [scope for scope in scopes if by_scope[scope]]
+        self._names = {s: re.findall(r"[^\W\d_]+", fold(s)) for v in by_scope.values() for s in v}
+
+    def meant_by(self, word: str) -> list[str]:
+        folded = fold(word)
+        if not self._names or len(folded) < 2 or folded in STOP_WORDS:
+            return []
+        if outright := [speaker for speaker, names in self._names.items() if folded in names]:
+            return outright
+        if not word[0].isupper():
+            return []
+        alike = [s for s, names in self._names.items() if names and _resembles(folded, names[0])]
+        return alike or self._called(folded)
+
+    def _called(self, name: str) -> list[str]:
+        """Who says "I'm Bob" or, of two, is told "Hi Bob"."""
+        self._look_ups += 1
+        if self._look_ups > _MOST_LOOK_UPS or words(name) != [name]:
+            return []
+        votes: Counter[str] = Counter()
+        for scope in self._scopes:
+            ids = keyword_index(self._connection).postings(id_range(scope), [stem(name)], _USES)
+            for speaker, text in self._connection.execute(_TEXTS, {"ids": ids}):
+                if speaker and re.search(rf"{INTRODUCTION}{name}\b(?!')", fold(text)):
+                    votes[speaker] += 1
+                if len(self._names) == 2 and re.search(rf"{GREETING}{name}\b(?!')", fold(text)):
+                    votes.update(self._names.keys() - {speaker})
+        return [speaker for speaker, _ in votes.most_common(1)]
+
+
+def _speakers(connection: Connection, scope: int) -> list[str]:
+    """One step through the index for each, where DISTINCT would read every entry."""
+    found = [""]
+    while len(found) <= _MOST_SPEAKERS and (
+        name := connection.scalar(_NEXT_SPEAKER, {"scope": scope, "last": found[-1]})
+    ):
+        found.append(name)
+    return found[1:]
+
+
+def _resembles(word: str, name: str) -> bool:
+    if min(len(word), len(name)) < 3 or word[0] != name[0]:
+        return False
+    return name.startswith(word) or SequenceMatcher(None, word, name).ratio() >= 0.8

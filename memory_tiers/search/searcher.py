@@ -1,7 +1,7 @@
 """The one search of recall and archival memory, asked for or automatic."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
@@ -15,32 +15,32 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
-from pagefault.memory_tiers.search import entries, keywords, passages, ranking, watermarks
-from pagefault.memory_tiers.search.candidates import Effort, Finder
-from pagefault.memory_tiers.search.changes import Changes
-from pagefault.memory_tiers.search.comparison import Comparison
+from pagefault.memory_tiers.search import entries, passages, ranking, watermarks
+from pagefault.memory_tiers.search.candidates import BATCH, CandidateFinder, Effort
+from pagefault.memory_tiers.search.changes import ChangeFinder
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
-from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Match
+from pagefault.memory_tiers.search.features import Features
+from pagefault.memory_tiers.search.filters import Conditions, Filters
 from pagefault.memory_tiers.search.indexer import Indexer
-from pagefault.memory_tiers.search.pool import BATCH
+from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.query import (
-    LONGEST_QUERY,
-    buried_question,
-    is_small_talk,
+    Match,
+    Speakers,
+    parse_query,
     required_terms,
-    understand,
 )
+from pagefault.memory_tiers.search.questions import LONGEST_QUERY, buried_question, is_small_talk
 from pagefault.memory_tiers.search.ranking import Ranked
-from pagefault.memory_tiers.search.speakers import Speakers
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.memory_tiers.search.vectors import Floats
 
-_DEPTHS = [Effort(count, reach=4, holders=max(count, 500), sample=128) for count in (60, 500, 4000)]
+_DEPTHS = [
+    Effort(count, reach=4, postings=max(count, 500), sample=128) for count in (60, 500, 4000)
+]
 """Results are ranked to the first depth that a page needs. Each keeps the order of the last."""
-_AUTOMATIC = Effort(count=7, reach=3, holders=100, sample=48, any_date=False)
+_AUTOMATIC = Effort(count=7, reach=3, postings=100, sample=48, any_date=False)
 """It runs before every turn, and shows only the few best."""
-MOST_EXACT = 4000
+_MOST_EXACT = 4000
 _UNFILTERED = Filters()
 _ITEMS = select(ItemRow).where(col(ItemRow.id).in_(bindparam("ids", expanding=True)))
 
@@ -63,26 +63,23 @@ class Searcher:
         zone: ZoneInfo,
         filters: Filters = _UNFILTERED,
         limit: int = 10,
-        offset: int = 0,
-        exclude: Collection[int] = (),
     ) -> list[Match]:
         """The best matches first. An empty query lists what passes the filters, newest first."""
-        page = slice(offset, offset + limit)
         if not query.strip():
             with self._db.read() as session:
-                ids = entries.newest(session.connection(), scopes, filters, exclude, page.stop)
-            return self._matches([Ranked(0.0, id, True, (), ()) for id in ids[page]])
+                ids = entries.newest(session.connection(), scopes, filters, limit)
+            return self._matches([Ranked(0.0, id, True, (), ()) for id in ids])
         ranked: list[Ranked] = []
         for effort in _DEPTHS:
             depth = effort.count
-            if found := self._find(scopes, query, zone, filters, exclude, effort):
+            if found := self._find(scopes, query, zone, filters, (), effort):
                 floor, known = ranked[-1].score if ranked else math.inf, {r.id for r in ranked}
-                best = ranking.ordered(found, ranking.matching, min(depth, page.stop) + len(known))
+                best = ranking.ordered(found, ranking.matching, min(depth, limit) + len(known))
                 more = [r._replace(score=min(r.score, floor)) for r in best if r.id not in known]
                 ranked += more[: depth - len(ranked)]
-            if not len(ranked) == depth < page.stop:
+            if not len(ranked) == depth < limit:
                 break
-        return self._matches(ranked[page])
+        return self._matches(ranked[:limit])
 
     def relevant(
         self,
@@ -115,11 +112,13 @@ class Searcher:
             ids = [
                 id
                 for span in map(id_range, scopes)
-                for id in keywords.holders(connection, span, terms, MOST_EXACT + 1, conditions)
+                for id in keyword_index(connection).postings(
+                    span, terms, _MOST_EXACT + 1, conditions
+                )
             ]
-        if len(ids) > MOST_EXACT:
+        if len(ids) > _MOST_EXACT:
             raise LimitError(
-                f"Over {MOST_EXACT:,} items hold these words. Add a word, or give dates."
+                f"Over {_MOST_EXACT:,} items hold these words. Add a word, or give dates."
             )
         rows = sorted(self._rows(ids).values(), key=lambda row: (row.said_at, row.id), reverse=True)
         found = ((row, passages.holding(row.text, phrase)) for row in rows)
@@ -127,42 +126,37 @@ class Searcher:
 
     def fetch(self, wanted: Mapping[int, str], filters: Filters) -> list[Match]:
         """Those of these ids that pass, each with the passage that is most like its text."""
-        with self._db.read() as session:
-            found = session.exec(_ITEMS.where(*filters.conditions()), params={"ids": list(wanted)})
-            passing = [row.id for row in found if entries.is_searchable(row)]
-        return self._matches(
-            [
-                Ranked(0.0, id, True, [*content_terms(wanted[id])], ())
-                for id in wanted
-                if id in passing
-            ]
-        )
+        rows = self._rows(list(wanted), filters.conditions())
+        return [
+            Match(row, passage=_best_passage(row, [*content_terms(text)], ()))
+            for id, text in wanted.items()
+            if (row := rows.get(id)) and entries.is_searchable(row)
+        ]
 
-    def later(
-        self,
-        scopes: Sequence[int],
-        query: str,
-        filters: Filters,
-        found: Sequence[Match],
-        matches: Sequence[Match],
-        best: int,
-    ) -> dict[int, list[Match]]:
-        """By id, the later statements that may change `matches`. They are among all that the query
-        `found`, and the first so many among its `best`."""
-        with self._db.read() as session:
-            connection = session.connection()
-            marks = (watermarks.read(connection, scope) for scope in scopes)
-            ours = [mark for mark in marks if mark and mark.embedder == self._embedder.name]
-            # While vectors are being made afresh, scopes may differ in their length.
-            ours = [mark for mark in ours if mark.dimensions == ours[0].dimensions]
-            changes = Changes(connection, self._indexer.chroma, scopes, ours, filters.conditions())
-            later = changes.to(matches, best, found, query[:LONGEST_QUERY])
-        rows = {match.row.id: match.row for match in found}
-        rows |= self._rows(list({new.id for some in later.values() for new in some} - rows.keys()))
-        return {
-            id: [Match(rows[new.id], passage=new.passage) for new in some if new.id in rows]
-            for id, some in later.items()
-        }
+    def changes(
+        self, scopes: Sequence[int], query: str, filters: Filters, found: Sequence[Match]
+    ) -> Callable[[Container[int]], dict[int, list[Match]]]:
+        """A function from the ids of some of what the query `found`, best first, to the later
+        statements that may change each."""
+
+        def of(ids: Container[int]) -> dict[int, list[Match]]:
+            with self._db.read() as session:
+                connection = session.connection()
+                marks = (watermarks.read(connection, scope) for scope in scopes)
+                ours = [mark for mark in marks if mark and mark.embedder == self._embedder.name]
+                # While vectors are being made afresh, scopes may differ in their length.
+                ours = [mark for mark in ours if mark.dimensions == ours[0].dimensions]
+                chroma, conditions = self._indexer.chroma, filters.conditions()
+                finder = ChangeFinder(connection, chroma, scopes, ours, conditions)
+                later = finder.find(query[:LONGEST_QUERY], found, ids)
+            rows = {match.row.id: match.row for match in found}
+            rows |= self._rows([*{new.id for some in later.values() for new in some} - rows.keys()])
+            return {
+                id: [Match(rows[new.id], passage=new.passage) for new in some if new.id in rows]
+                for id, some in later.items()
+            }
+
+        return of
 
     def _find(
         self,
@@ -172,14 +166,14 @@ class Searcher:
         filters: Filters,
         exclude: Collection[int],
         effort: Effort,
-    ) -> Comparison | None:
+    ) -> Features | None:
         with self._db.read() as session:
             connection = session.connection()
             scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
             if not scopes:
                 return None
             now = self._clock.now().astimezone(zone)
-            query = understand(text, now, Speakers(connection, scopes).meant_by)
+            query = parse_query(text, now, Speakers(connection, scopes).meant_by)
         if not (effort.any_date or query.asks):
             query = replace(query, periods=())
         vector = None
@@ -191,7 +185,7 @@ class Searcher:
                 for scope in scopes:
                     self._indexer.freshen(scope, len(vector), exclude)
         with self._db.read() as session:
-            found = Finder(
+            found = CandidateFinder(
                 session.connection(),
                 self._indexer.chroma,
                 self._embedder.name,
@@ -204,19 +198,24 @@ class Searcher:
             ).candidates()
         for scope in scopes:
             self._indexer.follow_up(scope)
-        return Comparison(found) if found else None
+        return Features(found) if found else None
 
     def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
-        rows, found = self._rows([each.id for each in ranked]), []
-        for score, id, is_relevant, terms, cosines in ranked:
-            if row := rows.get(id):
-                cut = passages.cut(row.text, row.kind, row.role)
-                found.append(Match(row, score, passages.best(cut, terms, cosines), is_relevant))
-        return found
+        rows = self._rows([each.id for each in ranked])
+        return [
+            Match(row, score, _best_passage(row, terms, cosines), is_relevant)
+            for score, id, is_relevant, terms, cosines in ranked
+            if (row := rows.get(id))
+        ]
 
-    def _rows(self, ids: Sequence[int]) -> dict[int, ItemRow]:
+    def _rows(self, ids: Sequence[int], conditions: Conditions = ()) -> dict[int, ItemRow]:
         if not ids:
             return {}
+        query = _ITEMS.where(*conditions) if conditions else _ITEMS
         with self._db.read() as session:
             batches = ({"ids": ids[n : n + BATCH]} for n in range(0, len(ids), BATCH))
-            return {row.id: row for some in batches for row in session.exec(_ITEMS, params=some)}
+            return {row.id: row for some in batches for row in session.exec(query, params=some)}
+
+
+def _best_passage(row: ItemRow, terms: Sequence[str], cosines: Sequence[float]) -> str:
+    return passages.best(passages.cut(row.text, row.kind, row.role), terms, cosines)

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select
 from sqlmodel import col
 
-from pagefault.foundation.tables.search import VectorRow
+from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.search.entries import AS_NEEDED
-from pagefault.memory_tiers.search.filters import passing
+from pagefault.memory_tiers.search.filters import Conditions, passing
 
 Floats = NDArray[np.float32]
 Similarities = dict[int, float]
@@ -18,6 +18,8 @@ Similarities = dict[int, float]
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
 BY_ID = ROWS.where(ID.in_(bindparam("ids", expanding=True)))
+# For a join, PostgreSQL may choose to read the vectors of every scope.
+OF_ENTRY = select(col(VectorRow.vector)).where(col(SearchEntryRow.id) == ID).scalar_subquery()
 SCAN_ROWS = 2048
 _BLOCK = 256
 _LEADING = 3
@@ -100,7 +102,7 @@ def similarities(
     connection: Connection,
     query: Floats,
     ids: Collection[int],
-    conditions: Sequence[ColumnElement[bool]] = (),
+    conditions: Conditions = (),
 ) -> Similarities:
     """How near each of these items is that has a vector and passes."""
     rows = connection.execute(ROWS.where(ID.in_(ids), *passing(ID, conditions))).all()
@@ -112,7 +114,7 @@ def scan(
     query: Floats,
     span: tuple[int, int],
     count: int,
-    conditions: Sequence[ColumnElement[bool]] = (),
+    conditions: Conditions = (),
 ) -> Similarities:
     """The exact nearest in a range of ids, among others, in bounded memory."""
     inside = ROWS.where(ID.between(*span), *passing(ID, conditions))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pagefault.memory_tiers.items.item import Hit
-from pagefault.memory_tiers.search.query import inquires
+from pagefault.memory_tiers.search.questions import asks_memory
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.evidence import Evidence
@@ -41,7 +41,7 @@ def recalled(
     """A question gets all the tokens, and a remark a few."""
     said = render.without_notice(text)
     # A job's prompt is a request, however it is worded.
-    if not (asked := said != text or inquires(said)):
+    if not (asked := said != text or asks_memory(said)):
         tokens = min(tokens, max(int(tokens * _UNASKED_SHARE), _UNASKED_TOKENS))
     # What was recalled before stays among the findings, or ever weaker ones would take its place.
     in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]

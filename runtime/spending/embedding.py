@@ -7,7 +7,7 @@ from sqlmodel import func, select
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentArchiveRow
-from pagefault.memory_tiers.search.remote_embedder import RemoteEmbedder
+from pagefault.memory_tiers.search.embedders import RemoteEmbedder
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.spending.meter import Meter

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from pagefault import Runtime
 from pagefault.foundation import migrations
 from pagefault.foundation.database import Database
-from pagefault.memory_tiers.search.backlog import Backlog
+from pagefault.memory_tiers.search.indexer import EmbeddingBacklog
 from pagefault.testing import FakeClock, ScriptedModel
 from tests.promises.released import READ_AT, STORES, of_agent, opened, reading
 from tests.support.searching import Hashing, status, texts
@@ -114,7 +114,7 @@ def test_its_long_items_are_indexed_by_passage_unasked_and_are_found_meanwhile(r
         told = [m.text for m in ada.recall.messages(role="user")]
         short, long = min(told, key=len), max(told, key=len)
         assert len(long) > 500
-        with patch.object(Backlog, "step", return_value=0):
+        with patch.object(EmbeddingBacklog, "step", return_value=0):
             assert long in texts(ada.recall.search(long))
             assert ada.recall.search("qqqq"), "Only a vector can find something for this."
         with rt.worker():

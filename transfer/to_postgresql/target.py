@@ -18,7 +18,8 @@ from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.foundation.tables.work import WorkRow
-from pagefault.memory_tiers.search import keywords, watermarks
+from pagefault.memory_tiers.search import watermarks
+from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.transfer.to_postgresql.source import BATCH_ROWS, Rows, Source
 
 LEAVING_SECONDS = 10
@@ -80,7 +81,9 @@ class Target:
                     # A row of an earlier try may be in the way, which verifying then shows.
                     connection.execute(insert(table).on_conflict_do_nothing(), missing)
                     if table.name == SearchEntryRow.__tablename__:
-                        keywords.add(connection, [(row["id"], row["terms"]) for row in missing])
+                        keyword_index(connection).add(
+                            [(row["id"], row["terms"]) for row in missing]
+                        )
         except IntegrityError as error:
             raise StorageError(
                 f"The store is damaged: a row of {table.name} has no owner. Restore it from a "
@@ -105,7 +108,7 @@ class Target:
         with self._db.write() as session:
             session.connection().execute(text(f'TRUNCATE "{table.name}" CASCADE'))
             if table.name == SearchEntryRow.__tablename__:
-                keywords.clear(session.connection())
+                keyword_index(session.connection()).clear()
 
     def finish(self, source: Source) -> None:
         """Drop what belonged to the old machine, and open the store, all in one step."""
@@ -113,7 +116,7 @@ class Target:
         with self._db.write() as session:
             connection = session.connection()
             worded = select(func.count()).where(col(SearchEntryRow.terms) != "")
-            if keywords.count(connection) != connection.scalar(worded):
+            if keyword_index(connection).count() != connection.scalar(worded):
                 raise StorageError(
                     f"The keyword index in {self.name} is incomplete. Move into an empty database."
                 )

@@ -11,7 +11,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.items.fields import checked_metadata, checked_tags
-from pagefault.memory_tiers.search.json_members import holds
+from pagefault.memory_tiers.search.filters import holds
 
 # SQLite bounds the depth of an expression.
 _MOST_TAGS_IN_SQL = 100

@@ -17,9 +17,9 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention, wording
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
 from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Refs, scope_of
-from pagefault.memory_tiers.search import dates
 from pagefault.memory_tiers.search.filters import Filters
-from pagefault.memory_tiers.search.index import Match, SearchIndex
+from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.memory_tiers.search.query import Match, find_periods
 
 _RERANKED = 50
 """How many of the best matches are ranked again. It is fixed, so that pages never overlap."""
@@ -150,7 +150,7 @@ class KnowledgeSearch:
     def _period_named(self, query: str, now: datetime) -> Period | None:
         """The latest that has begun: "in March" may be any year's."""
         today = now.astimezone(self._zone).date()
-        begun = [days for days in dates.find(query[:1_000], today)[0] if days[0] <= today]
+        begun = [days for days in find_periods(query[:1_000], today)[0] if days[0] <= today]
         if not begun:
             return None
         start, end = (datetime.combine(day, time(), self._zone) for day in max(begun))

@@ -5,9 +5,10 @@ server that hangs would hang every search.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -15,13 +16,14 @@ from pagefault.foundation import forks
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.search.chroma import HNSW, ids_of, keys_of
 
 if TYPE_CHECKING:
     import httpx2
 
     from pagefault.memory_tiers.search.vectors import Floats
 
+# With the default `ef_search` of 100, many alike vectors hide some of the odd ones.
+HNSW = {"space": "ip", "ef_search": 400}
 READ_SECONDS = 2.0
 WRITE_SECONDS = 20.0
 CHROMA_REST = timedelta(seconds=30)
@@ -152,6 +154,15 @@ class ChromaClient:
         with self._connecting:
             self._http = self._http or httpx2.Client(headers=self._headers, auth=self._login)
             return self._http
+
+
+def keys_of(ids: Iterable[int]) -> list[str]:
+    """Chroma's names for passages: 7 for an item's first, then 7.1 and 7.2."""
+    return [f"{id}.{n}" if n else str(id) for _, run in groupby(ids) for n, id in enumerate(run)]
+
+
+def ids_of(keys: Iterable[str]) -> list[int]:
+    return [int(key.partition(".")[0]) for key in keys]
 
 
 def _address(url: str) -> str:

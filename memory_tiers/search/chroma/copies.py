@@ -17,10 +17,9 @@ from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import vectors, watermarks
-from pagefault.memory_tiers.search.chroma import collections
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, ChromaDown
 from pagefault.memory_tiers.search.chroma.folders import ChromaFolders
-from pagefault.memory_tiers.search.chroma.server import ChromaServer
+from pagefault.memory_tiers.search.chroma.server import ChromaServer, void_collections
 from pagefault.memory_tiers.search.vectors import Floats, Nearest
 from pagefault.memory_tiers.search.watermarks import Watermark
 
@@ -115,7 +114,7 @@ class Chroma:
 
     def leftovers(self) -> int:
         """How many collections on a server wait for `sweep`."""
-        return len(collections.void(self._db, None))
+        return len(void_collections(self._db, None))
 
     def close(self) -> None:
         if self._copies:
@@ -125,7 +124,7 @@ class Chroma:
         if self.server:
             with suppress(ChromaDown):
                 self.server.sweep(scope)
-        return not collections.void(self._db, scope)
+        return not void_collections(self._db, scope)
 
     def _due_after(self, connection: Connection, mark: Watermark) -> int | None:
         """Where the copy ends, if enough vectors have come since."""

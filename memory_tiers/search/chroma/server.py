@@ -8,20 +8,28 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, delete, select
 from sqlmodel import col
 
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.search import CollectionRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import watermarks
-from pagefault.memory_tiers.search.chroma import collections
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, Collection, Damaged, Missing
 from pagefault.memory_tiers.search.vectors import Floats, Nearest, any_direction
 from pagefault.memory_tiers.search.watermarks import Watermark
 
 _UUID = select(col(ItemRow.uuid)).where(col(ItemRow.id) == bindparam("id"))
+
+_SCOPE, _GENERATION = col(CollectionRow.scope_id), col(CollectionRow.generation)
+_THIS = (bindparam("scope") == _SCOPE, bindparam("of") == _GENERATION)
+_COVERED = select(col(CollectionRow.covered)).where(*_THIS)
+_IS_CURRENT = select(WatermarkRow).where(
+    col(WatermarkRow.scope_id) == _SCOPE, col(WatermarkRow.generation) == _GENERATION
+)
+_VOID = select(_SCOPE, _GENERATION).where(~_IS_CURRENT.exists())
 
 
 class _Extent(NamedTuple):
@@ -45,7 +53,8 @@ class ChromaServer:
         return self.client.error or f"on {self.client.address}"
 
     def covered(self, connection: Connection, mark: Watermark) -> int:
-        return collections.covered(connection, mark)
+        known = connection.scalar(_COVERED, {"scope": mark.scope_id, "of": mark.generation})
+        return known or id_range(mark.scope_id)[0]
 
     def nearest(
         self, connection: Connection, mark: Watermark, query: Floats, count: int
@@ -54,26 +63,26 @@ class ChromaServer:
         if recorded == start:
             return None
         try:
-            collection = self.client.get(_name(mark))
+            collection = self.client.get(_name(mark.scope_id, mark.generation))
             extent = _Extent.of(collection, mark)
             if not self._is_ours(connection, mark, extent):
                 raise Damaged
             ids = self.client.query(collection.id, query, count)
         except Missing:
-            collections.record(self._db, mark, start)
+            _record(self._db, mark, start)
             return None
         except Damaged:
             self._abandon(mark)
             return None
         if extent.covered < recorded:
-            collections.record(self._db, mark, extent.covered)
+            _record(self._db, mark, extent.covered)
         return Nearest([id for id in ids if scope_of(id) == mark.scope_id], extent.covered)
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
-        collection = self.client.get_or_create(_name(mark))
+        collection = self.client.get_or_create(_name(mark.scope_id, mark.generation))
         extent = _Extent.of(collection, mark)
         # On record before it gets a vector: an erasure either deletes it, or is seen here.
-        collections.record(self._db, mark, extent.covered)
+        _record(self._db, mark, extent.covered)
         self.sweep(mark.scope_id)
         with self._db.read() as session:
             is_ours = self._is_ours(session.connection(), mark, extent)
@@ -88,7 +97,7 @@ class ChromaServer:
                     self._abandon(mark)
                     raise self.client.failure("has lost vectors that it was given. See its log")
                 self.client.describe(collection.id, extent._asdict())
-                collections.record(self._db, mark, extent.covered)
+                _record(self._db, mark, extent.covered)
         return True
 
     def check(self, mark: Watermark) -> None:
@@ -96,14 +105,16 @@ class ChromaServer:
             found = self.nearest(session.connection(), mark, any_direction(mark.dimensions), 1)
         if found:
             with suppress(Missing):
-                collection = self.client.get(_name(mark))
+                collection = self.client.get(_name(mark.scope_id, mark.generation))
                 if self.client.count(collection.id) < _Extent.of(collection, mark).rows:
                     self._abandon(mark)
 
     def sweep(self, scope: int | None) -> None:
-        for void in collections.void(self._db, scope):
-            self.client.delete(collections.name(*void))
-            collections.forget(self._db, *void)
+        for id, generation in void_collections(self._db, scope):
+            self.client.delete(_name(id, generation))
+            with self._db.write_in(lanes.scope(id)) as session:
+                gone = delete(CollectionRow).where(*_THIS)
+                session.connection().execute(gone, {"scope": id, "of": generation})
 
     def close(self) -> None:
         self.client.close()
@@ -124,5 +135,20 @@ class ChromaServer:
                 watermarks.void_copies(session.connection(), mark.scope_id)
 
 
-def _name(mark: Watermark) -> str:
-    return collections.name(mark.scope_id, mark.generation)
+def _name(scope: int, generation: str) -> str:
+    """A generation is random, so no two stores make the same name."""
+    return f"pagefault-{scope}-{generation}"
+
+
+def _record(db: Database, mark: Watermark, covered: int) -> None:
+    """Only collections that are recorded as this store's are ever deleted on the server."""
+    row = CollectionRow(scope_id=mark.scope_id, generation=mark.generation, covered=covered)
+    with db.write_in(lanes.scope(mark.scope_id)) as session:
+        session.merge(row)
+
+
+def void_collections(db: Database, scope: int | None) -> Sequence[tuple[int, str]]:
+    """The scope and generation of each that is still to be deleted."""
+    query = _VOID if scope is None else _VOID.where(col(CollectionRow.scope_id) == scope)
+    with db.read() as session:
+        return [(id, generation) for id, generation in session.connection().execute(query)]

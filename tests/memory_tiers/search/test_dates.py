@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from pagefault.memory_tiers.search import dates
+from pagefault.memory_tiers.search.query import find_periods
 
 
 @pytest.mark.parametrize(
@@ -18,12 +18,12 @@ from pagefault.memory_tiers.search import dates
     ],
 )
 def test_the_days_of_a_query_are_read_as_people_type_them(query, periods):
-    found, _ = dates.find(query, date(2026, 12, 26))
+    found, _ = find_periods(query, date(2026, 12, 26))
     assert [f"{first:%m-%d} {end:%m-%d}" for first, end in found] == periods
 
 
 def latest(query):
-    found, _ = dates.find(query, date(2026, 12, 30))
+    found, _ = find_periods(query, date(2026, 12, 30))
     return found and " ".join(map(str, found[-1]))
 
 

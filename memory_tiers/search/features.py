@@ -1,4 +1,5 @@
-"""How each candidate compares with the query, by its words and by its vector."""
+"""How each candidate compares with the query, by its words and by its vector. Ranking's signals
+are made from these."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,8 +7,7 @@ from functools import cached_property, wraps
 
 import numpy as np
 
-from pagefault.memory_tiers.search.candidates import Candidates
-from pagefault.memory_tiers.search.pool import OFFSETS, Column
+from pagefault.memory_tiers.search.candidates import OFFSETS, Candidates, Column
 from pagefault.memory_tiers.search.terms import KEY_LETTERS, is_variant
 from pagefault.memory_tiers.search.vectors import cosine, unit
 
@@ -24,11 +24,11 @@ _ENOUGH = 20
 _CHATTY_TERMS = 25
 
 
-class Comparison:
+class Features:
     def __init__(self, found: Candidates) -> None:
         self.pool, self.query, self.eligible = found.pool, found.query, found.eligible
         self._found = found
-        self.known: dict[object, Column] = {}
+        self.cached: dict[object, Column] = {}
 
     @cached_property
     def held(self) -> Column:
@@ -80,7 +80,7 @@ class Comparison:
     @cached_property
     def verbosity(self) -> float:
         """From 0 for a chat of short messages, to 1 for one with essays in it."""
-        sizes = self.pool.size[self.pool.said]
+        sizes = self.pool.size[self.pool.is_message]
         return float(np.log(max(sizes.mean() / _CHATTY_TERMS, 1)).clip(0, 1)) if len(sizes) else 0
 
     @cached_property
@@ -129,13 +129,13 @@ class Comparison:
         return np.asarray(self.held * (LONG / np.maximum(self.pool.size, LONG))[:, None] ** 0.25)
 
 
-def once(measure: Callable[[Comparison], Column]) -> Callable[[Comparison], Column]:
+def once(measure: Callable[[Features], Column]) -> Callable[[Features], Column]:
     """For a measure that several others need."""
 
     @wraps(measure)
-    def remembered(c: Comparison) -> Column:
-        if measure not in c.known:
-            c.known[measure] = measure(c)
-        return c.known[measure]
+    def remembered(f: Features) -> Column:
+        if measure not in f.cached:
+            f.cached[measure] = measure(f)
+        return f.cached[measure]
 
     return remembered

@@ -1,0 +1,169 @@
+"""The keyword index: which entries hold a term, by the database's own full-text search."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    bindparam,
+    column,
+    delete,
+    func,
+    literal_column,
+    select,
+    table,
+    text,
+)
+
+from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.search.filters import Conditions, passing
+from pagefault.memory_tiers.search.terms import key
+
+Entries = Sequence[tuple[int, str]]
+"""Ids, each with its terms between spaces."""
+Span = tuple[int, int]
+"""The first and last id of a range within one scope."""
+
+_FTS = table("search_keyword", column("rowid"), column("search_keyword"))
+_FTS_POSTINGS = """SELECT rowid FROM search_keyword
+    WHERE search_keyword MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?"""
+
+_PART_TERMS = 40_000
+"""A tsvector holds 1 MB of lexemes, and ours have up to 23 bytes. More go in further rows, and a
+search for several terms at once needs them in the same one."""
+_GIN = table("search_keyword", column("id", BigInteger))
+_GIN_ADD = text(
+    "INSERT INTO search_keyword(id, part, terms)"
+    " VALUES (:id, :part, array_to_tsvector(string_to_array(:lexemes, ' ')))"
+)
+_ZERO = literal_column("0", BigInteger)
+# The sum hides the primary key from the planner. It takes a scope's range of ids for a few rows,
+# and would read them all for each term. The offset lets filters stop at the limit.
+_MATCHES = (
+    select((_GIN.c.id + _ZERO).label("holder"))
+    .where(text("terms @@ CAST(:match AS tsquery)"))
+    .where((_GIN.c.id + _ZERO).between(bindparam("low"), bindparam("high")))
+    .order_by(literal_column("holder").desc())
+    .offset(_ZERO)
+    .subquery()
+)
+_GIN_POSTINGS = (
+    select(_MATCHES.c.holder).order_by(_MATCHES.c.holder.desc()).limit(bindparam("most"))
+)
+
+
+class SqliteKeywords:
+    """An FTS5 table that keeps no text."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(self, entries: Entries) -> None:
+        statement = "INSERT INTO search_keyword(rowid, terms) VALUES (?, ?)"
+        self._connection.exec_driver_sql(statement, _with_keys(entries))
+
+    def remove(self, entries: Entries) -> None:
+        statement = (
+            "INSERT INTO search_keyword(search_keyword, rowid, terms) VALUES ('delete', ?, ?)"
+        )
+        self._connection.exec_driver_sql(statement, _with_keys(entries))
+
+    def purge(self) -> None:
+        """Leave no word of removed entries in the index. A removal only adds a marker, which
+        spells the term once more. Merging drops both."""
+        self._command("optimize")
+
+    def postings(
+        self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
+    ) -> Sequence[int]:
+        """The ids of the newest entries that hold all of the terms."""
+        # Terms hold no ASCII punctuation, so quoting keeps them from being read as operators.
+        match = " AND ".join(f'"{term}"' for term in terms)
+        if not conditions:
+            # Asked for each term, and SQLAlchemy's part would cost more than the lookup.
+            cursor = self._connection.connection.cursor()
+            cursor.execute(_FTS_POSTINGS, (match, *span, limit))
+            return [id for (id,) in cursor.fetchall()]
+        id = _FTS.c.rowid
+        query = select(id).where(
+            _FTS.c.search_keyword.match(match), id.between(*span), *passing(id, conditions)
+        )
+        return self._connection.scalars(query.order_by(id.desc()).limit(limit)).all()
+
+    def count(self) -> int:
+        """How many entries the index holds, by reading all of it."""
+        self._connection.exec_driver_sql(
+            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.keyword_use"
+            " USING fts5vocab(main, search_keyword, instance)"
+        )
+        uses = self._connection.exec_driver_sql("SELECT count(DISTINCT doc) FROM temp.keyword_use")
+        return int(uses.scalar_one())
+
+    def clear(self) -> None:
+        self._command("delete-all")
+
+    def _command(self, name: str) -> None:
+        statement = f"INSERT INTO search_keyword(search_keyword) VALUES ('{name}')"
+        self._connection.exec_driver_sql(statement)
+
+
+class PostgresqlKeywords:
+    """The same methods over a tsvector for each entry, under a GIN index.
+
+    A lexeme is a scope and the digest of a term. The scope keeps one agent's search from reading
+    another's entries. The digest keeps words out of the index's pages and the planner's statistics,
+    where they would outlast an erasure.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(self, entries: Entries) -> None:
+        rows = []
+        for id, terms in _with_keys(entries):
+            lexemes = [_lexeme(id, term) for term in dict.fromkeys(terms.split())]
+            for part, start in enumerate(range(0, len(lexemes), _PART_TERMS)):
+                some = " ".join(lexemes[start : start + _PART_TERMS])
+                rows.append({"id": id, "part": part, "lexemes": some})
+        if rows:
+            self._connection.execute(_GIN_ADD, rows)
+
+    def remove(self, entries: Entries) -> None:
+        self._connection.execute(delete(_GIN).where(_GIN.c.id.in_([id for id, _ in entries])))
+
+    def purge(self) -> None:
+        """It never held a word."""
+
+    def postings(
+        self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
+    ) -> Sequence[int]:
+        low, high = span
+        match = " & ".join(_lexeme(low, term) for term in terms)
+        query = _GIN_POSTINGS
+        if conditions:
+            query = query.where(*passing(_MATCHES.c.holder, conditions))
+        wanted = {"match": match, "low": low, "high": high, "most": limit}
+        return self._connection.scalars(query, wanted).all()
+
+    def count(self) -> int:
+        return self._connection.execute(select(func.count(_GIN.c.id.distinct()))).scalar_one()
+
+    def clear(self) -> None:
+        self._connection.execute(delete(_GIN))
+
+
+def keyword_index(connection: Connection) -> SqliteKeywords | PostgresqlKeywords:
+    is_sqlite = connection.dialect.name == "sqlite"
+    return SqliteKeywords(connection) if is_sqlite else PostgresqlKeywords(connection)
+
+
+def _with_keys(entries: Entries) -> list[tuple[int, str]]:
+    """Each term is also indexed by its first letters, which finds its variants."""
+    return [
+        (id, " ".join([terms, *filter(None, map(key, terms.split()))])) for id, terms in entries
+    ]
+
+
+def _lexeme(id: int, term: str) -> str:
+    return f"{scope_of(id)}.{blake2b(term.encode(), digest_size=6).hexdigest()}"
