@@ -48,7 +48,9 @@ def reflect(run: ConsolidationRun) -> list[Item] | None:
         return None
     shown: dict[str, ItemRow] = {}
     lines, left = [], run.room(_INSTRUCTIONS, Conclusions)
-    held = validity(memory.log, memory.refs, memory.zone, (row for row, _ in gathered))
+    held = validity(
+        memory.db, memory.refs, memory.zone, memory.clock.now(), (row for row, _ in gathered)
+    )
     each = min(_MEMORY_TOKENS, max(left // 4, 1))
     for row, _ in gathered:
         ref, text = memory.refs.of(row), counter.split(row.text, each)[0]
