@@ -1,4 +1,4 @@
-# A cluster on one Docker host. docs/cluster.md says how to start it.
+# A cluster on one Docker host. docs/guides/cluster.md says how to start it.
 name: pagefault
 
 x-node: &node

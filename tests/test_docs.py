@@ -1,4 +1,7 @@
-"""Runs the Python examples of the manual. Those of one page share a namespace and a store."""
+"""Runs the manual's Python examples, and follows its links.
+
+The examples of one page share a namespace and a store.
+"""
 
 import re
 from pathlib import Path
@@ -8,14 +11,16 @@ import pytest
 from pagefault import Runtime
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_FRAMEWORKS = ROOT / "docs" / "integrations.md"
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+NEEDS_FRAMEWORKS = DOCS / "guides" / "integrations.md"
 """tests/frameworks runs this one."""
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def named(page):
-    return page.name
+    return page.relative_to(ROOT).as_posix()
 
 
 def runs_here(page):
@@ -42,8 +47,23 @@ def test_the_examples_run(page, mock, monkeypatch, tmp_path):
     assert not mock.rejections
 
 
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=named)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    links = re.findall(r"\]\((?!https://)([^)]+)\)", prose(page))
 
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [link for link in links if not leads_somewhere(page, link)] == []

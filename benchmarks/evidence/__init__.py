@@ -1,1 +1,1 @@
-"""How much of the evidence for a question is found, and shown. docs/search.md has the method."""
+"""How much of a question's evidence is found, and shown. docs/measurements.md has the method."""

@@ -1,1 +1,1 @@
-"""Pagefault beside a bare SDK call, LangGraph and Mem0. docs/peers.md gives the method."""
+"""Pagefault beside a bare SDK call, LangGraph and Mem0. docs/measurements.md gives the method."""

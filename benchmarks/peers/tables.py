@@ -1,4 +1,4 @@
-"""Writes the results as Markdown, for the Results section of docs/peers.md."""
+"""Writes the results as Markdown, for docs/measurements.md."""
 
 from collections.abc import Callable
 from statistics import mean, median

@@ -83,5 +83,9 @@ def test_a_file_that_is_not_locomo_is_refused(tmp_path, text):
 
 def test_the_manual_has_the_tables_of_the_saved_results():
     results = json.loads((ROOT / "docs" / "peers" / "results.json").read_text())
+    page = (ROOT / "docs" / "measurements.md").read_text()
 
-    assert markdown(results) in (ROOT / "docs" / "peers.md").read_text()
+    # The manual gives figures, and leaves out the table that holds them against a goal.
+    shown = [part for part in markdown(results).split("\n\n") if "goal" not in part]
+
+    assert "\n\n".join(shown) in page
