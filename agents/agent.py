@@ -30,8 +30,8 @@ from pagefault.memory_tiers.recall.memory import RecallMemory
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, upcoming
-from pagefault.runtime.prompt.paging import Page, open_page
 from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.prompt.view import Page, open_page
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.bridge import on_event_loop
 from pagefault.tools.grants import Grants, anchored

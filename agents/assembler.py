@@ -18,7 +18,7 @@ from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.index import SearchIndex
-from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
+from pagefault.memory_tiers.working.memory import WindowCache
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.model import Completion, Model, Profile, Request
 from pagefault.runtime.prompt.setup import Observed, Setup
@@ -104,7 +104,7 @@ class Assembler:
         if not (row := self._log.db.first(_OWNER, id=conversation_id)):
             raise NotFoundError(_DELETED)
         setup = self.setup(row)
-        return View(setup, WorkingMemory(setup.memory, conversation_id, self._windows))
+        return View(setup, setup.memory.working(conversation_id, self._windows))
 
     def lend_models(self, first_id: int, further: Iterable[int]) -> None:
         """The models that a program gave to an agent also serve those made from it."""

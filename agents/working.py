@@ -8,8 +8,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted, reported
 from pagefault.runtime.prompt import pager
-from pagefault.runtime.prompt.paging import Page
-from pagefault.runtime.prompt.view import View
+from pagefault.runtime.prompt.view import Page, View
 
 
 class Working:
@@ -40,7 +39,7 @@ class Working:
 
     def page_out(self, refs: Iterable[str], *, conversation: str = MAIN) -> None:
         view = self._view(conversation)
-        view.page_out([refs] if isinstance(refs, str) else refs, view.load()[1])
+        view.page_out([refs] if isinstance(refs, str) else refs, view.window())
 
     def compact(self, *, conversation: str = MAIN) -> Compacted | None:
         """Fold every finished exchange into the summary now. None if there was none."""

@@ -42,7 +42,7 @@ from pagefault.runtime.events import (
 )
 from pagefault.runtime.model import Usage
 from pagefault.runtime.prompt.context import Context
-from pagefault.runtime.prompt.paging import Page
+from pagefault.runtime.prompt.view import Page
 from pagefault.runtime.scheduler.posts import Post
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.tool import Tool, tool

@@ -23,6 +23,7 @@ from pagefault.memory_tiers.recall.memory import RecallMemory
 from pagefault.memory_tiers.retriever import Retriever
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import Conversations
+from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
 
 
 class AgentMemory:
@@ -66,6 +67,9 @@ class AgentMemory:
     @cached_property
     def lessons(self) -> Lessons:
         return Lessons(self.log, self.refs, self.archives, self.learning)
+
+    def working(self, conversation_id: int, cache: WindowCache) -> WorkingMemory:
+        return WorkingMemory(self.db, self.clock, self.blobs, cache, conversation_id, self.erasures)
 
     def scopes(self) -> list[int]:
         return [self.refs.recall, *self.archives.readable()]

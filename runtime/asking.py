@@ -23,8 +23,8 @@ from pagefault.runtime.model import (
     WindowExceededError,
 )
 from pagefault.runtime.prompt import pager
-from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.request import build_request
+from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.run import Run
 from pagefault.runtime.spending.ledger import Charge
 

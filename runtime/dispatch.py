@@ -19,7 +19,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime import transcript, trust
 from pagefault.runtime.events import Event, Notice, ToolCalled, ToolReturned
-from pagefault.runtime.prompt.entries import arguments_of
+from pagefault.runtime.prompt.request import arguments_of
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.run import Run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.inbox import Inbox
 

@@ -28,8 +28,7 @@ from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.events import Event, Reply, TurnEnded
 from pagefault.runtime.loop import run_turn
 from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
-from pagefault.runtime.prompt.leased import LeasedConversation
-from pagefault.runtime.prompt.view import View
+from pagefault.runtime.prompt.view import LeasedConversation, View
 from pagefault.runtime.run import Run
 from pagefault.runtime.spending.ledger import Ledger
 from pagefault.runtime.turns.approvals import ApprovalStore

@@ -21,9 +21,9 @@ from pagefault.runtime import trust
 from pagefault.runtime.events import Event, Recalled
 from pagefault.runtime.model import Completion
 from pagefault.runtime.prompt import pager
-from pagefault.runtime.prompt.arrivals import take_arrivals
-from pagefault.runtime.prompt.entries import message_entry, results_for, with_calls, with_unique_ids
-from pagefault.runtime.prompt.recalling import recall_for
+from pagefault.runtime.prompt.recall import recall_for
+from pagefault.runtime.prompt.render import message_entry
+from pagefault.runtime.prompt.request import results_for, with_calls, with_unique_ids
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME, Output
 
@@ -41,7 +41,7 @@ def begin(run: Run) -> Iterator[Event]:
     hits, entries = recall_for(run, window, row.text, run.turn.input_ref)
     with run.commit():
         if state.arrived:
-            entries = take_arrivals(run.view, window) + entries
+            entries = run.view.take_posts(window) + entries
         ref = run.turn.input_ref or run.memory.record(row)
         entries.append(message_entry(run.setup, row, tokens, run.turn.id))
         run.view.working.append(window.rebuild_id, entries)
@@ -125,7 +125,7 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
     run.turn = turn = run.inbox.get(run.turn.id)
     if turn.status not in UNFINISHED:
         return
-    _, window = run.view.load()
+    window = run.view.window()
     ending: dict[str, Any] = {
         "status": TurnStatus.PARKED if error else TurnStatus.DONE,
         "error": error,
@@ -148,7 +148,7 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
                 ending["reply_ref"] = closing.ref
             if error:
                 refs = [entry.ref for entry in window.of_turn(turn.id) if entry.ref]
-                run.view.working.change(leaving=[*run.view.working.state().leaving, *refs])
+                run.view.working.mark_leaving(refs)
         run.inbox.change(turn, stop_reason=reason, input=None, in_flight=[], **ending)
 
 

@@ -8,7 +8,7 @@ from pagefault.foundation.messages import ToolResult
 from pagefault.memory_tiers.core.blocks import Block, attribute
 from pagefault.memory_tiers.items.item import Item
 from pagefault.runtime.dispatch import ToolContext
-from pagefault.runtime.prompt.entries import arguments_of
+from pagefault.runtime.prompt.request import arguments_of
 from pagefault.runtime.tooling.output import Change, Output
 
 _TRIES = 3

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.paging import open_page
+from pagefault.runtime.prompt.view import open_page
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import Tool, memory_tool
 from pagefault.tools.core_edits import edit_core, save_note, sources_for

@@ -15,7 +15,7 @@ from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.dispatch import ToolContext
-from pagefault.runtime.prompt.evidence import Evidence
+from pagefault.runtime.prompt.recall import Evidence
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import memory_tool
 

@@ -10,16 +10,8 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.memory import Entry
-from pagefault.runtime.prompt.entries import (
-    EMPTY,
-    NO_REPLY,
-    message_entry,
-    paired,
-    result_of,
-    sendable_reply,
-    with_calls,
-    with_unique_ids,
-)
+from pagefault.runtime.prompt.render import EMPTY, NO_REPLY, message_entry, sendable_reply
+from pagefault.runtime.prompt.request import paired, result_of, with_calls, with_unique_ids
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import View, frame_of
 from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME

@@ -12,7 +12,6 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.names import USER
 from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.runtime.calls.tokens import TokenCounter
-from pagefault.runtime.prompt import render
 
 MOST_MESSAGES = 200
 _MOST_PARTS = 50
@@ -125,4 +124,4 @@ def _excerpt(row: ItemRow, counter: TokenCounter, tokens: int) -> Excerpt:
     if Excerpt(row, "").is_a_persons:
         most = tokens * _MOST_PARTS * 3 // 4
     # On one line, so that no text can pass for another speaker's.
-    return Excerpt(row, " ".join(render.excerpt(counter, row.text, most, None).split()))
+    return Excerpt(row, " ".join(counter.excerpt(row.text, most, None).split()))

@@ -12,7 +12,7 @@ from pagefault.agents.erasure.sweep import Sweep
 from pagefault.foundation.messages import Message, Part, ToolCall
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import thread_of
-from pagefault.runtime.prompt.entries import arguments_of
+from pagefault.runtime.prompt.request import arguments_of
 
 
 def follow(sweep: Sweep) -> None:

@@ -19,9 +19,9 @@ from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.events import Event, reported
-from pagefault.runtime.prompt import pager, render
-from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.summarizer import summarize
+from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.watch import Stopped
 from pagefault.runtime.work.queue import Lease
@@ -86,7 +86,7 @@ def _read_again(hold: LeasedConversation, refs: list[str]) -> Iterator[Entry]:
     for ref in refs:
         with suppress(NotFoundError):
             row = hold.memory.find(ref)
-            text = render.excerpt(counter, row.text, _TOKENS_OF_A_MESSAGE, None)
+            text = counter.excerpt(row.text, _TOKENS_OF_A_MESSAGE)
             tokens = counter.count(text) + 5
             if (left := left - tokens) < 0:
                 return

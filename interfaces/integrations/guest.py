@@ -4,8 +4,7 @@ from pagefault.agents.agent import Agent
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.evidence import Evidence
-from pagefault.runtime.prompt.recalling import recalled
+from pagefault.runtime.prompt.recall import Evidence, recalled
 
 _MOST_HITS = 60
 

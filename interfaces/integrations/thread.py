@@ -21,11 +21,10 @@ from pagefault.runtime.events import reported
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.budget import Room
-from pagefault.runtime.prompt.entries import sendable_reply
-from pagefault.runtime.prompt.leased import LeasedConversation
-from pagefault.runtime.prompt.recalling import recall_for
+from pagefault.runtime.prompt.recall import recall_for
+from pagefault.runtime.prompt.render import sendable_reply
 from pagefault.runtime.prompt.setup import Observed, Setup
-from pagefault.runtime.prompt.view import frame_of
+from pagefault.runtime.prompt.view import LeasedConversation, frame_of
 from pagefault.runtime.tooling.tool import Tool
 
 _GUIDE = """\
@@ -70,13 +69,13 @@ class Thread:
             hold.setup.budget.check(frame_of(hold.setup).tokens)
             self._enter(hold, pager.refresh(hold), given, recalling=True)
             reported(pager.make_room(hold))
-            window = hold.view.load()[1]
+            window = hold.view.window()
         return window.frame.system, self._shown(window.entries, given)
 
     def record(self, given: Sequence[GuestMessage]) -> None:
         """Store what was said after the last call of the model."""
         with self._guest.wiring.runner.holding(self._id) as hold:
-            if (window := hold.view.load()[1]).rebuild_id:
+            if (window := hold.view.window()).rebuild_id:
                 self._enter(hold, window, given, recalling=False)
 
     def _enter(

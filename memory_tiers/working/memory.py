@@ -1,6 +1,6 @@
 """Working memory: what one conversation has in view, and the log of how that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -10,10 +10,12 @@ from sqlalchemy import bindparam, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import forks
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
-from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.items.blobs import Blobs
 
 Kind = Literal[
     "summary", "task_note", "pin", "notice", "pressure", "recalled", "message", "page", "stub"
@@ -98,11 +100,23 @@ class WindowCache:
 
 
 class WorkingMemory:
-    def __init__(self, memory: AgentMemory, conversation_id: int, cache: WindowCache) -> None:
+    """One conversation's state and windows. `erasures` is its agent's count of them."""
+
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        blobs: Blobs,
+        cache: WindowCache,
+        conversation_id: int,
+        erasures: int,
+    ) -> None:
         self.conversation_id = conversation_id
-        self._memory = memory
-        self._db = memory.db
+        self._db = db
+        self._clock = clock
+        self._blobs = blobs
         self._cache = cache
+        self._erasures = erasures
 
     def state(self) -> ConversationRow:
         """The task note, the summary's ref, the pins, and what is about to leave."""
@@ -114,11 +128,15 @@ class WorkingMemory:
         with self._db.write() as session:
             session.exec(update(ConversationRow).filter_by(id=self.conversation_id).values(fields))
 
+    def mark_leaving(self, refs: Iterable[str]) -> None:
+        """These go out of view at the next rebuild, which this also brings about."""
+        self.change(leaving=[*self.state().leaving, *refs])
+
     def window(self, rebuild_id: int | None) -> Window:
         """Call it outside any write, so that nothing uncommitted is cached."""
         if rebuild_id is None:
             return Window()
-        key = rebuild_id, self._memory.erasures
+        key = rebuild_id, self._erasures
         if not (window := self._cache.take(key)):
             with self._db.read() as session:
                 window = self._as_rebuilt(session, rebuild_id)
@@ -139,11 +157,11 @@ class WorkingMemory:
             rebuild = RebuildRow(
                 conversation_id=self.conversation_id,
                 setup=frame.setup,
-                system_digest=self._memory.blobs.put(frame.system.encode()),
-                tools_digest=self._memory.blobs.put(frame.tools.encode()),
+                system_digest=self._blobs.put(frame.system.encode()),
+                tools_digest=self._blobs.put(frame.tools.encode()),
                 tokens=frame.tokens,
                 entry_ids=[],
-                created_at=self._memory.clock.now(),
+                created_at=self._clock.now(),
             )
             session.add(rebuild)
             session.flush()
@@ -157,7 +175,7 @@ class WorkingMemory:
         rebuild = session.get_one(RebuildRow, rebuild_id)
         kept = select(WindowEntryRow).where(col(WindowEntryRow.id).in_(rebuild.entry_ids))
         entries = {row.id: _entry(row) for row in session.exec(kept)}
-        system, tools = map(self._memory.blobs.get, (rebuild.system_digest, rebuild.tools_digest))
+        system, tools = map(self._blobs.get, (rebuild.system_digest, rebuild.tools_digest))
         return Window(
             Frame(rebuild.setup, system.decode(), tools.decode(), rebuild.tokens),
             tuple(entries[id] for id in rebuild.entry_ids),

@@ -71,6 +71,15 @@ class TokenCounter:
     def tail(self, text: str, tokens: int) -> str:
         return self._fitted(text, tokens, lambda length: text[len(text) - length :])
 
+    def excerpt(self, text: str, tokens: int, ref: str | None = None) -> str:
+        """The text if it fits, or else its start and its end around a pointer to the whole."""
+        if self.fits(text, tokens):
+            return text
+        whole = f'page_in("{ref}") opens all' if ref else "cut from"
+        gap = f"\n[… {whole} {len(text):,} characters …]\n"
+        spare = tokens - self.count(gap) - 2
+        return self.head(text, spare * 3 // 4) + gap + self.tail(text, spare // 4)
+
     def split(self, text: str, tokens: int) -> list[str]:
         """Pieces that join to exactly `text`, ending at a line or a word where one is near."""
         pieces, start = [], 0

@@ -9,9 +9,8 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Compacted, Event
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.leased import LeasedConversation
 from pagefault.runtime.prompt.summarizer import summarize
-from pagefault.runtime.prompt.view import HEAD
+from pagefault.runtime.prompt.view import HEAD, LeasedConversation
 
 _SUMMARY_FRAMING = 50
 _PRESSURE = (
@@ -61,7 +60,7 @@ def rebuild(
         if summary:
             view.working.change(summary_ref=leased.memory.record(summary))
         view.rebuild(entries, leased.turn_id)
-    return view.load()[1]
+    return view.window()
 
 
 def compact(

@@ -1,12 +1,40 @@
-"""How memory is written into a prompt."""
+"""How memory is written into a prompt.
 
+A stored message has one form there, whether it was sent, imported, resent by a chat client or
+handed over by a framework.
+"""
+
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pagefault.foundation.messages import Message, Part, Text, ToolCall, ToolResult
-from pagefault.foundation.text import one_line
+from pagefault.foundation.clock import stamp
+from pagefault.foundation.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.core.blocks import Block
-from pagefault.runtime.calls.tokens import TokenCounter
+from pagefault.memory_tiers.items.images import scaled
+from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.memory_tiers.recall.messages import message_of
+from pagefault.memory_tiers.working.memory import Entry
+from pagefault.runtime.calls.tokens import PIXELS_PER_TOKEN
+from pagefault.runtime.prompt.request import arguments_of, result_of
+from pagefault.runtime.prompt.setup import Setup
+
+# Providers refuse an empty message, so these stand in for one.
+NO_REPLY = Message("assistant", (Text("[No reply]"),))
+EMPTY = "(empty)"
+
+_WORTH_A_REF = 800
+_LONGEST_NAME = 64
 
 
 def tagged(tag: str, text: str, **attributes: object) -> str:
@@ -26,22 +54,91 @@ def block(block: Block) -> str:
     return tagged("block", block.value, label=block.label, **about)
 
 
-def excerpt(counter: TokenCounter, text: str, tokens: int, ref: str | None) -> str:
-    """The text if it fits, or else its start and its end around a pointer to the whole."""
-    if counter.fits(text, tokens):
-        return text
-    whole = f'page_in("{ref}") opens all' if ref else "cut from"
-    gap = f"\n[… {whole} {len(text):,} characters …]\n"
-    spare = tokens - counter.count(gap) - 2
-    return counter.head(text, spare * 3 // 4) + gap + counter.tail(text, spare // 4)
-
-
 def stub(message: Message, note: str) -> Message:
     """What stands in for a message that left: its calls and results, emptied, and a note."""
     if isinstance(first := message.parts[0], ToolResult):
         return Message("tool", (replace(first, text=note),))
     calls: Sequence[Part] = [ToolCall(call.id, call.name, "{}") for call in message.calls]
     return Message(message.role, (Text(note), *calls))
+
+
+def message_entry(
+    setup: Setup,
+    row: ItemRow,
+    tokens: int,
+    turn_id: int | None = None,
+    *,
+    original: Message | None = None,
+    intro: str = "",
+) -> Entry:
+    """The row's message in about `tokens` at most.
+
+    `original` is the message as it came, if that holds more than its row, such as reasoning. With
+    an `intro`, the message is quoted in a notice after those words, whoever wrote it.
+    """
+    ref, message = setup.memory.refs.of(row), original or message_of(row)
+    if intro or message.role == "user":
+        shown = _with_heading(setup, row, message, tokens, ref, intro)
+    elif message.role == "assistant":
+        shown = sendable_reply(setup, message, tokens, ref)
+    else:
+        shown = _tool_result(setup, row, message, tokens, ref)
+    count = setup.counter.without_delay if shown.role == "user" else setup.counter.message
+    sources = outside_sources_of(row)
+    return Entry("message", shown, count(shown), ref, turn_id=turn_id, outside_sources=sources)
+
+
+def sendable_reply(setup: Setup, reply: Message, tokens: int, ref: str | None) -> Message:
+    """A model's message as any provider accepts it: never empty or too long, with valid calls."""
+    parts: list[Part] = []
+    for part in reply.parts:
+        if isinstance(part, Text) and part.text.strip():
+            parts.append(replace(part, text=setup.excerpt(storable(part.text), tokens, ref)))
+        elif isinstance(part, ToolCall):
+            parts.append(_sendable_call(setup, part, tokens, ref))
+        elif isinstance(part, Reasoning):
+            parts.append(part)
+    is_empty = all(isinstance(part, Reasoning) for part in parts)
+    return NO_REPLY if is_empty else Message("assistant", tuple(parts))
+
+
+def _with_heading(
+    setup: Setup, row: ItemRow, message: Message, tokens: int, ref: str, intro: str
+) -> Message:
+    images = _scaled_to_fit(setup, message.images, tokens * 2 // 3)
+    tokens -= setup.counter.message(Message("user", images))
+    sender = f" · from {one_line(row.speaker)}" if row.speaker else ""
+    if sender and row.origin != "import":  # An imported name may well be the user's own.
+        sender += ", not the user"
+    heading = f"[{ref} · {stamp(row.said_at, setup.memory.zone)}{sender}] {intro}".rstrip()
+    text = f"{heading}\n{setup.excerpt(row.text, tokens, ref)}"
+    if intro or row.role != "user":
+        text = tagged("notice", text)
+    return Message("user", (Text(text), *images))
+
+
+def _tool_result(setup: Setup, row: ItemRow, message: Message, tokens: int, ref: str) -> Message:
+    text, result = setup.excerpt(row.text, tokens, ref) or EMPTY, result_of(message)
+    if row.origin != "runtime" and not result.is_error and len(text) > _WORTH_A_REF:
+        text = f"[{ref}]\n{text}"
+    images = _scaled_to_fit(setup, message.images, tokens - setup.counter.count(text))
+    return Message("tool", (replace(result, text=text), *images))
+
+
+def _sendable_call(setup: Setup, call: ToolCall, tokens: int, ref: str | None) -> ToolCall:
+    arguments = call.arguments
+    if arguments_of(call) is None:
+        arguments = "{}"
+    elif not setup.counter.fits(arguments, tokens):
+        arguments = json.dumps({"too_long_to_show": ref})
+    is_valid = call.name.isascii() and call.name.replace("-", "_").isidentifier()
+    return ToolCall(call.id, call.name[:_LONGEST_NAME] if is_valid else "unnamed", arguments)
+
+
+def _scaled_to_fit(setup: Setup, images: Sequence[Image], tokens: int) -> tuple[Image, ...]:
+    images = images[: max(1, tokens // 150)]
+    each = max(tokens // max(len(images), 1) - 100, 30)
+    return tuple(scaled(image, each * PIXELS_PER_TOKEN, setup.memory.blobs) for image in images)
 
 
 def _attribute(value: object) -> str:

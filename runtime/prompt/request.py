@@ -1,15 +1,28 @@
-"""Turns a window into a well-formed request. The same entries always give the same messages, and
-appending entries only appends messages."""
+"""Turns a window into a well-formed request, in which each tool call is paired with its result.
 
-from collections.abc import Callable, Sequence
+The same entries always give the same messages, and appending entries only appends messages.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import attrgetter
+from typing import Any
+from uuid import uuid4
 
-from pagefault.foundation.messages import Image, Message, Part, Text, ToolCall
+from pagefault.foundation.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from pagefault.foundation.text import storable
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.model import Request
-from pagefault.runtime.prompt.entries import result_of, results_for
 from pagefault.runtime.prompt.setup import Setup
 
 # Within a user message the live request comes last, where it weighs most.
@@ -53,6 +66,60 @@ def messages_of(entries: Sequence[Entry]) -> list[Message]:
             run.sort(key=lambda entry: _LATE.get(entry.kind, 0))
             messages.append(_joined([entry.message for entry in run]))
     return messages
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | None:
+    """None unless the model wrote a JSON object."""
+    try:
+        arguments = json.loads(call.arguments)
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def with_unique_ids(calls: Sequence[ToolCall], taken: set[str]) -> list[ToolCall]:
+    """Providers refuse a history in which a call has no id, or shares one. Adds to `taken`."""
+    unique = []
+    for call in calls:
+        id = call.id if call.id and call.id not in taken else f"call_{uuid4().hex[:12]}"
+        taken.add(id)
+        unique.append(ToolCall(id, storable(call.name), storable(call.arguments)))
+    return unique
+
+
+def with_calls(reply: Message, calls: Sequence[ToolCall]) -> Message:
+    """The reply with these calls in the places of its own. If it loses any, its reasoning goes too,
+    since that is signed together with them."""
+    fresh, is_whole = iter(calls), len(calls) == len(reply.calls)
+    kept = (part for part in reply.parts if is_whole or not isinstance(part, Reasoning))
+    parts = (next(fresh, None) if isinstance(part, ToolCall) else part for part in kept)
+    return Message("assistant", tuple(filter(None, parts)))
+
+
+def result_of(message: Message) -> ToolResult:
+    return next(part for part in message.parts if isinstance(part, ToolResult))
+
+
+def results_for(calls: Sequence[ToolCall], entries: Iterable[Entry]) -> list[Entry | None]:
+    """The entry that answers each call, if any does. Calls that share an id take turns."""
+    by_id: dict[str, list[Entry]] = {}
+    for entry in entries:
+        for part in entry.message.parts:
+            if isinstance(part, ToolResult):
+                by_id.setdefault(part.call_id, []).append(entry)
+    return [found.pop(0) if (found := by_id.get(call.id)) else None for call in calls]
+
+
+def paired(entries: Sequence[Entry]) -> Iterator[tuple[Entry, list[Entry | None]]]:
+    """Each entry that is not a result, with the results of its calls. A result counts only until
+    the next reply, and one that answers no call is left out."""
+    for place, entry in enumerate(entries):
+        if entry.message.role != "tool":
+            later = (entries[n] for n in range(place + 1, len(entries)))
+            step = takewhile(lambda each: each.message.role != "assistant", later)
+            calls = entry.message.calls
+            yield entry, results_for(calls, step) if calls else []
 
 
 def _joined(messages: Sequence[Message]) -> Message:

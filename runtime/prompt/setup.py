@@ -9,7 +9,6 @@ from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.model import Model, Profile
-from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW, Budget
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.tooling.tool import Tool
@@ -52,7 +51,7 @@ class Setup:
 
     def excerpt(self, text: str, tokens: int, ref: str | None) -> str:
         """Offers the whole only to a model that can open it."""
-        return render.excerpt(self.counter, text, tokens, ref if self.opens_refs else None)
+        return self.counter.excerpt(text, tokens, ref if self.opens_refs else None)
 
     @cached_property
     def budget(self) -> Budget:

@@ -18,7 +18,7 @@ from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.model import Request, WindowExceededError
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import Budget
-from pagefault.runtime.prompt.leased import LeasedConversation
+from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.spending.ledger import Charge
 
 _NOTING = """\
@@ -151,7 +151,7 @@ def _condensed(
 
 def _within(leased: LeasedConversation, text: str, tokens: int) -> str:
     """Models overrun their word limit, and one long note must not push all the others out."""
-    return render.excerpt(leased.setup.counter, text, tokens, None)
+    return leased.setup.counter.excerpt(text, tokens)
 
 
 def _trimmed(leased: LeasedConversation, notes: list[_Note], room: int) -> list[_Note]:
@@ -195,7 +195,7 @@ def _fold(
     for part in counter.split(material, room - longest):
         ask = f"{render.tagged(tag, part)}\nWrite the notes."
         if notes:
-            so_far = render.tagged("notes_so_far", render.excerpt(counter, notes, longest, None))
+            so_far = render.tagged("notes_so_far", counter.excerpt(notes, longest))
             ask = f"{so_far}\n{ask} Merge in the notes so far."
         request = Request(system, (Message("user", (Text(ask),)),), budget.output)
         completion = leased.caller.complete(

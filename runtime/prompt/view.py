@@ -1,26 +1,61 @@
 """Lays a conversation's memory out as a prompt, and guards what may stay in view."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from sqlmodel import Session
 
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
-from pagefault.foundation.messages import Message, Reasoning, Text
+from pagefault.foundation.messages import Image, Message, Reasoning, Text
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.core.memory import lock_editable
 from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.pages import content_of
 from pagefault.memory_tiers.working.memory import Entry, Frame, Kind, Window, WorkingMemory
+from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.model import SETUP_HEADING
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.budget import Room
-from pagefault.runtime.prompt.paging import Page, open_page
 from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.settings import Settings
+from pagefault.runtime.watch import Watch
 
 HEAD: tuple[Kind, ...] = ("summary", "task_note", "pin")
 """Entries that lead the prompt, and are rendered afresh at each rebuild."""
+_LEAST_POST_TOKENS = 120
+
+
+@dataclass(frozen=True)
+class Page:
+    ref: str
+    number: int
+    pages: int
+    text: str
+    """The texts of all pages join to the original, word for word."""
+    shown: str = field(repr=False)
+    """As the model reads it: with a heading, and on the first page what stands around it."""
+    images: tuple[Image, ...] = field(repr=False)
+    quotes: tuple[str, ...] = field(default=(), repr=False)
+    """The refs of all items and documents whose words may stand in `shown`."""
+
+
+def open_page(setup: Setup, ref: str, number: int = 1) -> Page:
+    content = content_of(setup.memory, ref.strip())
+    breaks = setup.counter.breaks(content.text, setup.budget.page)
+    pages = len(breaks) - 1
+    if not 1 <= number <= pages:
+        raise NotFoundError(f"{content.ref} has no page {number}. Its pages are 1 to {pages}.")
+    text, first = content.text[breaks[number - 1] : breaks[number]], number == 1
+    shown = f"[{content.title} · page {number} of {pages}]\n{text}"
+    if first and content.around:
+        shown += f"\n\n{setup.counter.head(content.around, setup.budget.page // 2)}"
+    images = content.images if first else ()
+    return Page(content.ref, number, pages, text, shown, images, content.quotes)
 
 
 def frame_of(setup: Setup) -> Frame:
@@ -38,8 +73,14 @@ def frame_of(setup: Setup) -> Frame:
 
 @dataclass(frozen=True)
 class View:
+    """One conversation of an agent, as its model sees it."""
+
     setup: Setup
     working: WorkingMemory
+
+    @property
+    def memory(self) -> AgentMemory:
+        return self.setup.memory
 
     def load(self) -> tuple[ConversationRow, Window]:
         state = self.working.state()
@@ -104,10 +145,24 @@ class View:
         notice = self.entry("notice", render.tagged("notice", text), turn_id)
         return [replace(notice, quotes=quotes)], marks
 
+    def take_posts(self, window: Window) -> list[Entry]:
+        """What jobs posted between turns, so that an answer to a post makes sense to the model: the
+        newest that fit. Call it inside the write that appends them."""
+        arrived: Sequence[tuple[str, int]] = self.working.state().arrived or ()
+        self.working.change(arrived=None)
+        room = self.room(window).message // 2
+        newest, entries = arrived[-max(1, room // _LEAST_POST_TOKENS) :], []
+        for ref, turn_id in newest:
+            with suppress(NotFoundError):
+                post = self.memory.find(ref)
+                intro, tokens = f"Your {post.source} told the user:", room // len(newest)
+                entries.append(render.message_entry(self.setup, post, tokens, turn_id, intro=intro))
+        return entries
+
     @contextmanager
     def own_edit(self) -> Iterator[None]:
         """The model needs no notice of a change that it made itself. Use inside a write."""
-        memory = self.setup.memory
+        memory = self.memory
         lock_editable(memory.db, memory.agent_id)
         not_its_own = {_name_of(block) for block in memory.core.blocks() if block.read_only}
         before = self.marks(self.working.state())
@@ -130,7 +185,7 @@ class View:
 
     def pin(self, ref: str, number: int) -> Page:
         page = open_page(self.setup, ref, number)
-        with self.setup.memory.db.write():
+        with self.memory.db.write():
             state = self.working.state()
             pins = list(dict.fromkeys([*((r, n) for r, n in state.pins), (page.ref, number)]))
             most = self.room().pins
@@ -146,7 +201,7 @@ class View:
     def page_out(self, refs: Iterable[str], window: Window, staying: str | None = None) -> None:
         """Unpin these, and take them out of view before the next model call."""
         refs = [ref.strip() for ref in refs]
-        with self.setup.memory.db.write():
+        with self.memory.db.write():
             state = self.working.state()
             open_refs = {e.ref for e in window.entries if e.kind in ("message", "page")}
             open_refs |= {e.shows[0] for e in window.entries if e.kind == "page"}
@@ -161,13 +216,13 @@ class View:
             self.working.change(pins=pins, leaving=[*state.leaving, *refs])
 
     def _standing(self, state: ConversationRow) -> dict[str, str]:
-        texts = {_name_of(b): render.block(b) for b in self.setup.memory.core.blocks()}
+        texts = {_name_of(b): render.block(b) for b in self.memory.core.blocks()}
         if state.task_note:
             texts["task note"] = render.tagged("task_note", state.task_note)
         return texts | {f"pin {ref} {number}": ref for ref, number in state.pins}
 
     def _head(self, state: ConversationRow, room: Room) -> list[Entry]:
-        head, memory = [], self.setup.memory
+        head, memory = [], self.memory
         if ref := state.summary_ref:
             summary = memory.find(ref)
             about = {"ref": ref, "history_until": stamp(summary.said_at, memory.zone)}
@@ -212,6 +267,31 @@ class View:
         message = render.stub(entry.message, note)
         tokens = self.setup.counter.message(message)
         return replace(entry, kind="stub", message=message, tokens=tokens, shows=(), id=None)
+
+
+@dataclass
+class LeasedConversation:
+    """A conversation whose window this process may change, since it has the lease."""
+
+    view: View
+    reassemble: Callable[[], Setup]
+    commit: Callable[..., AbstractContextManager[Session]]
+    """A write that fails if the lease has been lost. It holds the agent's lane and any given."""
+    caller: ModelCaller
+    watch: Watch
+    turn_id: int | None
+
+    @property
+    def setup(self) -> Setup:
+        return self.view.setup
+
+    @property
+    def settings(self) -> Settings:
+        return self.view.setup.settings
+
+    @property
+    def memory(self) -> AgentMemory:
+        return self.view.memory
 
 
 def _marks_of(texts: dict[str, str]) -> dict[str, str]:

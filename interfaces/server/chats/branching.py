@@ -8,7 +8,7 @@ from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.entries import message_entry
+from pagefault.runtime.prompt.render import message_entry
 from pagefault.runtime.prompt.view import View
 from pagefault.server.chats.exchanges import ExchangeTree
 

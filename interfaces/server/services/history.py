@@ -106,7 +106,7 @@ class History:
     def in_view(self, agent: HostedAgent) -> list[str]:
         """The ids of the messages in the main conversation's window."""
         memory = agent.memory()
-        _, window = self._wiring.assembler.view(memory.conversations.find(MAIN)).load()
+        window = self._wiring.assembler.view(memory.conversations.find(MAIN)).window()
         ids = [memory.refs.id_of(e.ref) for e in window.entries if e.ref and e.kind == "message"]
         shown = select(ItemRow.uuid).where(col(ItemRow.id).in_(ids)).order_by(col(ItemRow.id))
         with self._wiring.db.read() as session:

@@ -15,7 +15,7 @@ from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.evidence import Evidence
+from pagefault.runtime.prompt.recall import Evidence
 from pagefault.runtime.turns.following import Following
 from pagefault.runtime.turns.submissions import Submission, Submissions
 from pagefault.server.services.handle import HostedAgent

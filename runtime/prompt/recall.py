@@ -1,4 +1,5 @@
-"""Fills an allowance of tokens with findings: the passages that matched, grouped by date."""
+"""Brings search results into view: those that the model asks for, and by automatic recall those
+that bear on a new message."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +10,11 @@ from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.retriever import Finding, Results
 from pagefault.memory_tiers.search.passages import around, core
-from pagefault.memory_tiers.working.memory import Window
+from pagefault.memory_tiers.search.questions import asks_memory
+from pagefault.memory_tiers.working.memory import Entry, Window
+from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.prompt.view import LeasedConversation
 
 _BEST, _BEST_CHARS, _OTHER_CHARS, _LISTED_CHARS = 2, 900, 400, 240
 _LEAST_CHARS = 25
@@ -23,6 +27,13 @@ _MOST_MISFITS = 4
 _SITTING = timedelta(hours=3)
 _REPEATS_DATED = 5
 
+_MOST_UNASKED = 5
+_TOKENS_OF_A_HIT = 40
+"""Of a short one. It bounds how many are worth looking at."""
+_UNASKED_SHARE = 0.125
+_UNASKED_TOKENS = 178
+_FRAMING_TOKENS = 15
+
 
 @dataclass(frozen=True)
 class _Line:
@@ -32,7 +43,7 @@ class _Line:
 
 
 class Evidence:
-    """One page of it."""
+    """One page of search results, within a number of tokens: the passages that matched, by date."""
 
     def __init__(self, setup: Setup, window: Window, tokens: int, results: Results) -> None:
         self._setup, self._zone, self._window, self._left = setup, setup.memory.zone, window, tokens
@@ -171,6 +182,40 @@ class Evidence:
         else:
             about = caption(hit, self._zone)
         return f"[{' · '.join((about, *line.remarks))}] {line.text}{hit.validity}"
+
+
+def recall_for(
+    leased: LeasedConversation, window: Window, text: str, ref: str | None = None
+) -> tuple[list[Hit], list[Entry]]:
+    """`ref` names the message itself, if it is stored already."""
+    setup = leased.setup
+    if not setup.settings.auto_recall or not text.strip():
+        return [], []
+    tokens = min(setup.recall_tokens, leased.view.room(window).recalled) - _FRAMING_TOKENS
+    evidence = recalled(setup, window, text, tokens, ref)
+    if not (hits := evidence.hits):
+        return [], []
+    shown = render.tagged("recalled", evidence.text())
+    entry = leased.view.entry("recalled", shown, leased.turn_id, [hit.ref for hit in hits])
+    sources = sorted({source for hit in hits for source in hit.outside_sources})
+    return hits, [replace(entry, outside_sources=tuple(sources), quotes=evidence.quotes)]
+
+
+def recalled(
+    setup: Setup, window: Window, text: str, tokens: int, ref: str | None = None
+) -> Evidence:
+    """A question gets all the tokens, and a remark a few."""
+    said = render.without_notice(text)
+    # A job's prompt is a request, however it is worded.
+    if not (asked := said != text or asks_memory(said)):
+        tokens = min(tokens, max(int(tokens * _UNASKED_SHARE), _UNASKED_TOKENS))
+    # What was recalled before stays among the findings, or ever weaker ones would take its place.
+    in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]
+    most = max(tokens // _TOKENS_OF_A_HIT, 2 * _MOST_UNASKED) if asked else _MOST_UNASKED
+    results = setup.memory.retriever.recalled(said, [*in_view, ref or ""], most, asked)
+    evidence = Evidence(setup, window, tokens, results)
+    evidence.fill(results.findings)
+    return evidence
 
 
 def _excerpt(hit: Hit, chars: int, cuts: bool = False) -> str:
