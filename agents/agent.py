@@ -9,10 +9,8 @@ from pagefault.agents.consolidation.report import Consolidated, ConsolidationEst
 from pagefault.agents.definitions.keys import checked
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
-from pagefault.agents.people import People
-from pagefault.agents.toolset.equipment import grants_of
-from pagefault.agents.toolset.imported import ImportedTools
-from pagefault.agents.toolset.toolbox import ToolLike
+from pagefault.agents.toolset.loading import ToolLike
+from pagefault.agents.toolset.stored import ImportedTools
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
@@ -34,7 +32,7 @@ from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import Page, open_page
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.bridge import on_event_loop
-from pagefault.tools.grants import Grants, anchored
+from pagefault.tools.grants import Grants
 
 
 class Agent:
@@ -62,11 +60,12 @@ class Agent:
 
     @property
     def imported_tools(self) -> ImportedTools:
-        return ImportedTools(self._wiring, self._key)
+        w = self._wiring
+        return ImportedTools(w.db, w.directory, w.source_tools, w.assembler.check_fit, self._key)
 
     @property
     def grants(self) -> Grants:
-        return grants_of(self._row())
+        return Grants.of(self._row().grants)
 
     @property
     def core(self) -> CoreMemory:
@@ -170,12 +169,12 @@ class Agent:
     def for_person(self, person: str) -> "Agent":
         """This person's own agent, made at first use with this one's model, instructions, persona
         and read-only shares. It is this agent itself for its own `person`, or if it is `shared`."""
-        with People(self._wiring).serving(self._key, person, claim=False) as row:
+        with self._wiring.people.serving(self._key, person, claim=False) as row:
             return Agent(self._wiring, row)
 
     def people(self) -> "dict[str, Agent]":
         """The agents that were made from this one, by person."""
-        further = People(self._wiring).further(self._key)
+        further = self._wiring.directory.further(self._key)
         return {row.settings["person"]: Agent(self._wiring, row) for row in further}
 
     def conversations(self) -> list[str]:
@@ -207,14 +206,14 @@ class Agent:
         self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any
     ) -> None:
         """Change its name, its whole list of tools, or any of its `Settings`. Memory is kept."""
-        self._wiring.directory.update(self._key, name, tools, settings)
+        self._wiring.manager.update(self._key, name, tools, settings)
         self.name = self._row().name
 
     def grant(self, **grants: Any) -> None:
         """Set any of its `Grants`. Each that is given replaces what it had, and the rest stay."""
-        given = anchored(checked(Grants, grants), Path.cwd())
-        listings = self._wiring.equipment.survey(self._row(), given.mcp)
-        self._wiring.equipment.store(self._key, given.model_dump(include=set(grants)), listings)
+        given = checked(Grants, grants).anchored(Path.cwd())
+        listings = self._wiring.toolset.list_mcp(self._row(), given.mcp)
+        self._wiring.manager.grant(self._key, given.model_dump(include=set(grants)), listings)
 
     def forget(
         self,
@@ -256,7 +255,7 @@ class Agent:
         return self._wiring.assembler.setup(self._row())
 
     def _row(self) -> AgentRow:
-        return self._wiring.assembler.row(self._key)
+        return self._wiring.directory.get(self._key)
 
     def _memory(self) -> AgentMemory:
         return self._wiring.assembler.memory(self._row())

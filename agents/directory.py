@@ -1,218 +1,201 @@
-"""Creates, finds, changes and deletes agents."""
+"""The tables of agents, and of the people that further agents were made for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, delete
-from sqlmodel import Session, col, select
+from sqlalchemy import bindparam
+from sqlmodel import col, func, select
 
-from pagefault.agents.assembler import Assembler, Lent
-from pagefault.agents.inheritance import hand_down_caps, pass_on_settings
-from pagefault.agents.prompts import STARTING_BLOCKS
-from pagefault.agents.toolset import toolbox
-from pagefault.agents.toolset.toolbox import ToolLike
 from pagefault.foundation import lanes
-from pagefault.foundation.clock import local_zone_name
-from pagefault.foundation.errors import ConflictError, PagefaultError, UnknownNameError
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.declarations import declaring
+from pagefault.foundation.errors import (
+    ConflictError,
+    NotFoundError,
+    PagefaultError,
+    UnknownNameError,
+)
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
+from pagefault.foundation.tables.people import PersonRow, further_agents
+from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text
-from pagefault.memory_tiers.core.blocks import Block, lock_blocks
-from pagefault.memory_tiers.core.memory import CoreMemory
-from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.items.log import ItemLog
-from pagefault.memory_tiers.search.index import SearchIndex
-from pagefault.memory_tiers.working.conversations import MAIN
-from pagefault.runtime.model import kind_of
-from pagefault.runtime.providers.choice import default_model_name, open_model, spelled_plainly
-from pagefault.runtime.settings import as_stored, checked_settings, summary_url
-from pagefault.runtime.spending.meter import Meter
+from pagefault.runtime.settings import Inheritance, Settings, checked_settings
+from pagefault.runtime.spending.policy import CAP_NAMES
 
-BlockLike = str | Block | Mapping[str, Any]
-"""A block's text, a block to share, or its value, limit, description and read_only."""
+_ALL = select(AgentRow).order_by(col(AgentRow.id))
+_BY_ID = select(AgentRow).filter_by(id=bindparam("id"))
+_BY_UUID = select(AgentRow).filter_by(uuid=bindparam("uuid"))
+_BY_NAME = select(AgentRow).filter_by(name=bindparam("name"))
+_BY_CONVERSATION = (
+    select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
+)
+_SOME_NAMES = select(AgentRow.name).limit(1_000)
+_WITH_GRANTS = select(AgentRow).where(col(AgentRow.grants).is_not(None))
 
-_NAMED = select(AgentRow).filter_by(name=bindparam("name"))
-_BLOCK_FIELDS = ("value", "limit", "description", "read_only")
-_SERVERS = {"model": "base_url", "summary_model": "summary_base_url"}
-_PRICED = {*_SERVERS, *_SERVERS.values(), "daily_usd", "monthly_usd"}
+_FURTHER = _ALL.join(PersonRow, col(PersonRow.agent_id) == AgentRow.id).where(
+    PersonRow.first_id == bindparam("first")
+)
+_OF_PERSON = _FURTHER.where(PersonRow.name == bindparam("person"))
+_FIRST = (
+    select(AgentRow)
+    .join(PersonRow, col(PersonRow.first_id) == AgentRow.id)
+    .where(PersonRow.agent_id == bindparam("agent"))
+)
+_COUNT_FURTHER = select(func.count()).where(PersonRow.first_id == bindparam("first"))
+_LINKS = select(PersonRow.agent_id, PersonRow.first_id)
+
+_DELETED = "This agent has been deleted. Create it again, or open another."
+_INHERITED = {
+    name: rule.group or name
+    for name, rule in declaring(Settings, Inheritance).items()
+    if rule.inherited
+}
+"""The settings that further agents have from the first, each with the group that it changes in."""
 
 
 class Directory:
-    def __init__(
-        self, log: ItemLog, index: SearchIndex, assembler: Assembler, meter: Meter
-    ) -> None:
-        self.on_zone_changed: Callable[[int, str], None] = lambda agent_id, old: None
-        self._meter = meter
-        self._log = log
-        self._index = index
-        self._db = log.db
-        self._assembler = assembler
+    """Finds, adds and removes rows. The rules for changing an agent are `AgentManager`'s.
 
-    def all(self) -> list[AgentRow]:
-        with self._db.read() as session:
-            return list(session.exec(select(AgentRow).order_by(col(AgentRow.id))))
+    An agent that was made for one person is a *further* agent. The one that it was made from is
+    its *first*."""
+
+    def __init__(self, db: Database, clock: Clock, log: ItemLog) -> None:
+        self._db = db
+        self._clock = clock
+        self._log = log
+
+    def get(self, agent_id: int) -> AgentRow:
+        if row := self._db.first(_BY_ID, id=agent_id):
+            return row
+        raise NotFoundError(_DELETED)
+
+    def settings_of(self, agent_id: int) -> Settings:
+        return Settings(**self.get(agent_id).settings)
+
+    def of_conversation(self, conversation_id: int) -> AgentRow:
+        if row := self._db.first(_BY_CONVERSATION, id=conversation_id):
+            return row
+        raise NotFoundError(_DELETED)
+
+    def named(self, name: str) -> AgentRow | None:
+        return self._db.first(_BY_NAME, name=name)
 
     def find(self, name_or_id: str) -> AgentRow:
         wanted = checked_text("An agent's name", name_or_id)
-        with self._db.read() as session:
-            # By id first, so that no agent can pose as another by taking its id for a name.
-            for column in (AgentRow.uuid, AgentRow.name):
-                if row := session.exec(select(AgentRow).where(column == wanted)).first():
-                    return row
-            names = session.exec(select(AgentRow.name).limit(1_000)).all()
+        # By id first, so that no agent can pose as another by taking its id for a name.
+        if row := self._db.first(_BY_UUID, uuid=wanted) or self.named(wanted):
+            return row
+        names = self._db.rows(_SOME_NAMES)
         raise UnknownNameError.among(names, "agent", wanted, "Create it first.")
 
-    def create(
-        self,
-        name: str,
-        blocks: Mapping[str, BlockLike],
-        tools: Iterable[ToolLike],
-        settings: Mapping[str, Any],
-    ) -> AgentRow:
-        given = {key: value for key, value in settings.items() if value is not None}
-        settings = {**settings, "model": given.get("model") or default_model_name()}
-        settings["timezone"] = given.get("timezone") or local_zone_name()
-        loaded = toolbox.gather(tools)
-        with self._db.write_in(lanes.NEW_AGENTS):
-            # One that grew meanwhile would not be measured against this agent's window.
-            lock_blocks(self._db, [each.id for each in blocks.values() if isinstance(each, Block)])
-            row = self.create_bare(name)
-            with self._changing(row, settings, loaded):
-                memory = self._assembler.memory(row, check_fit=False)
-                memory.conversations.open(MAIN)
-                for label in dict.fromkeys([*STARTING_BLOCKS, *blocks]):
-                    _add_block(memory.core, label, blocks.get(label))
-        return row
-
-    def find_or_create(self, name: str, settings: Mapping[str, Any]) -> AgentRow:
-        if row := self._db.first(_NAMED, name=name):
-            return row
-        with self._db.write_in(lanes.NEW_AGENTS):
-            return self._db.first(_NAMED, name=name) or self.create(name, {}, (), settings)
+    def all(self) -> list[AgentRow]:
+        return self._db.rows(_ALL)
 
     def create_bare(self, name: str) -> AgentRow:
         """A row with empty memory and no settings, to be completed in the same write."""
         with self._db.write() as session:
-            session.add_all(scopes := [ScopeRow(), ScopeRow()])
-            session.flush()
             row = AgentRow(
-                name=self._free(session, name),
+                name=self._free(name),
                 settings={},
-                recall_id=scopes[0].id,
-                archive_id=scopes[1].id,
-                created_at=self._log.clock.now(),
+                recall_id=self._log.create_scope(),
+                archive_id=self._log.create_scope(),
+                created_at=self._clock.now(),
             )
             session.add(row)
             session.flush()
         return row
 
-    def update(
-        self,
-        agent_id: int,
-        name: str | None,
-        tools: Iterable[ToolLike] | None,
-        settings: Mapping[str, Any],
-    ) -> None:
-        loaded = None if tools is None else toolbox.gather(tools)
-        lane = lanes.agent(agent_id)
-        with self._db.write_in(lane) if name is None else self._db.write() as session:
-            row = self._assembler.row(agent_id)
-            before = row.settings
-            with self._changing(row, settings, loaded):
-                if name is not None and name != row.name:
-                    was, row.name = row.name, self._free(session, name)
-                    _rename_peer(session, was, row.name)
-                further = pass_on_settings(self._db, row, before)
-            if before["timezone"] != row.settings["timezone"]:
-                for each in (agent_id, *further):
-                    self.on_zone_changed(each, before["timezone"])
-        if settings.keys() & _SERVERS:
-            self._assembler.lend_models(agent_id, further)
+    def rename(self, row: AgentRow, name: str) -> None:
+        """Call it inside the write that read the row."""
+        was, row.name = row.name, self._free(name)
+        self._rename_peer(was, row.name)
 
-    def delete(self, agent_id: int) -> None:
-        """Blocks and archives that other agents share stay."""
+    def delete(self, row: AgentRow) -> None:
+        """Its further agents stay, and take its spending caps so that they still have a bound."""
         with self._db.write() as session:
-            row = self._assembler.row(agent_id)
-            hand_down_caps(session, row)
-            self._meter.charge_to_first(agent_id)
-            mine = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id == agent_id)
-            shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
-            block_id = col(BlockRow.id)
-            session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
-            _rename_peer(session, row.name, None)
+            caps = {name: row.settings[name] for name in CAP_NAMES if name in row.settings}
+            for further in self.further(row.id):
+                further.settings = caps | further.settings
+            self._rename_peer(row.name, None)
             session.delete(row)
             session.flush()
             for scope in (row.recall_id, row.archive_id):
-                self._index.drop_scope(session, scope)
-                session.exec(delete(ItemRow).where(col(ItemRow.id).between(*id_range(scope))))
-                session.exec(delete(ScopeRow).filter_by(id=scope))
-        self._assembler.lent.pop(agent_id, None)
+                self._log.delete_scope(scope)
 
-    @contextmanager
-    def _changing(
-        self, row: AgentRow, changes: Mapping[str, Any], tools: toolbox.Gathered | None
-    ) -> Iterator[None]:
-        """Apply the changes, and refuse them whole unless the agent then fits its window."""
-        before = self._assembler.lent.get(row.id) or Lent()
-        lent = Lent(copy(before.models), before.tools)
-        _apply_settings(row, dict(changes), lent)
-        if changes.keys() & _PRICED:
-            self._meter.check_priced(row.settings, self._meter.policy())
-        if tools is not None:
-            lent.tools, row.tools = tools
-        self._assembler.lent[row.id] = lent
-        try:
-            yield
-            self._assembler.check_fit(row.id)
-        except BaseException:
-            self._assembler.lent[row.id] = before
-            raise
+    def first_of(self, agent_id: int) -> AgentRow | None:
+        return self._db.first(_FIRST, agent=agent_id)
 
-    def _free(self, session: Session, name: str) -> str:
-        name = checked_name("An agent's name", name)
-        if session.exec(select(AgentRow.id).filter_by(name=name)).first():
+    def firsts(self) -> dict[int, int]:
+        """The id of the first agent, by the id of each further one."""
+        return dict(self._db.rows(_LINKS))
+
+    def further(self, first_id: int) -> list[AgentRow]:
+        return self._db.rows(_FURTHER, first=first_id)
+
+    def count_further(self, first_id: int) -> int:
+        return self._db.first(_COUNT_FURTHER, first=first_id) or 0
+
+    def of_person(self, first_id: int, person: str) -> AgentRow | None:
+        return self._db.first(_OF_PERSON, first=first_id, person=person)
+
+    def link_person(self, first_id: int, person: str, agent_id: int) -> None:
+        with self._db.write() as session:
+            session.add(PersonRow(agent_id=agent_id, first_id=first_id, name=person))
+
+    def pass_on_settings(self, row: AgentRow, before: Mapping[str, Any]) -> list[int]:
+        """Have the further agents follow a change of settings, except in what was set on them.
+        Call it inside the write that made the change. Returns their ids."""
+        if row.settings.get("person") != before.get("person"):
+            self._rename_person(row)
+        with self._db.write() as session:
+            ids = list(session.exec(further_agents(row.id)))
+        self._db.add_lanes(*map(lanes.agent, ids))
+        changed = _differing_groups(before, row.settings)
+        for further in self.further(row.id) if changed else ():
+            following = changed - _differing_groups(before, further.settings)
+            names = {name for name, group in _INHERITED.items() if group in following}
+            kept = {name: value for name, value in further.settings.items() if name not in names}
+            further.settings = kept | {n: v for n, v in row.settings.items() if n in names}
+            if names & {"model", "context_tokens"}:
+                further.observed = {}
+        return ids
+
+    def _free(self, name: str) -> str:
+        if self.named(name := checked_name("An agent's name", name)):
             raise ConflictError(f"An agent named {name!r} exists. Open it, or choose another name.")
         return name
 
+    def _rename_peer(self, old: str, new: str | None) -> None:
+        """Grants go by name, and must not pass to whichever agent takes that name next."""
+        for row in self._db.rows(_WITH_GRANTS):
+            if row.grants and old in (peers := row.grants.get("peers", ())):
+                renamed = dict.fromkeys(new if peer == old else peer for peer in peers)
+                row.grants = row.grants | {"peers": [peer for peer in renamed if peer]}
 
-def _rename_peer(session: Session, old: str, new: str | None) -> None:
-    """Grants go by name, and must not pass to whichever agent takes that name next."""
-    for row in session.exec(select(AgentRow).where(col(AgentRow.grants).is_not(None))).all():
-        if row.grants and old in (peers := row.grants.get("peers", ())):
-            renamed = dict.fromkeys(new if peer == old else peer for peer in peers)
-            row.grants = row.grants | {"peers": [peer for peer in renamed if peer]}
-
-
-def _apply_settings(row: AgentRow, changes: dict[str, Any], lent: Lent) -> None:
-    for setting, server in _SERVERS.items():
-        if (model := changes.get(setting)) and hasattr(model, "stream"):
-            lent.models[setting], changes[setting] = model, model.name
-        elif isinstance(model, str):
-            changes[setting] = spelled_plainly(model)
-        # An address belongs to one kind of model, and must never be sent another vendor's key.
-        if setting in changes and kind_of(changes[setting]) != kind_of(row.settings.get(setting)):
-            changes.setdefault(server, None)
-    settings = checked_settings(row.settings | changes)
-    given = lent.models.get("model")
-    if {"model", "base_url"} & changes.keys() and not (given and given.name == settings.model):
-        open_model(settings.model, settings.base_url)
-    if isinstance(changes.get("summary_model"), str) and "summary_model" not in lent.models:
-        open_model(changes["summary_model"], summary_url(settings))
-    if {"model", "base_url", "context_tokens"} & changes.keys():
-        row.observed = {}
-    row.settings = as_stored(settings)
+    def _rename_person(self, row: AgentRow) -> None:
+        with self._db.write() as session:
+            name, link = row.settings.get("person"), session.get(PersonRow, row.id)
+        if link and not name:
+            raise PagefaultError("This agent was made for one person. Name another, or delete it.")
+        first = self.get(link.first_id) if link else row
+        taken = name and self.of_person(first.id, name)
+        if taken or (link and first.settings.get("person") == name):
+            raise ConflictError(
+                "That person has an agent already. Delete it, or change its person."
+            )
+        if link:
+            link.name = str(name)
 
 
-def _add_block(core: CoreMemory, label: str, given: BlockLike | None) -> None:
-    if isinstance(given, Block):
-        core.attach(given.id)
-        return
-    value, description = STARTING_BLOCKS.get(label, ("", ""))
-    fields = {"value": value, "description": description}
-    if given is not None:
-        fields |= given if isinstance(given, Mapping) else {"value": given}
-    if unknown := [key for key in fields if key not in _BLOCK_FIELDS]:
-        raise PagefaultError(f"A block has no {unknown[0]!r}. Use: {', '.join(_BLOCK_FIELDS)}.")
-    core.set(label, **fields)  # type: ignore[arg-type]
+def inherited(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a first agent's settings that a further one starts with."""
+    return {name: value for name, value in settings.items() if name in _INHERITED}
+
+
+def _differing_groups(one: Mapping[str, Any], other: Mapping[str, Any]) -> set[str]:
+    first, second = checked_settings(one), checked_settings(other)
+    return {
+        group for name, group in _INHERITED.items() if getattr(first, name) != getattr(second, name)
+    }

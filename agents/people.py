@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import bindparam
-from sqlmodel import col, func, select
-
-from pagefault.agents.inheritance import inherited
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.directory import Directory, inherited
+from pagefault.agents.manager import AgentManager
 from pagefault.foundation import lanes, limits
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.people import PersonRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.archival.archives import inherit_archives
 from pagefault.memory_tiers.core import inheritance
@@ -25,62 +23,40 @@ from pagefault.runtime.settings import Settings
 UNKNOWN = "(unknown)"
 """The `person` of an agent whose memory may be several people's. Nobody can have this id."""
 
-_FURTHER = (
-    select(AgentRow)
-    .join(PersonRow, col(PersonRow.agent_id) == AgentRow.id)
-    .where(PersonRow.first_id == bindparam("first"))
-    .order_by(col(AgentRow.id))
-)
-_OF_PERSON = _FURTHER.where(PersonRow.name == bindparam("person"))
-_FIRST = (
-    select(AgentRow)
-    .join(PersonRow, col(PersonRow.first_id) == AgentRow.id)
-    .where(PersonRow.agent_id == bindparam("agent"))
-)
-_COUNT = select(func.count()).where(PersonRow.first_id == bindparam("first"))
-_LINKS = select(PersonRow.agent_id, PersonRow.first_id)
-_NAME_TAKEN = select(AgentRow.id).filter_by(name=bindparam("name"))
 _NOT_PLAIN = re.compile(r"[^\w.@+-]")
 _NAME_PART_CHARS = 80
 
 
 class People:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self._db = wiring.db
-
-    def first_of(self, agent_id: int) -> AgentRow | None:
-        """The agent that this one was made from."""
-        return self._db.first(_FIRST, agent=agent_id)
-
-    def firsts(self) -> dict[int, int]:
-        """The id of the first agent, by the id of each further one."""
-        return dict(self._db.rows(_LINKS))
-
-    def further(self, first_id: int) -> list[AgentRow]:
-        return self._db.rows(_FURTHER, first=first_id)
+    def __init__(
+        self, db: Database, directory: Directory, assembler: Assembler, manager: AgentManager
+    ) -> None:
+        self._db = db
+        self._directory = directory
+        self._assembler = assembler
+        self._manager = manager
 
     def needs_names(self, row: AgentRow) -> bool:
         """Whether someone who gives no name could be a stranger to the memory in this agent."""
-        if row.settings.get("shared") or self.first_of(row.id):
+        if row.settings.get("shared") or self._directory.first_of(row.id):
             return False
         if row.settings.get("person", UNKNOWN) != UNKNOWN:
             return True
-        return bool(self._db.first(_COUNT, first=row.id))
+        return self._directory.count_further(row.id) > 0
 
     @contextmanager
     def serving(self, agent_id: int, person: str, *, claim: bool) -> Iterator[AgentRow]:
         """The agent of this person. With `claim`, an agent that is nobody's becomes theirs. If the
         block fails, nothing was claimed or made."""
         _check(person)
-        first = self.first_of(agent_id) or self._wiring.assembler.row(agent_id)
+        first = self._directory.first_of(agent_id) or self._directory.get(agent_id)
         if row := self._known(first, person):
             yield self._up_to_date(first, row)
             return
         with self._db.write_in(lanes.NEW_AGENTS, lanes.agent(first.id)):
-            first = self._wiring.assembler.row(first.id)
+            first = self._directory.get(first.id)
             if not (row := self._known(first, person)) and claim and "person" not in first.settings:
-                self._wiring.directory.update(first.id, None, None, {"person": person})
+                self._manager.update(first.id, None, None, {"person": person})
                 row = first
             yield self._up_to_date(first, row or self._create(first, person))
 
@@ -88,21 +64,21 @@ class People:
         """Whoever has an agent keeps it once the first is shared, so that their chats stay out."""
         if first.settings.get("person") == person:
             return first
-        own = self._db.first(_OF_PERSON, first=first.id, person=person)
+        own = self._directory.of_person(first.id, person)
         return own or (first if first.settings.get("shared") else None)
 
     def _create(self, first: AgentRow, person: str) -> AgentRow:
         most = Settings(**first.settings).max_people
-        if (self._db.first(_COUNT, first=first.id) or 0) >= most:
+        if self._directory.count_further(first.id) >= most:
             raise LimitError(
                 f"This agent has reached its limit of {most:,} further people. Its owner can "
                 "raise max_people, or delete agents that are no longer used."
             )
-        settings = inherited(first.settings) | {"person": person} | self._lent_models(first)
+        settings = inherited(first.settings) | {"person": person} | self._supplied_models(first)
         with self._db.write() as session:
             shares = inheritance.passed_on_blocks(session, first.id)
             blocks: dict[str, Any] = {row.label: as_block(row) for row in shares}
-            for own in self._wiring.assembler.memory(first).core.blocks():
+            for own in self._assembler.memory(first).core.blocks():
                 if own.label == PERSONA and PERSONA not in blocks:
                     text = inheritance.owners_persona(session, first.id)
                     blocks[PERSONA] = {
@@ -112,22 +88,22 @@ class People:
                         "read_only": own.read_only,
                     }
             name = self._name(first, person)
-            row = self._wiring.directory.create(name, blocks, (), settings)
+            row = self._manager.create(name, blocks, (), settings)
             inheritance.lock_shares(session, row.id, shares)
             inherit_archives(session, first.id, row.id)
-            session.add(PersonRow(agent_id=row.id, first_id=first.id, name=person))
+            self._directory.link_person(first.id, person, row.id)
         return row
 
-    def _lent_models(self, first: AgentRow) -> dict[str, Any]:
-        lent = self._wiring.assembler.lent.get(first.id)
-        models = lent.models if lent else {}
+    def _supplied_models(self, first: AgentRow) -> dict[str, Any]:
+        supplied = self._assembler.supplied.get(first.id)
+        models = supplied.models if supplied else {}
         return {name: m for name, m in models.items() if m.name == first.settings.get(name)}
 
     def _name(self, first: AgentRow, person: str) -> str:
         """Only a label. Its prefix keeps a person from choosing a name that means something."""
         parts = (_NOT_PLAIN.sub("_", part[:_NAME_PART_CHARS]) for part in (first.name, person))
         name = plain = ":".join(["person", *parts])
-        while self._db.first(_NAME_TAKEN, name=name):
+        while self._directory.named(name):
             name = f"{plain}~{secrets.token_hex(3)}"
         return name
 
@@ -135,12 +111,12 @@ class People:
         """Settings and shares are passed on as they change. The persona follows here."""
         if row.id == first.id:
             return row
-        if row.id not in self._wiring.assembler.lent:
-            self._wiring.assembler.lend_models(first.id, [row.id])
+        if row.id not in self._assembler.supplied:
+            self._assembler.share_models(first.id, [row.id])
         with self._db.read() as session:
             if inheritance.followed_persona(session, first.id, row.id) is None:
                 return row
-        core = self._wiring.assembler.memory(row).core
+        core = self._assembler.memory(row).core
         with self._db.write() as session:
             text, own = inheritance.followed_persona(session, first.id, row.id), core.get(PERSONA)
             if text is not None:

@@ -8,7 +8,6 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.clock import local_zone_name, time_zone
 from pagefault.foundation.errors import NotFoundError, PagefaultError
@@ -101,7 +100,7 @@ class Spending:
         """The store's caps, and those that this agent spends from, or all."""
         directory, policy = self._wiring.directory, self._meter.policy()
         rows = directory.all() if agent is None else [directory.find(agent)]
-        if agent is not None and (first := People(self._wiring).first_of(rows[0].id)):
+        if agent is not None and (first := self._wiring.directory.first_of(rows[0].id)):
             rows.append(first)
         caps = [(row.name, cap) for row in rows for cap in caps_in(row.settings, row.id)]
         now = self._wiring.clock.now()
@@ -122,9 +121,7 @@ class Spending:
         if agent is not None:
             if timezone:
                 raise PagefaultError("An agent's caps go by its own time zone. Change that.")
-            self._wiring.directory.update(
-                self._wiring.directory.find(agent).id, None, None, changes
-            )
+            self._wiring.manager.update(self._wiring.directory.find(agent).id, None, None, changes)
             return
         with self._editing() as policy:
             zone = timezone or policy.get("timezone") or local_zone_name()

@@ -49,7 +49,7 @@ class Trust:
     def sources(self) -> list[Source]:
         """Every source that its memory has text from, or that is trusted by name."""
         assembler, settings = self._wiring.assembler, self._settings()
-        scopes = assembler.memory(assembler.row(self._agent_id)).scopes()
+        scopes = assembler.memory_of(self._agent_id).scopes()
         mine = or_(*(col(ItemRow.id).between(*id_range(scope)) for scope in scopes))
         with self._wiring.db.read() as session:
             rows = session.connection().execute(select(ItemRow).where(mine, MAY_BE_OUTSIDE))
@@ -59,10 +59,10 @@ class Trust:
         return [Source(n, is_trusted(n, settings), counts[n]) for n in sorted([*counts, *unseen])]
 
     def _settings(self) -> Settings:
-        return Settings(**self._wiring.assembler.row(self._agent_id).settings)
+        return Settings(**self._wiring.directory.get(self._agent_id).settings)
 
     def _others(self, source: str) -> list[str]:
         return [s for s in self._settings().trusted_sources if s.casefold() != source.casefold()]
 
     def _set(self, sources: list[str]) -> None:
-        self._wiring.directory.update(self._agent_id, None, None, {"trusted_sources": sources})
+        self._wiring.manager.update(self._agent_id, None, None, {"trusted_sources": sources})

@@ -1,6 +1,5 @@
 """The one place where the parts of a runtime are connected."""
 
-from datetime import timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +8,14 @@ from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation.timing import CONSOLIDATION, schedule_consolidation
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrupted
-from pagefault.agents.first_use import FirstUse
-from pagefault.agents.home import prepare_home
-from pagefault.agents.ingests import INGESTING, Ingests, begin_ingest
-from pagefault.agents.servers import Servers
-from pagefault.agents.toolset.equipment import Equipment
+from pagefault.agents.manager import AgentManager
+from pagefault.agents.people import People
+from pagefault.agents.toolset.stored import SourceTools
+from pagefault.agents.toolset.toolset import Toolset
 from pagefault.foundation import drafts
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import FILE_NAME, Database
-from pagefault.foundation.errors import ModelError
+from pagefault.foundation.home import Servers, prepare_home
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
@@ -25,18 +23,16 @@ from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.items.log import ItemLog
-from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.search.chroma.client import CHROMA_REST, ChromaDown
 from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
+from pagefault.runtime.first_use import FirstUse
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.budget import ReminderBudget
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import Scheduler
-from pagefault.runtime.scheduler.store import JOBS, JobStore
-from pagefault.runtime.settings import Settings
+from pagefault.runtime.scheduler.store import JOBS
 from pagefault.runtime.spending.embedding import embed_metered
 from pagefault.runtime.spending.ledger import Ledger
 from pagefault.runtime.spending.meter import Meter
@@ -45,18 +41,19 @@ from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
 from pagefault.runtime.work.dispatch import run_pending
+from pagefault.runtime.work.maintenance import (
+    INDEXING,
+    INGESTING,
+    SWEEPING,
+    Maintenance,
+    begin_ingest,
+)
 from pagefault.runtime.work.queue import Lease, WorkKind, WorkQueue
 
 if TYPE_CHECKING:
+    from pagefault.agents.agent import Agent
     from pagefault.agents.consolidation.consolidator import Consolidator
     from pagefault.agents.erasure.eraser import Eraser
-
-INDEXING = "indexing"
-"""The kind of work whose target is a scope with items that have no vector yet."""
-SWEEPING = "sweeping"
-"""The kind of work that deletes void collections from a Chroma server. Its one target is 0."""
-
-_INDEX_AGAIN_AFTER = timedelta(minutes=5)
 
 
 class Wiring:
@@ -69,6 +66,7 @@ class Wiring:
         embedder_url: str | None,
         progress: OnProgress,
         lease_seconds: float,
+        allow_source_tools: bool,
     ) -> None:
         self.were_exposed = prepare_home(home)
         self.home = home
@@ -99,12 +97,20 @@ class Wiring:
             on_due=partial(self.queue.schedule, CONSOLIDATION),
             long_write=partial(begin_ingest, self.queue, clock),
         )
-        self.assembler = Assembler(self.log, self.index, progress)
+        self.directory = Directory(self.db, clock, self.log)
+        self.source_tools = SourceTools(self.db, self.directory, allow_source_tools)
+        self.toolset = Toolset(
+            home, self.db, self.directory, self.source_tools, lambda: self.runner
+        )
+        self.assembler = Assembler(self.directory, self.toolset, self.log, self.index, progress)
         self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
-        self.directory = Directory(self.log, self.index, self.assembler, self.meter)
+        self.manager = AgentManager(
+            self.db, self.directory, self.assembler, self.blocks, self.meter, self.queue
+        )
+        self.people = People(self.db, self.directory, self.assembler, self.manager)
         self.first_use = FirstUse(self.db)
         self.inbox = Inbox(self.log, self.queue)
-        self.approvals = ApprovalStore(self.db, clock, self.inbox, self._settings_of)
+        self.approvals = ApprovalStore(self.db, clock, self.inbox, self.directory.settings_of)
         self.caller = ModelCaller(self.meter, self.assembler.counter)
         self.channel = _channel(self.db)
         self.runner = TurnRunner(
@@ -118,9 +124,7 @@ class Wiring:
             self.assembler.view,
         )
         self.approvals.effects[HELD_WRITE] = self.runner.make_held_write
-        self.equipment = Equipment(home, self.db, self.assembler, self.directory, self.runner)
-        self.assembler.equip = self.equipment.equip
-        posts = Posts(self.db, self.queue, self._memory_of)
+        posts = Posts(self.db, self.queue, self.assembler.memory_of)
         self.scheduler = Scheduler(
             self.db,
             clock,
@@ -129,15 +133,14 @@ class Wiring:
             posts,
             self.approvals,
             ReminderBudget(self.db, clock, self.ledger),
-            self._memory_of,
-            self._settings_of,
+            self.assembler.memory_of,
+            self.directory.settings_of,
         )
         self.inbox.on_job_changed = self.scheduler.turn_changed
         self.inbox.before_job_step = self.scheduler.before_step
         self.inbox.after_job_reply = self.scheduler.after_reply
         self.approvals.tell_user = partial(posts.add_notice, "approvals")
-        self.directory.on_zone_changed = self._follow_zone
-        ingests = Ingests(self.log, self.queue)
+        maintenance = Maintenance(self.queue, clock, self.log, self.index)
         self.queue.register(
             {
                 TURNS: WorkKind(
@@ -155,16 +158,16 @@ class Wiring:
                     AgentRow,
                     after_setback=lambda _: self.approvals.after_setback(),
                 ),
-                INDEXING: WorkKind(self._index, ScopeRow, workers_only=True),
-                SWEEPING: WorkKind(self._sweep),
-                INGESTING: WorkKind(ingests.work),
+                INDEXING: WorkKind(maintenance.index, ScopeRow, workers_only=True),
+                SWEEPING: WorkKind(maintenance.sweep),
+                INGESTING: WorkKind(maintenance.clear_ingest),
                 ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
                 REWRITING: WorkKind(self._rewrite_summary, ConversationRow),
                 CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
             }
         )
         finish_interrupted(self.db, self.queue, self.queue.kinds[ERASING].handle)
-        ingests.clear_abandoned()
+        maintenance.clear_abandoned_ingests()
         drafts.clear_abandoned(home)
 
     # These two are imported at first use, since a plain turn needs neither.
@@ -185,6 +188,7 @@ class Wiring:
             self.queue,
             self.assembler,
             self.directory,
+            self.manager,
             targets,
             self.approvals,
             self.home,
@@ -199,42 +203,20 @@ class Wiring:
     def close(self) -> None:
         self.queue.close()
         self.channel.close()
-        self.equipment.mcp.close()
+        self.toolset.close()
         self.assembler.close()
         self.index.close()
         self.db.close()
 
-    def _memory_of(self, agent_id: int) -> AgentMemory:
-        return self.assembler.memory(self.assembler.row(agent_id))
+    def agent(self, row: AgentRow) -> "Agent":
+        from pagefault.agents.agent import Agent
 
-    def _settings_of(self, agent_id: int) -> Settings:
-        return Settings(**self.assembler.row(agent_id).settings)
-
-    def _follow_zone(self, agent_id: int, old: str) -> None:
-        JobStore(self._memory_of(agent_id), self.queue).follow_zone(old)
+        return Agent(self, row)
 
     def _rewrite_summary(self, lease: Lease) -> None:
         from pagefault.agents.erasure.summaries import rewrite
 
         rewrite(self.runner, lease)
-
-    def _index(self, lease: Lease) -> None:
-        again = None
-        try:
-            self.index.indexer.catch_up(lease.target)
-        except ModelError:
-            again = self.clock.now() + _INDEX_AGAIN_AFTER
-        except ChromaDown:
-            again = self.clock.now() + CHROMA_REST
-        finally:
-            self.queue.release(lease, again)
-
-    def _sweep(self, lease: Lease) -> None:
-        swept = False
-        try:
-            swept = self.index.indexer.chroma.sweep()
-        finally:
-            self.queue.release(lease, None if swept else self.clock.now() + CHROMA_REST)
 
 
 def _channel(db: Database) -> Channel:

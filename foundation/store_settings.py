@@ -9,6 +9,9 @@ from sqlmodel import col, select
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import StoreSettingRow
 
+SPENDING = "spending"
+"""The store's caps and prices. It is the only setting that the user chooses."""
+
 _NAME = col(StoreSettingRow.name)
 _VALUE = select(StoreSettingRow.value).where(bindparam("name") == _NAME)
 

@@ -12,13 +12,18 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import bound_tool
+from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.tools.grants import GrantContext, Grants
 
 if TYPE_CHECKING:
     from httpx2 import URL, Response
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 _HEADERS = {"User-Agent": "Pagefault (an agent's page reader)"}
+
+
+def granted_tools(grants: Grants, context: GrantContext) -> list[Tool]:
+    return [bound(fetch_page, grants.hosts, f"Only from: {', '.join(grants.hosts)}")]
 
 
 @bound_tool(idempotent=True, timeout=2 * limits.FETCH_SECONDS)

@@ -23,12 +23,23 @@ from pagefault.foundation.files import explained, file_size, located, open_text
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.tooling.output import Output
 from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.tools.grants import GrantContext, Grants
 
 _TIMEOUT_SECONDS = 60
 _MOST_LISTED = 300
 _MOST_SCANNED = 50_000
 # Any other file is shown as it is written, so that the model can write it back.
 _CONVERTED = (".pdf", ".docx")
+
+
+def granted_tools(grants: Grants, context: GrantContext) -> list[Tool]:
+    readable, writable = grants.read_folders, grants.write_folders
+    folders = Folders(readable, writable, context.home, context.zone, context.own_tools)
+    listed = ", ".join(folders.all)
+    tools = [bound(list_files, folders, f"Folders: {listed}"), bound(read_file, folders)]
+    if writable:
+        tools.append(bound(write_file, folders, f"Only in: {', '.join(writable)}"))
+    return tools
 
 
 @dataclass(frozen=True)
@@ -43,12 +54,6 @@ class Folders:
     @property
     def all(self) -> list[str]:
         return list(dict.fromkeys([*self.writable, *self.readable]))
-
-    def tools(self) -> list[Tool]:
-        tools = [bound(list_files, self, f"Folders: {', '.join(self.all)}"), bound(read_file, self)]
-        if self.writable:
-            tools.append(bound(write_file, self, f"Only in: {', '.join(self.writable)}"))
-        return tools if self.all else []
 
     @property
     def base(self) -> Path | None:

@@ -1,16 +1,28 @@
-"""What an agent may reach outside its memory. Only the owner of the machine may set these."""
+"""What an agent may reach outside its memory. Only the owner of the machine may set these.
+
+A new kind of grant is one field of `Grants`, declared with a `Grant`, and the module of its tools.
+Python, definition files, `pagefault grant`, imports and erasure's report all go by the declaration.
+"""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from pagefault.foundation.declarations import declaring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import located
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import one_line
+from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.tooling.tool import Tool
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
@@ -60,15 +72,101 @@ class McpServer(BaseModel, frozen=True, extra="forbid", defer_build=True):
         return self
 
 
+@dataclass(frozen=True)
+class Grant:
+    """What one field of `Grants` gives an agent, and how a user sets it."""
+
+    about: str
+    """Its line in `pagefault grant --help`."""
+    option: str | None
+    """Its option of `pagefault grant`, with the name of its value unless it is a switch."""
+    example: str
+    """A value in TOML, for the message about a wrong one."""
+    tools: str | None = None
+    """The import path of the function that makes its tools, from the `Grants` and a
+    `GrantContext`. It is imported only for an agent that has the grant."""
+    beyond_erasure: str | None = None
+    """What the agent may have passed on through it. Erasure reports that, with the value for {}."""
+    paths: bool = False
+    """It lists folders or files, which must exist and are stored as absolute paths."""
+    restricts: bool = False
+    """It only holds tools back. No other grant may come from an imported file."""
+
+
+@dataclass(frozen=True)
+class GrantContext:
+    """What the maker of a grant's tools knows of the agent."""
+
+    agent: str
+    zone: ZoneInfo
+    home: Path
+    """The store's folder, which no tool may reach."""
+    own_tools: Sequence[Tool]
+    find_agent: Callable[[str], AgentRow]
+    setup_of: Callable[[AgentRow], Setup]
+    runner: Any
+
+
+_SERVERS = "What was already passed to the servers {}"
+
+
 class Grants(BaseModel, frozen=True, extra="forbid", defer_build=True):
-    read_folders: Texts = ()
-    write_folders: Texts = ()
-    """These can be read too."""
-    hosts: Texts = ()
-    peers: Texts = ()
-    """The agents that it may message, by name."""
-    mcp: dict[str, McpServer] = {}
-    approve: Texts = ()
+    read_folders: Annotated[
+        Texts,
+        Grant(
+            "A folder or file that it may read.",
+            "--read FOLDER",
+            '["~/notes"]',
+            tools="pagefault.tools.files:granted_tools",
+            paths=True,
+        ),
+    ] = ()
+    write_folders: Annotated[
+        Texts,
+        Grant(
+            "A folder that it may read and write.",
+            "--write FOLDER",
+            '["reports"]',
+            tools="pagefault.tools.files:granted_tools",
+            beyond_erasure="What it wrote to files in {}",
+            paths=True,
+        ),
+    ] = ()
+    hosts: Annotated[
+        Texts,
+        Grant(
+            "A host whose pages it may fetch.",
+            "--host HOST",
+            '["example.com", "*.wikipedia.org"]',
+            tools="pagefault.tools.fetch:granted_tools",
+            beyond_erasure=_SERVERS,
+        ),
+    ] = ()
+    peers: Annotated[
+        Texts,
+        Grant(
+            "An agent that it may message.",
+            "--peer AGENT",
+            '["researcher"]',
+            tools="pagefault.tools.team:granted_tools",
+            beyond_erasure="What it told the agents {}. Have them forget it too",
+        ),
+    ] = ()
+    mcp: Annotated[
+        dict[str, McpServer],
+        Grant(
+            "The MCP servers whose tools it has, by name.",
+            None,
+            '{files = {command = "npx", args = ["-y", "a-server"]}}',
+            beyond_erasure=_SERVERS,
+        ),
+    ] = {}
+    approve: Annotated[
+        Texts,
+        Grant(
+            "A tool that needs your approval.", "--approve TOOL", '["write_file"]', restricts=True
+        ),
+    ] = ()
     """Tools whose every call waits for approval, by name or by a pattern such as "github_*"."""
 
     @field_validator("hosts")
@@ -80,23 +178,59 @@ class Grants(BaseModel, frozen=True, extra="forbid", defer_build=True):
                 raise ValueError(f"{one_line(host, 60)!r} is not the bare name of a host")
         return hosts
 
+    @classmethod
+    def of(cls, stored: Mapping[str, Any] | None) -> Self:
+        return cls.model_validate(stored or {})
 
-G = TypeVar("G", bound=Grants)
+    def stored(self) -> dict[str, Any] | None:
+        return self.model_dump(mode="json", exclude_defaults=True) or None
+
+    def in_words(self) -> dict[str, str]:
+        """The value of each grant that is set, as a user is shown it."""
+        return {name: _in_words(value) for name in GRANTS if (value := getattr(self, name))}
+
+    def restrictions(self) -> "Grants":
+        """Only the grants that hold tools back."""
+        return Grants(**{n: getattr(self, n) for n, grant in GRANTS.items() if grant.restricts})
+
+    def beyond_erasure(self) -> list[str]:
+        """For an erasure's report: where the agent may have passed text on."""
+        places: dict[str, list[str]] = {}
+        for name, value in self.in_words().items():
+            if sentence := GRANTS[name].beyond_erasure:
+                places.setdefault(sentence, []).append(value)
+        return [sentence.format(", ".join(values)) for sentence, values in places.items()]
+
+    def built_in_tools(self, context: GrantContext) -> list[Tool]:
+        """All that these grants give, but for the tools of MCP servers."""
+        makers = dict.fromkeys(grant.tools for name, grant in GRANTS.items() if getattr(self, name))
+        return [tool for path in makers if path for tool in _maker(path)(self, context)]
+
+    def anchored(self, base: Path) -> Self:
+        """With every path absolute, so that it means the same to a worker started elsewhere."""
+        servers = {
+            name: server.model_copy(update={"cwd": _folder(base, server.cwd or ".")})
+            for name, server in self.mcp.items()
+            if server.command
+        }
+        paths = {
+            name: tuple(_place(base, path) for path in getattr(self, name))
+            for name, grant in GRANTS.items()
+            if grant.paths
+        }
+        return self.model_copy(update={**paths, "mcp": self.mcp | servers})
 
 
-def anchored(grants: G, base: Path) -> G:
-    """With every path absolute, so that it means the same to a worker started elsewhere."""
-    servers = {
-        name: server.model_copy(update={"cwd": _folder(base, server.cwd or ".")})
-        for name, server in grants.mcp.items()
-        if server.command
-    }
-    changes: Mapping[str, Any] = {
-        "read_folders": tuple(_place(base, path) for path in grants.read_folders),
-        "write_folders": tuple(_place(base, path) for path in grants.write_folders),
-        "mcp": grants.mcp | servers,
-    }
-    return grants.model_copy(update=changes)
+GRANTS = declaring(Grants, Grant)
+"""The declaration of each field."""
+
+_maker = cache(resolve_name)
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, tuple | dict):
+        return ", ".join(value)
+    return "yes" if value is True else str(value)
 
 
 def _place(base: Path, path: str) -> str:

@@ -19,7 +19,8 @@ from pagefault.runtime.events import reply_from
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import bound_tool
+from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.tools.grants import GrantContext, Grants
 
 _POLL_SECONDS = 0.2
 
@@ -33,6 +34,11 @@ class Team:
     runner: TurnRunner
     find: Callable[[str], AgentRow]
     setup_of: Callable[[AgentRow], Setup]
+
+
+def granted_tools(grants: Grants, context: GrantContext) -> list[Tool]:
+    team = Team(context.agent, grants.peers, context.runner, context.find_agent, context.setup_of)
+    return [bound(message_agent, team, f"Agents: {', '.join(grants.peers)}")]
 
 
 @bound_tool(idempotent=True, timeout=limits.TEAM_WAIT_SECONDS)

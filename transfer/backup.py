@@ -11,7 +11,6 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from sqlmodel import func, select, update
 
-from pagefault.agents.servers import Servers
 from pagefault.foundation import forks
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.drafts import clear_abandoned, drafted
@@ -27,6 +26,7 @@ from pagefault.foundation.files import (
     located,
     open_member,
 )
+from pagefault.foundation.home import Servers
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import WorkRow

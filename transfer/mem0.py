@@ -57,7 +57,7 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
         holders, seen = {}, set()
         named = run.agent_name and by_owner and run.destination()[1].agent_id
         for owner, notes in by_owner.items():
-            holder = wiring.assembler.row(named) if named else memos.holder(owner, {})
+            holder = wiring.directory.get(named) if named else memos.holder(owner, {})
             holders[holder.id] = holder
             new, edited = [], _erased_without_id(wiring.db, holder.id)
             for memo, item in notes:

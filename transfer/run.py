@@ -62,4 +62,4 @@ class ImportRun:
         try:
             return directory.find(name)
         except NotFoundError:
-            return directory.create(name, {}, (), {})
+            return self.wiring.manager.create(name, {}, (), {})

@@ -3,10 +3,9 @@
 import shlex
 from collections.abc import Collection, Sequence
 
-from pagefault.agents.toolset.equipment import grants_of
-from pagefault.agents.toolset.imported import ImportedTools
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.text import checked_text, one_line
+from pagefault.tools.grants import Grants
 from pagefault.transfer import naming
 from pagefault.transfer.letta.schema import Tool
 from pagefault.transfer.run import ImportRun
@@ -27,7 +26,7 @@ def keep_sources(
 
 def require_approval(agent: AgentRow, name: str) -> None:
     """It only holds a tool back, so a file may ask for it."""
-    approve = dict.fromkeys([*grants_of(agent).approve, name])
+    approve = dict.fromkeys([*Grants.of(agent.grants).approve, name])
     agent.grants = (agent.grants or {}) | {"approve": list(approve)}
 
 
@@ -50,7 +49,7 @@ def _keep(run: ImportRun, agent: AgentRow, tool: Tool) -> None:
 
 
 def _report(run: ImportRun, agent: AgentRow) -> None:
-    if kept := ImportedTools(run.wiring, agent.id).list():
+    if kept := run.wiring.source_tools.imported(agent.id):
         run.skip(
             ", ".join([agent.name, *(f"tool {shown(tool.name)}" for tool in kept)]),
             "Code in a file is kept, and runs only once you enable it. To read it first: "

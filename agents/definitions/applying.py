@@ -15,7 +15,7 @@ from pagefault.agents.definitions.reading import (
     find_definition,
     read_definition,
 )
-from pagefault.agents.toolset import toolbox
+from pagefault.agents.toolset.loading import load_all, path_beside
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName
@@ -47,17 +47,17 @@ def apply_file(
     with about(file.name):
         wanted = read_definition(file)
         name = (wanted.name or file.stem) if name is None else name
-        tools = [toolbox.beside(file.parent, tool) for tool in wanted.tools]
-        toolbox.gather(tools)  # Imports may be slow, so they are done before the write.
+        tools = [path_beside(file.parent, tool) for tool in wanted.tools]
+        load_all(tools)  # Imports may be slow, so they are done before the write.
         row = None
         with suppress(NotFoundError):
             row = wiring.directory.find(name)
-        listings = wiring.equipment.survey(row, wanted.mcp)
+        listings = wiring.toolset.list_mcp(row, wanted.mcp)
 
         with wiring.db.write():
             settings = wanted.given(Settings) | dict(overrides)
-            row = row or wiring.directory.create(name, {}, (), settings)
-            return _update(wiring, wiring.assembler.row(row.id), wanted, settings, tools, listings)
+            row = row or wiring.manager.create(name, {}, (), settings)
+            return _update(wiring, wiring.directory.get(row.id), wanted, settings, tools, listings)
 
 
 def _update(
@@ -71,7 +71,7 @@ def _update(
     agent, before = Agent(wiring, row), Applied(**row.applied or {})
     grants = _defaults(Grants, before.keys) | wanted.given(Grants)
     # The old grants must not count against a new, smaller window.
-    wiring.equipment.store(row.id, _defaults(Grants, grants), {})
+    wiring.manager.grant(row.id, _defaults(Grants, grants), {})
     staying = {"model", "timezone", *([] if "model" in settings else ["base_url"])}
     agent.update(
         tools=tools if "tools" in (*wanted.model_fields_set, *before.keys) else None,
@@ -81,7 +81,7 @@ def _update(
     for label, block in wanted.blocks.items():
         with about(f"blocks.{label}"):
             _apply_block(wiring, agent, label, block, before.blocks.get(label))
-    wiring.equipment.store(row.id, grants, listings)
+    wiring.manager.grant(row.id, grants, listings)
     _apply_jobs(agent, wanted, before)
     row.applied = _record(agent, wanted).model_dump(mode="json")
     return agent

@@ -10,16 +10,19 @@ from pydantic import BaseModel, ValidationError
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.runtime.settings import Settings
+from pagefault.tools.grants import GRANTS
 
 M = TypeVar("M", bound=BaseModel)
 
-_SERVER = '{command = "npx", args = ["-y", "a-server"]}'
 _SETTINGS = {
     name: json.dumps(field.default)
     for name, field in Settings.model_fields.items()
     if not field.is_required() and field.default is not None
 }
-_TOP = _SETTINGS | {
+_GRANTS = {name: grant.example for name, grant in GRANTS.items()}
+_TOP = {
+    **_SETTINGS,
+    **_GRANTS,
     "name": '"ada"',
     "model": '"compatible/qwen3"',
     "base_url": '"http://localhost:11434/v1"',
@@ -37,14 +40,8 @@ _TOP = _SETTINGS | {
     "summary_context_tokens": "16000",
     "lesson_archive": '"lessons"',
     "tools": '["my_module:my_function"]',
-    "read_folders": '["~/notes"]',
-    "write_folders": '["reports"]',
-    "hosts": '["example.com", "*.wikipedia.org"]',
-    "peers": '["researcher"]',
-    "approve": '["write_file"]',
     "blocks": '{persona = "I am terse."}',
     "archives": '{research = "write", handbook = "read"}',
-    "mcp": f"{{files = {_SERVER}}}",
     "jobs": '{morning = {prompt = "Plan my day.", cron = "0 8 * * 1-5"}}',
 }
 EXAMPLES: dict[str, dict[str, str]] = {

@@ -16,7 +16,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.files import PathName, explained, file_size, located, open_text
 from pagefault.runtime.settings import Settings
-from pagefault.tools.grants import Grants, Texts, anchored
+from pagefault.tools.grants import Grants, Texts
 
 _PRESETS = Path(__file__).with_name("presets")
 
@@ -94,7 +94,7 @@ def read_definition(file: Path) -> Definition:
         name: (field.rebuild_annotation(), None) for name, field in Settings.model_fields.items()
     }
     with_settings = create_model("File", __base__=Definition, **settings)
-    return anchored(checked(with_settings, written), file.parent)
+    return checked(with_settings, written).anchored(file.parent)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.reporting import report_of, report_of_deletion, token_of
 from pagefault.agents.erasure.sweep import Sweep
 from pagefault.agents.erasure.target import Target
+from pagefault.agents.manager import AgentManager
 from pagefault.foundation import drafts
 from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
@@ -54,6 +55,7 @@ class Eraser:
     queue: WorkQueue
     assembler: Assembler
     directory: Directory
+    manager: AgentManager
     work_targets: Mapping[str, Any]
     """For each kind of work, the table whose ids are its targets."""
     approvals: ApprovalStore
@@ -96,13 +98,13 @@ class Eraser:
 
     def delete_agent(self, agent_id: int) -> ErasureReport:
         with self.log.db.write() as session:
-            row = self.assembler.row(agent_id)
+            row = self.directory.get(agent_id)
             memory, embedder = self.assembler.memory(row), self.index.embedder.name
             report = report_of_deletion(session, memory, embedder)
             scopes = [row.recall_id, row.archive_id]
             for of_a_kind in self._work_of(agent_id, scopes):
                 session.exec(delete(WorkRow).where(of_a_kind))
-            self.directory.delete(agent_id)
+            self.manager.delete(agent_id)
             unfinished = update(ErasureRow).filter_by(agent_id=agent_id)
             session.exec(unfinished.values(target=None, horizon=None))
             lease = self._begin(session, agent_id, scopes=scopes)
@@ -129,7 +131,7 @@ class Eraser:
             target, horizon = Target(**entry.target), Horizon(**entry.horizon or {})
             self._erase(self._sweep(session, entry.agent_id, target, horizon), entry)
             return True
-        memory = self.assembler.memory(self.assembler.row(entry.agent_id))
+        memory = self.assembler.memory_of(entry.agent_id)
         if not entry.scopes:
             calls.withdraw_edited(session, entry.agent_id, self.approvals)
         if Hashes(session, memory).clear():
@@ -152,7 +154,7 @@ class Eraser:
     def _sweep(
         self, session: Session, agent_id: int, target: Target, horizon: Horizon | None = None
     ) -> Sweep:
-        memory = self.assembler.memory(self.assembler.row(agent_id))
+        memory = self.assembler.memory_of(agent_id)
         return Sweep(session, memory, target, Needle(target.text) if target.text else None, horizon)
 
     def _erase(
@@ -161,7 +163,7 @@ class Eraser:
         """Change the tables. `entry` is the erasure's row in the journal, which a preview lacks."""
         session, memory = sweep.session, sweep.memory
         _erase_in_own_memory(sweep)
-        sharers = [self.assembler.row(id) for id in sorted(set(_sharers(sweep)))]
+        sharers = [self.directory.get(id) for id in sorted(set(_sharers(sweep)))]
         others = [self.assembler.memory(row) for row in sharers]
         for other in others:
             derived.follow(sweep, other)

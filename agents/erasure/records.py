@@ -7,13 +7,13 @@ from uuid import uuid4
 import sqlalchemy as sa
 from sqlmodel import col, delete, select
 
+from pagefault.agents.directory import Directory
 from pagefault.agents.erasure import calls
 from pagefault.agents.erasure.blocks import about
 from pagefault.agents.erasure.items import scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.agents.erasure.sweep import Sweep
-from pagefault.agents.inheritance import pass_on_settings
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.approvals import ApprovalRow
@@ -110,7 +110,8 @@ def _erase_text(sweep: Sweep, needle: Needle) -> None:
     free = dict(filter(sweep.stood, free.items()))
     if (clean := {name: scrubbed(value, needle.erase) for name, value in free.items()}) != free:
         before, agent.settings = agent.settings, agent.settings | clean
-        pass_on_settings(sweep.memory.db, agent, before)
+        memory = sweep.memory
+        Directory(memory.db, memory.clock, memory.log).pass_on_settings(agent, before)
         sweep.counts["setting"] += 1
     if agent.applied:
         agent.applied = agent.applied | {"jobs": scrubbed(agent.applied["jobs"], needle.erase)}

@@ -9,7 +9,6 @@ from pagefault.agents.erasure.items import is_named, scan
 from pagefault.agents.erasure.needle import Needle, scrubbed
 from pagefault.agents.erasure.report import ErasedItem, ErasureReport
 from pagefault.agents.erasure.sweep import Sweep
-from pagefault.agents.toolset.equipment import grants_of
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
@@ -19,6 +18,7 @@ from pagefault.memory_tiers.core.inheritance import PERSONA
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.tools.grants import Grants
 
 _ONLY_READ = "which this agent may only read"
 _BEFORE_MATCH = 60
@@ -158,13 +158,7 @@ def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator
         yield f"What was already sent to {', '.join(dict.fromkeys(served))}"
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
-    grants = grants_of(agent)
-    if servers := [*grants.mcp, *grants.hosts]:
-        yield f"What was already passed to the servers {', '.join(servers)}"
-    if grants.write_folders:
-        yield f"What it wrote to files in {', '.join(grants.write_folders)}"
-    if grants.peers:
-        yield f"What it told the agents {', '.join(grants.peers)}. Have them forget it too"
+    yield from Grants.of(agent.grants).beyond_erasure()
     if agent.applied:
         yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"

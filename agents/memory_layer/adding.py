@@ -77,6 +77,6 @@ class Adder:
         holder = self._memos.holder(scope, self._settings)
         if holder.id in self._configured:
             return holder
-        self._wiring.directory.update(holder.id, None, None, self._settings)
+        self._wiring.manager.update(holder.id, None, None, self._settings)
         self._configured.add(holder.id)
-        return self._wiring.assembler.row(holder.id)
+        return self._wiring.directory.get(holder.id)

@@ -62,7 +62,7 @@ class KeyValueStore:
             details=checked_metadata({"key": key, "value": value}),
         )
         with self._db.write_in() as session:
-            holder = self._wiring.directory.find_or_create(_name(namespace), {})
+            holder = self._wiring.manager.find_or_create(_name(namespace), {})
             self._db.add_lanes(lanes.agent(holder.id))
             if old := _row(session, namespace, key):
                 row.said_at = old.said_at

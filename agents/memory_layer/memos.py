@@ -59,7 +59,7 @@ class Memos:
 
     def holder(self, scope: Scope, settings: Mapping[str, Any]) -> AgentRow:
         """The agent that gets a scope's new memories, created if need be."""
-        return self._wiring.directory.find_or_create(_holder_name(scope), settings)
+        return self._wiring.manager.find_or_create(_holder_name(scope), settings)
 
     def holders(self, scope: Scope) -> list[AgentRow]:
         """Every agent that has memories of a scope, or stands for its owner."""

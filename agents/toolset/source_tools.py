@@ -11,14 +11,10 @@ from functools import partial
 from typing import Any
 
 import docstring_parser
-from sqlalchemy import bindparam
-from sqlmodel import select
 
 from pagefault.foundation import limits
-from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.tables.agents import ImportedToolRow
-from pagefault.foundation.tables.server import SourceToolRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.tooling.tool import DEFAULT_TIMEOUT, Tool
@@ -31,7 +27,6 @@ _TYPES = {
     "list": "array",
     "dict": "object",
 }
-_SENT = select(SourceToolRow).filter_by(name=bindparam("name"))
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")
 
 # Letta's tools count on the names of `typing`. What a tool prints must not mix with its result.
@@ -90,10 +85,6 @@ def imported_tool(row: ImportedToolRow) -> Tool:
     """Its user has enabled it, so like a function of their own it sees the environment."""
     schema = ToolSchema(**imported_schema(row))
     return Tool(partial(_run, row.source, row.name, None), schema, parse=dict)
-
-
-def find_sent(db: Database, name: str) -> SourceToolRow | None:
-    return db.first(_SENT, name=name)
 
 
 def sent_tool(definition: Mapping[str, Any]) -> Tool:

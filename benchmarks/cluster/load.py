@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-from pagefault.agents.prompts import GUIDE
+from pagefault.agents.assembler import GUIDE
 from pagefault.cli.trial_cluster.process import Node
 from tests.support.mock_provider import MockProvider, Reply
 from tests.support.serving import frames

@@ -11,9 +11,9 @@ from typing import Literal
 from sqlmodel import col, func, select
 
 from pagefault.agents.erasure.pending import review_dropped
-from pagefault.agents.home import exposed_files
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError
+from pagefault.foundation.home import exposed_files
 from pagefault.foundation.limits import MB
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.permissions import make_private

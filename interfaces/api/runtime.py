@@ -8,14 +8,13 @@ from weakref import WeakSet
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.definitions.applying import apply_file
-from pagefault.agents.directory import BlockLike
-from pagefault.agents.home import home_folder
-from pagefault.agents.servers import Servers
+from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
-from pagefault.agents.toolset.toolbox import ToolLike
+from pagefault.agents.toolset.loading import ToolLike
 from pagefault.agents.wiring import Wiring
 from pagefault.api.doctor import Check, diagnose
 from pagefault.foundation.clock import Clock
+from pagefault.foundation.home import Servers, home_folder
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.search.embedders import Embedder
@@ -55,9 +54,15 @@ class Runtime:
         self.home = home_folder(home)
         servers = Servers.chosen(database_url, chroma_url, temporal_address)
         self.components = self._wiring = Wiring(
-            self.home, servers, clock or Clock(), embedder, embedder_url, progress, lease_seconds
+            self.home,
+            servers,
+            clock or Clock(),
+            embedder,
+            embedder_url,
+            progress,
+            lease_seconds,
+            allow_source_tools,
         )
-        self._wiring.assembler.runs_sent_tools = allow_source_tools
         self.spending = Spending(self._wiring)
         self.blocks = self._wiring.blocks
         self._workers: WeakSet[Worker] = WeakSet()
@@ -83,7 +88,7 @@ class Runtime:
         **settings: Any,
     ) -> Agent:
         """`settings` are those of `Settings`. The time zone is this machine's unless given."""
-        row = self._wiring.directory.create(name, blocks or {}, tools, settings | {"model": model})
+        row = self._wiring.manager.create(name, blocks or {}, tools, settings | {"model": model})
         return Agent(self._wiring, row)
 
     def apply_file(

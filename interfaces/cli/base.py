@@ -49,7 +49,7 @@ def open_runtime(
     """The user's store, with a progress bar for whatever is slow. It must exist, but for a command
     that may `create` one, or that `sets_up` one in a folder that was made ready for it."""
     from pagefault import Runtime
-    from pagefault.agents.home import check_store_exists, no_new_store_on_failure
+    from pagefault.foundation.home import check_store_exists, no_new_store_on_failure
 
     if not create:
         check_store_exists(or_empty_folder=sets_up)

@@ -7,7 +7,7 @@ from datetime import datetime
 from difflib import unified_diff
 from typing import Any
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, delete
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import Select
@@ -194,6 +194,14 @@ class Blocks:
         """Remove the block, with its history, from every agent that has it."""
         with self._db.write() as session:
             session.delete(block_row(session, id))
+
+    def delete_unshared(self, agent_id: int) -> None:
+        """Remove the blocks that this agent has and no other."""
+        mine = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id == agent_id)
+        shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
+        block_id = col(BlockRow.id)
+        with self._db.write() as session:
+            session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
 
     def list(self) -> list[Block]:
         with self._db.read() as session:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Protocol
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, or_, select
 
 from pagefault.foundation.clock import Clock
@@ -36,6 +36,8 @@ class Index(Protocol):
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None: ...
 
+    def drop_scope(self, session: Session, scope: int) -> None: ...
+
 
 class ItemLog:
     def __init__(
@@ -59,6 +61,19 @@ class ItemLog:
         """Called with an agent's recall scope and a time at which one of its facts takes effect."""
         self.long_write = long_write
         """Entered, with its number, by a writer who must be cleared up after if it dies."""
+
+    def create_scope(self) -> int:
+        with self.db.write() as session:
+            session.add(row := ScopeRow())
+            session.flush()
+        return row.id
+
+    def delete_scope(self, scope: int) -> None:
+        """With all its items."""
+        with self.db.write() as session:
+            self._index.drop_scope(session, scope)
+            session.exec(delete(ItemRow).where(col(ItemRow.id).between(*id_range(scope))))
+            session.exec(delete(ScopeRow).filter_by(id=scope))
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
         """Give the rows their ids and times, store them, and make them searchable."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from pagefault.foundation import store_settings
 from pagefault.foundation.clock import time_zone
 from pagefault.runtime.settings import Dollars, Tokens
 
-POLICY = "spending"
+POLICY = store_settings.SPENDING
 """Its name among the store's settings."""
 
 

@@ -4,23 +4,17 @@ code. Each is reported with the way to turn it on, since only the user may."""
 import shlex
 from typing import Any
 
-from pagefault.agents.toolset.toolbox import FROM_SOURCE, IMPORTED
+from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
 from pagefault.foundation.clock import time_zone
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.settings import as_stored, checked_settings
-from pagefault.tools.grants import Grants
+from pagefault.tools.grants import GRANTS, Grants
 from pagefault.transfer.run import ImportRun
 from pagefault.transfer.wording import NO_ADDRESS, change, shown, skip_server
 
 _AS_SOURCE = (FROM_SOURCE, IMPORTED)
 _SERVED = ("openai/", "anthropic/", "compatible/")
-_GRANT_OPTIONS = {
-    "read_folders": "--read FOLDER",
-    "write_folders": "--write FOLDER",
-    "hosts": "--host HOST",
-    "peers": "--peer AGENT",
-}
 
 
 def disarm_agent(run: ImportRun, row: dict[str, Any]) -> None:
@@ -53,17 +47,15 @@ def disarm_agent(run: ImportRun, row: dict[str, Any]) -> None:
         run.skip(what, f"Code that a file names is never loaded. If you trust it: {how}")
     row["tools"] = dict.fromkeys(row["tools"], "")
 
-    grants = Grants.model_validate(row["grants"] or {})
-    for grant, option in _GRANT_OPTIONS.items():
-        if reach := getattr(grants, grant):
+    grants = Grants.of(row["grants"])
+    for grant, value in grants.in_words().items():
+        if (option := GRANTS[grant].option) and not GRANTS[grant].restricts:
             how = f"pagefault grant {shlex.quote(name)} {option}"
-            run.skip(
-                f"{name}, {grant} {shown(', '.join(reach))}", f"A file grants nothing. See: {how}"
-            )
+            run.skip(f"{name}, {grant} {shown(value)}", f"A file grants nothing. See: {how}")
     for server, entry in grants.mcp.items():
         skip_server(run, server, entry.url or entry.command)
     # These only hold tools back, and must still do so once the tools are turned on.
-    row["grants"] = {"approve": list(grants.approve)} if grants.approve else None
+    row["grants"] = grants.restrictions().stored()
 
 
 def disarm_job(run: ImportRun, agent: str, row: dict[str, Any]) -> None:

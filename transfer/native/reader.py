@@ -65,7 +65,7 @@ class _Restoring:
             for row in self._taken(carried.table, rows) if "uuid" in carried.columns else ():
                 row["uuid"] = str(uuid4())
             writers.get(carried.table.name, self._rows)(carried, rows)
-        agents = [self._run.wiring.assembler.row(id) for id in self._agent_names]
+        agents = [self._run.wiring.directory.get(id) for id in self._agent_names]
         self._sent_tools(agents, in_file)
         for agent, before in zip(agents, in_file, strict=True):
             if agent.name != before["name"]:

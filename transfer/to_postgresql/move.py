@@ -11,9 +11,9 @@ from pathlib import Path
 
 from sqlalchemy import Table as SqlTable
 
-from pagefault.agents.servers import Servers
 from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
+from pagefault.foundation.home import Servers
 from pagefault.foundation.progress import OnProgress, Progress, ignore_progress
 from pagefault.foundation.tables import Table
 from pagefault.transfer.to_postgresql.source import Rows, Source, opened_source

@@ -50,7 +50,7 @@ def restore(
 ) -> None:
     """Verify a backup, then make it the store. --home names another folder to restore into."""
     from pagefault import Runtime
-    from pagefault.agents.home import no_new_store_on_failure
+    from pagefault.foundation.home import no_new_store_on_failure
 
     with no_new_store_on_failure():
         restored = Runtime.restore(file, overwrite=force)
@@ -118,8 +118,8 @@ def _print_checks(checks: list["Check"]) -> None:
 @cluster.command()
 def start() -> None:
     """Run PostgreSQL, Chroma, Temporal and two workers here, until Ctrl-C or SIGTERM."""
-    from pagefault.agents.home import home_folder
     from pagefault.cli.trial_cluster.supervisor import Trial
+    from pagefault.foundation.home import home_folder
 
     trial = Trial(home_folder())
     with output.remarks_from(logging.INFO), trial.running():
@@ -144,7 +144,7 @@ def move(
 ) -> None:
     """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
     short, run it again."""
-    from pagefault.agents.home import home_folder
+    from pagefault.foundation.home import home_folder
     from pagefault.transfer.to_postgresql import move
 
     output.show(move.move(home_folder(), url, output.progress), as_json, _print_moved)

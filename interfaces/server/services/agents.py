@@ -11,8 +11,7 @@ from sqlmodel import col, select
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.erasure.reporting import names_a_share
-from pagefault.agents.people import People
-from pagefault.agents.prompts import STARTING_BLOCKS
+from pagefault.agents.manager import STARTING_BLOCKS
 from pagefault.agents.wiring import Wiring
 from pagefault.api.runtime import Runtime
 from pagefault.foundation import lanes
@@ -98,7 +97,7 @@ class AgentService:
 
     def offered(self, access: Access) -> list[HostedAgent]:
         """For a list that any person or model may see: without those reached through another."""
-        agents, firsts = self.all(access), People(self._wiring).firsts()
+        agents, firsts = self.all(access), self._wiring.directory.firsts()
         reached = {agent.key for agent in agents}
         return [agent for agent in agents if firsts.get(agent.key) not in reached]
 

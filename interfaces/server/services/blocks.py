@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from pagefault.agents.prompts import STARTING_BLOCKS
+from pagefault.agents.manager import STARTING_BLOCKS
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.agents import AgentRow

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pagefault.agents.people import People
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ForbiddenError, NotFoundError, PagefaultError
 from pagefault.server.services.handle import HostedAgent
@@ -18,7 +17,8 @@ class PeopleService:
     def __init__(self, wiring: Wiring, runs: Runs) -> None:
         self._wiring = wiring
         self._runs = runs
-        self._people = People(wiring)
+        self._people = wiring.people
+        self._directory = wiring.directory
 
     @contextmanager
     def serving(
@@ -28,7 +28,7 @@ class PeopleService:
         if person is None:
             yield self._answered_by(agent, after_turn) if after_turn else self._own(access, agent)
             return
-        first = self._people.first_of(agent.key)
+        first = self._directory.first_of(agent.key)
         if first and not access.reaches(first.uuid) and agent.settings.person != person:
             raise ForbiddenError(
                 "This token's agent belongs to one person, and the request names another. "
@@ -40,7 +40,7 @@ class PeopleService:
     def response(self, access: Access, turn_id: str) -> tuple[HostedAgent, AgentTurn]:
         """The turn, after the agent that the caller knows it by."""
         run = self._runs.get(Access(), turn_id)
-        first = self._people.first_of(run.agent.key)
+        first = self._directory.first_of(run.agent.key)
         if first and access.reaches(first.uuid):
             return HostedAgent(self._wiring, first), run
         return run.agent, self._runs.get(access, turn_id)

@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 from sqlmodel import col, select
 
 from pagefault.agents.toolset import source_tools
-from pagefault.agents.toolset.toolbox import FROM_SOURCE, IMPORTED
+from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
@@ -47,6 +47,7 @@ class ToolService:
     def __init__(self, wiring: Wiring) -> None:
         self._assembler = wiring.assembler
         self._db = wiring.db
+        self._stored = wiring.source_tools
 
     def all(self, access: Access) -> list[ToolInfo]:
         with self._db.read() as session:
@@ -71,11 +72,11 @@ class ToolService:
     def define(self, access: Access, definition: Mapping[str, Any], replace: bool) -> ToolInfo:
         """`definition` has `source_code`, and in `json_schema` whatever is not to be derived."""
         access.require_full("define tools")
-        if not self._assembler.runs_sent_tools:
+        if not self._stored.runs_sent:
             raise ForbiddenError(f"This server does not run code that clients send. {_INSTEAD}")
         schema = source_tools.schema_of(definition["source_code"], definition["json_schema"])
         with self._db.write() as session:
-            row = source_tools.find_sent(self._db, name := schema["name"])
+            row = self._stored.find_sent(name := schema["name"])
             if name in _BUILT_IN or (row and not replace):
                 raise ConflictError(f"A tool named {name} exists. Upsert yours, or rename it.")
             row = row or SourceToolRow(name=name, definition={})
@@ -89,7 +90,7 @@ class ToolService:
             access.require_full("delete tools")
             if tool.path != FROM_SOURCE:
                 raise PagefaultError(f"{tool.name} was not sent as source. Detach it instead.")
-            session.delete(source_tools.find_sent(self._db, tool.name))
+            session.delete(self._stored.find_sent(tool.name))
             for row in session.exec(select(AgentRow)).all():
                 if row.tools.get(tool.name) == FROM_SOURCE:
                     row.tools = {name: at for name, at in row.tools.items() if name != tool.name}
@@ -140,7 +141,7 @@ class ToolService:
         paths = {name: path for name, path in row.tools.items() if path != IMPORTED}
         found = {name: _info_of(tool, paths.get(name, "")) for name, tool in offered.items()}
         for name, path in row.tools.items():
-            if path == FROM_SOURCE and (sent := source_tools.find_sent(self._db, name)):
+            if path == FROM_SOURCE and (sent := self._stored.find_sent(name)):
                 found[name] = _sent(sent)
         return list(found.values())
 

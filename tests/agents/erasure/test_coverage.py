@@ -5,9 +5,8 @@ import sqlalchemy as sa
 from pagefault.agents.erasure import items, records
 from pagefault.agents.erasure.ownership import owned, table_named
 from pagefault.agents.erasure.pending import ERASING
-from pagefault.agents.ingests import INGESTING
-from pagefault.agents.wiring import SWEEPING
 from pagefault.foundation.tables import Table
+from pagefault.runtime.work.maintenance import INGESTING, SWEEPING
 
 BY_THEIR_OWN_STEP = {
     "agent": "settings applied",

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from pagefault import PagefaultError, Runtime
-from pagefault.agents.wiring import INDEXING, SWEEPING
 from pagefault.memory_tiers.search import vectors
 from pagefault.memory_tiers.search.chroma import client, copies
+from pagefault.runtime.work.maintenance import INDEXING, SWEEPING
 from tests.support.searching import Hashing, best, new_agent, said, status, texts
 
 ROWS = 60

@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.text import one_line
@@ -18,16 +18,15 @@ from pagefault.tools.memory import MEMORY_TOOLS
 
 ToolLike = Callable[..., Any] | str
 """A function, a `Tool`, or the import path of either, as "module:name"."""
-Gathered = tuple[dict[str, Tool], dict[str, str]]
-"""Tools by name, and the path of each, which is empty if only this process can know it."""
-
-FROM_SOURCE = "(source)"
-"""In place of a path: the tool is in the store, as a client of the server sent it."""
-IMPORTED = "(imported)"
-"""In place of a path: the tool came with the agent in a file, and its user has enabled it."""
 
 
-def gather(given: Iterable[ToolLike] | None) -> Gathered:
+class LoadedTools(NamedTuple):
+    tools: dict[str, Tool]
+    paths: dict[str, str]
+    """By name. A path is empty if only this process can know the tool."""
+
+
+def load_all(given: Iterable[ToolLike] | None) -> LoadedTools:
     tools: dict[str, Tool] = {}
     paths = {}
     for each in [given] if isinstance(given, str) or callable(given) else given or ():
@@ -36,7 +35,7 @@ def gather(given: Iterable[ToolLike] | None) -> Gathered:
             raise ConflictError(f"Two tools are named {tool.name}. Rename one: @tool(name=...).")
         tools[tool.name] = tool
         paths[tool.name] = each if isinstance(each, str) else _path_of(each)
-    return tools, paths
+    return LoadedTools(tools, paths)
 
 
 def load(path: str) -> Tool:
@@ -51,7 +50,7 @@ def load(path: str) -> Tool:
     return as_tool(found)
 
 
-def beside(folder: Path, path: str) -> str:
+def path_beside(folder: Path, path: str) -> str:
     """The path of a tool that a file in this folder names. A module beside the file comes first."""
     importlib.invalidate_caches()
     module = path.replace(":", ".").partition(".")[0]

@@ -1,23 +1,47 @@
-"""The folder that a store is in: finding it, making it, and keeping its files private."""
+"""Where a store is: the servers that it shares, if any, and its folder, which is found, made and
+kept private here."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
 from platformdirs import user_data_path
 
-from pagefault.agents.servers import Servers
 from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import StorageError
 from pagefault.foundation.files import located
 from pagefault.foundation.permissions import PRIVATE_FOLDER, is_exposed, make_private
+from pagefault.foundation.store_settings import SPENDING
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.tables.work import WorkRow
-from pagefault.runtime.spending.policy import POLICY
+
+
+@dataclass(frozen=True)
+class Servers:
+    """Those that a runtime shares with other machines. With none, it is embedded."""
+
+    database_url: str | None = field(repr=False)
+    chroma_url: str | None = field(repr=False)
+    temporal_address: str | None
+
+    @classmethod
+    def chosen(
+        cls,
+        database_url: str | None = None,
+        chroma_url: str | None = None,
+        temporal_address: str | None = None,
+    ) -> "Servers":
+        """What is None comes from its variable. Empty is none."""
+        return cls(
+            _setting(database_url, "PAGEFAULT_DATABASE_URL"),
+            _setting(chroma_url, "PAGEFAULT_CHROMA_URL"),
+            _setting(temporal_address, "PAGEFAULT_TEMPORAL_ADDRESS"),
+        )
 
 
 def home_folder(home: str | os.PathLike[str] | None = None) -> Path:
@@ -85,7 +109,7 @@ def _remove_if_unused(file: Path) -> None:
         tables = {name for (name,) in store.execute("SELECT name FROM sqlite_master")}
         for table in tables & Table.metadata.tables.keys() - {WorkRow.__tablename__}:
             # Opening a store writes settings too. Only its caps and prices are the user's.
-            chosen = f"name = '{POLICY}'" if table == StoreSettingRow.__tablename__ else "1"
+            chosen = f"name = '{SPENDING}'" if table == StoreSettingRow.__tablename__ else "1"
             if store.execute(f'SELECT 1 FROM "{table}" WHERE {chosen} LIMIT 1').fetchone():
                 return
         for each in _database_files(file):
@@ -96,6 +120,10 @@ def _database_files(file: Path) -> list[Path]:
     real = Path(os.path.realpath(file))
     logs = (real.with_name(real.name + end) for end in ("-wal", "-shm", "-journal"))
     return [file, *logs, file.with_suffix(".lock")]
+
+
+def _setting(given: str | None, variable: str) -> str | None:
+    return (os.environ.get(variable, "") if given is None else given).strip() or None
 
 
 def _default() -> Path:

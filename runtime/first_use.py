@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import bindparam
-from sqlmodel import select
-
+from pagefault.foundation import store_settings
 from pagefault.foundation.database import Database
-from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.runtime.events import Notice
 from pagefault.runtime.prompt.setup import Setup
 
-_TOLD = select(StoreSettingRow.name).filter_by(name=bindparam("name"))
 _ESTIMATING = (
     "tiktoken's vocabulary could not be downloaded, so token counts are a cautious estimate, "
     "corrected by what the model reports."
@@ -38,8 +34,7 @@ class FirstUse:
         if not self.in_process(subject):
             return False
         name = f"told: {subject}"
-        if self._db.first(_TOLD, name=name):
+        if store_settings.read(self._db, name) is not None:
             return False
-        with self._db.write() as session:
-            session.merge(StoreSettingRow(name=name, value={}))
+        store_settings.write(self._db, name, {})
         return True

@@ -1,0 +1,151 @@
+"""Turns what is stored about an agent's tools into tools: its own, and those of its grants."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pagefault.agents.directory import Directory
+from pagefault.agents.toolset.loading import load
+from pagefault.agents.toolset.source_tools import imported_tool, sent_tool
+from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED, SourceTools
+from pagefault.foundation.clock import time_zone
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.runtime.prompt.setup import Setup
+from pagefault.runtime.tooling.tool import Tool
+from pagefault.tools import mcp_tools
+from pagefault.tools.grants import GrantContext, Grants, McpServer
+from pagefault.tools.mcp_client import Listing, McpClients
+
+if TYPE_CHECKING:
+    from mcp.types import CallToolResult
+
+log = logging.getLogger("pagefault")
+
+
+class Toolset:
+    """What each MCP server offers is stored with the agent. So putting an agent together starts
+    no server, and its prompt stays the same while one is down."""
+
+    def __init__(
+        self,
+        home: Path,
+        db: Database,
+        directory: Directory,
+        source_tools: SourceTools,
+        runner: Callable[[], Any],
+    ) -> None:
+        self._home = home.resolve()
+        self._db = db
+        self._directory = directory
+        self._source_tools = source_tools
+        self._runner = runner
+        self._mcp = McpClients()
+        self._loaded: dict[str, Tool] = {}
+
+    def own(self, row: AgentRow, supplied: Mapping[str, Tool]) -> dict[str, Tool]:
+        """Those of the agent's own tools that this process was given, or can load."""
+        tools: dict[str, Tool] = {}
+        for name, path in row.tools.items():
+            with suppress(PagefaultError):
+                if tool := self._find(row.id, name, path, supplied):
+                    tools[name] = tool
+        return tools
+
+    def with_granted(
+        self,
+        row: AgentRow,
+        tools: dict[str, Tool],
+        setup_of: Callable[[AgentRow], Setup],
+        check_fit: Callable[[int], None],
+    ) -> dict[str, Tool]:
+        """These tools and the granted ones. An agent's own tool hides a built-in of its name.
+
+        The two functions are for the time of a call: to message another agent, and to take in the
+        changed tools of an MCP server."""
+        grants = Grants.of(row.grants)
+        context = GrantContext(
+            agent=row.name,
+            zone=time_zone(row.settings["timezone"]),
+            home=self._home,
+            own_tools=list(tools.values()),
+            find_agent=self._directory.find,
+            setup_of=setup_of,
+            runner=self._runner(),
+        )
+        taken = tools.keys() | row.tools.keys()
+        tools = tools | {t.name: t for t in grants.built_in_tools(context) if t.name not in taken}
+        for name, server in grants.mcp.items():
+            listing = (row.mcp_tools or {}).get(name, [])
+            call = partial(self._call_mcp, check_fit, row.id, name, server, listing)
+            tools |= mcp_tools.tools_of(name, server, listing, call, taken | tools.keys())
+        for name, tool in tools.items():
+            if any(fnmatchcase(name, pattern) for pattern in grants.approve):
+                tools[name] = replace(tool, requires_approval=True)
+        return tools
+
+    def names(self, row: AgentRow) -> set[str]:
+        """Of its own tools, even those that cannot be loaded here or are not enabled yet."""
+        return {*row.tools, *(tool.name for tool in self._source_tools.imported(row.id))}
+
+    def list_mcp(self, row: AgentRow | None, servers: dict[str, McpServer]) -> dict[str, Listing]:
+        """Ask each server for its tools. This is slow, so call it outside any write."""
+        listings = {}
+        for name, server in servers.items():
+            try:
+                listings[name] = self._mcp.listing(name, server)
+            except PagefaultError as error:
+                if not row or Grants.of(row.grants).mcp.get(name) != server:
+                    raise
+                log.warning("%s Its tools stay as they were.", error)
+                listings[name] = (row.mcp_tools or {})[name]
+                continue
+            offered = [tool["name"] for tool in listings[name]]
+            for wanted in set(server.tools or ()).difference(offered):
+                raise NotFoundError(f"{name} has no tool {wanted!r}. It has: {', '.join(offered)}.")
+        return listings
+
+    def close(self) -> None:
+        self._mcp.close()
+
+    def _find(
+        self, agent_id: int, name: str, path: str, supplied: Mapping[str, Tool]
+    ) -> Tool | None:
+        stored = self._source_tools
+        if path == FROM_SOURCE:
+            sent = stored.find_sent(name) if stored.runs_sent else None
+            return sent_tool(sent.definition) if sent else None
+        if path == IMPORTED:
+            imported = stored.find_imported(agent_id, name)
+            return imported_tool(imported) if imported else None
+        if name not in supplied and path and path not in self._loaded:
+            self._loaded[path] = load(path)
+        return supplied.get(name) or self._loaded.get(path)
+
+    def _call_mcp(
+        self,
+        check_fit: Callable[[int], None],
+        agent_id: int,
+        name: str,
+        server: McpServer,
+        stored: Listing,
+        tool: str,
+        arguments: dict[str, Any],
+    ) -> "CallToolResult":
+        result, listing = self._mcp.call(agent_id, name, server, tool, arguments)
+        if listing != stored:
+            try:
+                with self._db.write():
+                    row = self._directory.get(agent_id)
+                    if row.mcp_tools and name in row.mcp_tools:  # It is still granted.
+                        row.mcp_tools = row.mcp_tools | {name: listing}
+                    check_fit(agent_id)
+            except LimitError as error:
+                log.warning("The new tools of %s are left out. %s", name, error)
+        return result
