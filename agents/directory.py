@@ -1,12 +1,13 @@
 """The tables of agents, and of the people that further agents were made for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from sqlalchemy import bindparam
 from sqlmodel import col, func, select
+from sqlmodel.sql.expression import SelectOfScalar
 
-from pagefault.foundation import lanes
+from pagefault.foundation import lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.declarations import declaring
@@ -16,10 +17,11 @@ from pagefault.foundation.errors import (
     PagefaultError,
     UnknownNameError,
 )
+from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.people import PersonRow, further_agents
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.foundation.text import checked_name, checked_text
+from pagefault.foundation.text import checked_name, checked_text, storable
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.runtime.settings import Inheritance, Settings, checked_settings
 from pagefault.runtime.spending.policy import CAP_NAMES
@@ -30,6 +32,9 @@ _BY_UUID = select(AgentRow).filter_by(uuid=bindparam("uuid"))
 _BY_NAME = select(AgentRow).filter_by(name=bindparam("name"))
 _BY_CONVERSATION = (
     select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
+)
+_MATCHING = select(AgentRow).where(
+    (col(AgentRow.uuid) == bindparam("id")) | (col(AgentRow.name) == bindparam("name"))
 )
 _SOME_NAMES = select(AgentRow.name).limit(1_000)
 _WITH_GRANTS = select(AgentRow).where(col(AgentRow.grants).is_not(None))
@@ -81,6 +86,35 @@ class Directory:
 
     def named(self, name: str) -> AgentRow | None:
         return self._db.first(_BY_NAME, name=name)
+
+    def get_many(self, ids: Collection[int]) -> list[AgentRow]:
+        """Oldest first, without those that have been deleted."""
+        return [row for id in sorted(ids) for row in self._db.rows(_BY_ID, id=id)]
+
+    def matching(self, id: str, name: str) -> list[AgentRow]:
+        """The agent with this id, then the one with this name, as far as they exist."""
+        return sorted(self._db.rows(_MATCHING, id=id, name=name), key=lambda row: row.uuid != id)
+
+    def page(
+        self,
+        cursor: Cursor,
+        keep: Callable[[AgentRow], bool],
+        ids: Collection[str] | None,
+        name_start: str | None,
+        among: SelectOfScalar[int] | None,
+    ) -> list[AgentRow]:
+        """Of the agents with these ids or, for None, of all. `keep` decides, and is spared a look
+        at those whose name starts otherwise, or whose row's id `among` does not select."""
+        rows = (
+            select(AgentRow) if ids is None else select(AgentRow).where(col(AgentRow.uuid).in_(ids))
+        )
+        only = []
+        if name_start:
+            start = storable(name_start)[: limits.NAME_CHARS]
+            only.append(col(AgentRow.name).startswith(start, autoescape=True))
+        if among is not None:
+            only.append(col(AgentRow.id).in_(among))
+        return cursor.page_of_rows(self._db, rows, keep, only)
 
     def find(self, name_or_id: str) -> AgentRow:
         wanted = checked_text("An agent's name", name_or_id)

@@ -1,6 +1,7 @@
 """Working memory as its user manages it. Each conversation has its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from pagefault.agents.wiring import Wiring
 from pagefault.memory_tiers.items.item import Item
@@ -8,6 +9,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted, reported
 from pagefault.runtime.prompt import pager
+from pagefault.runtime.prompt.render import message_entry
 from pagefault.runtime.prompt.view import Page, View
 
 
@@ -46,6 +48,21 @@ class Working:
         with self._wiring.runner.holding(self._memory.conversations.find(conversation)) as hold:
             events = reported(pager.compact(hold, pager.refresh(hold), share=0))
         return next((event for event in events if isinstance(event, Compacted)), None)
+
+    def reset(self, opening: Sequence[Mapping[str, Any]] = (), *, conversation: str = MAIN) -> None:
+        """Empty the context window, with its summary, task note and pins. Recall memory keeps
+        every message. The window then holds `opening`, messages as `recall.add` takes them."""
+        id = self._memory.conversations.find(conversation)
+        with self._wiring.runner.holding(id) as leased, leased.commit():
+            setup, view = leased.setup, leased.view
+            window = view.window()
+            entries = window.of_turn(leased.turn_id)
+            room = setup.budget.room(window.frame.tokens).message // max(len(opening), 1)
+            for item in setup.memory.recall.add(opening, conversation=conversation):
+                row, intro = setup.memory.find(item.ref), f"Earlier, {item.role} wrote:"
+                entries.append(message_entry(setup, row, room, intro=intro))
+            view.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])
+            pager.rebuild(leased, entries)
 
     def _view(self, conversation: str) -> View:
         return self._wiring.assembler.view(self._memory.conversations.find(conversation))

@@ -2,20 +2,32 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.api.runtime import Runtime
+from pagefault.foundation.pagination import Bookmarks
+from pagefault.runtime.turns.submissions import Submissions
 from pagefault.server import inspector, letta, monitoring, native, openai
+from pagefault.server.access import ReachableAgents, Tokens
+from pagefault.server.blocks import BlockService
 from pagefault.server.errors import explain_errors
-from pagefault.server.gate import Gate
-from pagefault.server.mcp.http import serving_mcp
+from pagefault.server.gate import Gate, Options
+from pagefault.server.history import History
+from pagefault.server.labels import Labels
+from pagefault.server.letta.agent_changes import AgentService
+from pagefault.server.letta.agent_files import AgentFiles
+from pagefault.server.letta.agents import AgentStates
+from pagefault.server.letta.runs import Runs
+from pagefault.server.letta.tool_service import ToolService
+from pagefault.server.mcp.protocol import add_mcp_route
 from pagefault.server.monitoring import Monitor, Monitored
-from pagefault.server.options import Options
-from pagefault.server.services.host import Host
+from pagefault.server.openai.intake import Chats
+from pagefault.transfer.run import ImportRun
 
 ROUTERS: list[APIRouter] = [
     native.router,  # First, or Letta's routes would take LABEL/history for a label.
@@ -27,14 +39,38 @@ ROUTERS: list[APIRouter] = [
 
 
 def create_app(runtime: Runtime, options: Options) -> FastAPI:
-    host = Host(runtime)
-    running_turns = host.running_turns(options.threads)
+    parts = runtime._wiring
+    agents, labels = ReachableAgents.of(runtime), Labels(parts.db)
+    submissions = Submissions(parts)
+    history = History(parts.log, parts.inbox, parts.ledger)
+    blocks = BlockService(parts.db, parts.blocks, labels)
+    tools = ToolService(
+        parts.db, parts.directory, parts.manager, parts.assembler, parts.source_tools
+    )
+    monitor = Monitor(parts.inbox, parts.ledger, submissions.backlog)
+    services = [
+        agents,
+        labels,
+        submissions,
+        history,
+        blocks,
+        tools,
+        monitor,
+        Bookmarks(parts.db, parts.clock),
+        AgentService(runtime, parts.db, parts.directory, labels, blocks, tools),
+        AgentStates(parts.assembler.view, parts.index.embedder, labels, blocks, tools),
+        AgentFiles(runtime, parts.directory, partial(ImportRun, parts)),
+        Runs(parts.db, parts.inbox, parts.approvals, submissions, agents, history),
+        Chats(agents, parts.inbox, submissions, parts.assembler.view),
+    ]
+    parts.runner.observe = monitor.observe
+    running_turns = _running_turns(runtime, options.threads)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with ExitStack() as turns:
             turns.enter_context(running_turns)
-            async with serving_mcp(app, host):
+            async with mcp_sessions.run():
                 yield
             await asyncio.to_thread(turns.close)
 
@@ -48,14 +84,25 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         # Its own spans would carry query strings, which hold search words and the link's token.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.host = host
-    app.state.monitor = monitor = Monitor(host)
+    app.state.services = {Runtime: runtime} | {type(each): each for each in services}
     for router in ROUTERS:
         app.include_router(router)
+    mcp_sessions = add_mcp_route(app, agents, submissions)
     explain_errors(app)
-    app.add_middleware(Gate, tokens=host.tokens, options=options)
+    app.add_middleware(Gate, tokens=Tokens.of(runtime), options=options)
     if options.origins:
         everything = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["*"]}
         app.add_middleware(CORSMiddleware, allow_origins=options.origins, **everything)  # type: ignore[arg-type]
     app.add_middleware(Monitored, monitor=monitor)
     return app
+
+
+def _running_turns(runtime: Runtime, threads: int) -> AbstractContextManager[object]:
+    """Inside it, turns are run: by a worker here or, with Temporal, by other machines."""
+    parts = runtime._wiring
+    parts.channel.hear_others()
+    if not (address := parts.servers.temporal_address):
+        return runtime.worker(threads=threads)
+    from pagefault.runtime.work.temporal.producer import forwarding_turns
+
+    return forwarding_turns(parts.db, address, parts.queue)

@@ -1,4 +1,7 @@
-"""Turns each kind of error into its status and one line of explanation."""
+"""Tells a caller what went wrong, with a status and one line, and which fields had no effect."""
+
+import logging
+from collections.abc import Sequence
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -17,6 +20,8 @@ _STATUSES = {
     errors.StorageError: 503,
 }
 UNEXPECTED = "The server failed in a way that it should not. Its log says where. Please report it."
+
+_log = logging.getLogger("pagefault")
 
 
 def refusal(path: str, status: int, message: str) -> JSONResponse:
@@ -61,3 +66,11 @@ def explain_errors(app: FastAPI) -> None:
         response = refusal(request.url.path, error.status_code, message)
         response.headers.update(error.headers or {})
         return response
+
+
+def report_ignored(fields: Sequence[str]) -> dict[str, str]:
+    """Tell the operator in the log what had no effect. Returns the header that tells the caller."""
+    if not fields:
+        return {}
+    _log.warning("A request set what has no effect here: %s", names := ", ".join(fields))
+    return {"pagefault-ignored": names}

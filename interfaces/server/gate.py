@@ -6,6 +6,7 @@ import re
 import secrets
 import socket
 from contextlib import suppress
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -16,10 +17,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
+from pagefault.server.access import Access, Tokens, digest_of
 from pagefault.server.errors import refusal
 from pagefault.server.inspector.pages import sign_in_page
-from pagefault.server.options import Options
-from pagefault.server.tokens import Access, Tokens, digest_of
 
 _OPEN = ("/v1/health/", "/v1/health")
 _HEADERS = {
@@ -36,6 +36,22 @@ _NO_TOKEN = (
 )
 _NO_STORE = "The store is out of reach, so the token cannot be checked. Try again."
 _TOO_LARGE = f"A request's body is limited to {limits.BODY_BYTES // limits.MB} MB. Send less."
+
+
+@dataclass(frozen=True)
+class Options:
+    """How the operator started the server."""
+
+    token: str = field(repr=False)
+    """Reaches the whole store, beside the tokens that are stored."""
+    address: str = "127.0.0.1"
+    port: int = 8283
+    hosts: tuple[str, ...] = ()
+    """Further names by which clients may know the server."""
+    origins: tuple[str, ...] = ()
+    """Other sites whose pages may call it."""
+    threads: int = 256
+    """How many turns may run at once."""
 
 
 class Gate:

@@ -12,7 +12,7 @@ from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.work.worker import GRACE_SECONDS
 from pagefault.server.app import create_app
-from pagefault.server.options import Options
+from pagefault.server.gate import Options
 
 _BACKLOG = 2_048
 # Longer than clients keep an idle connection, so that none is closed just as it is reused.

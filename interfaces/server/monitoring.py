@@ -1,21 +1,31 @@
-"""A log line, metrics and a span for each request and each turn. None holds a message's text."""
+"""A log line, metrics and a span for each request and each turn, and where they are sent. None
+holds a message's text."""
 
+import json
 import logging
+import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from http import HTTPMethod
+from typing import Annotated
 
 import prometheus_client as prometheus
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from opentelemetry import propagate, trace
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pagefault.server.depends import Caller
+from pagefault.foundation.errors import ModelError, NotFoundError
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.runtime.spending.ledger import Ledger
+from pagefault.runtime.turns.inbox import Inbox
 from pagefault.server.errors import UNEXPECTED, refusal
-from pagefault.server.services.host import Attempt, Host
+from pagefault.server.routing import Caller, provided
 
 router = APIRouter(tags=["Operation"])
 
@@ -24,9 +34,23 @@ tracer = trace.get_tracer("pagefault")
 
 _SECONDS = (0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
+
+@dataclass
+class _Attempt:
+    """One try at running a turn."""
+
+    turn_id: str
+    outcome: str = "error"
+    input_tokens: int = 0
+    output_tokens: int = 0
+
 
 class Monitor:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, inbox: Inbox, ledger: Ledger, backlog: Callable[[], int]) -> None:
+        self._inbox = inbox
+        self._ledger = ledger
         self.registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         self.requests = prometheus.Histogram(
@@ -51,15 +75,21 @@ class Monitor:
         )
         prometheus.Gauge(
             "pagefault_conversations_waiting", "Those that wait for a thread.", registry=registry
-        ).set_function(host.submissions.backlog)
-        host.measure_turns(self._turn)
+        ).set_function(backlog)
 
     @contextmanager
-    def _turn(self, attempt: Attempt) -> Iterator[None]:
+    def observe(self, turn: TurnRow) -> Iterator[None]:
+        """Entered around each attempt at a turn."""
+        attempt, earlier = _Attempt(turn.uuid), self._ledger.usage_of(turn.id)
         began, span = time.monotonic(), tracer.start_span("invoke_agent")
         try:
             with self._running.track_inprogress():
                 yield
+                with suppress(NotFoundError):  # Its agent has been deleted meanwhile.
+                    attempt.outcome = self._inbox.get(turn.id).stop_reason or "error"
+                    used = self._ledger.usage_of(turn.id)
+                    attempt.input_tokens = used.input_tokens - earlier.input_tokens
+                    attempt.output_tokens = used.output_tokens - earlier.output_tokens
         finally:
             self._turns.labels(attempt.outcome).observe(seconds := time.monotonic() - began)
             self._tokens.labels("input").inc(attempt.input_tokens)
@@ -127,10 +157,70 @@ class Monitored:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(request: Request, access: Caller) -> bytes:
+def metrics(monitor: Annotated[Monitor, provided(Monitor)], access: Caller) -> bytes:
     """For Prometheus."""
     access.require_full("read the server's metrics")
-    return prometheus.generate_latest(request.app.state.monitor.registry)
+    return prometheus.generate_latest(monitor.registry)
+
+
+class JsonLines(logging.Formatter):
+    """A provider's error or an unexpected one may quote a message, so only its kind is written."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        event, crash = record.getMessage(), record.exc_info and record.exc_info[1]
+        for error in [*(a for a in record.args or () if isinstance(a, ModelError)), crash]:
+            if error and str(error):
+                kind = type(error).__name__
+                event = event.replace(repr(error), kind).replace(str(error), kind)
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
+            "level": record.levelname.lower(),
+            "event": event,
+            **getattr(record, "fields", {}),
+        }
+        if crash:
+            frames = traceback.extract_tb(crash.__traceback__)
+            line["error"] = type(crash).__name__
+            line["stack"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return json.dumps(line)
+
+
+@contextmanager
+def json_logs() -> Iterator[None]:
+    """To stderr: each request and turn, and every library's warnings."""
+    root, ours = logging.getLogger(), logging.getLogger("pagefault")
+    before = root.handlers, ours.handlers
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines())
+    root.handlers, ours.handlers = [handler], []
+    logging.getLogger("pagefault.server").setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        root.handlers, ours.handlers = before
+        logging.getLogger("pagefault.server").setLevel(logging.NOTSET)
+
+
+@contextmanager
+def exported_spans() -> Iterator[None]:
+    """Over OTLP, and only if the user has named an endpoint in OpenTelemetry's own variables."""
+    if not any(map(os.environ.get, _ENDPOINTS)):
+        yield
+        return
+    from opentelemetry import trace
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "pagefault")}
+    provider = TracerProvider(resource=Resource.create(service))
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    try:
+        yield
+    finally:
+        provider.shutdown()
 
 
 def _pattern(scope: Scope) -> str:

@@ -30,8 +30,6 @@ class Following:
 
     def __init__(self, wiring: Wiring, turn: TurnRow) -> None:
         self.turn_id = turn.uuid
-        self.told: list[str] = []
-        """Refs of what the turn wrote before it waited, which the caller has been told."""
         self._wiring = wiring
         self._key = turn.id
         self._was_settled = turn.status in _SETTLED

@@ -7,20 +7,17 @@ from datetime import timedelta
 from sqlalchemy import bindparam, func
 from sqlmodel import col, select
 
+from pagefault.agents.agent import Agent
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation import lanes, limits
-from pagefault.foundation.errors import BusyError, NotFoundError
-from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.errors import BusyError
 from pagefault.foundation.tables.work import TurnRow, TurnStatus, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.turns.following import Following
 from pagefault.runtime.turns.inbox import TURNS, repeats
-from pagefault.server.services.handle import HostedAgent
-from pagefault.server.services.history import History
 
 _OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
 _LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)
@@ -49,21 +46,12 @@ class Submission:
     """Set if the client says that it is retrying: how long ago its first try may have been."""
 
 
-@dataclass(frozen=True)
-class Decision:
-    id: str
-    """That of an approval, or of the call that waits for it."""
-    approve: bool
-    reason: str = ""
-
-
 class Submissions:
-    def __init__(self, wiring: Wiring, history: History) -> None:
-        self._history = history
+    def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._db = wiring.db
 
-    def submit(self, agent: HostedAgent, submission: Submission) -> Following:
+    def submit(self, agent: Agent, submission: Submission) -> Following:
         """Commit the message for the worker, or find the turn that it already has."""
         wiring = self._wiring
         row = agent.row()
@@ -88,35 +76,12 @@ class Submissions:
             # Before the commit, since the worker may begin right after it.
             return Following(wiring, turn)
 
-    def follow(self, agent: HostedAgent, turn_id: str) -> Following:
-        return Following(self._wiring, self._wiring.inbox.find(agent.key, turn_id))
+    def follow(self, agent: Agent, turn_id: str) -> Following:
+        return Following(self._wiring, self._wiring.inbox.find(agent.row_id, turn_id))
 
     def backlog(self) -> int:
         """How many conversations wait for a thread."""
         return self._db.first(_DUE, now=self._wiring.clock.now()) or 0
-
-    def waiting_calls(self, agent: HostedAgent, turn_id: str) -> list[ApprovalRow]:
-        turn = self._wiring.inbox.find(agent.key, turn_id)
-        return [row for row in self._wiring.approvals.pending(agent.key) if row.turn_id == turn.id]
-
-    def decide(self, agent: HostedAgent, decisions: Sequence[Decision]) -> Following:
-        """Answer calls that wait for approval, all or none, and follow their turn on."""
-        approvals = self._wiring.approvals
-        with self._db.write():
-            calls = [row for row in approvals.pending(agent.key) if row.turn_id]
-            waiting = {id: row for row in calls for id in (row.uuid, row.call_id)}
-            for decision in decisions:
-                if not (row := waiting.get(decision.id)):
-                    raise NotFoundError(
-                        f"No call with the id {one_line(decision.id, 60)!r} waits for approval. "
-                        "It may have been decided or withdrawn. List the agent's approvals."
-                    )
-                turn_id = approvals.decide(
-                    agent.key, row.uuid, decision.approve, decision.reason
-                ).turn_id
-            following = Following(self._wiring, turn := self._wiring.inbox.get(turn_id or 0))
-            following.told = [said.ref for said in self._history.of_turn(agent, turn.uuid)]
-            return following
 
     def _earlier(
         self, memory: AgentMemory, conversation: int, submission: Submission

@@ -4,7 +4,6 @@ After adding to it on purpose: python -m tests.promises.surface > tests/promises
 """
 
 import ast
-import asyncio
 import dataclasses
 import inspect
 import re
@@ -26,9 +25,8 @@ from pagefault.cli.app import assembled
 from pagefault.cli.repl import loop
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.server.app import create_app
+from pagefault.server.gate import Options
 from pagefault.server.mcp import tools as mcp_tools
-from pagefault.server.mcp.http import serving_mcp
-from pagefault.server.options import Options
 from pagefault.tools import fetch, files, memory, schedule, team
 
 _PACKAGE = Path(pagefault.__file__).parent
@@ -215,7 +213,7 @@ def server():
     with tempfile.TemporaryDirectory() as home, Runtime(home, database_url="") as rt:
         app = create_app(rt, Options("token"))
         document = app.openapi()
-        yield from (f"route {path}" for path in asyncio.run(_undocumented_paths(app)))
+        yield from (f"route {path}" for path in _undocumented_paths(app))
         metrics = [metric.name for metric in app.state.monitor.registry.collect()]
     yield from (f"metric {name}" for name in metrics if name.startswith("pagefault"))
     for path, operations in document["paths"].items():
@@ -225,9 +223,8 @@ def server():
         yield from (f"JSON {name}.{key}" for key in _keys(schema))
 
 
-async def _undocumented_paths(app):
-    async with serving_mcp(app, app.state.host):
-        return [route.path for route in app.routes if type(route) is Route]
+def _undocumented_paths(app):
+    return [route.path for route in app.routes if type(route) is Route]
 
 
 def _route(route, operation):

@@ -58,9 +58,9 @@ def frames(response):
 
 @contextmanager
 def serving(runtime, **options):
+    from pagefault.server.access import Tokens
+    from pagefault.server.gate import Options
     from pagefault.server.listening import Server
-    from pagefault.server.options import Options
-    from pagefault.server.tokens import Tokens
 
     server = Server(runtime, Options(TOKEN, port=0, **options))
     thread = threading.Thread(target=server.run, daemon=True)
@@ -68,7 +68,7 @@ def serving(runtime, **options):
     try:
         with client(server.url, TOKEN) as http:
             http.get("/v1/health/").raise_for_status()
-            yield Served(server.url, http, Tokens(runtime._wiring))
+            yield Served(server.url, http, Tokens.of(runtime))
     finally:
         server.stop()
         thread.join()

@@ -14,7 +14,7 @@ from pagefault.cli.inputs import AgentName, Json, SourceTools
 from pagefault.foundation.progress import ignore_progress
 
 if TYPE_CHECKING:
-    from pagefault.server.tokens import Tokens
+    from pagefault.server.access import Tokens
 
 commands = Commands()
 tokens = commands.group("tokens", "Create and revoke the server's access tokens.", default="list")
@@ -52,10 +52,10 @@ def serve(
     ] = 256,
 ) -> None:
     """Serve every agent over HTTP, and run their jobs. The access token is $PAGEFAULT_TOKEN."""
+    from pagefault.server.access import new_secret
+    from pagefault.server.gate import Options
     from pagefault.server.listening import Server, share_one_heap
-    from pagefault.server.logs import exported_spans, json_logs
-    from pagefault.server.options import Options
-    from pagefault.server.tokens import new_secret
+    from pagefault.server.monitoring import exported_spans, json_logs
 
     given = os.environ.get("PAGEFAULT_TOKEN", "").strip()
     origins = tuple(origin.rstrip("/").lower() for origin in allow_origin or ())
@@ -116,10 +116,10 @@ def revoke(name: TokenName) -> None:
 
 @contextmanager
 def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
-    from pagefault.server.services.host import Host
+    from pagefault.server.access import Tokens
 
     with open_runtime(sets_up=sets_up) as runtime:
-        yield Host(runtime).tokens
+        yield Tokens.of(runtime)
 
 
 @commands.command()
@@ -128,6 +128,6 @@ def mcp(name: AgentName) -> None:
     with open_runtime(progress=ignore_progress) as runtime:
         agent = runtime.agent(name)
         # Slow to import, so a wrong name is reported first.
-        from pagefault.server.mcp.stdio import serve
+        from pagefault.server.mcp.protocol import serve_stdio
 
-        serve(runtime, agent)
+        serve_stdio(runtime, agent)

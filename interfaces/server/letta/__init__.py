@@ -7,13 +7,13 @@ from pagefault.server.letta import (
     agents,
     blocks,
     messages,
+    models,
     passages,
     runs,
     schedules,
-    service,
     tools,
 )
 
 router = APIRouter(prefix="/v1", tags=["Letta"])
-for module in (service, agents, agent_files, messages, runs, blocks, passages, tools, schedules):
+for module in (models, agents, agent_files, messages, runs, blocks, passages, tools, schedules):
     router.include_router(module.router)

@@ -1,13 +1,27 @@
-"""Agent Files, in and out."""
+"""Imports and exports Agent Files."""
 
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Annotated
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel
 
+from pagefault.agents.agent import Agent
+from pagefault.agents.directory import Directory
+from pagefault.api.runtime import Runtime
+from pagefault.foundation import json_stream
+from pagefault.foundation.drafts import scratch_folder
 from pagefault.foundation.errors import PagefaultError
-from pagefault.server.depends import Caller, TheAgent, TheHost
+from pagefault.foundation.files import as_text, explained
+from pagefault.server.access import Access
+from pagefault.server.agents import check_settings
+from pagefault.server.letta.agent_changes import unused_name
 from pagefault.server.letta.fields import Fields
+from pagefault.server.routing import Caller, TheAgent, provided
+from pagefault.transfer import agent_file
+from pagefault.transfer.records import Record
+from pagefault.transfer.run import ImportReport, ImportRun
 
 router = APIRouter(prefix="/agents")
 
@@ -40,9 +54,42 @@ class ExportQuery(Fields):
     tuning = frozenset({"max_steps"})
 
 
+class AgentFiles:
+    def __init__(
+        self, runtime: Runtime, directory: Directory, new_run: Callable[..., ImportRun]
+    ) -> None:
+        self._runtime = runtime
+        self._directory = directory
+        self._new_run = new_run
+
+    def import_file(
+        self, access: Access, file: IO[bytes], name: str | None, model: str | None
+    ) -> ImportReport:
+        """Only an Agent File: the other formats would add to agents that exist."""
+        access.require_full("import agents")
+        check_settings(self._runtime, access, {"model": model})
+        with explained():
+            records = [Record("upload", "", value) for value in json_stream.values(as_text(file))]
+        if not (records and agent_file.recognises(records[0])):
+            raise PagefaultError("The upload is not an Agent File. Send a .af file.")
+        run = self._new_run(unused_name(self._directory, name) if name else None, model=model)
+        agent_file.load(records, run)
+        return run.report
+
+    def export(self, access: Access, agent: Agent) -> bytes:
+        # The file also names the agent's folders, servers and code.
+        access.require_full("export agents")
+        with scratch_folder(self._runtime.home) as scratch:
+            path = Path(scratch, "agent.af")
+            return self._runtime.export(path, agents=[agent.id], markdown=False).file.read_bytes()
+
+
+TheFiles = Annotated[AgentFiles, provided(AgentFiles)]
+
+
 @router.post("/import")
 def import_agents(
-    host: TheHost,
+    files: TheFiles,
     access: Caller,
     body: Annotated[Upload, Form(media_type="multipart/form-data")],
     response: Response,
@@ -51,7 +98,7 @@ def import_agents(
     if body.strip_messages:
         raise PagefaultError("strip_messages is not supported. Import it, then reset its messages.")
     name, model = body.name or body.override_name, body.model or body.override_model_handle
-    report = host.files.import_file(access, body.file.file, name, model)
+    report = files.import_file(access, body.file.file, name, model)
     return Imported(
         agent_ids=[f"agent-{agent.id}" for agent in report.agents],
         skipped=list(map(str, report.skipped)),
@@ -62,11 +109,11 @@ def import_agents(
 
 @router.get("/{agent_id}/export", responses={200: {"content": {"application/json": {}}}})
 def export_agent(
-    host: TheHost, access: Caller, agent: TheAgent, query: Annotated[ExportQuery, Query()]
+    files: TheFiles, access: Caller, agent: TheAgent, query: Annotated[ExportQuery, Query()]
 ) -> Response:
     """The whole agent, as `pagefault export` writes it."""
     if query.scrub_messages or query.use_legacy_format:
         raise PagefaultError("An export is always whole, and a bundle. Leave out that option.")
-    file = Response(host.files.export(access, agent), media_type="application/json")
+    file = Response(files.export(access, agent), media_type="application/json")
     query.report(file)
     return file

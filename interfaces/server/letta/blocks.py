@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from pagefault.server.depends import Caller, TheAgent, TheHost
-from pagefault.server.letta.fields import Fields, Id, Paging
-from pagefault.server.services.blocks import LabelledBlock
-from pagefault.server.services.labels import contains, has_tags
+from pagefault.server.blocks import LabelledBlock
+from pagefault.server.letta.fields import Fields, Id, Paging, contains, has_tags
+from pagefault.server.routing import Caller, TheAgent, TheBlocks, TheBookmarks
 
 router = APIRouter()
 
@@ -75,51 +74,60 @@ def shown_block(block: LabelledBlock) -> Block:
 
 
 @router.post("/blocks/")
-def create_block(host: TheHost, access: Caller, body: NewBlock, response: Response) -> Block:
+def create_block(blocks: TheBlocks, access: Caller, body: NewBlock, response: Response) -> Block:
     body.report(response)
-    return shown_block(host.blocks.create(access, dict(body)))
+    return shown_block(blocks.create(access, dict(body)))
 
 
 @router.get("/blocks/")
 def list_blocks(
-    host: TheHost, access: Caller, query: Annotated[BlockQuery, Query()]
+    blocks: TheBlocks,
+    bookmarks: TheBookmarks,
+    access: Caller,
+    query: Annotated[BlockQuery, Query()],
 ) -> list[Block]:
-    return [shown_block(b) for b in host.blocks.page(access, query.cursor(size=50), query.keeps)]
+    page = blocks.page(access, query.cursor(bookmarks, size=50), query.keeps)
+    return [shown_block(block) for block in page]
 
 
 @router.get("/blocks/{block_id}")
-def get_block(host: TheHost, access: Caller, block_id: Id) -> Block:
-    return shown_block(host.blocks.get(access, block_id))
+def get_block(blocks: TheBlocks, access: Caller, block_id: Id) -> Block:
+    return shown_block(blocks.get(access, block_id))
 
 
 @router.patch("/blocks/{block_id}")
 def update_block(
-    host: TheHost, access: Caller, block_id: Id, body: BlockEdit, response: Response
+    blocks: TheBlocks, access: Caller, block_id: Id, body: BlockEdit, response: Response
 ) -> Block:
     body.report(response)
-    return shown_block(host.blocks.update(access, block_id, dict(body)))
+    return shown_block(blocks.update(access, block_id, dict(body)))
 
 
 @router.delete("/blocks/{block_id}")
-def delete_block(host: TheHost, access: Caller, block_id: Id) -> None:
-    host.blocks.delete(access, block_id)
+def delete_block(blocks: TheBlocks, access: Caller, block_id: Id) -> None:
+    blocks.delete(access, block_id)
 
 
 @router.get("/agents/{agent_id}/core-memory/blocks")
 def list_agent_blocks(
-    host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]
+    blocks: TheBlocks, bookmarks: TheBookmarks, agent: TheAgent, query: Annotated[Paging, Query()]
 ) -> list[Block]:
-    page = host.paginator.page_list(f"blocks {agent.id}", host.blocks.of(agent), query.cursor())
+    page = query.cursor(bookmarks).page_of_list(f"blocks {agent.id}", blocks.of(agent))
     return [shown_block(block) for block in page]
 
 
 @router.get("/agents/{agent_id}/core-memory/blocks/{label:path}")
-def get_agent_block(host: TheHost, access: Caller, agent: TheAgent, label: str) -> Block:
-    return get_block(host, access, agent.core.get(label).id)
+def get_agent_block(blocks: TheBlocks, access: Caller, agent: TheAgent, label: str) -> Block:
+    return get_block(blocks, access, agent.core.get(label).id)
 
 
 @router.patch("/agents/{agent_id}/core-memory/blocks/{label:path}")
 def update_agent_block(
-    host: TheHost, access: Caller, agent: TheAgent, label: str, body: BlockEdit, response: Response
+    blocks: TheBlocks,
+    access: Caller,
+    agent: TheAgent,
+    label: str,
+    body: BlockEdit,
+    response: Response,
 ) -> Block:
-    return update_block(host, access, agent.core.get(label).id, body, response)
+    return update_block(blocks, access, agent.core.get(label).id, body, response)

@@ -1,6 +1,6 @@
 """What Letta's requests share: ids, paging, and the fate of a field that cannot be honoured."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, ClassVar, Literal
 
 from fastapi import Response
@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.pagination import Bookmarks, Cursor
 from pagefault.foundation.text import one_line, storable
-from pagefault.server.ignored import report_ignored
-from pagefault.server.pagination import Cursor
+from pagefault.server.errors import report_ignored
 
 _KINDS = ("agent", "block", "tool", "message", "passage", "run", "schedule")
 _INSTEAD = {
@@ -83,9 +83,18 @@ class Paging(Fields):
 
     defaults = {"order_by": "created_at", "sort_by": "created_at"}
 
-    def cursor(self, order: str = "asc", size: int = limits.PAGE_ITEMS) -> Cursor:
+    def cursor(
+        self, bookmarks: Bookmarks | None, order: str = "asc", size: int = limits.PAGE_ITEMS
+    ) -> Cursor:
         """`order` and `size` are for a request that states none."""
         limit = min(self.limit or size, limits.PAGE_ITEMS)
-        return Cursor(
-            self.after or None, self.before or None, limit, (self.order or order) == "desc"
-        )
+        after, before = self.after or None, self.before or None
+        return Cursor(after, before, limit, (self.order or order) == "desc", bookmarks=bookmarks)
+
+
+def has_tags(tags: Collection[str], wanted: Collection[str], all_of_them: bool) -> bool:
+    return not wanted or (all if all_of_them else any)(tag in tags for tag in wanted)
+
+
+def contains(text: str, wanted: str | None) -> bool:
+    return not wanted or wanted.casefold() in text.casefold()

@@ -1,20 +1,29 @@
 """Reads the messages that Letta's clients send."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from pagefault.foundation.errors import PagefaultError
-from pagefault.runtime.turns.submissions import Decision, Submission
+from pagefault.runtime.turns.submissions import Submission
 from pagefault.server.letta.fields import Fields, Id
-from pagefault.server.turns import inline_image
+from pagefault.server.routing import inline_image
 
 MESSAGE_DEFAULTS: dict[str, object] = {
     "use_assistant_message": True,
     "assistant_message_tool_name": "send_message",
     "assistant_message_tool_kwarg": "message",
 }
+
+
+@dataclass(frozen=True)
+class Decision:
+    id: str
+    """That of an approval, or of the call that waits for it."""
+    approve: bool
+    reason: str = ""
 
 
 class ImageSource(Fields):

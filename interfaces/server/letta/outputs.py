@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.runtime.events import Reply
-from pagefault.server.services.history import StoredMessage
+from pagefault.server.history import StoredMessage
 
 _STOP_REASONS = {
     "refusal": "end_turn",
@@ -72,25 +72,29 @@ class Answer(BaseModel):
 
 
 def messages_of(
-    said: StoredMessage, run_id: str | None = None, otid: str | None = None
+    stored: StoredMessage, run_id: str | None = None, otid: str | None = None
 ) -> Iterator[Message]:
     """As in Letta, a step's text and its calls are messages with one id."""
-    shared: dict[str, Any] = {"id": f"message-{said.id}", "date": said.created_at, "ref": said.ref}
-    shared |= {"run_id": run_id, "otid": otid or said.id}
-    if said.role == "tool":
-        status = "error" if said.is_error else "success"
-        result: dict[str, Any] = {"tool_return": said.text, "tool_call_id": said.answers or ""}
+    shared: dict[str, Any] = {
+        "id": f"message-{stored.id}",
+        "date": stored.created_at,
+        "ref": stored.ref,
+    }
+    shared |= {"run_id": run_id, "otid": otid or stored.id}
+    if stored.role == "tool":
+        status = "error" if stored.is_error else "success"
+        result: dict[str, Any] = {"tool_return": stored.text, "tool_call_id": stored.answers or ""}
         result["status"] = status
         kind = "tool_return_message"
         yield Message(
-            **shared, **result, message_type=kind, name=said.source, tool_returns=[result]
+            **shared, **result, message_type=kind, name=stored.source, tool_returns=[result]
         )
-    elif said.text or not said.calls:
-        kind = f"{said.role}_message"
-        yield Message(**shared, message_type=kind, name=said.speaker, content=said.text)
-    for each in said.calls:
+    elif stored.text or not stored.calls:
+        kind = f"{stored.role}_message"
+        yield Message(**shared, message_type=kind, name=stored.speaker, content=stored.text)
+    for each in stored.calls:
         call = Call(name=each.name, arguments=each.arguments, tool_call_id=each.id)
-        shared["otid"] = f"{said.id}-{each.id}"
+        shared["otid"] = f"{stored.id}-{each.id}"
         yield Message(**shared, message_type="tool_call_message", tool_call=call, tool_calls=[call])
 
 

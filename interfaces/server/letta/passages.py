@@ -1,15 +1,17 @@
 """Passages, which is what Letta calls the items of archival memory."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from pagefault.agents.agent import Agent
 from pagefault.foundation import limits
-from pagefault.memory_tiers.items.item import Item
-from pagefault.server.depends import TheAgent, TheHost
-from pagefault.server.letta.fields import Fields, Id, Paging
+from pagefault.memory_tiers.items.item import Hit, Item
+from pagefault.server.letta.fields import Fields, Id, Paging, contains
+from pagefault.server.routing import TheAgent, TheBookmarks
 
 router = APIRouter(prefix="/agents/{agent_id}/archival-memory")
 
@@ -59,6 +61,20 @@ class PassageSearch(Fields):
     start_datetime: str | None = None
     end_datetime: str | None = None
 
+    def hits_in(self, agent: Agent) -> list[Hit]:
+        """`archival.search` wants every tag, so where one is enough, each gets its own search."""
+        search = partial(
+            agent.archival.search,
+            limit=self.top_k,
+            after=self.start_datetime,
+            before=self.end_datetime,
+        )
+        if self.tag_match_mode == "all" or len(self.tags) < 2:
+            return search(self.query, tags=self.tags)
+        found = [hit for tag in self.tags for hit in search(self.query, tags=[tag])]
+        found.sort(key=lambda hit: -hit.score)
+        return list({hit.id: hit for hit in found}.values())[: self.top_k]
+
 
 @router.post("")
 def create_passage(agent: TheAgent, body: NewPassage) -> list[Passage]:
@@ -67,28 +83,20 @@ def create_passage(agent: TheAgent, body: NewPassage) -> list[Passage]:
 
 @router.get("")
 def list_passages(
-    host: TheHost, agent: TheAgent, query: Annotated[PassageQuery, Query()]
+    bookmarks: TheBookmarks, agent: TheAgent, query: Annotated[PassageQuery, Query()]
 ) -> list[Passage]:
-    cursor = query.cursor("asc" if query.ascending else "desc")
-    return [_passage(item) for item in host.history.archived(agent, cursor, query.search)]
+    memory, cursor = agent.memory(), query.cursor(bookmarks, "asc" if query.ascending else "desc")
+    rows = memory.log.page(
+        memory.archives.readable(), cursor, lambda r: contains(r.text, query.search)
+    )
+    return [_passage(memory.refs.item(row)) for row in rows]
 
 
 @router.get("/search")
-def search_passages(
-    host: TheHost, agent: TheAgent, search: Annotated[PassageSearch, Query()]
-) -> Results:
-    hits = host.history.search_archive(
-        agent,
-        search.query,
-        search.tags,
-        search.tag_match_mode == "all",
-        limit=search.top_k,
-        after=search.start_datetime,
-        before=search.end_datetime,
-    )
+def search_passages(agent: TheAgent, search: Annotated[PassageSearch, Query()]) -> Results:
     results = [
         Result(id=f"passage-{h.id}", content=h.text, tags=list(h.tags), timestamp=h.created_at)
-        for h in hits
+        for h in search.hits_in(agent)
     ]
     return Results(count=len(results), results=results)
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, model_validator
 from pagefault.agents.agent import Agent
 from pagefault.agents.jobs import Job
 from pagefault.foundation.errors import PagefaultError
-from pagefault.server.depends import TheAgent, TheHost
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import NewMessage, joined
+from pagefault.server.routing import TheAgent, TheBookmarks
 
 router = APIRouter(prefix="/agents/{agent_id}/schedule")
 
@@ -72,11 +72,13 @@ def create_schedule(agent: TheAgent, body: NewSchedule, response: Response) -> S
 
 
 @router.get("")
-def list_schedules(host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]) -> Schedules:
+def list_schedules(
+    bookmarks: TheBookmarks, agent: TheAgent, query: Annotated[Paging, Query()]
+) -> Schedules:
     """Jobs that are still to run by a cron line or at a time. /jobs lists every job."""
     jobs = [job for job in agent.jobs.list() if job.status != "done" and (job.cron or job.once_at)]
-    cursor = query.cursor()
-    page = host.paginator.page_list(f"jobs {agent.id}", jobs, cursor)
+    cursor = query.cursor(bookmarks)
+    page = cursor.page_of_list(f"jobs {agent.id}", jobs)
     goes_on = bool(page) and page[-1] != jobs[0 if cursor.newest_first else -1]
     shown = [_scheduled(agent, job) for job in page]
     return Schedules(scheduled_messages=shown, has_next_page=goes_on)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
-from pagefault.server.depends import Caller, TheAgent, TheHost
-from pagefault.server.letta.fields import Fields, Id, Paging
-from pagefault.server.services.labels import contains
-from pagefault.server.services.tools import ToolInfo
+from pagefault.server.letta.fields import Fields, Id, Paging, contains
+from pagefault.server.letta.tool_service import ToolInfo, ToolService
+from pagefault.server.routing import Caller, TheAgent, TheBookmarks, provided
 
 router = APIRouter()
+
+TheTools = Annotated[ToolService, provided(ToolService)]
 
 
 class Tool(BaseModel):
@@ -75,52 +76,54 @@ def shown_tool(tool: ToolInfo) -> Tool:
 
 
 @router.post("/tools/")
-def create_tool(host: TheHost, access: Caller, body: NewTool, response: Response) -> Tool:
+def create_tool(tools: TheTools, access: Caller, body: NewTool, response: Response) -> Tool:
     """Refused unless the server was started with --allow-source-tools."""
     body.report(response)
-    return shown_tool(host.tools.define(access, body.definition(), replace=False))
+    return shown_tool(tools.define(access, body.definition(), replace=False))
 
 
 @router.put("/tools/")
-def upsert_tool(host: TheHost, access: Caller, body: NewTool, response: Response) -> Tool:
+def upsert_tool(tools: TheTools, access: Caller, body: NewTool, response: Response) -> Tool:
     """Refused unless the server was started with --allow-source-tools."""
     body.report(response)
-    return shown_tool(host.tools.define(access, body.definition(), replace=True))
+    return shown_tool(tools.define(access, body.definition(), replace=True))
 
 
 @router.get("/tools/")
-def list_tools(host: TheHost, access: Caller, query: Annotated[ToolQuery, Query()]) -> list[Tool]:
-    kept = filter(query.keeps, host.tools.all(access))
-    page = host.paginator.page_list(f"tools {sorted(access.agents or ())}", kept, query.cursor())
+def list_tools(
+    tools: TheTools, bookmarks: TheBookmarks, access: Caller, query: Annotated[ToolQuery, Query()]
+) -> list[Tool]:
+    kept = filter(query.keeps, tools.all(access))
+    page = query.cursor(bookmarks).page_of_list(f"tools {sorted(access.agents or ())}", kept)
     return [shown_tool(tool) for tool in page]
 
 
 @router.get("/tools/{tool_id}")
-def get_tool(host: TheHost, access: Caller, tool_id: Id) -> Tool:
-    return shown_tool(host.tools.get(access, tool_id))
+def get_tool(tools: TheTools, access: Caller, tool_id: Id) -> Tool:
+    return shown_tool(tools.get(access, tool_id))
 
 
 @router.delete("/tools/{tool_id}")
-def delete_tool(host: TheHost, access: Caller, tool_id: Id) -> None:
-    host.tools.delete(access, tool_id)
+def delete_tool(tools: TheTools, access: Caller, tool_id: Id) -> None:
+    tools.delete(access, tool_id)
 
 
 @router.get("/agents/{agent_id}/tools")
 def list_agent_tools(
-    host: TheHost, agent: TheAgent, query: Annotated[Paging, Query()]
+    tools: TheTools, bookmarks: TheBookmarks, agent: TheAgent, query: Annotated[Paging, Query()]
 ) -> list[Tool]:
-    page = host.paginator.page_list(f"tools {agent.id}", host.tools.of(agent), query.cursor())
+    page = query.cursor(bookmarks).page_of_list(f"tools {agent.id}", tools.of(agent))
     return [shown_tool(tool) for tool in page]
 
 
 @router.patch("/agents/{agent_id}/tools/attach/{tool_id}")
-def attach_tool(host: TheHost, access: Caller, agent: TheAgent, tool_id: Id) -> None:
-    host.tools.attach(access, agent, [tool_id])
+def attach_tool(tools: TheTools, access: Caller, agent: TheAgent, tool_id: Id) -> None:
+    tools.attach(access, agent, [tool_id])
 
 
 @router.patch("/agents/{agent_id}/tools/detach/{tool_id}")
-def detach_tool(host: TheHost, access: Caller, agent: TheAgent, tool_id: Id) -> None:
-    host.tools.detach(access, agent, tool_id)
+def detach_tool(tools: TheTools, access: Caller, agent: TheAgent, tool_id: Id) -> None:
+    tools.detach(access, agent, tool_id)
 
 
 def _type_of(tool: ToolInfo) -> str:

@@ -1,4 +1,4 @@
-"""Answers MCP requests, whichever transport brought them."""
+"""Answers MCP requests, over HTTP or over stdin and stdout."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,16 +9,22 @@ from urllib.parse import quote, unquote
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from starlette.applications import Starlette
+from starlette.routing import Route
 
+from pagefault.agents.agent import Agent
+from pagefault.api.runtime import Runtime
+from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply
 from pagefault.runtime.turns.following import Following
-from pagefault.server.mcp.tools import READS, TOOLS
-from pagefault.server.replies import unfinished
-from pagefault.server.services.handle import HostedAgent
-from pagefault.server.services.host import Host
-from pagefault.server.tokens import Access
+from pagefault.runtime.turns.submissions import Submissions
+from pagefault.server.access import Access, ReachableAgents
+from pagefault.server.history import unfinished
+from pagefault.server.mcp.tools import READS, TOOLS, ClientAccess
 
 Context = ServerRequestContext[Any, Any]
 
@@ -37,14 +43,53 @@ _SCHEME = "pagefault://agents/"
 _AGENTS_ON_A_PAGE = 100
 
 
-class Handlers:
+def add_mcp_route(
+    app: Starlette, agents: ReachableAgents, submissions: Submissions
+) -> StreamableHTTPSessionManager:
+    """Serve at /mcp, behind the gate, while the manager runs. There are no sessions, so each
+    request reaches what its own token does, and no more."""
+
+    def access_of(context: Context) -> Access:
+        assert context.request, "Over HTTP, the SDK passes each request on."
+        access: Access = context.request.state.access
+        return access
+
+    handlers = _Handlers(agents, submissions, access_of, lambda agent, following: following.reply())
+    manager = StreamableHTTPSessionManager(
+        handlers.server(), stateless=True, max_request_body_size=limits.BODY_BYTES
+    )
+    app.router.routes.append(Route("/mcp", StreamableHTTPASGIApp(manager), methods=["POST"]))
+    return manager
+
+
+def serve_stdio(runtime: Runtime, agent: Agent) -> None:
+    """Serve one agent to the program that started this process, until stdin closes. Meanwhile the
+    SDK sends whatever else is printed to stderr."""
+
+    async def run_here(agent: Agent, following: Following) -> Reply:
+        """There is no worker: an editor should not find itself running every agent's jobs."""
+        return await asyncio.to_thread(agent.turns.wait, following.turn_id)
+
+    access, agents = Access(frozenset([agent.id])), ReachableAgents.of(runtime)
+    server = _Handlers(agents, Submissions(runtime._wiring), lambda _: access, run_here).server()
+
+    async def talk() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    asyncio.run(talk())
+
+
+class _Handlers:
     def __init__(
         self,
-        host: Host,
+        agents: ReachableAgents,
+        submissions: Submissions,
         access_of: Callable[[Context], Access],
-        wait: Callable[[HostedAgent, Following], Awaitable[Reply]],
+        wait: Callable[[Agent, Following], Awaitable[Reply]],
     ) -> None:
-        self._host = host
+        self._agents = agents
+        self._submissions = submissions
         self._access_of = access_of
         self._wait = wait
 
@@ -91,28 +136,28 @@ class Handlers:
     async def _run(self, context: Context, name: str, arguments: dict[str, Any]) -> str:
         access = self._access_of(context)
         if name == _LIST_AGENTS.name:
-            agents = await asyncio.to_thread(self._host.agents.offered, access)
+            agents = await asyncio.to_thread(self._agents.offered, access)
             return "\n".join(agent.name for agent in agents) or "There are no agents."
         tool, _ = TOOLS[name]
         agent = await asyncio.to_thread(self._agent, access, arguments.pop("agent", None))
-        memory = self._host.outside_access(agent, _source(context))
-        result = await asyncio.to_thread(tool, memory, **tool.parse(arguments))
+        client = ClientAccess(agent, _source(context), self._submissions)
+        result = await asyncio.to_thread(tool, client, **tool.parse(arguments))
         if not isinstance(result, Following):
             return str(result)
         reply = await self._wait(agent, result)
         return "\n\n".join(filter(None, [reply.text, unfinished(reply)]))
 
-    def _agent(self, access: Access, name: object) -> HostedAgent:
+    def _agent(self, access: Access, name: object) -> Agent:
         if name:
-            return self._host.agents.get(access, str(name))
-        if len(reached := access.agents or [a.id for a in self._host.agents.offered(access)]) != 1:
+            return self._agents.get(access, str(name))
+        if len(reached := access.agents or [a.id for a in self._agents.offered(access)]) != 1:
             raise PagefaultError("Say whose memory, as `agent`. list_agents gives the names.")
-        return self._host.agents.get(access, *reached)
+        return self._agents.get(access, *reached)
 
     def _list_resources(
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        agents = self._host.agents.offered(self._access_of(context))
+        agents = self._agents.offered(self._access_of(context))
         ids = [agent.id for agent in agents]
         if (cursor := params.cursor if params else None) and cursor not in ids:
             raise NotFoundError("This cursor is not valid. List the resources from the start.")
@@ -146,9 +191,8 @@ class Handlers:
         name, _, label = params.uri.removeprefix(_SCHEME).partition("/blocks/")
         if not (params.uri.startswith(_SCHEME) and label):
             raise NotFoundError(f"A block's address is {_SCHEME}AGENT/blocks/LABEL.")
-        block = self._host.agents.get(self._access_of(context), unquote(name)).core.get(
-            unquote(label)
-        )
+        agent = self._agents.get(self._access_of(context), unquote(name))
+        block = agent.core.get(unquote(label))
         text = types.TextResourceContents(uri=params.uri, mime_type="text/plain", text=block.value)
         return types.ReadResourceResult(contents=[text])
 

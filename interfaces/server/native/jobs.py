@@ -7,8 +7,7 @@ from fastapi import APIRouter
 from pydantic import Field, create_model
 
 from pagefault.agents.jobs import Job, JobRun
-from pagefault.server.depends import TheAgent
-from pagefault.server.native.shapes import Body, Limit
+from pagefault.server.routing import Body, Limit, TheAgent
 
 router = APIRouter(prefix="/agents/{agent_id}/jobs", tags=["Jobs"])
 

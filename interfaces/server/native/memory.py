@@ -12,9 +12,9 @@ from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
 from pagefault.memory_tiers.core.blocks import Revision
 from pagefault.memory_tiers.items.item import Hit
-from pagefault.server.depends import Caller, TheAgent, TheHost
-from pagefault.server.native.shapes import Body
-from pagefault.server.services.blocks import LabelledBlock
+from pagefault.server.agents import visible_report
+from pagefault.server.blocks import LabelledBlock
+from pagefault.server.routing import Body, Caller, TheAgent, TheBlocks
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Memory"])
 
@@ -63,10 +63,10 @@ def block_history(agent: TheAgent, label: str) -> list[Revision]:
 
 @router.post("/core-memory/blocks/{label:path}/undo")
 def undo_edit(
-    host: TheHost, access: Caller, agent: TheAgent, label: str, body: Undo | None = None
+    blocks: TheBlocks, access: Caller, agent: TheAgent, label: str, body: Undo | None = None
 ) -> LabelledBlock:
     """Take back one edit, and keep those made since."""
-    return host.blocks.undo(access, agent.core.get(label).id, body.version if body else None)
+    return blocks.undo(access, agent.core.get(label).id, body.version if body else None)
 
 
 @router.get("/recall")
@@ -107,6 +107,6 @@ def list_lessons(agent: TheAgent) -> list[Lesson]:
 
 
 @router.post("/forget")
-def forget(host: TheHost, access: Caller, agent: TheAgent, body: Erasure) -> ErasureReport:
+def forget(access: Caller, agent: TheAgent, body: Erasure) -> ErasureReport:
     """Erase every copy, for good. A `preview` changes nothing."""
-    return host.agents.forget(access, agent, dict(body))
+    return visible_report(access, agent.forget(**dict(body)))

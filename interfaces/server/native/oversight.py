@@ -8,9 +8,8 @@ from fastapi import APIRouter, Query
 
 from pagefault.agents.approvals import Approval
 from pagefault.agents.spending import Allowance, Spending, Spent
-from pagefault.server.depends import Caller, TheAgent, TheHost
-from pagefault.server.native.shapes import Body
-from pagefault.server.services.remote_settings import change_settings, shown_settings
+from pagefault.server.agents import change_settings, shown_settings
+from pagefault.server.routing import Body, Caller, TheAgent, TheRuntime
 
 router = APIRouter(tags=["Oversight"])
 
@@ -53,22 +52,22 @@ def get_settings(agent: TheAgent) -> dict[str, Any]:
 
 @router.patch("/agents/{agent_id}/settings")
 def update_settings(
-    host: TheHost, access: Caller, agent: TheAgent, changes: dict[str, Any]
+    runtime: TheRuntime, access: Caller, agent: TheAgent, changes: dict[str, Any]
 ) -> dict[str, Any]:
-    change_settings(host.runtime, access, agent, changes)
+    change_settings(runtime, access, agent, changes)
     return shown_settings(agent)
 
 
 @router.get("/agents/{agent_id}/usage")
-def agent_usage(host: TheHost, access: Caller, agent: TheAgent, days: Days = 30) -> Spend:
+def agent_usage(runtime: TheRuntime, access: Caller, agent: TheAgent, days: Days = 30) -> Spend:
     """The last `days`: in all, day by day, and against the agent's caps."""
-    return _spend(host.runtime.spending, agent.id, days, named=access.is_full)
+    return _spend(runtime.spending, agent.id, days, named=access.is_full)
 
 
 @router.get("/usage")
-def store_usage(host: TheHost, access: Caller, days: Days = 30) -> Spend:
+def store_usage(runtime: TheRuntime, access: Caller, days: Days = 30) -> Spend:
     access.require_full("read what the whole store has spent")
-    return _spend(host.runtime.spending, None, days)
+    return _spend(runtime.spending, None, days)
 
 
 def _spend(spending: Spending, agent: str | None, days: int, named: bool = True) -> Spend:

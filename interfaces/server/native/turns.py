@@ -10,15 +10,24 @@ from pydantic.alias_generators import to_snake
 
 from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.pagination import Cursor
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.runtime.turns.following import Following, Quiet
 from pagefault.runtime.turns.submissions import Submission
-from pagefault.server.depends import TheAgent, TheHost
-from pagefault.server.native.shapes import Body, Limit
-from pagefault.server.pagination import Cursor
-from pagefault.server.services.history import StoredMessage
-from pagefault.server.turns import KEEP_ALIVE, event_stream, frame, inline_image, submit
+from pagefault.server.history import StoredMessage
+from pagefault.server.routing import (
+    KEEP_ALIVE,
+    Body,
+    Limit,
+    TheAgent,
+    TheHistory,
+    event_stream,
+    follow,
+    frame,
+    inline_image,
+    submit,
+)
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])
 
@@ -61,20 +70,20 @@ def get_turn(agent: TheAgent, turn_id: str) -> Turn:
 
 
 @router.get("/turns/{turn_id}/reply")
-async def await_reply(host: TheHost, agent: TheAgent, turn_id: str) -> Reply:
+async def await_reply(request: Request, agent: TheAgent, turn_id: str) -> Reply:
     """Answers when the turn has ended, or waits for an approval."""
-    return await (await asyncio.to_thread(host.submissions.follow, agent, turn_id)).reply()
+    return await (await follow(request, agent, turn_id)).reply()
 
 
 @router.get("/turns/{turn_id}/events", response_class=StreamingResponse)
-def follow_turn(host: TheHost, agent: TheAgent, turn_id: str) -> StreamingResponse:
+async def follow_turn(request: Request, agent: TheAgent, turn_id: str) -> StreamingResponse:
     """The turn's events from its start. Of one that has ended, only the reply is left."""
-    return event_stream(_frames(host.submissions.follow(agent, turn_id)))
+    return event_stream(_frames(await follow(request, agent, turn_id)))
 
 
 @router.get("/turns/{turn_id}/messages")
-def turn_messages(host: TheHost, agent: TheAgent, turn_id: str) -> list[StoredMessage]:
-    return host.history.of_turn(agent, turn_id)
+def turn_messages(history: TheHistory, agent: TheAgent, turn_id: str) -> list[StoredMessage]:
+    return history.of_turn(agent, turn_id)
 
 
 @router.post("/turns/{turn_id}/cancel")
@@ -104,7 +113,7 @@ def list_conversations(agent: TheAgent) -> list[str]:
 
 @router.get("/transcript")
 def transcript(
-    host: TheHost,
+    history: TheHistory,
     agent: TheAgent,
     conversation: str = MAIN,
     before: Annotated[str | None, Query(description="The id of a message.")] = None,
@@ -112,7 +121,7 @@ def transcript(
 ) -> list[StoredMessage]:
     """A conversation's latest messages, oldest first."""
     cursor = Cursor(before=before, limit=limit, from_the_end=True)
-    return host.history.messages(agent, cursor, conversation)
+    return history.messages(agent, cursor, conversation)
 
 
 async def _frames(following: Following) -> AsyncIterator[str]:

@@ -11,8 +11,8 @@ from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.context import Context
-from pagefault.server.depends import TheAgent, TheHost
-from pagefault.server.services.history import StoredMessage
+from pagefault.server.history import StoredMessage, sources_of, stored_item
+from pagefault.server.routing import TheAgent
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["The window"])
 
@@ -100,14 +100,14 @@ def open_page(agent: TheAgent, ref: str, page: Number = 1) -> PageOfText:
 
 
 @router.get("/items/{ref}")
-def get_item(host: TheHost, agent: TheAgent, ref: str) -> StoredMessage:
-    return host.history.item(agent, ref)
+def get_item(agent: TheAgent, ref: str) -> StoredMessage:
+    return stored_item(agent, ref)
 
 
 @router.get("/items/{ref}/sources")
-def item_sources(host: TheHost, agent: TheAgent, ref: str) -> list[StoredMessage]:
+def item_sources(agent: TheAgent, ref: str) -> list[StoredMessage]:
     """One level of the tree: for a summary, the summary before it and the messages it covers."""
-    return host.history.sources(agent, ref)
+    return sources_of(agent, ref)
 
 
 def _window(context: Context) -> Window:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from pagefault.server.openai import completions, models, responses
+from pagefault.server.openai import completions, responses
 
 router = APIRouter(prefix="/openai/v1", tags=["OpenAI"])
-for part in (models, completions, responses):
+for part in (completions, responses):
     router.include_router(part.router)

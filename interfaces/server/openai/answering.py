@@ -10,13 +10,12 @@ from fastapi import Request, Response
 from pagefault.foundation.text import storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
 from pagefault.runtime.turns.following import Following, Quiet
-from pagefault.server.chats.intake import Accepted
-from pagefault.server.ignored import report_ignored
+from pagefault.server.access import Access
+from pagefault.server.errors import report_ignored
+from pagefault.server.history import unfinished
 from pagefault.server.openai.inputs import ChatRequest
-from pagefault.server.replies import unfinished
-from pagefault.server.services.host import Host
-from pagefault.server.tokens import Access
-from pagefault.server.turns import resent_within
+from pagefault.server.openai.intake import Accepted, Chats
+from pagefault.server.routing import resent_within, service
 
 _HAVE_A_FIELD = ("max_tokens", "refusal")
 _AGAIN = "[The model failed, and begins again.]"
@@ -28,11 +27,13 @@ class StartedTurn:
     headers: dict[str, str]
 
 
-async def begin(request: Request, host: Host, access: Access, body: ChatRequest) -> StartedTurn:
+async def begin(request: Request, access: Access, body: ChatRequest) -> StartedTurn:
     def accept() -> Accepted:
         key = request.headers.get("idempotency-key") or None
         chat = replace(body.chat(), key=key, resent_within=resent_within(request.headers))
-        return host.accept_chat(access, body.model, body.person(request.headers), chat)
+        return service(request, Chats).accept(
+            access, body.model, body.person(request.headers), chat
+        )
 
     accepted = await asyncio.to_thread(accept)
     request.state.turn_id = accepted.following.turn_id

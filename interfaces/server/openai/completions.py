@@ -1,4 +1,4 @@
-"""Chat Completions."""
+"""Chat Completions, and the list of agents as models."""
 
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -7,16 +7,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from pagefault.agents.agent import Agent
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
 from pagefault.runtime.turns.following import Following, Quiet
-from pagefault.server.depends import Caller, TheHost
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
 from pagefault.server.openai.inputs import ChatMessage, ChatRequest
-from pagefault.server.turns import DONE, KEEP_ALIVE, event_stream, frame
+from pagefault.server.routing import DONE, KEEP_ALIVE, Caller, TheAgents, event_stream, frame
 
 router = APIRouter()
 
@@ -31,16 +31,24 @@ class CompletionRequest(ChatRequest):
     messages: list[ChatMessage] = Field(max_length=limits.CHAT_MESSAGES)
     stream_options: StreamOptions | None = None
 
-    def said(self) -> Sequence[ChatMessage]:
+    def all_messages(self) -> Sequence[ChatMessage]:
         return self.messages
 
 
+@router.get("/models")
+def list_models(agents: TheAgents, access: Caller) -> dict[str, Any]:
+    return {"object": "list", "data": [_model(agent) for agent in agents.offered(access)]}
+
+
+@router.get("/models/{model:path}")
+def get_model(agents: TheAgents, access: Caller, model: str) -> dict[str, Any]:
+    return _model(agents.get(access, model))
+
+
 @router.post("/chat/completions")
-async def create_completion(
-    request: Request, host: TheHost, access: Caller, body: CompletionRequest
-) -> Response:
+async def create_completion(request: Request, access: Caller, body: CompletionRequest) -> Response:
     """Send the whole history. Only what is new in it is stored."""
-    started = await begin(request, host, access, body)
+    started = await begin(request, access, body)
     id = f"chatcmpl-{started.following.turn_id}"
     head = {"id": id, "created": int(time.time()), "model": body.model}
     if body.stream:
@@ -76,6 +84,11 @@ async def _chunks(head: dict[str, Any], following: Following, counted: bool) -> 
     except PagefaultError as error:
         yield frame(openai_error(status_of(error), str(error)))
     yield DONE
+
+
+def _model(agent: Agent) -> dict[str, Any]:
+    created = int(agent.created_at.timestamp())
+    return {"id": agent.name, "object": "model", "created": created, "owned_by": "pagefault"}
 
 
 def _finish(reply: Reply) -> str:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
-from pagefault.server.chats.exchanges import Exchange
-from pagefault.server.chats.intake import Chat
-from pagefault.server.turns import inline_image
+from pagefault.server.openai.exchanges import Exchange
+from pagefault.server.openai.intake import Chat
+from pagefault.server.routing import inline_image
 
 _OWN_TOOLS = "An agent runs its own tools. Give it the tool, and turn off the client's."
 _PLAIN_TEXT = "Ask for the format in the message."
@@ -111,7 +111,7 @@ class ChatRequest(BaseModel, extra="allow"):
     safety_identifier: str | None = Field(None, description="Stands in for `user`.")
 
     @abstractmethod
-    def said(self) -> Sequence[ChatMessage]: ...
+    def all_messages(self) -> Sequence[ChatMessage]: ...
 
     def person(self, headers: Mapping[str, str]) -> str | None:
         """`prompt_cache_key` names nobody: clients make one for each session or prompt."""
@@ -123,17 +123,17 @@ class ChatRequest(BaseModel, extra="allow"):
         for name in self._undeclared():
             if name in _REFUSED:
                 raise PagefaultError(f"Pagefault cannot honour {name}. {_REFUSED[name]}")
-        talk = [message for message in self.said() if message.role not in _SYSTEM]
+        talk = [message for message in self.all_messages() if message.role not in _SYSTEM]
         if not talk or talk[-1].role != "user" or not talk[-1].is_spoken:
             raise PagefaultError("The last message must be the user's. Add one for the agent.")
         *history, message = _exchanges(talk)
-        system = "\n\n".join(m.text() for m in self.said() if m.role in _SYSTEM)
+        system = "\n\n".join(m.text() for m in self.all_messages() if m.role in _SYSTEM)
         return Chat(message, history, instructions={"system": system})
 
     def ignored(self) -> list[str]:
         """Names that are safe to put in a header."""
         names = [re.sub(r"[^\w.]", "?", name[:60], flags=re.ASCII) for name in self._undeclared()]
-        for message in self.said():
+        for message in self.all_messages():
             if message.name:
                 names.append("message.name")
             if message.tool_calls or not (message.is_spoken or message.role in _SYSTEM):

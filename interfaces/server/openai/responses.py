@@ -12,15 +12,15 @@ from pydantic import Field
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
 from pagefault.runtime.turns.following import Following, Quiet
-from pagefault.server.chats.intake import Chat
-from pagefault.server.depends import Caller, TheHost
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
 from pagefault.server.openai.inputs import ChatMessage, ChatRequest
-from pagefault.server.turns import KEEP_ALIVE, event_stream, frame
+from pagefault.server.openai.intake import Chat
+from pagefault.server.routing import KEEP_ALIVE, Caller, TheAgents, event_stream, follow, frame
 
 router = APIRouter(prefix="/responses")
 
@@ -35,7 +35,7 @@ class ResponseRequest(ChatRequest):
     instructions: str | None = None
     previous_response_id: str | None = None
 
-    def said(self) -> Sequence[ChatMessage]:
+    def all_messages(self) -> Sequence[ChatMessage]:
         if isinstance(self.input, str):
             return [ChatMessage(role="user", content=self.input)]
         return self.input
@@ -52,11 +52,9 @@ class ResponseRequest(ChatRequest):
 
 
 @router.post("")
-async def create_response(
-    request: Request, host: TheHost, access: Caller, body: ResponseRequest
-) -> Response:
+async def create_response(request: Request, access: Caller, body: ResponseRequest) -> Response:
     """`previous_response_id` continues a conversation. So does resending its history."""
-    started = await begin(request, host, access, body)
+    started = await begin(request, access, body)
     echoed = body.model_dump(include={"instructions", "previous_response_id"})
     response = _opened(started.following.turn_id, body.model, time.time()) | echoed
     if body.stream:
@@ -68,16 +66,18 @@ async def create_response(
 
 
 @router.get("/{response_id}")
-async def get_response(host: TheHost, access: Caller, response_id: str) -> Response:
+async def get_response(
+    request: Request, agents: TheAgents, access: Caller, response_id: str
+) -> Response:
     """A turn goes on when its client hangs up, and this gives its result."""
     id = response_id.removeprefix(_PREFIX)
-    model, run = await asyncio.to_thread(host.people.response, access, id)
-    turn = run.turn
+    model, agent = await asyncio.to_thread(agents.of_response, access, id)
+    turn = await asyncio.to_thread(lambda: agent.turns.get(id))
     response = _opened(turn.id, model.name, turn.created_at.timestamp())
-    if turn.status == "parked":
+    if turn.status == TurnStatus.PARKED:
         response = _failed(response, turn.error or "")
-    elif turn.status in ("done", "waiting"):
-        reply = await (await asyncio.to_thread(host.submissions.follow, run.agent, turn.id)).reply()
+    elif turn.status in (TurnStatus.DONE, TurnStatus.WAITING):
+        reply = await (await follow(request, agent, turn.id)).reply()
         response = _ended(response, reply, text_of(reply))
     return json_answer(response)
 

@@ -1,19 +1,16 @@
 import asyncio
 
 from pagefault import TextDelta, TurnEnded
-from pagefault.runtime.turns.submissions import Submission
-from pagefault.server.services.host import Host
-from pagefault.server.tokens import Access
+from pagefault.runtime.turns.submissions import Submission, Submissions
 from pagefault.testing import ScriptedModel
 
 
 def test_a_follower_hears_every_event_of_a_turn_that_the_worker_runs(rt):
-    rt.create_agent("ada", model=ScriptedModel(["Hel", "lo"]))
-    host = Host(rt)
-    ada = host.agents.get(Access(), "ada")
+    ada = rt.create_agent("ada", model=ScriptedModel(["Hel", "lo"]))
+    submissions = Submissions(rt._wiring)
 
     async def heard():
-        return [event async for event in host.submissions.submit(ada, Submission("Hi")).events()]
+        return [event async for event in submissions.submit(ada, Submission("Hi")).events()]
 
     with rt.worker():
         *deltas, ended = asyncio.run(heard())

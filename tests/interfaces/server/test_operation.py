@@ -13,7 +13,7 @@ from letta_client import InternalServerError
 
 from pagefault import ModelError
 from pagefault.foundation import limits
-from pagefault.server.logs import JsonLines
+from pagefault.server.monitoring import JsonLines
 from pagefault.testing import ScriptedModel
 from tests.support.mock_provider import HttpError
 from tests.support.serving import client, frames, letta_client, server_process

@@ -1,11 +1,11 @@
-"""Routes about the server itself."""
+"""Models as Letta describes them, and the health check."""
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from pagefault.runtime.providers.choice import known_profile
-from pagefault.server.depends import Caller, TheHost
-from pagefault.server.services.remote_settings import known_models
+from pagefault.server.agents import known_models
+from pagefault.server.routing import Caller, TheAgents
 
 router = APIRouter()
 
@@ -44,9 +44,9 @@ async def health(request: Request) -> dict[str, str]:
 
 
 @router.get("/models/")
-def list_models(host: TheHost, access: Caller) -> list[Model]:
+def list_models(agents: TheAgents, access: Caller) -> list[Model]:
     """The server's default, then those in use. Any other of a hosted vendor's may be named too."""
-    return [_model(handle) for handle in known_models(host.agents.all(access))]
+    return [_model(handle) for handle in known_models(agents.all(access))]
 
 
 def _model(handle: str) -> Model:

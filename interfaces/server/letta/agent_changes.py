@@ -1,18 +1,37 @@
-"""Reads Letta's requests to create and change an agent."""
+"""Reads Letta's requests to create and change an agent, and carries them out."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from pagefault.agents.agent import Agent
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import STARTING_BLOCKS
+from pagefault.api.runtime import Runtime
+from pagefault.foundation import lanes
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import storable
+from pagefault.memory_tiers.core.blocks import lock_blocks
+from pagefault.server.access import Access
+from pagefault.server.agents import (
+    address_refused,
+    change_settings,
+    create_agent,
+    is_operators_address,
+)
+from pagefault.server.blocks import BlockService
+from pagefault.server.labels import Labels
 from pagefault.server.letta.blocks import NewBlock
 from pagefault.server.letta.fields import Fields, Id
 from pagefault.server.letta.inputs import NewMessage
-from pagefault.server.services.agents import AgentSpec
-from pagefault.server.services.remote_settings import address_refused, is_operators_address
+from pagefault.server.letta.tool_service import ToolService
 
+_NAME_SUFFIX = re.compile(r"~[0-9a-f]{6}\Z")
 _LARGEST_WINDOW = 10_000_000
 _VENDORS_OWN = ("https://api.openai.com/v1", "https://api.anthropic.com/v1")
 # The memory tools and plain replies do the work of these.
@@ -23,6 +42,21 @@ put_inner_thoughts_in_kwargs provider_name provider_category display_name model_
 _AGENT_TUNING = """embedding embedding_config embedding_chunk_size model_settings
 compaction_settings agent_type include_base_tools include_base_tool_rules hidden project
 project_id max_files_open per_file_view_window_char_limit"""
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """What a caller asks of a new agent, or of one that exists. None leaves a thing as it is."""
+
+    name: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    new_blocks: Sequence[Mapping[str, Any]] | None = None
+    block_ids: Sequence[str] | None = None
+    tools: Sequence[str] | None = None
+    """Ids or names."""
+    approve: Sequence[str] | None = None
+    opening: Sequence[Mapping[str, Any]] = ()
 
 
 class ModelChoice(Fields):
@@ -133,3 +167,67 @@ class NewAgent(AgentChange):
                 for message in self.initial_message_sequence or ()
             ],
         )
+
+
+class AgentService:
+    """Each request is carried out whole, or not at all."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        db: Database,
+        directory: Directory,
+        labels: Labels,
+        blocks: BlockService,
+        tools: ToolService,
+    ) -> None:
+        self._runtime = runtime
+        self._db = db
+        self._directory = directory
+        self._labels = labels
+        self._blocks = blocks
+        self._tools = tools
+
+    def create(self, access: Access, spec: AgentSpec) -> Agent:
+        """If the spec names any blocks, the agent has just those."""
+        with self._db.write_in(lanes.NEW_AGENTS):
+            lock_blocks(self._db, spec.block_ids or ())
+            name = unused_name(self._directory, spec.name or f"agent-{secrets.token_hex(4)}")
+            agent = create_agent(self._runtime, access, name, spec.settings)
+            if spec.new_blocks is not None or spec.block_ids is not None:
+                self._blocks.drop_unused(agent, STARTING_BLOCKS)
+            made = [self._blocks.create(access, fields).id for fields in spec.new_blocks or ()]
+            for id in (*made, *(spec.block_ids or ())):
+                self._blocks.attach(access, agent, id)
+            self._set_tools_and_labels(access, agent, spec)
+            if spec.opening:
+                agent.working.reset(spec.opening)
+        return agent
+
+    def update(self, access: Access, agent: Agent, spec: AgentSpec) -> None:
+        with self._db.write():
+            if spec.name not in (None, agent.name, given_name(agent)):
+                access.require_full("rename an agent")
+                agent.update(name=unused_name(self._directory, spec.name or ""))
+            change_settings(self._runtime, access, agent, spec.settings)
+            if spec.block_ids is not None:
+                self._blocks.attach_only(access, agent, spec.block_ids)
+            self._set_tools_and_labels(access, agent, spec)
+
+    def _set_tools_and_labels(self, access: Access, agent: Agent, spec: AgentSpec) -> None:
+        if spec.tools is not None:
+            self._tools.attach(access, agent, spec.tools, only=True)
+        if spec.approve is not None and tuple(spec.approve) != agent.grants.approve:
+            access.require_full("change which calls need approval")
+            agent.grant(approve=spec.approve)
+        self._labels.change_agent(agent.row_id, spec.labels)
+
+
+def unused_name(directory: Directory, name: str) -> str:
+    """Letta's programs may give many agents one name. Here a name finds one agent."""
+    return f"{name}~{secrets.token_hex(3)}" if directory.named(storable(name)) else name
+
+
+def given_name(agent: Agent) -> str:
+    """As the caller gave it, without the suffix of `unused_name`."""
+    return _NAME_SUFFIX.sub("", agent.name)

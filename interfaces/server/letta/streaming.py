@@ -1,4 +1,4 @@
-"""Tells one turn in Letta's terms: all at its end, or as a stream while it goes."""
+"""Reports one turn in Letta's terms: all at its end, or as a stream while it goes."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -7,27 +7,38 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
 from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.server.history import History
 from pagefault.server.letta import outputs
 from pagefault.server.letta.inputs import Send
 from pagefault.server.letta.outputs import Answer, Message
-from pagefault.server.services.handle import HostedAgent
-from pagefault.server.services.host import Host
-from pagefault.server.turns import DONE, KEEP_ALIVE, frame
+from pagefault.server.letta.runs import Runs
+from pagefault.server.routing import DONE, KEEP_ALIVE, frame
 
 
-class Narration:
+class RunOutput:
     """Whole messages are read from the store, so they are the ones that a later listing gives."""
 
-    def __init__(self, host: Host, agent: HostedAgent, following: Following, request: Send) -> None:
-        self._host = host
+    def __init__(
+        self,
+        runs: Runs,
+        history: History,
+        agent: Agent,
+        request: Send,
+        following: Following,
+        seen: set[str],
+    ) -> None:
+        self.turn_id = following.turn_id
+        self._runs = runs
+        self._history = history
         self._agent = agent
         self._following = following
         self._request = request
         self._run_id = f"run-{following.turn_id}"
-        self._told = set(following.told)
+        self._seen = seen
         self._steps = 0
         self._streaming: str | None = None
         """The id under which the text of the current step is going out."""
@@ -41,20 +52,20 @@ class Narration:
             yield self._ping()
         try:
             async for event in self._following.events(fill_in=False):
-                told: list[BaseModel] = []
+                due: list[BaseModel] = []
                 match event:
                     case Quiet():
                         yield self._ping() if pings else KEEP_ALIVE
                     case TextDelta(text) if self._request.stream_tokens:
-                        told += self._wanted([self._delta(text)])
+                        due += self._wanted([self._delta(text)])
                     case Retrying():
                         self._streaming = None
                     case ToolCalled() | ToolReturned():
-                        told += await asyncio.to_thread(self._news, event)
+                        due += await asyncio.to_thread(self._unseen, event)
                     case TurnEnded(reply):
                         end = await asyncio.to_thread(self._ending, reply)
-                        told += [*end.messages, end.stop_reason, end.usage]
-                for each in told:
+                        due += [*end.messages, end.stop_reason, end.usage]
+                for each in due:
                     yield frame(each.model_dump(exclude_none=True))
         except PagefaultError as error:
             failure = {"error_type": type(error).__name__, "message": str(error)}
@@ -64,9 +75,9 @@ class Narration:
         yield DONE
 
     def _ending(self, reply: Reply) -> Answer:
-        messages = self._news(None)
+        messages = self._unseen(None)
         if reply.stop_reason == "approval":
-            waiting = self._host.submissions.waiting_calls(self._agent, reply.turn_id)
+            waiting = self._runs.waiting_calls(self._agent, reply.turn_id)
             held = {row.call_id for row in waiting}
             messages = [
                 m for m in messages if not (m.tool_call and m.tool_call.tool_call_id in held)
@@ -77,23 +88,23 @@ class Narration:
             messages=messages, stop_reason=outputs.stop_reason(reply.stop_reason), usage=usage
         )
 
-    def _news(self, until: ToolCalled | ToolReturned | None) -> list[Message]:
-        """What is stored and not yet told. The store may be ahead of the events, hence `until`."""
-        news = []
-        for said in self._host.history.of_turn(self._agent, self._following.turn_id):
-            if said.ref not in self._told:
-                self._told.add(said.ref)
-                messages = list(outputs.messages_of(said, self._run_id))
-                if said.role == "assistant":
+    def _unseen(self, until: ToolCalled | ToolReturned | None) -> list[Message]:
+        """What is stored and not yet sent. The store may be ahead of the events, hence `until`."""
+        unseen = []
+        for stored in self._history.of_turn(self._agent, self.turn_id):
+            if stored.ref not in self._seen:
+                self._seen.add(stored.ref)
+                messages = list(outputs.messages_of(stored, self._run_id))
+                if stored.role == "assistant":
                     self._steps += 1
                     if self._streaming:
                         messages = [message for message in messages if message.tool_call]
                     self._streaming = None
-                news += messages
-            calls = [call.id for call in said.calls] if isinstance(until, ToolCalled) else []
-            if until and until.call_id in (said.answers, *calls):
+                unseen += messages
+            calls = [call.id for call in stored.calls] if isinstance(until, ToolCalled) else []
+            if until and until.call_id in (stored.answers, *calls):
                 break
-        return self._wanted(news)
+        return self._wanted(unseen)
 
     def _delta(self, text: str) -> Message:
         id = self._streaming = self._streaming or str(uuid4())

@@ -5,19 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-from sqlmodel import col, select
-
+from pagefault.agents.agent import Agent
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
 from pagefault.agents.toolset import source_tools
-from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED, SourceTools
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
-from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.server import SourceToolRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.runtime.tooling.tool import Tool
-from pagefault.server.services.handle import HostedAgent
-from pagefault.server.tokens import Access
+from pagefault.server.access import Access
 from pagefault.tools.memory import memory_tools
 from pagefault.tools.schedule import reminder
 
@@ -44,24 +45,30 @@ class ToolService:
     """Offers the memory tools, those that the operator gave to any agent by their import path, and
     those sent as source. So a request can name a tool, but never a module."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._assembler = wiring.assembler
-        self._db = wiring.db
-        self._stored = wiring.source_tools
+    def __init__(
+        self,
+        db: Database,
+        directory: Directory,
+        manager: AgentManager,
+        assembler: Assembler,
+        stored: SourceTools,
+    ) -> None:
+        self._db = db
+        self._directory = directory
+        self._manager = manager
+        self._assembler = assembler
+        self._stored = stored
 
     def all(self, access: Access) -> list[ToolInfo]:
-        with self._db.read() as session:
-            sent = session.exec(select(SourceToolRow).order_by(col(SourceToolRow.id))).all()
-            equipped = select(AgentRow).order_by(col(AgentRow.id))
-            rows = [row for row in session.exec(equipped) if row.tools and access.reaches(row.uuid)]
+        rows = [row for row in self._directory.all() if row.tools and access.reaches(row.uuid)]
         found = [_info_of(tool) for tool in _BUILT_IN.values()]
-        found += map(_sent, sent if access.is_full else ())
+        found += map(_sent, self._stored.sent() if access.is_full else ())
         for row in {str(row.tools): row for row in rows}.values():
             found += [tool for tool in self._of(row) if tool.path]
         first = {tool.name: tool for tool in reversed(found)}
         return [first[name] for name in dict.fromkeys(tool.name for tool in found)]
 
-    def of(self, agent: HostedAgent) -> list[ToolInfo]:
+    def of(self, agent: Agent) -> list[ToolInfo]:
         return self._of(agent.row())
 
     def get(self, access: Access, id_or_name: str) -> ToolInfo:
@@ -75,28 +82,23 @@ class ToolService:
         if not self._stored.runs_sent:
             raise ForbiddenError(f"This server does not run code that clients send. {_INSTEAD}")
         schema = source_tools.schema_of(definition["source_code"], definition["json_schema"])
-        with self._db.write() as session:
+        with self._db.write():
             row = self._stored.find_sent(name := schema["name"])
             if name in _BUILT_IN or (row and not replace):
                 raise ConflictError(f"A tool named {name} exists. Upsert yours, or rename it.")
-            row = row or SourceToolRow(name=name, definition={})
-            row.definition = checked_metadata({**definition, "json_schema": schema}) or {}
-            session.add(row)
-        return _sent(row)
+            checked = checked_metadata({**definition, "json_schema": schema}) or {}
+            return _sent(self._stored.save_sent(name, checked))
 
     def delete(self, access: Access, id: str) -> None:
-        with self._db.write() as session:
+        with self._db.write():
             tool = self.get(access, id)
             access.require_full("delete tools")
             if tool.path != FROM_SOURCE:
                 raise PagefaultError(f"{tool.name} was not sent as source. Detach it instead.")
-            session.delete(self._stored.find_sent(tool.name))
-            for row in session.exec(select(AgentRow)).all():
-                if row.tools.get(tool.name) == FROM_SOURCE:
-                    row.tools = {name: at for name, at in row.tools.items() if name != tool.name}
+            self._stored.delete_sent(tool.name)
 
     def attach(
-        self, access: Access, agent: HostedAgent, wanted: Iterable[str], *, only: bool = False
+        self, access: Access, agent: Agent, wanted: Iterable[str], *, only: bool = False
     ) -> None:
         """By id or name. With `only`, the agent's other tools go, except for its memory tools."""
         own = self.of(agent)
@@ -108,7 +110,7 @@ class ToolService:
         kept = {name: at or added.get(name, "") for name, at in kept.items()}
         self._change(access, agent, lambda _: added | kept)
 
-    def detach(self, access: Access, agent: HostedAgent, id: str) -> None:
+    def detach(self, access: Access, agent: Agent, id: str) -> None:
         tool = _pick(self.of(agent), id) or self.get(access, id)
         if tool.name not in agent.tools and _pick(self.of(agent), id):
             raise PagefaultError(
@@ -116,24 +118,22 @@ class ToolService:
             )
         self._change(access, agent, lambda had: {n: at for n, at in had.items() if n != tool.name})
 
-    def _available(self, access: Access, agent: HostedAgent, id_or_name: str) -> ToolInfo:
+    def _available(self, access: Access, agent: Agent, id_or_name: str) -> ToolInfo:
         """One that came with the agent is defined first, as if the caller had sent it."""
-        with self._db.read() as session:
-            row = session.get(ImportedToolRow, (agent.key, storable(id_or_name)))
+        row = self._stored.find_imported(agent.row_id, storable(id_or_name))
         if not row or _pick(self.all(access), id_or_name):
             return self.get(access, id_or_name)
         definition = {"source_code": row.source, "json_schema": source_tools.imported_schema(row)}
         return self.define(access, definition, replace=False)
 
     def _change(
-        self, access: Access, agent: HostedAgent, change: Callable[[dict[str, str]], dict[str, str]]
+        self, access: Access, agent: Agent, change: Callable[[dict[str, str]], dict[str, str]]
     ) -> None:
         with self._db.write():
             row = agent.row()
             if (tools := change(row.tools)) != row.tools:
                 access.require_full("change an agent's tools")
-                row.tools = tools
-                self._assembler.check_fit(row.id)
+                self._manager.set_tools(row.id, tools)
 
     def _of(self, row: AgentRow) -> list[ToolInfo]:
         offered = self._assembler.setup(row).tools

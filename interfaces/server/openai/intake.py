@@ -5,38 +5,31 @@ branches into a new one, so that the model never sees the reply that was turned 
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
+from functools import partial
 
-from sqlalchemy import bindparam
-from sqlmodel import select
-
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.agent import Agent
 from pagefault.foundation import lanes
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
-from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.images import read_image
+from pagefault.runtime.prompt.view import View
 from pagefault.runtime.turns.following import Following
-from pagefault.runtime.turns.inbox import key_reused
+from pagefault.runtime.turns.inbox import Inbox, key_reused
 from pagefault.runtime.turns.submissions import Submission, Submissions
-from pagefault.server.chats.branching import branch
-from pagefault.server.chats.deletions import page_out_deleted
-from pagefault.server.chats.exchanges import Aligned, Exchange, ExchangeTree
-from pagefault.server.chats.instructions import instruct
-from pagefault.server.chats.remnants import Remnants
-from pagefault.server.services.handle import HostedAgent
+from pagefault.server.access import Access, ReachableAgents
+from pagefault.server.openai.exchanges import Aligned, Exchange, ExchangeTree, PartlyErased
+from pagefault.server.openai.windows import branch, page_out_deleted, pin_instructions
 
 # After this long, the same words are taken as said again, and get the time of day afresh.
 _REGENERATED_WITHIN = timedelta(hours=1)
-_NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -53,10 +46,10 @@ class Chat:
 
     def fingerprint(self) -> str:
         """The same for a request that the client repeats."""
-        said = [
+        words = [
             (e.digest, e.reply, *map(digest_of, e.images)) for e in (*self.history, self.message)
         ]
-        return digest_of(ascii(self.key or (self.after_turn, said)).encode())
+        return digest_of(ascii(self.key or (self.after_turn, words)).encode())
 
 
 @dataclass(frozen=True)
@@ -66,26 +59,49 @@ class Accepted:
     """The instructions that are not wholly in view."""
 
 
-class Intake:
+class Chats:
+    def __init__(
+        self,
+        agents: ReachableAgents,
+        inbox: Inbox,
+        submissions: Submissions,
+        open_view: Callable[[int], View],
+    ) -> None:
+        self._agents = agents
+        self._intake = partial(_Intake, inbox, submissions, open_view)
+
+    def accept(self, access: Access, name: str, person: str | None, chat: Chat) -> Accepted:
+        with self._agents.serving(access, name, person, chat.after_turn) as agent:
+            return self._intake(agent, chat).accept()
+
+
+class _Intake:
     """Places one request's chat among the agent's conversations, and submits its message."""
 
     def __init__(
-        self, wiring: Wiring, submissions: Submissions, agent: HostedAgent, chat: Chat
+        self,
+        inbox: Inbox,
+        submissions: Submissions,
+        open_view: Callable[[int], View],
+        agent: Agent,
+        chat: Chat,
     ) -> None:
+        self._inbox = inbox
         self._submissions = submissions
+        self._open_view = open_view
         self._agent = agent
         self._chat = chat
         self._fingerprint = chat.fingerprint()
-        self._wiring = wiring
-        self._memory = agent.memory()
-        self._tree = ExchangeTree(self._memory, self._wiring.inbox)
-        self._remnants = Remnants(self._memory)
-        self._now = self._wiring.clock.now()
+        self._memory = memory = agent.memory()
+        self._db = memory.db
+        self._now = memory.clock.now()
+        self._tree = ExchangeTree(memory, inbox)
+        self._partly_erased = PartlyErased(memory)
 
     def accept(self) -> Accepted:
         """All of it, or nothing."""
         chat, tree = self._chat, self._tree
-        with self._wiring.db.write_in(lanes.agent(self._memory.agent_id)):
+        with self._db.write_in(lanes.agent(self._memory.agent_id)):
             if turn := self._first_try():
                 return Accepted(self._submissions.follow(self._agent, turn.uuid))
             parent, new = (
@@ -97,22 +113,22 @@ class Intake:
             if parent and (edited := tree.since_edit(parent, known)):
                 return self._branch(tree.parent(edited[0].row), new, edited)
             if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
-                name = self._wiring.db.first(_NAME, id=turn.conversation_id)
-                return self._arranged(*self._submit(str(name), parent), parent)
+                name = self._memory.conversations.name_of(turn.conversation_id)
+                return self._arranged(*self._submit(name, parent), parent)
             return self._branch(parent, new)
 
     def _first_try(self) -> TurnRow | None:
         chat = self._chat
         if chat.key:
             # An older release kept only a key's fingerprint.
-            said = self._tree.saying(chat.message.digest)
-            first = next((row for row in said if row.request_digest == self._fingerprint), None)
+            alike = self._tree.with_words(chat.message.digest)
+            first = next((row for row in alike if row.request_digest == self._fingerprint), None)
             first = first or self._tree.with_key(chat.key)
             if first and not self._tree.is_same(first, chat.message):
                 raise key_reused(chat.key)
             return self._tree.turn(first) if first else None
         if chat.resent_within:
-            for row in self._tree.once_saying(chat.message):
+            for row in self._tree.with_words_once(chat.message):
                 if self._now - row.created_at <= chat.resent_within and self._repeats(row):
                     return self._tree.turn(row)
         return None
@@ -124,13 +140,13 @@ class Intake:
     def _branch(
         self, parent: ExchangeRow | None, new: Sequence[Exchange], edited: Sequence[Aligned] = ()
     ) -> Accepted:
-        wiring, name = self._wiring, f"chat-{secrets.token_hex(6)}"
+        name = f"chat-{secrets.token_hex(6)}"
         # A first message that comes again cannot be told from a new chat, so it is one.
         earlier = self._regenerated(parent) if parent and not (new or edited) else None
         if earlier and earlier.status in UNFINISHED:
             if not earlier.error:
                 return Accepted(self._submissions.follow(self._agent, earlier.uuid))
-            wiring.inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
+            self._inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
         conversation = self._memory.conversations.open(name)
         for each in edited:
             parent = self._copy(each, parent, conversation)
@@ -138,11 +154,11 @@ class Intake:
             parent = self._import(exchange, parent, conversation)
         following, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
         if parent:
-            branch(wiring, self._tree, wiring.assembler.view(conversation), parent)
+            branch(self._open_view, self._tree, self._open_view(conversation), parent)
         return self._arranged(following, turn, parent)
 
     def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
-        for row in self._tree.once_saying(self._chat.message):
+        for row in self._tree.with_words_once(self._chat.message):
             if row.parent_id == parent.id and self._repeats(row):
                 recent = self._now - row.created_at <= _REGENERATED_WITHIN
                 return self._tree.turn(row) if recent else None
@@ -152,23 +168,27 @@ class Intake:
         self, conversation: str, parent: ExchangeRow | None, stored_as: str | None = None
     ) -> tuple[Following, TurnRow]:
         message, fingerprint = self._chat.message, self._fingerprint
-        if stored_as and ERASED in (said := self._memory.find(stored_as).text):
-            message = replace(message, text=said)  # Its erased words must not reach the disk.
+        if stored_as and ERASED in (kept := self._memory.find(stored_as).text):
+            message = replace(message, text=kept)  # Its erased words must not reach the disk.
         submission = Submission(message.text, conversation, message.images)
         following = self._submissions.submit(self._agent, submission)
-        turn = self._wiring.inbox.find(self._memory.agent_id, following.turn_id)
+        turn = self._inbox.find(self._memory.agent_id, following.turn_id)
         if stored_as:
-            self._wiring.inbox.change(turn, input=None, input_ref=stored_as)
-        self._add(message, parent, turn_id=turn.id, request_digest=fingerprint, key=self._chat.key)
+            self._inbox.change(turn, input=None, input_ref=stored_as)
+        self._tree.add(
+            message, parent, turn_id=turn.id, request_digest=fingerprint, key=self._chat.key
+        )
         return following, turn
 
     def _arranged(
         self, following: Following, turn: TurnRow, parent: ExchangeRow | None
     ) -> Accepted:
-        view, given = self._wiring.assembler.view(turn.conversation_id), self._chat.instructions
+        view, given = self._open_view(turn.conversation_id), self._chat.instructions
         if parent and not self._chat.after_turn:
             page_out_deleted(self._tree, view, parent, self._chat.history)
-        cut = [name for name in given if not instruct(view, self._agent.id, name, given[name])]
+        cut = [
+            name for name in given if not pin_instructions(view, self._agent.id, name, given[name])
+        ]
         return Accepted(following, cut)
 
     def _import(
@@ -177,12 +197,12 @@ class Intake:
         """Store an exchange that took place elsewhere, or whose reply the user has rewritten."""
         images = tuple(self._kept(read_image(image)) for image in exchange.images)
         question = None if images else self._asked_before(exchange, parent)
-        asked, answered = self._remnants.of_exchange(exchange.text, exchange.reply)
+        asked, answered = self._partly_erased.of_exchange(exchange.text, exchange.reply)
         text, reply = (
             asked.text if asked else exchange.text,
             answered.text if answered else exchange.reply,
         )
-        return self._add(
+        return self._tree.add(
             replace(exchange, text=text),
             parent,
             input_ref=question or self._record("user", text, conversation, images),
@@ -191,18 +211,18 @@ class Intake:
 
     def _copy(self, each: Aligned, parent: ExchangeRow | None, conversation: int) -> ExchangeRow:
         """A known exchange in a new branch. Only a rewritten reply is stored."""
-        told, said = each.told, self._tree.turn(each.row) or each.row
-        reply_ref = said.reply_ref
+        told, stored = each.told, self._tree.turn(each.row) or each.row
+        reply_ref = stored.reply_ref
         if self._tree.is_edited(each):
-            _, answered = self._remnants.of_exchange(told.text, told.reply)
+            _, answered = self._partly_erased.of_exchange(told.text, told.reply)
             reply = answered.text if answered else told.reply
             reply_ref = self._record("assistant", reply, conversation)
-        return self._add(told, parent, input_ref=said.input_ref, reply_ref=reply_ref)
+        return self._tree.add(told, parent, input_ref=stored.input_ref, reply_ref=reply_ref)
 
     def _asked_before(self, exchange: Exchange, parent: ExchangeRow | None) -> str | None:
-        for row in self._tree.saying(exchange.digest):
-            if row.parent_id == (parent and parent.id) and (said := self._tree.question(row)):
-                return self._memory.refs.of(said)
+        for row in self._tree.with_words(exchange.digest):
+            if row.parent_id == (parent and parent.id) and (asked := self._tree.question(row)):
+                return self._memory.refs.of(asked)
         return None
 
     def _kept(self, image: Image) -> Image:
@@ -217,14 +237,3 @@ class Intake:
         row = ItemRow(kind="message", role=role, text=text, parts=images or None, origin="import")
         row.conversation_id = conversation
         return self._memory.record(row)
-
-    def _add(self, exchange: Exchange, parent: ExchangeRow | None, **fields: Any) -> ExchangeRow:
-        row = ExchangeRow(
-            agent_id=self._memory.agent_id,
-            parent_id=parent.id if parent else None,
-            digest=ERASED if ERASED in exchange.text else exchange.digest,
-            created_at=self._now,
-            **fields,
-        )
-        self._wiring.db.insert(row)
-        return row

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import dropwhile, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam
 from sqlmodel import col, select
@@ -21,7 +21,7 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.work import TurnRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED, fits, is_remnant_of
@@ -40,7 +40,7 @@ _OF_TURN = _MINE.filter_by(turn_id=bindparam("turn"))
 _CHILD = select(ExchangeRow.id).filter_by(parent_id=bindparam("parent")).limit(1)
 _OF_KEY = _MINE.filter_by(key=bindparam("key"))
 _ERASED_FROM = _MINE.filter_by(digest=ERASED).order_by(col(ExchangeRow.id).desc())
-_SAYING = (
+_WITH_WORDS = (
     _MINE.filter_by(digest=bindparam("digest"))
     .order_by(col(ExchangeRow.id).desc())
     .limit(_MOST_CANDIDATES)
@@ -73,12 +73,15 @@ class ExchangeTree:
     def __init__(self, memory: AgentMemory, inbox: Inbox) -> None:
         self._memory = memory
         self._db = memory.db
+        self._clock = memory.clock
         self._inbox = inbox
         self._agent = memory.agent_id
         self._replies: dict[int, tuple[str, bool]] = {}
         self._get = cache(lambda id: self._db.first(_BY_ID, agent=self._agent, id=id))
-        self._remnant = cache(lambda id: self._words_of(self._get(id)))
-        self.saying = cache(lambda digest: self._db.rows(_SAYING, agent=self._agent, digest=digest))
+        self._words_left = cache(lambda id: self._words_of(self._get(id)))
+        self.with_words = cache(
+            lambda digest: self._db.rows(_WITH_WORDS, agent=self._agent, digest=digest)
+        )
         """The exchanges that began with these words, newest first."""
 
     def of_turn(self, turn_id: str) -> ExchangeRow:
@@ -124,24 +127,24 @@ class ExchangeTree:
 
     def is_same(self, row: ExchangeRow, exchange: Exchange) -> bool:
         """In its words and its images, as far as an erasure has left them."""
-        if not self.may_say(row, exchange):
+        if not self.may_match(row, exchange):
             return False
         if row.digest == ERASED or not (turn := self.turn(row)):
             return True
         images = message_of(self._memory, turn).images
         return [image.digest for image in images] == [*map(digest_of, exchange.images)]
 
-    def once_saying(self, exchange: Exchange) -> Iterator[ExchangeRow]:
+    def with_words_once(self, exchange: Exchange) -> Iterator[ExchangeRow]:
         """The exchanges that have these words, or what an erasure has left of them."""
-        yield from self.saying(exchange.digest)
-        for row in self.saying(ERASED):
-            if is_remnant_of(self._remnant(row.id), _plain(exchange.text)):
+        yield from self.with_words(exchange.digest)
+        for row in self.with_words(ERASED):
+            if is_remnant_of(self._words_left(row.id), _plain(exchange.text)):
                 yield row
 
-    def may_say(self, row: ExchangeRow, exchange: Exchange) -> bool:
+    def may_match(self, row: ExchangeRow, exchange: Exchange) -> bool:
         if row.digest != ERASED:
             return row.digest == exchange.digest
-        return fits(self._remnant(row.id), storable(exchange.text))
+        return fits(self._words_left(row.id), storable(exchange.text))
 
     def lineage(self, row: ExchangeRow | None) -> Iterator[ExchangeRow]:
         """The exchange and those before it, newest first."""
@@ -163,6 +166,17 @@ class ExchangeTree:
     def answer(self, row: ExchangeRow) -> ItemRow | None:
         return self._stored((self.turn(row) or row).reply_ref)
 
+    def add(self, exchange: Exchange, parent: ExchangeRow | None, **columns: Any) -> ExchangeRow:
+        row = ExchangeRow(
+            agent_id=self._agent,
+            parent_id=parent.id if parent else None,
+            digest=ERASED if ERASED in exchange.text else exchange.digest,
+            created_at=self._clock.now(),
+            **columns,
+        )
+        self._db.insert(row)
+        return row
+
     def _past_erased(
         self, known: ExchangeRow | None, rest: Sequence[Exchange]
     ) -> tuple[ExchangeRow | None, Sequence[Exchange]]:
@@ -178,9 +192,9 @@ class ExchangeTree:
         for end, told in enumerate(rest, 1):
             reply = _plain(told.reply)
             ways = [
-                (row, is_sure or not row.parent_id or self._remnant(row.id) != ERASED)
+                (row, is_sure or not row.parent_id or self._words_left(row.id) != ERASED)
                 for row, is_sure in ways
-                if (not told.text or self.may_say(row, told)) and self._likeness(row, reply)
+                if (not told.text or self.may_match(row, told)) and self._likeness(row, reply)
             ]
             if likely := [row for row, is_sure in ways if is_sure or self.is_last(row)]:
                 ranks = {row.id: (self._likeness(row, reply), self.is_last(row)) for row in likely}
@@ -192,7 +206,7 @@ class ExchangeTree:
     def _words_of(self, row: ExchangeRow | None) -> str:
         if row and (turn := self.turn(row)) and turn.input:
             return Message("user", turn.input).text
-        return said.text if row and (said := self.question(row)) else ERASED
+        return asked.text if row and (asked := self.question(row)) else ERASED
 
     def _best(self, history: Sequence[Exchange]) -> ExchangeRow | None:
         """Two chats may read alike. One that is still open at this point is preferred."""
@@ -200,13 +214,13 @@ class ExchangeTree:
         # A history that was cut short may begin with a reply whose question it has lost.
         asked = told[:-1] if len(told) > 1 and not history[0].text else told
         ranked, reply = [], _plain(history[-1].reply)
-        for row in self.saying(told[0].digest):
+        for row in self.with_words(told[0].digest):
             if not (likeness := self._likeness(row, reply)):
                 continue
             before = self.lineage(row)
-            if all(any(self.may_say(each, exchange) for each in before) for exchange in asked):
+            if all(any(self.may_match(each, exchange) for each in before) for exchange in asked):
                 line = list(islice(self.lineage(row), _COMPARED))
-                exact = len(line) == len(told) and all(map(self.may_say, line, told))
+                exact = len(line) == len(told) and all(map(self.may_match, line, told))
                 unedited = not self.since_edit(row, history)
                 ranked.append((rank := (likeness, exact, unedited, self.is_last(row)), row))
                 if rank == (_SAME, True, True, True):
@@ -217,7 +231,10 @@ class ExchangeTree:
         if row.id not in self._replies:
             stored, turn = self.answer(row), self.turn(row)
             ours = _plain(stored.text) if stored else ""
-            self._replies[row.id] = ours, ERASED in ours or bool(turn and turn.status != "done")
+            self._replies[row.id] = (
+                ours,
+                ERASED in ours or bool(turn and turn.status != TurnStatus.DONE),
+            )
         ours, unknowable = self._replies[row.id]
         if ours == theirs:
             return _SAME
@@ -228,6 +245,35 @@ class ExchangeTree:
         with suppress(NotFoundError):  # It was erased.
             return self._memory.find(ref) if ref else None
         return None
+
+
+class PartlyErased:
+    """Finds what erasures have left of the messages that a client sends again. It goes by their
+    words alone, for a history whose place among the exchanges is not known."""
+
+    def __init__(self, memory: AgentMemory) -> None:
+        self._log = memory.log
+        self._scope = memory.refs.recall
+
+    def of_exchange(self, text: str, reply: str) -> tuple[ItemRow | None, ItemRow | None]:
+        """The stored message and the stored reply, of those two that have lost some text."""
+        asked = (row for row in self._left_of("user", text) if self._was_answered(row, reply))
+        return next(asked, None), next(self._left_of("assistant", reply), None)
+
+    def of_instructions(self, field: str, text: str) -> ItemRow | None:
+        return next((row for row in self._left_of("system", text) if row.source == field), None)
+
+    def _left_of(self, role: str, text: str) -> Iterator[ItemRow]:
+        return (row for row in self._all if row.role == role and is_remnant_of(row.text, text))
+
+    @cached_property
+    def _all(self) -> list[ItemRow]:
+        return self._log.partly_erased(self._scope)
+
+    def _was_answered(self, asked: ItemRow, reply: str) -> bool:
+        """In these words, or in words that are gone."""
+        stored = self._log.reply_to(asked)
+        return fits(stored, reply) or stored in reply
 
 
 def _plain(text: str) -> str:

@@ -1,24 +1,51 @@
-"""Which settings a request may choose. None may send the server's keys to another address, open a
-file or start a download."""
+"""What a request may do to an agent, in whichever API: create it, change it, and erase from it.
+
+No setting that a request chooses may send the server's keys to another address, open a file or
+start a download.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.erasure.report import ErasureReport
+from pagefault.agents.erasure.reporting import names_a_share
 from pagefault.api.runtime import Runtime
+from pagefault.foundation.declarations import Holds, declaring, holding
 from pagefault.foundation.errors import ForbiddenError, PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import default_model_name
-from pagefault.runtime.settings import Settings
-from pagefault.server.tokens import Access
+from pagefault.runtime.settings import MODEL_ADDRESSES, OpenToAnyToken, Settings
+from pagefault.server.access import Access
 
-_MODELS = ("model", "summary_model")
-_ADDRESSES = {"base_url", "summary_base_url"}
+_ADDRESSES = set(holding(Settings, Holds.ADDRESS))
+_FOR_ANY_TOKEN = declaring(Settings, OpenToAnyToken)
 _SERVED = ("anthropic", "openai", "compatible")
-# Every other one costs money, lifts a guard or opens a shared archive.
-_FOR_ANY_TOKEN = {"instructions", "timezone"}
+_OUT_OF_REACH_UNNAMED = (
+    "Copies beyond this agent's own memory, such as what models were sent and backups. "
+    "A full token is told which"
+)
+
+
+def create_agent(
+    runtime: Runtime, access: Access, name: str, settings: Mapping[str, Any], **blocks: str
+) -> Agent:
+    """As `pagefault create` does: with the starting blocks, and only under an unused name."""
+    access.require_full("create agents")
+    check_settings(runtime, access, settings)
+    return runtime.create_agent(name, blocks=blocks, **settings)
+
+
+def visible_report(access: Access, report: ErasureReport) -> ErasureReport:
+    """What is out of reach names other agents, the server's files, and other people's blocks that
+    hold the text. So a limited token is told only of the agent's own shares."""
+    if access.is_full:
+        return report
+    shares = [place for place in report.remains if names_a_share(place)]
+    return replace(report, out_of_reach=[*shares, _OUT_OF_REACH_UNNAMED], remains=shares)
 
 
 def shown_settings(agent: Agent) -> dict[str, Any]:
@@ -43,7 +70,7 @@ def check_settings(runtime: Runtime, access: Access, changes: Mapping[str, Any])
             raise address_refused(name)
         if name not in _FOR_ANY_TOKEN:
             access.require_full(f"change {name}")
-        if name in _MODELS and value is not None:
+        if name in MODEL_ADDRESSES and value is not None:
             _check_model(runtime, str(value))
 
 

@@ -1,1 +1,0 @@
-"""Chats whose history the client holds, and sends again with each message."""

@@ -1,0 +1,118 @@
+"""An agent's past as remote callers read it: its messages by page, by turn and by ref, and why a
+turn stopped short."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pagefault.agents.agent import Agent
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import Message, ToolCall, ToolResult
+from pagefault.foundation.pagination import Cursor
+from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnRow
+from pagefault.memory_tiers.items.item import Item
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.events import Reply
+from pagefault.runtime.spending.ledger import Ledger
+from pagefault.runtime.turns.inbox import Inbox
+
+_CAUSES = {
+    "approval": "waits for the user to approve a tool call. See 'pagefault approvals'",
+    "budget": "has reached a spending cap. See 'pagefault usage'",
+    "cancelled": "stopped, since its turn was cancelled",
+    "lapsed": "stopped, since its request for approval lapsed unanswered",
+    "max_seconds": "stopped at its time limit for a turn",
+    "max_steps": "stopped at its limit of steps for a turn",
+    "max_tokens": "stopped at its limit of tokens for a reply",
+    "refusal": "stopped, since its model refused",
+    "repeating": "stopped, since it kept making the same call",
+}
+
+
+@dataclass(frozen=True)
+class StoredMessage(Item):
+    """A message, with the calls that it makes or the call that it answers."""
+
+    calls: list[ToolCall]
+    answers: str | None
+    is_error: bool
+
+
+class History:
+    def __init__(self, log: ItemLog, inbox: Inbox, ledger: Ledger) -> None:
+        self._log = log
+        self._inbox = inbox
+        self._ledger = ledger
+
+    def messages(
+        self,
+        agent: Agent,
+        cursor: Cursor,
+        conversation: str = MAIN,
+        keep: Callable[[StoredMessage], bool] = lambda message: True,
+    ) -> list[StoredMessage]:
+        memory = agent.memory()
+        rows = self._log.page_of_messages(
+            memory.conversations.find(conversation),
+            cursor,
+            lambda row: keep(_stored_message(memory, row)),
+        )
+        return [_stored_message(memory, row) for row in rows]
+
+    def of_turn(self, agent: Agent, turn_id: str) -> list[StoredMessage]:
+        """What the agent and its tools have written in a turn so far."""
+        memory, turn = agent.memory(), self._inbox.find(agent.row_id, turn_id)
+        first = self._ledger.first_rebuild(turn.id)
+        refs = (
+            memory.conversations.refs_written(turn.conversation_id, turn.id, first) if first else []
+        )
+        return _found(memory, dict.fromkeys([*refs, turn.reply_ref]))
+
+    def turns_of(
+        self, agent: Agent, conversation: str, messages: Sequence[StoredMessage]
+    ) -> dict[str, TurnRow]:
+        """The turn in which each message was written, by its ref. An imported one has none."""
+        conversations = agent.memory().conversations
+        stored_at = {message.ref: message.stored_at for message in messages}
+        ids = conversations.turn_ids(conversations.find(conversation), stored_at)
+        turns = self._inbox.get_many({*ids.values()})
+        return {ref: turns[id] for ref, id in ids.items() if id in turns}
+
+
+def stored_item(agent: Agent, ref_or_id: str) -> StoredMessage:
+    memory = agent.memory()
+    return _stored_message(memory, memory.find(ref_or_id))
+
+
+def sources_of(agent: Agent, ref_or_id: str) -> list[StoredMessage]:
+    """What an item was made from: for a summary, the one before it and its messages."""
+    memory = agent.memory()
+    return _found(memory, memory.find(ref_or_id).derived_from or ())
+
+
+def unfinished(reply: Reply) -> str:
+    """Why a turn stopped short, for protocols that have no field for it. Empty if it did not."""
+    cause = _CAUSES.get(reply.stop_reason)
+    return f"[The agent {cause}.]" if cause else ""
+
+
+def _found(memory: AgentMemory, refs: Iterable[str | None]) -> list[StoredMessage]:
+    found = []
+    for ref in filter(None, refs):
+        with suppress(NotFoundError):  # It was erased.
+            found.append(_stored_message(memory, memory.find(ref)))
+    return found
+
+
+def _stored_message(memory: AgentMemory, row: ItemRow) -> StoredMessage:
+    parts = row.parts or ()
+    result = next((part for part in parts if isinstance(part, ToolResult)), None)
+    return StoredMessage(
+        **vars(memory.refs.item(row)),
+        calls=Message("assistant", parts).calls,
+        answers=result.call_id if result else None,
+        is_error=bool(result and result.is_error),
+    )
