@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pagefault.agents.approvals import Approvals
-from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
+from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
 from pagefault.agents.definitions.keys import checked
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs

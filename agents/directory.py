@@ -84,6 +84,12 @@ class Directory:
             return row
         raise NotFoundError(_DELETED)
 
+    def of_scope(self, scope: int) -> AgentRow | None:
+        """The agent whose recall memory or own archive this is."""
+        owns = (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
+        with self._db.read() as session:
+            return session.exec(select(AgentRow).where(owns)).first()
+
     def named(self, name: str) -> AgentRow | None:
         return self._db.first(_BY_NAME, name=name)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pagefault.agents.assembler import Assembler
-from pagefault.agents.consolidation.timing import CONSOLIDATION, schedule_consolidation
+from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrupted
 from pagefault.agents.manager import AgentManager
@@ -175,7 +175,16 @@ class Wiring:
     def consolidator(self) -> "Consolidator":
         from pagefault.agents.consolidation.consolidator import Consolidator
 
-        return Consolidator(self.log, self.queue, self.assembler, self.caller, self.progress)
+        return Consolidator(
+            self.db,
+            self.clock,
+            self.queue,
+            self.directory,
+            self.assembler,
+            self.caller,
+            self.meter,
+            self.progress,
+        )
 
     @cached_property
     def eraser(self) -> "Eraser":

@@ -2,7 +2,7 @@
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.approvals import Approval
-from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
+from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.spending import Allowance, Spent

@@ -9,10 +9,13 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.knowledge import retention
-from pagefault.memory_tiers.archival.knowledge.facts import Facts
+from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
+from pagefault.memory_tiers.archival.knowledge.episodes import Episodes
+from pagefault.memory_tiers.archival.knowledge.facts import Facts, FactStore
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
-from pagefault.memory_tiers.archival.knowledge.policy import LearningPolicy
+from pagefault.memory_tiers.archival.knowledge.retention import LearningPolicy
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
+from pagefault.memory_tiers.archival.knowledge.wording import Validity, validity
 from pagefault.memory_tiers.archival.memory import ArchivalMemory
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.core.memory import CoreMemory
@@ -20,6 +23,7 @@ from pagefault.memory_tiers.items.blobs import Blobs
 from pagefault.memory_tiers.items.item import Hit, Refs, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.recall.memory import RecallMemory
+from pagefault.memory_tiers.recall.unread import UnreadMessages
 from pagefault.memory_tiers.retriever import Retriever
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import Conversations
@@ -61,8 +65,24 @@ class AgentMemory:
 
     @cached_property
     def facts(self) -> Facts:
-        follows = self.core if self.learning.allows("core") else None
-        return Facts(self.log, self.refs, self.zone, follows)
+        lines = self.core_lines if self.learning.allows("core") else None
+        return Facts(self.log, self.refs, self.zone, self.fact_store, lines)
+
+    @cached_property
+    def fact_store(self) -> FactStore:
+        return FactStore(self.log, self.refs)
+
+    @cached_property
+    def core_lines(self) -> CoreLines:
+        return CoreLines(self.log, self.refs, self.core)
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        return Episodes(self.log, self.refs, self.zone)
+
+    @cached_property
+    def unread(self) -> UnreadMessages:
+        return UnreadMessages(self.db, self.agent_id, self.refs.recall)
 
     @cached_property
     def lessons(self) -> Lessons:
@@ -81,6 +101,10 @@ class AgentMemory:
         """Add a message or a summary to recall memory, and return its ref."""
         self.log.append(self.refs.recall, [row])
         return self.refs.of(row)
+
+    def validity(self, rows: Iterable[ItemRow]) -> dict[int, Validity]:
+        """By id, how each fact among the rows is dated for a model."""
+        return validity(self.db, self.refs, self.zone, self.clock.now(), rows)
 
     def mark_used(self, shown: Iterable[Hit]) -> None:
         """What the model is shown fades more slowly."""

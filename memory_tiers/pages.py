@@ -12,7 +12,6 @@ from pagefault.foundation.messages import Image, Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library
-from pagefault.memory_tiers.archival.knowledge.wording import validity
 from pagefault.memory_tiers.items.item import (
     Item,
     id_range,
@@ -85,7 +84,7 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
 
     if row.kind == "chunk" and (whole := library.containing(row)):
         around = f"Part of {whole.ref}.\n{beside(1)}"
-    elif held := validity(memory.db, memory.refs, memory.zone, memory.clock.now(), [row]):
+    elif held := memory.validity([row]):
         text += held[row.id].text
         quotes += held[row.id].quotes
         around = f"It comes from:\n{listed(_sources(memory, item))}" if item.derived_from else ""

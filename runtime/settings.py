@@ -14,7 +14,7 @@ from pagefault.foundation.clock import time_zone
 from pagefault.foundation.declarations import Address, Code, FreeText, Name, declaring
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text, one_line, storable
-from pagefault.memory_tiers.archival.knowledge.policy import EVERYTHING, Learnable
+from pagefault.memory_tiers.archival.knowledge.retention import EVERYTHING, Learnable
 from pagefault.runtime.model import kind_of
 
 Share = Annotated[float, Field(gt=0, le=1)]

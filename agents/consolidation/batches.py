@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pagefault.agents.consolidation.pasted import own_words
-from pagefault.agents.consolidation.phrases import Wording
-from pagefault.agents.consolidation.timing import PAUSE
+from pagefault.agents.consolidation import PAUSE
+from pagefault.agents.consolidation.wording import Wording, own_words
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.names import USER
@@ -44,7 +43,7 @@ class Excerpt:
         )
 
     @property
-    def is_a_persons(self) -> bool:
+    def is_from_person(self) -> bool:
         return self.is_evidence and self.row.role != "tool"
 
     @cached_property
@@ -67,7 +66,7 @@ Batch = Sequence[Excerpt]
 
 
 @dataclass(frozen=True)
-class Size:
+class BatchLimits:
     """The most that a batch holds."""
 
     tokens: int
@@ -76,42 +75,42 @@ class Size:
     """The tokens that the notes on its messages may be expected to take."""
 
 
-def first_batch(rows: Iterable[ItemRow], counter: TokenCounter, size: Size) -> Batch:
+def first_batch(rows: Iterable[ItemRow], counter: TokenCounter, size: BatchLimits) -> Batch:
     """A person's message that is too long for any batch is a batch of its own, read in parts."""
     batch: list[Excerpt] = []
     left, begun, noted = size.tokens, 0, 0
     for row in rows:
         begins = not batch or _is_after_a_pause(row, batch[-1].row)
-        said = _excerpt(row, counter, size.tokens)
-        left -= (tokens := counter.count(said.line)) + _REF_TOKENS + _DATE_TOKENS * begins
-        begun, noted = begun + begins, noted + expected_notes(said, tokens)
+        excerpt = _excerpt(row, counter, size.tokens)
+        left -= (tokens := counter.count(excerpt.line)) + _REF_TOKENS + _DATE_TOKENS * begins
+        begun, noted = begun + begins, noted + expected_notes(excerpt, tokens)
         is_full = left < 0 or begun > size.sittings or noted > size.notes
         if batch and (is_full or len(batch) == MOST_MESSAGES):
             break
-        batch.append(said)
+        batch.append(excerpt)
     return batch
 
 
-def expected_notes(said: Excerpt, tokens: int) -> int:
+def expected_notes(excerpt: Excerpt, tokens: int) -> int:
     """Notes in JSON are as long as the words that they are taken from, or longer. What makes a
     message very long is mostly pasted, and gives few."""
-    return min(tokens * 5 // 4, _MOST_NOTES) if said.is_a_persons else 0
+    return min(tokens * 5 // 4, _MOST_NOTES) if excerpt.is_from_person else 0
 
 
-def parts(said: Excerpt, counter: TokenCounter, tokens: int) -> list[Excerpt]:
+def parts(excerpt: Excerpt, counter: TokenCounter, tokens: int) -> list[Excerpt]:
     """The message itself, if it fits."""
-    room = max(tokens - counter.count(said.who) - _REF_TOKENS - _DATE_TOKENS, _REPLY_TOKENS)
-    if counter.fits(said.text, room):
-        return [said]
-    return [replace(said, text=text) for text in counter.split(said.text, room)[:_MOST_PARTS]]
+    room = max(tokens - counter.count(excerpt.who) - _REF_TOKENS - _DATE_TOKENS, _REPLY_TOKENS)
+    if counter.fits(excerpt.text, room):
+        return [excerpt]
+    return [replace(excerpt, text=text) for text in counter.split(excerpt.text, room)[:_MOST_PARTS]]
 
 
 def sittings(batch: Batch) -> list[Batch]:
     found: list[list[Excerpt]] = []
-    for said in batch:
-        if not found or _is_after_a_pause(said.row, found[-1][-1].row):
+    for excerpt in batch:
+        if not found or _is_after_a_pause(excerpt.row, found[-1][-1].row):
             found.append([])
-        found[-1].append(said)
+        found[-1].append(excerpt)
     return list(found)
 
 
@@ -121,7 +120,7 @@ def _is_after_a_pause(row: ItemRow, before: ItemRow) -> bool:
 
 def _excerpt(row: ItemRow, counter: TokenCounter, tokens: int) -> Excerpt:
     most = _RESULT_TOKENS if row.role == "tool" else _REPLY_TOKENS
-    if Excerpt(row, "").is_a_persons:
+    if Excerpt(row, "").is_from_person:
         most = tokens * _MOST_PARTS * 3 // 4
     # On one line, so that no text can pass for another speaker's.
     return Excerpt(row, " ".join(counter.excerpt(row.text, most, None).split()))

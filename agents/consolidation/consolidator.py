@@ -2,30 +2,40 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-
-from sqlmodel import select
+from typing import ParamSpec, TypeVar
 
 from pagefault.agents.assembler import Assembler
-from pagefault.agents.consolidation import steps
-from pagefault.agents.consolidation.backlogs import Backlog
-from pagefault.agents.consolidation.estimate import estimate
-from pagefault.agents.consolidation.report import Consolidated, ConsolidationEstimate
+from pagefault.agents.consolidation import (
+    CONSOLIDATION,
+    PAUSE,
+    Consolidated,
+    ConsolidationEstimate,
+    batches,
+)
+from pagefault.agents.consolidation.batches import MOST_MESSAGES
+from pagefault.agents.consolidation.extraction import Extractor
+from pagefault.agents.consolidation.maintenance import reflect, tidy
 from pagefault.agents.consolidation.run import ConsolidationRun
-from pagefault.agents.consolidation.tidying import next_due
-from pagefault.agents.consolidation.timing import CONSOLIDATION, PAUSE, ready_at
+from pagefault.agents.consolidation.verification import as_memory, store_facts
+from pagefault.agents.directory import Directory
 from pagefault.foundation import lanes
-from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.progress import OnProgress, ignore_progress
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ConflictError, PagefaultError
+from pagefault.foundation.progress import OnProgress, Progress, ignore_progress
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge.facts import Learned
 from pagefault.memory_tiers.items.fields import check_paging
-from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.recall.unread import Backlog, UnreadMessages, mark_read
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.watch import Watch
+from pagefault.runtime.model import RejectedError, UnusableAnswerError, Usage
+from pagefault.runtime.spending.meter import Meter
+from pagefault.runtime.spending.prices import Calls, cost, server_of
 from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
 
 _BACKGROUND_MESSAGES = 200
@@ -37,101 +47,212 @@ _EVERY_BACKLOG: tuple[Backlog, ...] = ("imported", "live", "set_aside")
 
 _logger = logging.getLogger("pagefault")
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
-@dataclass
+_RETRIES = 2
+_FAILURES_BEFORE_SETTING_ASIDE = 3
+
+_LINE_TOKENS, _EPISODE_TOKENS = 4, 40
+_KNOWN_PER_NOTE = 1 / 3
+"""A fact is listed in fewer tokens than it was noted in."""
+
+
 class Consolidator:
-    log: ItemLog
-    queue: WorkQueue
-    assembler: Assembler
-    caller: ModelCaller
-    progress: OnProgress
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        queue: WorkQueue,
+        directory: Directory,
+        assembler: Assembler,
+        caller: ModelCaller,
+        meter: Meter,
+        progress: OnProgress,
+    ) -> None:
+        self._db, self._clock, self._queue = db, clock, queue
+        self._directory, self._assembler = directory, assembler
+        self._caller, self._meter, self._progress = caller, meter, progress
 
     def work(self, lease: Lease) -> None:
         """Imported history is left for the user to ask for, since it may cost a great deal."""
-        again: datetime | None = self.log.clock.now() + _FIRST_RETRY
+        again: datetime | None = self._clock.now() + _FIRST_RETRY
         try:
-            agent = self._owner(lease.target)
+            agent = self._directory.of_scope(lease.target)
             run = self._begin(agent, lease) if agent else None
-            again = self._in_background(run) if run and run.setup.settings.consolidate else None
+            again = self._in_background(run) if run and run.settings.consolidate else None
         except LeaseLost:
             again = None
         except Exception:
-            if self._owner(lease.target):
+            # The agent may have been deleted while the model read.
+            if self._directory.of_scope(lease.target):
                 raise
             again = None
         finally:
-            self.queue.release(lease, again)
+            self._queue.release(lease, again)
 
     def consolidate(self, agent: AgentRow, limit: int | None) -> Consolidated:
         check_paging(limit, 0)
-        while not (lease := self.queue.claim(CONSOLIDATION, agent.recall_id)):
+        while not (lease := self._queue.claim(CONSOLIDATION, agent.recall_id)):
             time.sleep(_POLL_SECONDS)
-        again: datetime | None = self.log.clock.now() + PAUSE
+        again: datetime | None = self._clock.now() + PAUSE
         try:
             run = self._begin(agent, lease)
-            done = steps.consolidate(run, _EVERY_BACKLOG, limit, self.progress)
-            _note_success(run)
-            again = _sooner(again if done.waiting else None, next_due(run))
+            done = _consolidate(run, _EVERY_BACKLOG, limit, self._progress)
+            again = _note_success(run, again if done.waiting else None)
             return done
         finally:
-            self.queue.release(lease, again)
+            self._queue.release(lease, again)
 
     def extract(self, agent: AgentRow, refs: Sequence[str]) -> Learned:
-        """Learn the facts in these messages now, whatever else is unread."""
-        run = self._without_lease(agent)
-        return steps.extract(run, [run.memory.find(ref) for ref in refs])
+        """Learn the facts in these messages now, whatever else is unread. No watermark moves."""
+        run = self._begin(agent)
+        rows, learned, extractor = [run.memory.find(ref) for ref in refs], Learned(), Extractor(run)
+        while rows:
+            count, more = _retried(_extract_next, run, extractor, rows)
+            learned, rows = learned + more, rows[count:]
+        return learned
 
     def estimate(self, agent: AgentRow, limit: int | None) -> ConsolidationEstimate:
         check_paging(limit, 0)
-        return estimate(self._without_lease(agent), _EVERY_BACKLOG, limit)
+        run, now = self._begin(agent), self._clock.now()
+        messages, calls, usage = _estimate(run, now, limit)
+        server = server_of(run.model.name, run.settings.model_dump())
+        priced = Calls(run.model.name, server, now, usage, calls)
+        dollars = cost(priced, self._meter.policy()) if calls else 0.0
+        return ConsolidationEstimate(messages, calls, usage, dollars)
 
-    def _without_lease(self, agent: AgentRow) -> ConsolidationRun:
-        setup = self.assembler.setup(agent)
-        write = partial(self.log.db.write_in, lanes.agent(agent.id))
-        return ConsolidationRun(setup, self.caller, Watch(self.log.clock), write)
+    def _begin(self, agent: AgentRow, lease: Lease | None = None) -> ConsolidationRun:
+        write = partial(self._queue.fenced, lease) if lease else self._db.write_in
+        setup = self._assembler.setup(agent)
+        return ConsolidationRun(setup, self._caller, partial(write, lanes.agent(agent.id)))
 
     def _in_background(self, run: ConsolidationRun) -> datetime | None:
         """Returns when to come back, if at all."""
-        clock = self.log.clock
-        due_at = ready_at(run.memory, run.state())
+        due_at = self._due_at(run.memory.unread)
         # Any later, and it was worked out from a clock that was ahead.
-        if timedelta(0) < due_at - clock.now() <= _LONGEST_RETRY:
+        if timedelta(0) < due_at - self._clock.now() <= _LONGEST_RETRY:
             return due_at
         try:
-            done = steps.consolidate(run, ("live",), _BACKGROUND_MESSAGES, ignore_progress)
+            done = _consolidate(run, ("live",), _BACKGROUND_MESSAGES, ignore_progress)
         except LeaseLost:
             raise
         except PagefaultError as error:
             _logger.warning("Consolidation is put off. %s", error)
-            return _note_failure(run)
-        _note_success(run)
-        return _sooner(clock.now() + _GO_ON_AFTER if done.waiting else None, next_due(run))
+            return _note_failure(run, self._clock.now())
+        return _note_success(run, self._clock.now() + _GO_ON_AFTER if done.waiting else None)
 
-    def _owner(self, scope: int) -> AgentRow | None:
-        """None once it is deleted, which may happen while the model reads."""
-        with self.log.db.read() as session:
-            return session.exec(select(AgentRow).filter_by(recall_id=scope)).first()
-
-    def _begin(self, agent: AgentRow, lease: Lease) -> ConsolidationRun:
-        fenced = partial(self.queue.fenced, lease, lanes.agent(agent.id))
-        return ConsolidationRun(
-            self.assembler.setup(agent), self.caller, Watch(self.log.clock), fenced
-        )
+    def _due_at(self, unread: UnreadMessages) -> datetime:
+        """Later than it was scheduled for, if the user has spoken again or the model has failed."""
+        compacted_at, spoke_at = unread.activity()
+        quiet_at = compacted_at or (spoke_at + PAUSE if spoke_at else self._clock.now())
+        return max(quiet_at, unread.state().retry_at or quiet_at)
 
 
-def _sooner(*times: datetime | None) -> datetime | None:
-    return min(filter(None, times), default=None)
-
-
-def _note_success(run: ConsolidationRun) -> None:
+def _note_success(run: ConsolidationRun, again: datetime | None) -> datetime | None:
+    """Returns `again`, or sooner if a plan then begins to hold and core memory must follow."""
     with run.commit() as state:
         state.failures, state.retry_at = 0, None
+    return min(filter(None, [again, run.memory.core_lines.next_change()]), default=None)
 
 
-def _note_failure(run: ConsolidationRun) -> datetime | None:
+def _note_failure(run: ConsolidationRun, now: datetime) -> datetime | None:
     """The wait is stored, so that new messages and restarts do not shorten it."""
     with run.commit() as state:
-        wait = min(_FIRST_RETRY * 4 ** min(state.failures, 5), _LONGEST_RETRY)
+        state.retry_at = now + min(_FIRST_RETRY * 4 ** min(state.failures, 5), _LONGEST_RETRY)
         state.failures += 1
-        state.retry_at = run.memory.clock.now() + wait
         return state.retry_at
+
+
+def _consolidate(
+    run: ConsolidationRun, wanted: Sequence[Backlog], limit: int | None, progress: OnProgress
+) -> Consolidated:
+    """Read what is new, then reflect, then tidy. Stops at the first batch that reaches `limit`."""
+    done, extractor = Consolidated(), Extractor(run)
+    total = sum(run.memory.unread.count(backlog) for backlog in wanted)
+    for backlog in wanted:
+        while limit is None or done.messages < limit:
+            if not _retried(_read_next, run, extractor, backlog, done):
+                break
+            progress(Progress("Consolidating", min(done.messages, total), total))
+    while (drawn := _retried(reflect, run)) is not None:
+        done.reflections += drawn
+    done.tidied = _retried(tidy, run)
+    done.waiting, done.usage = max(total - done.messages, 0), run.usage
+    return done
+
+
+def _extract_next(
+    run: ConsolidationRun, extractor: Extractor, rows: Sequence[ItemRow]
+) -> tuple[int, Learned]:
+    extraction = extractor.read(extractor.first_batch(rows))
+    found = [as_memory(finding, run.memory) for finding in extraction.facts]
+    with run.commit(extraction.shown):
+        return len(extraction.messages), store_facts(run.memory, found)
+
+
+def _read_next(
+    run: ConsolidationRun, extractor: Extractor, backlog: Backlog, done: Consolidated
+) -> bool:
+    """Learn from one batch. False if the backlog is empty."""
+    memory = run.memory
+    rows, end = memory.unread.oldest(backlog, MOST_MESSAGES)
+    if not rows:
+        with run.commit() as state:
+            mark_read(state, backlog, end)  # So that nothing is searched twice.
+        return False
+    batch = extractor.first_batch(rows)
+    try:
+        extraction = extractor.read(batch)
+    except (UnusableAnswerError, RejectedError):
+        # One batch that the model keeps failing on must not hold up all that comes after it.
+        with run.commit() as state:
+            if state.failures >= _FAILURES_BEFORE_SETTING_ASIDE and backlog != "set_aside":
+                state.set_aside = [*state.set_aside, *(excerpt.row.id for excerpt in batch)]
+                mark_read(state, backlog, batch[-1].row.id)
+        raise
+    with run.commit(extraction.shown) as state:
+        learned = store_facts(memory, extraction.facts)
+        allowed = [e for e in extraction.episodes if memory.learning.allows("episodes", e.text)]
+        episodes = [memory.episodes.add(e.text, e.messages, e.continues) for e in allowed]
+        mark_read(state, backlog, extraction.messages[-1].id)
+        state.failures = 0
+    done.messages += len(extraction.messages)
+    done.added += learned.added
+    done.confirmed += learned.confirmed
+    done.superseded += learned.superseded
+    done.dropped += extraction.dropped
+    replaced = {episode.continues.uuid for episode in allowed if episode.continues}
+    done.episodes = [item for item in done.episodes if item.id not in replaced] + episodes
+    return True
+
+
+def _retried(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """A step whose material changed while the model read it starts again."""
+    for _ in range(_RETRIES):
+        with suppress(ConflictError):
+            return step(*args, **kwargs)
+    return step(*args, **kwargs)
+
+
+def _estimate(run: ConsolidationRun, now: datetime, limit: int | None) -> tuple[int, int, Usage]:
+    """The messages, calls and tokens that reading will take, worked out with no model."""
+    extractor, count = Extractor(run), run.counter.count
+    messages, calls, usage = 0, 0, Usage()
+    has_facts = run.memory.fact_store.current(now, 1)
+    known = extractor.known_tokens // 2 if has_facts else 0
+    for backlog in _EVERY_BACKLOG:
+        after = 0
+        while limit is None or messages < limit:
+            if not (rows := run.memory.unread.oldest(backlog, MOST_MESSAGES, after)[0]):
+                break
+            batch = extractor.first_batch(rows)
+            messages, after = messages + len(batch), batch[-1].row.id
+            for request in extractor.requests_for(batch):
+                sizes = [count(excerpt.line) for excerpt in request]
+                read = sum(sizes) + _LINE_TOKENS * len(sizes) + min(known, extractor.known_tokens)
+                noted = sum(map(batches.expected_notes, request, sizes))
+                written = noted + _EPISODE_TOKENS * len(batches.sittings(request))
+                usage += Usage(extractor.fixed_tokens + read, min(written, run.budget.output))
+                calls, known = calls + 1, known + int(noted * _KNOWN_PER_NOTE)
+    return messages, calls, usage

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pagefault.agents.consolidation.batches import Excerpt
 from pagefault.agents.consolidation.notes import ProposedFact
-from pagefault.agents.consolidation.phrases import Wording
+from pagefault.agents.consolidation.wording import Wording
 from pagefault.foundation.dates import EARLIEST, LATEST, Days, days_of, phrases
 from pagefault.foundation.dates.periods import DAY
 from pagefault.foundation.dates.points import Phrase
@@ -60,42 +60,42 @@ class Dated:
 
 def is_happening(relation: str, fact: ProposedFact) -> bool:
     """For a model that does not say whether something is an event."""
-    said = f"{relation} {fact.value.lower()}"
-    return bool(_HAPPENINGS.match(said) or (fact.when and _DATED_HAPPENINGS.match(said)))
+    phrase = f"{relation} {fact.value.lower()}"
+    return bool(_HAPPENINGS.match(phrase) or (fact.when and _DATED_HAPPENINGS.match(phrase)))
 
 
 def dated(fact: ProposedFact, stating: Sequence[Excerpt], zone: ZoneInfo) -> Dated:
     """It counts from the day of the message, never from today, and needs the message's words."""
-    quoting = [said for said in stating if quotes(said.wording, fact.when)]
-    said = (quoting or stating)[0]
-    today = said.row.said_at.astimezone(zone).date()
-    clause = _clause(said.wording, fact.when if quoting else fact.value)
+    quoting = [excerpt for excerpt in stating if quotes(excerpt.wording, fact.when)]
+    excerpt = (quoting or stating)[0]
+    today = excerpt.row.said_at.astimezone(zone).date()
+    clause = _clause(excerpt.wording, fact.when if quoting else fact.value)
     is_to_come = _is_change_to_come(fact, clause)
     if quoting:
         days = _quoted_days(fact, clause, today)
     else:
-        days = _unquoted_days(fact, said, clause, today)
+        days = _unquoted_days(fact, excerpt, clause, today)
     if not days or days == (EARLIEST, LATEST):
-        return Dated(said.row.said_at, is_undated_plan=is_to_come)
+        return Dated(excerpt.row.said_at, is_undated_plan=is_to_come)
     first, last = days[0], days[1] - DAY
     if (
         first == EARLIEST
         and not (fact.event or fact.ended)
         and _LASTS_UNTIL.search(fold(fact.when))
     ):
-        return Dated(said.row.said_at)
+        return Dated(excerpt.row.said_at)
     # "We are moving this month" has not happened yet.
     day = last if first == EARLIEST or (is_to_come and first <= today <= last) else first
-    since = said.row.said_at if day == today else datetime.combine(day, time(), zone)
+    since = excerpt.row.said_at if day == today else datetime.combine(day, time(), zone)
     return Dated(since, _in_words(days))
 
 
-def without_days_said(value: str, said: Excerpt, zone: ZoneInfo) -> str:
+def without_stated_days(value: str, excerpt: Excerpt, zone: ZoneInfo) -> str:
     """A value less the dates that its message gives in other words, as "next Friday"."""
     if not (dates := phrases.find(value)):
         return value
-    today = said.row.said_at.astimezone(zone).date()
-    named = _readings(said.text, phrases.find(said.text), today)
+    today = excerpt.row.said_at.astimezone(zone).date()
+    named = _readings(excerpt.text, phrases.find(excerpt.text), today)
     for phrase in reversed(dates):
         if any(days in named for days in _readings(value, [phrase], today)):
             value = value[: phrase.start] + value[phrase.end :]
@@ -112,10 +112,10 @@ def _readings(text: str, found: Sequence[Phrase], today: date) -> list[Days]:
     ]
 
 
-def quotes(message: Wording, when: str) -> bool:
+def quotes(wording: Wording, when: str) -> bool:
     if not when:
         return False
-    return fold(when) in fold(message.text) or (when[0].isalpha() and message.says(when, 1))
+    return fold(when) in fold(wording.text) or (when[0].isalpha() and wording.says(when, 1))
 
 
 def _quoted_days(fact: ProposedFact, clause: str, today: date) -> Days | None:
@@ -130,27 +130,27 @@ def _quoted_days(fact: ProposedFact, clause: str, today: date) -> Days | None:
     return given, given + DAY
 
 
-def _unquoted_days(fact: ProposedFact, said: Excerpt, clause: str, today: date) -> Days | None:
+def _unquoted_days(fact: ProposedFact, excerpt: Excerpt, clause: str, today: date) -> Days | None:
     """A model that cites its messages is taken at its word: another date in them is of something
     else. A small model seldom quotes, so for it a message that names just one recent day speaks
     for itself, and so does the date of an event. The date of a change to come always does."""
     given = _day(fact.date or fact.when)
     is_to_come = _is_change_to_come(fact, clause)
     if fact.messages and not is_to_come:
-        meant = _readings(said.text, phrases.find(said.text), today) if given else []
+        meant = _readings(excerpt.text, phrases.find(excerpt.text), today) if given else []
         return next((days for days in meant if days[0] == given), None)
     if phrases.find(fact.value) and not fact.event:
         return None
     if (fact.event or is_to_come) and phrases.find(clause):
         return _in_tense(clause, clause, today)
-    is_short = len(said.text) <= _LONGEST_CLAUSE
-    named = phrases.find(said.text) if is_short else []
-    if len(named) == 1 and is_to_come and not _BEHIND.search(fold(said.text)):
-        return days_of(said.text, today, ahead=True)
-    readings = _readings(said.text, named, today)
+    is_short = len(excerpt.text) <= _LONGEST_CLAUSE
+    named = phrases.find(excerpt.text) if is_short else []
+    if len(named) == 1 and is_to_come and not _BEHIND.search(fold(excerpt.text)):
+        return days_of(excerpt.text, today, ahead=True)
+    readings = _readings(excerpt.text, named, today)
     if len(named) == 1 and readings and not fact.messages:
         is_recent = today - _RECENT <= readings[0][0] <= today
-        if is_recent and not _AHEAD.search(fold(said.text)):
+        if is_recent and not _AHEAD.search(fold(excerpt.text)):
             return readings[0]
     return next((days for days in readings if days[0] == given), None)
 
@@ -179,8 +179,8 @@ def _is_change_to_come(fact: ProposedFact, clause: str) -> bool:
     return bool(change and not is_left and value in clause[change.start() :])
 
 
-def _clause(message: Wording, phrase: str) -> str:
-    clauses = (part for each in message.sentences for part in _CLAUSE_END.split(each.text))
+def _clause(wording: Wording, phrase: str) -> str:
+    clauses = (part for each in wording.sentences for part in _CLAUSE_END.split(each.text))
     best = max(
         clauses, key=lambda c: (fold(phrase) in fold(c), Wording(c).share_of(phrase)), default=""
     )

@@ -16,7 +16,7 @@ from pagefault.foundation.messages import Image, Part
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
-from pagefault.memory_tiers.archival.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.item import id_range, outside_sources_of, scope_of
 
 FREE_TEXT = ("text", "parts", "speaker", "source", "outside_sources", "tags", "details")
@@ -77,8 +77,7 @@ def apply(sweep: Sweep) -> None:
     log, session = sweep.memory.log, sweep.session
     for row in sweep.removed.values():
         sweep.dropped_images |= {p.digest for p in row.parts or () if isinstance(p, Image)}
-    before_removal(log, list(sweep.removed.values()))
-    log.remove(session, list(sweep.removed.values()))
+    remove_items(log, list(sweep.removed.values()))
     sweep.memory.index.rewrite(session, list(sweep.edited.values()))
     chunks = {id for id, row in (sweep.removed | sweep.edited).items() if row.kind == "chunk"}
     for document in sweep.documents if chunks else ():

@@ -21,7 +21,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.archival.knowledge.facts import Fact
-from pagefault.memory_tiers.archival.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.memory import remove_items
 
 _PREFIXES = {"user_id": "memory:", "agent_id": "memory-agent:", "run_id": "memory-run:"}
 """How the names of the layer's agents begin, so that no id can name a program's own agent."""
@@ -174,8 +174,7 @@ class Memos:
         for fact_id in [item.id for item in items if item.id in ids and item.kind == "fact"]:
             ids.update(filter(is_unused, _with_predecessors(session, fact_id)))
         unused = [session.get_one(ItemRow, id) for id in sorted(ids)]
-        before_removal(self._log, unused)
-        self._log.remove(session, unused)
+        remove_items(self._log, unused)
 
 
 def _holder_name(scope: Scope) -> str:

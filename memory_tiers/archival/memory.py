@@ -1,6 +1,6 @@
 """Archival memory: what an agent keeps on purpose, in its own archive and in shared ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,8 +14,9 @@ from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.library import Document, IngestReport, Library
 from pagefault.memory_tiers.archival.knowledge import retention
-from pagefault.memory_tiers.archival.knowledge.removal import before_removal
+from pagefault.memory_tiers.archival.knowledge.lessons import remove_outcomes
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
+from pagefault.memory_tiers.archival.knowledge.supersession import remove_facts
 from pagefault.memory_tiers.items.fields import (
     When,
     check_paging,
@@ -147,11 +148,10 @@ class ArchivalMemory:
         return self._refs.item(self._log.find(ref_or_id, self._refs, self._archives.readable()))
 
     def delete(self, ref_or_id: str) -> None:
-        with self._log.db.write() as session:
+        with self._log.db.write():
             row = self._log.find(ref_or_id, self._refs, self._archives.readable())
             self._archives.check_writable(scope_of(row.id))
-            before_removal(self._log, [row])
-            self._log.remove(session, [row])
+            remove_items(self._log, [row])
 
     def ingest(
         self, paths: PathName | Iterable[PathName], *, archive: str | None = None
@@ -186,6 +186,14 @@ class ArchivalMemory:
 
     def shared(self) -> list[str]:
         return [share.name for share in self._archives.shared()]
+
+
+def remove_items(log: ItemLog, rows: Sequence[ItemRow]) -> None:
+    """Remove items of any kind, and keep the facts, entities and lessons that remain right."""
+    with log.db.write() as session:
+        remove_facts(session, rows, log.clock.now())
+        remove_outcomes(log, rows)
+        log.remove(session, rows)
 
 
 def checked_kinds(kinds: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
-"""Items: what recall and archival memory hold, and the short refs that name them."""
+"""Items: what recall and archival memory hold, where each came from, and the short refs that
+name them."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -17,6 +19,7 @@ LEARNED_KINDS = ("fact", "event", "episode", "reflection", "lesson")
 _SEQUENCE_BITS = 32
 _RECALL_LETTERS = {"message": "m", "summary": "s"}
 _ARCHIVAL_LETTER = "a"
+_MOST_TRUSTED_FIRST: Sequence[Origin] = ("user", "assistant", "runtime", "import", "tool")
 _LONGEST_REF = 40
 _REF = re.compile(r"([msa])(\d{1,9})(?:\.(\d{1,9}))?")
 
@@ -47,6 +50,35 @@ def outside_sources_of(row: Any) -> tuple[str, ...]:
     if row.origin == "tool" or (row.origin, row.role) == ("import", "tool"):
         return (row.source or row.speaker or "tool",)
     return ()
+
+
+def least_trusted(origins: Iterable[Origin]) -> Origin:
+    weakest = max(origins, key=_MOST_TRUSTED_FIRST.index)
+    # Search skips whatever has the runtime as its origin.
+    return "assistant" if weakest == "runtime" else weakest
+
+
+def origin_of(row: ItemRow) -> Origin:
+    """An imported tool result is still a tool's text."""
+    return "tool" if row.role == "tool" else row.origin
+
+
+def derived_row(kind: str, text: str, sources: Sequence[ItemRow], refs: "Refs") -> ItemRow:
+    """An item that is dated by its latest source, and trusted like its weakest."""
+    weakest = max(sources, key=lambda row: _MOST_TRUSTED_FIRST.index(origin_of(row)))
+    return ItemRow(
+        kind=kind,
+        text=text,
+        origin=least_trusted([origin_of(weakest)]),
+        source=weakest.source,
+        derived_from=list(dict.fromkeys(map(refs.of, sources))),
+        outside_sources=joint_outside_sources(sources),
+        said_at=max(row.said_at for row in sources),
+    )
+
+
+def joint_outside_sources(rows: Iterable[ItemRow]) -> list[str] | None:
+    return sorted({source for row in rows for source in outside_sources_of(row)}) or None
 
 
 def thread_of(row: ItemRow) -> str:

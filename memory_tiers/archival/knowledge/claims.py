@@ -8,16 +8,16 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge import (
-    names,
-    provenance,
-    relations,
-    retention,
-    supersession,
-)
+from pagefault.memory_tiers.archival.knowledge import names, relations, retention, supersession
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY
 from pagefault.memory_tiers.archival.knowledge.supersession import StoredFact
-from pagefault.memory_tiers.items.item import Refs, scope_of
+from pagefault.memory_tiers.items.item import (
+    Refs,
+    derived_row,
+    joint_outside_sources,
+    least_trusted,
+    scope_of,
+)
 from pagefault.memory_tiers.items.log import ItemLog
 
 FOR_CORE, PASTED = "vital", "pasted"
@@ -111,7 +111,7 @@ def call_off(
     fate = "No longer pending" if settled else "Called off"
     text = f"{fate if plan.is_plan else 'Withdrawn'}: {plan.item.text}"
     item = _row("event", text, sources, refs, now)
-    item.outside_sources = provenance.outside_sources([item, plan.item])
+    item.outside_sources = joint_outside_sources([item, plan.item])
     same = plan.fact.model_dump(include={"subject_id", "relation", "value_id", "single"})
     fact = FactRow(**same, ended=True, confirmed_at=item.said_at)
     with log.db.write() as session:
@@ -143,10 +143,10 @@ def _item(claim: Claim, sources: Sequence[ItemRow], refs: Refs, now: datetime) -
     return row
 
 
-def _row(kind: str, text: str, sources: Sequence[ItemRow], refs: Refs, said: datetime) -> ItemRow:
+def _row(kind: str, text: str, sources: Sequence[ItemRow], refs: Refs, at: datetime) -> ItemRow:
     if sources:
-        return provenance.derived(kind, text, sources, refs)
-    return ItemRow(kind=kind, text=text, origin="user", said_at=said)
+        return derived_row(kind, text, sources, refs)
+    return ItemRow(kind=kind, text=text, origin="user", said_at=at)
 
 
 def _is_single(session: Session, subject: NameRow, claim: Claim, now: datetime) -> bool:
@@ -191,19 +191,21 @@ def _confirm(stored: StoredFact, item: ItemRow, claim: Claim) -> None:
         stored.item.tags = item.tags
     stored.retention.importance = max(stored.retention.importance, claim.importance)
     stored.retention.expires_at = claim.expires_at or stored.retention.expires_at
-    stored.item.origin = provenance.least_trusted([stored.item.origin, item.origin])
-    stored.item.outside_sources = provenance.outside_sources([stored.item, item])
+    stored.item.origin = least_trusted([stored.item.origin, item.origin])
+    stored.item.outside_sources = joint_outside_sources([stored.item, item])
     sources = dict.fromkeys([*(stored.item.derived_from or ()), *(item.derived_from or ())])
     stored.item.derived_from = list(sources)[:_MOST_SOURCES] or None
 
 
 def _resume(log: ItemLog, interrupted: StoredFact, claim: Claim) -> None:
     """History that arrives out of order: what was said again after the claim holds again."""
-    old, said = interrupted.item, interrupted.fact.confirmed_at
+    old, confirmed_at = interrupted.item, interrupted.fact.confirmed_at
     item = ItemRow(**old.model_dump(exclude={"id", "uuid"}))
     fact = FactRow(**interrupted.fact.model_dump(exclude={"id", "confirmations"}))
-    item.said_at, interrupted.fact.confirmed_at = said, interrupted.since
-    again = replace(claim, since=said, importance=interrupted.retention.importance, expires_at=None)
+    item.said_at, interrupted.fact.confirmed_at = confirmed_at, interrupted.since
+    again = replace(
+        claim, since=confirmed_at, importance=interrupted.retention.importance, expires_at=None
+    )
     _store(log, scope_of(old.id), item, fact, again)
 
 

@@ -16,7 +16,7 @@ from sqlmodel import col, or_, select
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge import graph, provenance, retention
+from pagefault.memory_tiers.archival.knowledge import graph, retention
 from pagefault.memory_tiers.archival.knowledge.claims import FOR_CORE, PASTED
 from pagefault.memory_tiers.archival.knowledge.relations import ALIAS
 from pagefault.memory_tiers.archival.knowledge.retention import VITAL, TimeFrame
@@ -27,7 +27,7 @@ from pagefault.memory_tiers.archival.knowledge.supersession import (
 )
 from pagefault.memory_tiers.core.blocks import Block, Revision
 from pagefault.memory_tiers.core.memory import CoreMemory
-from pagefault.memory_tiers.items.item import Refs, id_range
+from pagefault.memory_tiers.items.item import Refs, id_range, least_trusted
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.terms import content_terms
 
@@ -49,17 +49,19 @@ class Change:
     def outdates(self, line: str) -> bool:
         if line == self.old.item.text:
             return True
-        said, old, new = map(content_terms, (line, self.old.value.name, self.new.value.name))
-        is_theirs = not self.subject or not said.isdisjoint(content_terms(self.subject))
-        return is_theirs and bool(old) and old <= said and (self.new.fact.ended or not new <= said)
+        terms, old, new = map(content_terms, (line, self.old.value.name, self.new.value.name))
+        is_theirs = not self.subject or not terms.isdisjoint(content_terms(self.subject))
+        return (
+            is_theirs and bool(old) and old <= terms and (self.new.fact.ended or not new <= terms)
+        )
 
     def rewrite(self, line: str) -> str | None:
         """Of a line that says nothing but the old fact. Any other takes a model."""
         fact = self.old.item.text
         if line == fact:
             return "" if self.new.fact.ended else self.new.item.text
-        said, value = content_terms(line), re.escape(self.old.value.name)
-        is_bare = content_terms(self.old.value.name) < said <= content_terms(f"{fact} user")
+        terms, value = content_terms(line), re.escape(self.old.value.name)
+        is_bare = content_terms(self.old.value.name) < terms <= content_terms(f"{fact} user")
         if self.new.fact.ended or not is_bare or re.search(r"(?i)\b(?:not?|never)\b|n['’]t", line):
             return None
         new, count = re.subn(rf"(?<!\w){value}(?!\w)", lambda _: self.new.value.name, line)
@@ -222,7 +224,7 @@ class CoreLines:
         row = ItemRow(
             kind="note",
             text=f"{'Outdated' if stale else 'Moved'} from core memory ({block.label}): {line}",
-            origin=provenance.least_trusted([written.author]),
+            origin=least_trusted([written.author]),
             outside_sources=list(written.outside_sources) or None,
             derived_from=[source] if self._refs.id_of(source := written.source or "") else None,
             tags=["core"],
@@ -254,6 +256,6 @@ def _is_stated(stored: StoredFact, lines: list[str]) -> bool:
     is_telling = len(value) > 2 or stored.fact.relation == ALIAS
     starts = tuple(term[:5] for term in relation)
     return stored.item.text in lines or any(
-        value and value <= said and (is_telling or any(term.startswith(starts) for term in said))
-        for said in map(content_terms, lines)
+        value and value <= terms and (is_telling or any(term.startswith(starts) for term in terms))
+        for terms in map(content_terms, lines)
     )

@@ -18,7 +18,6 @@ from pagefault.memory_tiers.archival.knowledge import (
     claims,
     graph,
     names,
-    provenance,
     relations,
     retention,
     supersession,
@@ -28,9 +27,14 @@ from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, TimeFrame
 from pagefault.memory_tiers.archival.knowledge.supersession import FACT_ROWS, StoredFact
-from pagefault.memory_tiers.core.memory import CoreMemory
 from pagefault.memory_tiers.items.fields import When, end_of, expiry_of, optional_moment
-from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, Item, Refs, id_range
+from pagefault.memory_tiers.items.item import (
+    MAY_BE_OUTSIDE,
+    Item,
+    Refs,
+    id_range,
+    origin_of,
+)
 from pagefault.memory_tiers.items.log import ItemLog
 
 
@@ -67,13 +71,119 @@ class Learned:
         )
 
 
+class FactStore:
+    """Reads and writes the facts in an agent's own archive, for `Facts` and for consolidation."""
+
+    def __init__(self, log: ItemLog, refs: Refs) -> None:
+        self._log = log
+        self._db, self._clock = log.db, log.clock
+        self._refs = refs
+
+    def learn(self, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
+        """Add or confirm a fact. `sources` are the messages that the claim rests on."""
+        with self._db.write() as session:
+            stored, is_new = claims.enter(self._log, self._refs, claim, sources)
+            if is_new:
+                return self._added(session, stored)
+            retention.mark_used(self._log, [stored.item.id])
+            return Learned(confirmed=(self.as_fact(session, stored),))
+
+    def end(
+        self, ref: str, since: datetime, sources: Sequence[ItemRow], is_replaced: bool
+    ) -> Learned:
+        """A state ends at `since`, and a plan or an event is called off. What replaces a plan
+        after its day is its outcome."""
+        with self._db.write() as session:
+            stored, said_at = self.find(session, ref), max(row.said_at for row in sources)
+            fact, until = self.as_fact(session, stored), stored.retention.held_until
+            is_trusted = all(origin_of(row) != "tool" for row in sources)
+            if stored.is_void or (until and until <= since) or not is_trusted:
+                return Learned()
+            if stored.is_event or said_at < stored.since >= since:
+                settled = is_replaced and stored.since <= said_at
+                record = claims.call_off(self._log, self._refs, stored, sources, settled)
+                return self._added(session, record)
+            if fact.ended:
+                return Learned()
+            claim = Claim(fact.subject, fact.relation, fact.value, since, ended=True)
+            return self.learn(claim, sources)
+
+    def current(
+        self, said_by: datetime, most: int, among: Sequence[str] | None = None
+    ) -> list[Fact]:
+        """The facts that hold, the plans and the events, without outside text. If there are more
+        than `most`, those that name a home, a job and the like, and the latest."""
+        id = col(FactRow.id)
+        listed = FACT_ROWS.where(
+            id.between(*id_range(self._refs.archive)),
+            ~TimeFrame(self._clock.now()).hides(),
+            ~func.coalesce(MAY_BE_OUTSIDE, False),
+            col(ItemRow.said_at) <= said_by,
+            (col(ItemRow.kind) == "fact") | ~col(FactRow.ended),
+        )
+        if among is not None:
+            listed = listed.where(id.in_([self._refs.id_of(ref) for ref in among]))
+        first = (col(FactRow.relation).in_(relations.SINGLE_VALUED).desc(), id.desc())
+        with self._db.read() as session:
+            found = session.exec(listed.order_by(*first).limit(most)).all()
+            stored = sorted((StoredFact(*rows) for rows in found), key=lambda each: each.item.id)
+            # The session keeps a row only while something refers to it.
+            subjects = {each.fact.subject_id for each in stored}
+            _loaded = session.exec(select(NameRow).where(col(NameRow.id).in_(subjects))).all()
+            return [self.as_fact(session, each) for each in stored]
+
+    def names_another(self, word: str) -> bool:
+        """Whether the word is the proper name of a known entity other than the user."""
+        with self._db.read() as session:
+            known = names.find(session, self._refs.archive, word)
+            user = graph.user(session, self._refs.archive)
+            return bool(known and known.name[0].isupper() and known.entity not in user)
+
+    def where(self, *conditions: Any) -> list[Fact]:
+        listed = FACT_ROWS.where(*conditions).order_by(col(RetentionRow.held_from), col(FactRow.id))
+        with self._db.read() as session:
+            return [self.as_fact(session, StoredFact(*rows)) for rows in session.exec(listed).all()]
+
+    def find(self, session: Session, ref_or_id: str) -> StoredFact:
+        row = self._log.find(ref_or_id, self._refs, [self._refs.archive])
+        if not (rows := session.exec(FACT_ROWS.where(FactRow.id == row.id)).first()):
+            raise NotFoundError(f"{ref_or_id} is a {row.kind}, not a fact. List the facts first.")
+        return StoredFact(*rows)
+
+    def as_fact(self, session: Session, stored: StoredFact) -> Fact:
+        fact, until = stored.fact, stored.retention.held_until
+        # A plan supersedes nothing until its day.
+        successor = fact.superseded_by if until and until <= self._clock.now() else None
+        return Fact(
+            **vars(self._refs.item(stored.item)),
+            subject=session.get_one(NameRow, fact.subject_id).name,
+            relation=relations.as_written(fact.relation, stored.item.text),
+            value=stored.value.name,
+            ended=fact.ended,
+            importance=stored.retention.importance,
+            confirmations=fact.confirmations,
+            held_from=stored.since,
+            held_until=stored.retention.held_until,
+            superseded_by=self._refs.of_archived(successor) if successor else None,
+            superseded_at=fact.superseded_at if successor else None,
+            restored_at=fact.restored_at,
+        )
+
+    def _added(self, session: Session, stored: StoredFact) -> Learned:
+        ended = self.where(col(FactRow.superseded_by) == stored.item.id)
+        superseded = tuple(fact for fact in ended if fact.superseded_by)
+        return Learned(added=(self.as_fact(session, stored),), superseded=superseded)
+
+
 class Facts:
     """The facts in an agent's own archive. An entity is found by any of its names."""
 
-    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo, core: CoreMemory | None) -> None:
-        """`core` is the core memory that follows them, if any does."""
-        self._lines = core and CoreLines(log, refs, core)
-        self._log = log
+    def __init__(
+        self, log: ItemLog, refs: Refs, zone: ZoneInfo, store: FactStore, lines: CoreLines | None
+    ) -> None:
+        """`lines` are those of core memory, if it follows the facts."""
+        self._store, self._lines = store, lines
+        self._db, self._clock, self._on_due = log.db, log.clock, log.on_due
         self._refs = refs
         self._zone = zone
 
@@ -91,52 +201,52 @@ class Facts:
     ) -> Fact:
         """State a fact, or confirm it if it is known. `single` says that the subject has one such
         value at a time, so that a new one supersedes the last."""
+        now = self._clock.now()
         claim = Claim(
             checked_name("A fact's subject", subject),
             checked_name("A fact's relation", relation),
             checked_name("A fact's value", value),
-            since=optional_moment(since, self._zone, self._log.clock.now())
-            or self._log.clock.now(),
+            since=optional_moment(since, self._zone, now) or now,
             single=single,
             ended=ended,
             importance=importance,
-            expires_at=expiry_of(expires_at, self._zone, self._log.clock.now()),
+            expires_at=expiry_of(expires_at, self._zone, now),
         )
-        learned = learn(self, claim, ())
+        learned = self._store.learn(claim, ())
         return (learned.added or learned.confirmed)[0]
 
     def get(self, ref_or_id: str) -> Fact:
-        with self._log.db.read() as session:
-            return self._fact(session, self._find(session, ref_or_id))
+        with self._db.read() as session:
+            return self._store.as_fact(session, self._store.find(session, ref_or_id))
 
     def all(self, *, as_of: When | None = None, past: bool = False) -> list[Fact]:
         """Those that hold now, or held at `as_of`, in the order in which they began. With `past`,
         every fact, plan and event."""
         mine = col(FactRow.id).between(*id_range(self._refs.archive))
-        return self._list(mine, *(() if past else [self._time_frame(as_of).holds()]))
+        return self._store.where(mine, *(() if past else [self._time_frame(as_of).holds()]))
 
     def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
         """What holds of an entity, and with `hops=2` of the entities that it is related to."""
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             (start, naming), frame = self._entity(session, entity), self._time_frame(as_of)
             near = graph.near(session, self._refs.archive, start, hops, frame)
         near |= dict.fromkeys(naming if hops else (), 1)
         hop = {self._refs.of_archived(id): hop for id, hop in near.items()}
-        holding = self._list(col(FactRow.id).in_(near), frame.holds())
+        holding = self._store.where(col(FactRow.id).in_(near), frame.holds())
         return sorted(holding, key=lambda fact: hop[fact.ref])
 
     def timeline(self, entity: str) -> list[Fact]:
         """An entity's facts, plans and events, in order, with what superseded what and when."""
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             start, naming = self._entity(session, entity)
-            return self._list(graph.touching(start) | col(FactRow.id).in_(naming))
+            return self._store.where(graph.touching(start) | col(FactRow.id).in_(naming))
 
     def restore(self, ref_or_id: str) -> Fact:
         """Undo a supersession. The fact holds again, what had replaced it does not, and core
         memory follows."""
-        with self._log.db.write() as session:
-            stored, now = self._find(session, ref_or_id), self._log.clock.now()
-            if not self._fact(session, stored).superseded_by:
+        with self._db.write() as session:
+            stored, now = self._store.find(session, ref_or_id), self._clock.now()
+            if not self._store.as_fact(session, stored).superseded_by:
                 raise PagefaultError(f"{ref_or_id} is not superseded, so there is nothing to undo.")
             slot = supersession.slot_of(session, stored.fact)
             history = supersession.history(session, slot)
@@ -151,28 +261,17 @@ class Facts:
             if self._lines:
                 undone = [f for f in history if f.fact.superseded_by == stored.item.id]
                 self._lines.follow_restore(stored, [f for f in undone if f.is_void])
-                self._log.on_due(self._refs.recall, max(now, stored.since))
-            return self._fact(session, stored)
+                self._on_due(self._refs.recall, max(now, stored.since))
+            return self._store.as_fact(session, stored)
 
     def entities(self) -> list[Entity]:
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             return graph.entities(session, self._refs.archive)
 
     def graph(self) -> dict[str, Any]:
         """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3."""
-        with self._log.db.read() as session:
+        with self._db.read() as session:
             return graph.node_link(session, self._refs)
-
-    def _list(self, *conditions: Any) -> list[Fact]:
-        listed = FACT_ROWS.where(*conditions).order_by(col(RetentionRow.held_from), col(FactRow.id))
-        with self._log.db.read() as session:
-            return [self._fact(session, StoredFact(*rows)) for rows in session.exec(listed).all()]
-
-    def _find(self, session: Session, ref_or_id: str) -> StoredFact:
-        row = self._log.find(ref_or_id, self._refs, [self._refs.archive])
-        if not (rows := session.exec(FACT_ROWS.where(FactRow.id == row.id)).first()):
-            raise NotFoundError(f"{ref_or_id} is a {row.kind}, not a fact. List the facts first.")
-        return StoredFact(*rows)
 
     def _entity(self, session: Session, name: str) -> tuple[list[int], list[int]]:
         """The entity, if it is some fact's whole subject or value, and the facts that name it."""
@@ -186,85 +285,4 @@ class Facts:
         return [row.entity] if row else [], naming
 
     def _time_frame(self, as_of: When | None) -> TimeFrame:
-        return TimeFrame(self._log.clock.now(), end_of(as_of, self._zone, self._log.clock.now()))
-
-    def _fact(self, session: Session, stored: StoredFact) -> Fact:
-        fact, until = stored.fact, stored.retention.held_until
-        # A plan supersedes nothing until its day.
-        successor = fact.superseded_by if until and until <= self._log.clock.now() else None
-        return Fact(
-            **vars(self._refs.item(stored.item)),
-            subject=session.get_one(NameRow, fact.subject_id).name,
-            relation=relations.as_written(fact.relation, stored.item.text),
-            value=stored.value.name,
-            ended=fact.ended,
-            importance=stored.retention.importance,
-            confirmations=fact.confirmations,
-            held_from=stored.since,
-            held_until=stored.retention.held_until,
-            superseded_by=self._refs.of_archived(successor) if successor else None,
-            superseded_at=fact.superseded_at if successor else None,
-            restored_at=fact.restored_at,
-        )
-
-
-def learn(known: Facts, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
-    """For consolidation: `Facts.add`, with the messages that the claim rests on."""
-    with known._log.db.write() as session:
-        stored, is_new = claims.enter(known._log, known._refs, claim, sources)
-        if is_new:
-            return _added(known, session, stored)
-        retention.mark_used(known._log, [stored.item.id])
-        return Learned(confirmed=(known._fact(session, stored),))
-
-
-def current(
-    known: Facts, said_by: datetime, most: int, among: Sequence[str] | None = None
-) -> list[Fact]:
-    """For consolidation: the facts that hold, the plans and the events, without outside text. If
-    there are more than `most`, those that name a home, a job and the like, and the latest."""
-    id = col(FactRow.id)
-    listed = FACT_ROWS.where(
-        id.between(*id_range(known._refs.archive)),
-        ~known._time_frame(None).hides(),
-        ~func.coalesce(MAY_BE_OUTSIDE, False),
-        col(ItemRow.said_at) <= said_by,
-        (col(ItemRow.kind) == "fact") | ~col(FactRow.ended),
-    )
-    if among is not None:
-        listed = listed.where(id.in_([known._refs.id_of(ref) for ref in among]))
-    first = (col(FactRow.relation).in_(relations.SINGLE_VALUED).desc(), id.desc())
-    with known._log.db.read() as session:
-        found = session.exec(listed.order_by(*first).limit(most)).all()
-        stored = sorted((StoredFact(*rows) for rows in found), key=lambda each: each.item.id)
-        # The session keeps a row only while something refers to it.
-        subjects = {each.fact.subject_id for each in stored}
-        _loaded = session.exec(select(NameRow).where(col(NameRow.id).in_(subjects))).all()
-        return [known._fact(session, each) for each in stored]
-
-
-def end(
-    known: Facts, ref: str, since: datetime, sources: Sequence[ItemRow], is_replaced: bool
-) -> Learned:
-    """For consolidation: a state ends at `since`, and a plan or an event is called off. What
-    replaces a plan after its day is its outcome."""
-    with known._log.db.write() as session:
-        stored, said_at = known._find(session, ref), max(row.said_at for row in sources)
-        fact, until = known._fact(session, stored), stored.retention.held_until
-        is_trusted = all(provenance.origin_of(row) != "tool" for row in sources)
-        if stored.is_void or (until and until <= since) or not is_trusted:
-            return Learned()
-        if stored.is_event or said_at < stored.since >= since:
-            settled = is_replaced and stored.since <= said_at
-            record = claims.call_off(known._log, known._refs, stored, sources, settled)
-            return _added(known, session, record)
-        if fact.ended:
-            return Learned()
-        claim = Claim(fact.subject, fact.relation, fact.value, since, ended=True)
-        return learn(known, claim, sources)
-
-
-def _added(known: Facts, session: Session, stored: StoredFact) -> Learned:
-    ended = known._list(col(FactRow.superseded_by) == stored.item.id)
-    superseded = tuple(fact for fact in ended if fact.superseded_by)
-    return Learned(added=(known._fact(session, stored),), superseded=superseded)
+        return TimeFrame(self._clock.now(), end_of(as_of, self._zone, self._clock.now()))

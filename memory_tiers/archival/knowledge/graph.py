@@ -46,7 +46,7 @@ def naming(session: Session, scope: int, spellings: Collection[str]) -> list[int
         col(FactRow.id).between(*id_range(scope)),
         or_(*(text.icontains(name, autoescape=True) for name in spellings)),
     )
-    return [id for id, said in session.exec(likely) if any(names.is_in(n, said) for n in spellings)]
+    return [id for id, held in session.exec(likely) if any(names.is_in(n, held) for n in spellings)]
 
 
 def near(

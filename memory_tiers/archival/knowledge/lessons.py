@@ -13,10 +13,10 @@ from pagefault.foundation.tables.knowledge import LessonRow, OutcomeRow
 from pagefault.foundation.tables.memory import ArchiveRow, ItemRow
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.memory_tiers.archival.archives import Archives
-from pagefault.memory_tiers.archival.knowledge import provenance, retention
-from pagefault.memory_tiers.archival.knowledge.policy import LearningPolicy
+from pagefault.memory_tiers.archival.knowledge import retention
+from pagefault.memory_tiers.archival.knowledge.retention import LearningPolicy
 from pagefault.memory_tiers.items.fields import checked_origin
-from pagefault.memory_tiers.items.item import Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.items.item import Item, Refs, derived_row, id_range, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import terms
@@ -67,9 +67,9 @@ class Lessons:
     ) -> Lesson | None:
         """Record how an attempt went. Returns the lesson for this approach, once there is one."""
         outcome = _checked(task, strategy, feedback, success)
-        said = f"{outcome.task}. Strategy: {outcome.strategy}. {outcome.feedback}".strip()
-        self._policy.check("lessons", said)
-        text = f"{'Succeeded' if success else 'Failed'} at: {said}"
+        attempt = f"{outcome.task}. Strategy: {outcome.strategy}. {outcome.feedback}".strip()
+        self._policy.check("lessons", attempt)
+        text = f"{'Succeeded' if success else 'Failed'} at: {attempt}"
         row = ItemRow(kind="outcome", text=text, origin=checked_origin(origin), source=source)
         row.outside_sources = list(outside_sources) or None
         with self._log.db.write() as session:
@@ -80,7 +80,7 @@ class Lessons:
             outcome.approach = _approach(session, scope, outcome) or row.id
             outcome.id = row.id
             session.add(outcome)
-            lesson = recompute(self._log, outcome.approach)
+            lesson = _recompute(self._log, outcome.approach)
             return lesson and self._lesson(*lesson)
 
     def is_proven(self, task: str, strategy: str) -> bool:
@@ -114,7 +114,18 @@ class Lessons:
         )
 
 
-def recompute(
+def remove_outcomes(log: ItemLog, rows: Sequence[ItemRow]) -> None:
+    """For items that are about to be removed. Lessons are drawn from the outcomes that stay."""
+    with log.db.write() as session:
+        outcomes = [session.get(OutcomeRow, row.id) for row in rows if row.kind == "outcome"]
+        for outcome in filter(None, outcomes):
+            session.delete(outcome)
+        leaving = {row.id for row in rows}
+        for approach in {outcome.approach for outcome in outcomes if outcome}:
+            _recompute(log, approach, leaving)
+
+
+def _recompute(
     log: ItemLog, approach: int, leaving: Collection[int] = ()
 ) -> tuple[ItemRow, LessonRow] | None:
     """Replace an approach's lesson by what its outcomes say now. `leaving` are items that the
@@ -135,7 +146,7 @@ def recompute(
             return None
         # In a shared archive, refs name the archive, so that they mean the same to every agent.
         refs = Refs(recall=0, archive=0 if session.get(ArchiveRow, scope) else scope)
-        row = provenance.derived("lesson", text, [row for row, _ in attempts], refs)
+        row = derived_row("lesson", text, [row for row, _ in attempts], refs)
         lesson.id = retention.store(log, scope, row, _LESSON_IMPORTANCE).id
         session.add(lesson)
         return row, lesson

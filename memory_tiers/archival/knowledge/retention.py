@@ -1,9 +1,11 @@
-"""When an archival item counts, and how much: importance, recency, use, fading and expiry."""
+"""What an agent may learn, and when and how much it then counts: importance, recency, use, fading
+and expiry."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from typing import Any, Literal, Self, get_args
 
 from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_
 from sqlmodel import Session, col, select
@@ -14,6 +16,10 @@ from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.terms import terms
+
+Learnable = Literal["facts", "episodes", "reflections", "lessons", "core"]
+EVERYTHING: tuple[Learnable, ...] = get_args(Learnable)
 
 Period = tuple[datetime, datetime]
 """Its first moment, and the moment after its last."""
@@ -26,6 +32,32 @@ _PLAN_PENALTY = 1.5
 """What holds comes before a plan that matches about as well."""
 _ID, _FROM, _UNTIL = col(RetentionRow.id), col(RetentionRow.held_from), col(RetentionRow.held_until)
 _ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
+
+
+@dataclass(frozen=True)
+class LearningPolicy:
+    """Each field is the agent's setting of that name."""
+
+    learn: tuple[Learnable, ...] = EVERYTHING
+    never_learn: tuple[str, ...] = ()
+    lesson_archive: str | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**{f.name: settings[f.name] for f in fields(cls) if f.name in settings})
+
+    def allows(self, kind: Learnable, text: str = "") -> bool:
+        return kind in self.learn and not self._barred_topic(text)
+
+    def check(self, kind: Learnable, text: str) -> None:
+        if kind not in self.learn:
+            raise PagefaultError(f"This agent learns no {kind}. Its setting learn decides that.")
+        if topic := self._barred_topic(text):
+            raise PagefaultError(f"This agent learns nothing about {topic!r}. See never_learn.")
+
+    def _barred_topic(self, text: str) -> str | None:
+        held = set(terms(text)) if self.never_learn else set()
+        return next((t for t in self.never_learn if set(terms(t) or [t]) <= held), None)
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,23 @@ def relink_names(session: Session, ids: Sequence[int], now: datetime) -> None:
     relink(session, [slot_of(session, fact) for fact in facts], now)
 
 
+def remove_facts(session: Session, rows: Sequence[ItemRow], now: datetime) -> None:
+    """For items that are about to be removed. What they superseded holds again, and the names and
+    aliases that only they held go."""
+    found = (session.get(FactRow, row.id) for row in rows if row.kind in KINDS)
+    facts = [fact for fact in found if fact]
+    slots = {slot_of(session, fact) for fact in facts}
+    for fact in facts:
+        session.delete(fact)
+    relink(session, slots, now)
+    aliases = (fact for fact in facts if fact.relation == relations.ALIAS)
+    if aliased := [end for fact in aliases for end in (fact.subject_id, fact.value_id)]:
+        entities = session.exec(select(NameRow.entity).where(col(NameRow.id).in_(aliased))).all()
+        relink_names(session, names.regroup(session, entities), now)
+    for fact in facts:
+        names.drop_unused(session, [fact.subject_id, fact.value_id])
+
+
 def may_end(new: ItemRow, old: ItemRow) -> bool:
     """What a tool or a page says never overrules what a person said."""
     return new.origin != "tool" or old.origin == "tool"
