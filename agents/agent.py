@@ -1,12 +1,10 @@
 """An agent, as a program holds it."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from pagefault.agents.approvals import Approvals
 from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
-from pagefault.agents.definitions.keys import checked
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.toolset.loading import ToolLike
@@ -211,7 +209,7 @@ class Agent:
 
     def grant(self, **grants: Any) -> None:
         """Set any of its `Grants`. Each that is given replaces what it had, and the rest stay."""
-        given = checked(Grants, grants).anchored(Path.cwd())
+        given = Grants.from_arguments(grants)
         listings = self._wiring.toolset.list_mcp(self._row(), given.mcp)
         self._wiring.manager.grant(self._key, given.model_dump(include=set(grants)), listings)
 

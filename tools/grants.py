@@ -19,6 +19,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_v
 from pagefault.foundation.declarations import declaring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import located
+from pagefault.foundation.keys import Examples, checked
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.prompt.setup import Setup
@@ -182,6 +183,11 @@ class Grants(BaseModel, frozen=True, extra="forbid", defer_build=True):
     def of(cls, stored: Mapping[str, Any] | None) -> Self:
         return cls.model_validate(stored or {})
 
+    @classmethod
+    def from_arguments(cls, values: Mapping[str, Any]) -> Self:
+        """As a program gives them, with paths relative to its current folder."""
+        return checked(cls, values, GRANT_EXAMPLES).anchored(Path.cwd())
+
     def stored(self) -> dict[str, Any] | None:
         return self.model_dump(mode="json", exclude_defaults=True) or None
 
@@ -223,6 +229,20 @@ class Grants(BaseModel, frozen=True, extra="forbid", defer_build=True):
 
 GRANTS = declaring(Grants, Grant)
 """The declaration of each field."""
+GRANT_EXAMPLES: Examples = {
+    "": {name: grant.example for name, grant in GRANTS.items()},
+    "mcp": {
+        "command": '"npx"',
+        "args": '["-y", "a-server"]',
+        "env": '{API_KEY = "${MY_KEY}"}',
+        "cwd": '"server"',
+        "url": '"https://example.com/mcp"',
+        "headers": '{Authorization = "Bearer ${MY_TOKEN}"}',
+        "tools": '["read_text_file"]',
+        "approval": '"writes"',
+        "timeout": "60",
+    },
+}
 
 _maker = cache(resolve_name)
 

@@ -1,7 +1,7 @@
 """Creates an agent from its definition, or brings it up to date and keeps what it has learned."""
 
 import logging
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,11 +15,15 @@ from pagefault.agents.definitions.reading import (
     find_definition,
     read_definition,
 )
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
 from pagefault.agents.toolset.loading import load_all, path_beside
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.toolset.toolset import Toolset
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.runtime.settings import Settings
@@ -39,52 +43,79 @@ class Applied(BaseModel, frozen=True):
     """The length and hash of each value. A copy would outlive the erasure of its text."""
 
 
-def apply_file(
-    wiring: Wiring, path: PathName, name: str | None, overrides: Mapping[str, Any]
-) -> Agent:
-    """All of it takes effect, or none."""
-    file = find_definition(path)
-    with about(file.name):
-        wanted = read_definition(file)
-        name = (wanted.name or file.stem) if name is None else name
-        tools = [path_beside(file.parent, tool) for tool in wanted.tools]
-        load_all(tools)  # Imports may be slow, so they are done before the write.
-        row = None
-        with suppress(NotFoundError):
-            row = wiring.directory.find(name)
-        listings = wiring.toolset.list_mcp(row, wanted.mcp)
+class DefinitionApplier:
+    def __init__(
+        self,
+        db: Database,
+        directory: Directory,
+        toolset: Toolset,
+        manager: AgentManager,
+        open_agent: Callable[[AgentRow], Agent],
+    ) -> None:
+        self._db = db
+        self._directory = directory
+        self._toolset = toolset
+        self._manager = manager
+        self._open_agent = open_agent
 
-        with wiring.db.write():
-            settings = wanted.given(Settings) | dict(overrides)
-            row = row or wiring.manager.create(name, {}, (), settings)
-            return _update(wiring, wiring.directory.get(row.id), wanted, settings, tools, listings)
+    def apply(self, path: PathName, name: str | None, overrides: Mapping[str, Any]) -> Agent:
+        """All of it takes effect, or none."""
+        file = find_definition(path)
+        with about(file.name):
+            wanted = read_definition(file)
+            name = (wanted.name or file.stem) if name is None else name
+            tools = [path_beside(file.parent, tool) for tool in wanted.tools]
+            load_all(tools)  # Imports may be slow, so they are done before the write.
+            row = None
+            with suppress(NotFoundError):
+                row = self._directory.find(name)
+            listings = self._toolset.list_mcp(row, wanted.mcp)
 
+            with self._db.write():
+                settings = wanted.given(Settings) | dict(overrides)
+                row = row or self._manager.create(name, {}, (), settings)
+                return self._update(self._directory.get(row.id), wanted, settings, tools, listings)
 
-def _update(
-    wiring: Wiring,
-    row: AgentRow,
-    wanted: Definition,
-    settings: dict[str, Any],
-    tools: list[str],
-    listings: dict[str, Listing],
-) -> Agent:
-    agent, before = Agent(wiring, row), Applied(**row.applied or {})
-    grants = _defaults(Grants, before.keys) | wanted.given(Grants)
-    # The old grants must not count against a new, smaller window.
-    wiring.manager.grant(row.id, _defaults(Grants, grants), {})
-    staying = {"model", "timezone", *([] if "model" in settings else ["base_url"])}
-    agent.update(
-        tools=tools if "tools" in (*wanted.model_fields_set, *before.keys) else None,
-        **_defaults(Settings, set(before.keys) - staying) | settings,
-    )
-    _apply_archives(agent, wanted, before)
-    for label, block in wanted.blocks.items():
-        with about(f"blocks.{label}"):
-            _apply_block(wiring, agent, label, block, before.blocks.get(label))
-    wiring.manager.grant(row.id, grants, listings)
-    _apply_jobs(agent, wanted, before)
-    row.applied = _record(agent, wanted).model_dump(mode="json")
-    return agent
+    def _update(
+        self,
+        row: AgentRow,
+        wanted: Definition,
+        settings: dict[str, Any],
+        tools: list[str],
+        listings: dict[str, Listing],
+    ) -> Agent:
+        agent, before = self._open_agent(row), Applied(**row.applied or {})
+        grants = _defaults(Grants, before.keys) | wanted.given(Grants)
+        # The old grants must not count against a new, smaller window.
+        self._manager.grant(row.id, _defaults(Grants, grants), {})
+        staying = {"model", "timezone", *([] if "model" in settings else ["base_url"])}
+        agent.update(
+            tools=tools if "tools" in (*wanted.model_fields_set, *before.keys) else None,
+            **_defaults(Settings, set(before.keys) - staying) | settings,
+        )
+        _apply_archives(agent, wanted, before)
+        for label, block in wanted.blocks.items():
+            with about(f"blocks.{label}"):
+                if block.shared_from is None:
+                    _apply_block(agent, label, block, before.blocks.get(label))
+                else:
+                    self._share_block(agent, label, block, block.shared_from)
+        self._manager.grant(row.id, grants, listings)
+        _apply_jobs(agent, wanted, before)
+        row.applied = _record(agent, wanted).model_dump(mode="json")
+        return agent
+
+    def _share_block(self, agent: Agent, label: str, entry: BlockEntry, owner: str) -> None:
+        if entry.model_fields_set - {"shared_from", "read_only"}:
+            raise PagefaultError("A shared block takes only read_only. Set the rest on its owner.")
+        now = _block(agent, label)
+        shared = self._open_agent(self._directory.find(owner)).core.get(label)
+        if now and now.id != shared.id and now.version > 1:
+            raise ConflictError("The agent has written to its own block. Detach that one first.")
+        if not now or (now.id, now.read_only) != (shared.id, entry.read_only or shared.read_only):
+            if now:
+                agent.core.detach(label)
+            agent.core.attach(shared.id, read_only=bool(entry.read_only))
 
 
 def _record(agent: Agent, wanted: Definition) -> Applied:
@@ -123,21 +154,14 @@ def _apply_jobs(agent: Agent, wanted: Definition, before: Applied) -> None:
             agent.jobs.add(**entry.model_dump(), name=name, replace=True)
 
 
+def _block(agent: Agent, label: str) -> Block | None:
+    return next((block for block in agent.core.blocks() if block.label == label), None)
+
+
 def _apply_block(
-    wiring: Wiring, agent: Agent, label: str, entry: BlockEntry, before: tuple[int, str] | None
+    agent: Agent, label: str, entry: BlockEntry, before: tuple[int, str] | None
 ) -> None:
-    now = next((block for block in agent.core.blocks() if block.label == label), None)
-    if entry.shared_from is not None:
-        if entry.model_fields_set - {"shared_from", "read_only"}:
-            raise PagefaultError("A shared block takes only read_only. Set the rest on its owner.")
-        shared = Agent(wiring, wiring.directory.find(entry.shared_from)).core.get(label)
-        if now and now.id != shared.id and now.version > 1:
-            raise ConflictError("The agent has written to its own block. Detach that one first.")
-        if not now or (now.id, now.read_only) != (shared.id, entry.read_only or shared.read_only):
-            if now:
-                agent.core.detach(label)
-            agent.core.attach(shared.id, read_only=bool(entry.read_only))
-        return
+    now = _block(agent, label)
     fields = entry.model_dump(exclude={"shared_from"})
     if now and entry.value is not None and (before or now.version > 1):
         fields["value"] = _merged(now.value, before, entry.value)

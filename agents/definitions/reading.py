@@ -1,5 +1,6 @@
 """Reads the TOML file that defines an agent."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,14 +12,65 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model, field_validator
 
-from pagefault.agents.definitions.keys import EXAMPLES, checked, misplaced
 from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.files import PathName, explained, file_size, located, open_text
+from pagefault.foundation.keys import Examples, checked, misplaced
 from pagefault.runtime.settings import Settings
-from pagefault.tools.grants import Grants, Texts
+from pagefault.tools.grants import GRANT_EXAMPLES, Grants, Texts
 
 _PRESETS = Path(__file__).with_name("presets")
+_SETTINGS = {
+    name: json.dumps(field.default)
+    for name, field in Settings.model_fields.items()
+    if not field.is_required() and field.default is not None
+}
+_TOP = {
+    **_SETTINGS,
+    **GRANT_EXAMPLES[""],
+    "name": '"ada"',
+    "model": '"compatible/qwen3"',
+    "base_url": '"http://localhost:11434/v1"',
+    "context_tokens": "16000",
+    "instructions": '"Answer briefly."',
+    "timezone": '"Europe/Berlin"',
+    "person": '"alice"',
+    "recall_tokens": "2000",
+    "daily_tokens": "500000",
+    "daily_usd": "1.50",
+    "monthly_tokens": "5000000",
+    "monthly_usd": "20",
+    "summary_model": '"compatible/qwen3"',
+    "summary_base_url": '"http://localhost:11434/v1"',
+    "summary_context_tokens": "16000",
+    "lesson_archive": '"lessons"',
+    "tools": '["my_module:my_function"]',
+    "blocks": '{persona = "I am terse."}',
+    "archives": '{research = "write", handbook = "read"}',
+    "jobs": '{morning = {prompt = "Plan my day.", cron = "0 8 * * 1-5"}}',
+}
+EXAMPLES: Examples = {
+    "": _TOP,
+    "blocks": {
+        "value": '"I am terse."',
+        "limit": "2000",
+        "description": '"Who you are"',
+        "read_only": "true",
+        "shared_from": '"another_agent"',
+    },
+    "mcp": GRANT_EXAMPLES["mcp"],
+    "jobs": {
+        "prompt": '"Plan my day."',
+        "cron": '"0 8 * * 1-5"',
+        "every": '"2h"',
+        "at": '"2031-05-01 09:00"',
+        "timezone": '"Europe/Berlin"',
+        "heartbeat": "true",
+        "until_done": "true",
+        "max_runs": "10",
+        "webhook": '"https://example.com/hook"',
+    },
+}
 
 
 class BlockEntry(BaseModel, frozen=True, extra="forbid"):
@@ -94,7 +146,7 @@ def read_definition(file: Path) -> Definition:
         name: (field.rebuild_annotation(), None) for name, field in Settings.model_fields.items()
     }
     with_settings = create_model("File", __base__=Definition, **settings)
-    return checked(with_settings, written).anchored(file.parent)
+    return checked(with_settings, written, EXAMPLES).anchored(file.parent)
 
 
 @contextmanager
@@ -135,7 +187,7 @@ def _entry(table: str, name: str, entry: object) -> object:
     if isinstance(entry, dict):
         return _with_plain_keys(entry)
     if name in EXAMPLES[""]:
-        raise misplaced(name, table)
+        raise misplaced(name, table, EXAMPLES)
     return {"value": entry} if table == "blocks" else entry
 
 

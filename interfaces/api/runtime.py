@@ -7,7 +7,7 @@ from typing import Any, Self
 from weakref import WeakSet
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.definitions.applying import apply_file
+from pagefault.agents.definitions.applying import DefinitionApplier
 from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
 from pagefault.agents.toolset.loading import ToolLike
@@ -95,7 +95,10 @@ class Runtime:
         self, path: str | os.PathLike[str], name: str | None = None, **settings: Any
     ) -> Agent:
         """Create or update an agent from a TOML file or a preset. `settings` override the file."""
-        return apply_file(self._wiring, path, name, settings)
+        w = self._wiring
+        return DefinitionApplier(w.db, w.directory, w.toolset, w.manager, w.agent).apply(
+            path, name, settings
+        )
 
     def agent(self, name: str, *, tools: Iterable[ToolLike] | None = None) -> Agent:
         """Open an agent by name or id. `tools`, if given, becomes its whole list of tools."""

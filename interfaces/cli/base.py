@@ -32,7 +32,7 @@ class Commands(typer.Typer):
     """A set of commands whose help names no Python types."""
 
     def command(self, name: str | None = None, **options: Any) -> Callable[[F], F]:
-        options["cls"] = Command
+        options.setdefault("cls", Command)
         return super().command(name, **options)
 
     def group(self, name: str, help: str, *, default: str | None = None) -> "Commands":

@@ -1,54 +1,80 @@
-"""Show and set what an agent may reach outside its memory."""
+"""Show and set what an agent may reach outside its memory. The options come from `Grants`."""
 
-from typing import Annotated
+from functools import cache
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_origin
 
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.base import Command, Commands, open_agent
 from pagefault.cli.inputs import AgentName, Json
 
 commands = Commands()
 
 
-@commands.command()
-def grant(
-    name: AgentName,
-    read: Annotated[
-        list[str] | None,
-        typer.Option("--read", metavar="FOLDER", help="A folder or file that it may read."),
-    ] = None,
-    write: Annotated[
-        list[str] | None,
-        typer.Option("--write", metavar="FOLDER", help="A folder that it may read and write."),
-    ] = None,
-    hosts: Annotated[
-        list[str] | None,
-        typer.Option("--host", metavar="HOST", help="A host whose pages it may fetch."),
-    ] = None,
-    peers: Annotated[
-        list[str] | None,
-        typer.Option("--peer", metavar="AGENT", help="An agent that it may message."),
-    ] = None,
-    approve: Annotated[
-        list[str] | None,
-        typer.Option("--approve", metavar="TOOL", help="A tool that needs your approval."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
+class _WithGrantOptions(Command):
+    """Adds them only when this command is used, since importing `Grants` would slow every other."""
+
+    @property
+    def params(self) -> list[Any]:
+        name, *options = self._own_params
+        return [name, *_grant_options(), *options]
+
+    @params.setter
+    def params(self, own: list[Any]) -> None:
+        self._own_params = own
+
+    def invoke(self, ctx: Any) -> Any:
+        ctx.obj = {option.name: ctx.params.pop(option.name) for option in _grant_options()}
+        return super().invoke(ctx)
+
+
+@commands.command(cls=_WithGrantOptions)
+def grant(context: typer.Context, name: AgentName, as_json: Json = False) -> None:
     """Show or set the folders, hosts and agents that an agent may reach.
 
     Each option is repeatable and replaces its whole list. Give it '' to empty the list."""
-    given = {
-        "read_folders": read,
-        "write_folders": write,
-        "hosts": hosts,
-        "peers": peers,
-        "approve": approve,
+    changes = {
+        key: [each for each in value if each] if isinstance(value, list | tuple) else value
+        for key, value in context.obj.items()
+        if value not in (None, [], ())
     }
     with open_agent(name) as agent:
-        if changes := {key: [v for v in values if v] for key, values in given.items() if values}:
+        if changes:
             agent.grant(**changes)
-        grants = agent.grants.model_dump()
-    rows = [(key, ", ".join(values)) for key, values in grants.items() if values]
-    output.show_table(grants, as_json, ("", ""), rows, "It has no grants.")
+        grants = agent.grants
+    rows = list(grants.in_words().items())
+    output.show_table(grants.model_dump(), as_json, ("", ""), rows, "It has no grants.")
+
+
+@cache
+def _grant_options() -> list[Any]:
+    """Typer makes options only from the parameters of a function, so describe one."""
+    from pagefault.tools.grants import GRANTS, Grants
+
+    hints: dict[str, Any] = {}
+    for name, declared in GRANTS.items():
+        if not declared.option:
+            continue
+        flag, _, metavar = declared.option.partition(" ")
+        kind = Grants.model_fields[name].annotation
+        if kind is bool:
+            switch = f"{flag}/--no-{flag.removeprefix('--')}"
+            hints[name] = Annotated[bool | None, typer.Option(switch, help=declared.about)]
+        else:
+            option = typer.Option(flag, metavar=metavar, help=declared.about)
+            takes = list[str] | None if get_origin(kind) is tuple else str | None
+            hints[name] = Annotated[takes, option]
+
+    def described() -> None: ...
+
+    parameters = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in hints.items()
+    ]
+    vars(described)["__signature__"] = Signature(parameters)
+    described.__annotations__ = hints
+    app = typer.Typer(add_completion=False)
+    app.command()(described)
+    return typer.main.get_command(app).params
