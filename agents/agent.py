@@ -14,7 +14,6 @@ from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.wiring import Wiring
 from pagefault.agents.working import Working
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.archival.knowledge.facts import Facts
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
 from pagefault.memory_tiers.archival.memory import ArchivalMemory
@@ -29,7 +28,8 @@ from pagefault.runtime.prompt.context import Context, upcoming
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import Page, open_page
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.turns.bridge import on_event_loop
+from pagefault.runtime.turns.inbox import Submission
+from pagefault.runtime.turns.streams import on_event_loop
 from pagefault.tools.grants import Grants
 
 
@@ -91,19 +91,33 @@ class Agent:
 
     @property
     def trust(self) -> Trust:
-        return Trust(self._wiring, self._key)
+        w = self._wiring
+        return Trust(self._memory(), w.directory, w.manager)
 
     @property
     def turns(self) -> Turns:
-        return Turns(self._wiring, self._memory())
+        w = self._wiring
+        return Turns(self._memory(), w.inbox, w.runner, w.ledger, w.assembler.view)
 
     @property
     def jobs(self) -> Jobs:
-        return Jobs(self._wiring, self._memory())
+        w = self._wiring
+        return Jobs(
+            self._memory(),
+            w.queue,
+            w.scheduler,
+            w.job_runs,
+            w.posts,
+            w.inbox,
+            w.approvals,
+            w.runner,
+            w.first_use,
+        )
 
     @property
     def approvals(self) -> Approvals:
-        return Approvals(self._wiring, self._key)
+        w = self._wiring
+        return Approvals(self._key, w.approvals, w.inbox, w.runner, w.queue)
 
     def send(
         self,
@@ -114,7 +128,9 @@ class Agent:
         key: str | None = None,
     ) -> Reply:
         """Send a message and wait for the reply. The same `key` again returns the same reply."""
-        return reply_from(self.stream(text, conversation=conversation, images=images, key=key))
+        return self._wiring.runner.accept(
+            self._key, Submission(text, conversation, images, key)
+        ).wait()
 
     def stream(
         self,
@@ -125,7 +141,9 @@ class Agent:
         key: str | None = None,
     ) -> Generator[Event]:
         """Accept the message now, and yield its turn's events. Stopping early cancels the turn."""
-        return self._events(*self._accept(text, conversation, images, key))
+        return self._wiring.runner.accept(
+            self._key, Submission(text, conversation, images, key)
+        ).stream()
 
     async def asend(
         self,
@@ -146,11 +164,8 @@ class Agent:
         images: Sequence[ImageSource] = (),
         key: str | None = None,
     ) -> AsyncGenerator[Event]:
-        return on_event_loop(
-            lambda: self._accept(text, conversation, images, key),
-            lambda accepted: self._events(*accepted),
-            lambda accepted: self._wiring.runner.cancel(accepted[1]),
-        )
+        message = Submission(text, conversation, images, key)
+        return on_event_loop(lambda: self._wiring.runner.accept(self._key, message))
 
     def submit(
         self,
@@ -161,8 +176,10 @@ class Agent:
         key: str | None = None,
     ) -> Turn:
         """Accept a message without waiting. `turns.wait`, `run_pending` or a worker runs it."""
-        _, turn = self._accept(text, conversation, images, key, followed=False)
-        return self.turns.get(turn.uuid)
+        message = Submission(text, conversation, images, key)
+        return self.turns.get(
+            self._wiring.runner.accept(self._key, message, followed=False).turn_id
+        )
 
     def for_person(self, person: str) -> "Agent":
         """This person's own agent, made at first use with this one's model, instructions, persona
@@ -257,22 +274,3 @@ class Agent:
 
     def _memory(self) -> AgentMemory:
         return self._wiring.assembler.memory(self._row())
-
-    def _accept(
-        self,
-        text: str,
-        conversation: str,
-        images: Sequence[ImageSource],
-        key: str | None,
-        followed: bool = True,
-    ) -> tuple[Setup, TurnRow]:
-        row = self._row()
-        setup = self._wiring.assembler.setup(row)
-        tools = [name for name in row.tools if name not in setup.missing_tools]
-        inbox = self._wiring.inbox
-        return setup, inbox.accept(
-            setup.memory, conversation, text, images=images, key=key, tools=tools, followed=followed
-        )
-
-    def _events(self, setup: Setup, turn: TurnRow) -> Generator[Event]:
-        return self._wiring.runner.follow(turn, self._wiring.first_use.notices(setup))

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.working import ConversationRow
-from pagefault.runtime.events import Reply, reply_from
+from pagefault.runtime.events import Reply
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.turns.approvals import ApprovalStore
+from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.work.queue import WorkQueue
 
 _NOT_YET = (
     "The decision is stored, but this process cannot load the turn's tools and no worker is "
@@ -20,6 +22,8 @@ _NOT_YET = (
 
 @dataclass(frozen=True)
 class Approval:
+    """A tool call, or a write to memory, that waits for your decision."""
+
     id: str
     kind: str
     """A "call" has not been made yet, and its turn waits for the decision. A "write" drew on
@@ -39,46 +43,55 @@ class Approval:
 
 
 class Approvals:
-    """An id may be cut to its first 8 characters.
+    """An agent's requests for your approval. An id may be cut to its first 8 characters.
 
     A decision runs the turn on and returns its reply. It returns None if no turn waits for it, or
     if the turn is left to a worker: with `wait=False`, or when this process lacks its tools.
     """
 
-    def __init__(self, wiring: Wiring, agent_id: int) -> None:
-        self._wiring = wiring
+    def __init__(
+        self,
+        agent_id: int,
+        store: ApprovalStore,
+        inbox: Inbox,
+        runner: TurnRunner,
+        queue: WorkQueue,
+    ) -> None:
         self._agent_id = agent_id
+        self._store = store
+        self._inbox = inbox
+        self._runner = runner
+        self._queue = queue
 
     def approve(self, id: str, *, wait: bool = True) -> Reply | None:
-        row = self._wiring.approvals.decide(self._agent_id, id, True)
+        """Let the call run, or make the write that was held."""
+        row = self._runner.decide(self._agent_id, id, True)
         return self._reply(row) if wait else None
 
     def deny(self, id: str, reason: str = "", *, wait: bool = True) -> Reply | None:
         """The model is told that you refused, and your `reason`."""
-        row = self._wiring.approvals.decide(self._agent_id, id, False, reason)
+        row = self._runner.decide(self._agent_id, id, False, reason)
         return self._reply(row) if wait else None
 
     def list(self) -> list[Approval]:
         """Those that are still open, oldest first."""
-        return [self._approval(row) for row in self._wiring.approvals.pending(self._agent_id)]
+        return [self._approval(row) for row in self._store.pending(self._agent_id)]
 
     def _reply(self, row: ApprovalRow) -> Reply | None:
         if row.turn_id is None:
             return None
-        turn = self._wiring.inbox.get(row.turn_id)
-        setup = self._wiring.assembler.view(turn.conversation_id).setup
-        if setup.missing_tools.intersection(turn.tools):
-            if not self._wiring.queue.has_worker():
+        turn = self._inbox.get(row.turn_id)
+        if not self._runner.can_run(turn):
+            if not self._queue.has_worker():
                 logging.getLogger("pagefault").warning(_NOT_YET)
             return None
-        return reply_from(self._wiring.runner.follow(turn))
+        return self._runner.follower(turn).wait()
 
     def _approval(self, row: ApprovalRow) -> Approval:
         turn_id = conversation = None
         with suppress(NotFoundError):  # A held write may outlive its conversation.
-            turn = self._wiring.inbox.get(row.turn_id or row.written_in or 0)
-            with self._wiring.db.read() as session:
-                conversation = session.get_one(ConversationRow, turn.conversation_id).name
+            turn = self._inbox.get(row.turn_id or row.written_in or 0)
+            conversation = self._inbox.conversation_name(turn)
             turn_id = turn.uuid if row.turn_id else None
         return Approval(
             row.uuid,

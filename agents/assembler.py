@@ -85,6 +85,9 @@ class Assembler:
         guard = self.check_fit if check_fit else lambda agent_id: None
         return AgentMemory(row, time_zone(row.settings["timezone"]), self._log, self._index, guard)
 
+    def setup_of(self, agent_id: int) -> Setup:
+        return self.setup(self._directory.get(agent_id))
+
     def setup(self, row: AgentRow) -> Setup:
         settings, observed = Settings(**row.settings), Observed(**row.observed)
         supplied = self.supplied.get(row.id) or Supplied()
@@ -113,12 +116,24 @@ class Assembler:
             guide = GUIDE_WITHOUT_TOOLS
         missing = frozenset(row.tools.keys() - own.keys())
         return Setup(
-            settings, observed, memory, self.counter, model, summarizer, guide, tools, missing
+            settings,
+            observed,
+            memory,
+            self.counter,
+            model,
+            summarizer,
+            guide,
+            tools,
+            (*own,),
+            missing,
         )
 
-    def view(self, conversation_id: int) -> View:
-        setup = self.setup(self._directory.of_conversation(conversation_id))
+    def view(self, conversation_id: int, setup: Setup | None = None) -> View:
+        setup = setup or self.setup(self._directory.of_conversation(conversation_id))
         return View(setup, setup.memory.working(conversation_id, self._windows))
+
+    def record_observed(self, agent_id: int, observed: Observed) -> None:
+        self._directory.set_observed(agent_id, observed.model_dump(exclude_defaults=True))
 
     def tool_names(self, row: AgentRow) -> set[str]:
         """Of every tool that it has, or that a change of model or settings would give it."""
@@ -134,7 +149,7 @@ class Assembler:
                 theirs.models = theirs.models | supplied.models
 
     def check_fit(self, agent_id: int) -> None:
-        setup = self.setup(self._directory.get(agent_id))
+        setup = self.setup_of(agent_id)
         setup.budget.check(frame_of(setup).tokens)
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, update
 from sqlmodel import col, func, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -151,6 +151,10 @@ class Directory:
         """Call it inside the write that read the row."""
         was, row.name = row.name, self._free(name)
         self._rename_peer(was, row.name)
+
+    def set_observed(self, agent_id: int, observed: dict[str, Any]) -> None:
+        with self._db.write_in(lanes.agent(agent_id)) as session:
+            session.exec(update(AgentRow).filter_by(id=agent_id).values(observed=observed))
 
     def delete(self, row: AgentRow) -> None:
         """Its further agents stay, and take its spending caps so that they still have a bound."""

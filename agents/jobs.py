@@ -7,18 +7,23 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from itertools import islice
 
-from pagefault.agents.wiring import Wiring
 from pagefault.foundation.clock import Clock, time_zone
 from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ConflictError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.memory_tiers.items.fields import When, check_paging
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.events import reply_from
-from pagefault.runtime.scheduler.posts import Post
+from pagefault.runtime.first_use import FirstUse
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.scheduler.posts import Post, Posts
+from pagefault.runtime.scheduler.runs import JobRuns
 from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, conversation_of
 from pagefault.runtime.scheduler.times import Duration, Moment
+from pagefault.runtime.turns.approvals import ApprovalStore
+from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.work.queue import WorkQueue
 
 _UNSENT = (
     "No worker is alive, so the webhook will not get this post until one is. "
@@ -74,6 +79,8 @@ class Job:
 
 @dataclass(frozen=True)
 class JobRun:
+    """One run of a job."""
+
     due_at: datetime
     started_at: datetime
     ended_at: datetime | None
@@ -88,14 +95,22 @@ class JobRun:
     """Its post has yet to be sent to the job's webhook, which a worker does."""
 
 
+@dataclass(eq=False, repr=False)
 class Jobs:
-    """Wherever a job is asked for, its name, its id or the `Job` will do."""
+    """An agent's scheduled jobs. Wherever one is asked for, its name, id or `Job` will do."""
 
-    def __init__(self, wiring: Wiring, memory: AgentMemory) -> None:
-        self._wiring = wiring
-        self._scheduler = wiring.scheduler
-        self._memory = memory
-        self._store = JobStore(memory, wiring.queue)
+    _memory: AgentMemory
+    _queue: WorkQueue
+    _scheduler: Scheduler
+    _job_runs: JobRuns
+    _posts: Posts
+    _inbox: Inbox
+    _approvals: ApprovalStore
+    _runner: TurnRunner
+    _first_use: FirstUse
+
+    def __post_init__(self) -> None:
+        self._store = JobStore(self._memory, self._queue)
 
     def add(
         self,
@@ -112,7 +127,8 @@ class Jobs:
         webhook: str | None = None,
         replace: bool = False,
     ) -> Job:
-        """Give one of `cron`, `every` and `at`. The time zone is the agent's unless given.
+        """Schedule a prompt, by one of `cron`, `every` and `at`. The time zone is the agent's
+        unless given.
 
         A `heartbeat` calls no model while nothing has changed. With `until_done`, the prompt is a
         goal that the agent may mark as reached. `replace` redefines the job of this name, if there
@@ -126,63 +142,63 @@ class Jobs:
         return self._started(self._store.add(spec, schedule, name, redefine=replace))
 
     def get(self, job: Job | str) -> Job:
+        """The job as it stands now."""
         return self._job(self._store.find(_key(job)))
 
     def list(self) -> builtins.list[Job]:
-        """Oldest first, with those that are done."""
-        alive = self._wiring.queue.has_worker()
+        """The agent's jobs, oldest first, with those that are done."""
+        alive = self._queue.has_worker()
         return [self._job(row, alive) for row in self._store.all()]
 
     def pause(self, job: Job | str) -> Job:
-        """A run that has begun goes on to its end."""
+        """Start no more runs. One that has begun goes on to its end."""
         return self._job(self._store.pause(_key(job)))
 
     def resume(self, job: Job | str) -> Job:
+        """Put a job back on its schedule. It skips the runs that it missed meanwhile."""
         return self._started(self._store.resume(_key(job)))
 
     def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
-        self._end_if_lapsed(self._scheduler.running(self._store.find(_key(job))))
-        with self._wiring.db.write():
-            if running := self._scheduler.running(row := self._store.find(_key(job))):
+        self._end_if_lapsed(self._job_runs.running(self._store.find(_key(job))))
+        with self._memory.db.write():
+            if running := self._job_runs.running(row := self._store.find(_key(job))):
                 cause = f" It is held up: {running.error}" if running.error else ""
                 raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.{cause}")
             run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
         if wait:
-            reply_from(self._wiring.runner.follow(self._wiring.inbox.get(run.turn_id or 0)))
-        with self._wiring.db.read() as session:
-            [ran] = self._runs([session.get(JobRunRow, run.id) or run])
-        if (ran.webhook_pending or not wait) and not self._wiring.queue.has_worker():
+            self._runner.follower(self._inbox.get(run.turn_id or 0)).wait()
+        [ran] = self._runs([self._job_runs.get(run.id) or run])
+        if (ran.webhook_pending or not wait) and not self._queue.has_worker():
             log.warning(_UNSENT if wait else NO_WORKER)
         return ran
 
     def remove(self, job: Job | str) -> None:
-        """A run that has begun is cancelled. What the job said stays in recall memory."""
-        with self._wiring.db.write():
-            running = self._scheduler.running(row := self._store.find(_key(job)))
+        """Delete a job, and cancel a run that has begun. Its posts stay in recall memory."""
+        with self._memory.db.write():
+            running = self._job_runs.running(row := self._store.find(_key(job)))
             self._store.remove(row)
         if running and running.turn_id:
-            self._wiring.runner.cancel(self._wiring.inbox.get(running.turn_id))
+            self._runner.cancel(self._inbox.get(running.turn_id))
 
     def history(self, job: Job | str, *, last: int | None = None) -> builtins.list[JobRun]:
-        """Oldest first. `last` keeps the newest."""
+        """A job's runs, oldest first. `last` keeps the newest."""
         check_paging(last, 0)
-        return self._runs(self._scheduler.history(self._store.find(_key(job)), last))
+        return self._runs(self._job_runs.history(self._store.find(_key(job)), last))
 
     def take_posts(self) -> builtins.list[Post]:
         """What jobs have told the user since this was last called, in any process."""
-        return self._scheduler.posts.take_unread(self._memory.agent_id)
+        return self._posts.take_unread(self._memory.agent_id)
 
     def _end_if_lapsed(self, run: JobRunRow | None) -> None:
         """There may be no worker to end a run whose request for approval has lapsed."""
-        desk = self._wiring.approvals
-        if run and run.turn_id and any(map(desk.has_lapsed, desk.of_turn(run.turn_id).values())):
-            self._wiring.runner.cancel(self._wiring.inbox.get(run.turn_id))
+        if run and run.turn_id and self._approvals.has_lapsed_for(run.turn_id):
+            self._runner.cancel(self._inbox.get(run.turn_id))
 
     def _started(self, row: JobRow) -> Job:
         """A program may well add many jobs before it starts its worker, so it is warned once."""
         job = self._job(row)
-        if job.next_run and not job.worker_alive and self._wiring.first_use.in_process(NO_WORKER):
+        if job.next_run and not job.worker_alive and self._first_use.in_process(NO_WORKER):
             log.warning(NO_WORKER)
         return job
 
@@ -194,13 +210,13 @@ class Jobs:
             schedule=str(schedule),
             next_run=row.next_at and row.next_at.astimezone(time_zone(row.timezone)),
             conversation=conversation_of(row),
-            worker_alive=self._wiring.queue.has_worker() if alive is None else alive,
+            worker_alive=self._queue.has_worker() if alive is None else alive,
             _times=schedule,
             _clock=self._memory.clock,
         )
 
     def _runs(self, runs: builtins.list[JobRunRow]) -> builtins.list[JobRun]:
-        unsent = self._scheduler.posts.awaiting_webhook(self._memory.agent_id)
+        unsent = self._posts.awaiting_webhook(self._memory.agent_id)
         return [self._run(run, run.post_ref in unsent) for run in runs]
 
     def _run(self, run: JobRunRow, unsent: bool) -> JobRun:

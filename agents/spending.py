@@ -8,17 +8,20 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pagefault.agents.wiring import Wiring
-from pagefault.foundation.clock import local_zone_name, time_zone
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
+from pagefault.foundation import store_settings
+from pagefault.foundation.clock import Clock, local_zone_name, time_zone
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.items.fields import When, optional_moment
 from pagefault.runtime.model import Usage
 from pagefault.runtime.providers.choice import spelled_plainly
 from pagefault.runtime.settings import validated
-from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED
-from pagefault.runtime.spending.policy import POLICY, Caps, Price, caps_in
+from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Ledger
+from pagefault.runtime.spending.meter import Meter
+from pagefault.runtime.spending.policy import Caps, Price, caps_in
 from pagefault.runtime.spending.prices import Calls, cost
 
 _FACETS = ("agent", "job", "purpose", "model")
@@ -59,10 +62,16 @@ class Allowance:
     renews_at: datetime
 
 
+@dataclass(eq=False, repr=False)
 class Spending:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self._meter = wiring.meter
+    """What a store's agents have spent on model calls, and the caps and prices that apply."""
+
+    _db: Database
+    _clock: Clock
+    _ledger: Ledger
+    _meter: Meter
+    _directory: Directory
+    _manager: AgentManager
 
     def usage(
         self,
@@ -72,14 +81,15 @@ class Spending:
         before: When | None = None,
         by: Sequence[str] = _FACETS,
     ) -> list[Spent]:
-        """Costs are at the user's prices as they are now, or at the list price of the day."""
+        """Calls, tokens and dollars, grouped `by` any of agent, job, purpose and model. Costs are
+        at your prices as they are now, or else at the list price of the day."""
         by = [by] if isinstance(by, str) else by
         if unknown := [facet for facet in by if facet not in _FACETS]:
             raise PagefaultError(f"Cannot group by {unknown[0]!r}. Use: {', '.join(_FACETS)}.")
         agent_id, zone = self._id_and_zone(agent)
-        period = [optional_moment(end, zone, self._wiring.clock.now()) for end in (after, before)]
+        period = [optional_moment(end, zone, self._clock.now()) for end in (after, before)]
         groups: dict[tuple[Any, ...], dict[str, list[Calls]]] = {}
-        totals = self._wiring.ledger.totals(agent_id, *period, itemized=True)
+        totals = self._ledger.totals(agent_id, *period, itemized=True)
         for (*labels, outcome), calls in totals:
             facets = zip(_FACETS, (*labels, calls.model), strict=True)
             key = tuple(label if facet in by else None for facet, label in facets)
@@ -88,9 +98,9 @@ class Spending:
         return [_spent(key, groups[key], policy) for key in order]
 
     def daily(self, agent: str | None = None, *, days: int = 30) -> dict[date, list[Spent]]:
-        """Each of the last days, oldest first, by purpose."""
+        """The usage of each of the last days, oldest first, by purpose."""
         _, zone = self._id_and_zone(agent)
-        today = self._wiring.clock.now().astimezone(zone).date()
+        today = self._clock.now().astimezone(zone).date()
         return {
             day: self.usage(agent, after=str(day), before=str(day + timedelta(1)), by=["purpose"])
             for day in (today - timedelta(back) for back in reversed(range(days)))
@@ -98,12 +108,12 @@ class Spending:
 
     def caps(self, agent: str | None = None) -> list[Allowance]:
         """The store's caps, and those that this agent spends from, or all."""
-        directory, policy = self._wiring.directory, self._meter.policy()
+        directory, policy = self._directory, self._meter.policy()
         rows = directory.all() if agent is None else [directory.find(agent)]
-        if agent is not None and (first := self._wiring.directory.first_of(rows[0].id)):
+        if agent is not None and (first := self._directory.first_of(rows[0].id)):
             rows.append(first)
         caps = [(row.name, cap) for row in rows for cap in caps_in(row.settings, row.id)]
-        now = self._wiring.clock.now()
+        now = self._clock.now()
         return [
             Allowance(
                 name, cap.name, cap.limit, self._meter.used(cap, policy, now), cap.period(now)[1]
@@ -121,17 +131,17 @@ class Spending:
         if agent is not None:
             if timezone:
                 raise PagefaultError("An agent's caps go by its own time zone. Change that.")
-            self._wiring.manager.update(self._wiring.directory.find(agent).id, None, None, changes)
+            self._manager.update(self._directory.find(agent).id, None, None, changes)
             return
         with self._editing() as policy:
             zone = timezone or policy.get("timezone") or local_zone_name()
             policy |= changes | {"timezone": time_zone(zone).key}
             if any(cap.in_dollars for cap in caps_in(changes | {"timezone": zone}, None)):
-                for row in self._wiring.directory.all():
+                for row in self._directory.all():
                     self._meter.check_priced(row.settings, policy)
 
     def prices(self) -> dict[str, dict[str, float]]:
-        """Those that the user has set, by model."""
+        """The prices that you have set, by model."""
         return dict(self._meter.policy().get("prices", {}))
 
     def set_price(
@@ -143,13 +153,15 @@ class Spending:
         cached: float | None = None,
         cache_write: float | None = None,
     ) -> None:
-        """Dollars for a million tokens. Each cache price is that of input unless given."""
+        """Set a model's price, in dollars for a million tokens. Each cache price is that of input
+        unless given."""
         rates = {"input": input, "output": output, "cached": cached, "cache_write": cache_write}
         price = validated(Price, rates).model_dump(exclude_none=True)
         with self._editing() as policy:
             policy["prices"] = self.prices() | {_model_name(model): price}
 
     def remove_price(self, model: str) -> None:
+        """Go back to the model's list price."""
         with self._editing() as policy:
             policy["prices"] = self.prices()
             if not policy["prices"].pop(_model_name(model), None):
@@ -158,14 +170,14 @@ class Spending:
     def _id_and_zone(self, agent: str | None) -> tuple[int | None, ZoneInfo]:
         if agent is None:
             return None, time_zone(local_zone_name())
-        row = self._wiring.directory.find(agent)
+        row = self._directory.find(agent)
         return row.id, time_zone(row.settings["timezone"])
 
     @contextmanager
     def _editing(self) -> Iterator[dict[str, Any]]:
-        with self._wiring.db.write() as session:
+        with self._db.write():
             yield (policy := self._meter.policy())
-            session.merge(StoreSettingRow(name=POLICY, value=policy))
+            store_settings.write(self._db, store_settings.SPENDING, policy)
 
 
 def _model_name(model: str) -> str:

@@ -1,21 +1,20 @@
 """Which outside sources an agent's user trusts."""
 
-from collections import Counter
 from dataclasses import dataclass
 
-from sqlmodel import col, or_, select
-
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, id_range, outside_sources_of
+from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.trust import is_trusted
 
 
 @dataclass(frozen=True)
 class Source:
+    """Somewhere that text came from, other than the user."""
+
     name: str
     trusted: bool
     items: int
@@ -23,20 +22,23 @@ class Source:
 
 
 class Trust:
-    """A source is a tool, a document or another agent. A name may hold the wildcards * and ?."""
+    """The outside sources that you trust for an agent. A source is a tool, a document or another
+    agent. A name may hold the wildcards * and ?."""
 
-    def __init__(self, wiring: Wiring, agent_id: int) -> None:
-        self._wiring = wiring
-        self._agent_id = agent_id
+    def __init__(self, memory: AgentMemory, directory: Directory, manager: AgentManager) -> None:
+        self._memory = memory
+        self._directory = directory
+        self._manager = manager
 
     def add(self, source: str) -> None:
         """From now on, reading it holds no write back. Those held already still wait."""
-        with self._wiring.db.write():
+        with self._memory.db.write():
             source = checked_text("A source", source).strip()
             self._set([*self._others(source), source])
 
     def remove(self, source: str) -> None:
-        with self._wiring.db.write():
+        """Stop trusting a source that was added."""
+        with self._memory.db.write():
             trusted = self._settings().trusted_sources
             others = self._others(checked_text("A source", source).strip())
             if len(others) == len(trusted):
@@ -48,21 +50,16 @@ class Trust:
 
     def sources(self) -> list[Source]:
         """Every source that its memory has text from, or that is trusted by name."""
-        assembler, settings = self._wiring.assembler, self._settings()
-        scopes = assembler.memory_of(self._agent_id).scopes()
-        mine = or_(*(col(ItemRow.id).between(*id_range(scope)) for scope in scopes))
-        with self._wiring.db.read() as session:
-            rows = session.connection().execute(select(ItemRow).where(mine, MAY_BE_OUTSIDE))
-            counts = Counter(name for row in rows for name in outside_sources_of(row))
+        settings, counts = self._settings(), self._memory.count_outside_sources()
         seen = {name.casefold() for name in counts}
         unseen = [name for name in settings.trusted_sources if name.casefold() not in seen]
         return [Source(n, is_trusted(n, settings), counts[n]) for n in sorted([*counts, *unseen])]
 
     def _settings(self) -> Settings:
-        return Settings(**self._wiring.directory.get(self._agent_id).settings)
+        return self._directory.settings_of(self._memory.agent_id)
 
     def _others(self, source: str) -> list[str]:
         return [s for s in self._settings().trusted_sources if s.casefold() != source.casefold()]
 
     def _set(self, sources: list[str]) -> None:
-        self._wiring.manager.update(self._agent_id, None, None, {"trusted_sources": sources})
+        self._manager.update(self._memory.agent_id, None, None, {"trusted_sources": sources})

@@ -1,24 +1,25 @@
 """An agent's turns, as its user sees and steers them."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlmodel import col, select
-
-from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
-from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.events import Event, Reply, reply_from
+from pagefault.runtime.events import Event, Reply
 from pagefault.runtime.prompt.context import Context, as_sent
-from pagefault.runtime.turns.inbox import message_of
+from pagefault.runtime.prompt.view import View
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.spending.ledger import Ledger
+from pagefault.runtime.turns.inbox import Inbox, message_of_turn
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One accepted message and the work of answering it, as it stood when it was read."""
+
     id: str
     conversation: str
     status: TurnStatus
@@ -26,33 +27,48 @@ class Turn:
     text: str
     """The message that it answers."""
     steps: int
+    """How many times the model has answered in it."""
     stop_reason: str | None
+    """As in `Reply`, or "error" if it is parked."""
     error: str | None
+    """Why its last attempt failed."""
     created_at: datetime
 
 
 class Turns:
-    def __init__(self, wiring: Wiring, memory: AgentMemory) -> None:
-        self._wiring = wiring
-        self._inbox = wiring.inbox
+    """The messages that an agent has accepted. Each is a turn, and has an id."""
+
+    def __init__(
+        self,
+        memory: AgentMemory,
+        inbox: Inbox,
+        runner: TurnRunner,
+        ledger: Ledger,
+        view_of: Callable[[int], View],
+    ) -> None:
         self._memory = memory
+        self._inbox = inbox
+        self._runner = runner
+        self._ledger = ledger
+        self._view_of = view_of
 
     def get(self, id: str) -> Turn:
+        """The turn with this id, as it stands now."""
         row = self._row(id)
-        with self._wiring.db.read() as session:
-            return self._turn(row, session.get_one(ConversationRow, row.conversation_id).name)
+        return self._turn(row, self._inbox.conversation_name(row))
 
     def follow(self, id: str) -> Generator[Event]:
         """Stream a turn as `Agent.stream` does, running it here unless another process is."""
-        return self._wiring.runner.follow(self._row(id))
+        return self._runner.follower(self._row(id)).stream()
 
     def wait(self, id: str) -> Reply:
-        return reply_from(self.follow(id))
+        """Wait for a turn's reply, running it here unless another process is."""
+        return self._runner.follower(self._row(id)).wait()
 
     def cancel(self, id: str) -> None:
         """Stop a turn, in whichever process it runs. What it has stored so far is kept."""
         if (row := self._row(id)).status in UNFINISHED:
-            self._wiring.runner.cancel(row)
+            self._runner.cancel(row)
 
     def retry(self, id: str) -> None:
         """Queue a parked turn again. `wait` for it, or leave it to `run_pending` or a worker."""
@@ -65,11 +81,11 @@ class Turns:
     def context(self, id: str, step: int = 1) -> Context:
         """Exactly what the model was sent at one step of a turn."""
         row = self._row(id)
-        calls = self._wiring.ledger.calls_of(row.id)
+        calls = self._ledger.calls_of(row.id)
         sent = [(c.rebuild_id, c.entries or 0) for c in calls if c.rebuild_id]
         if not 1 <= step <= len(sent):
             raise NotFoundError(f"That turn has no step {step}. It made {len(sent)}.")
-        return as_sent(self._wiring.assembler.view(row.conversation_id), *sent[step - 1])
+        return as_sent(self._view_of(row.conversation_id), *sent[step - 1])
 
     def list(
         self,
@@ -83,26 +99,18 @@ class Turns:
         check_paging(last, 0)
         if status and status not in tuple(TurnStatus):
             raise PagefaultError(f"No turn is ever {status!r}. Use: {', '.join(TurnStatus)}.")
-        found = select(TurnRow, ConversationRow.name).join(ConversationRow)
-        found = found.where(ConversationRow.agent_id == self._memory.agent_id)
-        if conversation is not None:
-            found = found.where(ConversationRow.name == conversation)
-        if before is not None:
-            found = found.where(col(TurnRow.id) < self._row(before).id)
-        if status:
-            found = found.where(
-                col(TurnRow.status).in_(UNFINISHED if status in UNFINISHED else [status])
-            )
-        with self._wiring.db.read() as session:
-            rows = session.exec(found.order_by(col(TurnRow.id).desc()).limit(last)).all()
-        turns = [self._turn(row, name) for row, name in reversed(rows)]
+        # A turn that is stored as running may be shown as queued.
+        stored = UNFINISHED if status in UNFINISHED else [TurnStatus(status)] if status else None
+        end = None if before is None else self._row(before)
+        rows = self._inbox.latest(self._memory.agent_id, stored, conversation, end, last)
+        turns = [self._turn(row, name) for row, name in rows]
         return [turn for turn in turns if status in (None, turn.status)]
 
     def _row(self, id: str) -> TurnRow:
         return self._inbox.find(self._memory.agent_id, id)
 
     def _turn(self, row: TurnRow, conversation: str) -> Turn:
-        text = message_of(self._memory, row).text
+        text = message_of_turn(self._memory, row).text
         # One that failed midway keeps its place, but nobody is running it.
         status = TurnStatus.QUEUED if row.status == TurnStatus.RUNNING and row.error else row.status
         return Turn(

@@ -29,14 +29,13 @@ from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.first_use import FirstUse
 from pagefault.runtime.runner import TurnRunner
-from pagefault.runtime.scheduler.budget import ReminderBudget
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
-from pagefault.runtime.scheduler.runs import Scheduler
+from pagefault.runtime.scheduler.runs import JobRuns
+from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import JOBS
 from pagefault.runtime.spending.embedding import embed_metered
 from pagefault.runtime.spending.ledger import Ledger
 from pagefault.runtime.spending.meter import Meter
-from pagefault.runtime.trust import HELD_WRITE
 from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.inbox import TURNS, Inbox
@@ -99,9 +98,7 @@ class Wiring:
         )
         self.directory = Directory(self.db, clock, self.log)
         self.source_tools = SourceTools(self.db, self.directory, allow_source_tools)
-        self.toolset = Toolset(
-            home, self.db, self.directory, self.source_tools, lambda: self.runner
-        )
+        self.toolset = Toolset(home, self.db, self.directory, self.source_tools)
         self.assembler = Assembler(self.directory, self.toolset, self.log, self.index, progress)
         self.blocks = Blocks(self.db, clock, self.assembler.check_fit)
         self.manager = AgentManager(
@@ -109,37 +106,40 @@ class Wiring:
         )
         self.people = People(self.db, self.directory, self.assembler, self.manager)
         self.first_use = FirstUse(self.db)
-        self.inbox = Inbox(self.log, self.queue)
-        self.approvals = ApprovalStore(self.db, clock, self.inbox, self.directory.settings_of)
-        self.caller = ModelCaller(self.meter, self.assembler.counter)
-        self.channel = _channel(self.db)
-        self.runner = TurnRunner(
-            clock,
-            self.queue,
-            self.inbox,
-            self.approvals,
-            self.ledger,
-            self.caller,
-            self.channel,
-            self.assembler.view,
+        memory_of, settings_of = self.assembler.memory_of, self.directory.settings_of
+        self.posts = Posts(self.db, self.queue, memory_of)
+        self.job_runs = JobRuns(
+            self.db, clock, self.queue, self.posts, self.ledger, memory_of, settings_of
         )
-        self.approvals.effects[HELD_WRITE] = self.runner.make_held_write
-        posts = Posts(self.db, self.queue, self.assembler.memory_of)
+        self.inbox = Inbox(self.log, self.queue, self.ledger, self.job_runs.turn_changed)
         self.scheduler = Scheduler(
             self.db,
             clock,
             self.queue,
             self.inbox,
-            posts,
-            self.approvals,
-            ReminderBudget(self.db, clock, self.ledger),
-            self.assembler.memory_of,
-            self.directory.settings_of,
+            self.job_runs,
+            self.posts,
+            memory_of,
+            self.directory.get,
         )
-        self.inbox.on_job_changed = self.scheduler.turn_changed
-        self.inbox.before_job_step = self.scheduler.before_step
-        self.inbox.after_job_reply = self.scheduler.after_reply
-        self.approvals.tell_user = partial(posts.add_notice, "approvals")
+        tell_user = partial(self.posts.add_notice, "approvals")
+        self.approvals = ApprovalStore(
+            self.db, clock, self.queue, self.inbox, settings_of, tell_user
+        )
+        self.caller = ModelCaller(self.meter, self.assembler.counter)
+        self.channel = _channel(self.db)
+        self.runner = TurnRunner(
+            self.db,
+            clock,
+            self.queue,
+            self.inbox,
+            self.approvals,
+            self.job_runs,
+            self.caller,
+            self.channel,
+            self.assembler,
+            self.first_use,
+        )
         maintenance = Maintenance(self.queue, clock, self.log, self.index)
         self.queue.register(
             {
@@ -152,7 +152,7 @@ class Wiring:
                     after_setback=self.scheduler.after_setback,
                     recurs=True,
                 ),
-                WEBHOOKS: WorkKind(posts.send, PostRow),
+                WEBHOOKS: WorkKind(self.posts.send, PostRow),
                 APPROVALS: WorkKind(
                     self.approvals.work,
                     AgentRow,

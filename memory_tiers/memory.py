@@ -1,8 +1,11 @@
 """One agent's memory: its tiers, and what spans them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from zoneinfo import ZoneInfo
+
+from sqlmodel import col, or_, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
@@ -20,7 +23,14 @@ from pagefault.memory_tiers.archival.memory import ArchivalMemory
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.core.memory import CoreMemory
 from pagefault.memory_tiers.items.blobs import Blobs
-from pagefault.memory_tiers.items.item import Hit, Refs, scope_of
+from pagefault.memory_tiers.items.item import (
+    MAY_BE_OUTSIDE,
+    Hit,
+    Refs,
+    id_range,
+    outside_sources_of,
+    scope_of,
+)
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.recall.memory import RecallMemory
 from pagefault.memory_tiers.recall.unread import UnreadMessages
@@ -105,6 +115,13 @@ class AgentMemory:
     def validity(self, rows: Iterable[ItemRow]) -> dict[int, Validity]:
         """By id, how each fact among the rows is dated for a model."""
         return validity(self.db, self.refs, self.zone, self.clock.now(), rows)
+
+    def count_outside_sources(self) -> Counter[str]:
+        """By source, how many items hold its text or were written from it."""
+        mine = or_(*(col(ItemRow.id).between(*id_range(scope)) for scope in self.scopes()))
+        with self.db.read() as session:
+            rows = session.connection().execute(select(ItemRow).where(mine, MAY_BE_OUTSIDE))
+            return Counter(name for row in rows for name in outside_sources_of(row))
 
     def mark_used(self, shown: Iterable[Hit]) -> None:
         """What the model is shown fades more slowly."""

@@ -6,10 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import update
-
 from pagefault.foundation.messages import Message
-from pagefault.foundation.tables.agents import AgentRow
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.calls.written_calls import may_be_call, with_recovered_calls
 from pagefault.runtime.events import Event, Notice, Retrying, TextDelta
@@ -24,7 +21,6 @@ from pagefault.runtime.model import (
 )
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.request import build_request
-from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.run import Run
 from pagefault.runtime.spending.ledger import Charge
 
@@ -79,12 +75,10 @@ def _stream(run: Run, window: Window, request: Request) -> Generator[Event, None
     return completion
 
 
-def _learn_from_usage(
-    leased: LeasedConversation, window: Window, request: Request, usage: Usage
-) -> Iterator[Notice]:
+def _learn_from_usage(run: Run, window: Window, request: Request, usage: Usage) -> Iterator[Notice]:
     ratio = usage.input_tokens / (window.fixed_tokens + window.entry_tokens)
-    if ratio < 0.75 and _was_truncated(leased, request, usage):
-        _remember(leased, window=max(usage.input_tokens, _SMALLEST_WINDOW))
+    if ratio < 0.75 and _was_truncated(run, request, usage):
+        _remember(run, window=max(usage.input_tokens, _SMALLEST_WINDOW))
         yield Notice(
             f"The server read only {usage.input_tokens:,} tokens of the prompt and dropped the "
             "rest, so the window is now that size. Raise the server's context length (for Ollama, "
@@ -93,40 +87,38 @@ def _learn_from_usage(
     elif usage.input_tokens:
         # Never below 1: a server that reports too little must not cause an overflow.
         scale = min(max(ratio * _MARGIN, 1.0), _LARGEST_SCALE)
-        if not -0.06 < scale / leased.setup.observed.scale - 1 < 0.02:
-            _remember(leased, scale=round(scale, 3))
+        if not -0.06 < scale / run.setup.observed.scale - 1 < 0.02:
+            _remember(run, scale=round(scale, 3))
 
 
-def _learn_from_rejection(
-    leased: LeasedConversation, window: Window, error: RejectedError
-) -> Iterator[Notice]:
+def _learn_from_rejection(run: Run, window: Window, error: RejectedError) -> Iterator[Notice]:
     """Change what caused the refusal, so that the next request may pass, or else raise it."""
-    setup = leased.setup
+    setup = run.setup
     if isinstance(error, StaleReasoningError) and _has_reasoning(window):
-        pager.rebuild(leased, window.entries)
+        pager.rebuild(run, window.entries)
     elif isinstance(error, UnsupportedError) and getattr(setup.observed, f"takes_{error.feature}"):
-        _remember(leased, **{f"takes_{error.feature}": False})
+        _remember(run, **{f"takes_{error.feature}": False})
         yield Notice(f"{setup.model.name} takes no {error.feature}, so it will be sent none.")
     elif not isinstance(error, WindowExceededError):
         raise error
     elif error.window and error.window < setup.budget.window:
-        _remember(leased, window=error.window)
+        _remember(run, window=error.window)
         yield Notice(f"{setup.model.name} has a window of {error.window:,} tokens. Using that.")
     else:
         sent = window.fixed_tokens + window.entry_tokens
         if error.window and error.counted:
-            _remember(leased, scale=max(error.counted / sent, setup.observed.scale) * 1.05)
+            _remember(run, scale=max(error.counted / sent, setup.observed.scale) * 1.05)
         else:
-            _remember(leased, window=max(int(sent * setup.observed.scale * 0.8), _SMALLEST_WINDOW))
+            _remember(run, window=max(int(sent * setup.observed.scale * 0.8), _SMALLEST_WINDOW))
 
 
-def _was_truncated(leased: LeasedConversation, request: Request, usage: Usage) -> bool:
+def _was_truncated(run: Run, request: Request, usage: Usage) -> bool:
     """No tokenizer makes fewer tokens than words. But some servers count only what was not cached,
     so a figure that the newest message explains is no evidence."""
     reported, newest = usage.input_tokens, request.messages[-1:]
     if not 1_024 <= reported < 0.9 * _words(request.messages) - usage.cached_tokens:
         return False
-    return not 0.9 * _words(newest) <= reported <= 2 * leased.setup.counter.message(newest[0])
+    return not 0.9 * _words(newest) <= reported <= 2 * run.setup.counter.message(newest[0])
 
 
 def _words(messages: Sequence[Message]) -> int:
@@ -137,10 +129,8 @@ def _has_reasoning(window: Window) -> bool:
     return any(part.kind == "reasoning" for e in window.entries for part in e.message.parts)
 
 
-def _remember(leased: LeasedConversation, **facts: Any) -> None:
-    observed = leased.setup.observed.model_copy(update=facts).model_dump(exclude_defaults=True)
-    with leased.commit() as session:
-        session.exec(
-            update(AgentRow).filter_by(id=leased.memory.agent_id).values(observed=observed)
-        )
-    leased.view = replace(leased.view, setup=leased.reassemble())
+def _remember(run: Run, **facts: Any) -> None:
+    agent_id = run.memory.agent_id
+    with run.commit():
+        run.agents.record_observed(agent_id, run.setup.observed.model_copy(update=facts))
+    run.view = replace(run.view, setup=run.agents.setup_of(agent_id))

@@ -18,7 +18,7 @@ from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime import transcript, trust
-from pagefault.runtime.events import Event, Notice, ToolCalled, ToolReturned
+from pagefault.runtime.events import Event, Notice, ToolCalled, ToolReturned, log_notice
 from pagefault.runtime.prompt.request import arguments_of
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import View
@@ -72,7 +72,7 @@ class ToolContext:
             turn_id=run.turn.id,
             request_ref=run.turn.input_ref,
             commit=run.commit,
-            queue=run.inbox.queue,
+            queue=run.queue,
         )
 
 
@@ -191,7 +191,7 @@ class _Step:
                         yield self.commit(running.pop(bound.call.id).call, _failure(late))
 
 
-def make_held_write(run: Run, held: ApprovalRow) -> Output:
+def make_held_write(run: Run, held: ApprovalRow) -> None:
     """Make a write that the user has approved, as the turn that tried it."""
     bound = _bind(run, ToolCall("", held.tool, json.dumps(held.arguments)))
     sources = tuple(held.outside_sources or ())
@@ -202,7 +202,8 @@ def make_held_write(run: Run, held: ApprovalRow) -> Output:
         raise ConflictError(
             f"That write no longer works, so deny it. The model would read: {cause}"
         )
-    return output
+    if output.notice:
+        log_notice(Notice(output.notice))
 
 
 def _write(run: Run, context: ToolContext, bound: _Bound) -> Output:

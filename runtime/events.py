@@ -84,13 +84,18 @@ class TurnEnded:
 Event = TextDelta | ToolCalled | ToolReturned | Recalled | Compacted | Notice | Retrying | TurnEnded
 
 
+def log_notice(event: Event) -> None:
+    """For a caller that watches no events, and should still know."""
+    if isinstance(event, Notice):
+        logging.getLogger("pagefault").warning("%s", event.text)
+
+
 def reported(events: Iterable[Event]) -> list[Event]:
-    """Run to the end for a caller that watches no events, and log what it should still know."""
+    """Run to the end, log the notices, and return the other events without the text."""
     kept: list[Event] = []
     for event in events:
-        if isinstance(event, Notice):
-            logging.getLogger("pagefault").warning("%s", event.text)
-        elif not isinstance(event, TextDelta):
+        log_notice(event)
+        if not isinstance(event, Notice | TextDelta):
             kept.append(event)
     return kept
 

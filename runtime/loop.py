@@ -36,7 +36,7 @@ def run_turn(run: Run) -> Generator[Event]:
             if run.turn.steps >= min(limits.max_steps, run.turn.max_steps or limits.max_steps):
                 raise Stopped("max_steps")
             if run.turn.job:
-                run.inbox.before_job_step(run.turn)
+                run.job_runs.check_budget(run.turn)
             completion, window = yield from ask(run)
             calls = transcript.add_reply(run, completion, window)
     except Stopped as stopped:

@@ -1,11 +1,25 @@
-"""What the steps of the loop share while a process holds a conversation."""
+"""What the steps of the loop share during one attempt at a turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.runtime.prompt.view import LeasedConversation
+from pagefault.runtime.prompt.setup import Observed, Setup
+from pagefault.runtime.prompt.view import LeasedConversation, View
+from pagefault.runtime.scheduler.runs import JobRuns
 from pagefault.runtime.turns.approvals import ApprovalStore
+from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.work.queue import WorkQueue
+
+
+class AgentSource(Protocol):
+    """Assembles agents, as they are set up now."""
+
+    def setup_of(self, agent_id: int) -> Setup: ...
+    def view(self, conversation_id: int, setup: Setup | None = None) -> View: ...
+    def record_observed(self, agent_id: int, observed: Observed) -> None: ...
 
 
 @dataclass
@@ -13,7 +27,12 @@ class Run(LeasedConversation):
     """One attempt at a turn."""
 
     turn: TurnRow
+    agents: AgentSource
     inbox: Inbox
     approvals: ApprovalStore
+    job_runs: JobRuns
+    queue: WorkQueue
+    follower_of: Callable[[TurnRow], Follower]
+    """For a tool that waits for another agent's turn."""
     streamed: list[str] = field(default_factory=list)
     """Text of the current step that followers have seen and that is not yet stored."""

@@ -74,7 +74,7 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
         elif run.turn.job and not calls:
             step["reply_ref"] = None  # What it said before a call is no report.
         ends_a_job = run.turn.job and not calls and completion.ending != "refusal"
-        if ends_a_job and (objection := run.inbox.after_job_reply(run.turn, text)):
+        if ends_a_job and (objection := run.job_runs.objection_to(run.turn, text)):
             notice = run.view.entry("message", objection, run.turn.id)
             run.view.working.append(window.rebuild_id, [notice])
         elif not calls:

@@ -20,7 +20,6 @@ from pagefault.foundation.declarations import declaring
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import located
 from pagefault.foundation.keys import Examples, checked
-from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import one_line
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.tooling.tool import Tool
@@ -103,9 +102,8 @@ class GrantContext:
     home: Path
     """The store's folder, which no tool may reach."""
     own_tools: Sequence[Tool]
-    find_agent: Callable[[str], AgentRow]
-    setup_of: Callable[[AgentRow], Setup]
-    runner: Any
+    open_peer: Callable[[str], Setup]
+    """Assembles the agent of this name."""
 
 
 _SERVERS = "What was already passed to the servers {}"

@@ -39,13 +39,11 @@ class Toolset:
         db: Database,
         directory: Directory,
         source_tools: SourceTools,
-        runner: Callable[[], Any],
     ) -> None:
         self._home = home.resolve()
         self._db = db
         self._directory = directory
         self._source_tools = source_tools
-        self._runner = runner
         self._mcp = McpClients()
         self._loaded: dict[str, Tool] = {}
 
@@ -75,9 +73,7 @@ class Toolset:
             zone=time_zone(row.settings["timezone"]),
             home=self._home,
             own_tools=list(tools.values()),
-            find_agent=self._directory.find,
-            setup_of=setup_of,
-            runner=self._runner(),
+            open_peer=lambda name: setup_of(self._directory.find(name)),
         )
         taken = tools.keys() | row.tools.keys()
         tools = tools | {t.name: t for t in grants.built_in_tools(context) if t.name not in taken}

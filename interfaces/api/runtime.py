@@ -63,7 +63,8 @@ class Runtime:
             lease_seconds,
             allow_source_tools,
         )
-        self.spending = Spending(self._wiring)
+        w = self._wiring
+        self.spending = Spending(w.db, w.clock, w.ledger, w.meter, w.directory, w.manager)
         self.blocks = self._wiring.blocks
         self._workers: WeakSet[Worker] = WeakSet()
 

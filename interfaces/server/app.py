@@ -11,7 +11,6 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.pagination import Bookmarks
-from pagefault.runtime.turns.submissions import Submissions
 from pagefault.server import inspector, letta, monitoring, native, openai
 from pagefault.server.access import ReachableAgents, Tokens
 from pagefault.server.blocks import BlockService
@@ -41,17 +40,17 @@ ROUTERS: list[APIRouter] = [
 def create_app(runtime: Runtime, options: Options) -> FastAPI:
     parts = runtime._wiring
     agents, labels = ReachableAgents.of(runtime), Labels(parts.db)
-    submissions = Submissions(parts)
     history = History(parts.log, parts.inbox, parts.ledger)
     blocks = BlockService(parts.db, parts.blocks, labels)
     tools = ToolService(
         parts.db, parts.directory, parts.manager, parts.assembler, parts.source_tools
     )
-    monitor = Monitor(parts.inbox, parts.ledger, submissions.backlog)
+    monitor = Monitor(parts.inbox, parts.ledger, parts.inbox.backlog)
     services = [
         agents,
         labels,
-        submissions,
+        parts.inbox,
+        parts.runner,
         history,
         blocks,
         tools,
@@ -60,15 +59,15 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         AgentService(runtime, parts.db, parts.directory, labels, blocks, tools),
         AgentStates(parts.assembler.view, parts.index.embedder, labels, blocks, tools),
         AgentFiles(runtime, parts.directory, partial(ImportRun, parts)),
-        Runs(parts.db, parts.inbox, parts.approvals, submissions, agents, history),
-        Chats(agents, parts.inbox, submissions, parts.assembler.view),
+        Runs(parts.db, parts.inbox, parts.approvals, parts.runner, agents, history),
+        Chats(agents, parts.inbox, parts.runner, parts.assembler.view),
     ]
-    parts.runner.observe = monitor.observe
     running_turns = _running_turns(runtime, options.threads)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with ExitStack() as turns:
+            turns.enter_context(parts.runner.observing(monitor.observe))
             turns.enter_context(running_turns)
             async with mcp_sessions.run():
                 yield
@@ -87,7 +86,7 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
     app.state.services = {Runtime: runtime} | {type(each): each for each in services}
     for router in ROUTERS:
         app.include_router(router)
-    mcp_sessions = add_mcp_route(app, agents, submissions)
+    mcp_sessions = add_mcp_route(app, agents, parts.runner)
     explain_errors(app)
     app.add_middleware(Gate, tokens=Tokens.of(runtime), options=options)
     if options.origins:

@@ -22,8 +22,9 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.pagination import Bookmarks
 from pagefault.foundation.text import storable
-from pagefault.runtime.turns.following import Following
-from pagefault.runtime.turns.submissions import Submission, Submissions
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.turns.following import Follower
+from pagefault.runtime.turns.inbox import Inbox, Submission
 from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.blocks import BlockService
 from pagefault.server.history import History
@@ -82,17 +83,20 @@ TheRuntime = Annotated[Runtime, provided(Runtime)]
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
 
 
-async def submit(request: Request, agent: Agent, submission: Submission) -> Following:
+async def submit(request: Request, agent: Agent, submission: Submission) -> Follower:
     """Hand a message to the worker. A request that the client repeats gets the same turn."""
     key = submission.key or request.headers.get("idempotency-key") or None
     submission = replace(submission, key=key, resent_within=resent_within(request.headers))
-    following = await asyncio.to_thread(service(request, Submissions).submit, agent, submission)
-    request.state.turn_id = following.turn_id
-    return following
+    follower = await asyncio.to_thread(
+        service(request, TurnRunner).hand_over, agent.row_id, submission
+    )
+    request.state.turn_id = follower.turn_id
+    return follower
 
 
-async def follow(request: Request, agent: Agent, turn_id: str) -> Following:
-    return await asyncio.to_thread(service(request, Submissions).follow, agent, turn_id)
+async def follow(request: Request, agent: Agent, turn_id: str) -> Follower:
+    turn = await asyncio.to_thread(service(request, Inbox).find, agent.row_id, turn_id)
+    return service(request, TurnRunner).follower(turn)
 
 
 def resent_within(headers: Mapping[str, str]) -> timedelta | None:

@@ -34,6 +34,8 @@ class Setup:
     guide: str
     """Explains the memory system to the model. The user's instructions follow it."""
     tools: dict[str, Tool]
+    own_tools: tuple[str, ...]
+    """The names of the tools that the agent was given, and that this process has."""
     missing_tools: frozenset[str]
     """Tools that the agent was given, and that this process cannot load."""
 

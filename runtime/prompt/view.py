@@ -274,7 +274,6 @@ class LeasedConversation:
     """A conversation whose window this process may change, since it has the lease."""
 
     view: View
-    reassemble: Callable[[], Setup]
     commit: Callable[..., AbstractContextManager[Session]]
     """A write that fails if the lease has been lost. It holds the agent's lane and any given."""
     caller: ModelCaller

@@ -12,7 +12,7 @@ from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import budget, prompt, reminders
+from pagefault.runtime.scheduler import prompt, reminders
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import stop
 from pagefault.runtime.settings import Settings
@@ -52,7 +52,8 @@ class Ending:
     parked: bool = False
 
 
-OVER_BUDGET = Ending("budget", budget.SPENT)
+BUDGET_SPENT = "The agent's reminders have used up today's budget (reminder_daily_tokens)."
+OVER_BUDGET = Ending("budget", BUDGET_SPENT)
 
 
 def mark_progress(memory: AgentMemory, job: JobRow, turn: TurnRow) -> None:

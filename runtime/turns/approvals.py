@@ -16,7 +16,7 @@ from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.inbox import TURNS, Inbox
-from pagefault.runtime.work.queue import Lease
+from pagefault.runtime.work.queue import Lease, WorkQueue
 
 CALL = "call"
 """The kind of approval for which a turn waits."""
@@ -25,22 +25,28 @@ APPROVALS = "approvals"
 SHORT_ID = 8
 
 _OF_TURN = select(ApprovalRow).where(ApprovalRow.turn_id == bindparam("turn"))
+_WRITTEN_IN = select(ApprovalRow.id).filter_by(written_in=bindparam("turn"))
 _UNDECIDED = select(ApprovalRow).where(col(ApprovalRow.approved).is_(None))
 
 
 class ApprovalStore:
+    """Owns the table of approvals. `tell_user` posts a text to an agent's user."""
+
     def __init__(
-        self, db: Database, clock: Clock, inbox: Inbox, settings_of: Callable[[int], Settings]
+        self,
+        db: Database,
+        clock: Clock,
+        queue: WorkQueue,
+        inbox: Inbox,
+        settings_of: Callable[[int], Settings],
+        tell_user: Callable[[int, str], object],
     ) -> None:
-        self.effects: dict[str, Callable[[ApprovalRow], None]] = {}
-        """What approving does, for each kind that blocks no turn. It commits with the decision,
-        so the request stays open if it fails."""
-        self.tell_user: Callable[[int, str], object] = lambda agent_id, text: None
-        self._settings_of = settings_of
-        self._queue = inbox.queue
         self._db = db
         self._clock = clock
+        self._queue = queue
         self._inbox = inbox
+        self._settings_of = settings_of
+        self._tell_user = tell_user
 
     def hold(
         self, agent_id: int, kind: str, tool: str, arguments: dict[str, Any], **fields: Any
@@ -78,12 +84,8 @@ class ApprovalStore:
     def has_lapsed(self, row: ApprovalRow) -> bool:
         return row.approved is None and row.lapses_at <= self._clock.now()
 
-    def hasten(self, turn: TurnRow, by: datetime) -> None:
-        """Have a turn's requests lapse no later than this."""
-        with self._db.write():
-            for row in self.of_turn(turn.id).values():
-                row.lapses_at = min(row.lapses_at, by)
-                self._queue.schedule(APPROVALS, row.agent_id, row.lapses_at)
+    def has_lapsed_for(self, turn_id: int) -> bool:
+        return any(map(self.has_lapsed, self.of_turn(turn_id).values()))
 
     def work(self, lease: Lease) -> None:
         """Close an agent's requests that have lapsed. A turn that waited for one is ended without
@@ -103,7 +105,7 @@ class ApprovalStore:
                     self._queue.schedule(TURNS, turn.conversation_id)
             if tools := ", ".join(dict.fromkeys(told)):
                 lapsed = f"A request for your approval of {tools} lapsed unanswered"
-                self.tell_user(lease.target, f"{lapsed}, and was not carried out.")
+                self._tell_user(lease.target, f"{lapsed}, and was not carried out.")
             self._queue.release(lease, min(open_until, default=None))
 
     def after_setback(self) -> None:
@@ -115,13 +117,12 @@ class ApprovalStore:
                 self._queue.schedule(APPROVALS, row.agent_id, row.lapses_at)
 
     def decide(self, agent_id: int, id: str, approved: bool, note: str = "") -> ApprovalRow:
-        """A turn goes on once all that it asked for is decided."""
+        """A turn goes on once all that it asked for is decided. Making a held write is left to
+        `TurnRunner.decide`."""
         with self._db.write() as session:
             row = self._find(agent_id, id)
             row.approved, row.note = approved, checked_text("The reason", note)
             if row.turn_id is None:
-                if approved:
-                    self.effects[row.kind](row)
                 session.delete(row)
             elif not session.exec(_UNDECIDED.filter_by(turn_id=row.turn_id)).first():
                 self._inbox.resume(row.turn_id)
@@ -176,3 +177,15 @@ class ApprovalStore:
                 "withdrawn, or have lapsed. List this agent's approvals."
             )
         return found[0]
+
+
+def hasten(db: Database, queue: WorkQueue, turn: TurnRow, by: datetime) -> None:
+    """Have a turn's requests lapse no later than this."""
+    with db.write():
+        for row in db.rows(_OF_TURN, turn=turn.id):
+            row.lapses_at = min(row.lapses_at, by)
+            queue.schedule(APPROVALS, row.agent_id, row.lapses_at)
+
+
+def has_held_writes(db: Database, turn: TurnRow) -> bool:
+    return db.first(_WRITTEN_IN, turn=turn.id) is not None

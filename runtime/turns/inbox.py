@@ -1,20 +1,28 @@
 """The inbox: each accepted message is a turn, which any process may run."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from os import PathLike
 from typing import Any
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, func, update
+from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
 from pagefault.foundation import lanes, limits
-from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
-from pagefault.foundation.messages import Message, Origin, Text
+from pagefault.foundation.errors import (
+    BusyError,
+    ConflictError,
+    LimitError,
+    ModelError,
+    NotFoundError,
+    PagefaultError,
+)
+from pagefault.foundation.messages import Image, Message, Origin, Text
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
+from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
 from pagefault.memory_tiers.items.erased import ERASED, fits
@@ -22,6 +30,10 @@ from pagefault.memory_tiers.items.images import ImageSource, read_image
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of
+from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.events import Reply
+from pagefault.runtime.spending.ledger import Ledger
 from pagefault.runtime.work.queue import WorkQueue
 
 TURNS = "turns"
@@ -30,6 +42,7 @@ TURNS = "turns"
 # A worker leaves a turn to its sender for this long, who can then stream it.
 _HEAD_START = timedelta(seconds=5)
 
+_HALTED = (TurnStatus.WAITING, TurnStatus.DONE, TurnStatus.PARKED)
 _DELETED = "This turn has been deleted, with its agent or conversation."
 
 _NEXT = (
@@ -42,6 +55,7 @@ _NEXT = (
 )
 _BY_ID = select(TurnRow).where(TurnRow.id == bindparam("turn"))
 _BY_KEY = select(TurnRow).filter_by(conversation_id=bindparam("conversation"), key=bindparam("key"))
+_NAME = select(ConversationRow.name).filter_by(id=bindparam("conversation"))
 _SCOPES = (
     select(AgentRow.recall_id, AgentRow.archive_id)
     .join(ConversationRow)
@@ -53,72 +67,110 @@ _AGENT = (
     .join(TurnRow, col(TurnRow.conversation_id) == ConversationRow.id)
     .where(TurnRow.uuid == bindparam("uuid"))
 )
+_OF_CONVERSATION = select(TurnRow).filter_by(conversation_id=bindparam("conversation"))
+_LATEST = _OF_CONVERSATION.order_by(col(TurnRow.id).desc()).limit(2 * limits.QUEUED_TURNS)
+_QUEUED = select(func.count(col(TurnRow.id))).filter_by(
+    conversation_id=bindparam("conversation"), status=TurnStatus.QUEUED
+)
+_DUE = select(func.count(col(WorkRow.target))).where(
+    col(WorkRow.due_at) <= bindparam("now"), col(WorkRow.kind) + "" == TURNS
+)
+_DUE_OF_AGENT = _DUE.join(ConversationRow, col(ConversationRow.id) == WorkRow.target).where(
+    col(ConversationRow.agent_id) == bindparam("agent")
+)
 _CANCELLED = select(TurnRow.cancelled).where(TurnRow.id == bindparam("turn"))
 _UPDATE = update(TurnRow).where(col(TurnRow.id) == bindparam("turn"))
 
 
+@dataclass(frozen=True)
+class Submission:
+    """A message for an agent, and who sends it."""
+
+    text: str
+    conversation: str = MAIN
+    images: Sequence[ImageSource] = ()
+    """Only bytes, if they come from a remote caller: a path would let it read our files."""
+    key: str | None = None
+    """An idempotency key."""
+    max_steps: int | None = None
+    outside_source: str | None = None
+    """Who sends it, if not the user."""
+    resent_within: timedelta | None = None
+    """Set if a client with no key says that it is retrying: how old its first try may be."""
+    job: str | None = None
+    """The name of the job whose run this is."""
+    cause_id: int | None = None
+    """For a message from another agent, the turn that began the exchange."""
+
+    @property
+    def origin(self) -> Origin:
+        return "runtime" if self.job else "tool" if self.outside_source else "user"
+
+
 class Inbox:
-    def __init__(self, log: ItemLog, queue: WorkQueue) -> None:
+    """Owns the table of turns. `on_job_changed` is called inside the commit that ends a job's
+    turn, makes it wait, or notes a failure."""
+
+    def __init__(
+        self,
+        log: ItemLog,
+        queue: WorkQueue,
+        ledger: Ledger,
+        on_job_changed: Callable[[TurnRow], None],
+    ) -> None:
         self._log = log
         self._db = log.db
         self._clock = log.clock
-        self.queue = queue
-        self.on_job_changed: Callable[[TurnRow], None] = lambda turn: None
-        """Called inside the commit that ends a job's turn, or makes it wait, or notes a failure."""
-        self.before_job_step: Callable[[TurnRow], None] = lambda turn: None
-        """Raises `BudgetError` if a job's turn may not call the model."""
-        self.after_job_reply: Callable[[TurnRow, str], str | None] = lambda turn, text: None
-        """What to tell the model, if this reply cannot end a job's turn."""
+        self._queue = queue
+        self._ledger = ledger
+        self._on_job_changed = on_job_changed
 
     def accept(
         self,
         memory: AgentMemory,
-        conversation: str,
-        text: str,
+        submission: Submission,
+        tools: Iterable[str],
         *,
-        images: Sequence[ImageSource] = (),
-        key: str | None = None,
-        tools: Sequence[str] = (),
-        job: str | None = None,
         followed: bool = False,
-        origin: Origin = "user",
-        speaker: str | None = None,
-        cause_id: int | None = None,
-        max_steps: int | None = None,
+        limit_backlog: bool = False,
     ) -> TurnRow:
-        """Commit a message. If it was accepted before with this `key`, return that turn."""
-        text = checked_text("The message", text)
-        if isinstance(images, str | bytes | PathLike):
-            images = [images]
-        if not text.strip() and not images:
-            raise PagefaultError("The message is empty. Write something to send.")
-        if len(images) > limits.IMAGES_IN_A_MESSAGE:
-            raise LimitError(f"A message takes {limits.IMAGES_IN_A_MESSAGE} images. Send fewer.")
-        pictures = [read_image(image) for image in images]
-        key = None if key is None else checked_name("A message's key", key)
+        """Commit a message as a queued turn, or return the turn that it already has.
+
+        A process must have the `tools` to run the turn. One that is `followed` is left to its
+        sender for a moment. With `limit_backlog`, a full queue raises `BusyError`."""
+        text, images = _checked_message(submission)
+        key = None if submission.key is None else checked_name("A message's key", submission.key)
+        digests = [image.digest for image in images]
         with self._db.write_in(lanes.agent(memory.agent_id)):
-            conversation_id = memory.conversations.open(conversation)
-            if key and (earlier := self.with_key(conversation_id, key)):
-                if not repeats(memory, earlier, text, [picture.digest for picture in pictures]):
+            conversation_id = memory.conversations.open(submission.conversation)
+            for earlier in self._earlier_tries(conversation_id, submission):
+                if _repeats(message_of_turn(memory, earlier), text, digests):
+                    return earlier
+                if key:
                     raise key_reused(key)
-                return earlier
-            stored = [replace(p, digest=memory.blobs.put(p.data), data=b"") for p in pictures]
+            if limit_backlog:
+                self._check_room(memory.agent_id, conversation_id)
+            stored = [replace(i, digest=memory.blobs.put(i.data), data=b"") for i in images]
             turn = TurnRow(
                 conversation_id=conversation_id,
                 key=key,
                 input=(Text(text), *stored),
                 tools=list(tools),
-                job=job,
-                origin="runtime" if job else origin,
-                speaker=speaker,
-                cause_id=cause_id,
-                max_steps=max_steps,
+                job=submission.job,
+                origin=submission.origin,
+                speaker=submission.outside_source,
+                cause_id=submission.cause_id,
+                max_steps=submission.max_steps,
                 created_at=self._clock.now(),
             )
             self._db.insert(turn)
             due_at = turn.created_at + _HEAD_START if followed else None
-            self.queue.schedule(TURNS, conversation_id, due_at)
+            self._queue.schedule(TURNS, conversation_id, due_at)
         return turn
+
+    def backlog(self) -> int:
+        """How many conversations wait for a thread."""
+        return self._db.first(_DUE, now=self._clock.now()) or 0
 
     def with_key(self, conversation_id: int, key: str) -> TurnRow | None:
         key = checked_name("A message's key", key)
@@ -157,12 +209,66 @@ class Inbox:
     def next(self, conversation_id: int) -> TurnRow | None:
         return self._db.first(_NEXT, conversation=conversation_id)
 
-    def reply_text(self, turn: TurnRow) -> str:
-        if not turn.reply_ref:
-            return ""
-        for scopes in self._db.rows(_SCOPES, conversation=turn.conversation_id):
-            return self._log.find(turn.reply_ref, Refs(*scopes), scopes).text
-        raise NotFoundError(_DELETED)
+    def latest(
+        self,
+        agent_id: int,
+        statuses: Collection[TurnStatus] | None = None,
+        conversation: str | None = None,
+        before: TurnRow | None = None,
+        last: int | None = None,
+    ) -> list[tuple[TurnRow, str]]:
+        """An agent's turns, oldest first, each with the name of its conversation."""
+        found = select(TurnRow, ConversationRow.name).join(ConversationRow)
+        found = found.where(ConversationRow.agent_id == agent_id)
+        if statuses:
+            found = found.where(col(TurnRow.status).in_(statuses))
+        if conversation is not None:
+            found = found.where(ConversationRow.name == conversation)
+        if before:
+            found = found.where(col(TurnRow.id) < before.id)
+        with self._db.read() as session:
+            return [*session.exec(found.order_by(col(TurnRow.id).desc()).limit(last))][::-1]
+
+    def conversation_name(self, turn: TurnRow) -> str:
+        if (name := self._db.first(_NAME, conversation=turn.conversation_id)) is None:
+            raise NotFoundError(_DELETED)
+        return name
+
+    def reply_of(self, turn: TurnRow) -> Reply:
+        """Of a turn that has ended or is held up. Raises what parked it, if it is parked."""
+        if turn.status == TurnStatus.PARKED:
+            raise ModelError(f"{turn.error} The message is kept, as the parked turn {turn.uuid}.")
+        reason = turn.stop_reason or ("cancelled" if turn.cancelled else "approval")
+        return Reply(self._reply_text(turn), reason, self._ledger.usage_of(turn.id), turn.uuid)
+
+    def stalled_at(self, conversation_id: int) -> TurnRow | None:
+        """Its next turn, if nobody is running that or about to."""
+        is_resting = self._queue.is_resting(TURNS, conversation_id)
+        return self.next(conversation_id) if is_resting else None
+
+    def place_in_exchange(self, turn: TurnRow) -> int:
+        """For a message between agents: 1 if it is the first that its request led to, and so on."""
+        so_far = select(func.count()).where(
+            TurnRow.cause_id == turn.cause_id, TurnRow.id <= turn.id
+        )
+        with self._db.read() as session:
+            return session.exec(so_far).one()
+
+    def held_up_by(self, conversation_id: int) -> set[int]:
+        """This conversation, and all whose turns wait for it, directly or through others."""
+        waiter = aliased(TurnRow)
+        waiting = (
+            select(waiter.conversation_id)
+            .join(TurnRow, col(TurnRow.waiter_id) == waiter.id)
+            .where(waiter.status == TurnStatus.RUNNING, col(TurnRow.status).in_(UNFINISHED))
+        )
+        found: set[int] = set()
+        new = {conversation_id}
+        with self._db.read() as session:
+            while new:
+                found |= new
+                new = {*session.exec(waiting.where(col(TurnRow.conversation_id).in_(new)))} - found
+        return found
 
     def unfinished_conversations(self) -> list[int]:
         unfinished = select(TurnRow.conversation_id).where(col(TurnRow.status).in_(UNFINISHED))
@@ -176,13 +282,8 @@ class Inbox:
         """Write only these fields, so that a cancellation made meanwhile stands."""
         with self._db.write():
             self._db.run(_UPDATE, turn=turn.id, **fields)
-            halted = fields.get("status") in (
-                TurnStatus.DONE,
-                TurnStatus.PARKED,
-                TurnStatus.WAITING,
-            ) or fields.get("error")
-            if turn.job and halted:
-                self.on_job_changed(TurnRow(**dict(turn) | fields))
+            if turn.job and (fields.get("status") in _HALTED or fields.get("error")):
+                self._on_job_changed(TurnRow(**dict(turn) | fields))
         vars(turn).update(fields)
 
     def mark_cancelled(self, turn: TurnRow) -> None:
@@ -194,18 +295,55 @@ class Inbox:
         with self._db.write():
             turn = self.get(id)
             self.change(turn, status=TurnStatus.RUNNING, stop_reason=None)
-            self.queue.schedule(TURNS, turn.conversation_id)
+            self._queue.schedule(TURNS, turn.conversation_id)
 
     def retry(self, id: int) -> None:
         with self._db.write():
             turn = self._parked(id)
             fresh = {"attempts": 0, "steps": 0, "cancelled": False, "stop_reason": None}
             self.change(turn, status=TurnStatus.QUEUED, error=None, **fresh)
-            self.queue.schedule(TURNS, turn.conversation_id)
+            self._queue.schedule(TURNS, turn.conversation_id)
 
     def drop(self, id: int) -> None:
         with self._db.write():
             self.change(self._parked(id), status=TurnStatus.DONE, stop_reason="cancelled")
+
+    def _earlier_tries(self, conversation_id: int, submission: Submission) -> list[TurnRow]:
+        """The turns that it may repeat: the one with its key, or for a retry the recent ones."""
+        if submission.key is not None:
+            return [*filter(None, [self.with_key(conversation_id, submission.key)])]
+        if not (within := submission.resent_within):
+            return []
+        now, latest = self._clock.now(), self._db.rows(_LATEST, conversation=conversation_id)
+        return [turn for turn in latest if abs(now - turn.created_at) <= within]
+
+    def _check_room(self, agent_id: int, conversation: int) -> None:
+        if (self._db.first(_QUEUED, conversation=conversation) or 0) >= limits.QUEUED_TURNS:
+            raise BusyError(
+                f"This conversation has {limits.QUEUED_TURNS} messages waiting, which is the "
+                "limit. Send this one again when some have been answered."
+            )
+        if (backlog := self.backlog()) >= limits.QUEUED_CONVERSATIONS:
+            raise BusyError(
+                f"{limits.QUEUED_CONVERSATIONS:,} conversations are waiting, which is the limit. "
+                "Send this message again in a moment."
+            )
+        share, now = limits.QUEUED_CONVERSATIONS_OF_AGENT, self._clock.now()
+        if (
+            backlog >= share
+            and (self._db.first(_DUE_OF_AGENT, agent=agent_id, now=now) or 0) >= share
+        ):
+            raise BusyError(
+                f"This agent has {share:,} conversations waiting, which is the limit. "
+                "Send this message again in a moment."
+            )
+
+    def _reply_text(self, turn: TurnRow) -> str:
+        if not turn.reply_ref:
+            return ""
+        for scopes in self._db.rows(_SCOPES, conversation=turn.conversation_id):
+            return self._log.find(turn.reply_ref, Refs(*scopes), scopes).text
+        raise NotFoundError(_DELETED)
 
     def _parked(self, id: int) -> TurnRow:
         if (turn := self.get(id)).status != TurnStatus.PARKED:
@@ -213,18 +351,11 @@ class Inbox:
         return turn
 
 
-def message_of(memory: AgentMemory, turn: TurnRow) -> Message:
+def message_of_turn(memory: AgentMemory, turn: TurnRow) -> Message:
     """The one that the turn answers."""
-    if not turn.input_ref:
-        return Message("user", turn.input or ())
-    stored = memory.find(turn.input_ref)
-    return Message("user", (Text(stored.text), *(stored.parts or ())))
-
-
-def repeats(memory: AgentMemory, turn: TurnRow, text: str, image_digests: Sequence[str]) -> bool:
-    said = message_of(memory, turn)
-    same = fits(said.text, storable(text)) if ERASED in said.text else storable(text) == said.text
-    return same and [*image_digests] == [i.digest for i in said.images]
+    if turn.input_ref:
+        return message_of(memory.find(turn.input_ref))
+    return Message("user", turn.input or ())
 
 
 def key_reused(key: str) -> ConflictError:
@@ -232,3 +363,20 @@ def key_reused(key: str) -> ConflictError:
         f"The key {one_line(key, 60)!r} was sent with another message. "
         "Give each message a key of its own."
     )
+
+
+def _checked_message(submission: Submission) -> tuple[str, list[Image]]:
+    text, images = checked_text("The message", submission.text), submission.images
+    if isinstance(images, str | bytes | PathLike):
+        images = [images]
+    if not text.strip() and not images:
+        raise PagefaultError("The message is empty. Write something to send.")
+    if len(images) > limits.IMAGES_IN_A_MESSAGE:
+        raise LimitError(f"A message takes {limits.IMAGES_IN_A_MESSAGE} images. Send fewer.")
+    return text, [read_image(image) for image in images]
+
+
+def _repeats(earlier: Message, text: str, image_digests: list[str]) -> bool:
+    text = storable(text)
+    same = fits(earlier.text, text) if ERASED in earlier.text else text == earlier.text
+    return same and image_digests == [image.digest for image in earlier.images]

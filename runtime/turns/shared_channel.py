@@ -20,8 +20,7 @@ from pydantic import TypeAdapter
 
 from pagefault.foundation import forks
 from pagefault.runtime.events import Event
-from pagefault.runtime.turns.channel import Channel
-from pagefault.runtime.turns.feed import Feed, Mark, Report
+from pagefault.runtime.turns.channel import Channel, Feed, Mark, Report
 
 _TOPIC = "pagefault_events"
 _NOTIFY = f"SELECT pg_notify('{_TOPIC}', piece) FROM unnest(%s::text[]) AS piece"

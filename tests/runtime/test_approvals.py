@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -160,10 +161,10 @@ def test_a_request_outlives_the_runtime_that_made_it(home, model, paid):
 
 
 def test_a_request_that_blocks_no_turn_takes_effect_with_its_approval(rt, clerk):
-    desk = rt._wiring.approvals
-    desk.effects["note"] = lambda row: clerk.core.append(**row.arguments)
+    turn = rt._wiring.inbox.find(clerk.row_id, clerk.submit("Hi").id)
+    hold = partial(rt._wiring.approvals.hold, clerk.row_id, "write", written_in=turn.id)
     for label, text in [("human", "yes"), ("human", "no"), ("absent", "fails")]:
-        desk.hold(clerk._key, "note", "append", {"label": label, "text": text})
+        hold("core_memory_append", {"label": label, "content": text})
     yes, no, fails = clerk.approvals.list()
     assert clerk.approvals.approve(yes.id) is clerk.approvals.deny(no.id) is None
     with pytest.raises(PagefaultError, match="No block"):

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pagefault import Reply, Retrying, TextDelta, ToolCalled, Usage
-from pagefault.runtime.turns.feed import Feed, Listener, Mark, Report
+from pagefault.runtime.turns.channel import Feed, Listener, Mark, Report
 
 CALL = ToolCalled("1", "look", {})
 steps = st.lists(

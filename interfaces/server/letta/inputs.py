@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from pagefault.foundation.errors import PagefaultError
-from pagefault.runtime.turns.submissions import Submission
+from pagefault.runtime.turns.inbox import Submission
 from pagefault.server.letta.fields import Fields, Id
 from pagefault.server.routing import inline_image
 

@@ -13,10 +13,10 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import one_line
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.approvals import ApprovalStore
-from pagefault.runtime.turns.following import Following
+from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.turns.inbox import Inbox
-from pagefault.runtime.turns.submissions import Submissions
 from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.history import History
 from pagefault.server.letta.fields import Id, Paging
@@ -62,14 +62,14 @@ class Runs:
         db: Database,
         inbox: Inbox,
         approvals: ApprovalStore,
-        submissions: Submissions,
+        runner: TurnRunner,
         agents: ReachableAgents,
         history: History,
     ) -> None:
         self._db = db
         self._inbox = inbox
         self._approvals = approvals
-        self._submissions = submissions
+        self._runner = runner
         self._agents = agents
         self._history = history
 
@@ -96,7 +96,7 @@ class Runs:
         turn = self._inbox.find(agent.row_id, turn_id)
         return [row for row in self._approvals.pending(agent.row_id) if row.turn_id == turn.id]
 
-    def decide(self, agent: Agent, decisions: Sequence[Decision]) -> tuple[Following, set[str]]:
+    def decide(self, agent: Agent, decisions: Sequence[Decision]) -> tuple[Follower, set[str]]:
         """Answer calls that wait for approval, all or none, and follow their turn on. Also returns
         the refs of what the turn wrote before it waited, which the caller has seen."""
         with self._db.write():
@@ -108,12 +108,12 @@ class Runs:
                         f"No call with the id {one_line(decision.id, 60)!r} waits for approval. "
                         "It may have been decided or withdrawn. List the agent's approvals."
                     )
-                decided = self._approvals.decide(
+                decided = self._runner.decide(
                     agent.row_id, row.uuid, decision.approve, decision.reason
                 )
             turn = self._inbox.get(decided.turn_id or 0)
             seen = {message.ref for message in self._history.of_turn(agent, turn.uuid)}
-            return self._submissions.follow(agent, turn.uuid), seen
+            return self._runner.follower(turn), seen
 
 
 TheRuns = Annotated[Runs, provided(Runs)]

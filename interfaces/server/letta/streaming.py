@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
-from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.history import History
 from pagefault.server.letta import outputs
 from pagefault.server.letta.inputs import Send
@@ -28,30 +28,30 @@ class RunOutput:
         history: History,
         agent: Agent,
         request: Send,
-        following: Following,
+        follower: Follower,
         seen: set[str],
     ) -> None:
-        self.turn_id = following.turn_id
+        self.turn_id = follower.turn_id
         self._runs = runs
         self._history = history
         self._agent = agent
-        self._following = following
+        self._follower = follower
         self._request = request
-        self._run_id = f"run-{following.turn_id}"
+        self._run_id = f"run-{follower.turn_id}"
         self._seen = seen
         self._steps = 0
         self._streaming: str | None = None
         """The id under which the text of the current step is going out."""
 
     async def answer(self) -> Answer:
-        return await asyncio.to_thread(self._ending, await self._following.reply())
+        return await asyncio.to_thread(self._ending, await self._follower.reply())
 
     async def frames(self) -> AsyncIterator[str]:
         pings = self._request.include_pings
         if pings:
             yield self._ping()
         try:
-            async for event in self._following.events(fill_in=False):
+            async for event in self._follower.events(fill_in=False):
                 due: list[BaseModel] = []
                 match event:
                     case Quiet():

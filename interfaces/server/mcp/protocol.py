@@ -20,8 +20,8 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError, PagefaultError, StorageError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply
-from pagefault.runtime.turns.following import Following
-from pagefault.runtime.turns.submissions import Submissions
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.turns.following import Follower
 from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.history import unfinished
 from pagefault.server.mcp.tools import READS, TOOLS, ClientAccess
@@ -44,7 +44,7 @@ _AGENTS_ON_A_PAGE = 100
 
 
 def add_mcp_route(
-    app: Starlette, agents: ReachableAgents, submissions: Submissions
+    app: Starlette, agents: ReachableAgents, runner: TurnRunner
 ) -> StreamableHTTPSessionManager:
     """Serve at /mcp, behind the gate, while the manager runs. There are no sessions, so each
     request reaches what its own token does, and no more."""
@@ -54,7 +54,7 @@ def add_mcp_route(
         access: Access = context.request.state.access
         return access
 
-    handlers = _Handlers(agents, submissions, access_of, lambda agent, following: following.reply())
+    handlers = _Handlers(agents, runner, access_of, lambda agent, follower: follower.reply())
     manager = StreamableHTTPSessionManager(
         handlers.server(), stateless=True, max_request_body_size=limits.BODY_BYTES
     )
@@ -66,12 +66,12 @@ def serve_stdio(runtime: Runtime, agent: Agent) -> None:
     """Serve one agent to the program that started this process, until stdin closes. Meanwhile the
     SDK sends whatever else is printed to stderr."""
 
-    async def run_here(agent: Agent, following: Following) -> Reply:
+    async def run_here(agent: Agent, follower: Follower) -> Reply:
         """There is no worker: an editor should not find itself running every agent's jobs."""
-        return await asyncio.to_thread(agent.turns.wait, following.turn_id)
+        return await asyncio.to_thread(agent.turns.wait, follower.turn_id)
 
     access, agents = Access(frozenset([agent.id])), ReachableAgents.of(runtime)
-    server = _Handlers(agents, Submissions(runtime._wiring), lambda _: access, run_here).server()
+    server = _Handlers(agents, runtime._wiring.runner, lambda _: access, run_here).server()
 
     async def talk() -> None:
         async with stdio_server() as (reading, writing):
@@ -84,12 +84,12 @@ class _Handlers:
     def __init__(
         self,
         agents: ReachableAgents,
-        submissions: Submissions,
+        runner: TurnRunner,
         access_of: Callable[[Context], Access],
-        wait: Callable[[Agent, Following], Awaitable[Reply]],
+        wait: Callable[[Agent, Follower], Awaitable[Reply]],
     ) -> None:
         self._agents = agents
-        self._submissions = submissions
+        self._runner = runner
         self._access_of = access_of
         self._wait = wait
 
@@ -140,9 +140,9 @@ class _Handlers:
             return "\n".join(agent.name for agent in agents) or "There are no agents."
         tool, _ = TOOLS[name]
         agent = await asyncio.to_thread(self._agent, access, arguments.pop("agent", None))
-        client = ClientAccess(agent, _source(context), self._submissions)
+        client = ClientAccess(agent, _source(context), self._runner)
         result = await asyncio.to_thread(tool, client, **tool.parse(arguments))
-        if not isinstance(result, Following):
+        if not isinstance(result, Follower):
             return str(result)
         reply = await self._wait(agent, result)
         return "\n\n".join(filter(None, [reply.text, unfinished(reply)]))

@@ -20,9 +20,10 @@ from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.recall import Evidence
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.tooling.tool import Tool, bound_tool
-from pagefault.runtime.turns.following import Following
-from pagefault.runtime.turns.submissions import Submission, Submissions
+from pagefault.runtime.turns.following import Follower
+from pagefault.runtime.turns.inbox import Submission
 
 _CONVERSATION = "mcp"
 _HIT_TOKENS = 400
@@ -34,7 +35,7 @@ class ClientAccess:
 
     agent: Agent
     source: str
-    submissions: Submissions
+    runner: TurnRunner
 
 
 @bound_tool()
@@ -107,11 +108,11 @@ def core_memory_replace(
 
 
 @bound_tool()
-def ask(client: ClientAccess, message: str) -> Following:
+def ask(client: ClientAccess, message: str) -> Follower:
     """Send the agent a message and get its reply. It answers with its own model, memory and
     tools, so this is slower than search."""
     submission = Submission(message, _CONVERSATION, outside_source=client.source)
-    return client.submissions.submit(client.agent, submission)
+    return client.runner.hand_over(client.agent.row_id, submission)
 
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)

@@ -13,8 +13,8 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.pagination import Cursor
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
-from pagefault.runtime.turns.following import Following, Quiet
-from pagefault.runtime.turns.submissions import Submission
+from pagefault.runtime.turns.following import Follower, Quiet
+from pagefault.runtime.turns.inbox import Submission
 from pagefault.server.history import StoredMessage
 from pagefault.server.routing import (
     KEEP_ALIVE,
@@ -44,12 +44,12 @@ class NewTurn(Body):
 async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | StreamingResponse:
     """Accept a message, with images in base64. Returns its turn at once, or streams its events."""
     images = [inline_image(image) for image in body.images]
-    following = await submit(
+    follower = await submit(
         request, agent, Submission(body.text, body.conversation, images, body.key)
     )
     if body.stream:
-        return event_stream(_frames(following))
-    return await asyncio.to_thread(agent.turns.get, following.turn_id)
+        return event_stream(_frames(follower))
+    return await asyncio.to_thread(agent.turns.get, follower.turn_id)
 
 
 @router.get("/turns")
@@ -124,10 +124,10 @@ def transcript(
     return history.messages(agent, cursor, conversation)
 
 
-async def _frames(following: Following) -> AsyncIterator[str]:
-    yield frame({"type": "accepted", "turn_id": following.turn_id})
+async def _frames(follower: Follower) -> AsyncIterator[str]:
+    yield frame({"type": "accepted", "turn_id": follower.turn_id})
     try:
-        async for event in following.events():
+        async for event in follower.events():
             kind = {"type": to_snake(type(event).__name__)}
             yield KEEP_ALIVE if isinstance(event, Quiet) else frame(kind | vars(event))
     except PagefaultError as error:

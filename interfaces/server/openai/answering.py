@@ -9,7 +9,7 @@ from fastapi import Request, Response
 
 from pagefault.foundation.text import storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
-from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.access import Access
 from pagefault.server.errors import report_ignored
 from pagefault.server.history import unfinished
@@ -23,7 +23,7 @@ _AGAIN = "[The model failed, and begins again.]"
 
 @dataclass(frozen=True)
 class StartedTurn:
-    following: Following
+    follower: Follower
     headers: dict[str, str]
 
 
@@ -36,9 +36,9 @@ async def begin(request: Request, access: Access, body: ChatRequest) -> StartedT
         )
 
     accepted = await asyncio.to_thread(accept)
-    request.state.turn_id = accepted.following.turn_id
+    request.state.turn_id = accepted.follower.turn_id
     ignored = [*body.ignored(), *(f"{name}.overflow" for name in accepted.too_long)]
-    return StartedTurn(accepted.following, report_ignored(ignored))
+    return StartedTurn(accepted.follower, report_ignored(ignored))
 
 
 def json_answer(data: object, headers: dict[str, str] | None = None) -> Response:
@@ -51,10 +51,10 @@ def text_of(reply: Reply) -> str:
     return "\n\n".join(filter(None, [reply.text, _note(reply)]))
 
 
-async def pieces(following: Following) -> AsyncIterator[str | Quiet | Reply]:
+async def pieces(follower: Follower) -> AsyncIterator[str | Quiet | Reply]:
     """Ends with the reply. Each step's text is a paragraph, and none can be taken back."""
     gap, midway = "", False
-    async for event in following.events():
+    async for event in follower.events():
         match event:
             case Quiet():
                 yield event

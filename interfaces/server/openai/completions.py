@@ -12,7 +12,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
-from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
 from pagefault.server.openai.inputs import ChatMessage, ChatRequest
@@ -49,21 +49,21 @@ def get_model(agents: TheAgents, access: Caller, model: str) -> dict[str, Any]:
 async def create_completion(request: Request, access: Caller, body: CompletionRequest) -> Response:
     """Send the whole history. Only what is new in it is stored."""
     started = await begin(request, access, body)
-    id = f"chatcmpl-{started.following.turn_id}"
+    id = f"chatcmpl-{started.follower.turn_id}"
     head = {"id": id, "created": int(time.time()), "model": body.model}
     if body.stream:
         counted = bool(body.stream_options and body.stream_options.include_usage)
-        stream = event_stream(_chunks(head, started.following, counted))
+        stream = event_stream(_chunks(head, started.follower, counted))
         stream.headers.update(started.headers)
         return stream
-    reply = await started.following.reply()
+    reply = await started.follower.reply()
     message = {"role": "assistant", "content": text_of(reply), "refusal": None}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(reply)}
     rest = {"object": "chat.completion", "choices": [choice], "usage": _usage(reply.usage)}
     return json_answer(head | rest, started.headers)
 
 
-async def _chunks(head: dict[str, Any], following: Following, counted: bool) -> AsyncIterator[str]:
+async def _chunks(head: dict[str, Any], follower: Follower, counted: bool) -> AsyncIterator[str]:
     head = head | {"object": "chat.completion.chunk"}
 
     def chunk(finish: str | None = None, **delta: str) -> str:
@@ -71,7 +71,7 @@ async def _chunks(head: dict[str, Any], following: Following, counted: bool) -> 
 
     yield chunk(role="assistant", content="")
     try:
-        async for piece in pieces(following):
+        async for piece in pieces(follower):
             match piece:
                 case str():
                     yield chunk(content=piece)

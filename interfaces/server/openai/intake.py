@@ -21,9 +21,9 @@ from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.images import read_image
 from pagefault.runtime.prompt.view import View
-from pagefault.runtime.turns.following import Following
-from pagefault.runtime.turns.inbox import Inbox, key_reused
-from pagefault.runtime.turns.submissions import Submission, Submissions
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.turns.following import Follower
+from pagefault.runtime.turns.inbox import Inbox, Submission, key_reused
 from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.openai.exchanges import Aligned, Exchange, ExchangeTree, PartlyErased
 from pagefault.server.openai.windows import branch, page_out_deleted, pin_instructions
@@ -54,7 +54,7 @@ class Chat:
 
 @dataclass(frozen=True)
 class Accepted:
-    following: Following
+    follower: Follower
     too_long: Sequence[str] = ()
     """The instructions that are not wholly in view."""
 
@@ -64,11 +64,11 @@ class Chats:
         self,
         agents: ReachableAgents,
         inbox: Inbox,
-        submissions: Submissions,
+        runner: TurnRunner,
         open_view: Callable[[int], View],
     ) -> None:
         self._agents = agents
-        self._intake = partial(_Intake, inbox, submissions, open_view)
+        self._intake = partial(_Intake, inbox, runner, open_view)
 
     def accept(self, access: Access, name: str, person: str | None, chat: Chat) -> Accepted:
         with self._agents.serving(access, name, person, chat.after_turn) as agent:
@@ -81,13 +81,13 @@ class _Intake:
     def __init__(
         self,
         inbox: Inbox,
-        submissions: Submissions,
+        runner: TurnRunner,
         open_view: Callable[[int], View],
         agent: Agent,
         chat: Chat,
     ) -> None:
         self._inbox = inbox
-        self._submissions = submissions
+        self._runner = runner
         self._open_view = open_view
         self._agent = agent
         self._chat = chat
@@ -103,7 +103,7 @@ class _Intake:
         chat, tree = self._chat, self._tree
         with self._db.write_in(lanes.agent(self._memory.agent_id)):
             if turn := self._first_try():
-                return Accepted(self._submissions.follow(self._agent, turn.uuid))
+                return Accepted(self._runner.follower(turn))
             parent, new = (
                 (tree.of_turn(chat.after_turn), chat.history)
                 if chat.after_turn
@@ -145,17 +145,17 @@ class _Intake:
         earlier = self._regenerated(parent) if parent and not (new or edited) else None
         if earlier and earlier.status in UNFINISHED:
             if not earlier.error:
-                return Accepted(self._submissions.follow(self._agent, earlier.uuid))
+                return Accepted(self._runner.follower(earlier))
             self._inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
         conversation = self._memory.conversations.open(name)
         for each in edited:
             parent = self._copy(each, parent, conversation)
         for exchange in new:
             parent = self._import(exchange, parent, conversation)
-        following, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
+        follower, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
         if parent:
             branch(self._open_view, self._tree, self._open_view(conversation), parent)
-        return self._arranged(following, turn, parent)
+        return self._arranged(follower, turn, parent)
 
     def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
         for row in self._tree.with_words_once(self._chat.message):
@@ -166,30 +166,28 @@ class _Intake:
 
     def _submit(
         self, conversation: str, parent: ExchangeRow | None, stored_as: str | None = None
-    ) -> tuple[Following, TurnRow]:
+    ) -> tuple[Follower, TurnRow]:
         message, fingerprint = self._chat.message, self._fingerprint
         if stored_as and ERASED in (kept := self._memory.find(stored_as).text):
             message = replace(message, text=kept)  # Its erased words must not reach the disk.
         submission = Submission(message.text, conversation, message.images)
-        following = self._submissions.submit(self._agent, submission)
-        turn = self._inbox.find(self._memory.agent_id, following.turn_id)
+        follower = self._runner.hand_over(self._agent.row_id, submission)
+        turn = self._inbox.find(self._memory.agent_id, follower.turn_id)
         if stored_as:
             self._inbox.change(turn, input=None, input_ref=stored_as)
         self._tree.add(
             message, parent, turn_id=turn.id, request_digest=fingerprint, key=self._chat.key
         )
-        return following, turn
+        return follower, turn
 
-    def _arranged(
-        self, following: Following, turn: TurnRow, parent: ExchangeRow | None
-    ) -> Accepted:
+    def _arranged(self, follower: Follower, turn: TurnRow, parent: ExchangeRow | None) -> Accepted:
         view, given = self._open_view(turn.conversation_id), self._chat.instructions
         if parent and not self._chat.after_turn:
             page_out_deleted(self._tree, view, parent, self._chat.history)
         cut = [
             name for name in given if not pin_instructions(view, self._agent.id, name, given[name])
         ]
-        return Accepted(following, cut)
+        return Accepted(follower, cut)
 
     def _import(
         self, exchange: Exchange, parent: ExchangeRow | None, conversation: int

@@ -15,7 +15,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
-from pagefault.runtime.turns.following import Following, Quiet
+from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.errors import openai_error, status_of
 from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
 from pagefault.server.openai.inputs import ChatMessage, ChatRequest
@@ -56,12 +56,12 @@ async def create_response(request: Request, access: Caller, body: ResponseReques
     """`previous_response_id` continues a conversation. So does resending its history."""
     started = await begin(request, access, body)
     echoed = body.model_dump(include={"instructions", "previous_response_id"})
-    response = _opened(started.following.turn_id, body.model, time.time()) | echoed
+    response = _opened(started.follower.turn_id, body.model, time.time()) | echoed
     if body.stream:
-        stream = event_stream(_events(response, started.following))
+        stream = event_stream(_events(response, started.follower))
         stream.headers.update(started.headers)
         return stream
-    reply = await started.following.reply()
+    reply = await started.follower.reply()
     return json_answer(_ended(response, reply, text_of(reply)), started.headers)
 
 
@@ -82,7 +82,7 @@ async def get_response(
     return json_answer(response)
 
 
-async def _events(response: Json, following: Following) -> AsyncIterator[str]:
+async def _events(response: Json, follower: Follower) -> AsyncIterator[str]:
     numbers, texts = count(), []
     opened = _message(response, "in_progress", [])
     place = {"item_id": opened["id"], "output_index": 0, "content_index": 0}
@@ -95,7 +95,7 @@ async def _events(response: Json, following: Following) -> AsyncIterator[str]:
     yield event("response.output_item.added", output_index=0, item=opened)
     yield event("response.content_part.added", part=_part(""), **place)
     try:
-        async for piece in pieces(following):
+        async for piece in pieces(follower):
             match piece:
                 case str():
                     texts.append(piece)

@@ -1,16 +1,16 @@
 import asyncio
 
 from pagefault import TextDelta, TurnEnded
-from pagefault.runtime.turns.submissions import Submission, Submissions
+from pagefault.runtime.turns.inbox import Submission
 from pagefault.testing import ScriptedModel
 
 
 def test_a_follower_hears_every_event_of_a_turn_that_the_worker_runs(rt):
     ada = rt.create_agent("ada", model=ScriptedModel(["Hel", "lo"]))
-    submissions = Submissions(rt._wiring)
 
     async def heard():
-        return [event async for event in submissions.submit(ada, Submission("Hi")).events()]
+        follower = rt._wiring.runner.hand_over(ada.row_id, Submission("Hi"))
+        return [event async for event in follower.events()]
 
     with rt.worker():
         *deltas, ended = asyncio.run(heard())

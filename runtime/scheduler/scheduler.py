@@ -1,0 +1,137 @@
+"""Starts each job's run when it is due.
+
+A run is a turn in the job's own conversation. It is accepted in the same commit that moves the job
+on to its next time, so no crash can lose or double it; from there the inbox sees it through.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, select
+
+from pagefault.foundation import lanes
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow, JobRunRow
+from pagefault.foundation.tables.work import TurnStatus
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.runtime.scheduler import (
+    endings,
+    heartbeat,
+    prompt,
+    reminders,
+    retiming,
+)
+from pagefault.runtime.scheduler.posts import Posts
+from pagefault.runtime.scheduler.runs import PATIENCE, JobRuns
+from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler.store import JOBS, conversation_of
+from pagefault.runtime.turns.inbox import Inbox, Submission
+from pagefault.runtime.work.queue import Lease, WorkQueue
+
+_OWNER = select(JobRow.agent_id).filter_by(id=bindparam("job"))
+
+
+@dataclass
+class Scheduler:
+    db: Database
+    clock: Clock
+    queue: WorkQueue
+    inbox: Inbox
+    runs: JobRuns
+    posts: Posts
+    memory_of: Callable[[int], AgentMemory]
+    agent_of: Callable[[int], AgentRow]
+
+    def work(self, lease: Lease) -> None:
+        """Start the job's run if one is due. If the last is still going, its end looks again."""
+        agent_id = self.db.first(_OWNER, job=lease.target) or 0
+        with self.queue.fenced(lease, lanes.agent(agent_id)) as session:
+            job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
+            if job and (running := self.runs.running(job)):
+                reminds = reminders.is_reminder(job)
+                again = (self._remind_beside if reminds else self._tell_if_stuck)(job, running)
+            elif job and job.next_at:
+                if job.at and job.timed_at and job.timed_at <= now < job.at:
+                    job.next_at = job.at  # If a clock that was behind brought it forward.
+                if (due_at := job.next_at) <= now:
+                    job.next_at = Schedule.of(job).next(now)
+                    if job.heartbeat:
+                        self._start_if_news(session, job, due_at)
+                    elif self.runs.is_over_budget(job):
+                        self._post_without_a_turn(session, job, due_at)
+                    else:
+                        self.start(job, due_at)
+                again = job.next_at
+            self.queue.release(lease, again)
+
+    def start(
+        self, job: JobRow, due_at: datetime, *, news: Sequence[str] = (), followed: bool = False
+    ) -> JobRunRow:
+        """Call it inside the write that read `job`."""
+        with self.db.write() as session:
+            now, memory = self.clock.now(), self.memory_of(job.agent_id)
+            job.runs += 1
+            text, tools = prompt.for_run(job, due_at, now, news), self.agent_of(job.agent_id).tools
+            submission = Submission(text, conversation_of(job), job=job.name)
+            turn = self.inbox.accept(memory, submission, tools, followed=followed)
+            if job.until_done:
+                endings.mark_progress(memory, job, turn)
+            run = JobRunRow(job_id=job.id, turn_id=turn.id, due_at=due_at, started_at=now)
+            session.add(run)
+        return run
+
+    def after_setback(self, job_ids: Collection[int]) -> None:
+        """These jobs were timed by a clock that has since gone back. Others may have run early."""
+        now = self.clock.now()
+        early = select(JobRow.id).where(JobRow.status == "done", col(JobRow.at) > now)
+        with self.db.write() as session:
+            for job_id in {*job_ids, *session.exec(early)}:
+                if job := session.get(JobRow, job_id):
+                    zone = self.memory_of(job.agent_id).zone.key
+                    retiming.follow_zone(job, zone, zone, now)  # For one from an older store.
+                    retiming.after_setback(job, next(iter(self.runs.history(job, 1)), None), now)
+                    if job.next_at:
+                        self.queue.schedule(JOBS, job.id, job.next_at)
+
+    def _remind_beside(self, job: JobRow, run: JobRunRow) -> datetime | None:
+        """While a run is held up, its reminder's later times still come. Returns the next."""
+        if not (run.post_ref and job.next_at):
+            return None
+        if job.next_at <= (now := self.clock.now()):
+            job.next_at = Schedule.of(job).next(now)
+            self.posts.add(self.memory_of(job.agent_id), job, reminders.own_text(job), None)
+        return job.next_at
+
+    def _tell_if_stuck(self, job: JobRow, run: JobRunRow) -> datetime | None:
+        """A run that cannot begin never fails, so nothing else would tell the user of it."""
+        if run.post_ref or not run.error:
+            return None
+        if self.inbox.get(run.turn_id or 0).status != TurnStatus.QUEUED:
+            return None
+        if self.clock.now() < run.started_at + PATIENCE:
+            return run.started_at + PATIENCE
+        text = f"{endings.in_words(job)} is due, but has not begun. {run.error}"
+        run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, None)
+        return None
+
+    def _post_without_a_turn(self, session: Session, job: JobRow, due_at: datetime) -> None:
+        """A turn would leave its message in the window, to be paid for tomorrow."""
+        job.runs += 1
+        session.add(run := JobRunRow(job_id=job.id, due_at=due_at, started_at=self.clock.now()))
+        self.runs.end(job, run, endings.OVER_BUDGET, None)
+
+    def _start_if_news(self, session: Session, job: JobRow, due_at: datetime) -> None:
+        memory, now = self.memory_of(job.agent_id), self.clock.now()
+        # The marks first, so that what others write in between is still news next time.
+        seen, job.seen = job.seen, heartbeat.marks(memory)
+        news = heartbeat.news(memory, seen)
+        if news or not job.next_at:
+            self.start(job, due_at, news=news)
+        else:
+            skipped = JobRunRow(job_id=job.id, due_at=due_at, started_at=now, ended_at=now)
+            skipped.outcome = "unchanged"
+            session.add(skipped)
