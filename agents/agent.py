@@ -5,6 +5,7 @@ from typing import Any
 
 from pagefault.agents.approvals import Approvals
 from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
+from pagefault.agents.erasure.journal import checked_target
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.toolset.loading import ToolLike
@@ -244,8 +245,6 @@ class Agent:
         """Erase every copy of a text, or the items that a ref, a source or a time range names,
         with what was derived from them. It cannot be undone. A `preview` changes nothing.
         Given its `token` as `confirm`, this raises `ConflictError` if anything else would go."""
-        from pagefault.agents.erasure.target import checked_target
-
         now = self._wiring.clock.now()
         target = checked_target(self._memory().zone, now, text, ref, source, after, before)
         eraser = self._wiring.eraser

@@ -152,6 +152,11 @@ class Directory:
         was, row.name = row.name, self._free(name)
         self._rename_peer(was, row.name)
 
+    def count_erasure(self, agent_id: int) -> None:
+        """Its stored prompts have changed, so no process may go on with a cached copy of one."""
+        with self._db.write() as session:
+            session.get_one(AgentRow, agent_id).erasures += 1
+
     def set_observed(self, agent_id: int, observed: dict[str, Any]) -> None:
         with self._db.write_in(lanes.agent(agent_id)) as session:
             session.exec(update(AgentRow).filter_by(id=agent_id).values(observed=observed))

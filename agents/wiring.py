@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure.pending import ERASING, REWRITING, finish_interrupted
+from pagefault.agents.erasure.journal import ERASING, REWRITING, finish_interrupted
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
 from pagefault.agents.toolset.stored import SourceTools
@@ -190,17 +190,17 @@ class Wiring:
     def eraser(self) -> "Eraser":
         from pagefault.agents.erasure.eraser import Eraser
 
-        targets = {name: kind.target for name, kind in self.queue.kinds.items() if kind.target}
         return Eraser(
-            self.log,
-            self.index,
-            self.queue,
-            self.assembler,
-            self.directory,
-            self.manager,
-            targets,
-            self.approvals,
-            self.home,
+            db=self.db,
+            index=self.index,
+            blocks=self.blocks,
+            queue=self.queue,
+            inbox=self.inbox,
+            approvals=self.approvals,
+            assembler=self.assembler,
+            directory=self.directory,
+            manager=self.manager,
+            home=self.home,
         )
 
     def run_pending(self) -> None:
@@ -223,9 +223,9 @@ class Wiring:
         return Agent(self, row)
 
     def _rewrite_summary(self, lease: Lease) -> None:
-        from pagefault.agents.erasure.summaries import rewrite
+        from pagefault.agents.erasure.prompts import rewrite_summary
 
-        rewrite(self.runner, lease)
+        rewrite_summary(self.runner, lease)
 
 
 def _channel(db: Database) -> Channel:

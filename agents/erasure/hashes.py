@@ -12,10 +12,11 @@ from typing import Any
 
 from sqlmodel import Session, col, func, or_, select
 
-from pagefault.agents.erasure.ownership import owned
 from pagefault.agents.memory_layer import key_value
+from pagefault.foundation import store_settings
 from pagefault.foundation.messages import Message
-from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.catalog import owned
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.jobs import JobRow
@@ -42,9 +43,13 @@ _RANDOM_UUID = re.compile(
 _DIGEST = re.compile(r"(?i:(?=\d{0,11}[a-f])[\da-f]{12})|(?=[\w+/-]{0,21}[a-z][A-Z])[\w+/-]{22}")
 
 
-class Hashes:
-    """Those in one agent's rows."""
+def clear_hashes(memory: AgentMemory) -> bool:
+    """Clear those in one agent's rows. Returns whether there were any."""
+    with memory.db.write() as session:
+        return _Hashes(session, memory).clear()
 
+
+class _Hashes:
     def __init__(self, session: Session, memory: AgentMemory) -> None:
         self._session = session
         self._memory = memory
@@ -53,15 +58,17 @@ class Hashes:
         self._found = False
 
     def clear(self) -> bool:
-        """Whether there were any."""
         self._of_chats()
         self._of_item_ids()
         self._of_memo_ids()
         self._of_documents()
         self._of_prompts()
         self._of_blocks()
-        if moved := self._session.get(StoreSettingRow, "moved"):
-            self._change(moved, value={"fingerprint": ERASED})  # It is of the whole store.
+        # A move to PostgreSQL leaves a fingerprint of the whole store.
+        db, cleared = self._memory.db, {"fingerprint": ERASED}
+        if store_settings.read(db, "moved") not in (None, cleared):
+            store_settings.write(db, "moved", cleared)
+            self._found = True
         return self._found
 
     def _change(self, row: Any, **fields: Any) -> None:
@@ -72,10 +79,10 @@ class Hashes:
     def _of_chats(self) -> None:
         session, refs = self._session, self._memory.refs
 
-        def is_whole(said: TurnRow | ExchangeRow) -> bool:
-            if isinstance(said, TurnRow) and said.input:
-                return ERASED not in Message("user", said.input).text
-            return refs.id_of(said.input_ref or "") in self._intact_requests
+        def is_whole(request: TurnRow | ExchangeRow) -> bool:
+            if isinstance(request, TurnRow) and request.input:
+                return ERASED not in Message("user", request.input).text
+            return refs.id_of(request.input_ref or "") in self._intact_requests
 
         keyed = (owned(TurnRow, self._agent.id), col(TurnRow.key).is_not(None))
         for turn in session.exec(select(TurnRow).where(*keyed)).all():

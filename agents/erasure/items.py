@@ -1,141 +1,255 @@
-"""Finds the items that an erasure names, and edits or removes them."""
+"""Finds the items that an erasure takes: those that the request names, the steps that answered
+them, and whatever was derived from them or quotes them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, func
-from sqlalchemy import select as select_columns
-from sqlmodel import col, select
+from sqlmodel import col, or_, select
 
-from pagefault.agents.erasure.needle import Needle, scrubbed
-from pagefault.agents.erasure.sweep import Sweep
+from pagefault.agents.erasure.matching import TextMatcher, redacted
+from pagefault.agents.erasure.plan import Plan
 from pagefault.foundation import limits
+from pagefault.foundation.declarations import ERASABLE, holding
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.files import located
-from pagefault.foundation.messages import Image, Part
+from pagefault.foundation.messages import Image, Part, ToolCall
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library, identity
 from pagefault.memory_tiers.archival.memory import remove_items
-from pagefault.memory_tiers.items.item import id_range, outside_sources_of, scope_of
-
-FREE_TEXT = ("text", "parts", "speaker", "source", "outside_sources", "tags", "details")
+from pagefault.memory_tiers.items.item import Refs, scope_of, thread_of
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of
+from pagefault.runtime.prompt.request import arguments_of
 
 _EDITED_IN_PLACE = ("message", "note", "chunk", "summary")
 """Any other kind is one statement that a model drew up, and is no use with a hole in it."""
 _WORTH_TRACING = 12
 """Shorter texts turn up by chance, in other messages or in an image's bytes."""
 _ID = col(ItemRow.id)
+_BY_RUNTIME = col(ItemRow.origin) == "runtime"
 
 
-def scan(sweep: Sweep, scope: int, *where: ColumnElement[bool]) -> Iterator[Any]:
-    """A scope's items as plain rows, which are several times quicker to read than models."""
-    rows = select_columns(ItemRow).where(_ID.between(*id_range(scope)), *where).order_by(_ID)
-    yield from sweep.session.connection().execute(rows)
+def mark_named(plan: Plan) -> None:
+    """Mark what the request itself names."""
+    if plan.target.ref:
+        _mark_ref(plan, plan.target.ref)
+    elif not plan.target.text:
+        _mark_by_source_or_time(plan)
+    if plan.matcher:
+        _erase_text(plan, plan.matcher)
 
 
-def remove_named(sweep: Sweep) -> None:
-    target = sweep.target
-    if target.ref:
-        _remove_ref(sweep, target.ref)
-    elif not target.text:
-        path = target.source and "\0" not in target.source and identity(located(target.source))
-        if name := next((d.name for d in sweep.documents if path and d.path == path), None):
-            sweep.target = target.model_copy(update={"source": name})
-        for scope in sweep.scopes:
-            for row in scan(sweep, scope, col(ItemRow.kind) != "summary"):
-                if is_named(sweep, row) and sweep.existed(row.id):
-                    sweep.remove(row.id)
+def mark_answers(plan: Plan) -> None:
+    """An answer may retell its request in any words, so it goes whole with that. If the request
+    was only edited, what goes is the replies and arguments that use a word it has lost."""
+    changed = plan.removed | plan.edited
+    requests = {id: row for id, row in changed.items() if row.role == "user"}
+    for request, id in _answers(plan, requests) if requests else ():
+        if id in plan.removed or not (row := plan.session.get(ItemRow, id)):
+            continue
+        if request in plan.removed:
+            plan.remove(id)
+        elif row.role != "assistant":
+            continue
+        elif lost := {text for text in _arguments(row) if plan.has_lost(request, text)}:
+            plan.lost_arguments |= lost
+            plan.emptied_calls.add(id)
+            plan.edit(id).parts = without_arguments(row.parts or ())
+        elif not row.parts and plan.has_lost(request, row.text):
+            plan.remove(id)
+    for row in plan.removed.values():
+        plan.lost_arguments |= _arguments(row)
 
 
-def is_named(sweep: Sweep, row: Any) -> bool:
-    """By the source or the time range."""
-    target = sweep.target
-    if not target.covers(row.said_at):
-        return False
-    return target.is_period or sweep.is_source([row.source, *outside_sources_of(row)])
+def mark_derived(plan: Plan, memory: AgentMemory) -> None:
+    """For an agent that only shares memory with the one that forgets, just copies are followed."""
+    if memory is plan.memory:
+        depends = or_(col(ItemRow.derived_from).is_not(None), _BY_RUNTIME)
+        rows = [row for scope in plan.scopes for row in plan.items(scope, depends)]
+    else:
+        rows = list(plan.items(memory.refs.recall, _BY_RUNTIME))
+    waiting = [(row, _sources(plan, row, memory.refs)) for row in rows]
+    # An item that goes may take others with it, so look again until none does.
+    while True:
+        staying = [(row, ids) for row, ids in waiting if not _goes_too(plan, row, ids)]
+        if len(staying) == len(waiting):
+            return
+        waiting = staying
 
 
-def erase_text(sweep: Sweep, needle: Needle) -> None:
-    for scope in sweep.scopes:
-        chunk = None
-        for row in scan(sweep, scope):
-            # Someone who says the same words again is not quoting the item that a ref names.
-            if row.id in sweep.removed or (sweep.target.ref and row.origin in ("user", "import")):
-                continue
-            if not sweep.existed(row.id):
-                continue
-            _erase_in(sweep, needle, row)
-            if row.kind == "chunk":
-                if chunk and chunk.id + 1 == row.id:
-                    _erase_between(sweep, needle, chunk, row)
-                chunk = row
+def mark_copies_of_lines(plan: Plan) -> None:
+    """A failed edit lists a block's lines, and the reminder tool repeats its prompts. Neither has
+    a ref, so these results are known by the removed line itself."""
+    for row in plan.items(plan.refs.recall, col(ItemRow.role) == "tool", _BY_RUNTIME):
+        held = (line for line in plan.removed_lines if line.strip() and line in row.text)
+        is_copy = any(re.search(rf"(?<!\w){re.escape(line)}(?!\w)", row.text) for line in held)
+        if is_copy and not row.quotes and row.id not in plan.removed:
+            plan.empty(row.id)
+    mark_derived(plan, plan.memory)
 
 
-def apply(sweep: Sweep) -> None:
-    """Remove and re-index the items that the steps before have marked."""
-    log, session = sweep.memory.log, sweep.session
-    for row in sweep.removed.values():
-        sweep.dropped_images |= {p.digest for p in row.parts or () if isinstance(p, Image)}
-    remove_items(log, list(sweep.removed.values()))
-    sweep.memory.index.rewrite(session, list(sweep.edited.values()))
-    chunks = {id for id, row in (sweep.removed | sweep.edited).items() if row.kind == "chunk"}
-    for document in sweep.documents if chunks else ():
+def apply(plan: Plan) -> None:
+    """Have the marked items removed or indexed again, and their documents brought up to date."""
+    memory, removed = plan.memory, list(plan.removed.values())
+    for row in removed:
+        plan.dropped_images |= images_in(row.parts)
+    remove_items(memory.log, removed)
+    memory.index.rewrite(plan.session, list(plan.edited.values()))
+    chunks = {id for id, row in (plan.removed | plan.edited).items() if row.kind == "chunk"}
+    for document in plan.documents if chunks else ():
         if any(id in chunks for first, last in document.runs for id in range(first, last + 1)):
-            sweep.out_of_reach.append(f"The file that was ingested: {document.path}")
-            count = select(func.count()).select_from(ItemRow)
-            left = (count.where(_ID.between(first, last)) for first, last in document.runs)
-            document.chunks = sum(session.exec(run).one() for run in left)
-            if not document.chunks:
-                document.sqlmodel_update({"path": None, "name": "", "digest": None, "runs": []})
+            plan.out_of_reach.append(f"The file that was ingested: {document.path}")
+            Library(memory.log, memory.archives).recount(document)
 
 
-def _remove_ref(sweep: Sweep, ref: str) -> None:
-    memory = sweep.memory
+def without_arguments(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+    return tuple(replace(p, arguments="{}") if isinstance(p, ToolCall) else p for p in parts)
+
+
+def images_in(parts: tuple[Part, ...] | None) -> set[str]:
+    return {part.digest for part in parts or () if isinstance(part, Image)}
+
+
+def _mark_ref(plan: Plan, ref: str) -> None:
+    memory = plan.memory
     if named := DOCUMENT_REF.fullmatch(ref):
-        scope = int(named[2] or memory.refs.archive)
-        document = sweep.session.get(DocumentRow, (scope, int(named[1])))
+        scope = int(named[2] or plan.refs.archive)
+        document = plan.session.get(DocumentRow, (scope, int(named[1])))
         if scope not in memory.scopes() or not document or not document.runs:
             raise NotFoundError(f"There is no document {ref}. List the documents for their refs.")
         memory.archives.check_writable(scope)
         for first, last in document.runs:
-            for row in scan(sweep, scope, _ID.between(first, last)):
-                if sweep.existed(row.id):
-                    sweep.remove(row.id)
+            for row in plan.items(scope, _ID.between(first, last)):
+                if plan.had_item(row.id):
+                    plan.remove(row.id)
         return
     row = memory.find(ref)
     memory.archives.check_writable(scope_of(row.id))
     if row.kind == "summary":
-        sweep.emptied.add(sweep.edit(row.id).id)
+        plan.empty(row.id)
         return
-    sweep.remove(row.id)
+    plan.remove(row.id)
     if _WORTH_TRACING <= len(row.text.strip()) <= limits.ERASED_CHARS:
-        sweep.needle = Needle(row.text)
+        plan.matcher = TextMatcher(row.text)
 
 
-def _erase_in(sweep: Sweep, needle: Needle, row: Any) -> None:
-    scrub = needle.erase_from_excerpt if row.origin == "runtime" else needle.erase
-    before = {name: value for name in FREE_TEXT if (value := getattr(row, name))}
-    after = {name: scrubbed(value, scrub) for name, value in before.items()}
-    if dropped := {p.digest for p in row.parts or () if _is_in_image(sweep, needle, p)}:
-        sweep.dropped_images |= dropped
-        after["parts"] = tuple(p for p in after["parts"] if not isinstance(p, Image))
+def _mark_by_source_or_time(plan: Plan) -> None:
+    source = plan.target.source
+    path = source and "\0" not in source and identity(located(source))
+    if name := next((d.name for d in plan.documents if path and d.path == path), None):
+        plan.target = plan.target.model_copy(update={"source": name})
+    for scope in plan.scopes:
+        for row in plan.items(scope, col(ItemRow.kind) != "summary"):
+            if plan.selects_item(row) and plan.had_item(row.id):
+                plan.remove(row.id)
+
+
+def _erase_text(plan: Plan, matcher: TextMatcher) -> None:
+    columns = holding(ItemRow, *ERASABLE)
+    for scope in plan.scopes:
+        chunk = None
+        for row in plan.items(scope):
+            # Someone who says the same words again is not quoting the item that a ref names.
+            is_repeat = plan.target.ref and row.origin in ("user", "import")
+            if is_repeat or row.id in plan.removed or not plan.had_item(row.id):
+                continue
+            _erase_in_item(plan, matcher, row, columns)
+            if row.kind == "chunk":
+                if chunk and chunk.id + 1 == row.id:
+                    _erase_between(plan, matcher, chunk, row)
+                chunk = row
+
+
+def _erase_in_item(plan: Plan, matcher: TextMatcher, row: Any, columns: list[str]) -> None:
+    redact = matcher.erase_from_excerpt if row.origin == "runtime" else matcher.erase
+    before = {name: value for name in columns if (value := getattr(row, name))}
+    after = {name: redacted(value, redact) for name, value in before.items()}
+    if row.parts and len(matcher.text) >= _WORTH_TRACING // 2:
+        # An image may have the text in its metadata.
+        images = {digest: plan.memory.blobs.get(digest) for digest in images_in(row.parts)}
+        if found := {
+            d for d, data in images.items() if matcher.is_in(data.decode(errors="replace"))
+        }:
+            plan.dropped_images |= found
+            after["parts"] = tuple(p for p in after["parts"] if not isinstance(p, Image))
     if after == before:
         return
     if row.kind in _EDITED_IN_PLACE:
-        sweep.edit(row.id).sqlmodel_update(after)
+        plan.edit(row.id).sqlmodel_update(after)
     else:
-        sweep.remove(row.id)
+        plan.remove(row.id)
 
 
-def _erase_between(sweep: Sweep, needle: Needle, first: Any, second: Any) -> None:
-    texts = tuple(sweep.edited.get(row.id, row).text for row in (first, second))
-    if (cut := needle.erase_across(*texts)) != texts:
-        sweep.edit(first.id).text, sweep.edit(second.id).text = cut
+def _erase_between(plan: Plan, matcher: TextMatcher, first: Any, second: Any) -> None:
+    texts = tuple(plan.edited.get(row.id, row).text for row in (first, second))
+    if (cut := matcher.erase_across(*texts)) != texts:
+        plan.edit(first.id).text, plan.edit(second.id).text = cut
 
 
-def _is_in_image(sweep: Sweep, needle: Needle, part: Part) -> bool:
-    """Whether an image has the text in its metadata."""
-    if not isinstance(part, Image) or len(needle.text) < _WORTH_TRACING // 2:
+def _answers(plan: Plan, requests: dict[int, ItemRow]) -> list[tuple[int, int]]:
+    """Each request with a step that answered it. One that was regenerated has several turns."""
+    found, by_turn = [], defaultdict(list)
+    for step in plan.steps:
+        by_turn[step.turn_id].append(step)
+    for steps in by_turn.values():
+        if asked := next((s.item for s in steps if s.role == "user" and s.item in requests), None):
+            found += [(asked, s.item) for s in steps if s.role != "user"]
+    if imported := requests.keys() - {request for request, _ in found}:
+        found += _imported_answers(plan, imported)
+    return found
+
+
+def _imported_answers(plan: Plan, requests: set[int]) -> Iterator[tuple[int, int]]:
+    """A chat that was imported has no turns. There, a request is answered until the next one."""
+    of_turns, last = {step.item for step in plan.steps}, max(requests)
+    open_in: dict[tuple[int | None, str], int] = {}
+    for row in plan.items(plan.refs.recall, min(requests) <= _ID, col(ItemRow.kind) == "message"):
+        thread = row.conversation_id, thread_of(row)
+        if row.role == "user":
+            open_in.pop(thread, None)
+            if row.id in requests:
+                open_in[thread] = row.id
+        elif not open_in and row.id > last:
+            return
+        elif (request := open_in.get(thread)) and row.id not in of_turns:
+            is_step = row.role == "tool" or (row.role == "assistant" and row.origin != "runtime")
+            if is_step and plan.had_item(row.id):
+                yield request, row.id
+
+
+def _arguments(row: ItemRow) -> set[str]:
+    given = (arguments_of(call) or {"unreadable": call.arguments} for call in message_of(row).calls)
+    return {str(value) for arguments in given for value in arguments.values()} - {"", "{}"}
+
+
+def _sources(plan: Plan, row: Any, refs: Refs) -> set[int]:
+    if (row.role, row.origin) == ("tool", "runtime"):
+        return plan.quoted(row.quotes, row.text, refs)
+    named = {ref: refs.id_of(ref) for ref in row.derived_from or ()}
+    # In a shared archive "m12" may be any agent's message. "a7.3" and a UUID mean the same to all.
+    own = scope_of(row.id) in (refs.recall, refs.archive)
+    ids = {id for ref, id in named.items() if id and (own or "." in ref)}
+    if uuids := [ref for ref, id in named.items() if not id]:
+        ids.update(plan.session.exec(select(ItemRow.id).where(col(ItemRow.uuid).in_(uuids))))
+    return ids
+
+
+def _goes_too(plan: Plan, row: Any, sources: set[int]) -> bool:
+    """Marks the item as gone if its sources call for that. Returns whether it is."""
+    if row.id in plan.removed or row.id in plan.emptied:
+        return True
+    if not (changed := [id for id in sources if plan.has_changed(id)]):
         return False
-    return needle.is_in(sweep.memory.blobs.get(part.digest).decode(errors="replace"))
+    if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
+        plan.empty(row.id)
+    elif not all(plan.had_item(id) or id in changed for id in sources):
+        return False  # It also rests on what came after the erasure was asked for.
+    elif row.kind == "episode" or any(plan.has_lost(id, row.text) for id in changed):
+        plan.remove(row.id)
+    else:
+        return False
+    return True

@@ -1,144 +1,222 @@
-"""Erases from the log of an agent's prompts, past and present, and keeps them well formed."""
+"""Erases from an agent's prompts, past and present, and keeps them well formed.
 
-import re
+A summary may retell what was erased in any words, so it cannot be edited. The erasure falls back
+on the last one that never saw it, and queued work has the model add what came after.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import delete, update
-from sqlalchemy import select as select_columns
+import sqlalchemy as sa
 from sqlmodel import col, select
 
-from pagefault.agents.erasure.answers import without_arguments
-from pagefault.agents.erasure.items import scan
-from pagefault.agents.erasure.needle import Scrub, scrubbed
-from pagefault.agents.erasure.ownership import owned
-from pagefault.agents.erasure.sweep import Sweep
-from pagefault.foundation.messages import Image, Message, Part, Reasoning
-from pagefault.foundation.tables.agents import AgentRow, BlobRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.agents.erasure.items import images_in, without_arguments
+from pagefault.agents.erasure.matching import redacted, redacted_except
+from pagefault.agents.erasure.plan import ERASED_SUMMARY, Plan
+from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.messages import Image, Message, Reasoning, Text
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.catalog import owned
+from pagefault.foundation.tables.memory import AgentBlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
+from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.history import PromptHistory
+from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.calls.tokens import TokenCounter
-from pagefault.runtime.prompt import render
+from pagefault.runtime.events import Event, reported
+from pagefault.runtime.prompt import pager, render
+from pagefault.runtime.prompt.summarizer import summarize
+from pagefault.runtime.prompt.view import LeasedConversation
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.watch import Stopped
+from pagefault.runtime.work.queue import Lease
 
-_BLOCK = re.compile(r'<block label="([^"]*)".*?\n</block>', re.DOTALL)
+_WINDOWS_READ_AGAIN = 8
+_TOKENS_OF_A_MESSAGE = 500
+_AGAIN_AFTER = timedelta(hours=1)
 
 
 class Prompts:
     """Those of the agent that forgets, or of one that shares a block or an archive with it."""
 
-    def __init__(self, sweep: Sweep, memory: AgentMemory, counter: TokenCounter) -> None:
-        self._sweep = sweep
-        self._session = sweep.session
+    def __init__(self, plan: Plan, memory: AgentMemory, counter: TokenCounter) -> None:
+        self._plan = plan
+        self._session = plan.session
         self._memory = memory
         self._counter = counter
-        self._scrub: Scrub = sweep.scrub_copy if memory is sweep.memory else self._in_shared_blocks
-        self._images = set(sweep.dropped_images)
+        self._history = PromptHistory(memory.db, memory.blobs, memory.agent_id)
+        self._is_sharer = memory is not plan.memory
 
     def erase(self) -> int:
         """Returns how many pieces of prompts held something."""
-        mine = select_columns(WindowEntryRow).where(owned(WindowEntryRow, self._memory.agent_id))
-        changed, reasoned = {}, {}
+        changed, reasoned, images = {}, {}, set(self._plan.dropped_images)
+        mine = sa.select(WindowEntryRow).where(owned(WindowEntryRow, self._memory.agent_id))
         for row in self._session.connection().execute(mine):
             if fields := self._cleaned(row):
-                changed[row.id] = {"role": row.role, "parts": row.parts} | fields
-                self._images |= _digests(row.parts) - _digests(changed[row.id]["parts"])
+                changed[row.id] = row.role, fields
+                images |= images_in(row.parts) - images_in(fields["parts"])
             elif any(isinstance(part, Reasoning) for part in row.parts):
-                reasoned[row.id] = {"role": row.role, "parts": row.parts}
-        if count := len(changed) + self._erase_system_texts():
+                reasoned[row.id] = row.role, {"parts": row.parts}
+        if count := len(changed) + self._history.rewrite_system_texts(self._redact):
             # Reasoning may be encrypted, so all that could have seen the text must go.
-            for id, fields in (reasoned | changed).items():
-                self._store(id, fields)
-        self._delete_images()
+            for id, (role, fields) in (reasoned | changed).items():
+                parts = tuple(part for part in fields["parts"] if not isinstance(part, Reasoning))
+                tokens = self._counter.message(Message(role, parts))
+                self._history.rewrite_entry(id, **fields | {"parts": parts, "tokens": tokens})
+        if images:  # One picture may have been sent twice, and stays while anything shows it.
+            self._memory.blobs.delete(images - self._images_in_use())
         return count
 
-    def renew(self) -> None:
-        """Have every conversation rebuild its prompt, and from no process's cache."""
-        self._session.get_one(AgentRow, self._memory.agent_id).erasures += 1
-        mine = select(ConversationRow).filter_by(agent_id=self._memory.agent_id)
-        for state in self._session.exec(mine).all():
-            state.pins = [pin for pin in state.pins if not self._is_removed(pin[0])]
-            state.leaving = [*state.leaving, ERASED]
+    def rebuild_all(self) -> None:
+        refs = self._memory.refs
+        self._history.rebuild_all(is_gone=lambda ref: refs.id_of(ref) in self._plan.removed)
+
+    def fall_back_on_earlier_summaries(self) -> Iterator[int]:
+        """Yields the conversations whose summary must be written again."""
+        for state in self._conversations():
+            current = self._memory.find(state.summary_ref) if state.summary_ref else None
+            if current and current.id in self._plan.emptied:
+                if intact := _last_intact(self._memory, current)[0]:
+                    current.text = f"{intact.text}\n{ERASED_SUMMARY}"
+                    current.outside_sources = intact.outside_sources
+                yield state.id
 
     def _cleaned(self, row: Any) -> dict[str, Any]:
-        sweep, refs = self._sweep, self._memory.refs
+        """An entry's new values, or none if it holds nothing that is erased."""
+        plan, refs = self._plan, self._memory.refs
         message, id = Message(row.role, row.parts), refs.id_of(row.ref or "")
-        if id in sweep.removed or id in sweep.emptied:
+        if id in plan.removed or id in plan.emptied:
             return _blank(message) | {
                 "kind": "stub",
-                "ref": None if id in sweep.removed else row.ref,
+                "ref": None if id in plan.removed else row.ref,
             }
-        if row.kind in ("recalled", "pin", "summary"):
-            shown = sweep.cited(message.text, refs) | set(map(refs.id_of, row.shows))
-            if any(map(sweep.has_touched, shown)):
+        if row.quotes or row.kind in ("recalled", "pin", "summary", "notice"):
+            quoted = plan.quoted(row.quotes, message.text, refs) | set(map(refs.id_of, row.shows))
+            if any(map(plan.has_changed, quoted)):
                 return _blank(message)
+        if self._is_sharer and row.kind != "notice":
+            return {}  # No other entry shows a block.
         fields = {"parts": row.parts, "outside_sources": row.outside_sources}
         clean = dict(fields)
-        if id in sweep.edited or not id or (row.role == "tool" and sweep.existed(id)):
-            clean = {name: scrubbed(value, self._scrub) for name, value in fields.items()}
-        if id in sweep.emptied_calls:
+        if row.kind in ("task_note", "notice") and not self._is_sharer:
+            clean["parts"] = redacted(row.parts, self._without_task_notes)
+        if id in plan.edited or not id or (row.role == "tool" and plan.had_item(id)):
+            clean = {name: redacted(value, self._redact) for name, value in clean.items()}
+        if id in plan.emptied_calls:
             clean["parts"] = without_arguments(clean["parts"])
-        if id in sweep.edited and not _digests(sweep.edited[id].parts):
+        if id in plan.edited and not images_in(plan.edited[id].parts):
             clean["parts"] = tuple(p for p in clean["parts"] if not isinstance(p, Image))
         thoughts = [part.payload for part in row.parts if isinstance(part, Reasoning)]
-        return clean if clean != fields or scrubbed(thoughts, self._scrub) != thoughts else {}
+        return clean if clean != fields or redacted(thoughts, self._redact) != thoughts else {}
 
-    def _store(self, id: int, fields: dict[str, Any]) -> None:
-        parts = tuple(part for part in fields["parts"] if not isinstance(part, Reasoning))
-        tokens = self._counter.message(Message(fields["role"], parts))
-        changed = (
-            update(WindowEntryRow)
-            .filter_by(id=id)
-            .values(fields | {"parts": parts, "tokens": tokens})
-        )
-        self._session.connection().execute(changed)
+    def _redact(self, text: str) -> str:
+        """Cleans text that the runtime put together, which may hold excerpts and block lines."""
+        if not self._is_sharer:
+            return self._redact_all(text)
+        if (own := self._own_lines) is None:
+            return text
+        return redacted_except(text, own.__contains__, self._redact_all)
 
-    def _erase_system_texts(self) -> int:
-        blobs, count = self._memory.blobs, 0
-        mine = select(RebuildRow).where(owned(RebuildRow, self._memory.agent_id))
-        replaced: dict[str, str] = {}
-        for rebuild in self._session.exec(mine).all():
-            if (digest := rebuild.system_digest) not in replaced:
-                text = blobs.get(digest).decode()
-                clean = self._scrub(text)
-                replaced[digest] = digest if clean == text else blobs.put(clean.encode())
-                count += clean != text
-            rebuild.system_digest = replaced[digest]
-        self._delete_blobs(replaced.keys() - replaced.values())
-        return count
+    def _redact_all(self, text: str) -> str:
+        removed, matcher = self._plan.removed_lines, self._plan.matcher
+        if removed:
+            text = "\n".join(line for line in text.split("\n") if line not in removed)
+        return matcher.erase_from_excerpt(text) if matcher else text
 
-    def _delete_images(self) -> None:
-        """One picture may have been sent twice, and stays while anything shows it."""
-        if not self._images:
-            return
-        agent_id = self._memory.agent_id
-        holders = [
-            *self._session.exec(
-                select(WindowEntryRow.parts).where(owned(WindowEntryRow, agent_id))
-            ),
-            *self._session.exec(select(TurnRow.input).where(owned(TurnRow, agent_id))),
+    def _without_task_notes(self, text: str) -> str:
+        """A note that is gone is among the lost arguments, and was shown on lines of its own."""
+        padded = f"\n{text}\n"
+        for note in sorted(self._plan.lost_arguments, key=len, reverse=True):
+            padded = padded.replace(f"\n{note}\n", f"\n{ERASED}\n")
+        return padded[1:-1]
+
+    @cached_property
+    def _own_lines(self) -> set[str] | None:
+        """A sharer's own lines, which stay. None if none of its blocks has changed."""
+        session, agent_id = self._session, self._memory.agent_id
+        held = set(session.exec(select(AgentBlockRow.block_id).filter_by(agent_id=agent_id)))
+        if (own := held - {block.id for block in self._plan.changed_blocks}) == held:
+            return None
+        texts = [
+            *session.exec(select(RevisionRow.value).where(col(RevisionRow.block_id).in_(own))),
+            session.get_one(AgentRow, agent_id).settings.get("instructions", ""),
+            *(state.task_note for state in self._conversations()),
         ]
-        with_parts = scan(self._sweep, self._memory.refs.recall, col(ItemRow.parts).is_not(None))
-        holders += [row.parts for row in with_parts]
-        self._delete_blobs(self._images.difference(*map(_digests, holders)))
+        return {line for text in texts for line in text.split("\n")} - self._plan.history_before
 
-    def _delete_blobs(self, digests: set[str]) -> None:
-        for digest in digests:
-            mine = {"agent_id": self._memory.agent_id, "digest": digest}
-            self._session.exec(delete(BlobRow).filter_by(**mine))
+    def _conversations(self) -> list[ConversationRow]:
+        mine = select(ConversationRow).filter_by(agent_id=self._memory.agent_id)
+        return list(self._session.exec(mine))
 
-    def _in_shared_blocks(self, text: str) -> str:
-        labels = {block.label for block in self._sweep.changed_blocks}
-        return _BLOCK.sub(lambda b: self._sweep.scrub_copy(b[0]) if b[1] in labels else b[0], text)
+    def _images_in_use(self) -> set[str]:
+        session, agent_id = self._session, self._memory.agent_id
+        items = self._plan.items(self._memory.refs.recall, col(ItemRow.parts).is_not(None))
+        holders = [
+            *session.exec(select(WindowEntryRow.parts).where(owned(WindowEntryRow, agent_id))),
+            *session.exec(select(TurnRow.input).where(owned(TurnRow, agent_id))),
+            *(row.parts for row in items),
+        ]
+        return {digest for parts in holders for digest in images_in(parts)}
 
-    def _is_removed(self, ref: str) -> bool:
-        return self._memory.refs.id_of(ref) in self._sweep.removed
+
+def rewrite_summary(runner: TurnRunner, lease: Lease) -> None:
+    """Does the work of the kind `REWRITING`."""
+    again = None
+    try:
+        with suppress(NotFoundError), runner.holding(lease.target) as conversation:
+            reported(_summarize_again(conversation))
+    except (PagefaultError, Stopped):
+        again = runner.clock.now() + _AGAIN_AFTER
+    finally:
+        runner.queue.release(lease, again)
+
+
+def _summarize_again(conversation: LeasedConversation) -> Iterator[Event]:
+    memory, view = conversation.memory, conversation.view
+    ref = view.working.state().summary_ref
+    if not ref or not (erased := memory.find(ref)).text.endswith(ERASED_SUMMARY):
+        return
+    window = pager.refresh(conversation)
+    intact, newest_first = _last_intact(memory, erased)
+    if entries := list(_read_again(conversation, newest_first))[::-1]:
+        earlier = memory.refs.of(intact) if intact else None
+        summary = yield from summarize(conversation, earlier, entries, view.room(window).summary)
+        summary.derived_from = [ref]
+        pager.rebuild(conversation, window.entries, summary)
+
+
+def _last_intact(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None, list[str]]:
+    """The latest summary in the chain that was not erased, and the messages since, newest first."""
+    since: list[str] = []
+    while summary.text.endswith(ERASED_SUMMARY):
+        covered = summary.derived_from or []
+        since += [ref for ref in reversed(covered) if not ref.startswith("s")]
+        if not covered or not covered[0].startswith("s"):
+            return None, since
+        summary = memory.find(covered[0])
+    return summary, since
+
+
+def _read_again(conversation: LeasedConversation, refs: list[str]) -> Iterator[Entry]:
+    setup = conversation.setup
+    left = setup.summary_budget.input * _WINDOWS_READ_AGAIN
+    for ref in refs:
+        with suppress(NotFoundError):
+            row = conversation.memory.find(ref)
+            text = setup.counter.excerpt(row.text, _TOKENS_OF_A_MESSAGE)
+            tokens = setup.counter.count(text) + 5
+            if (left := left - tokens) < 0:
+                return
+            message = Message(row.role, (Text(text),))  # type: ignore[arg-type]
+            yield Entry("message", message, tokens, ref, outside_sources=outside_sources_of(row))
 
 
 def _blank(message: Message) -> dict[str, Any]:
-    return {"parts": render.stub(message, ERASED).parts, "shows": [], "outside_sources": None}
-
-
-def _digests(parts: tuple[Part, ...] | None) -> set[str]:
-    return {part.digest for part in parts or () if isinstance(part, Image)}
+    parts = render.stub(message, ERASED).parts
+    return {"parts": parts, "shows": [], "quotes": None, "outside_sources": None}

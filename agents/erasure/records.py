@@ -1,54 +1,42 @@
-"""Erases from the rest of an agent's rows: its settings, its inbox, its task notes and so on."""
+"""Erases from the rest of an agent's rows: reminders, task notes, turns, approvals, settings, and
+every column that declares itself free text."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import sqlalchemy as sa
-from sqlmodel import col, delete, select
+from sqlmodel import Session, col, select
 
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure import calls
-from pagefault.agents.erasure.blocks import about
-from pagefault.agents.erasure.items import scan
-from pagefault.agents.erasure.needle import Needle, scrubbed
-from pagefault.agents.erasure.ownership import owned, table_named
-from pagefault.agents.erasure.sweep import Sweep
-from pagefault.foundation.messages import Message
-from pagefault.foundation.tables.agents import AgentRow
+from pagefault.agents.erasure.items import images_in
+from pagefault.agents.erasure.matching import TextMatcher, redacted
+from pagefault.agents.erasure.plan import Plan, free_text
+from pagefault.foundation.declarations import ERASABLE, Holds, declaring, holding
+from pagefault.foundation.messages import ToolCall, ToolResult
+from pagefault.foundation.tables import Table
+from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.catalog import all_tables, root_of, sql_table
 from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import BlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.memos import MemoVersionRow
-from pagefault.foundation.tables.server import BlockLabelsRow
-from pagefault.foundation.tables.work import UNFINISHED, TurnRow
-from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.tables.work import TurnRow, TurnStatus
+from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
-from pagefault.runtime.scheduler.store import conversation_of
+from pagefault.runtime.scheduler.store import JobStore, conversation_of
+from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.approvals import ApprovalStore
-from pagefault.runtime.turns.inbox import TURNS
-from pagefault.runtime.work.queue import WorkQueue
+from pagefault.runtime.turns.inbox import Inbox
 
-FREE_TEXT = {
-    "conversation": ("name", "task_note", "outside_sources"),
-    "turn": ("key", "input", "speaker", "job", "error"),
-    "approval": ("arguments", "reason", "note", "outside_sources"),
-    "job": ("name", "prompt", "at_text", "reason", "webhook", "outside_sources"),
-    "exchange": ("key",),
-    "job_run": ("error",),
-    "post": ("job", "webhook"),
-    "memo": ("speaker", "details"),
-    "memo_version": ("text", "source"),
-    "document": ("path", "name"),
-    "imported_tool": ("source", "json_schema"),
-    "agent_labels": ("description", "tags", "details"),
-}
-"""The columns, by table, in which a user or a model writes freely. To have a new one erased, add
-it here. A test fails for a column of text that nothing accounts for."""
+_WITHDRAWN = "Some of its arguments were erased, so it is withdrawn. Do not make it again."
 
-_FREE_SETTINGS = ("instructions", "summary_keep", "trusted_sources")
+_TABLES_OF_OTHER_STEPS = (ItemRow, BlockRow, RevisionRow)
+"""Their steps also go by what the columns declare."""
+_COLUMNS_OF_PROMPTS = {WindowEntryRow: ("parts", "outside_sources"), BlobRow: ("data",)}
 
 
 class _Cell(NamedTuple):
@@ -58,161 +46,207 @@ class _Cell(NamedTuple):
     value: Any
 
 
-def standing(sweep: Sweep) -> Iterator[object]:
-    """What the erasure might take that has no counter, in the forms that `Sweep.stood` is given."""
-    session, agent = sweep.session, sweep.session.get_one(AgentRow, sweep.memory.agent_id)
+def present(plan: Plan) -> Iterator[object]:
+    """What the erasure might take that has no counter, each as `Plan.had_record` is given it."""
     for model in (ApprovalRow, JobRow, MemoVersionRow):
-        yield from session.exec(select(model.uuid).where(owned(model, agent.id)))
-    noted = select(ConversationRow.id, ConversationRow.task_note).filter_by(agent_id=agent.id)
-    yield from map(tuple, session.exec(noted))
-    yield from ((name, agent.settings.get(name)) for name in _FREE_SETTINGS)
-    yield from (about(block, session.get(BlockLabelsRow, block.id)) for block in sweep.blocks)
-    if needle := sweep.needle:
-        for name in FREE_TEXT:
-            yield from (cell for cell, _ in _cells_holding(sweep, needle, table_named(name)))
+        yield from plan.session.exec(select(model.uuid).where(plan.reaches(model)))
+    yield from ((state.id, state.task_note) for state in plan.rows(ConversationRow))
+    yield from _free_settings(plan.session.get_one(AgentRow, plan.agent_id)).items()
+    yield from ((block.id, free_text(block, without="value")) for block in plan.blocks)
+    if plan.matcher:
+        for model in all_tables().values():
+            yield from (cell for cell, _ in _matching_cells(plan, plan.matcher, model))
 
 
-def erase(sweep: Sweep, queue: WorkQueue, desk: ApprovalStore) -> None:
-    _clear_task_notes(sweep)
-    _erase_memo_versions(sweep)
-    _close_turns(sweep, queue)
-    calls.withdraw(sweep, desk)
-    if sweep.needle and sweep.target.text:
-        _erase_text(sweep, sweep.needle)
-
-
-def drop_reminders(sweep: Sweep) -> None:
+def drop_reminders(plan: Plan, jobs: JobStore, inbox: Inbox) -> None:
     """A job that the agent set goes with the call that set it, and its runs go with it."""
-    session, agent_id = sweep.session, sweep.memory.agent_id
-    for job in session.exec(select(JobRow).filter_by(agent_id=agent_id, set_by="agent")).all():
-        came_of_it = job.prompt in sweep.lost_arguments
-        if sweep.target.source and job.outside_sources is not None:
-            came_of_it = sweep.is_source(job.outside_sources) and sweep.target.covers(
-                job.created_at
-            )
-        if came_of_it and sweep.stood(job.uuid):
-            own = select(ConversationRow.id).filter_by(agent_id=agent_id, name=conversation_of(job))
-            said = (col(ItemRow.conversation_id).in_(own), col(ItemRow.kind) == "message")
-            posts = scan(sweep, sweep.memory.refs.recall, col(ItemRow.source) == f"job {job.name}")
-            for row in [*scan(sweep, sweep.memory.refs.recall, *said), *posts]:
-                if sweep.existed(row.id):
-                    sweep.remove(row.id)
-            queued = (col(TurnRow.conversation_id).in_(own), col(TurnRow.status) == "queued")
-            session.exec(delete(TurnRow).where(*queued))
-            session.delete(job)
-            sweep.removed_lines.add(one_line(job.prompt))
-            sweep.counts["job"] += 1
+    for job in plan.rows(JobRow, set_by="agent"):
+        came_of_it = job.prompt in plan.lost_arguments
+        if plan.target.source and job.outside_sources is not None:
+            came_of_it = plan.selects(job.created_at, job.outside_sources)
+        if came_of_it and plan.had_record(job.uuid):
+            conversations = plan.rows(ConversationRow, name=conversation_of(job))
+            plan.lost_arguments |= {state.task_note for state in conversations} - {""}
+            own = [state.id for state in conversations]
+            of_runs = col(ItemRow.conversation_id).in_(own) & (col(ItemRow.kind) == "message")
+            posts = col(ItemRow.source) == f"job {job.name}"
+            for row in list(plan.items(plan.refs.recall, of_runs | posts)):
+                if plan.had_item(row.id):
+                    plan.remove(row.id)
+            inbox.discard_queued(own)
+            jobs.remove(job)
+            plan.removed_lines.add(one_line(job.prompt))
+            plan.counts["job"] += 1
 
 
-def _erase_text(sweep: Sweep, needle: Needle) -> None:
-    agent = sweep.session.get_one(AgentRow, sweep.memory.agent_id)
-    free = {name: value for name, value in agent.settings.items() if name in _FREE_SETTINGS}
-    free = dict(filter(sweep.stood, free.items()))
-    if (clean := {name: scrubbed(value, needle.erase) for name, value in free.items()}) != free:
-        before, agent.settings = agent.settings, agent.settings | clean
-        memory = sweep.memory
-        Directory(memory.db, memory.clock, memory.log).pass_on_settings(agent, before)
-        sweep.counts["setting"] += 1
-    if agent.applied:
-        agent.applied = agent.applied | {"jobs": scrubbed(agent.applied["jobs"], needle.erase)}
-    sweep.session.flush()
-    renamed = _jobs_named_by(sweep, needle)
-    for name in FREE_TEXT:
-        _erase_in_table(sweep, needle, table_named(name))
-    sweep.session.expire_all()
+def erase(plan: Plan, inbox: Inbox, approvals: ApprovalStore, directory: Directory) -> None:
+    _clear_task_notes(plan)
+    _erase_memo_versions(plan)
+    _close_turns(plan, inbox, approvals)
+    _withdraw_calls(plan, approvals)
+    if plan.matcher and plan.target.text:
+        _erase_in_settings(plan, plan.matcher, directory)
+        _erase_in_tables(plan, plan.matcher)
+    elif plan.matcher:
+        # The words of an item that a ref names are traced only as far as core memory.
+        for model in all_tables().values():
+            if root_of(model) == "block":
+                _erase_in_table(plan, plan.matcher, model)
+
+
+def withdraw_edited_calls(session: Session, agent_id: int, approvals: ApprovalStore) -> None:
+    """An older release left them open, with a hole in their arguments."""
+    for held in session.exec(select(ApprovalRow).filter_by(agent_id=agent_id)).all():
+        if ERASED not in str(held.arguments):
+            continue
+        if held.turn_id and held.call_id:
+            turn = session.get_one(TurnRow, held.turn_id)
+            approvals.withdraw(agent_id, turn, held.call_id, held.tool, _WITHDRAWN)
+        else:
+            approvals.close(held)
+
+
+def _clear_task_notes(plan: Plan) -> None:
+    """A note goes with the call that wrote it, or with a source that it drew on."""
+    for state in plan.rows(ConversationRow):
+        goes = plan.is_source(state.outside_sources) or state.task_note in plan.lost_arguments
+        if goes and plan.had_record((state.id, state.task_note)):
+            plan.lost_arguments |= {state.task_note} - {""}
+            plan.memory.conversations.clear_task_note(state.id)
+            plan.counts["task note"] += 1
+
+
+def _erase_memo_versions(plan: Plan) -> None:
+    """A memory's history outlives its items, so it is erased as they would have been."""
+    for version in plan.rows(MemoVersionRow):
+        if not (text := version.text):
+            continue
+        lost = any(plan.has_lost(plan.refs.id_of(ref), text) for ref in version.derived_from or ())
+        quotes = plan.target.ref and plan.matcher and plan.matcher.is_in(text)
+        is_target = quotes or plan.selects(version.created_at, [version.source])
+        if lost or (is_target and plan.had_record(version.uuid)):
+            version.text, version.source = ERASED, None
+            plan.counts["memo version"] += 1
+
+
+def _close_turns(plan: Plan, inbox: Inbox, approvals: ApprovalStore) -> None:
+    """A turn forgets the messages that are removed, with what it asked to have approved."""
+    target, gone = plan.target, {plan.refs.of(row) for row in plan.removed.values()}
+    if not gone and not target.is_period:
+        return
+    broken = {step.turn_id for step in plan.steps if step.item in plan.removed}
+    closed = set()
+    for turn in plan.rows(TurnRow):
+        # A run that has not begun holds only its job's prompt, which stays.
+        in_period = target.is_period and target.covers(turn.created_at) and not turn.job
+        lost_request = turn.input_ref in gone or (in_period and plan.had_turn(turn.id))
+        if lost_request:
+            plan.dropped_images |= images_in(turn.input)
+            plan.counts["turn"] += bool(turn.input)
+        if lost_request or turn.id in broken or turn.reply_ref in gone:
+            inbox.forget_messages(turn, request=lost_request, reply=turn.reply_ref in gone)
+            closed.add(turn.id)
+    asked = [row for row in plan.rows(ApprovalRow) if closed & {row.turn_id, row.written_in}]
+    approvals.close(*asked)
+    plan.counts["approval"] += len(asked)
+
+
+def _withdraw_calls(plan: Plan, approvals: ApprovalStore) -> None:
+    """No call or held write may run with a hole in its arguments."""
+    for held in plan.rows(ApprovalRow, turn_id=None):
+        if plan.had_record(held.uuid) and _is_affected(plan, held):
+            approvals.close(held)
+            plan.counts["approval"] += 1
+    begun = col(TurnRow.status).in_((TurnStatus.RUNNING, TurnStatus.WAITING))
+    for turn in plan.rows(TurnRow, begun, cancelled=False):
+        for call in _changed_calls(plan, turn):
+            approvals.withdraw(plan.agent_id, turn, call.id, call.name, _WITHDRAWN)
+            plan.counts["approval"] += 1
+
+
+def _is_affected(plan: Plan, held: ApprovalRow) -> bool:
+    if plan.is_source(held.outside_sources) and plan.target.covers(held.created_at):
+        return True
+    if plan.matcher and plan.matcher.is_in(held.arguments):
+        return True
+    # Any other call has the same label.
+    written = {str(value) for name, value in held.arguments.items() if name != "label"}
+    emptied = {step.turn_id for step in plan.steps if step.item in plan.emptied_calls}
+    return held.written_in in emptied and not written.isdisjoint(plan.lost_arguments)
+
+
+def _changed_calls(plan: Plan, turn: TurnRow) -> list[ToolCall]:
+    """Those of the turn's latest step that have not been started."""
+    steps = sorted((s.item, s.role) for s in plan.steps if s.turn_id == turn.id)
+    latest = max((id for id, role in steps if role == "assistant"), default=None)
+    if latest not in plan.edited:
+        return []
+    results = (plan.session.get(ItemRow, id) for id, _ in steps if id > latest)
+    parts = [part for row in results if row for part in row.parts or ()]
+    started = {*turn.in_flight, *(part.call_id for part in parts if isinstance(part, ToolResult))}
+    calls = message_of(plan.edited[latest]).calls
+    return [c for c in calls if c.id not in started and c not in plan.parts_before[latest]]
+
+
+def _erase_in_tables(plan: Plan, matcher: TextMatcher) -> None:
+    # A job finds its conversation, and so its task note, by name.
+    renamed = [
+        (job, conversation)
+        for job in plan.rows(JobRow)
+        if matcher.is_in(job.name)
+        for conversation in plan.rows(ConversationRow, name=conversation_of(job))
+    ]
+    plan.session.flush()
+    for model in all_tables().values():
+        _erase_in_table(plan, matcher, model)
+    plan.session.expire_all()
     for job, conversation in renamed:
         conversation.name = conversation_of(job)
 
 
-def _clear_task_notes(sweep: Sweep) -> None:
-    """A note goes with the call that wrote it, or with a source that it drew on."""
-    mine = select(ConversationRow).filter_by(agent_id=sweep.memory.agent_id)
-    for state in sweep.session.exec(mine).all():
-        named = sweep.is_source(state.outside_sources or ())
-        if (named or state.task_note in sweep.lost_arguments) and sweep.stood(
-            (state.id, state.task_note)
-        ):
-            sweep.lost_arguments.add(state.task_note)
-            state.task_note, state.outside_sources = "", None
-            sweep.counts["task note"] += 1
+def _erase_in_settings(plan: Plan, matcher: TextMatcher, directory: Directory) -> None:
+    agent = directory.get(plan.agent_id)
+    free = dict(filter(plan.had_record, _free_settings(agent).items()))
+    if (clean := {name: redacted(value, matcher.erase) for name, value in free.items()}) != free:
+        before, agent.settings = agent.settings, agent.settings | clean
+        directory.pass_on_settings(agent, before)
+        plan.counts["setting"] += 1
+    if agent.applied:
+        agent.applied = agent.applied | {"jobs": redacted(agent.applied["jobs"], matcher.erase)}
 
 
-def _erase_memo_versions(sweep: Sweep) -> None:
-    """A memory's history outlives its items, so it is erased as they would have been."""
-    refs, target = sweep.memory.refs, sweep.target
-    mine = select(MemoVersionRow).where(owned(MemoVersionRow, sweep.memory.agent_id))
-    for version in sweep.session.exec(mine).all():
-        if not (text := version.text):
-            continue
-        named = target.is_period or sweep.is_source([version.source])
-        lost = any(sweep.has_lost(refs.id_of(ref), text) for ref in version.derived_from or ())
-        quotes = target.ref and sweep.needle and sweep.needle.is_in(text)
-        is_target = quotes or (named and target.covers(version.created_at))
-        if lost or (is_target and sweep.stood(version.uuid)):
-            version.text, version.source = ERASED, None
-            sweep.counts["memo version"] += 1
+def _free_settings(agent: AgentRow) -> dict[str, Any]:
+    names = holding(Settings, Holds.FREE_TEXT)
+    return {name: value for name, value in agent.settings.items() if name in names}
 
 
-def _close_turns(sweep: Sweep, queue: WorkQueue) -> None:
-    """A turn forgets the messages that are removed. If it has not ended, it is cancelled."""
-    refs, agent_id, target = sweep.memory.refs, sweep.memory.agent_id, sweep.target
-    gone = {refs.of(row) for row in sweep.removed.values()}
-    if not gone and not target.is_period:
-        return
-    broken = {step.turn_id for step in sweep.steps if step.item in sweep.removed}
-    for turn in sweep.session.exec(select(TurnRow).where(owned(TurnRow, agent_id))).all():
-        if turn.reply_ref in gone:
-            turn.reply_ref = None
-        # A run that has not begun holds only its job's prompt, which stays.
-        in_period = target.is_period and target.covers(turn.created_at) and not turn.job
-        lost_request = turn.input_ref in gone or (in_period and sweep.had_turn(turn.id))
-        if lost_request:
-            sweep.dropped_images |= {p.digest for p in Message("user", turn.input or ()).images}
-            sweep.counts["turn"] += bool(turn.input)
-            turn.input = turn.input_ref = turn.key = turn.error = None
-            if turn.status in ("queued", "parked"):
-                turn.status, turn.stop_reason = "done", "cancelled"
-        if turn.status in UNFINISHED and (lost_request or turn.id in broken):
-            turn.cancelled = True
-            queue.schedule(TURNS, turn.conversation_id)  # Nothing else wakes one that waits.
-        if lost_request or turn.id in broken:
-            asked = (col(ApprovalRow.turn_id) == turn.id) | (col(ApprovalRow.written_in) == turn.id)
-            deleted = sweep.session.exec(delete(ApprovalRow).where(asked))
-            sweep.counts["approval"] += deleted.rowcount
-
-
-def _jobs_named_by(sweep: Sweep, needle: Needle) -> list[tuple[JobRow, ConversationRow]]:
-    """A job finds its conversation, and so its task note, by name."""
-    session, agent_id = sweep.session, sweep.memory.agent_id
-    mine = select(ConversationRow).filter_by(agent_id=agent_id)
-    return [
-        (job, conversation)
-        for job in session.exec(select(JobRow).filter_by(agent_id=agent_id)).all()
-        if needle.is_in(job.name)
-        for conversation in session.exec(mine.filter_by(name=conversation_of(job)))
-    ]
-
-
-def _erase_in_table(sweep: Sweep, needle: Needle, table: sa.Table) -> None:
+def _erase_in_table(plan: Plan, matcher: TextMatcher, model: type[Table]) -> None:
+    table, changed = sql_table(model), set()
     unique = {c.name for u in table.constraints if isinstance(u, sa.UniqueConstraint) for c in u}
-    changed = set()
-    for cell, clean in _cells_holding(sweep, needle, table):
-        if sweep.stood(cell):
+    for cell, clean in _matching_cells(plan, matcher, model):
+        if plan.had_record(cell):
             clean = f"{clean} {uuid4().hex[:6]}" if cell.column in unique else clean
-            # What is left of an address may be someone else's.
-            change = {cell.column: None if cell.column == "webhook" else clean}
             this = (key == value for key, value in zip(table.primary_key, cell.key, strict=True))
-            sweep.session.connection().execute(sa.update(table).where(*this).values(change))
+            change = sa.update(table).where(*this).values({cell.column: clean})
+            plan.session.connection().execute(change)
             changed.add(cell.key)
-    sweep.counts[table.name.replace("_", " ")] += len(changed)
+    plan.counts[table.name.replace("_", " ")] += len(changed)
 
 
-def _cells_holding(sweep: Sweep, needle: Needle, table: sa.Table) -> Iterator[tuple[_Cell, Any]]:
+def _matching_cells(
+    plan: Plan, matcher: TextMatcher, model: type[Table]
+) -> Iterator[tuple[_Cell, Any]]:
     """Each with its value once the text is erased."""
-    mine = sa.select(table).where(owned(table, sweep.memory.agent_id, sweep.scopes))
-    for row in sweep.session.connection().execute(mine).mappings().all():
-        for name in FREE_TEXT[table.name]:
-            scrub = needle.erase_from_excerpt if name == "error" else needle.erase
-            if row[name] != MAIN and (clean := scrubbed(row[name], scrub)) != row[name]:
+    table, holds = sql_table(model), declaring(model, Holds)
+    names = [n for n in holding(model, *ERASABLE) if n not in _COLUMNS_OF_PROMPTS.get(model, ())]
+    if not names or model in _TABLES_OF_OTHER_STEPS:
+        return
+    mine = sa.select(*table.primary_key, *(table.c[name] for name in names))
+    for row in plan.session.connection().execute(mine.where(plan.reaches(model))).mappings().all():
+        for name in names:
+            redact = matcher.erase_from_excerpt if holds[name] is Holds.EXCERPT else matcher.erase
+            if row[name] != MAIN and (clean := redacted(row[name], redact)) != row[name]:
                 key = tuple(row[column.name] for column in table.primary_key)
+                # What is left of an address may be someone else's.
+                clean = None if holds[name] is Holds.ADDRESS else clean
                 yield _Cell(table.name, key, name, row[name]), clean

@@ -1,27 +1,196 @@
-"""What an erasure did or would do, and which copies it cannot reach."""
+"""The report of an erasure: what went, and the copies that it could not reach."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sqlmodel import Session, col, select
+
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.tables.people import further_agents
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.core.inheritance import PERSONA
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.tools.grants import Grants
+
+if TYPE_CHECKING:  # Every program imports the report's types, and few need the rest of erasure.
+    from pagefault.agents.erasure.matching import TextMatcher
+    from pagefault.agents.erasure.plan import Plan
+
+_ONLY_READ = "which this agent may only read"
+_BEFORE_MATCH = 60
+_IN_SHARE = "to the shared"
 
 
 @dataclass(frozen=True)
 class ErasedItem:
+    """An item or a block that an erasure changed or removed, or that a preview says it would."""
+
     ref: str
     """An item's ref, or a block's label."""
     kind: str
+    """Such as "message", "note", "fact" or "block"."""
     removed: bool
-    """Whole, and not just a part of it."""
+    """True if all of it goes, and False if only a part does."""
     text: str
-    """In a preview its first words or those around the match, and otherwise empty."""
+    """In a preview, its first words or those around the match. Otherwise it is empty."""
 
 
 @dataclass(frozen=True)
 class ErasureReport:
+    """What `forget` or `delete` erased, or would erase, and which copies it cannot reach."""
+
     preview: bool
+    """True if nothing was changed."""
     items: list[ErasedItem]
     counts: dict[str, int]
-    """How many of each kind, with those that have no ref: revisions, prompts, turns."""
+    """How many of each kind, including those that have no ref: revisions, prompts, turns."""
     out_of_reach: list[str]
+    """The places that may still hold a copy, such as a model's provider or a backup."""
     remains: list[str]
     """Those places out of reach that are known to hold it, such as a read-only share."""
     token: str | None = None
-    """Of a preview. Give it to `forget` as `confirm`, to erase just this or nothing."""
+    """Set on a preview. Pass it to `forget` as `confirm`, to erase just this or nothing."""
+
+
+def report_of(plan: "Plan", preview: bool, sharers: list[str], embedder: str) -> ErasureReport:
+    def shown(text: str) -> str:
+        start = max(plan.matcher.place_in(text) - _BEFORE_MATCH, 0) if plan.matcher else 0
+        return one_line("…" * bool(start) + text[start:], 100) if preview else ""
+
+    items = [
+        ErasedItem(
+            plan.refs.of(row),
+            row.kind,
+            id in plan.removed or id in plan.emptied,
+            shown(plan.texts_before[id]),
+        )
+        for id, row in sorted((plan.removed | plan.edited).items())
+        if scope_of(id) in plan.scopes
+    ]
+    items += [
+        ErasedItem(label, "block", False, shown("\n".join(lines)))
+        for label, lines in plan.lines_before.items()
+    ]
+    counts = dict(Counter(item.kind for item in items) + plan.counts)
+    agent = plan.session.get_one(AgentRow, plan.agent_id)
+    remains = list(_read_only_shares(plan))
+    if plan.target.text and plan.matcher:
+        remains += _still_holding(plan, plan.matcher, agent)
+    left = [*remains, *plan.out_of_reach]
+    if sharers:
+        left.append(f"What these agents made of the memory they share: {', '.join(sharers)}")
+    left += _elsewhere(plan.session, plan.memory, embedder)
+    return ErasureReport(preview, items, counts, left, remains, token_of(plan) if preview else None)
+
+
+def token_of(plan: "Plan") -> str:
+    """Differs if anything else would go. Copies are left out, since any turn makes more of them."""
+    items = [
+        (id, id in plan.removed, plan.texts_before[id])
+        for id, row in sorted((plan.removed | plan.edited).items())
+        if row.origin != "runtime"
+    ]
+    others = {k: n for k, n in plan.counts.items() if n and k not in ("prompt", "revision")}
+    state = (plan.agent_id, plan.target, items, plan.lines_before, sorted(others.items()))
+    return digest_of(ascii(state).encode())
+
+
+def report_of_deletion(session: Session, memory: AgentMemory, embedder: str) -> ErasureReport:
+    """Draw it up first. What the agent wrote to shares stays, since others may rely on it."""
+    remains = [*_written_to_archives(memory), *_written_to_blocks(session, memory)]
+    if session.exec(further_agents(memory.agent_id)).first():
+        remains.append("The agents of further people, with its persona. Delete them one by one")
+    left = [*remains, *_elsewhere(session, memory, embedder)]
+    return ErasureReport(False, [], {"agent": 1}, left, remains)
+
+
+def _written_to_archives(memory: AgentMemory) -> Iterator[str]:
+    written = memory.archives.contributions()
+    writable = [share.name for share in memory.archives.shared() if not share.read_only]
+    for name in dict.fromkeys([*written, *writable]):
+        refs = ", ".join(map(memory.refs.of_archived, written.get(name, ())))
+        what = f"What it wrote ({refs})" if refs else "Anything that it wrote"
+        yield f"{what} {_IN_SHARE} archive {name!r}. An agent that may write there can forget it"
+
+
+def _written_to_blocks(session: Session, memory: AgentMemory) -> Iterator[str]:
+    others = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != memory.agent_id)
+    shared = select(BlockRow.label).join(AgentBlockRow).where(col(BlockRow.id).in_(others))
+    mine = shared.filter_by(agent_id=memory.agent_id).where(~col(AgentBlockRow.read_only))
+    for label in session.exec(mine.order_by(col(BlockRow.id))):
+        yield f"Anything that it wrote {_IN_SHARE} block {label!r}"
+
+
+def names_a_share(place: str) -> bool:
+    """Whether a place in a report is one that the agent itself could read."""
+    return place.endswith(_ONLY_READ) or _IN_SHARE in place
+
+
+def _read_only_shares(plan: "Plan") -> Iterator[str]:
+    memory, matcher = plan.memory, plan.matcher
+
+    def holds(*values: object) -> bool:
+        return matcher is not None and matcher.is_in(values)
+
+    attached = select(BlockRow).join(AgentBlockRow).filter_by(agent_id=memory.agent_id)
+    for block in plan.session.exec(attached).all():
+        past = select(RevisionRow).filter_by(block_id=block.id)
+        if block not in plan.blocks and any(
+            holds(edit.value, block.description) or plan.is_source(edit.outside_sources)
+            for edit in plan.session.exec(past)
+        ):
+            yield f"The shared block {block.label!r}, {_ONLY_READ}"
+    for share in memory.archives.shared():
+        if share.read_only and any(
+            holds(row.text, row.source, row.tags, row.details)
+            if matcher or plan.target.ref
+            else plan.selects_item(row)
+            for row in plan.items(share.scope)
+        ):
+            yield f"The shared archive {share.name!r}, {_ONLY_READ}"
+
+
+def _still_holding(plan: "Plan", matcher: "TextMatcher", agent: AgentRow) -> Iterator[str]:
+    memory = plan.memory
+    blocks = memory.core.blocks()
+    names = [agent.name, *agent.tools, *(block.label for block in blocks)]
+    for name in [*names, *(share.name for share in memory.archives.shared())]:
+        if matcher.is_in(name):
+            yield f"The name {name!r}, by which programs find it. Rename it"
+    defined = plan.counts["setting"] or any(b.label == PERSONA for b in plan.changed_blocks)
+    if defined and plan.session.exec(further_agents(agent.id)).first():
+        yield "Its persona and instructions in the agents of further people. Forget it there too"
+    if matcher.is_in(agent.settings.get("person", "")):
+        yield "The setting person, by which its person's requests find it. Delete the agent"
+    if any(map(matcher.is_in, agent.settings.get("never_learn", ()))):
+        yield "The setting never_learn, which would stop working without it"
+    if matcher.is_in(agent.grants):
+        yield "The folders, hosts or servers that it was granted. Change its grants"
+    loose = select(BlockRow.uuid, RevisionRow.value).join(RevisionRow)
+    loose = loose.where(col(BlockRow.id).not_in(select(AgentBlockRow.block_id)))
+    for id in sorted({id for id, value in plan.session.exec(loose) if matcher.is_in(value)}):
+        yield f"The block {id}, which belongs to no agent. Attach it and forget again"
+
+
+def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator[str]:
+    agent = session.get_one(AgentRow, memory.agent_id)
+    hooked = select(JobRow.id).filter_by(agent_id=agent.id).where(col(JobRow.webhook).is_not(None))
+    if session.exec(hooked).first():
+        yield "What its jobs already sent to their webhooks"
+    models = (agent.settings["model"], agent.settings.get("summary_model"), embedder)
+    served = [name for name in models if name and "/" in name and not name.startswith("local/")]
+    if served:
+        yield f"What was already sent to {', '.join(dict.fromkeys(served))}"
+    if agent.tools:
+        yield f"What was already passed to the tools {', '.join(agent.tools)}"
+    yield from Grants.of(agent.grants).beyond_erasure()
+    if agent.applied:
+        yield "Its definition file"
+    yield "Exports, backups and disk snapshots made before now"
+    yield from memory.db.engine.beyond_erasure

@@ -10,7 +10,7 @@ from typing import Literal
 
 from sqlmodel import col, func, select
 
-from pagefault.agents.erasure.pending import review_dropped
+from pagefault.agents.erasure.journal import review_dropped
 from pagefault.agents.wiring import Wiring
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError
 from pagefault.foundation.home import exposed_files

@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.erasure.report import ErasureReport
-from pagefault.agents.erasure.reporting import names_a_share
+from pagefault.agents.erasure.report import ErasureReport, names_a_share
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.declarations import Holds, declaring, holding
 from pagefault.foundation.errors import ForbiddenError, PagefaultError

@@ -180,6 +180,18 @@ class Blocks:
             self._check_growth(session, row, before)
             return as_block(row)
 
+    def rewrite_history(self, row: BlockRow, revisions: Sequence[RevisionRow]) -> None:
+        """Store all of a block's revisions as an erasure has changed them. The block takes the last
+        one's value as a new version, so that a writer who read the old text fails its check."""
+        with self._db.write() as session:
+            session.add_all([row, *revisions])
+            # The mark of an erasure may be longer than the text that it replaces.
+            row.limit = max(row.limit, *(len(revision.value) for revision in revisions))
+            if row.value != revisions[-1].value:
+                restored = standing_revision(session, row.id, row.version).version
+                row.value = revisions[-1].value
+                self._revise(session, row, "user", "erasure", restores=restored)
+
     def history(self, id: str) -> list[Revision]:
         """Oldest first."""
         with self._db.read() as session:
@@ -214,6 +226,7 @@ class Blocks:
         author: Origin,
         source: str | None = None,
         undoes: int | None = None,
+        restores: int | None = None,
     ) -> None:
         row.version += 1
         session.add(
@@ -224,6 +237,7 @@ class Blocks:
                 author=author,
                 source=source,
                 undoes=undoes,
+                restores=restores,
                 created_at=self._clock.now(),
             )
         )

@@ -1,8 +1,9 @@
 """Bytes that an agent stores once, under their hash: images, system texts and tool schemas."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 
-from sqlmodel import select
+from sqlmodel import delete, select
 
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import BlobRow
@@ -28,3 +29,8 @@ class Blobs:
     def get(self, digest: str) -> bytes:
         with self._db.read() as session:
             return session.get_one(BlobRow, (self._agent_id, digest)).data
+
+    def delete(self, digests: Iterable[str]) -> None:
+        with self._db.write() as session:
+            for digest in digests:
+                session.exec(delete(BlobRow).filter_by(agent_id=self._agent_id, digest=digest))

@@ -91,6 +91,11 @@ class Conversations:
         with self._db.read() as session:
             return {ref: turn_id for ref, turn_id in session.exec(written) if ref and turn_id}
 
+    def clear_task_note(self, id: int) -> None:
+        with self._db.write() as session:
+            row = session.get_one(ConversationRow, id)
+            row.task_note, row.outside_sources = "", None
+
     def _id_of(self, name: str) -> int | None:
         return self._db.first(_NAMED, agent=self._agent_id, name=name)
 

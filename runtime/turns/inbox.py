@@ -6,7 +6,7 @@ from datetime import timedelta
 from os import PathLike
 from typing import Any
 
-from sqlalchemy import bindparam, func, update
+from sqlalchemy import bindparam, delete, func, update
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
@@ -307,6 +307,28 @@ class Inbox:
     def drop(self, id: int) -> None:
         with self._db.write():
             self.change(self._parked(id), status=TurnStatus.DONE, stop_reason="cancelled")
+
+    def discard_queued(self, conversation_ids: Sequence[int]) -> None:
+        """Delete the turns of these conversations that have not begun."""
+        theirs = delete(TurnRow).where(col(TurnRow.conversation_id).in_(conversation_ids))
+        with self._db.write() as session:
+            session.exec(theirs.filter_by(status=TurnStatus.QUEUED))
+
+    def forget_messages(self, turn: TurnRow, *, request: bool, reply: bool) -> None:
+        """Some of a turn's messages are erased, which may include its request and its reply. If
+        it has not ended, it is cancelled."""
+        with self._db.write() as session:
+            session.add(turn)
+            if reply:
+                turn.reply_ref = None
+            if request:
+                turn.input = turn.input_ref = turn.key = turn.error = None
+                if turn.status in (TurnStatus.QUEUED, TurnStatus.PARKED):
+                    turn.status, turn.stop_reason = TurnStatus.DONE, "cancelled"
+            if turn.status in UNFINISHED:
+                turn.cancelled = True
+                # Nothing else wakes one that waits.
+                self._queue.schedule(TURNS, turn.conversation_id)
 
     def _earlier_tries(self, conversation_id: int, submission: Submission) -> list[TurnRow]:
         """The turns that it may repeat: the one with its key, or for a retry the recent ones."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import bindparam, delete, event, func, not_, tuple_, update
+from sqlalchemy import ColumnElement, bindparam, delete, event, func, not_, tuple_, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import forks, lanes, limits
@@ -21,6 +21,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.engines import StoreTime
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables import Table
+from pagefault.foundation.tables.catalog import owned, sql_table
 from pagefault.foundation.tables.work import WorkRow
 
 LEASE_SECONDS = 15.0
@@ -152,6 +153,21 @@ class WorkQueue:
         with self._db.write_in(lanes.work(kind, target)) as session:
             session.exec(delete(WorkRow).filter_by(kind=kind, target=target))
 
+    def drop_all(self, agent_id: int, scopes: Collection[int]) -> None:
+        """Forget the work of an agent that is about to be deleted, and that of its scopes."""
+        with self._db.write() as session:
+            for of_a_kind in self._work_of(agent_id, scopes):
+                session.exec(delete(WorkRow).where(of_a_kind))
+
+    def revoke_leases(self, agent_id: int) -> None:
+        """Refuse all further writes of those who are at work for an agent, in any process. The
+        work is due again at once, and is taken up from what is stored."""
+        now, held = self._clock.now(), update(WorkRow).where(col(WorkRow.holder).is_not(None))
+        revoked = held.values(fence=_FENCE + 1, holder=None, due_at=now, set_at=now)
+        with self._db.write() as session:
+            for of_a_kind in self._work_of(agent_id, ()):
+                session.exec(revoked.where(of_a_kind))
+
     def pending(
         self, kinds: Collection[str], limit: int = 1_000, by: datetime | None = None
     ) -> list[tuple[str, int]]:
@@ -265,6 +281,16 @@ class WorkQueue:
         self._closing.set()
         for lease in list(self._held):
             self.release(lease, again=self._clock.now())
+
+    def _work_of(self, agent_id: int, scopes: Collection[int]) -> Iterator[ColumnElement[bool]]:
+        """A condition for each kind. Joined by OR, they would have PostgreSQL read the whole queue
+        while every agent waits."""
+        for name, kind in self.kinds.items():
+            if kind.target:
+                ids = select(sql_table(kind.target).c.id).where(
+                    owned(kind.target, agent_id, scopes)
+                )
+                yield (name == _KIND) & _TARGET.in_(ids)
 
     def _stored(self, kind: str, target: int) -> _State | None:
         return next((_State(*row) for row in self._db.rows(_STATE, k=kind, t=target)), None)

@@ -32,7 +32,7 @@ OF_THE_CLUSTER = (
 LOADED_AT_FIRST_USE = {
     "cronsim",
     "pagefault.agents.consolidation.run",
-    "pagefault.agents.erasure.sweep",
+    "pagefault.agents.erasure.plan",
     "pagefault.memory_tiers.archival.documents.chunking",
     "pagefault.memory_tiers.archival.documents.readers",
 }

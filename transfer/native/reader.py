@@ -9,7 +9,7 @@ from uuid import uuid4
 from sqlalchemy import insert, select
 from sqlmodel import Session
 
-from pagefault.agents.erasure.hashes import Hashes
+from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables import Table
@@ -81,7 +81,7 @@ class _Restoring:
         if any(ERASED in item["text"] for item in self._tables["item"]):
             for agent in agents:  # An older release's file holds hashes of what it had erased.
                 agent.erasures += 1
-                Hashes(self._session, self._run.wiring.assembler.memory(agent)).clear()
+                clear_hashes(self._run.wiring.assembler.memory(agent))
         return agents
 
     def _taken(self, table: Any, rows: list[Row]) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName, Skipped, located
@@ -81,6 +81,15 @@ class Library:
             document, scope = self.document(row), row.scope_id
         DocumentWriter(self._log, self._archives.check_writable(scope), document.path).remove()
         return document
+
+    def recount(self, row: DocumentRow) -> None:
+        """Call it once some of a document's chunks are erased. With the last, the document goes."""
+        count = select(func.count()).select_from(ItemRow)
+        with self._log.db.write() as session:
+            runs = (count.where(col(ItemRow.id).between(first, last)) for first, last in row.runs)
+            row.chunks = sum(session.exec(run).one() for run in runs)
+            if not row.chunks:
+                row.sqlmodel_update({"path": None, "name": "", "digest": None, "runs": []})
 
     def document(self, row: DocumentRow) -> Document:
         shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"

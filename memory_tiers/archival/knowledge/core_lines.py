@@ -223,7 +223,7 @@ class CoreLines:
         written = self._revision_adding(block, line)
         row = ItemRow(
             kind="note",
-            text=f"{'Outdated' if stale else 'Moved'} from core memory ({block.label}): {line}",
+            text=archived_line(block.label, line, stale),
             origin=least_trusted([written.author]),
             outside_sources=list(written.outside_sources) or None,
             derived_from=[source] if self._refs.id_of(source := written.source or "") else None,
@@ -259,3 +259,8 @@ def _is_stated(stored: StoredFact, lines: list[str]) -> bool:
         value and value <= terms and (is_telling or any(term.startswith(starts) for term in terms))
         for terms in map(content_terms, lines)
     )
+
+
+def archived_line(label: str, line: str, stale: bool) -> str:
+    """The text of the note that keeps a line once it has left its block."""
+    return f"{'Outdated' if stale else 'Moved'} from core memory ({label}): {line}"

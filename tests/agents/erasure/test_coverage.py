@@ -1,95 +1,76 @@
-"""Fails when the store gains a place for text, or a kind of work, that erasure does not know."""
+"""Erasure reaches whatever declares itself free text, and interrupts every kind of work."""
 
-import sqlalchemy as sa
+import subprocess
+import sys
 
-from pagefault.agents.erasure import items, records
-from pagefault.agents.erasure.ownership import owned, table_named
-from pagefault.agents.erasure.pending import ERASING
-from pagefault.foundation.tables import Table
+from pagefault.agents.erasure.journal import ERASING
+from pagefault.foundation.declarations import ERASABLE, Holds, holding
+from pagefault.foundation.tables.catalog import all_tables, root_of
+from pagefault.runtime.settings import Settings
 from pagefault.runtime.work.maintenance import INGESTING, SWEEPING
+from tests.support.traces import files_holding, scripted
 
-BY_THEIR_OWN_STEP = {
-    "agent": "settings applied",
-    "blob": "data",
-    "block": "value description",
-    "block_labels": "tags details",
-    "revision": "value source outside_sources",
-    "entry": "parts outside_sources",
-    "erasure": "target horizon",
-}
-GO_WITH_THEIR_ITEM = {
-    "search_entry": "speaker terms",
-    "search_vector": "vector",
-    "entity_name": "key name",
-    "fact": "relation",
-    "outcome": "task strategy feedback",
-}
-OF_NO_AGENT = {"token": "name", "source_tool": "name definition"}
-NAMES_THAT_STAY = {
-    "agent": "name tools grants",
-    "archive": "name",
-    "block": "label",
-    "imported_tool": "name",
-    "memo": "for_user for_agent for_run",
-    "person": "name",
-}
-"""Programs find things by these, so the report names them instead."""
-NO_FREE_TEXT = {
-    "agent": "observed mcp_tools",
-    "approval": "tool call_id",
-    "consolidation": "tidied_versions set_aside",
-    "conversation": "pins leaving arrived seen",
-    "document": "runs loose_runs writer",
-    "dropped_erasure": "what",
-    "entry": "shows quotes",
-    "erasure": "scopes",
-    "item": "derived_from quotes",
-    "job": "set_by timezone cron seen",
-    "job_run": "outcome",
-    "memo_version": "derived_from",
-    "model_call": "purpose model server outcome",
-    "rebuild": "setup tokens entry_ids",
-    "revision": "author",
-    "search_collection": "generation",
-    "search_watermark": "embedder generation",
-    "store_setting": "name value",
-    "turn": "tools in_flight stop_reason",
-    "work": "holder",
-}
-NEVER_FREE_TEXT = ("uuid", "kind", "status", "role", "origin", "ref", "digest")
+WITH_NEW_TABLES = """
+import sys
+from sqlmodel import select
+from pagefault import Runtime
+from pagefault.foundation.declarations import FreeText
+from pagefault.foundation.tables.catalog import sql_table
+from pagefault.foundation.tables.columns import Table, belongs_to, key
+
+class OfConversation(Table, table=True):
+    id: int = key()
+    owner: int = belongs_to("conversation")
+    note: FreeText[str]
+
+class OfBlock(Table, table=True):
+    id: int = key()
+    owner: int = belongs_to("block")
+    note: FreeText[str]
+
+class OfItem(Table, table=True):
+    id: int = key()
+    owner: int = belongs_to("item")
+    note: FreeText[str]
+
+with Runtime(sys.argv[1], embedder="none") as rt:
+    for model in (OfConversation, OfBlock, OfItem):
+        with rt._wiring.db.write() as session:
+            sql_table(model).create(session.connection())
+            [link] = sql_table(model).foreign_keys
+            first = session.exec(select(link.column).order_by(link.column)).first()
+            session.add(model(owner=first, note="It is canary-7731."))
+    rt.agent("ada").forget("canary-7731")
+    with rt._wiring.db.read() as session:
+        print(*(session.exec(select(m.note)).one() for m in (OfConversation, OfBlock, OfItem)))
+"""
 
 
-def may_hold_text(column):
-    stored_as = getattr(column.type, "impl", column.type)
-    plain = isinstance(stored_as, sa.Integer | sa.Float | sa.Boolean | sa.DateTime)
-    return not plain and column.name.rpartition("_")[2] not in NEVER_FREE_TEXT
+def test_free_text_in_a_new_table_is_erased(rt, home):
+    scripted(rt)[0].send("Hello.")
+    rt.close()
+    printed = subprocess.check_output([sys.executable, "-c", WITH_NEW_TABLES, home], text=True)
+    assert printed.count("It is [erased].") == 3
+    assert files_holding(home, "canary") == []
 
 
-def test_every_column_of_text_is_accounted_for():
-    swept = records.FREE_TEXT | {"item": items.FREE_TEXT}
-    known = {f"{table}.{name}" for table, names in swept.items() for name in names}
-    for group in (
-        BY_THEIR_OWN_STEP,
-        GO_WITH_THEIR_ITEM,
-        OF_NO_AGENT,
-        NAMES_THAT_STAY,
-        NO_FREE_TEXT,
-    ):
-        known |= {f"{table}.{name}" for table, names in group.items() for name in names.split()}
-    columns = (column for table in Table.metadata.tables.values() for column in table.columns)
-    assert {str(column) for column in columns if may_hold_text(column)} == known, (
-        "Add a column that users or models write to FREE_TEXT in agents/erasure/records.py, "
-        "and any other to NO_FREE_TEXT here."
-    )
+def test_a_setting_is_erased_once_it_is_declared_free_text(rt, monkeypatch):
+    ada, _ = scripted(rt, never_learn=["about canary-7731"])
+    ada.forget("canary-7731")
+    assert ada.settings.never_learn == ("about canary-7731",)
+    field = Settings.model_fields["never_learn"]
+    monkeypatch.setattr(field, "metadata", [Holds.FREE_TEXT, *field.metadata])
+    ada.forget("canary-7731")
+    assert ada.settings.never_learn == ("about [erased]",)
 
 
-def test_every_swept_table_leads_to_an_agent():
-    for name in records.FREE_TEXT:
-        assert " IN " in str(owned(table_named(name), 1, [1])), f"{name} needs a belongs_to column."
+def test_every_table_with_free_text_leads_to_an_agent():
+    with_text = (item for item in all_tables().items() if holding(item[1], *ERASABLE))
+    # The journal clears itself, and a tool that a client sent belongs to no agent.
+    assert {name for name, model in with_text if not root_of(model)} == {"erasure", "source_tool"}
 
 
 def test_every_kind_of_work_is_interrupted_and_deleted_with_its_agent(rt):
-    wiring = rt._wiring
     # These only remove things, and belong to no agent.
     removing = {ERASING, INGESTING, SWEEPING}
-    assert wiring.eraser.work_targets.keys() == wiring.queue.kinds.keys() - removing
+    assert {name for name, kind in rt._wiring.queue.kinds.items() if not kind.target} == removing

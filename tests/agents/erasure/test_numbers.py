@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagefault.agents.erasure.needle import Needle
+from pagefault.agents.erasure.matching import TextMatcher
 from tests.support.traces import scripted
 
 
@@ -34,4 +34,4 @@ def test_any_two_groupings_of_a_long_number_match(digits, data):
         return digits[0] + "".join(data.draw(st.sampled_from(gaps)) + d for d in digits[1:])
 
     written = grouped(["", "", " ", "-", ".", "\n", "\\n", "%20", " - "])
-    assert Needle(grouped(["", "", " ", "-"])).erase(f"It is {written}!") == "It is [erased]!"
+    assert TextMatcher(grouped(["", "", " ", "-"])).erase(f"It is {written}!") == "It is [erased]!"

@@ -1,18 +1,32 @@
-"""What a user asked to have erased."""
+"""The request for an erasure, and the journal that keeps it until it has been carried out."""
 
+import logging
+from collections.abc import Callable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
+from sqlmodel import Session, delete, select
 
 from pagefault.foundation import limits
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.erasure import DroppedErasureRow, ErasureRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.fields import When, optional_moment
+from pagefault.runtime.work.queue import Lease, WorkQueue
+
+ERASING = "erasing"
+"""The kind of work whose target is a row of the journal."""
+REWRITING = "summary"
+"""The kind of work whose target is a conversation whose summary was erased."""
+
+_logger = logging.getLogger(__name__)
 
 
-class Target(BaseModel, frozen=True):
-    """A text, a ref, or else a source, a time range or both."""
+class Target(BaseModel, frozen=True, defer_build=True):
+    """What a user asked to have erased: a text, a ref, or else a source, a time range or both."""
 
     text: str | None = None
     ref: str | None = None
@@ -67,3 +81,36 @@ def _given(what: str, value: str | None) -> str | None:
     if not (value := checked_text(f"The {what} to forget", value).strip()):
         raise PagefaultError(f"The {what} to forget is empty. Say what to erase.")
     return value
+
+
+def finish_interrupted(db: Database, queue: WorkQueue, work: Callable[[Lease], None]) -> None:
+    """Carry out each erasure in the journal that no live process is working on."""
+    with db.read() as session:
+        unfinished = session.exec(select(ErasureRow.id)).all()
+        for notice in _dropped(session):
+            _logger.warning("%s", notice)
+    for id in unfinished:
+        try:
+            if lease := queue.claim(ERASING, id):
+                work(lease)
+        except Exception as error:  # The store must open all the same.
+            _logger.warning("An erasure is unfinished, and waits for the next start. %s", error)
+
+
+def review_dropped(db: Database, dismiss: bool) -> list[str]:
+    """What to tell the user of the erasures that an upgrade could not finish."""
+    with db.write() if dismiss else db.read() as session:
+        notices = _dropped(session)
+        if dismiss:
+            session.exec(delete(DroppedErasureRow))
+    return notices
+
+
+def _dropped(session: Session) -> list[str]:
+    rows = select(AgentRow.name, DroppedErasureRow.what).join(DroppedErasureRow)
+    return [
+        f"An erasure of {what} from {name!r} was cut short under an older release, and has not "
+        "been finished, since it might take what was stored later. Nothing was erased. "
+        "Run 'forget' again, or dismiss this with 'pagefault doctor --repair'."
+        for name, what in session.exec(rows)
+    ]

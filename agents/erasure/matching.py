@@ -5,14 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from pagefault.agents.erasure.numbers import regrouped
 from pagefault.foundation.messages import Text, ToolCall, ToolResult
 from pagefault.memory_tiers.items.erased import ERASED
 
-Scrub = Callable[[str], str]
+Redact = Callable[[str], str]
 
 _SHORT_WORD = 5
 _LEAST_FRAGMENT = 4
@@ -24,8 +24,24 @@ _PIECE = re.compile(r"\s+|\\+|ss|.", re.DOTALL)
 # How an excerpt or a shortened line marks the place where it was cut.
 _CUT = re.compile(r"(\n\[… [^\n]* …\]\n|…)")
 
+_FEWEST_DIGITS = 4
+_LONG = 6
+"""From this many digits, any mark may stand between any two. 12.50 is not 1250."""
+_UNMISTAKABLE = 9
+"""From this many digits, a number also matches inside a longer one, as after a country code."""
+_LONGEST = 100
 
-class Needle:
+_MARK = r"[.,/'’_·]"
+_BREAK = r"[\s()\u2010-\u2015\u2212-]"
+_GAP = rf"(?:{_BREAK}|%20|\\{{1,8}}(?:[nrt]|u00a0|u20[012][0-9a-f])){{0,3}}+"
+_NUMBER = re.compile(rf"\d(?:(?:{_MARK}|{_BREAK}{{1,3}})?\d)+")
+_CODE = re.compile(rf"[+(]*[A-Za-z\d](?:{_BREAK}{{0,3}}[A-Za-z\d])+")
+# A decimal fraction and an IP address mean something else when their points move.
+_NOT_GROUPED = re.compile(r"\d+[.,](?:\d\d?|\d{4,})|\d{1,3}(?:\.\d{1,3}){3}")
+_THOUSANDS = re.compile(r"\d{1,3}(?:\.\d{3})+")
+
+
+class TextMatcher:
     """Matches in any letter case, across line breaks, composed or not, and escaped for JSON or a
     URL, and a number in any grouping. A short word or number matches only as a whole, so that
     "Sam" spares "same"."""
@@ -36,12 +52,15 @@ class Needle:
         pattern = _spelled(lowered)
         if len(self.text) <= _SHORT_WORD and (letter := _word_characters(self.text)):
             pattern = rf"(?:(?<!{letter})|(?<=\\[nrt])){pattern}(?!{letter})"
-        if grouped := regrouped(lowered, _spelled):
+        if grouped := _regrouped(lowered):
             pattern = f"{pattern}|{grouped}"
         self._pattern = re.compile(pattern, re.IGNORECASE)
 
-    def is_in(self, text: str) -> bool:
-        return self._pattern.search(text) is not None
+    def is_in(self, value: Any) -> bool:
+        """Whether a text, or any text inside a column's value, has a match."""
+        if isinstance(value, str):
+            return self._pattern.search(value) is not None
+        return bool(redacted(value, self.erase) != value)
 
     def place_in(self, text: str) -> int:
         """Where it first stands, or 0."""
@@ -74,37 +93,43 @@ class Needle:
         return first, second
 
 
-def scrubbed(value: Any, scrub: Scrub) -> Any:
-    """A column's value with `scrub` applied to each text in it."""
+def redacted(value: Any, redact: Redact) -> Any:
+    """A column's value with `redact` applied to each text in it."""
     match value:
         case str():
-            return scrub(value)
+            return redact(value)
         case bool() | None:
             return value
         case int() | float():
-            return value if (text := scrub(str(value))) == str(value) else text
+            return value if (text := redact(str(value))) == str(value) else text
         case list() | tuple():
-            return type(value)(scrubbed(each, scrub) for each in value)
+            return type(value)(redacted(each, redact) for each in value)
         case dict():
-            return {scrub(key): scrubbed(each, scrub) for key, each in value.items()}
+            return {redact(key): redacted(each, redact) for key, each in value.items()}
         case Text() | ToolResult():
-            return replace(value, text=scrub(value.text))
+            return replace(value, text=redact(value.text))
         case ToolCall():
             # Providers allow no brackets in a tool's name.
-            name = value.name if scrub(value.name) == value.name else "erased"
-            return replace(value, name=name, arguments=_scrubbed_json(value.arguments, scrub))
+            name = value.name if redact(value.name) == value.name else "erased"
+            return replace(value, name=name, arguments=_redacted_json(value.arguments, redact))
     return value
 
 
-def _scrubbed_json(text: str, scrub: Scrub) -> str:
+def redacted_except(text: str, is_kept: Callable[[str], bool], redact: Redact) -> str:
+    """The text with `redact` applied to each run of lines between those that are kept."""
+    runs = ((kept, "\n".join(run)) for kept, run in groupby(text.split("\n"), is_kept))
+    return "\n".join(run if kept else redact(run) for kept, run in runs)
+
+
+def _redacted_json(text: str, redact: Redact) -> str:
     """Valid JSON stays valid, since providers refuse a history with broken arguments."""
     try:
         value = json.loads(text)
-        if (clean := scrubbed(value, scrub)) != value:
+        if (clean := redacted(value, redact)) != value:
             text = json.dumps(clean, ensure_ascii=False)
     except (ValueError, RecursionError):
-        return scrub(text)
-    return text if scrub(text) == text else "{}"
+        return redact(text)
+    return text if redact(text) == text else "{}"
 
 
 def _spelled(text: str) -> str:
@@ -150,3 +175,37 @@ def _overlap(text: str, whole: str) -> int:
     while place >= 0 and not whole.startswith(text[place:]):
         place = text.find(start, place + 1)
     return len(text) - place if place >= 0 and len(whole) > _LEAST_FRAGMENT else 0
+
+
+def _regrouped(text: str) -> str | None:
+    """A pattern for the text with its numbers in any grouping, or None if it has none: 4111 1111,
+    4111-1111 or 41,111,111."""
+    if len(text) <= _LONGEST and _CODE.fullmatch(text):
+        # Such as an IBAN, whose letters are grouped with its digits.
+        signs = [c for c in text if c.isalnum()]
+        if sum(map(str.isdecimal, signs)) >= max(_LONG, len(signs) / 2):
+            return ("[+(]?" if text[0] in "+(" else "") + _joined(signs)
+    pattern, end = "", 0
+    for number in filter(_is_grouped, _NUMBER.finditer(text)):
+        digits = [c for c in number[0] if c.isdecimal()]
+        pattern += _spelled(text[end : number.start()]) + _joined(digits)
+        end = number.end()
+    return pattern + _spelled(text[end:]) if end else None
+
+
+def _is_grouped(number: re.Match[str]) -> bool:
+    text = number[0]
+    if not _FEWEST_DIGITS <= sum(map(str.isdecimal, text)) <= _LONGEST:
+        return False
+    return bool(_THOUSANDS.fullmatch(text)) or not _NOT_GROUPED.fullmatch(text)
+
+
+def _joined(signs: list[str]) -> str:
+    pattern = signs[0]
+    # After the first sign, so that a search can skip to where that stands.
+    is_whole = len(signs) < _UNMISTAKABLE
+    pattern += r"(?<!\d.)" if is_whole else ""
+    for left, sign in zip(range(len(signs) - 1, 0, -1), signs[1:], strict=True):
+        may_have_mark = len(signs) >= _LONG or left == 3
+        pattern += (f"(?:{_MARK}|{_GAP})" if may_have_mark else _GAP) + sign
+    return pattern + (r"(?!\d)" if is_whole else "")
