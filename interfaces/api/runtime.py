@@ -12,7 +12,7 @@ from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
 from pagefault.agents.toolset.loading import ToolLike
 from pagefault.agents.wiring import Wiring
-from pagefault.api.doctor import Check, diagnose
+from pagefault.api.doctor import Check, Doctor
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.home import Servers, home_folder
 from pagefault.foundation.progress import OnProgress, ignore_progress
@@ -174,4 +174,15 @@ class Runtime:
     def diagnose(self, *, repair: bool = False, online: bool = False) -> list[Check]:
         """Check the store, its indexes, models and turns. `repair` mends the indexes, and
         `online` sends a short request to each hosted model and to the embedder."""
-        return diagnose(self._wiring, repair, online)
+        w = self._wiring
+        return Doctor(
+            w.home,
+            w.were_exposed,
+            w.db,
+            w.clock,
+            w.index,
+            w.directory,
+            w.inbox,
+            w.caller,
+            w.assembler.counter,
+        ).diagnose(repair, online)

@@ -275,6 +275,13 @@ class Inbox:
         with self._db.read() as session:
             return list(session.exec(unfinished.distinct()))
 
+    def count_unanswered(self) -> dict[TurnStatus, int]:
+        """By status, the whole store's turns that are unfinished or parked."""
+        status = col(TurnRow.status)
+        counts = select(status, func.count()).where(status.in_([*UNFINISHED, TurnStatus.PARKED]))
+        with self._db.read() as session:
+            return dict(session.exec(counts.group_by(status)).all())
+
     def is_cancelled(self, id: int) -> bool:
         return self._db.first(_CANCELLED, turn=id) is not False
 

@@ -18,12 +18,13 @@ class _WithGrantOptions(Command):
 
     @property
     def params(self) -> list[Any]:
-        name, *options = self._own_params
-        return [name, *_grant_options(), *options]
+        if not self._has_grants:
+            self._params[1:1], self._has_grants = _grant_options(), True
+        return self._params
 
     @params.setter
-    def params(self, own: list[Any]) -> None:
-        self._own_params = own
+    def params(self, params: list[Any]) -> None:
+        self._params, self._has_grants = params, False
 
     def invoke(self, ctx: Any) -> Any:
         ctx.obj = {option.name: ctx.params.pop(option.name) for option in _grant_options()}
