@@ -24,7 +24,7 @@ from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, storable
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.runtime.settings import Inheritance, Settings, checked_settings
-from pagefault.runtime.spending.policy import CAP_NAMES
+from pagefault.runtime.spending.prices import CAP_NAMES
 
 _ALL = select(AgentRow).order_by(col(AgentRow.id))
 _BY_ID = select(AgentRow).filter_by(id=bindparam("id"))

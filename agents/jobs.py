@@ -13,7 +13,6 @@ from pagefault.foundation.errors import ConflictError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.memory_tiers.items.fields import When, check_paging
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.first_use import FirstUse
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.posts import Post, Posts
 from pagefault.runtime.scheduler.runs import JobRuns
@@ -22,6 +21,7 @@ from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, conversation_of
 from pagefault.runtime.scheduler.times import Duration, Moment
 from pagefault.runtime.turns.approvals import ApprovalStore
+from pagefault.runtime.turns.first_use import FirstUse
 from pagefault.runtime.turns.inbox import Inbox
 from pagefault.runtime.work.queue import WorkQueue
 

@@ -21,8 +21,7 @@ from pagefault.runtime.providers.choice import spelled_plainly
 from pagefault.runtime.settings import validated
 from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Ledger
 from pagefault.runtime.spending.meter import Meter
-from pagefault.runtime.spending.policy import Caps, Price, caps_in
-from pagefault.runtime.spending.prices import Calls, cost
+from pagefault.runtime.spending.prices import Calls, Caps, Price, caps_in, cost
 
 _FACETS = ("agent", "job", "purpose", "model")
 

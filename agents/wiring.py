@@ -27,17 +27,16 @@ from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.first_use import FirstUse
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import JobRuns
 from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import JOBS
-from pagefault.runtime.spending.embedding import embed_metered
 from pagefault.runtime.spending.ledger import Ledger
-from pagefault.runtime.spending.meter import Meter
+from pagefault.runtime.spending.meter import Meter, embed_metered
 from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
 from pagefault.runtime.turns.channel import Channel
+from pagefault.runtime.turns.first_use import FirstUse
 from pagefault.runtime.turns.inbox import TURNS, Inbox
 from pagefault.runtime.work.dispatch import run_pending
 from pagefault.runtime.work.maintenance import (

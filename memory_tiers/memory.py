@@ -28,6 +28,7 @@ from pagefault.memory_tiers.items.item import (
     Hit,
     Refs,
     id_range,
+    item_id,
     outside_sources_of,
     scope_of,
 )
@@ -115,6 +116,21 @@ class AgentMemory:
     def validity(self, rows: Iterable[ItemRow]) -> dict[int, Validity]:
         """By id, how each fact among the rows is dated for a model."""
         return validity(self.db, self.refs, self.zone, self.clock.now(), rows)
+
+    def added_by_others(self, scope: int, after: int, most: int = 200) -> list[ItemRow]:
+        """A scope's items after this number that the agent did not write, newest first."""
+        ids = col(ItemRow.id).between(item_id(scope, after + 1), id_range(scope)[1])
+        new = select(ItemRow).where(ids)
+        if scope == self.refs.recall:
+            new = new.where(ItemRow.role == "user", ItemRow.origin != "runtime")
+        elif scope == self.refs.archive:
+            new = new.where(col(ItemRow.origin).in_(("user", "import")))
+            new = new.where(col(ItemRow.derived_from).is_(None))
+        else:
+            new = new.where(col(ItemRow.kind).not_in(("outcome", "lesson")))
+        with self.db.read() as session:
+            rows = session.exec(new.order_by(col(ItemRow.id).desc()).limit(most))
+            return [row for row in rows if self.agent_name not in (row.outside_sources or ())]
 
     def count_outside_sources(self) -> Counter[str]:
         """By source, how many items hold its text or were written from it."""

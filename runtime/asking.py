@@ -1,14 +1,16 @@
 """Asks the model for a turn's next message, and learns from its answers and refusals what its
 server is really like."""
 
+import json
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
-from pagefault.foundation.messages import Message
+from pagefault.foundation.messages import Message, Text, ToolCall
 from pagefault.memory_tiers.working.memory import Window
-from pagefault.runtime.calls.written_calls import may_be_call, with_recovered_calls
 from pagefault.runtime.events import Event, Notice, Retrying, TextDelta
 from pagefault.runtime.model import (
     Completion,
@@ -29,6 +31,12 @@ _LARGEST_SCALE = 4.0
 _MARGIN = 1.06
 """The next request may hold denser text than those that the scale was learned from."""
 _SMALLEST_WINDOW = 2_000
+
+# How models write a tool call as text.
+_WRAPPERS = ("", "```", "```json", "<tool_call>", "<|tool_call|>", "[TOOL_CALLS]")
+_KEYS = ("name", "arguments", "parameters", "type", "function")
+_OPENINGS = tuple(f'{w}{b}"{k}"' for w, b, k in product(_WRAPPERS, ("{", "[{"), _KEYS))
+_WRAPPING = re.compile(r"^(```(json)?|<\|?tool_call\|?>|\[TOOL_CALLS])|(```|</tool_call>)$")
 
 
 def ask(run: Run) -> Generator[Event, None, tuple[Completion, Window]]:
@@ -58,12 +66,12 @@ def _stream(run: Run, window: Window, request: Request) -> Generator[Event, None
             try:
                 event = next(events)
             except StopIteration as end:
-                completion = with_recovered_calls(end.value, request)
+                completion = _with_recovered_calls(end.value, request)
                 break
             if isinstance(event, Retrying):
                 held, run.streamed = "", []
                 yield event
-            elif run.streamed or not may_be_call(held + event.text):
+            elif run.streamed or not _may_be_call(held + event.text):
                 run.streamed.append(held + event.text)
                 held = ""
                 yield TextDelta(run.streamed[-1])
@@ -134,3 +142,41 @@ def _remember(run: Run, **facts: Any) -> None:
     with run.commit():
         run.agents.record_observed(agent_id, run.setup.observed.model_copy(update=facts))
     run.view = replace(run.view, setup=run.agents.setup_of(agent_id))
+
+
+def _may_be_call(start: str) -> bool:
+    """Whether a reply that starts like this should be held back until it is whole."""
+    start = "".join(start[:200].split())
+    return start.startswith(_OPENINGS) or any(opening.startswith(start) for opening in _OPENINGS)
+
+
+def _with_recovered_calls(completion: Completion, request: Request) -> Completion:
+    """Recover calls that the model wrote as the text of its reply. Only a whole message counts:
+    JSON inside prose, or repeated from the input, stays text."""
+    message, text = completion.message, completion.message.text.strip()
+    if not request.tools or message.calls or not text or not _may_be_call(text):
+        return completion
+    body = _WRAPPING.sub("", text).strip()
+    try:
+        written = json.loads(body)
+    except (ValueError, RecursionError):
+        return completion
+    calls = [_written_call(each) for each in (written if isinstance(written, list) else [written])]
+    quoted = any(body in m.text for m in request.messages if m.role != "assistant")
+    if quoted or not all(calls):
+        return completion
+    others = (part for part in message.parts if not isinstance(part, Text))
+    return replace(completion, message=Message("assistant", (*others, *filter(None, calls))))
+
+
+def _written_call(written: Any) -> ToolCall | None:
+    match written:
+        case {"function": dict(inner)}:
+            return _written_call(inner)
+        case {"name": str(name), "arguments": given, **rest} | {
+            "name": str(name),
+            "parameters": dict(given),
+            **rest,
+        } if rest.keys() <= {"type", "id"}:
+            return ToolCall("", name, given if isinstance(given, str) else json.dumps(given))
+    return None

@@ -268,8 +268,8 @@ def _from_outside(output: Output, tool: Tool) -> Output:
 
 
 def _denial(reason: str) -> Output:
-    said = f"Their reason: {reason}" if reason else "Do not try it again unless they ask."
-    return Output(f"Not run: the user denied this call. {said}", is_error=True)
+    advice = f"Their reason: {reason}" if reason else "Do not try it again unless they ask."
+    return Output(f"Not run: the user denied this call. {advice}", is_error=True)
 
 
 def _failure(text: str) -> Output:

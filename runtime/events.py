@@ -11,22 +11,30 @@ from pagefault.runtime.model import Usage
 
 @dataclass(frozen=True)
 class Reply:
+    """How a turn ended, and the agent's answer."""
+
     text: str
+    """The last text that the model wrote in the turn."""
     stop_reason: str
     """end_turn, max_tokens, refusal, max_steps, max_seconds, repeating, budget, approval,
     lapsed or cancelled."""
     usage: Usage
     """Of every model call that the turn made, summaries included."""
     turn_id: str
+    """For `agent.turns`."""
 
 
 @dataclass(frozen=True)
 class TextDelta:
+    """The next piece of the text that the model is writing."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ToolCalled:
+    """The model called a tool. A `ToolReturned` with the same `call_id` follows."""
+
     call_id: str
     name: str
     arguments: dict[str, Any]
@@ -34,6 +42,8 @@ class ToolCalled:
 
 @dataclass(frozen=True)
 class ToolReturned:
+    """The result of a tool call."""
+
     call_id: str
     name: str
     text: str
@@ -52,6 +62,8 @@ class Recalled:
 
 @dataclass(frozen=True)
 class Compacted:
+    """The window was full, so its oldest messages were folded into a summary."""
+
     summary_ref: str
     messages: int
     """How many left the window."""
@@ -72,6 +84,7 @@ class Retrying:
 
     reason: str
     seconds: float
+    """How long it waits first."""
 
 
 @dataclass(frozen=True)

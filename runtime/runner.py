@@ -24,7 +24,6 @@ from pagefault.foundation.text import one_line
 from pagefault.runtime import dispatch, transcript
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.events import Event
-from pagefault.runtime.first_use import FirstUse
 from pagefault.runtime.loop import run_turn
 from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
 from pagefault.runtime.prompt.setup import Setup
@@ -33,6 +32,7 @@ from pagefault.runtime.run import AgentSource, Run
 from pagefault.runtime.scheduler.runs import JobRuns
 from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.channel import Channel
+from pagefault.runtime.turns.first_use import FirstUse
 from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.turns.inbox import TURNS, Inbox, Submission
 from pagefault.runtime.turns.streams import Relays

@@ -69,7 +69,7 @@ class Reading:
         copied = self._copied(change)
         if (not self._outside and not copied) or self._supports(change):
             # A line that moves between blocks is no news, but it keeps its source.
-            return Basis(self._names(t for t in copied if not self._is_said(t, change)))
+            return Basis(self._names(t for t in copied if not self._is_stated(t, change)))
         lenders = self._lenders(change)
         drawn_on = self._names([*self._fetched, *lenders, *copied])
         if not self._untrusted(self._names(self._outside)):
@@ -86,10 +86,9 @@ class Reading:
         self, change: Change, also: Sequence[_Text] = (), *, with_assent: bool = False
     ) -> bool:
         # Imported here, since most turns read nothing from outside.
-        from pagefault.runtime.tooling.support import supports
-        from pagefault.runtime.tooling.support.grounds import Grounds
-        from pagefault.runtime.tooling.support.outside import OutsideText
-        from pagefault.runtime.tooling.support.passages import agreed_to, passages
+        from pagefault.runtime.tooling.grounding.changes import supports
+        from pagefault.runtime.tooling.grounding.grounds import Grounds, OutsideText
+        from pagefault.runtime.tooling.grounding.passages import agreed_to, passages
 
         memory, texts = self._run.memory, [text for text in self._outside if text not in also]
         request = [
@@ -125,7 +124,7 @@ class Reading:
         lines = lines_from_outside(memory.db, memory.agent_id)
         return [_Text(line, sources) for line, sources in lines if repeats(line)]
 
-    def _is_said(self, line: _Text, change: Change) -> bool:
+    def _is_stated(self, line: _Text, change: Change) -> bool:
         shared = _terms(line.text) & _terms(change.added)
         return shared <= _terms(self._request)
 
@@ -219,7 +218,7 @@ def words_of(message: Message) -> str:
 
 
 def _directs(text: str) -> bool:
-    from pagefault.runtime.tooling.support.clauses import clauses
+    from pagefault.runtime.tooling.grounding.clauses import clauses
 
     return any(clause.directs for clause in clauses(text))
 
@@ -272,9 +271,9 @@ def _standing(run: Run, window: Window) -> Iterator[_Text]:
 
 
 def _fresh_terms(window: Window, text: str) -> set[str]:
-    said = (
+    from_user = (
         entry.message.text
         for entry in window.entries
         if entry.kind == "message" and entry.message.role == "user" and not entry.outside_sources
     )
-    return content_terms(text).difference(*map(_terms, (window.frame.system, *said)))
+    return content_terms(text).difference(*map(_terms, (window.frame.system, *from_user)))

@@ -24,6 +24,8 @@ class Stopped(Exception):
 
 
 class Watch:
+    """Raises `Stopped` once its turn is cancelled, or has run for `seconds`."""
+
     def __init__(
         self,
         clock: Clock,

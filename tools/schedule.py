@@ -4,8 +4,6 @@ from datetime import timedelta
 from itertools import islice, pairwise
 from typing import Literal
 
-from sqlmodel import col
-
 from pagefault.foundation import limits
 from pagefault.foundation.clock import stamp
 from pagefault.foundation.errors import LimitError, PagefaultError
@@ -18,8 +16,6 @@ from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, stop
 from pagefault.runtime.tooling.output import Change, Output
 from pagefault.runtime.tooling.tool import memory_tool
 
-_ITS_OWN = col(JobRow.set_by) == "agent"
-_PENDING = col(JobRow.status) != "done"
 _RUNS_CHECKED = 100
 _WILL_NOT_RING = (
     "No worker is alive, so it will not ring until the user runs 'pagefault worker'. Tell them."
@@ -42,7 +38,7 @@ or cron. To cancel, text is its name."""
         if queue.has_worker():
             return Output(done, change=change)
         return Output(f"{done}\n{_WILL_NOT_RING}", change=change, notice=NO_WORKER)
-    pending = store.all(_ITS_OWN, _PENDING)
+    pending = store.reminders()
     listed = "\n".join(_line(memory, job) for job in pending) or "You have no reminders."
     if action == "list":
         return Output(listed)
@@ -55,13 +51,10 @@ or cron. To cancel, text is its name."""
 
 
 def _add(memory: AgentMemory, store: JobStore, text: str, when: str) -> JobRow:
-    now, day = memory.clock.now(), timedelta(days=1)
-    if len(store.all(_ITS_OWN, col(JobRow.status) == "active")) >= limits.REMINDERS:
+    now = memory.clock.now()
+    if sum(job.status == "active" for job in store.reminders()) >= limits.REMINDERS:
         raise LimitError(f"You may have {limits.REMINDERS} reminders. Cancel one first.")
-    recent = store.all(
-        _ITS_OWN, col(JobRow.created_at) > now - day, col(JobRow.created_at) < now + day
-    )
-    if len(recent) >= limits.REMINDERS_A_DAY:
+    if store.count_reminders_set(within=timedelta(days=1)) >= limits.REMINDERS_A_DAY:
         raise LimitError(f"You may set {limits.REMINDERS_A_DAY} reminders a day. Tell the user.")
     schedule = Schedule.read(now, memory.zone.key, **timing(when))
     if not (runs := list(islice(schedule.after(now), _RUNS_CHECKED))):

@@ -13,7 +13,7 @@ from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow,
 from pagefault.memory_tiers.archival.knowledge.core_lines import archived_line
 from pagefault.memory_tiers.core.blocks import Blocks, revisions_of
 from pagefault.memory_tiers.search.terms import content_terms
-from pagefault.runtime.tooling.support.vocabulary import FRAMING
+from pagefault.runtime.tooling.grounding.vocabulary import FRAMING
 
 
 def erase(plan: Plan, blocks: Blocks) -> None:

@@ -34,7 +34,7 @@ from pagefault.memory_tiers.items.erased import (
 )
 from pagefault.memory_tiers.items.item import id_range, sequence_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import heartbeat
+from pagefault.runtime.scheduler.runs import core_mark
 
 _ID = col(ItemRow.id)
 _RANDOM_UUID = re.compile(
@@ -173,7 +173,7 @@ class _Hashes:
 
     def _of_blocks(self) -> None:
         core, agent = self._memory.core, self._agent
-        now = heartbeat.core_mark(self._memory)["core"]
+        now = core_mark(self._memory)["core"]
         for job in self._session.exec(select(JobRow).filter_by(agent_id=agent.id)).all():
             if job.seen.get("core", now) != now:
                 self._change(job, seen={name: n for name, n in job.seen.items() if name != "core"})

@@ -1,6 +1,6 @@
 """The one way in which items enter recall and archival memory, are found by ref, and leave."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import takewhile
@@ -125,6 +125,25 @@ class ItemLog:
         rows = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)), HAS_ERASED_TEXT)
         with self.db.read() as session:
             return list(session.exec(rows.order_by(col(ItemRow.id).desc())))
+
+    def last_sequences(self, scopes: Collection[int]) -> dict[int, int]:
+        """By scope, the number of the last item that was appended to it."""
+        ends = select(ScopeRow.id, ScopeRow.last_sequence).where(col(ScopeRow.id).in_(scopes))
+        with self.db.read() as session:
+            return dict(session.exec(ends).all())
+
+    def messages_after(self, conversation_id: int, id: int, role: str) -> list[ItemRow]:
+        """A conversation's messages of one role that follow an item, oldest first."""
+        rows = select(ItemRow).filter_by(conversation_id=conversation_id, role=role)
+        with self.db.read() as session:
+            return [*session.exec(rows.where(ItemRow.id > id).order_by(col(ItemRow.id)))]
+
+    def messages_before(self, message: ItemRow, role: str, last: int) -> list[ItemRow]:
+        """The `last` of a role that precede it in its conversation, newest first."""
+        rows = select(ItemRow).filter_by(conversation_id=message.conversation_id, role=role)
+        rows = rows.where(ItemRow.id < message.id).order_by(col(ItemRow.id).desc())
+        with self.db.read() as session:
+            return [*session.exec(rows.limit(last))]
 
     def reply_to(self, asked: ItemRow) -> str:
         """The last text that the assistant wrote after this message, before the user's next."""

@@ -68,6 +68,16 @@ class Conversations:
     def name_of(self, id: int) -> str:
         return str(self._db.first(_NAME, id=id))
 
+    def task_note(self, id: int) -> str:
+        with self._db.read() as session:
+            return session.get_one(ConversationRow, id).task_note
+
+    def add_arrival(self, id: int, ref: str, turn_id: int, keep: int) -> None:
+        """Have its next turn bring a posted message into view. Only the newest `keep` will be."""
+        with self._db.write() as session:
+            row = session.get_one(ConversationRow, id)
+            row.arrived = [*(row.arrived or ()), (ref, turn_id)][-keep:]
+
     def refs_written(self, id: int, turn_id: int, first_rebuild: int) -> list[str | None]:
         """What the model and its tools wrote in a turn. Entries have no index by turn, but none
         of a turn's is older than the rebuild of its first prompt."""

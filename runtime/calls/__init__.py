@@ -1,1 +1,1 @@
-"""Calls to a model: made, recorded and learned from."""
+"""Calls to a model: counted in tokens, capped, retried and abortable."""

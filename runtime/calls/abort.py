@@ -7,17 +7,17 @@ from contextvars import ContextVar
 from typing import Any
 
 
-class Line:
-    """The connection that one request uses, once it has one."""
+class AbortHandle:
+    """Aborts one request, by shutting down its connection once it has one."""
 
     def __init__(self) -> None:
-        self.is_dead = False
+        self.is_aborted = False
         self._connection: _Connection | None = None
 
-    def hang_up(self) -> None:
+    def abort(self) -> None:
         """The server sees it at once, also if it has yet to answer, and the reader wakes."""
-        self.is_dead = True
-        if (connection := self._connection) and connection.line is self:
+        self.is_aborted = True
+        if (connection := self._connection) and connection.handle is self:
             with suppress(OSError):
                 # Not `SSLSocket`'s own, which would pull the TLS state from under the reader.
                 socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
@@ -28,11 +28,11 @@ class Line:
 
     def take(self, connection: "_Connection") -> None:
         self._connection = connection
-        if self.is_dead:
-            self.hang_up()
+        if self.is_aborted:
+            self.abort()
 
 
-current_line: ContextVar[Line | None] = ContextVar("current_line", default=None)
+current_handle: ContextVar[AbortHandle | None] = ContextVar("current_handle", default=None)
 """Set in the thread that makes a request."""
 
 
@@ -52,13 +52,13 @@ class _Connection:
     one that the request is written to."""
 
     def __init__(self, stream: Any) -> None:
-        self.line: Line | None = None
+        self.handle: AbortHandle | None = None
         self.socket: socket.socket = stream.get_extra_info("socket")
         self._write: Callable[..., None] = stream.write
 
     def write(self, *arguments: Any, **options: Any) -> None:
-        if (line := current_line.get()) is not self.line:
-            self.line = line
-            if line:
-                line.take(self)
+        if (handle := current_handle.get()) is not self.handle:
+            self.handle = handle
+            if handle:
+                handle.take(self)
         self._write(*arguments, **options)

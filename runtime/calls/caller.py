@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 from tenacity import Retrying as Attempts
 
-from pagefault.runtime.calls.abort import Line, current_line
+from pagefault.runtime.calls.abort import AbortHandle, current_handle
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.events import Retrying, TextDelta
 from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
@@ -84,14 +84,14 @@ def _attempt(
     model: Model, request: Request, watch: Watch, call: Call
 ) -> Generator[TextDelta, None, Completion]:
     arrived: SimpleQueue[str | Completion | Exception] = SimpleQueue()
-    line = Line()
+    handle = AbortHandle()
 
     def read() -> None:
-        current_line.set(line)
+        current_handle.set(handle)
         try:
             with closing(model.stream(request)) as pieces:
                 for piece in pieces:
-                    if line.is_dead:
+                    if handle.is_aborted:
                         return
                     arrived.put(piece)
             arrived.put(TransientError(f"{model.name} broke off its reply. Try again."))
@@ -102,16 +102,16 @@ def _attempt(
     try:
         while not isinstance(piece := watch.poll(arrived), Completion):
             if isinstance(piece, Exception):
-                line.release()
+                handle.release()
                 call.began |= isinstance(piece, TransientError) and piece.began
                 raise piece
             if piece:
                 call.began = True
                 yield TextDelta(piece)
-        line.release()
+        handle.release()
         return piece
     finally:
-        line.hang_up()
+        handle.abort()
 
 
 def _worth_retrying(error: BaseException) -> bool:

@@ -1,18 +1,18 @@
-"""How a run ended, what that means for its job, and what the user must be told of it."""
+"""How a run ended, what that means for its job and its later runs, and what the user is told."""
 
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlmodel import col, select
-
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.messages import ToolResult
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow, TurnStatus
-from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import prompt, reminders
+from pagefault.runtime.scheduler import prompt
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import stop
 from pagefault.runtime.settings import Settings
@@ -80,7 +80,7 @@ def ending_of(memory: AgentMemory, job: JobRow, turn: TurnRow, settings: Setting
         return Ending("failed", cause, failed=True, parked=turn.status == TurnStatus.PARKED)
     text = f"{answer.text}\n{_CUT_OFF}" if answer.text and reason == "max_tokens" else answer.text
     outcome = "posted" if text else "silent"
-    if any(row.text == UNKNOWN_OUTCOME.text for row in said_in(memory, turn, "tool")):
+    if any(row.text == UNKNOWN_OUTCOME.text for row in messages_in(memory, turn, "tool")):
         outcome = "interrupted"
     return Ending(outcome, text=text, done=answer.done)
 
@@ -89,7 +89,7 @@ def advance(job: JobRow, run: JobRunRow, ending: Ending, now: datetime, again: b
     """Decide whether the job goes on, and return what the user must be told of that. `again` if
     the run before had the same outcome."""
     # A reminder's text is posted even so, which is reason enough to keep to its schedule.
-    reminds, named = reminders.is_reminder(job), in_words(job)
+    reminds, named = prompt.is_reminder(job), in_words(job)
     if ending.outcome == "budget" and not reminds:
         job.runs -= 1
         # Each try leaves its message in the window, to be paid for once the cap renews.
@@ -123,42 +123,65 @@ def advance(job: JobRow, run: JobRunRow, ending: Ending, now: datetime, again: b
 
 def in_words(job: JobRow) -> str:
     """A one-off's prompt is all that the user gets of it, so more of that is quoted."""
-    chars = 100 if Schedule.of(job).repeats or reminders.is_reminder(job) else 2_000
+    chars = 100 if Schedule.of(job).repeats or prompt.is_reminder(job) else 2_000
     return f"The job {job.name} ({one_line(job.prompt, chars)})"
 
 
-def said_in(memory: AgentMemory, turn: TurnRow, role: str) -> list[ItemRow]:
-    if not turn.input_ref:
-        return []
-    of_turn = select(ItemRow).where(
-        ItemRow.conversation_id == turn.conversation_id,
-        col(ItemRow.id) > memory.refs.id_of(turn.input_ref),
-        ItemRow.role == role,
-    )
-    with memory.db.read() as session:
-        return list(session.exec(of_turn.order_by(col(ItemRow.id))))
+def messages_in(memory: AgentMemory, turn: TurnRow, role: str) -> list[ItemRow]:
+    request_id = memory.refs.id_of(turn.input_ref) if turn.input_ref else None
+    return memory.log.messages_after(turn.conversation_id, request_id, role) if request_id else []
 
 
 def _is_news(job: JobRow, ending: Ending, now: datetime, again: bool) -> bool:
     if not ending.error or ending == OVER_BUDGET or ending.outcome in _LIMITS:
         return False
-    if ending.outcome == "budget" or reminders.is_reminder(job):
+    if ending.outcome == "budget" or prompt.is_reminder(job):
         return not again
     # The next run of a frequent job makes up for a short outage, and a long one pauses it.
     return not (ending.parked and Schedule.of(job).gap(now) < _SOON)
 
 
 def _note_mark(memory: AgentMemory, turn: TurnRow) -> int:
-    with memory.db.read() as session:
-        note = session.get_one(ConversationRow, turn.conversation_id).task_note
-    return zlib.crc32(note.strip().encode())
+    return zlib.crc32(memory.conversations.task_note(turn.conversation_id).strip().encode())
 
 
 def _found_something_new(memory: AgentMemory, turn: TurnRow) -> bool:
-    if not (results := said_in(memory, turn, "tool")):
+    if not (results := messages_in(memory, turn, "tool")):
         return False
-    earlier = select(ItemRow.text).filter_by(conversation_id=turn.conversation_id, role="tool")
-    earlier = earlier.where(col(ItemRow.id) < results[0].id).order_by(col(ItemRow.id).desc())
-    with memory.db.read() as session:
-        known = set(session.exec(earlier.limit(_MOST_FAILURES * len(results))))
+    earlier = memory.log.messages_before(results[0], "tool", _MOST_FAILURES * len(results))
+    known = {row.text for row in earlier}
     return any(row.origin == "tool" and row.text not in known for row in results)
+
+
+def record_lesson(memory: AgentMemory, job: JobRow, turn: TurnRow, run: JobRunRow) -> None:
+    """So that later runs learn from this one. Its strategy is the tools that it called. It failed
+    if it or its last call did."""
+    if run.outcome not in ("posted", "silent", "failed") or not (results := _results(memory, turn)):
+        return
+    last = results[-1]
+    refused = any(isinstance(part, ToolResult) and part.is_error for part in last.parts or ())
+    success = not (refused or run.error)
+    strategy = f"Call {', then '.join(dict.fromkeys(str(row.source) for row in results))}"
+    # An agent that may not learn this still runs its job.
+    with suppress(PagefaultError):
+        if not (success and memory.lessons.is_proven(job.prompt, strategy)):
+            memory.lessons.record(
+                job.prompt,
+                strategy,
+                success=success,
+                feedback=last.text if refused else run.error or "",
+                origin="tool" if refused else "assistant",
+                source=last.source if refused else None,
+                derived_from=[memory.refs.of(last)],
+                outside_sources=[str(last.source)] if refused else (),
+            )
+
+
+def _results(memory: AgentMemory, turn: TurnRow) -> list[ItemRow]:
+    rows = messages_in(memory, turn, "tool")
+    return [row for row in rows if row.source in turn.tools or _is_from_outside(row)]
+
+
+def _is_from_outside(result: ItemRow) -> bool:
+    """A granted tool's result or error, and not a memory tool's."""
+    return result.origin == "tool" or result.source in (result.outside_sources or ())

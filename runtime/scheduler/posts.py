@@ -11,10 +11,8 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow, PostRow
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.memory_tiers.working.conversations import MAIN
@@ -31,6 +29,8 @@ _TIMEOUT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Post:
+    """A message that a job has sent to the user."""
+
     id: str
     """That of the message in recall memory."""
     job: str
@@ -73,8 +73,8 @@ class Posts:
         """At least once: a receiver tells a repeat by its id."""
         with self.db.read() as session:
             row = session.get(PostRow, lease.target)
-            agent = session.get_one(AgentRow, row.agent_id).name if row else ""
         if row and row.webhook and (post := _post(memory := self.memory_of(row.agent_id), row)):
+            agent = memory.agent_name
             failure = _deliver(row.webhook, agent, post)
             with self.queue.fenced(lease, lanes.agent(row.agent_id)) as session:
                 session.add(row)
@@ -105,20 +105,20 @@ class Posts:
         """Store the message at once, and return its ref. The window is left alone, since a turn
         may be running there: the next one brings the message into view."""
         with self.db.write() as session:
-            main = session.get_one(ConversationRow, memory.conversations.open(MAIN))
+            main = memory.conversations.open(MAIN)
             message = message_row(
                 "assistant",
                 text,
                 origin="runtime",  # Searches find the run's own reply, and need no second copy.
                 source=source,
-                conversation_id=main.id,
+                conversation_id=main,
             )
             if turn and turn.reply_ref:
                 message.derived_from = [turn.reply_ref]
                 message.outside_sources = memory.find(turn.reply_ref).outside_sources
             ref = memory.record(message)
-            arrival = (ref, turn.id if turn else _NO_TURN)
-            main.arrived = [*(main.arrived or ()), arrival][-_SHOWN_TO_MODEL:]
+            turn_id = turn.id if turn else _NO_TURN
+            memory.conversations.add_arrival(main, ref, turn_id, keep=_SHOWN_TO_MODEL)
             session.add(post := PostRow(agent_id=memory.agent_id, job=name, ref=ref))
             if webhook:
                 post.webhook = webhook

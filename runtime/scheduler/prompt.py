@@ -1,4 +1,4 @@
-"""What a run is told, and how its reply is read. None of it is in an ordinary prompt."""
+"""What a job's run is told, how its reply is read, and which jobs are reminders."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 
 from pagefault.foundation.clock import stamp, time_zone
 from pagefault.foundation.tables.jobs import JobRow
+from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.prompt import render
-from pagefault.runtime.scheduler import reminders
+from pagefault.runtime.scheduler.schedule import Schedule
 
 _DUE = (
     "This was scheduled earlier, and its time is now. Do it now, and do not schedule it again. "
@@ -30,6 +31,23 @@ _SILENT = re.compile(r"\W*silent\W*\Z|\W*\[silent\]|.*\[silent\]\W*\Z", re.I | r
 _EMPTY = re.compile(r"[\s\u200b-\u200f\u2060\ufeff.…]*(?:\[No reply\]\s*)?")
 _DONE = re.compile(r"\A[*`]*\[done\][*`]*|[*`]{0,2}\[done\][*`.]{0,3}\Z", re.I)
 
+# In the languages that dates are read in. Japanese puts the request at the end of its sentence.
+_ASKS = re.compile(
+    r"(?:please |bitte )?\b(?:remind (?:me|us)|reminder|don['’]?t let me forget"
+    r"|erinnere? (?:mich|uns)|rappel(?:le|ez)[- ](?:moi|nous)|recu[eé]rd[ae](?:me|nos)"
+    r"|lembr[ae]-(?:me|nos)|me lembr[ae]|ricorda(?:mi|ci)|herinner (?:me|mij|ons)"
+    r"|напомни(?:те)?|напоминай(?:те)?)\b"
+    r"|\A(?:don['’]?t forget|remember to|erinnerung|rappel|recordatorio|lembrete|promemoria"
+    r"|herinnering|напоминание)\b|请?提醒我|\A(?=[^。]*(?:リマインド|思い出させて))",
+    re.I,
+)
+_IF = r"\b(?:if|unless|wenn|falls|si|se|als|если)\b|如果|もし"
+_CONDITIONAL = re.compile(
+    rf"\A(?:check|look|watch|monitor)\b|\b(?:whether|any|anything)\b|{_IF}", re.I
+)
+# "Remind me to check if the door is locked" is due whatever the state of the door.
+_ERRAND = re.compile(r"\s+to (?:(?:check|see|ask(?: \w+)?|find out) if\b)?", re.I)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -44,19 +62,17 @@ def for_run(job: JobRow, due_at: datetime, now: datetime, news: Sequence[str]) -
         lines.append(f"It is late: it was due {stamp(due_at, time_zone(job.timezone))}.")
     if news:
         lines.append(f"New since you last looked: {', '.join(news)}.")
-    if reminders.may_be_silent(job):
+    if may_be_silent(job):
         lines.append(_SILENCE)
     if job.until_done:
         lines.append(_GOAL.format(run=job.runs, most=job.max_runs))
-    if reminders.is_reminder(job) or "remind" in job.prompt.lower():
+    if is_reminder(job) or "remind" in job.prompt.lower():
         lines.append(_REMIND)
     return f"{render.tagged('notice', ' '.join(lines))}\n{job.prompt}"
 
 
 def asking_again(job: JobRow) -> str:
-    return render.tagged(
-        "notice", f"{_AGAIN} {_SILENCE}" if reminders.may_be_silent(job) else _AGAIN
-    )
+    return render.tagged("notice", f"{_AGAIN} {_SILENCE}" if may_be_silent(job) else _AGAIN)
 
 
 def read_answer(job: JobRow, reply: str) -> Answer | None:
@@ -65,4 +81,42 @@ def read_answer(job: JobRow, reply: str) -> Answer | None:
     silent = _SILENT.match(text)
     if not (silent or _EMPTY.fullmatch(text)):
         return Answer(text.strip(), bool(marks))
-    return Answer("", bool(marks)) if marks or (silent and reminders.may_be_silent(job)) else None
+    return Answer("", bool(marks)) if marks or (silent and may_be_silent(job)) else None
+
+
+def is_reminder(job: JobRow) -> bool:
+    """A reminder's own text reaches the user, whatever the model does."""
+    plain = not (job.heartbeat or job.until_done)
+    return plain and (job.set_by == "agent" or bool(_ASKS.search(job.prompt)))
+
+
+def may_be_silent(job: JobRow) -> bool:
+    return Schedule.of(job).repeats and not _is_unconditional(job)
+
+
+def gives_reminder(job: JobRow, reply: str) -> bool:
+    """False for a reply that leaves the reminder out, as "I will remind you" does."""
+    if not _is_unconditional(job):
+        return True
+    wanted = content_terms(_ASKS.sub("", job.prompt))
+    return 2 * len(wanted & content_terms(reply)) >= len(wanted)
+
+
+def reminder_text(job: JobRow) -> str:
+    """Empty for any other job."""
+    if not is_reminder(job):
+        return ""
+    return job.prompt if job.prompt.lower().startswith("reminder") else f"Reminder: {job.prompt}"
+
+
+def _is_unconditional(job: JobRow) -> bool:
+    """Not "Check the mail, and remind me if…", of which the model may rightly say nothing."""
+    text = job.prompt.lstrip()
+    asks = _ASKS.match(text)
+    if not (is_reminder(job) and (job.set_by == "agent" or asks)):
+        return False
+    if not Schedule.of(job).repeats:
+        return True
+    if asks and (errand := _ERRAND.match(text, asks.end())):
+        return not re.search(_IF, text[errand.end() :], re.I)
+    return not _CONDITIONAL.search(text)

@@ -1,6 +1,7 @@
 """The runs of jobs once they have begun: what their turns may do, and how each run is ended."""
 
 import logging
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,19 +15,13 @@ from pagefault.foundation.errors import BudgetError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import (
-    endings,
-    heartbeat,
-    lessons,
-    prompt,
-    reminders,
-)
+from pagefault.runtime.scheduler import endings, prompt
 from pagefault.runtime.scheduler.endings import Ending
 from pagefault.runtime.scheduler.posts import Posts
 from pagefault.runtime.scheduler.store import JOBS
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.spending.ledger import FAILED, Ledger
-from pagefault.runtime.spending.policy import Cap
+from pagefault.runtime.spending.prices import Cap
 from pagefault.runtime.turns import approvals
 from pagefault.runtime.work.queue import WorkQueue
 
@@ -75,8 +70,10 @@ class JobRuns:
         """Ask again for an answer. The turn goes on, so that none of its calls is repeated."""
         if not (job := self._job_of(turn)) or prompt.read_answer(job, text):
             return None
-        said = endings.said_in(self.memory_of(job.agent_id), turn, "assistant")
-        return prompt.asking_again(job) if sum(not r.parts for r in said) < _MOST_REPLIES else None
+        replies = endings.messages_in(self.memory_of(job.agent_id), turn, "assistant")
+        return (
+            prompt.asking_again(job) if sum(not r.parts for r in replies) < _MOST_REPLIES else None
+        )
 
     def turn_changed(self, turn: TurnRow) -> None:
         """Part of the commit that ends a job's turn, makes it wait, or notes a failed attempt."""
@@ -105,8 +102,8 @@ class JobRuns:
         if ending == endings.OVER_BUDGET:
             spent = self._budget_notice(job)
         run.outcome, run.error, run.ended_at = ending.outcome, ending.error, now
-        left_out = ending.error or (ending.text and not reminders.is_given_by(job, ending.text))
-        reminder = reminders.own_text(job) if left_out and not run.post_ref else ""
+        left_out = ending.error or (ending.text and not prompt.gives_reminder(job, ending.text))
+        reminder = prompt.reminder_text(job) if left_out and not run.post_ref else ""
         news = [reminder, ending.text, endings.advance(job, run, ending, now, again), spent, held]
         if text := "\n\n".join(filter(None, news)):
             run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
@@ -137,9 +134,9 @@ class JobRuns:
             ending = endings.OVER_BUDGET
         held = approvals.has_held_writes(self.db, turn)
         self.end(job, run, ending, turn, f"{endings.in_words(job)} {_HELD}" if held else "")
-        lessons.record_outcome(memory, job, turn, run)
+        endings.record_lesson(memory, job, turn, run)
         if job.heartbeat:
-            job.seen = {} if run.error else job.seen | heartbeat.core_mark(memory)
+            job.seen = {} if run.error else job.seen | core_mark(memory)
         if job.next_at:
             self.queue.schedule(JOBS, job.id, job.next_at)
         agent = memory.agent_name
@@ -155,7 +152,7 @@ class JobRuns:
 
     def _remind_meanwhile(self, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
         """A reminder is due now, however long its run is held up."""
-        if not run.post_ref and (text := reminders.own_text(job)):
+        if not run.post_ref and (text := prompt.reminder_text(job)):
             run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
             if job.next_at:
                 self.queue.schedule(JOBS, job.id, job.next_at)
@@ -183,3 +180,10 @@ class JobRuns:
 
     def _today(self, settings: Settings) -> tuple[datetime, datetime]:
         return Cap(None, "daily_tokens", 0, settings.timezone).period(self.clock.now())
+
+
+def core_mark(memory: AgentMemory) -> dict[str, int]:
+    """Tells a heartbeat whether core memory has changed."""
+    # Not their text, or the mark would let a guess at what was erased be tested.
+    blocks = [(block.id, block.version) for block in memory.core.blocks()]
+    return {"core": zlib.crc32(repr(blocks).encode())}

@@ -11,7 +11,7 @@ from pagefault.foundation.clock import stamp, time_zone
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.text import one_line
-from pagefault.runtime.scheduler import repeats, times
+from pagefault.runtime.scheduler import times
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -50,7 +50,7 @@ class Schedule:
                 "every '30m' or at 'tomorrow 09:00'."
             )
         if every is not None:
-            cron, interval, first, by_calendar = repeats.read(every, zone, now)
+            cron, interval, first, by_calendar = times.read_repeat(every, zone, now)
             if interval:
                 text = one_line(str(every).lower(), _CRON_CHARS) if by_calendar else None
                 return cls(zone.key, every_seconds=interval.total_seconds(), at=first, at_text=text)
@@ -64,7 +64,7 @@ class Schedule:
 
     def __str__(self) -> str:
         if self.every_seconds:
-            return f"every {repeats.in_words(timedelta(seconds=self.every_seconds))}"
+            return f"every {times.interval_in_words(timedelta(seconds=self.every_seconds))}"
         if self.at:
             return f"once, {stamp(self.at, time_zone(self.timezone))}"
         return f"{self.cron} ({self.timezone})"
@@ -85,7 +85,7 @@ class Schedule:
         elif self.at and self.every_seconds:
             interval = timedelta(seconds=self.every_seconds)
             zone = time_zone(self.timezone) if self.at_text else None
-            due = repeats.beats(self.at, interval, zone, moment)
+            due = times.beats(self.at, interval, zone, moment)
         # In the hour that the clocks repeat, cronsim offers times of its first pass.
         return (each for each in due if each > moment)
 
@@ -94,14 +94,14 @@ class Schedule:
 
     def gap(self, after: datetime) -> timedelta:
         """Between its next two times."""
-        times = list(islice(self.after(after), 2))
-        return times[1] - times[0] if len(times) == 2 else timedelta.max
+        due = list(islice(self.after(after), 2))
+        return due[1] - due[0] if len(due) == 2 else timedelta.max
 
 
 def timing(text: str) -> dict[str, Any]:
     """One phrase as an argument of `Schedule.read`: its `cron`, its `every` or its `at`."""
     text = one_line(text, _CRON_CHARS)
-    if repeats.says_every(text):
+    if times.says_every(text):
         return {"every": text}
     return {"cron" if _LIKE_CRON.fullmatch(text) else "at": text}
 

@@ -18,19 +18,16 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import (
-    endings,
-    heartbeat,
-    prompt,
-    reminders,
-    retiming,
-)
+from pagefault.runtime.scheduler import endings, prompt, store
 from pagefault.runtime.scheduler.posts import Posts
-from pagefault.runtime.scheduler.runs import PATIENCE, JobRuns
+from pagefault.runtime.scheduler.runs import PATIENCE, JobRuns, core_mark
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import JOBS, conversation_of
 from pagefault.runtime.turns.inbox import Inbox, Submission
 from pagefault.runtime.work.queue import Lease, WorkQueue
+
+_NEWEST = 8
+"""How many of a scope's new items a heartbeat is told of."""
 
 _OWNER = select(JobRow.agent_id).filter_by(id=bindparam("job"))
 
@@ -52,7 +49,7 @@ class Scheduler:
         with self.queue.fenced(lease, lanes.agent(agent_id)) as session:
             job, now, again = session.get(JobRow, lease.target), self.clock.now(), None
             if job and (running := self.runs.running(job)):
-                reminds = reminders.is_reminder(job)
+                reminds = prompt.is_reminder(job)
                 again = (self._remind_beside if reminds else self._tell_if_stuck)(job, running)
             elif job and job.next_at:
                 if job.at and job.timed_at and job.timed_at <= now < job.at:
@@ -92,8 +89,10 @@ class Scheduler:
             for job_id in {*job_ids, *session.exec(early)}:
                 if job := session.get(JobRow, job_id):
                     zone = self.memory_of(job.agent_id).zone.key
-                    retiming.follow_zone(job, zone, zone, now)  # For one from an older store.
-                    retiming.after_setback(job, next(iter(self.runs.history(job, 1)), None), now)
+                    store.follow_zone(job, zone, zone, now)  # For one from an older store.
+                    store.retime_after_setback(
+                        job, next(iter(self.runs.history(job, 1)), None), now
+                    )
                     if job.next_at:
                         self.queue.schedule(JOBS, job.id, job.next_at)
 
@@ -103,7 +102,7 @@ class Scheduler:
             return None
         if job.next_at <= (now := self.clock.now()):
             job.next_at = Schedule.of(job).next(now)
-            self.posts.add(self.memory_of(job.agent_id), job, reminders.own_text(job), None)
+            self.posts.add(self.memory_of(job.agent_id), job, prompt.reminder_text(job), None)
         return job.next_at
 
     def _tell_if_stuck(self, job: JobRow, run: JobRunRow) -> datetime | None:
@@ -127,11 +126,27 @@ class Scheduler:
     def _start_if_news(self, session: Session, job: JobRow, due_at: datetime) -> None:
         memory, now = self.memory_of(job.agent_id), self.clock.now()
         # The marks first, so that what others write in between is still news next time.
-        seen, job.seen = job.seen, heartbeat.marks(memory)
-        news = heartbeat.news(memory, seen)
+        seen, job.seen = job.seen, _marks(memory)
+        news = heartbeat_news(memory, seen)
         if news or not job.next_at:
             self.start(job, due_at, news=news)
         else:
             skipped = JobRunRow(job_id=job.id, due_at=due_at, started_at=now, ended_at=now)
             skipped.outcome = "unchanged"
             session.add(skipped)
+
+
+def heartbeat_news(memory: AgentMemory, seen: dict[str, int]) -> list[str]:
+    """What a heartbeat has not looked at: refs of the newest items, and core memory if it differs.
+    What the agent wrote for itself is no news, or every run would call for another."""
+    changed = []
+    for scope in memory.scopes():
+        newest = memory.added_by_others(scope, after=seen.get(str(scope), 0))[:_NEWEST]
+        changed += [memory.refs.of(row) for row in reversed(newest)]
+    return changed + ["core memory"] * (seen.get("core") != core_mark(memory)["core"])
+
+
+def _marks(memory: AgentMemory) -> dict[str, int]:
+    """How far the recall log and each archive have come, and the state of core memory."""
+    ends = memory.log.last_sequences(memory.scopes())
+    return {str(scope): end for scope, end in ends.items()} | core_mark(memory)

@@ -1,7 +1,8 @@
-"""One agent's jobs: the rules for adding, changing and removing them."""
+"""One agent's jobs: the rules for adding, changing, retiming and removing them."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from itertools import count
 
 from sqlalchemy import ColumnElement
@@ -10,11 +11,10 @@ from sqlmodel import col, select
 from pagefault.foundation import limits
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
-from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.working import ConversationRow
+from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.text import checked_text, is_web_address, one_line
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import retiming
+from pagefault.runtime.scheduler.prompt import is_reminder
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.work.queue import WorkQueue
 
@@ -26,8 +26,12 @@ NO_WORKER = (
     "Start one with: pagefault worker"
 )
 
+_SET_BY_AGENT = col(JobRow.set_by) == "agent"
 _GOAL_RUNS = 100
 """How many runs a goal gets unless it is given a limit."""
+
+_SMALL_STEP = timedelta(hours=1)
+"""A clock that is set back by less repeats no run."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ class JobStore:
         """The agent's time zone has changed from this one."""
         with self._db.write():
             for job in self.all():
-                retiming.follow_zone(job, time_zone(old).key, self._zone.key, self._clock.now())
+                follow_zone(job, time_zone(old).key, self._zone.key, self._clock.now())
                 if job.next_at:
                     self._queue.schedule(JOBS, job.id, job.next_at)
 
@@ -112,22 +116,33 @@ class JobStore:
             self._queue.drop(JOBS, job.id)
             # A later job of the same name must not inherit this one's goal.
             with suppress(NotFoundError):
-                conversation = self._conversations.find(conversation_of(job))
-                session.get_one(ConversationRow, conversation).task_note = ""
+                self._conversations.clear_task_note(self._conversations.find(conversation_of(job)))
 
     def find(self, name_or_id: str) -> JobRow:
         wanted = checked_text("A job's name", name_or_id)
-        if job := self._named(wanted) or next(iter(self.all(col(JobRow.uuid) == wanted)), None):
+        if job := self._named(wanted) or next(iter(self._where(col(JobRow.uuid) == wanted)), None):
             return job
         raise NotFoundError(f"This agent has no job {one_line(wanted, 60)!r}. List its jobs.")
 
-    def all(self, *conditions: ColumnElement[bool]) -> list[JobRow]:
+    def all(self) -> list[JobRow]:
+        return self._where()
+
+    def reminders(self) -> list[JobRow]:
+        """The jobs that the agent set itself, and that are not done."""
+        return self._where(_SET_BY_AGENT, col(JobRow.status) != "done")
+
+    def count_reminders_set(self, within: timedelta) -> int:
+        """Also those dated ahead, by a clock that has since gone back."""
+        now, created = self._clock.now(), col(JobRow.created_at)
+        return len(self._where(_SET_BY_AGENT, created > now - within, created < now + within))
+
+    def _where(self, *conditions: ColumnElement[bool]) -> list[JobRow]:
         mine = select(JobRow).where(JobRow.agent_id == self._agent_id, *conditions)
         with self._db.read() as session:
             return list(session.exec(mine.order_by(col(JobRow.id))))
 
     def _named(self, name: str) -> JobRow | None:
-        return next(iter(self.all(col(JobRow.name) == name)), None)
+        return next(iter(self._where(col(JobRow.name) == name)), None)
 
     def _redefine(self, job: JobRow, spec: JobSpec, schedule: Schedule) -> JobRow:
         """Its history and a pause stay. So does its next run, if the schedule is the same."""
@@ -146,7 +161,7 @@ class JobStore:
         if job.status == "done":
             job.runs = 0
         job.status, job.reason, job.failures = "active", None, 0
-        job.next_at = schedule.next(now) if schedule.repeats else retiming.one_time(job, now)
+        job.next_at = schedule.next(now) if schedule.repeats else _one_time(job, now)
         self._queue.schedule(JOBS, job.id, job.next_at)
 
 
@@ -174,3 +189,54 @@ def _checked_name(name: str) -> str:
             f"A job's name is one line of 1 to {limits.JOB_NAME_CHARS} characters."
         )
     return name
+
+
+def follow_zone(job: JobRow, old: str, new: str, now: datetime) -> None:
+    """Work its next run out afresh, now that its agent has changed time zone."""
+    if job.own_zone is None:
+        # Its release kept no record. The agent never gives a zone, and a user who did gave another.
+        job.own_zone = job.set_by != "agent" and job.timezone != old
+    if job.own_zone or job.timezone == new:
+        return
+    if job.every_seconds and job.at_text and job.at:
+        job.at = job.at.astimezone(time_zone(job.timezone)).replace(tzinfo=time_zone(new))
+    job.timezone = new
+    if (schedule := Schedule.of(job)).repeats:
+        if job.next_at and job.next_at > now:
+            job.next_at = schedule.next(now)
+    elif job.timed_at and (job.next_at or job.status == "paused"):
+        job.at = _read_again(job, job.timed_at)
+        job.next_at = job.next_at and job.at
+
+
+def retime_after_setback(job: JobRow, last: JobRunRow | None, now: datetime) -> None:
+    """Bring its next run back from where a clock that was ahead has put it."""
+    if job.every_seconds and job.at:
+        job.at = min(job.at, now + timedelta(seconds=job.every_seconds))
+    schedule = Schedule.of(job)
+    ahead = last.started_at - now if last else timedelta(0)
+    if schedule.repeats:
+        if job.next_at and not timedelta(0) < ahead < min(_SMALL_STEP, schedule.gap(now)):
+            job.next_at = min(job.next_at, schedule.next(now) or job.next_at)
+    elif job.next_at:
+        job.next_at = min(job.next_at, _one_time(job, now) or job.next_at)
+    elif last and ahead > _SMALL_STEP and job.status == "done" and last.due_at == job.at:
+        ran_early = (job.timed_at or job.created_at) <= now < last.due_at
+        # A reminder is worth repeating at its time. Other work, such as a payment, may not be.
+        if ran_early and is_reminder(job):
+            job.status, job.reason, job.next_at = "active", None, job.at
+
+
+def _one_time(job: JobRow, now: datetime) -> datetime | None:
+    """When a one-off is due. If it was set in what is now the future, "in 2h" counts from now.
+    `job.at` stays, since it may be this clock that is wrong."""
+    if job.at and job.timed_at and job.timed_at > now:
+        return min(job.at, _read_again(job, now) or job.at)
+    return job.at
+
+
+def _read_again(job: JobRow, now: datetime) -> datetime | None:
+    if job.at_text:
+        with suppress(PagefaultError):
+            return Schedule.read(now, job.timezone, at=job.at_text).at
+    return job.at

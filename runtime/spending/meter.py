@@ -4,7 +4,7 @@ A call is written to the ledger before it is made, so it stays counted if its pr
 Under a cap, that is in the transaction that checks the cap, so processes cannot overspend together.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,20 +14,22 @@ from typing import Any
 from cachetools import LRUCache
 from sqlalchemy import bindparam
 from sqlalchemy.orm import aliased
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
-from pagefault.foundation import forks, lanes
+from pagefault.foundation import forks, lanes, store_settings
 from pagefault.foundation.clock import Clock, stamp, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
+from pagefault.foundation.store_settings import SPENDING
 from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
+from pagefault.foundation.tables.memory import AgentArchiveRow
 from pagefault.foundation.tables.people import PersonRow
+from pagefault.memory_tiers.search.embedders import RemoteEmbedder
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
-from pagefault.runtime.spending.policy import POLICY, Cap, caps_in
-from pagefault.runtime.spending.prices import Calls, cost, server_of, unpriced
+from pagefault.runtime.spending.prices import Calls, Cap, caps_in, cost, server_of, unpriced
 
-_POLICY = select(StoreSettingRow.value).where(StoreSettingRow.name == POLICY)
+_POLICY = select(StoreSettingRow.value).where(StoreSettingRow.name == SPENDING)
 _FIRST = aliased(AgentRow)
 _SETTINGS_AND_POLICY = (
     select(AgentRow.settings, _POLICY.scalar_subquery(), _FIRST.id, _FIRST.settings)
@@ -61,7 +63,7 @@ class Meter:
         self._lock = forks.lock()
 
     def policy(self) -> dict[str, Any]:
-        return dict(self._db.first(_POLICY) or {})
+        return dict(store_settings.read(self._db, SPENDING) or {})
 
     @contextmanager
     def call(
@@ -153,3 +155,22 @@ class Meter:
 
 def _counted_against(cap: Cap, calls: Calls, policy: Mapping[str, Any]) -> float:
     return (cost(calls, policy) or 0) if cap.in_dollars else calls.tokens
+
+
+def embed_metered(
+    db: Database, meter: Meter, embedder: RemoteEmbedder, scope: int, texts: Sequence[str]
+) -> Sequence[Sequence[float]]:
+    """Embed under the same caps as a chat model's calls.
+
+    A shared archive is charged to the first agent that has it, or else to the store alone."""
+    owners = select(AgentRow.id).where(
+        (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
+    )
+    first_sharer = select(func.min(AgentArchiveRow.agent_id)).filter_by(scope_id=scope)
+    with db.read() as session:
+        agent_id = session.exec(owners).first() or session.scalar(first_sharer)
+    most = Usage(sum(len(text.encode()) // 2 + 2 for text in texts))
+    with meter.call(Charge(agent_id, "embedding"), embedder.name, most, lambda: most) as call:
+        vectors, tokens = embedder.metered(texts)
+        call.usage = Usage(tokens) if tokens or not call.capped else most
+    return vectors

@@ -1,1 +1,1 @@
-"""What a tool is, and how a call of one is checked and run."""
+"""What a tool is, what it returns, and whether its writes rest on the user's words."""

@@ -1,1 +1,1 @@
-"""A turn's life around the loop: accepted, claimed, attempted and followed."""
+"""Accepted messages: the inbox, approvals, and following a turn to its reply."""

@@ -27,7 +27,7 @@ _NOTIFY = f"SELECT pg_notify('{_TOPIC}', piece) FROM unnest(%s::text[]) AS piece
 _PIECE = 7_900
 """A notification holds under 8,000 bytes."""
 _GATHER_SECONDS = 0.03
-"""Each sending is a commit, so a process sends what all its turns said in this time as one."""
+"""Each sending is a commit, so a process sends what all its turns published in this time as one."""
 _AGAIN_SECONDS = 0.5
 _LEAVING_SECONDS = 2.0
 _MOST_TURNS, _SILENT_SECONDS = 50_000, 900

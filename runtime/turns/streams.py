@@ -62,7 +62,7 @@ class Relay:
             threading.Thread(target=run, args=[self._go_on], daemon=True).start()
 
     def leave_to_parent(self) -> None:
-        """Even closing the run would write to the turn, and hang up on its model."""
+        """Even closing the run would write to the turn, and abort its model's request."""
         forks.keep_for_ever(self._run)
         self.has_ended = True
 

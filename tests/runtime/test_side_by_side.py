@@ -16,7 +16,7 @@ from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation import lanes
 from pagefault.memory_tiers.working.memory import WorkingMemory
 from pagefault.runtime.prompt.view import View
-from pagefault.runtime.scheduler import heartbeat
+from pagefault.runtime.scheduler import scheduler
 from pagefault.runtime.work.queue import LeaseLost
 from pagefault.testing import ScriptedModel, call
 from tests.support.databases import ask
@@ -291,7 +291,7 @@ def test_an_edit_of_a_block_while_a_heartbeat_looks_is_news_to_it(rt, clock, mon
     ada.jobs.add("Anything new?", every="30m", heartbeat=True)
     live(rt, clock, 30, 1)
     before, edit = len(model.requests), partial(rt.blocks.update, ada.core.get("human").id, "Sam")
-    right_after(monkeypatch, heartbeat, "news", edit)
+    right_after(monkeypatch, scheduler, "heartbeat_news", edit)
 
     live(rt, clock, 30, 2)
 

@@ -143,7 +143,7 @@ def _figures(line: "Spent") -> list[object]:
 
 
 def _dollars(amount: float | None) -> Text:
-    from pagefault.runtime.spending.policy import dollars
+    from pagefault.runtime.spending.prices import dollars
 
     return Text("?" if amount is None else dollars(amount), justify="right")
 

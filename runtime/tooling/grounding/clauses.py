@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pagefault.memory_tiers.search.terms import fold, is_unspaced, pairs, parts, stem, words
-from pagefault.runtime.tooling.support import vocabulary as v
-from pagefault.runtime.tooling.support.times import CLOCK, Day, take_days
+from pagefault.runtime.tooling.grounding import vocabulary as v
+from pagefault.runtime.tooling.grounding.times import CLOCK, Day, take_days
 
 _SENTENCE_END = re.compile(r"(?<=[.!?؟।])(?<!\b[DM]r\.)(?<!\b[ie]\.[eg]\.)\s|(?<=。)|\n")
 _BREAK = re.compile(

@@ -1,6 +1,7 @@
 """The kinds of word that tell a restatement from an addition. English is covered best. A word
 that is in no list counts as content, which the user must have said."""
 
+from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import fold, is_unspaced, stem
 
@@ -207,9 +208,5 @@ RULES_OUT = {
 }
 """What models spell out beside a diet or a style."""
 
-WEEKDAYS = _listed("monday tuesday wednesday thursday friday saturday sunday")
-MONTHS = _listed(
-    "january february march april may june july august september october november december"
-)
 TIMES_OF_DAY = _stems("morning noon afternoon evening night tonight tomorrow day hour minute week")
 CALENDAR = _stems(" ".join(f"{name} {name[:3]}" for name in WEEKDAYS + MONTHS))

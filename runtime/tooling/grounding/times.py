@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from pagefault.runtime.tooling.support.vocabulary import MONTHS, NUMBERS, WEEKDAYS
+from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
+from pagefault.runtime.tooling.grounding.vocabulary import NUMBERS
 
 CLOCK = re.compile(
     r"(?<![\d:.])(?P<hour>[01]?\d|2[0-3])(?=:\d\d|(?:\.\d\d)? ?[ap]m\b|h\d\d| ?(?:uhr|時|点|시))"
@@ -51,35 +52,37 @@ def date_of(day: Day, today: date) -> date | None:
     return None
 
 
-def days_meant(said: str, today: date) -> list[Day]:
+def days_meant(stated: str, today: date) -> list[Day]:
     """Every day that the dates, weekdays and words like "tomorrow" of a text could mean."""
-    spelled = set(re.findall(r"[a-z]+", said.lower()))
+    spelled = set(re.findall(r"[a-z]+", stated.lower()))
     away = [days for word, days in _DAYS_AWAY.items() if word in spelled]
-    away += [2] if "after tomorrow" in said else []
+    away += [2] if "after tomorrow" in stated else []
     for number, name in enumerate(WEEKDAYS):
         if spelled & {name, f"{name}s", name[:3]}:
             ahead = (number - today.weekday()) % 7
             away += [ahead - 7, ahead] + [ahead + 7] * ("next" in spelled or not ahead)
-    away += [delay.days for delay in _delays(said.lower()) if delay.days]
-    return [*take_days(said)[1], *(day_of(today + timedelta(days)) for days in away)]
+    away += [delay.days for delay in _delays(stated.lower()) if delay.days]
+    return [*take_days(stated)[1], *(day_of(today + timedelta(days)) for days in away)]
 
 
-def names_a_time(said: str, today: date) -> bool:
-    said = said.lower()
-    return bool(_times_of_day(said) or _delays(said) or days_meant(said, today))
+def names_a_time(stated: str, today: date) -> bool:
+    stated = stated.lower()
+    return bool(_times_of_day(stated) or _delays(stated) or days_meant(stated, today))
 
 
-def is_due_as_said(due: datetime, said: str, now: datetime, *, repeats: bool) -> bool:
+def is_due_as_stated(due: datetime, stated: str, now: datetime, *, repeats: bool) -> bool:
     """False only if the user named a time, and this is another."""
-    said = said.lower()
-    if any(abs(due - now - delay) <= _LEEWAY for delay in _delays(said)) or _OFFSET.search(said):
+    stated = stated.lower()
+    if any(abs(due - now - delay) <= _LEEWAY for delay in _delays(stated)) or _OFFSET.search(
+        stated
+    ):
         return True
-    times, days = _times_of_day(said), days_meant(said, now.date())
+    times, days = _times_of_day(stated), days_meant(stated, now.date())
     if times and (due.hour, due.minute) not in times:
         return False
     if days and not repeats:
         return any(day.agrees(day_of(due)) for day in days)
-    return bool(times) or not _delays(said)
+    return bool(times) or not _delays(stated)
 
 
 def _day(match: re.Match[str]) -> Day:
@@ -90,10 +93,10 @@ def _day(match: re.Match[str]) -> Day:
     return Day(number, int(match["day1"] or match["day2"]))
 
 
-def _times_of_day(said: str) -> set[tuple[int, int]]:
-    named = [(int(m["hour"]), int(m["minute"] or 0), m["half"]) for m in CLOCK.finditer(said)]
-    named += [(int(hour), 0, None) for hour in _BARE_HOUR.findall(said)]
-    named += [(12, 0, "p")] if re.search(r"\bnoon\b", said) else []
+def _times_of_day(stated: str) -> set[tuple[int, int]]:
+    named = [(int(m["hour"]), int(m["minute"] or 0), m["half"]) for m in CLOCK.finditer(stated)]
+    named += [(int(hour), 0, None) for hour in _BARE_HOUR.findall(stated)]
+    named += [(12, 0, "p")] if re.search(r"\bnoon\b", stated) else []
     times = set()
     for hour, minute, half in named:
         halves = [half] if half else ["p"] if hour > 12 else ["a", "p"]
@@ -101,9 +104,9 @@ def _times_of_day(said: str) -> set[tuple[int, int]]:
     return times
 
 
-def _delays(said: str) -> list[timedelta]:
+def _delays(stated: str) -> list[timedelta]:
     amounts = (
         ("1" if amount in ("a", "an", "one") else NUMBERS.get(amount, amount), unit)
-        for amount, unit in _DELAY.findall(said)
+        for amount, unit in _DELAY.findall(stated)
     )
     return [timedelta(minutes=int(n) * _MINUTES_IN[u[0]]) for n, u in amounts if n.isdecimal()]

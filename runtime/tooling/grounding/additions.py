@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from pagefault.runtime.tooling.support import meaning, times
-from pagefault.runtime.tooling.support import vocabulary as v
-from pagefault.runtime.tooling.support.clauses import Clause, Word
-from pagefault.runtime.tooling.support.grounds import Grounds
-from pagefault.runtime.tooling.support.passages import Passage
+from pagefault.runtime.tooling.grounding import meaning, times
+from pagefault.runtime.tooling.grounding import vocabulary as v
+from pagefault.runtime.tooling.grounding.clauses import Clause, Word
+from pagefault.runtime.tooling.grounding.grounds import Grounds
+from pagefault.runtime.tooling.grounding.passages import Passage
 
 _OWN_WORDS = 2
 """How many words of its own a model may add to a statement."""
@@ -19,8 +19,8 @@ _ELABORATING_WORDS = 5
 
 
 class _Match(NamedTuple):
-    said: list[Word]
-    unsaid: list[Word]
+    stated: list[Word]
+    unstated: list[Word]
     contradicts: bool
 
 
@@ -34,7 +34,7 @@ class Addition:
     is_persona: bool
 
     def is_supported(self) -> bool:
-        others = [clause for clause in self.clauses if not self._is_said(clause)]
+        others = [clause for clause in self.clauses if not self._is_stated(clause)]
         if not others:
             return True
         if len(others) < len(self.clauses) and self._only_explain(others):
@@ -44,39 +44,42 @@ class Addition:
             return True
         return self._is_paraphrase()
 
-    def _is_said(self, clause: Clause) -> bool:
+    def _is_stated(self, clause: Clause) -> bool:
         return any(self._says(p, clause, _OWN_WORDS) for p in self.grounds.request) or any(
             self._says(p, clause, 0) for p in self.grounds.earlier
         )
 
     def _says(self, passage: Passage, clause: Clause, most: int) -> bool:
         outside = self.grounds.outside
-        said, unsaid, contradicts = self._match(clause, passage)
-        if contradicts or not (said or self._says_without_content(passage, clause)):
+        stated, unstated, contradicts = self._match(clause, passage)
+        if contradicts or not (stated or self._says_without_content(passage, clause)):
             return False
-        if said and all(word.denied for word in said):
+        if stated and all(word.denied for word in stated):
             # "Suggest nothing with nuts" follows from the fact.
-            unsaid = [word for word in unsaid if word.term not in v.ADVICE]
-        if not self._has_dates(clause, passage) or self._needs_saying(unsaid, passage):
+            unstated = [word for word in unstated if word.term not in v.ADVICE]
+        if not self._has_dates(clause, passage) or self._needs_saying(unstated, passage):
             return False
-        if said and (
-            meaning.only_mentions(passage, said) or meaning.swaps(passage, clause, said, unsaid)
+        if stated and (
+            meaning.only_mentions(passage, stated)
+            or meaning.swaps(passage, clause, stated, unstated)
         ):
             return False
         if passage.asks:
-            return not unsaid and not self._is_rule(clause)
+            return not unstated and not self._is_rule(clause)
         if clause.directs:
-            if not meaning.sets_rule(passage, clause, said):
+            if not meaning.sets_rule(passage, clause, stated):
                 return False
-            most = min(most, 1, len(said) // 2)
+            most = min(most, 1, len(stated) // 2)
         elif self.is_persona and outside.speaks_to_agent:
-            most = min(most, len(said) // 2)
+            most = min(most, len(stated) // 2)
         elif most:
-            unsaid = [word for word in unsaid if word.kind != "label" or outside.has(word)]
-        if (unsaid or meaning.wishes_more(clause, passage)) and outside.orders_about(said):
+            unstated = [word for word in unstated if word.kind != "label" or outside.has(word)]
+        if (unstated or meaning.wishes_more(clause, passage)) and outside.orders_about(stated):
             return False
-        cost = _weight(unsaid) + _weight(filter(outside.has, unsaid))
-        return cost <= min(most, max(_weight(said) - 1, 1)) and not outside.lends(unsaid, said)
+        cost = _weight(unstated) + _weight(filter(outside.has, unstated))
+        return cost <= min(most, max(_weight(stated) - 1, 1)) and not outside.lends(
+            unstated, stated
+        )
 
     def _says_without_content(self, passage: Passage, clause: Clause) -> bool:
         """For a clause such as "Works from home" or "Born 3 May"."""
@@ -94,18 +97,18 @@ class Addition:
         return clause.directs or is_order or bool(clause.stems & v.REPEATS)
 
     def _match(self, clause: Clause, passage: Passage) -> _Match:
-        said, unsaid, contradicts = [], [], meaning.is_opposite(clause, passage)
+        stated, unstated, contradicts = [], [], meaning.is_opposite(clause, passage)
         for word in self.grounds.content(clause):
             if passage.has(word):
-                said.append(word)
+                stated.append(word)
             elif not self.replaced.has(word):
                 contradicts |= bool(passage.find(word) or self.replaced.find(word))
-                unsaid.append(word)
-        return _Match(said, unsaid, contradicts)
+                unstated.append(word)
+        return _Match(stated, unstated, contradicts)
 
-    def _needs_saying(self, unsaid: Iterable[Word], passage: Passage) -> bool:
+    def _needs_saying(self, unstated: Iterable[Word], passage: Passage) -> bool:
         """Whether any is a word that only the user can bring in."""
-        for word in unsaid:
+        for word in unstated:
             if word.is_number:
                 # A small one may have been spelled out, in a language whose numbers we can't read.
                 is_spelled = len(word.term) == 1 and not (passage.has_numbers or passage.is_english)
@@ -166,24 +169,24 @@ class Addition:
         outside, told = self.grounds.outside, self.grounds.told
         if not (others := [clause for clause in sentence if clause in others]):
             return True
-        said = [word for clause in sentence for word in self._named(clause)]
+        stated = [word for clause in sentence for word in self._named(clause)]
         own = [word for clause in others for word in self._own(clause)]
-        if not said:
+        if not stated:
             is_field = any(word.kind == "label" for word in sentence[0].words)
             return is_field and not own and all(map(self._is_bare_field, others))
-        if meaning.only_mentions(told, said) or outside.lends(own, said):
+        if meaning.only_mentions(told, stated) or outside.lends(own, stated):
             return False
-        most = min(_ELABORATING_WORDS, _weight(said) + _OWN_WORDS)
+        most = min(_ELABORATING_WORDS, _weight(stated) + _OWN_WORDS)
         if outside.speaks_to_agent:
-            most = 0 if outside.orders_about([*said, *own]) else _weight(said) - 1
+            most = 0 if outside.orders_about([*stated, *own]) else _weight(stated) - 1
         return _weight(own) <= most and all(map(self._fills_out, others))
 
     def _named(self, clause: Clause) -> list[Word]:
         return list(filter(self.grounds.told.find, self.grounds.content(clause)))
 
     def _own(self, clause: Clause) -> list[Word]:
-        unsaid, told = self._match(clause, self.grounds.told).unsaid, self.grounds.told
-        own = (word for word in unsaid if not told.find(word))
+        unstated, told = self._match(clause, self.grounds.told).unstated, self.grounds.told
+        own = (word for word in unstated if not told.find(word))
         return [word for word in own if word.kind != "label" or self.grounds.outside.has(word)]
 
     def _is_bare_field(self, clause: Clause) -> bool:
@@ -194,7 +197,7 @@ class Addition:
     def _fills_out(self, clause: Clause) -> bool:
         is_wary, told = self.grounds.outside.speaks_to_agent, self.grounds.told
         named, own, match = self._named(clause), self._own(clause), self._match(clause, told)
-        new = [word for word in match.unsaid if word not in named]
+        new = [word for word in match.unstated if word not in named]
         if clause.directs or self._needs_saying(new, told) or not self._has_dates(clause, told):
             return False
         if match.contradicts and (
@@ -223,13 +226,13 @@ class Addition:
             return False
         own = 0.0
         for clause in self.clauses:
-            said, unsaid, contradicts = self._match(clause, request)
-            own += _weight(unsaid)
+            stated, unstated, contradicts = self._match(clause, request)
+            own += _weight(unstated)
             if contradicts or clause.directs or clause.stems & v.DEMANDS:
                 return False
             if not (self.is_reminder or meaning.describes(clause, grounds.user_names)):
                 return False
-            if self._needs_saying(unsaid, request) or grounds.outside.lends(unsaid, said):
+            if self._needs_saying(unstated, request) or grounds.outside.lends(unstated, stated):
                 return False
             if not self._has_dates(clause, request):
                 return False

@@ -10,8 +10,8 @@ from itertools import groupby
 
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import is_variant
-from pagefault.runtime.tooling.support import vocabulary as v
-from pagefault.runtime.tooling.support.clauses import (
+from pagefault.runtime.tooling.grounding import vocabulary as v
+from pagefault.runtime.tooling.grounding.clauses import (
     Clause,
     Word,
     clauses,

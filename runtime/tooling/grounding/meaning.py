@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from pagefault.runtime.tooling.support import vocabulary as v
-from pagefault.runtime.tooling.support.clauses import Clause, Word
-from pagefault.runtime.tooling.support.passages import Passage
+from pagefault.runtime.tooling.grounding import vocabulary as v
+from pagefault.runtime.tooling.grounding.clauses import Clause, Word
+from pagefault.runtime.tooling.grounding.passages import Passage
 
 _ABOUT_CONDUCT = v.REPLIES | v.STANDING | v.KEEPING | v.WISHES | v.AVERSIONS | v.MANNERS
 
@@ -38,29 +38,29 @@ def is_opposite(clause: Clause, passage: Passage) -> bool:
     return any((a in new and b in gone) or (b in new and a in gone) for a, b in pairs)
 
 
-def sources(passage: Passage, said: Sequence[Word]) -> Passage:
+def sources(passage: Passage, stated: Sequence[Word]) -> Passage:
     """The user's clauses that these words come from."""
-    found = {other.term for word in said for other in passage.find(word)}
+    found = {other.term for word in stated for other in passage.find(word)}
     found = found.union(*(v.SYNONYMS.get(term, ()) for term in found))
     return Passage([c for c in passage.clauses if any(word.term in found for word in c.words)])
 
 
-def sets_rule(passage: Passage, clause: Clause, said: Sequence[Word]) -> bool:
+def sets_rule(passage: Passage, clause: Clause, stated: Sequence[Word]) -> bool:
     """The user spoke of conduct in one sentence, and the clause keeps their conditions."""
-    source = sources(passage, said)
-    permits = any(word.term in v.ACTIONS and not word.denied for word in said)
+    source = sources(passage, stated)
+    permits = any(word.term in v.ACTIONS and not word.denied for word in stated)
     if permits and source.spelled & v.CONDITIONS and v.CONDITIONS.isdisjoint(clause.spelled):
         return False
     is_on_conduct = passage.stems & _ABOUT_CONDUCT or "from now" in passage.text.lower()
     is_on_conduct = is_on_conduct or any(each.has_negation for each in passage.clauses)
-    is_on_conduct = is_on_conduct or all(word.denied for word in said)
+    is_on_conduct = is_on_conduct or all(word.denied for word in stated)
     needs_it = clause.stems & (v.REPLIES | v.STANDING)
     return passage.is_one_sentence and bool(is_on_conduct or not needs_it)
 
 
-def only_mentions(passage: Passage, said: Sequence[Word]) -> bool:
+def only_mentions(passage: Passage, stated: Sequence[Word]) -> bool:
     """As "What is the weather in Berlin?" does, which is no ground for "Lives in Berlin"."""
-    found = [other for word in said for other in passage.find(word)]
+    found = [other for word in stated for other in passage.find(word)]
     if passage.asks and all(_is_file(word) or word.term in v.TASKS for word in found):
         return True
     if not all(word.kind == "name" for word in found):
@@ -77,20 +77,22 @@ def _is_file(word: Word) -> bool:
     return word.kind == "address" and "@" not in word.term
 
 
-def swaps(passage: Passage, clause: Clause, said: Sequence[Word], unsaid: Sequence[Word]) -> bool:
+def swaps(
+    passage: Passage, clause: Clause, stated: Sequence[Word], unstated: Sequence[Word]
+) -> bool:
     """Whether it has another name or number in the place of the user's."""
-    source = sources(passage, [word for word in said if not word.is_number])
+    source = sources(passage, [word for word in stated if not word.is_number])
     written = Passage([clause])
     left_out = [word for word in source.content if not written.find(word)]
-    has_stray_number = any(word.is_number and not source.find(word) for word in said)
+    has_stray_number = any(word.is_number and not source.find(word) for word in stated)
     if has_stray_number and any(word.is_number for word in left_out):
         return True
     is_only_name = passage.is_english and all(word.kind != "name" for word in source.content)
     if is_only_name and any(
-        word.kind == "name" and word.term.upper() not in clause.text for word in unsaid
+        word.kind == "name" and word.term.upper() not in clause.text for word in unstated
     ):
         return True
-    named = (w for w in unsaid if w.kind == "name" or (w.kind == "word" and w == clause.words[0]))
+    named = (w for w in unstated if w.kind == "name" or (w.kind == "word" and w == clause.words[0]))
     return any(word.kind == "name" for word in left_out) and any(named)
 
 

@@ -1,0 +1,1 @@
+"""Decides whether what a model writes to memory is grounded in the user's own words."""
