@@ -1,6 +1,7 @@
 """Working memory as its user manages it. Each conversation has its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from pagefault.agents.wiring import Wiring
@@ -10,7 +11,7 @@ from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted, reported
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.render import message_entry
-from pagefault.runtime.prompt.view import Page, View
+from pagefault.runtime.prompt.view import LeasedConversation, Page, View
 
 
 class Working:
@@ -63,6 +64,10 @@ class Working:
                 entries.append(message_entry(setup, row, room, intro=intro))
             view.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])
             pager.rebuild(leased, entries)
+
+    def leased(self, conversation: str) -> AbstractContextManager[LeasedConversation]:
+        """Internal, for the integrations: the conversation to change, while no turn runs in it."""
+        return self._wiring.runner.holding(self._memory.conversations.open(conversation))
 
     def _view(self, conversation: str) -> View:
         return self._wiring.assembler.view(self._memory.conversations.find(conversation))

@@ -8,8 +8,8 @@ from llama_index.core.memory import BaseMemoryBlock
 from pydantic import Field
 
 from pagefault.agents.agent import Agent
-from pagefault.integrations.guest import Guest
 from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.prompt.recall import briefing
 
 __all__ = ["PagefaultMemoryBlock"]
 
@@ -28,10 +28,10 @@ class PagefaultMemoryBlock(BaseMemoryBlock[str]):
     async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> str:
         asked = [m.content or "" for m in messages or () if m.role.value == "user"]
         request = asked[-1] if asked else ""
-        return await asyncio.to_thread(lambda: Guest(self.agent).briefing(request, self.tokens))
+        return await asyncio.to_thread(lambda: briefing(self.agent.setup(), request, self.tokens))
 
     async def _aput(self, messages: list[ChatMessage]) -> None:
-        if said := [m for m in messages if m.content and m.role.value in _ROLES]:
-            session = said[0].additional_kwargs.get("session_id") or MAIN
-            plain = [{"role": _ROLES[m.role.value], "content": m.content} for m in said]
+        if spoken := [m for m in messages if m.content and m.role.value in _ROLES]:
+            session = spoken[0].additional_kwargs.get("session_id") or MAIN
+            plain = [{"role": _ROLES[m.role.value], "content": m.content} for m in spoken]
             await asyncio.to_thread(lambda: self.agent.recall.add(plain, conversation=session))

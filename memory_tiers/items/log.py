@@ -94,13 +94,17 @@ class ItemLog:
         if id := refs.id_of(ref_or_id):
             row = self.db.first(_BY_ID, id=id)
         else:
-            row = self.db.first(_BY_UUID, uuid=storable(ref_or_id))
+            row = self.with_uuid(storable(ref_or_id))
         if row and scope_of(row.id) in scopes:
             return row
         raise NotFoundError(
             f"Nothing in this memory has the ref {one_line(ref_or_id, 60)!r}. "
             "Search first, and use a ref from the results."
         )
+
+    def with_uuid(self, uuid: str) -> ItemRow | None:
+        """In any scope, so only for an id that no user gave."""
+        return self.db.first(_BY_UUID, uuid=uuid)
 
     def page(
         self, scopes: Iterable[int], cursor: Cursor, keep: Callable[[ItemRow], bool]

@@ -9,6 +9,7 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.retriever import Finding, Results
+from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.search.questions import asks_memory
 from pagefault.memory_tiers.working.memory import Entry, Window
@@ -27,6 +28,7 @@ _MOST_MISFITS = 4
 _SITTING = timedelta(hours=3)
 _REPEATS_DATED = 5
 
+_MOST_MESSAGES = 60
 _MOST_UNASKED = 5
 _TOKENS_OF_A_HIT = 40
 """Of a short one. It bounds how many are worth looking at."""
@@ -192,7 +194,7 @@ def recall_for(
     if not setup.settings.auto_recall or not text.strip():
         return [], []
     tokens = min(setup.recall_tokens, leased.view.room(window).recalled) - _FRAMING_TOKENS
-    evidence = recalled(setup, window, text, tokens, ref)
+    evidence = _recalled(setup, window, text, tokens, ref)
     if not (hits := evidence.hits):
         return [], []
     shown = render.tagged("recalled", evidence.text())
@@ -201,21 +203,43 @@ def recall_for(
     return hits, [replace(entry, outside_sources=tuple(sources), quotes=evidence.quotes)]
 
 
-def recalled(
+def _recalled(
     setup: Setup, window: Window, text: str, tokens: int, ref: str | None = None
 ) -> Evidence:
     """A question gets all the tokens, and a remark a few."""
-    said = render.without_notice(text)
+    words = render.without_notice(text)
     # A job's prompt is a request, however it is worded.
-    if not (asked := said != text or asks_memory(said)):
+    if not (asked := words != text or asks_memory(words)):
         tokens = min(tokens, max(int(tokens * _UNASKED_SHARE), _UNASKED_TOKENS))
     # What was recalled before stays among the findings, or ever weaker ones would take its place.
     in_view = [entry.ref for entry in window.entries if entry.ref and entry.kind != "stub"]
     most = max(tokens // _TOKENS_OF_A_HIT, 2 * _MOST_UNASKED) if asked else _MOST_UNASKED
-    results = setup.memory.retriever.recalled(said, [*in_view, ref or ""], most, asked)
+    results = setup.memory.retriever.recalled(words, [*in_view, ref or ""], most, asked)
     evidence = Evidence(setup, window, tokens, results)
     evidence.fill(results.findings)
     return evidence
+
+
+def briefing(setup: Setup, text: str, tokens: int) -> str:
+    """For another framework's prompt: core memory and then what bears on the text, as far as they
+    fit. The persona is left out, since that framework's agent has its own."""
+    kept = []
+    for block in setup.memory.core.blocks():
+        cost = setup.counter.count(shown := render.block(block)) + 1
+        if block.value and block.label != "persona" and cost <= tokens:
+            tokens -= cost
+            kept.append(shown)
+    if text.strip():
+        kept.append(_recalled(setup, Window(), text, tokens).text())
+    return "\n".join(filter(None, kept))
+
+
+def search_messages(setup: Setup, query: str) -> str:
+    """One page of past messages, for a model whose window is not at hand."""
+    results = setup.memory.retriever.messages(query, Filters(), _MOST_MESSAGES)
+    evidence = Evidence(setup, Window(), setup.budget.search, results)
+    evidence.fill(results.findings)
+    return evidence.text()
 
 
 def _excerpt(hit: Hit, chars: int, cuts: bool = False) -> str:

@@ -285,6 +285,10 @@ class LeasedConversation:
         return self.view.setup
 
     @property
+    def working(self) -> WorkingMemory:
+        return self.view.working
+
+    @property
     def settings(self) -> Settings:
         return self.view.setup.settings
 

@@ -18,6 +18,7 @@ from tests.support.mock_provider import Reply, call
 from tests.support.traces import scripted
 
 THREAD = {"configurable": {"thread_id": "t"}}
+HEADING = re.compile(r"^\[m\d+ · [^·\n]+\]\n", re.MULTILINE)
 FILLER = "The meeting about the garden budget was moved again. " * 12
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
@@ -44,7 +45,8 @@ def graph(mock, agent, vendor="openai", **options):
 
 
 def sent(mock):
-    return [message.text for message in mock.requests[-1].messages]
+    """Without the ref and time above each of the user's messages."""
+    return [HEADING.sub("", message.text) for message in mock.requests[-1].messages]
 
 
 def stored(agent):
@@ -103,7 +105,8 @@ def test_an_image_reaches_the_model(sam, mock):
     image = {"type": "image", "base64": PIXEL, "mime_type": "image/png"}
     asked = HumanMessage([{"type": "text", "text": "What is this?"}, image])
     graph(mock, sam).invoke({"messages": [asked]}, THREAD)
-    assert mock.requests[-1].last.images
+    last = mock.requests[-1].last
+    assert last.images and HEADING.match(last.text) and last.text.endswith("What is this?")
 
 
 def test_with_no_checkpointer_the_history_is_kept_once(sam, mock):

@@ -26,7 +26,7 @@ class PagefaultChatMessageHistory(BaseChatMessageHistory):
     """Messages come back as they were given. `last` keeps `messages` to so many of the newest."""
 
     def __init__(self, agent: Agent, conversation: str = MAIN, *, last: int | None = None) -> None:
-        self._memory = agent._memory()
+        self._memory = agent.memory()
         self._conversation = conversation
         self._last = last
         self._memory.conversations.open(conversation)

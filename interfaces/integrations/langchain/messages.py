@@ -18,15 +18,16 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 
 from pagefault.foundation.messages import Message, Text, ToolCall, ToolResult
 from pagefault.foundation.text import storable
-from pagefault.integrations.thread import GuestMessage, Shown
+from pagefault.runtime.external_thread import ExternalMessage, Outgoing
 from pagefault.runtime.model import ToolSchema
 
+_ATTACHMENT_GONE = "[An attachment, which is no longer in view.]"
 _ATTACHMENT_TOKENS = 1_000
 """A guess, for each image or file."""
 
 
-def given(messages: Sequence[BaseMessage]) -> list[GuestMessage]:
-    found: list[GuestMessage] = []
+def given(messages: Sequence[BaseMessage]) -> list[ExternalMessage]:
+    found: list[ExternalMessage] = []
     first = next((message.id for message in messages if message.id), None)
     for message in messages:
         if not isinstance(message, SystemMessage):
@@ -49,27 +50,32 @@ def schema(tool: BaseTool | dict[str, Any]) -> ToolSchema:
     return ToolSchema(tool.name, tool.description, function.get("parameters", {}))
 
 
-def to_send(shown: Sequence[Shown], originals: Sequence[BaseMessage]) -> list[Any]:
+def to_send(outgoing: Sequence[Outgoing], originals: Sequence[BaseMessage]) -> list[Any]:
     """Neighbours of one role are joined, since some servers want roles to alternate."""
     by_id = {message.id: message for message in originals}
-    messages = [by_id.get(each.original or "") or _rebuilt(each.message) for each in shown]
+    messages = [
+        _with_heading(by_id[each.original], each.heading)
+        if each.original and each.original in by_id
+        else _rebuilt(each.message)
+        for each in outgoing
+    ]
     return list(merge_message_runs(messages, chunk_separator="\n\n"))
 
 
-def _given(id: str, message: BaseMessage) -> GuestMessage:
+def _given(id: str, message: BaseMessage) -> ExternalMessage:
     text = str(message.text)
     if isinstance(message, AIMessage):
         calls = (
             ToolCall(call["id"] or "", call["name"], _json(call["args"]))
             for call in message.tool_calls
         )
-        said = Message("assistant", (Text(text), *calls))
-        return GuestMessage(id, said, unseen_tokens=_reasoning_tokens(message))
+        reply = Message("assistant", (Text(text), *calls))
+        return ExternalMessage(id, reply, unseen_tokens=_reasoning_tokens(message))
     unseen = _ATTACHMENT_TOKENS * sum(block["type"] != "text" for block in _blocks(message))
     if isinstance(message, ToolMessage):
         result = ToolResult(message.tool_call_id, text, message.status == "error")
-        return GuestMessage(id, Message("tool", (result,)), message.name, unseen)
-    return GuestMessage(id, Message("user", (Text(text),)), unseen_tokens=unseen)
+        return ExternalMessage(id, Message("tool", (result,)), message.name, unseen)
+    return ExternalMessage(id, Message("user", (Text(text),)), unseen_tokens=unseen)
 
 
 def _reasoning_tokens(message: AIMessage) -> int:
@@ -91,11 +97,20 @@ def _json(arguments: object) -> str:
     return storable(json.dumps(arguments, ensure_ascii=False, default=str))
 
 
+def _with_heading(message: BaseMessage, heading: str) -> BaseMessage:
+    """Only a message with attachments has one to add, and its content is a list."""
+    if not heading:
+        return message
+    content = [{"type": "text", "text": heading}, *message.content]
+    return message.model_copy(update={"content": content})
+
+
 def _rebuilt(message: Message) -> BaseMessage:
     if isinstance(first := message.parts[0], ToolResult):
         status: Any = "error" if first.is_error else "success"
         return ToolMessage(first.text, tool_call_id=first.call_id, status=status)
     if message.role == "user":
-        return HumanMessage(message.text or "[An attachment, which is no longer in view.]")
+        is_only_a_heading = message.text.partition("\n")[1:] == ("\n", "")
+        return HumanMessage(message.text + (_ATTACHMENT_GONE if is_only_a_heading else ""))
     calls = [{"id": c.id, "name": c.name, "args": json.loads(c.arguments)} for c in message.calls]
     return AIMessage(message.text, tool_calls=calls)

@@ -1,7 +1,8 @@
 """Gives a LangChain agent a window with a token budget, summaries and recall."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -12,10 +13,10 @@ from langgraph.runtime import Runtime, get_runtime
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import PagefaultError
-from pagefault.integrations.guest import Guest
 from pagefault.integrations.langchain import messages
-from pagefault.integrations.thread import Thread
 from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.external_thread import ExternalThread
+from pagefault.runtime.prompt.recall import search_messages
 
 
 class PagefaultMiddleware(AgentMiddleware[Any, Any]):
@@ -48,34 +49,40 @@ class PagefaultMiddleware(AgentMiddleware[Any, Any]):
         return await handler(await asyncio.to_thread(self._fitted, request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
-        self._thread().record(messages.given(state["messages"]))
+        with self._thread() as thread:
+            thread.record(messages.given(state["messages"]))
 
     async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> None:
         await asyncio.to_thread(self.after_agent, state, runtime)
 
     def _fitted(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        system, shown = self._thread().fit(
-            messages.given(request.messages),
-            messages.instructions([request.system_message, *request.messages]),
-            [messages.schema(tool) for tool in request.tools],
-        )
-        sent = messages.to_send(shown, request.messages)
+        given = messages.given(request.messages)
+        instructions = messages.instructions([request.system_message, *request.messages])
+        tools = [messages.schema(tool) for tool in request.tools]
+        with self._thread() as thread:
+            system, outgoing = thread.fit(given, instructions, tools)
+        sent = messages.to_send(outgoing, request.messages)
         return request.override(system_message=SystemMessage(system), messages=sent)
 
-    def _guest(self) -> Guest:
-        return Guest(self._agent if isinstance(self._agent, Agent) else self._agent(get_runtime()))
+    def _chosen_agent(self) -> Agent:
+        return self._agent if isinstance(self._agent, Agent) else self._agent(get_runtime())
 
-    def _thread(self) -> Thread:
-        thread_id = get_config().get("configurable", {}).get("thread_id")
-        return Thread(self._guest(), MAIN if thread_id is None else str(thread_id))
+    @contextmanager
+    def _thread(self) -> Iterator[ExternalThread]:
+        agent, thread_id = (
+            self._chosen_agent(),
+            get_config().get("configurable", {}).get("thread_id"),
+        )
+        with agent.working.leased(MAIN if thread_id is None else str(thread_id)) as leased:
+            yield ExternalThread(leased, agent.id)
 
     def _page_in(self, ref: str, page: int = 1) -> str:
         """Open a ref you saw, such as m12 or s40, a page at a time."""
         try:
-            return self._guest().agent.page(ref, page).shown
+            return self._chosen_agent().page(ref, page).shown
         except PagefaultError as error:
             return str(error)
 
     def _search(self, query: str) -> str:
         """Search all past messages."""
-        return self._guest().search_messages(query)
+        return search_messages(self._chosen_agent().setup(), query) or "Nothing found."
