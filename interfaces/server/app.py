@@ -45,7 +45,7 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
     tools = ToolService(
         parts.db, parts.directory, parts.manager, parts.assembler, parts.source_tools
     )
-    monitor = Monitor(parts.inbox, parts.ledger, parts.inbox.backlog)
+    monitor = Monitor(parts.inbox, parts.ledger)
     services = [
         agents,
         labels,

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.messages import Message, ToolCall, ToolResult
+from pagefault.foundation.messages import ToolCall, ToolResult
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.runtime.spending.ledger import Ledger
@@ -108,11 +109,11 @@ def _found(memory: AgentMemory, refs: Iterable[str | None]) -> list[StoredMessag
 
 
 def _stored_message(memory: AgentMemory, row: ItemRow) -> StoredMessage:
-    parts = row.parts or ()
-    result = next((part for part in parts if isinstance(part, ToolResult)), None)
+    message = message_of(row)
+    result = next((part for part in message.parts if isinstance(part, ToolResult)), None)
     return StoredMessage(
         **vars(memory.refs.item(row)),
-        calls=Message("assistant", parts).calls,
+        calls=message.calls,
         answers=result.call_id if result else None,
         is_error=bool(result and result.is_error),
     )

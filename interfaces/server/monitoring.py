@@ -6,7 +6,7 @@ import logging
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -48,7 +48,7 @@ class _Attempt:
 
 
 class Monitor:
-    def __init__(self, inbox: Inbox, ledger: Ledger, backlog: Callable[[], int]) -> None:
+    def __init__(self, inbox: Inbox, ledger: Ledger) -> None:
         self._inbox = inbox
         self._ledger = ledger
         self.registry = registry = prometheus.CollectorRegistry()
@@ -75,7 +75,7 @@ class Monitor:
         )
         prometheus.Gauge(
             "pagefault_conversations_waiting", "Those that wait for a thread.", registry=registry
-        ).set_function(backlog)
+        ).set_function(inbox.backlog)
 
     @contextmanager
     def observe(self, turn: TurnRow) -> Iterator[None]:

@@ -40,6 +40,8 @@ def list_turns(
     as_json: Json = False,
 ) -> None:
     """List each agent's latest turns. This is the default."""
+    from pagefault.foundation.tables.work import TurnStatus
+
     with open_runtime() as runtime:
         agents = one_or_all(runtime, name)
         found = [(a.name, turn) for a in agents for turn in a.turns.list(status=status, last=limit)]
@@ -47,7 +49,9 @@ def list_turns(
         output.print_json([{"agent": agent, **vars(turn)} for agent, turn in found])
         return
     for agent, turn in found:
-        stopped = turn.status == "done" and turn.stop_reason != "end_turn" and turn.stop_reason
+        stopped = (
+            turn.status == TurnStatus.DONE and turn.stop_reason != "end_turn" and turn.stop_reason
+        )
         when = output.when(turn.created_at)
         output.heading(turn.id, agent, turn.conversation, when, turn.status, stopped)
         output.indented(output.plain(one_line(turn.text)))
@@ -77,10 +81,12 @@ def drop(name: AgentName, id: TurnId) -> None:
 @turns.command()
 def cancel(name: AgentName, id: TurnId) -> None:
     """Stop an unfinished turn, in whichever process it runs."""
+    from pagefault.foundation.tables.work import UNFINISHED
+
     with open_agent(name) as agent:
         status = agent.turns.get(id).status
         agent.turns.cancel(id)
-    ended = status in ("done", "parked")
+    ended = status not in UNFINISHED
     output.say(f"That turn is {status}, so there was nothing to cancel." if ended else "Cancelled.")
 
 

@@ -45,6 +45,7 @@ def show_new(chat: Chat) -> None:
 def decide(chat: Chat, id: str, denial: str | None) -> None:
     """Approve, unless there is a reason for denial, which may be empty."""
     from pagefault.cli.repl.turns import show_turn
+    from pagefault.foundation.tables.work import TurnStatus
 
     approvals = chat.agent.approvals
     turns = [a.turn_id for a in approvals.list() if a.id.startswith(id.lower()) and a.turn_id]
@@ -54,7 +55,7 @@ def decide(chat: Chat, id: str, denial: str | None) -> None:
         approvals.deny(id, denial, wait=False)
     output.remark("Approved." if denial is None else "Denied.")
     turn = chat.agent.turns.get(turns[0]) if turns else None
-    if turn and turn.conversation == chat.conversation and turn.status != "waiting":
+    if turn and turn.conversation == chat.conversation and turn.status != TurnStatus.WAITING:
         show_turn(chat.agent.turns.follow(turn.id))
 
 

@@ -25,6 +25,7 @@ from pagefault.cli.repl.screens import MARK, is_live
 from pagefault.cli.repl.slash import COMMANDS, Chat, slash
 from pagefault.cli.repl.turns import retried, show_turn, stopped
 from pagefault.foundation.files import located
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import one_line
 
 # A path such as /etc/hosts begins a message, and is no command.
@@ -50,7 +51,7 @@ def run(chat: Chat) -> int:
 
         read = Prompt(chat).read
     _enter(chat, chat.conversation)
-    unfinished = _turns_with_status(chat, "running", "queued")
+    unfinished = _unfinished(chat)
     succeeded = _attempt(partial(_resume, chat, unfinished), at_keyboard)
     _attempt(partial(approving.show_new, chat), at_keyboard)
     with _running_worker(chat), suppress(_Leave):
@@ -94,7 +95,7 @@ def _blank_line() -> None:
 
 
 def _send(chat: Chat, text: str, images: Sequence[Path] = ()) -> None:
-    earlier = _turns_with_status(chat, "running", "queued")
+    earlier = _unfinished(chat)
     # Accepted first, so that it is kept even if an earlier turn fails again.
     events = chat.agent.stream(text, conversation=chat.conversation, images=images)
     try:
@@ -105,7 +106,7 @@ def _send(chat: Chat, text: str, images: Sequence[Path] = ()) -> None:
         show_turn(events)
     except KeyboardInterrupt:
         # Events that were never read cannot cancel their turn by being closed.
-        for turn in _turns_with_status(chat, "queued"):
+        for turn in _turns_with_status(chat, TurnStatus.QUEUED):
             if turn.text == text:
                 chat.agent.turns.cancel(turn.id)
         raise
@@ -119,9 +120,14 @@ def _resume(chat: Chat, turns: Sequence[Turn]) -> None:
             output.remark("")
 
 
-def _turns_with_status(chat: Chat, *statuses: str) -> list[Turn]:
-    turns = chat.agent.turns
-    return [t for s in statuses for t in turns.list(status=s, conversation=chat.conversation)]
+def _unfinished(chat: Chat) -> list[Turn]:
+    return _turns_with_status(chat, TurnStatus.RUNNING) + _turns_with_status(
+        chat, TurnStatus.QUEUED
+    )
+
+
+def _turns_with_status(chat: Chat, status: TurnStatus) -> list[Turn]:
+    return chat.agent.turns.list(status=status, conversation=chat.conversation)
 
 
 def _enter(chat: Chat, conversation: str) -> None:
@@ -161,8 +167,8 @@ def _image(chat: Chat, argument: str) -> None:
 @slash("/retry")
 def _retry(chat: Chat, argument: str) -> None:
     """Try again the messages that got no answer."""
-    unfinished = _turns_with_status(chat, "running", "queued")
-    if not (turns := unfinished or _turns_with_status(chat, "parked")):
+    unfinished = _unfinished(chat)
+    if not (turns := unfinished or _turns_with_status(chat, TurnStatus.PARKED)):
         output.remark("Every message has been answered.")
     _resume(chat, turns)
 
@@ -180,7 +186,7 @@ def _greet(chat: Chat) -> None:
     details = output.plain(f" · {' · '.join(about)} · /help for commands\n", "dim")
     console.print(Text.assemble(output.plain(agent.name, "bold cyan"), details))
     _recap(chat)
-    if parked := _turns_with_status(chat, "parked"):
+    if parked := _turns_with_status(chat, TurnStatus.PARKED):
         unanswered = output.count(len(parked), "message")
         output.remark(f"{unanswered} got no answer. /retry tries again.\n", "yellow")
 

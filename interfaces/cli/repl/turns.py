@@ -20,6 +20,7 @@ from pagefault import (
 )
 from pagefault.cli import output
 from pagefault.cli.repl.screens import LiveScreen, PlainScreen, Screen, is_live
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import one_line
 
 _MEMORY_TOOLS = {
@@ -64,7 +65,7 @@ def show_turn(events: Generator[Event], *, as_json: bool = False) -> Reply:
 
 
 def retried(agent: Agent, turn: Turn) -> Generator[Event]:
-    if turn.status == "parked":
+    if turn.status == TurnStatus.PARKED:
         agent.turns.retry(turn.id)
     return agent.turns.follow(turn.id)
 

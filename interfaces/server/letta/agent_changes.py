@@ -2,8 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -42,21 +41,6 @@ put_inner_thoughts_in_kwargs provider_name provider_category display_name model_
 _AGENT_TUNING = """embedding embedding_config embedding_chunk_size model_settings
 compaction_settings agent_type include_base_tools include_base_tool_rules hidden project
 project_id max_files_open per_file_view_window_char_limit"""
-
-
-@dataclass(frozen=True)
-class AgentSpec:
-    """What a caller asks of a new agent, or of one that exists. None leaves a thing as it is."""
-
-    name: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    labels: Mapping[str, Any] = field(default_factory=dict)
-    new_blocks: Sequence[Mapping[str, Any]] | None = None
-    block_ids: Sequence[str] | None = None
-    tools: Sequence[str] | None = None
-    """Ids or names."""
-    approve: Sequence[str] | None = None
-    opening: Sequence[Mapping[str, Any]] = ()
 
 
 class ModelChoice(Fields):
@@ -124,7 +108,7 @@ class AgentChange(Fields):
         "message_ids": None,
     }
 
-    def spec(self) -> AgentSpec:
+    def settings(self) -> dict[str, Any]:
         config = self.llm_config or ModelChoice.model_validate({})
         model = self.model or config.name()
         settings = {
@@ -135,15 +119,11 @@ class AgentChange(Fields):
             "timezone": self.timezone,
             "consolidate": self.enable_sleeptime,
         }
-        rules = self.tool_rules
-        return AgentSpec(
-            name=self.name,
-            settings={name: value for name, value in settings.items() if value is not None},
-            labels={"description": self.description, "tags": self.tags, "metadata": self.metadata},
-            block_ids=self.block_ids,
-            approve=None if rules is None else [rule.tool_name for rule in rules],
-            tools=self.tool_ids,
-        )
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def wanted_tools(self) -> list[str] | None:
+        """Ids or names. None leaves the agent's tools as they are."""
+        return self.tool_ids
 
 
 class NewAgent(AgentChange):
@@ -155,18 +135,15 @@ class NewAgent(AgentChange):
         yield from super().ignored()
         yield from (f"tools.{name}" for name in self.tools or () if name in _COVERED_TOOLS)
 
-    def spec(self) -> AgentSpec:
+    def wanted_tools(self) -> list[str]:
         named = [name for name in self.tools or () if name not in _COVERED_TOOLS]
-        blocks = self.memory_blocks
-        return replace(
-            super().spec(),
-            tools=[*named, *(self.tool_ids or ())],
-            new_blocks=None if blocks is None else [dict(block) for block in blocks],
-            opening=[
-                {"role": message.role, "content": message.only_text(), "name": message.name}
-                for message in self.initial_message_sequence or ()
-            ],
-        )
+        return [*named, *(self.tool_ids or ())]
+
+    def opening(self) -> list[dict[str, Any]]:
+        return [
+            {"role": message.role, "content": message.only_text(), "name": message.name}
+            for message in self.initial_message_sequence or ()
+        ]
 
 
 class AgentService:
@@ -188,39 +165,50 @@ class AgentService:
         self._blocks = blocks
         self._tools = tools
 
-    def create(self, access: Access, spec: AgentSpec) -> Agent:
-        """If the spec names any blocks, the agent has just those."""
+    def create(self, access: Access, request: NewAgent) -> Agent:
+        """If the request names any blocks, the agent has just those."""
+        opening = request.opening()
         with self._db.write_in(lanes.NEW_AGENTS):
-            lock_blocks(self._db, spec.block_ids or ())
-            name = unused_name(self._directory, spec.name or f"agent-{secrets.token_hex(4)}")
-            agent = create_agent(self._runtime, access, name, spec.settings)
-            if spec.new_blocks is not None or spec.block_ids is not None:
+            lock_blocks(self._db, request.block_ids or ())
+            name = unused_name(self._directory, request.name or f"agent-{secrets.token_hex(4)}")
+            agent = create_agent(self._runtime, access, name, request.settings())
+            if request.memory_blocks is not None or request.block_ids is not None:
                 self._blocks.drop_unused(agent, STARTING_BLOCKS)
-            made = [self._blocks.create(access, fields).id for fields in spec.new_blocks or ()]
-            for id in (*made, *(spec.block_ids or ())):
+            made = [
+                self._blocks.create(access, dict(new)).id for new in request.memory_blocks or ()
+            ]
+            for id in (*made, *(request.block_ids or ())):
                 self._blocks.attach(access, agent, id)
-            self._set_tools_and_labels(access, agent, spec)
-            if spec.opening:
-                agent.working.reset(spec.opening)
+            self._set_tools_and_labels(access, agent, request)
+            if opening:
+                agent.working.reset(opening)
         return agent
 
-    def update(self, access: Access, agent: Agent, spec: AgentSpec) -> None:
+    def update(self, access: Access, agent: Agent, request: AgentChange) -> None:
         with self._db.write():
-            if spec.name not in (None, agent.name, given_name(agent)):
+            if request.name not in (None, agent.name, given_name(agent)):
                 access.require_full("rename an agent")
-                agent.update(name=unused_name(self._directory, spec.name or ""))
-            change_settings(self._runtime, access, agent, spec.settings)
-            if spec.block_ids is not None:
-                self._blocks.attach_only(access, agent, spec.block_ids)
-            self._set_tools_and_labels(access, agent, spec)
+                agent.update(name=unused_name(self._directory, request.name or ""))
+            change_settings(self._runtime, access, agent, request.settings())
+            if request.block_ids is not None:
+                self._blocks.attach_only(access, agent, request.block_ids)
+            self._set_tools_and_labels(access, agent, request)
 
-    def _set_tools_and_labels(self, access: Access, agent: Agent, spec: AgentSpec) -> None:
-        if spec.tools is not None:
-            self._tools.attach(access, agent, spec.tools, only=True)
-        if spec.approve is not None and tuple(spec.approve) != agent.grants.approve:
+    def _set_tools_and_labels(self, access: Access, agent: Agent, request: AgentChange) -> None:
+        if (tools := request.wanted_tools()) is not None:
+            self._tools.attach(access, agent, tools, only=True)
+        approve = tuple(rule.tool_name for rule in request.tool_rules or ())
+        if request.tool_rules is not None and approve != agent.grants.approve:
             access.require_full("change which calls need approval")
-            agent.grant(approve=spec.approve)
-        self._labels.change_agent(agent.row_id, spec.labels)
+            agent.grant(approve=list(approve))
+        self._labels.change_agent(
+            agent.row_id,
+            {
+                "description": request.description,
+                "tags": request.tags,
+                "metadata": request.metadata,
+            },
+        )
 
 
 def unused_name(directory: Directory, name: str) -> str:

@@ -130,7 +130,7 @@ TheStates = Annotated[AgentStates, provided(AgentStates)]
 def create_agent(
     service: TheService, states: TheStates, access: Caller, body: NewAgent, response: Response
 ) -> AgentState:
-    return states.of(service.create(access, body.spec()), body.report(response))
+    return states.of(service.create(access, body), body.report(response))
 
 
 @router.get("/")
@@ -162,7 +162,7 @@ def update_agent(
     body: AgentChange,
     response: Response,
 ) -> AgentState:
-    service.update(access, agent, body.spec())
+    service.update(access, agent, body)
     return states.of(agent, body.report(response))
 
 

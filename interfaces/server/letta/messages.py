@@ -1,26 +1,150 @@
-"""Send messages to an agent, and list those of its conversation."""
+"""Send messages to an agent, with the answer whole or streamed, and list its conversation."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Annotated
+from uuid import uuid4
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from pagefault.agents.agent import Agent
+from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
+from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.history import History, StoredMessage
+from pagefault.server.letta import outputs
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import MESSAGE_DEFAULTS, Send
 from pagefault.server.letta.outputs import Answer, Message, messages_of, of_types
 from pagefault.server.letta.runs import Run, Runs, TheRuns
-from pagefault.server.letta.streaming import RunOutput
-from pagefault.server.routing import Caller, TheAgent, TheHistory, event_stream, service, submit
+from pagefault.server.routing import (
+    DONE,
+    KEEP_ALIVE,
+    Caller,
+    TheAgent,
+    TheHistory,
+    event_stream,
+    frame,
+    service,
+    submit,
+)
 
 router = APIRouter(prefix="/agents/{agent_id}/messages")
+
+
+class RunOutput:
+    """One turn in Letta's terms: all at its end, or as a stream while it goes.
+
+    Whole messages are read from the store, so they are the ones that a later listing gives."""
+
+    def __init__(
+        self,
+        runs: Runs,
+        history: History,
+        agent: Agent,
+        request: Send,
+        follower: Follower,
+        seen: set[str],
+    ) -> None:
+        self.turn_id = follower.turn_id
+        self._runs = runs
+        self._history = history
+        self._agent = agent
+        self._follower = follower
+        self._request = request
+        self._run_id = f"run-{follower.turn_id}"
+        self._seen = seen
+        self._steps = 0
+        self._streaming: str | None = None
+        """The id under which the text of the current step is going out."""
+
+    async def answer(self) -> Answer:
+        return await asyncio.to_thread(self._ending, await self._follower.reply())
+
+    async def frames(self) -> AsyncIterator[str]:
+        pings = self._request.include_pings
+        if pings:
+            yield self._ping()
+        try:
+            async for event in self._follower.events(fill_in=False):
+                due: list[BaseModel] = []
+                match event:
+                    case Quiet():
+                        yield self._ping() if pings else KEEP_ALIVE
+                    case TextDelta(text) if self._request.stream_tokens:
+                        due += self._wanted([self._delta(text)])
+                    case Retrying():
+                        self._streaming = None
+                    case ToolCalled() | ToolReturned():
+                        due += await asyncio.to_thread(self._unseen, event)
+                    case TurnEnded(reply):
+                        end = await asyncio.to_thread(self._ending, reply)
+                        due += [*end.messages, end.stop_reason, end.usage]
+                for each in due:
+                    yield frame(each.model_dump(exclude_none=True))
+        except PagefaultError as error:
+            failure = {"error_type": type(error).__name__, "message": str(error)}
+            yield frame(
+                {"message_type": "error_message", "run_id": self._run_id} | failure, "error"
+            )
+        yield DONE
+
+    def _ending(self, reply: Reply) -> Answer:
+        messages = self._unseen(None)
+        if reply.stop_reason == "approval":
+            waiting = self._runs.waiting_calls(self._agent, reply.turn_id)
+            held = {row.call_id for row in waiting}
+            messages = [
+                m for m in messages if not (m.tool_call and m.tool_call.tool_call_id in held)
+            ]
+            messages += self._wanted([outputs.approval_request(r, self._run_id) for r in waiting])
+        usage = outputs.usage_of(reply, self._steps)
+        return Answer(
+            messages=messages, stop_reason=outputs.stop_reason(reply.stop_reason), usage=usage
+        )
+
+    def _unseen(self, until: ToolCalled | ToolReturned | None) -> list[Message]:
+        """What is stored and not yet sent. The store may be ahead of the events, hence `until`."""
+        unseen = []
+        for stored in self._history.of_turn(self._agent, self.turn_id):
+            if stored.ref not in self._seen:
+                self._seen.add(stored.ref)
+                messages = list(outputs.messages_of(stored, self._run_id))
+                if stored.role == "assistant":
+                    self._steps += 1
+                    if self._streaming:
+                        messages = [message for message in messages if message.tool_call]
+                    self._streaming = None
+                unseen += messages
+            calls = [call.id for call in stored.calls] if isinstance(until, ToolCalled) else []
+            if until and until.call_id in (stored.answers, *calls):
+                break
+        return self._wanted(unseen)
+
+    def _delta(self, text: str) -> Message:
+        id = self._streaming = self._streaming or str(uuid4())
+        return Message(
+            id=f"message-{id}",
+            otid=id,
+            date=datetime.now(UTC),
+            message_type="assistant_message",
+            run_id=self._run_id,
+            content=text,
+        )
+
+    def _ping(self) -> str:
+        ping = {"message_type": "ping", "id": f"ping-{uuid4()}", "run_id": self._run_id}
+        return frame({**ping, "date": datetime.now(UTC)})
+
+    def _wanted(self, messages: list[Message]) -> list[Message]:
+        return outputs.of_types(messages, self._request.include_return_message_types)
 
 
 class MessageQuery(Paging):
@@ -100,7 +224,7 @@ async def _begin(request: Request, agent: Agent, body: Send) -> RunOutput:
     """Send the message, or let the turn go on whose calls the request decides."""
     runs = service(request, Runs)
     if decisions := body.decisions():
-        following, seen = await asyncio.to_thread(runs.decide, agent, decisions)
+        follower, seen = await asyncio.to_thread(runs.decide, agent, decisions)
     else:
-        following, seen = await submit(request, agent, body.submission()), set()
-    return RunOutput(runs, service(request, History), agent, body, following, seen)
+        follower, seen = await submit(request, agent, body.submission()), set()
+    return RunOutput(runs, service(request, History), agent, body, follower, seen)

@@ -1,24 +1,166 @@
-"""What both APIs do with a request: begin its turn, and tell the turn as one text."""
+"""What both of OpenAI's APIs share: reading a request, beginning its turn, and giving the turn's
+output as one text."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import re
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from fastapi import Request, Response
+from pydantic import BaseModel, Field
 
-from pagefault.foundation.text import storable
+from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
 from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.access import Access
 from pagefault.server.errors import report_ignored
 from pagefault.server.history import unfinished
-from pagefault.server.openai.inputs import ChatRequest
-from pagefault.server.openai.intake import Accepted, Chats
-from pagefault.server.routing import resent_within, service
+from pagefault.server.openai.exchanges import Exchange
+from pagefault.server.openai.intake import Accepted, Chat, Chats
+from pagefault.server.routing import inline_image, resent_within, service
+
+_OWN_TOOLS = "An agent runs its own tools. Give it the tool, and turn off the client's."
+_PLAIN_TEXT = "Ask for the format in the message."
+_REFUSED = {
+    "tools": _OWN_TOOLS,
+    "tool_choice": _OWN_TOOLS,
+    "functions": _OWN_TOOLS,
+    "function_call": _OWN_TOOLS,
+    "web_search_options": _OWN_TOOLS,
+    "response_format": _PLAIN_TEXT,
+    "text.format": _PLAIN_TEXT,
+    "n": "A turn changes memory, so there is one reply. Send the request again for another.",
+    "audio": "An agent answers in text.",
+    "modalities": "An agent answers in text.",
+    "logprobs": "Leave it out.",
+    "top_logprobs": "Leave it out.",
+    "moderation": "Moderate the text before you send it.",
+    "background": "Stream the response, and retrieve it by its id if you hang up.",
+    "conversation": "Use previous_response_id.",
+    "prompt": "Send its text as instructions.",
+}
+"""Without these, the answer would not be what the caller's program goes on to rely on."""
+_AS_IT_IS: dict[str, tuple[object, ...]] = {
+    "tool_choice": ("auto", "none"),
+    "function_call": ("auto", "none"),
+    "response_format": ({"type": "text"},),
+    "text.format": ({"type": "text"},),
+    "n": (1,),
+    "modalities": (["text"],),
+    "logprobs": (False,),
+    "top_logprobs": (0,),
+    "background": (False,),
+    "store": (True,),
+}
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_IMAGES = ("image_url", "input_image")
+_SYSTEM = ("system", "developer")
 
 _HAVE_A_FIELD = ("max_tokens", "refusal")
 _AGAIN = "[The model failed, and begins again.]"
+
+
+class Address(BaseModel):
+    url: str
+
+
+class ChatPart(BaseModel):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    image_url: Address | str | None = Field(None, description="A data: URL.")
+
+    def image(self) -> bytes:
+        url = self.image_url.url if isinstance(self.image_url, Address) else self.image_url
+        if not url or not url.startswith("data:"):
+            raise PagefaultError("The server fetches no images. Send each as a data: URL.")
+        return inline_image(url)
+
+
+class ChatMessage(BaseModel):
+    type: str = "message"
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
+    content: str | list[ChatPart] | None = None
+    name: str | None = None
+    tool_calls: list[Any] | None = None
+
+    @property
+    def is_spoken(self) -> bool:
+        return self.type == "message" and self.role in ("user", "assistant")
+
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        allowed = _TEXTS + _IMAGES if self.role == "user" else _TEXTS
+        if odd := next((part for part in self.content if part.type not in allowed), None):
+            raise PagefaultError(
+                f"A message cannot hold a part of the type {one_line(odd.type, 40)!r}. Send text, "
+                "or images as the user. Read files in with 'pagefault ingest'."
+            )
+        return "\n\n".join(filter(None, (part.text or part.refusal for part in self.content)))
+
+    def images(self) -> tuple[bytes, ...]:
+        parts = self.content if isinstance(self.content, list) else []
+        return tuple(part.image() for part in parts if part.type in _IMAGES)
+
+
+class Account(BaseModel):
+    """A user as Open WebUI describes one."""
+
+    id: str | int
+
+
+class ChatRequest(BaseModel, extra="allow"):
+    """A field that is not declared is refused if the answer depends on it, and else reported."""
+
+    model: str = Field(description="An agent's name.")
+    stream: bool | None = None
+    user: str | int | Account | None = Field(None, description="Each gets an agent of their own.")
+    safety_identifier: str | None = Field(None, description="Stands in for `user`.")
+
+    @abstractmethod
+    def all_messages(self) -> Sequence[ChatMessage]: ...
+
+    def person(self, headers: Mapping[str, str]) -> str | None:
+        """`prompt_cache_key` names nobody: clients make one for each session or prompt."""
+        user = self.user.id if isinstance(self.user, Account) else self.user
+        named = (user, self.safety_identifier, headers.get("x-openwebui-user-id"))
+        return next((str(each) for each in named if each not in (None, "")), None)
+
+    def chat(self) -> Chat:
+        for name in self._undeclared():
+            if name in _REFUSED:
+                raise PagefaultError(f"Pagefault cannot honour {name}. {_REFUSED[name]}")
+        talk = [message for message in self.all_messages() if message.role not in _SYSTEM]
+        if not talk or talk[-1].role != "user" or not talk[-1].is_spoken:
+            raise PagefaultError("The last message must be the user's. Add one for the agent.")
+        *history, message = _exchanges(talk)
+        system = "\n\n".join(m.text() for m in self.all_messages() if m.role in _SYSTEM)
+        return Chat(message, history, instructions={"system": system})
+
+    def ignored(self) -> list[str]:
+        """Names that are safe to put in a header."""
+        names = [re.sub(r"[^\w.]", "?", name[:60], flags=re.ASCII) for name in self._undeclared()]
+        for message in self.all_messages():
+            if message.name:
+                names.append("message.name")
+            if message.tool_calls or not (message.is_spoken or message.role in _SYSTEM):
+                names.append("message.tools_and_reasoning")
+        return [name for name in dict.fromkeys(names) if name][:50]
+
+    def _undeclared(self) -> Iterator[str]:
+        given = dict(self.model_extra or {})
+        if isinstance(given.get("text"), dict):
+            given |= {f"text.{name}": value for name, value in given.pop("text").items()}
+        if given.get("tool_choice") == "none":
+            given.pop("tools", None)
+        for name, value in given.items():
+            if value not in (None, "", [], *_AS_IT_IS.get(name, ())):
+                yield name
 
 
 @dataclass(frozen=True)
@@ -74,3 +216,14 @@ async def pieces(follower: Follower) -> AsyncIterator[str | Quiet | Reply]:
 
 def _note(reply: Reply) -> str:
     return "" if reply.stop_reason in _HAVE_A_FIELD else unfinished(reply)
+
+
+def _exchanges(talk: Sequence[ChatMessage]) -> list[Exchange]:
+    exchanges: list[tuple[Exchange, list[str]]] = []
+    for message in (message for message in talk if message.is_spoken):
+        if message.role == "user":
+            exchanges.append((Exchange(message.text(), message.images()), []))
+        elif text := message.text():
+            exchanges = exchanges or [(Exchange(), [])]
+            exchanges[-1][1].append(text)
+    return [replace(asked, reply="\n\n".join(replies)) for asked, replies in exchanges]

@@ -26,7 +26,7 @@ from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED, fits, is_remnant_of
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.turns.inbox import Inbox, message_of
+from pagefault.runtime.turns.inbox import Inbox, message_of_turn
 
 _MOST_CANDIDATES = 200
 _ANCESTORS = 100
@@ -62,7 +62,7 @@ class Exchange:
 
 class Aligned(NamedTuple):
     row: ExchangeRow
-    told: Exchange
+    resent: Exchange
     skipped: Sequence[ExchangeRow]
     """Those straight after it that the history leaves out."""
 
@@ -101,15 +101,15 @@ class ExchangeTree:
     def aligned(self, last: ExchangeRow, history: Sequence[Exchange]) -> Iterator[Aligned]:
         """Newest first, for as long as the history is known. It ends with the exchange `last`."""
         lineage = self.lineage(last)
-        for told in reversed(history):
+        for resent in reversed(history):
             skipped = []
             for row in lineage:
-                if row.digest == told.digest:
+                if row.digest == resent.digest:
                     break
                 skipped.append(row)
             else:
                 return
-            yield Aligned(row, told, skipped)
+            yield Aligned(row, resent, skipped)
 
     def since_edit(self, last: ExchangeRow, history: Sequence[Exchange]) -> list[Aligned]:
         """Oldest first, from the first reply that the user has rewritten."""
@@ -117,7 +117,7 @@ class ExchangeTree:
         return list(dropwhile(lambda each: not self.is_edited(each), reversed(recent)))
 
     def is_edited(self, each: Aligned) -> bool:
-        return bool(reply := _plain(each.told.reply)) and not self._likeness(each.row, reply)
+        return bool(reply := _plain(each.resent.reply)) and not self._likeness(each.row, reply)
 
     def parent(self, row: ExchangeRow) -> ExchangeRow | None:
         return self._get(row.parent_id)
@@ -131,7 +131,7 @@ class ExchangeTree:
             return False
         if row.digest == ERASED or not (turn := self.turn(row)):
             return True
-        images = message_of(self._memory, turn).images
+        images = message_of_turn(self._memory, turn).images
         return [image.digest for image in images] == [*map(digest_of, exchange.images)]
 
     def with_words_once(self, exchange: Exchange) -> Iterator[ExchangeRow]:
@@ -189,12 +189,12 @@ class ExchangeTree:
         # A history that is cut short may begin anywhere. Each row comes with whether anything but
         # its being erased speaks for it.
         ways = [(row, bool(known)) for row in (children[known.id] if known else erased)]
-        for end, told in enumerate(rest, 1):
-            reply = _plain(told.reply)
+        for end, resent in enumerate(rest, 1):
+            reply = _plain(resent.reply)
             ways = [
                 (row, is_sure or not row.parent_id or self._words_left(row.id) != ERASED)
                 for row, is_sure in ways
-                if (not told.text or self.may_match(row, told)) and self._likeness(row, reply)
+                if (not resent.text or self.may_match(row, resent)) and self._likeness(row, reply)
             ]
             if likely := [row for row, is_sure in ways if is_sure or self.is_last(row)]:
                 ranks = {row.id: (self._likeness(row, reply), self.is_last(row)) for row in likely}
@@ -210,17 +210,17 @@ class ExchangeTree:
 
     def _best(self, history: Sequence[Exchange]) -> ExchangeRow | None:
         """Two chats may read alike. One that is still open at this point is preferred."""
-        told = history[::-1]
+        resent = history[::-1]
         # A history that was cut short may begin with a reply whose question it has lost.
-        asked = told[:-1] if len(told) > 1 and not history[0].text else told
+        asked = resent[:-1] if len(resent) > 1 and not history[0].text else resent
         ranked, reply = [], _plain(history[-1].reply)
-        for row in self.with_words(told[0].digest):
+        for row in self.with_words(resent[0].digest):
             if not (likeness := self._likeness(row, reply)):
                 continue
             before = self.lineage(row)
             if all(any(self.may_match(each, exchange) for each in before) for exchange in asked):
                 line = list(islice(self.lineage(row), _COMPARED))
-                exact = len(line) == len(told) and all(map(self.may_match, line, told))
+                exact = len(line) == len(resent) and all(map(self.may_match, line, resent))
                 unedited = not self.since_edit(row, history)
                 ranked.append((rank := (likeness, exact, unedited, self.is_last(row)), row))
                 if rank == (_SAME, True, True, True):
@@ -255,10 +255,12 @@ class PartlyErased:
         self._log = memory.log
         self._scope = memory.refs.recall
 
-    def of_exchange(self, text: str, reply: str) -> tuple[ItemRow | None, ItemRow | None]:
-        """The stored message and the stored reply, of those two that have lost some text."""
-        asked = (row for row in self._left_of("user", text) if self._was_answered(row, reply))
-        return next(asked, None), next(self._left_of("assistant", reply), None)
+    def of_exchange(self, exchange: Exchange) -> tuple[str, str]:
+        """Its text and its reply, each as it is stored if something has been erased from it."""
+        text, reply = exchange.text, exchange.reply
+        asked = (row.text for row in self._left_of("user", text) if self._was_answered(row, reply))
+        answered = (row.text for row in self._left_of("assistant", reply))
+        return next(asked, text), next(answered, reply)
 
     def of_instructions(self, field: str, text: str) -> ItemRow | None:
         return next((row for row in self._left_of("system", text) if row.source == field), None)

@@ -14,12 +14,12 @@ from pagefault.agents.agent import Agent
 from pagefault.foundation import lanes
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.chats import ExchangeRow
-from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.images import read_image
+from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.following import Follower
@@ -28,7 +28,7 @@ from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.openai.exchanges import Aligned, Exchange, ExchangeTree, PartlyErased
 from pagefault.server.openai.windows import branch, page_out_deleted, pin_instructions
 
-# After this long, the same words are taken as said again, and get the time of day afresh.
+# After this long, the same words are taken as a new message, and get the time of day afresh.
 _REGENERATED_WITHIN = timedelta(hours=1)
 
 
@@ -114,7 +114,7 @@ class _Intake:
                 return self._branch(tree.parent(edited[0].row), new, edited)
             if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
                 name = self._memory.conversations.name_of(turn.conversation_id)
-                return self._arranged(*self._submit(name, parent), parent)
+                return self._match_window(self._submit(name, parent), parent)
             return self._branch(parent, new)
 
     def _first_try(self) -> TurnRow | None:
@@ -146,16 +146,16 @@ class _Intake:
         if earlier and earlier.status in UNFINISHED:
             if not earlier.error:
                 return Accepted(self._runner.follower(earlier))
-            self._inbox.change(earlier, cancelled=True)  # Or it would be tried again as well.
+            self._inbox.mark_cancelled(earlier)  # Or it would be tried again as well.
         conversation = self._memory.conversations.open(name)
         for each in edited:
             parent = self._copy(each, parent, conversation)
         for exchange in new:
             parent = self._import(exchange, parent, conversation)
-        follower, turn = self._submit(name, parent, earlier.input_ref if earlier else None)
+        follower = self._submit(name, parent, earlier.input_ref if earlier else None)
         if parent:
             branch(self._open_view, self._tree, self._open_view(conversation), parent)
-        return self._arranged(follower, turn, parent)
+        return self._match_window(follower, parent)
 
     def _regenerated(self, parent: ExchangeRow) -> TurnRow | None:
         for row in self._tree.with_words_once(self._chat.message):
@@ -166,22 +166,22 @@ class _Intake:
 
     def _submit(
         self, conversation: str, parent: ExchangeRow | None, stored_as: str | None = None
-    ) -> tuple[Follower, TurnRow]:
+    ) -> Follower:
         message, fingerprint = self._chat.message, self._fingerprint
         if stored_as and ERASED in (kept := self._memory.find(stored_as).text):
             message = replace(message, text=kept)  # Its erased words must not reach the disk.
         submission = Submission(message.text, conversation, message.images)
         follower = self._runner.hand_over(self._agent.row_id, submission)
-        turn = self._inbox.find(self._memory.agent_id, follower.turn_id)
+        turn = follower.turn
         if stored_as:
             self._inbox.change(turn, input=None, input_ref=stored_as)
         self._tree.add(
             message, parent, turn_id=turn.id, request_digest=fingerprint, key=self._chat.key
         )
-        return follower, turn
+        return follower
 
-    def _arranged(self, follower: Follower, turn: TurnRow, parent: ExchangeRow | None) -> Accepted:
-        view, given = self._open_view(turn.conversation_id), self._chat.instructions
+    def _match_window(self, follower: Follower, parent: ExchangeRow | None) -> Accepted:
+        view, given = self._open_view(follower.turn.conversation_id), self._chat.instructions
         if parent and not self._chat.after_turn:
             page_out_deleted(self._tree, view, parent, self._chat.history)
         cut = [
@@ -195,11 +195,7 @@ class _Intake:
         """Store an exchange that took place elsewhere, or whose reply the user has rewritten."""
         images = tuple(self._kept(read_image(image)) for image in exchange.images)
         question = None if images else self._asked_before(exchange, parent)
-        asked, answered = self._partly_erased.of_exchange(exchange.text, exchange.reply)
-        text, reply = (
-            asked.text if asked else exchange.text,
-            answered.text if answered else exchange.reply,
-        )
+        text, reply = self._partly_erased.of_exchange(exchange)
         return self._tree.add(
             replace(exchange, text=text),
             parent,
@@ -209,13 +205,12 @@ class _Intake:
 
     def _copy(self, each: Aligned, parent: ExchangeRow | None, conversation: int) -> ExchangeRow:
         """A known exchange in a new branch. Only a rewritten reply is stored."""
-        told, stored = each.told, self._tree.turn(each.row) or each.row
+        resent, stored = each.resent, self._tree.turn(each.row) or each.row
         reply_ref = stored.reply_ref
         if self._tree.is_edited(each):
-            _, answered = self._partly_erased.of_exchange(told.text, told.reply)
-            reply = answered.text if answered else told.reply
+            _, reply = self._partly_erased.of_exchange(resent)
             reply_ref = self._record("assistant", reply, conversation)
-        return self._tree.add(told, parent, input_ref=stored.input_ref, reply_ref=reply_ref)
+        return self._tree.add(resent, parent, input_ref=stored.input_ref, reply_ref=reply_ref)
 
     def _asked_before(self, exchange: Exchange, parent: ExchangeRow | None) -> str | None:
         for row in self._tree.with_words(exchange.digest):
@@ -232,6 +227,5 @@ class _Intake:
         if not text.strip() and not images:
             return None
         text = checked_text("An earlier message", text)
-        row = ItemRow(kind="message", role=role, text=text, parts=images or None, origin="import")
-        row.conversation_id = conversation
+        row = message_row(role, text, images, origin="import", conversation_id=conversation)
         return self._memory.record(row)

@@ -17,8 +17,14 @@ from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
 from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.errors import openai_error, status_of
-from pagefault.server.openai.answering import begin, json_answer, pieces, text_of
-from pagefault.server.openai.inputs import ChatMessage, ChatRequest
+from pagefault.server.openai.answering import (
+    ChatMessage,
+    ChatRequest,
+    begin,
+    json_answer,
+    pieces,
+    text_of,
+)
 from pagefault.server.openai.intake import Chat
 from pagefault.server.routing import KEEP_ALIVE, Caller, TheAgents, event_stream, follow, frame
 

@@ -9,11 +9,12 @@ from uuid import UUID, uuid5
 from pagefault.foundation.errors import LimitError, NotFoundError
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.render import message_entry
 from pagefault.runtime.prompt.view import View
 from pagefault.server.openai.exchanges import Exchange, ExchangeTree, PartlyErased
 
@@ -30,14 +31,14 @@ def branch(
 ) -> None:
     """The window as it stood after the parent, if that is still in view. Otherwise the newest
     messages that fit. Nobody may be running a turn in the conversation of `view`."""
-    entries = _copied(open_view, tree, view, parent) or _retold(tree, view, parent)
+    entries = _copied(open_view, tree, view, parent) or _from_recall(tree, view, parent)
     view.rebuild(entries, None)
 
 
 def _copied(
     open_view: Callable[[int], View], tree: ExchangeTree, view: View, parent: ExchangeRow
 ) -> Sequence[Entry]:
-    if not (turn := tree.turn(parent)) or turn.status != "done":
+    if not (turn := tree.turn(parent)) or turn.status != TurnStatus.DONE:
         return ()
     state, window = open_view(turn.conversation_id).load()
     if not window.of_turn(turn.id):
@@ -46,11 +47,11 @@ def _copied(
     return [replace(e, id=None) for e in window.entries if (e.turn_id or 0) <= turn.id]
 
 
-def _retold(tree: ExchangeTree, view: View, parent: ExchangeRow) -> Sequence[Entry]:
+def _from_recall(tree: ExchangeTree, view: View, parent: ExchangeRow) -> Sequence[Entry]:
     room = view.room()
     entries, left = [], room.tokens // 2
     for row in _newest_first(tree, parent):
-        entry = message_entry(view.setup, row, room.message)
+        entry = render.message_entry(view.setup, row, room.message)
         if (left := left - entry.tokens) < 0:
             break
         entries.append(entry)
@@ -86,9 +87,9 @@ def _deleted(
 ) -> Iterator[tuple[ExchangeRow, bool]]:
     """Each with whether all of it was deleted, or only its reply. What is missing before the
     history's start was cut for length, and stays."""
-    for row, told, skipped in tree.aligned(last, history):
+    for row, resent, skipped in tree.aligned(last, history):
         yield from ((each, True) for each in skipped)
-        if not told.reply:
+        if not resent.reply:
             yield row, False
 
 
@@ -121,9 +122,7 @@ def _stored(memory: AgentMemory, agent_id: str, field: str, text: str) -> str:
         return memory.refs.of(memory.find(id))
     if memory.erasures and (edited := PartlyErased(memory).of_instructions(field, text)):
         return memory.refs.of(edited)
-    return memory.record(
-        ItemRow(uuid=id, kind="message", role="system", text=text, origin="runtime", source=field)
-    )
+    return memory.record(message_row("system", text, origin="runtime", uuid=id, source=field))
 
 
 def _source_of(memory: AgentMemory, ref: str) -> str | None:

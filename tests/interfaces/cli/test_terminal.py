@@ -9,7 +9,7 @@ pytest.importorskip("termios")
 from tests.support.terminal import ALT_ENTER, CTRL_C, CTRL_D, TAB, UP, Terminal
 
 
-def said(agent):
+def typed(agent):
     return [message.text for message in agent.recall.messages(role="user")]
 
 
@@ -83,5 +83,5 @@ def test_coming_back_shows_the_last_words_and_offers_them_as_history(ada, mock, 
         terminal.wait_for("persona")
         terminal.press(f"{TAB}\r")
         terminal.wait_for(ada.core.get("persona").value)
-    assert said(ada)[2:] == ["I am Sam", "first\nsecond", "third\nfourth"]
+    assert typed(ada)[2:] == ["I am Sam", "first\nsecond", "third\nfourth"]
     assert not [path for path in home.rglob("*") if "history" in path.name]

@@ -34,10 +34,10 @@ def test_a_turn_answers_with_what_the_agent_wrote(letta, mock, model):
     mock.script(REMEMBER, "Noted.")
     answer = letta.agents.messages.create(agent_id, input="I like tea")
 
-    called, returned, said = answer.messages
+    called, returned, reply = answer.messages
     assert json.loads(called.tool_call.arguments)["content"] == "Likes tea"
     assert (returned.tool_call_id, returned.status) == (called.tool_call.tool_call_id, "success")
-    assert (said.content, answer.stop_reason.stop_reason) == ("Noted.", "end_turn")
+    assert (reply.content, answer.stop_reason.stop_reason) == ("Noted.", "end_turn")
     assert answer.usage.step_count == 2 and answer.usage.prompt_tokens > 0
     listed = list(letta.agents.messages.list(agent_id))
     assert [message.id for message in listed[1:]] == [message.id for message in answer.messages]

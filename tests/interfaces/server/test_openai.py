@@ -170,8 +170,8 @@ def test_an_idempotency_key_with_other_text_or_another_image_is_refused(client, 
             Image.new("RGB", (8, 8), colour).save(png := io.BytesIO(), "PNG")
             url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
             content.append({"type": "input_image", "image_url": url})
-        said, key = [{"role": "user", "content": content}], {"idempotency-key": "k"}
-        return client.responses.create(model="ada", input=said, extra_headers=key).id
+        sent, key = [{"role": "user", "content": content}], {"idempotency-key": "k"}
+        return client.responses.create(model="ada", input=sent, extra_headers=key).id
 
     first = send("Pay", "red")
     for other in (("Refund", "red"), ("Pay", "blue"), ("Pay",)):

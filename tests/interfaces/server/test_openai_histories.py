@@ -186,9 +186,9 @@ def test_resending_does_not_bring_back_what_was_erased(send, ada, mock):
 
 @pytest.mark.parametrize("target", [{"text": "482913"}, {"ref": "m3"}])
 def test_an_erased_chat_keeps_no_hash_and_goes_on_without_the_text(send, ada, home, target):
-    said = ["q1", "a1", "My PIN is 482913", "a2", "q3", "a3", "q4"]
+    history = ["q1", "a1", "My PIN is 482913", "a2", "q3", "a3", "q4"]
     for end in (1, 3, 5):
-        send(*said[:end])
+        send(*history[:end])
     before = stored_rows(home)["exchange"]
     hashes = re.findall(r"\b[0-9a-f]{32}\b", str(sorted(before)[1:]))
     hashes.remove(sha256(b"q3").hexdigest()[:32])
@@ -196,10 +196,10 @@ def test_an_erased_chat_keeps_no_hash_and_goes_on_without_the_text(send, ada, ho
     ada.forget(**target)
 
     assert len(hashes) == 3 and files_holding(home, *hashes) == []
-    send(*said)
+    send(*history)
     assert stored(ada)[-4:] == ["q3", "a3", "q4", "a4"] and len(ada.conversations()) == 2
-    send(*said[:4], "an edit of q3")
-    send(*said[2:], "a4", "from a client that cuts histories short")
+    send(*history[:4], "an edit of q3")
+    send(*history[2:], "a4", "from a client that cuts histories short")
     assert stored(ada).count("q3") == 1 and files_holding(home, "482913") == []
 
 
@@ -213,8 +213,8 @@ def test_a_right_guess_at_an_erased_message_fares_like_a_wrong_one(send, ada, ho
 
 
 def test_regenerating_or_retrying_an_erased_message_does_not_restore_it(client, send, ada, home):
-    said = messages("q1", "a1", "My PIN is 482913")
-    ask = partial(client.chat.completions.create, model="ada", messages=said)
+    history = messages("q1", "a1", "My PIN is 482913")
+    ask = partial(client.chat.completions.create, model="ada", messages=history)
     send("q1")
     ask(extra_headers={"Idempotency-Key": "second"})
     ada.forget("482913")

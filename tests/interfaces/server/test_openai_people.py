@@ -28,7 +28,7 @@ def respond(client, text, **fields):
     return list(answer) if fields.get("stream") else answer
 
 
-def said(agent):
+def user_texts(agent):
     return [message.text for message in agent.recall.messages(role="user")]
 
 
@@ -50,14 +50,14 @@ def test_a_second_person_gets_an_agent_of_their_own(client, ada, mock, send, nam
     assert "91,000" not in mock.requests[-1].text
     send(client, ASKED, **naming("alice"))
     assert "91,000" in mock.requests[-1].text
-    assert said(ada) == [SALARY, ASKED] and said(ada.for_person("bob")) == [ASKED]
+    assert user_texts(ada) == [SALARY, ASKED] and user_texts(ada.for_person("bob")) == [ASKED]
 
 
 def test_of_first_requests_that_race_one_gets_the_agent(client, ada):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda user: chat(client, user, user=user), "abcabc"))
     agents = ada.people() | {ada.settings.person: ada}
-    assert {user: said(agent) for user, agent in agents.items()} == {u: [u, u] for u in "abc"}
+    assert {user: user_texts(agent) for user, agent in agents.items()} == {u: [u, u] for u in "abc"}
 
 
 def test_a_shared_agent_serves_all_who_have_none_of_their_own(client, ada):
@@ -65,7 +65,7 @@ def test_a_shared_agent_serves_all_who_have_none_of_their_own(client, ada):
     ada.update(shared=True)
     for user in ("alice", "bob", "carol"):
         chat(client, user, user=user)
-    assert (said(ada), said(bob)) == (["alice", "carol"], ["bob"])
+    assert (user_texts(ada), user_texts(bob)) == (["alice", "carol"], ["bob"])
 
 
 def test_a_request_that_is_refused_or_names_nobody_claims_and_makes_nothing(client, ada):
@@ -75,7 +75,7 @@ def test_a_request_that_is_refused_or_names_nobody_claims_and_makes_nothing(clie
         with pytest.raises(openai.NotFoundError):
             respond(client, "Hi", user="bob", previous_response_id="resp_none")
         assert ada.settings.person == own and not ada.people()
-    assert said(ada) == ["Hi"]
+    assert user_texts(ada) == ["Hi"]
 
 
 def test_a_response_is_continued_only_in_the_agent_that_gave_it(server, ada):
@@ -86,7 +86,10 @@ def test_a_response_is_continued_only_in_the_agent_that_gave_it(server, ada):
         more = respond(client, "more", user="bob", previous_response_id=his.id)
         respond(client, "unnamed", previous_response_id=more.id)
         assert client.responses.retrieve(his.id).model == "ada"
-    assert (said(ada), said(ada.for_person("bob"))) == (["alice"], ["bob", "more", "unnamed"])
+    assert (user_texts(ada), user_texts(ada.for_person("bob"))) == (
+        ["alice"],
+        ["bob", "more", "unnamed"],
+    )
 
 
 def test_lists_and_limited_tokens_show_no_further_person(server, client, ada):
@@ -110,7 +113,7 @@ def test_a_token_for_a_further_agent_speaks_for_nobody_else(server, client, ada)
             chat(his, ASKED, bob.name, user="alice")
         with pytest.raises(openai.NotFoundError):
             his.responses.retrieve(hers.id)
-    assert (said(ada), said(bob)) == ([SALARY], ["Hi"])
+    assert (user_texts(ada), user_texts(bob)) == ([SALARY], ["Hi"])
 
 
 def test_only_the_owner_reaches_a_persons_memory_without_a_name(server, client, ada):
@@ -122,7 +125,7 @@ def test_only_the_owner_reaches_a_persons_memory_without_a_name(server, client, 
         chat(client, "The owner")
         ada.update(shared=True)
         chat(desk, "Family")
-    assert said(ada) == ["Hi", SALARY, "The owner", "Family"]
+    assert user_texts(ada) == ["Hi", SALARY, "The owner", "Family"]
 
 
 def test_nobody_gets_memory_that_may_be_several_peoples(server, ada):
@@ -133,4 +136,4 @@ def test_nobody_gets_memory_that_may_be_several_peoples(server, ada):
         for naming in ({}, {"user": "(unknown)"}):
             with pytest.raises(openai.BadRequestError):
                 chat(desk, ASKED, **naming)
-    assert (said(ada), said(ada.for_person("bob"))) == (["As before"], [ASKED])
+    assert (user_texts(ada), user_texts(ada.for_person("bob"))) == (["As before"], [ASKED])
