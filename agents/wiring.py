@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from pagefault.agents.agent import Agent
     from pagefault.agents.consolidation.consolidator import Consolidator
     from pagefault.agents.erasure.eraser import Eraser
+    from pagefault.transfer.exporter import Exporter
+    from pagefault.transfer.importer import Importer
 
 
 class Wiring:
@@ -215,6 +217,33 @@ class Wiring:
         self.assembler.close()
         self.index.close()
         self.db.close()
+
+    @cached_property
+    def importer(self) -> "Importer":
+        """Built at first use, since its readers take time to load."""
+        from pagefault.agents.memory_layer.key_value import KeyValueStore
+        from pagefault.agents.memory_layer.memos import Memos
+        from pagefault.transfer.importer import Importer
+
+        return Importer(
+            db=self.db,
+            log=self.log,
+            index=self.index,
+            blocks=self.blocks,
+            directory=self.directory,
+            manager=self.manager,
+            assembler=self.assembler,
+            source_tools=self.source_tools,
+            memos=Memos(self),
+            key_values=KeyValueStore(self),
+            open_agent=self.agent,
+        )
+
+    @cached_property
+    def exporter(self) -> "Exporter":
+        from pagefault.transfer.exporter import Exporter
+
+        return Exporter(self.db, self.clock, self.directory, self.home)
 
     def agent(self, row: AgentRow) -> "Agent":
         from pagefault.agents.agent import Agent

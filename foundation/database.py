@@ -122,6 +122,11 @@ class Database:
             del values["id"]
         (vars(row)["id"],) = self.run(statement, **values)
 
+    def add(self, row: Table) -> None:
+        """Write a new row of a table that has no rule to keep, such as labels."""
+        with self.write() as session:
+            session.add(row)
+
     def damage(self) -> list[str]:
         """What is wrong with the store, if anything. This may read all of it."""
         with self._explained():

@@ -49,8 +49,7 @@ from pagefault.runtime.tooling.tool import Tool, tool
 from pagefault.runtime.work.worker import Worker
 from pagefault.tools.grants import Grants, McpServer
 from pagefault.transfer.backup import Backup
-from pagefault.transfer.report import ExportReport
-from pagefault.transfer.run import ImportReport
+from pagefault.transfer.reports import ExportReport, ImportReport
 
 __all__ = [
     "Agent",

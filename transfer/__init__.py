@@ -1,1 +1,6 @@
-"""Data in and out of a store. Each format's reader and writer stand side by side."""
+"""Data in and out of a store.
+
+`importer` and `exporter` are the two entries. Each format's reader and writer stand side by side:
+`native` (our own rows), `letta`, `chats`, `mem0` and `markdown`. A reader is handed `records` and
+an `ImportRun`, and a writer a `Snapshot`. `backup` and `to_postgresql` copy a whole store as it is.
+"""

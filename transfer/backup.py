@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from sqlmodel import func, select, update
+from sqlmodel import func, select
 
 from pagefault.foundation import forks
 from pagefault.foundation.database import FILE_NAME, Database
@@ -29,9 +29,9 @@ from pagefault.foundation.files import (
 from pagefault.foundation.home import Servers
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.foundation.tables.work import WorkRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search import watermarks
+from pagefault.runtime.work.queue import void_leases
 
 _NOT_A_BACKUP = (
     "It is not a backup. Name one that 'pagefault backup' wrote, or use 'pagefault import'."
@@ -153,7 +153,7 @@ def _counted(store: Database, file: Path) -> Backup:
 
 def _forget_processes_and_chroma(store: Database) -> None:
     with store.write() as session:
-        session.exec(update(WorkRow).values(held_until=0.0))
+        void_leases(session)
         watermarks.void_all_copies(session.connection())
 
 

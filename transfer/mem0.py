@@ -5,24 +5,21 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from uuid import NAMESPACE_OID, uuid5
 
-from sqlmodel import col, select
-
-from pagefault.agents.agent import Agent
 from pagefault.agents.memory_layer import arguments
 from pagefault.agents.memory_layer.arguments import Scope
 from pagefault.agents.memory_layer.memos import Memos, new_memo, new_note
+from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.dates import moment, timestamp
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.items.erased import REPLACED_ID, is_remnant_of
+from pagefault.memory_tiers.items.erased import is_remnant_of
 from pagefault.memory_tiers.items.fields import checked_tags
 from pagefault.transfer.records import Record, with_floats
 from pagefault.transfer.run import ImportRun
-
-FORMATS = "the JSON of Mem0's get_all"
 
 _LISTS = ("results", "memories")
 _AS_METADATA = ("attributed_to", "app_id")
@@ -37,13 +34,14 @@ def recognises(record: Record) -> bool:
     return not listed or any(entry.has("memory") for entry in listed)
 
 
-def load(records: Iterable[Record], run: ImportRun) -> None:
-    wiring, memos = run.wiring, Memos(run.wiring)
+def read(
+    db: Database, clock: Clock, memos: Memos, run: ImportRun, records: Iterable[Record]
+) -> list[AgentRow]:
     by_owner: defaultdict[Scope, list[Note]] = defaultdict(list)
     for record in records:
         for entry in _entries(record):
             try:
-                scope, note = _read(entry, wiring.clock.now())
+                scope, note = _memory(entry, clock.now())
             except PagefaultError as error:
                 run.report.skipped.append(entry.skipped(error))
             else:
@@ -53,13 +51,13 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
     if run.agent_name and len({owner.user_id for owner in by_owner} - {None}) > 1:
         raise PagefaultError("It holds several users' memories. Name no agent, and each gets one.")
 
-    with wiring.db.write():
+    with db.write():
         holders, seen = {}, set()
-        named = run.agent_name and by_owner and run.destination()[1].agent_id
+        named = run.destination() if run.agent_name and by_owner else None
         for owner, notes in by_owner.items():
-            holder = wiring.directory.get(named) if named else memos.holder(owner, {})
+            holder = named or memos.holder(owner, {})
             holders[holder.id] = holder
-            new, edited = [], _erased_without_id(wiring.db, holder.id)
+            new, edited = [], _erased_texts(memos, holder)
             for memo, item in notes:
                 is_erased = any(
                     is_remnant_of(text, item.text) for text in edited.get(_owner(memo), ())
@@ -70,18 +68,14 @@ def load(records: Iterable[Record], run: ImportRun) -> None:
             memos.add(holder, new)
             run.report.memories += len(new)
             run.report.duplicates += len(notes) - len(new)
-    run.report.agents = [Agent(wiring, holder) for holder in holders.values()]
-    for holder in holders.values():
-        wiring.index.embed_pending(holder.archive_id)
+    return list(holders.values())
 
 
-def _erased_without_id(db: Database, agent_id: int) -> dict[Scope, list[str]]:
-    """What is left of the memories that were known by a hash of their text."""
-    mine = select(MemoRow, ItemRow.text).join(ItemRow).where(MemoRow.agent_id == agent_id)
+def _erased_texts(memos: Memos, holder: AgentRow) -> dict[Scope, list[str]]:
+    """What an erasure has left of the memories that were known by a hash of their text."""
     found = defaultdict(list)
-    with db.read() as session:
-        for memo, text in session.exec(mine.where(col(MemoRow.uuid).like(REPLACED_ID))):
-            found[_owner(memo)].append(text)
+    for memo, text in memos.with_replaced_ids(holder.id):
+        found[_owner(memo)].append(text)
     return found
 
 
@@ -99,7 +93,7 @@ def _entries(record: Record) -> Iterator[Record]:
     yield record
 
 
-def _read(entry: Record, now: datetime) -> tuple[Scope, Note]:
+def _memory(entry: Record, now: datetime) -> tuple[Scope, Note]:
     if not entry.has("memory"):
         raise PagefaultError("It is not a memory. Give it a 'memory' that holds its text.")
     fields = {key: value for key, value in entry.value.items() if value not in (None, "")}

@@ -1,65 +1,94 @@
-"""What each importer is handed, and what it reports."""
+"""One import: which agent it goes to, the names of what it makes, and its report."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from itertools import chain, count
 
-from pagefault.agents.agent import Agent
-from pagefault.agents.wiring import Wiring
-from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
+from pagefault.foundation import limits
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.foundation.text import checked_name
+from pagefault.memory_tiers.archival.archives import archive_exists
+from pagefault.transfer.reports import ImportReport, shown, without_path
 
-FIRST_AGENT = "assistant"
-
-
-@dataclass
-class ImportReport:
-    """The numbers count what was added."""
-
-    agents: list[Agent] = field(default_factory=list)
-    """Those that the file went into."""
-    blocks: int = 0
-    documents: int = 0
-    messages: int = 0
-    memories: int = 0
-    """Those of the memory layer."""
-    duplicates: int = 0
-    """How many were there already."""
-    skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What was changed to make it fit, such as a limit that was raised."""
+_FIRST_AGENT = "assistant"
 
 
-@dataclass
 class ImportRun:
-    """One import, from its file to its report."""
+    """An import never replaces or joins an agent or an archive that has the same name."""
 
-    wiring: Wiring
-    agent_name: str | None
-    report: ImportReport = field(default_factory=ImportReport)
-    model: str | None = None
-    """Takes the place of the models that an Agent File names."""
+    def __init__(
+        self,
+        db: Database,
+        directory: Directory,
+        manager: AgentManager,
+        agent_name: str | None,
+        model: str | None = None,
+    ) -> None:
+        self._db = db
+        self._directory = directory
+        self._manager = manager
+        self.agent_name = agent_name
+        """The name that the user gave, if any."""
+        self.model = model
+        """Takes the place of the models that an Agent File names."""
+        self.report = ImportReport()
 
     def skip(self, what: str, reason: str) -> None:
         self.report.skipped.append(Skipped(what, reason))
 
+    def skip_mcp_server(self, name: str, target: object) -> None:
+        self.skip(
+            f"MCP server {shown(name)} ({shown(without_path(str(target)))})",
+            "A command or address in a file is never used. If you trust it, add it under [mcp] in "
+            "the agent's TOML file, or with agent.grant(mcp=...).",
+        )
+
     def note(self, change: str) -> None:
         self.report.notes.append(change)
 
-    def destination(self) -> tuple[Agent, AgentMemory]:
+    def destination(self) -> AgentRow:
         """For a file that describes no agent: the named one or the only one, created if need be."""
-        row = self._chosen()
-        self.report.agents.append(agent := Agent(self.wiring, row))
-        return agent, self.wiring.assembler.memory(row)
-
-    def _chosen(self) -> AgentRow:
-        directory, name = self.wiring.directory, self.agent_name
+        name = self.agent_name
         if name is None:
-            rows = directory.all()
+            rows = self._directory.all()
             if len(rows) > 1:
                 raise PagefaultError("There are several agents. Name the one to use.")
-            name = rows[0].uuid if rows else FIRST_AGENT
+            name = rows[0].uuid if rows else _FIRST_AGENT
         try:
-            return directory.find(name)
+            return self._directory.find(name)
         except NotFoundError:
-            return self.wiring.manager.create(name, {}, (), {})
+            return self._manager.create(name, {}, (), {})
+
+    def name_agent(self, in_file: str) -> str:
+        """A name for a new agent. The one that the user gave goes to the first."""
+        is_taken = self._directory.named
+        if self.agent_name is None:
+            return self._name("agent", in_file if in_file.strip() else _FIRST_AGENT, is_taken)
+        name, self.agent_name = checked_name("An agent's name", self.agent_name), None
+        if is_taken(name):
+            raise ConflictError(
+                f"It makes a new agent, and one named {name!r} exists. Choose another."
+            )
+        return name
+
+    def name_archive(self, in_file: str) -> str:
+        wanted = in_file if in_file.strip() else "files"
+        return self._name("archive", wanted, lambda name: archive_exists(self._db, name))
+
+    def _name(self, what: str, wanted: str, is_taken: Callable[[str], object]) -> str:
+        if (name := free_name(wanted, is_taken)) != wanted:
+            self.note(
+                f"The {what} {wanted[:80]!r} is named {name!r} here, since that name is not free."
+            )
+        return name
+
+
+def free_name(wanted: str, is_taken: Callable[[str], object]) -> str:
+    """The number goes before a colon, since `memory:sam_2` would stand for another user."""
+    head, colon, rest = wanted[: limits.NAME_CHARS - 10].partition(":")
+    numbered = (f"{head}_{number}{colon}{rest}" for number in count(2))
+    return next(n for n in chain([wanted[: limits.NAME_CHARS]], numbered) if not is_taken(n))

@@ -29,9 +29,10 @@ _SPARE = 1.6
 """Room for each token in view, so that the first turn brings no warning of memory pressure."""
 
 
-def widen(run: ImportRun, agent: AgentRow, messages: Sequence[ItemRow] = (), most: int = 0) -> None:
+def widen(
+    run: ImportRun, agent: AgentRow, setup: Setup, messages: Sequence[ItemRow] = (), most: int = 0
+) -> None:
     """Raise the window as far as the blocks need, and up to `most` for these messages."""
-    setup = run.wiring.assembler.setup(agent)
     fixed, window = frame_of(setup).tokens, setup.budget.window
     in_view = sum(setup.counter.message(message_of(row)) + _HEADING_TOKENS for row in messages)
 
@@ -53,18 +54,16 @@ def widen(run: ImportRun, agent: AgentRow, messages: Sequence[ItemRow] = (), mos
         )
 
 
-def show(run: ImportRun, conversation_id: int, messages: Iterable[ItemRow]) -> None:
+def show(view: View, messages: Iterable[ItemRow]) -> None:
     """Fill the window with these stored messages."""
-    view = run.wiring.assembler.view(conversation_id)
     tokens = _longest_message(view)
     worded = (row for row in messages if row.text.strip() or row.parts)
     _fill(view, [message_entry(view.setup, row, tokens) for row in worded])
 
 
-def restore(run: ImportRun, conversation_id: int, entries: Iterable[Entry]) -> None:
+def restore(view: View, entries: Iterable[Entry]) -> None:
     """Fill the window with the entries of an export. Anyone may have edited the file, so nothing
     about their size or form is taken on trust."""
-    view = run.wiring.assembler.view(conversation_id)
     tokens = _longest_message(view)
     _fill(view, [_checked(view.setup, e, tokens) for e in entries if e.kind in _KINDS_KEPT])
 

@@ -22,6 +22,7 @@ from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.archival.knowledge.facts import Fact
 from pagefault.memory_tiers.archival.memory import remove_items
+from pagefault.memory_tiers.items.erased import REPLACED_ID
 
 _PREFIXES = {"user_id": "memory:", "agent_id": "memory-agent:", "run_id": "memory-run:"}
 """How the names of the layer's agents begin, so that no id can name a program's own agent."""
@@ -74,6 +75,12 @@ class Memos:
     def find(self, memory_id: object) -> MemoRow | None:
         """Deleted ones too."""
         return self._db.first(_BY_UUID, uuid=storable(str(memory_id)))
+
+    def with_replaced_ids(self, agent_id: int) -> list[tuple[MemoRow, str]]:
+        """The memories, with their texts, whose id was a hash until an erasure replaced it."""
+        mine = select(MemoRow, ItemRow.text).join(ItemRow).where(MemoRow.agent_id == agent_id)
+        with self._db.read() as session:
+            return list(session.exec(mine.where(col(MemoRow.uuid).like(REPLACED_ID))))
 
     def add(self, holder: AgentRow, notes: Sequence[tuple[MemoRow, ItemRow]]) -> None:
         with self._db.write_in(lanes.agent(holder.id)) as session:

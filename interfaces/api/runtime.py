@@ -22,8 +22,7 @@ from pagefault.runtime.model import Model
 from pagefault.runtime.work.queue import LEASE_SECONDS
 from pagefault.runtime.work.worker import THREADS, Worker
 from pagefault.transfer.backup import Backup, back_up, restore
-from pagefault.transfer.report import ExportReport
-from pagefault.transfer.run import ImportReport, ImportRun
+from pagefault.transfer.reports import ExportReport, ImportReport
 
 
 class Runtime:
@@ -117,9 +116,7 @@ class Runtime:
         """Import an Agent File as new agents, the first of them named `agent` if that is given.
         Old chats go to `agent`, or to the only agent if none is named, and create it if it does
         not exist. Importing those again adds only what is new."""
-        from pagefault.transfer.formats import import_file
-
-        return import_file(path, ImportRun(self._wiring, agent))
+        return self.components.importer.import_file(path, agent)
 
     def export(
         self,
@@ -130,9 +127,7 @@ class Runtime:
         overwrite: bool = False,
     ) -> ExportReport:
         """Write these agents, or all, as an Agent File, with a folder of Markdown beside it."""
-        from pagefault.transfer.export import export
-
-        return export(self._wiring, path, agents, markdown, overwrite)
+        return self.components.exporter.export(path, agents, markdown, overwrite)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Backup:
         """Copy the whole store into one file, as it stands at one moment. Writers go on."""

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
@@ -26,7 +25,6 @@ from pagefault.server.letta.tool_service import ToolService
 from pagefault.server.mcp.protocol import add_mcp_route
 from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.openai.intake import Chats
-from pagefault.transfer.run import ImportRun
 
 ROUTERS: list[APIRouter] = [
     native.router,  # First, or Letta's routes would take LABEL/history for a label.
@@ -58,7 +56,7 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         Bookmarks(parts.db, parts.clock),
         AgentService(runtime, parts.db, parts.directory, labels, blocks, tools),
         AgentStates(parts.assembler.view, parts.index.embedder, labels, blocks, tools),
-        AgentFiles(runtime, parts.directory, partial(ImportRun, parts)),
+        AgentFiles(runtime, parts.directory, parts.importer),
         Runs(parts.db, parts.inbox, parts.approvals, parts.runner, agents, history),
         Chats(agents, parts.inbox, parts.runner, parts.assembler.view),
     ]

@@ -75,16 +75,11 @@ class Archives:
             if read_only is None:
                 link = archive and session.get(AgentArchiveRow, (self._agent_id, archive.scope_id))
                 read_only = link.read_only if link else bool(archive) and name != self._for_lessons
-            if not archive:
-                session.add(scope := ScopeRow())
-                session.flush()
-                session.add(archive := ArchiveRow(scope_id=scope.id, name=name))
+            scope = archive.scope_id if archive else create_archive(self._db, name)
             session.merge(
-                AgentArchiveRow(
-                    agent_id=self._agent_id, scope_id=archive.scope_id, read_only=read_only
-                )
+                AgentArchiveRow(agent_id=self._agent_id, scope_id=scope, read_only=read_only)
             )
-            _pass_on(session, self._agent_id, archive.scope_id)
+            _pass_on(session, self._agent_id, scope)
 
     def detach(self, name: str) -> None:
         with self._db.write() as session:
@@ -113,6 +108,18 @@ class Archives:
             if share.name == name:
                 return share
         raise NotFoundError(f"This agent shares no archive named {name!r}. Attach it first.")
+
+
+def archive_exists(db: Database, name: str) -> bool:
+    return db.first(select(ArchiveRow).filter_by(name=name)) is not None
+
+
+def create_archive(db: Database, name: str) -> int:
+    """A shared archive that no agent has yet. Returns its scope."""
+    with db.write() as session:
+        db.insert(scope := ScopeRow())
+        session.add(ArchiveRow(scope_id=scope.id, name=name))
+    return scope.id
 
 
 def inherit_archives(session: Session, first_id: int, agent_id: int) -> None:

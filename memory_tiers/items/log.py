@@ -16,7 +16,7 @@ from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT
+from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT, REPLACED_ID
 from pagefault.memory_tiers.items.item import Refs, id_range, item_id, scope_of
 
 _BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
@@ -89,6 +89,14 @@ class ItemLog:
             if rows:
                 self._on_append(scope, rows[-1])
 
+    def restore(self, rows: Sequence[ItemRow]) -> None:
+        """Store exported items of one scope under the ids and times that they have, so that their
+        refs stay the same. The scope must already count them."""
+        with self.db.write() as session:
+            for row in rows:
+                self.db.insert(row)
+            self._index.add(session, rows)
+
     def find(self, ref_or_id: str, refs: Refs, scopes: Container[int]) -> ItemRow:
         """What lies outside `scopes` looks exactly like what does not exist."""
         if id := refs.id_of(ref_or_id):
@@ -123,6 +131,17 @@ class ItemLog:
         named = select(ItemRow.uuid).where(col(ItemRow.id).in_(list(ids)))
         with self.db.read() as session:
             return list(session.exec(named.order_by(col(ItemRow.id))))
+
+    def stored_uuids(self, uuids: Iterable[str]) -> list[str]:
+        """Those of these that some item has."""
+        with self.db.read() as session:
+            return list(session.exec(select(ItemRow.uuid).where(col(ItemRow.uuid).in_(uuids))))
+
+    def with_replaced_ids(self, scope: int) -> list[ItemRow]:
+        """The items whose uuid was a hash of their text until an erasure replaced it."""
+        rows = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
+        with self.db.read() as session:
+            return list(session.exec(rows.where(col(ItemRow.uuid).like(REPLACED_ID))))
 
     def partly_erased(self, scope: int) -> list[ItemRow]:
         """The items from whose text something has been erased, newest first."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -30,6 +30,7 @@ WORKERS = "workers"
 
 _SKEW = timedelta(minutes=5)
 """Clocks that differ by less are taken to agree."""
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 _KIND, _TARGET, _FENCE = col(WorkRow.kind), col(WorkRow.target), col(WorkRow.fence)
 _THIS = (bindparam("k") == _KIND, bindparam("t") == _TARGET)
@@ -337,6 +338,12 @@ class WorkQueue:
                 mine = {"me": self._me, "leases": leases, "seconds": self.lease_seconds}
                 with suppress(PagefaultError), self._db.write_in() as session:
                     session.connection().execute(_RENEW, mine)
+
+
+def void_leases(session: Session) -> None:
+    """In a copy of a store, which no holder knows of: the work that was under way is due again."""
+    held = update(WorkRow).where(col(WorkRow.holder).is_not(None))
+    session.exec(held.values(holder=None, held_until=0.0, due_at=_LONG_AGO))
 
 
 def _machine() -> str:

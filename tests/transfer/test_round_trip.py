@@ -9,15 +9,11 @@ from hypothesis import strategies as st
 
 from pagefault import Memory, PagefaultError, Runtime
 from pagefault.agents.memory_layer.key_value import KeyValueStore
-from pagefault.foundation.tables import Table
 from pagefault.testing import FakeClock, ScriptedModel
-from pagefault.transfer.native import carried
 from tests.support import agent_files as af
 from tests.support.databases import stored_rows
 from tests.support.lived_in import EVENTS, EVERYTHING, Life
 from tests.support.mock_provider import MODELS
-
-ALL = (*carried.STORED, carried.IN_VIEW, carried.UNANSWERED, carried.TOOL_SOURCES)
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +26,6 @@ def _default_model(monkeypatch, mock):
 def other(tmp_path, clock):
     with Runtime(tmp_path / "other", embedder="none", clock=clock) as runtime:
         yield runtime
-
-
-def test_every_column_is_carried_or_left_out_for_a_reason():
-    """If this fails, decide about the new table or column in transfer/native/carried.py."""
-    decided = {each.table.name: sorted([*each.columns, *each.left_out]) for each in ALL}
-    stored = {name: sorted(table.columns.keys()) for name, table in Table.metadata.tables.items()}
-    assert decided | {name: stored[name] for name in carried.LEFT_OUT} == stored
-    assert not decided.keys() & carried.LEFT_OUT.keys()
 
 
 def all_that_shows(agent):

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pagefault.foundation.dates import timestamp
-from pagefault.transfer.chats.said import Chat, Said, branch
+from pagefault.transfer.chats.chat import Chat, ChatMessage, branch
 from pagefault.transfer.records import Record
 
 # The other kinds are reasoning, custom instructions, and traffic with tools.
@@ -63,7 +63,9 @@ def read(record: Record) -> Chat:
         if (message := nodes[id].message) and (text := _text(message)):
             when = timestamp(message.create_time) or when
             # Without the conversation, since "branch in new chat" copies messages into another.
-            messages.append(Said(f"chatgpt {id} {when} {text}", message.author.role, text, when))
+            messages.append(
+                ChatMessage(f"chatgpt {id} {when} {text}", message.author.role, text, when)
+            )
     source = f"ChatGPT: {conversation.title or 'Untitled'}"
     return Chat("ChatGPT", source, messages, messages[0].when if messages else None)
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pagefault.foundation.dates import timestamp
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.text import one_line
-from pagefault.transfer.chats.said import Chat, Said, branch
+from pagefault.transfer.chats.chat import Chat, ChatMessage, branch
 from pagefault.transfer.records import Record
 
 _ROLES = {"human": "user", "user": "user", "assistant": "assistant"}
@@ -71,7 +71,7 @@ def read(record: Record, skipped: list[Skipped]) -> Chat:
             when = timestamp(message.created_at) or when
             # Not by its text, which newer exports spell differently for the same message.
             key = f"claude {message.uuid or text} {when and when.timestamp()}"
-            messages.append(Said(key, role, text, when))
+            messages.append(ChatMessage(key, role, text, when))
     skipped += (record.skipped(f"Its {what} were left out.") for what in sorted(unknown))
     source = f"Claude: {conversation.name or 'Untitled'}"
     return Chat("Claude", source, messages, messages[0].when if messages else None)

@@ -10,7 +10,7 @@ from pagefault.foundation.dates import day_orders, timestamp
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import Skipped
 from pagefault.foundation.text import checked_name, one_line
-from pagefault.transfer.chats.said import Chat, Said
+from pagefault.transfer.chats.chat import Chat, ChatMessage
 from pagefault.transfer.records import Record
 
 _ROLES = {
@@ -52,13 +52,13 @@ class Transcript:
         messages = []
         for fields in _messages(record):
             try:
-                if said := self._said(fields, day_first):
-                    messages.append(said)
+                if message := self._message(fields, day_first):
+                    messages.append(message)
             except PagefaultError as error:
                 skipped.append(record.skipped(error))
         return Chat(record.file, record.file, messages)
 
-    def _said(self, fields: dict[str, Any], day_first: bool | None) -> Said | None:
+    def _message(self, fields: dict[str, Any], day_first: bool | None) -> ChatMessage | None:
         role = str(fields.get("role")).strip().lower()
         if role in _INSTRUCTIONS:
             if self._told_of_instructions:
@@ -84,7 +84,7 @@ class Transcript:
         digest = blake2b(known_by.encode(), digest_size=16).digest()
         self._seen[digest] += 1
         key = f"transcript {digest.hex()} {self._seen[digest]}"
-        return Said(key, _ROLES[role], text, self._when, speaker)
+        return ChatMessage(key, _ROLES[role], text, self._when, speaker)
 
 
 def _messages(record: Record) -> list[dict[str, Any]]:

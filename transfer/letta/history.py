@@ -16,6 +16,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
 from pagefault.memory_tiers.items.fields import checked_metadata
 from pagefault.memory_tiers.items.images import read_image
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import message_of, message_row
 from pagefault.transfer.letta import schema
@@ -56,6 +57,21 @@ class History:
             self.rows += rows
             self.shown += rows if in_view else []
 
+    def store(self, log: ItemLog, conversation_id: int) -> None:
+        """A summary covers the one before it, and what has left the window since."""
+        refs, in_view = self.memory.refs, set(map(id, self.shown))
+        stretch: list[ItemRow] = []
+        for item in self.rows:
+            item.conversation_id = conversation_id
+            if item.kind == "summary":
+                log.append(refs.recall, stretch)
+                if covered := [each for each in stretch if id(each) not in in_view]:
+                    item.derived_from = list(map(refs.of, covered))
+                    item.said_at = covered[-1].said_at
+                stretch = []
+            stretch.append(item)
+        log.append(refs.recall, stretch)
+
     def _rows(self, message: schema.Message) -> Iterator[ItemRow]:
         self._date(message)
         if message.role in ("tool", "function"):
@@ -94,17 +110,17 @@ class History:
         """Older agents speak through send_message, and their text is what they think."""
         thoughts = [part.reasoning or schema.text_in(part.summary) for part in message.content]
         self._leave_out(part for part in message.content if part.type not in _REPLY_PARTS)
-        said, calls = [], []
+        spoken, calls = [], []
         for call in message.tool_calls:
             name, arguments = call.function.name, call.function.arguments
             speech = _unpacked(arguments, "message") if name == "send_message" else {}
             self._called[call.id] = None if speech else name
             if speech:
-                said.append(_as_text(speech["message"]))
+                spoken.append(_as_text(speech["message"]))
             else:
                 calls.append(ToolCall(call.id, name, checked_text("A tool call", arguments)))
-        text = "\n\n".join(said) if said else message.text
-        thought = "\n\n".join(filter(None, [*thoughts, message.text if said else ""]))
+        text = "\n\n".join(spoken) if spoken else message.text
+        thought = "\n\n".join(filter(None, [*thoughts, message.text if spoken else ""]))
         last = self.rows[-1] if self.rows else None
         if message.role == "approval" and last and message_of(last).calls and not (text or thought):
             # Letta stores the calls of one reply that need approval apart from the others.

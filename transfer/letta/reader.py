@@ -3,185 +3,180 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pagefault.foundation.clock import time_zone
-from pagefault.foundation.errors import PagefaultError
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.directory import Directory
+from pagefault.agents.toolset.stored import SourceTools
+from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow
-from pagefault.memory_tiers.core.blocks import DEFAULT_LIMIT, Block, block_row
-from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.core.blocks import DEFAULT_LIMIT, Block, Blocks, block_row
+from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.working.conversations import MAIN
-from pagefault.runtime.settings import as_stored, checked_settings
-from pagefault.transfer import naming, tools, window
-from pagefault.transfer.letta import files, left_out, schema
+from pagefault.runtime.settings import as_stored
+from pagefault.transfer import window
+from pagefault.transfer.letta import schema, tools
+from pagefault.transfer.letta.documents import store_documents
 from pagefault.transfer.letta.history import History
-from pagefault.transfer.letta.model import model_settings
-from pagefault.transfer.run import ImportRun
-from pagefault.transfer.wording import damaged, shown
+from pagefault.transfer.letta.settings import report_unused, settings_of
+from pagefault.transfer.reports import damaged, shown
+from pagefault.transfer.run import ImportRun, free_name
 
-_LETTA_WAYS = ("send_message", "request_heartbeat", "<base_instructions>")
-_HOW_IT_IS_HERE = (
-    "The instructions above were written for another runtime. Here you answer in plain text, "
-    "which the user sees: there is no send_message, heartbeat or inner monologue. Where they name "
-    "a tool that you lack, use the nearest that you have."
-)
 _NOT_IN_THE_FILE = "It is named, but not in the file."
 _LARGEST_LIMIT = 2**31 - 1
 _HEADROOM = 1_000
 
 
-def create_agents(run: ImportRun, file: Any) -> list[AgentRow]:
-    bundle = schema.read(file)
-    blocks: dict[str, Block] = {}
-    for given in bundle.blocks:
-        if given.id and given.id in blocks:
-            raise damaged(f"two blocks have the id {shown(given.id)}")
-        blocks[given.id or f"#{len(blocks)}"] = _block(run, given)
-    held = {id for agent in bundle.agents for id in agent.block_ids}
-    if loose := [block.label for id, block in blocks.items() if id not in held]:
-        run.note(f"Blocks that no agent had are in the store, unattached: {', '.join(loose)}.")
+class LettaReader:
+    """Reads one file, inside the caller's transaction."""
 
-    rows = [_agent(run, agent, blocks) for agent in bundle.agents]
-    files.store(run, bundle, [run.wiring.assembler.memory(row) for row in rows])
-    for agent, row in zip(bundle.agents, rows, strict=True):
-        _converse(run, agent, row)
-    if rows:
-        _keep_tools(run, bundle, rows)
-    left_out.of_bundle(run, bundle)
-    return rows
+    def __init__(
+        self,
+        db: Database,
+        log: ItemLog,
+        directory: Directory,
+        assembler: Assembler,
+        source_tools: SourceTools,
+        blocks: Blocks,
+        run: ImportRun,
+        file: Any,
+    ) -> None:
+        self._db = db
+        self._log = log
+        self._directory = directory
+        self._assembler = assembler
+        self._source_tools = source_tools
+        self._blocks = blocks
+        self._run = run
+        self._bundle = schema.read(file)
 
+    def read(self) -> list[AgentRow]:
+        bundle, blocks = self._bundle, self._create_listed_blocks()
+        rows = [self._create_agent(agent, blocks) for agent in bundle.agents]
+        store_documents(self._run, self._log, bundle, list(map(self._assembler.memory, rows)))
+        for agent, row in zip(bundle.agents, rows, strict=True):
+            self._store_messages(agent, row)
+        if rows:
+            self._keep_tools(rows)
+        _report_left_out(self._run, bundle)
+        return rows
 
-def _block(run: ImportRun, given: schema.Block) -> Block:
-    label = given.label if given.label.strip() else "block"
-    limit = min(given.limit, _LARGEST_LIMIT) if given.limit > 0 else DEFAULT_LIMIT
-    if len(given.value) > limit:
-        before, limit = limit, len(given.value) + _HEADROOM
-        run.note(
-            f"The block {label!r} holds {len(given.value):,} characters, so its limit was raised "
-            f"from {before:,} to {limit:,}."
-        )
-    block = run.wiring.blocks.create(
-        label, given.value, limit=limit, description=given.description, read_only=given.read_only
-    )
-    run.report.blocks += 1
-    if given.tags or given.metadata:
-        with run.wiring.db.write() as session:
-            id = block_row(session, block.id).id
-            session.add(
+    def _create_listed_blocks(self) -> dict[str, Block]:
+        """By their ids in the file."""
+        blocks: dict[str, Block] = {}
+        for given in self._bundle.blocks:
+            if given.id and given.id in blocks:
+                raise damaged(f"two blocks have the id {shown(given.id)}")
+            blocks[given.id or f"#{len(blocks)}"] = self._create_block(given)
+        held = {id for agent in self._bundle.agents for id in agent.block_ids}
+        if loose := ", ".join(block.label for id, block in blocks.items() if id not in held):
+            self._run.note(f"Blocks that no agent had are in the store, unattached: {loose}.")
+        return blocks
+
+    def _create_block(self, given: schema.Block) -> Block:
+        label = given.label if given.label.strip() else "block"
+        limit = min(given.limit, _LARGEST_LIMIT) if given.limit > 0 else DEFAULT_LIMIT
+        if len(given.value) > limit:
+            before, limit = limit, len(given.value) + _HEADROOM
+            self._run.note(
+                f"The block {label!r} holds {len(given.value):,} characters, so its limit was "
+                f"raised from {before:,} to {limit:,}."
+            )
+        options = given.model_dump(include={"description", "read_only"})
+        block = self._blocks.create(label, given.value, limit=limit, **options)
+        self._run.report.blocks += 1
+        if given.tags or given.metadata:
+            with self._db.read() as session:
+                id = block_row(session, block.id).id
+            self._db.add(
                 BlockLabelsRow(block_id=id, tags=given.tags, details=given.metadata or None)
             )
-    return block
+        return block
+
+    def _create_agent(self, agent: schema.Agent, blocks: dict[str, Block]) -> AgentRow:
+        row = self._directory.create_bare(name := self._run.name_agent(agent.name))
+        row.settings = as_stored(settings_of(self._run, name, agent))
+        if agent.description or agent.tags or agent.metadata:
+            about = {"description": agent.description or None, "details": agent.metadata or None}
+            self._db.add(AgentLabelsRow(agent_id=row.id, tags=agent.tags, **about))
+
+        core, labels = self._assembler.memory(row, check_fit=False).core, set[str]()
+        for block in self._blocks_of(name, agent, blocks):
+            label = self._blocks.get(block.id).label
+            if label in labels:
+                renamed = free_name(label, labels.__contains__)
+                self._run.note(
+                    f"{name} had two blocks labelled {label!r}. The later is now {renamed!r}."
+                )
+                label = self._blocks.update(block.id, label=renamed).label
+            labels.add(label)
+            core.attach(block.id)
+        for rule in agent.tool_rules:
+            if rule.asks_approval:
+                tools.require_approval(row, rule.tool_name)
+                if rule.tool_name in schema.MEMORY_EDITS:  # Ours stand in for them.
+                    tools.require_approval(row, "core_memory_*")
+        report_unused(self._run, name, agent)
+        return row
+
+    def _blocks_of(
+        self, name: str, agent: schema.Agent, blocks: dict[str, Block]
+    ) -> Iterator[Block]:
+        held = set()
+        for id in dict.fromkeys(agent.block_ids):
+            if block := blocks.get(id):
+                held.add((block.label, block.value))
+                yield block
+            else:
+                self._run.skip(f"{name}, block {shown(id)}", _NOT_IN_THE_FILE)
+        for given in agent.memory_blocks:
+            # Files written by hand give a block both by its id and in place.
+            if (given.label, given.value) not in held:
+                yield self._create_block(given)
+
+    def _store_messages(self, agent: schema.Agent, row: AgentRow) -> None:
+        run, memory = self._run, self._assembler.memory(row)
+        conversation = memory.conversations.open(MAIN)
+        (history := History(memory, agent)).read()
+        history.store(self._log, conversation)
+        run.report.messages += sum(item.kind == "message" for item in history.rows)
+        for what, number in history.left_out.items():
+            run.skip(f"{row.name}, messages", f"{what}: {number:,}.")
+        if history.passages:
+            run.skip(
+                f"{row.name}, archival memory ({history.passages:,} in Letta)",
+                "Letta exports none. List them through its API, and add them with archival.insert.",
+            )
+
+        summary = next((item for item in history.shown if item.kind == "summary"), None)
+        in_view = [item for item in history.shown if item is not summary]
+        window.widen(run, row, self._assembler.setup(row), in_view, agent.llm_config.context_window)
+        if summary:
+            self._assembler.view(conversation).working.change(summary_ref=memory.refs.of(summary))
+        window.show(self._assembler.view(conversation), in_view)
+
+    def _keep_tools(self, rows: list[AgentRow]) -> None:
+        run, agents, listed = self._run, self._bundle.agents, self._bundle.tools
+        holders = [(row, set(agent.tool_ids)) for row, agent in zip(rows, agents, strict=True)]
+        for row, ids in holders:
+            for id in sorted(ids - {tool.id for tool in listed}):
+                run.skip(f"{row.name}, tool {shown(id)}", _NOT_IN_THE_FILE)
+        with_source = [tool for tool in listed if tool.has_source]
+        tools.keep_sources(run, self._source_tools, with_source, holders)
+        ours = self._assembler.setup(rows[0]).tools
+        tools.report_sourceless(run, (tool for tool in listed if not tool.has_source), ours)
 
 
-def _agent(run: ImportRun, agent: schema.Agent, blocks: dict[str, Block]) -> AgentRow:
-    wiring = run.wiring
-    row = wiring.directory.create_bare(name := naming.agent_name(run, agent.name))
-    given = {"instructions": _instructions(agent), **model_settings(run, name, agent)}
-    settings = checked_settings(given | {"timezone": _zone(run, name, agent.timezone)})
-    row.settings = as_stored(settings)
-    if agent.description or agent.tags or agent.metadata:
-        labels_row = AgentLabelsRow(
-            agent_id=row.id,
-            description=agent.description or None,
-            tags=agent.tags,
-            details=agent.metadata or None,
-        )
-        with wiring.db.write() as session:
-            session.add(labels_row)
-
-    core, labels = wiring.assembler.memory(row, check_fit=False).core, set[str]()
-    for block in _blocks_of(run, name, agent, blocks):
-        label = wiring.blocks.get(block.id).label
-        if label in labels:
-            renamed = naming.free(label, labels.__contains__)
-            run.note(f"{name} had two blocks labelled {label!r}. The later is now {renamed!r}.")
-            label = wiring.blocks.update(block.id, label=renamed).label
-        labels.add(label)
-        core.attach(block.id)
-    for rule in agent.tool_rules:
-        if rule.asks_approval:
-            tools.require_approval(row, rule.tool_name)
-            if rule.tool_name in schema.MEMORY_EDITS:  # Ours stand in for them.
-                tools.require_approval(row, "core_memory_*")
-    left_out.of_agent(run, name, agent)
-    return row
-
-
-def _blocks_of(
-    run: ImportRun, name: str, agent: schema.Agent, blocks: dict[str, Block]
-) -> Iterator[Block]:
-    held = set()
-    for id in dict.fromkeys(agent.block_ids):
-        if block := blocks.get(id):
-            held.add((block.label, block.value))
-            yield block
-        else:
-            run.skip(f"{name}, block {shown(id)}", _NOT_IN_THE_FILE)
-    for given in agent.memory_blocks:
-        # Files written by hand give a block both by its id and in place.
-        if (given.label, given.value) not in held:
-            yield _block(run, given)
-
-
-def _instructions(agent: schema.Agent) -> str:
-    """Whole, since users write their own rules into Letta's stock text."""
-    text = agent.system.replace("{CORE_MEMORY}", "").strip()
-    return f"{text}\n\n{_HOW_IT_IS_HERE}" if any(way in text for way in _LETTA_WAYS) else text
-
-
-def _zone(run: ImportRun, name: str, zone: str) -> str:
-    try:
-        return time_zone(zone).key
-    except PagefaultError:
-        run.skip(f"{name}, time zone {shown(zone)}", "It is unknown, so UTC stands for it.")
-        return "UTC"
-
-
-def _converse(run: ImportRun, agent: schema.Agent, row: AgentRow) -> None:
-    memory = run.wiring.assembler.memory(row)
-    conversation = memory.conversations.open(MAIN)
-    (history := History(memory, agent)).read()
-    for item in history.rows:
-        item.conversation_id = conversation
-    _record(memory, history)
-    run.report.messages += sum(item.kind == "message" for item in history.rows)
-    for what, number in history.left_out.items():
-        run.skip(f"{row.name}, messages", f"{what}: {number:,}.")
-    if history.passages:
+def _report_left_out(run: ImportRun, bundle: schema.Bundle) -> None:
+    for server in bundle.mcp_servers:
+        target = server.server_url or server.stdio_config.get("command")
+        run.skip_mcp_server(server.server_name, target)
+    for group in bundle.groups:
         run.skip(
-            f"{row.name}, archival memory ({history.passages:,} in Letta)",
-            "Letta exports none. List them through its API, and add them with archival.insert.",
+            f"group of the type {shown(group.manager_config.get('manager_type', 'unknown'))}",
+            "Its agents came in on their own. Consolidation does the work of a sleeptime agent, "
+            "and pagefault grant --peer lets agents message each other.",
         )
-
-    summary = next((item for item in history.shown if item.kind == "summary"), None)
-    shown = [item for item in history.shown if item is not summary]
-    window.widen(run, row, shown, agent.llm_config.context_window)
-    if summary:
-        working = run.wiring.assembler.view(conversation).working
-        working.change(summary_ref=memory.refs.of(summary))
-    window.show(run, conversation, shown)
-
-
-def _record(memory: AgentMemory, history: History) -> None:
-    """A summary covers the one before it, and what has left the window since."""
-    in_view = set(map(id, history.shown))
-    stretch: list[ItemRow] = []
-    for item in history.rows:
-        if item.kind == "summary":
-            memory.log.append(memory.refs.recall, stretch)
-            if covered := [each for each in stretch if id(each) not in in_view]:
-                item.derived_from = list(map(memory.refs.of, covered))
-                item.said_at = covered[-1].said_at
-            stretch = []
-        stretch.append(item)
-    memory.log.append(memory.refs.recall, stretch)
-
-
-def _keep_tools(run: ImportRun, bundle: schema.Bundle, rows: list[AgentRow]) -> None:
-    holders = [(row, set(agent.tool_ids)) for row, agent in zip(rows, bundle.agents, strict=True)]
-    for row, ids in holders:
-        for id in sorted(ids - {tool.id for tool in bundle.tools}):
-            run.skip(f"{row.name}, tool {shown(id)}", _NOT_IN_THE_FILE)
-    tools.keep_sources(run, [tool for tool in bundle.tools if tool.has_source], holders)
-    ours = run.wiring.assembler.setup(rows[0]).tools
-    left_out.sourceless(run, (tool for tool in bundle.tools if not tool.has_source), ours)
+    for source in bundle.sources:
+        if source.description:
+            what = f"description of the folder {shown(source.name)} ({shown(source.description)})"
+            run.skip(what, "Documents are found by their text.")

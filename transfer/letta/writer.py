@@ -36,7 +36,7 @@ _SUMMARY_LEAD = "Note: older messages have left. The following is a summary of t
 _TOOL_FIELDS = ("source_code", "json_schema", "tags", "default_requires_approval")
 
 
-def letta_part(snapshot: Snapshot) -> Json:
+def write(snapshot: Snapshot) -> Json:
     agents = snapshot.all(AgentRow)
     sources, files = list[Json](), list[Json]()
     for scope in dict.fromkeys(scope for agent in agents for scope in snapshot.archives(agent)):
@@ -125,10 +125,12 @@ def _agent(
     system = settings.instructions or "You are an assistant with lasting memory."
     prompt = {"role": "system", "content": [_text(system)], "created_at": agent.created_at}
     refs = Refs(agent.recall_id, agent.archive_id)
-    said = {refs.of(item): _message(snapshot, agent, item) for item in snapshot.items(refs.recall)}
-    for message in (prompt, *said.values()):
+    messages = {
+        refs.of(item): _message(snapshot, agent, item) for item in snapshot.items(refs.recall)
+    }
+    for message in (prompt, *messages.values()):
         message |= {"id": f"message-{next(numbers)}", "agent_id": id}
-    shown = [prompt, *(said[ref] for ref in _in_view(snapshot, agent) if ref in said)]
+    shown = [prompt, *(messages[ref] for ref in _in_view(snapshot, agent) if ref in messages)]
     approve = (agent.grants or {}).get("approve", ())
     asking = [t["name"] for t in tools if any(fnmatchcase(t["name"], each) for each in approve)]
     fields: Json = {
@@ -143,7 +145,7 @@ def _agent(
         "tool_ids": [tool["id"] for tool in tools],
         "tool_rules": [{"type": "requires_approval", "tool_name": name} for name in asking],
         "source_ids": [s for n in snapshot.archives(agent) if (s := f"source-{n}") in sources],
-        "messages": [prompt, *said.values()],
+        "messages": [prompt, *messages.values()],
         "in_context_message_ids": [message["id"] for message in shown],
     }
     for labels in snapshot.where(AgentLabelsRow, agent_id=agent.id):

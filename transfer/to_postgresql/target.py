@@ -1,33 +1,30 @@
 """The PostgreSQL database that a move fills. No runtime opens it until the move has finished."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, inspect, select, text, tuple_, update
+from sqlalchemy import ColumnElement, Connection, func, inspect, select, text, tuple_
 from sqlalchemy import Table as SqlTable
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import col
 
-from pagefault.foundation import migrations
+from pagefault.foundation import migrations, store_settings
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, StorageError
 from pagefault.foundation.tables import Table
-from pagefault.foundation.tables.agents import StoreSettingRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow
-from pagefault.foundation.tables.work import WorkRow
 from pagefault.memory_tiers.search import watermarks
 from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.runtime.work.queue import void_leases
 from pagefault.transfer.to_postgresql.source import BATCH_ROWS, Rows, Source
 
 LEAVING_SECONDS = 10
 """How long the server is given to notice that a process has ended."""
 
 _SETTING = "moved"
-_LEFT_BY_OPENING = (StoreSettingRow.__tablename__, WorkRow.__tablename__)
-_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+_LEFT_BY_OPENING = ("store_setting", "work")
 _SET_VERSION = text("UPDATE alembic_version SET version_num = :version")
 _OTHERS = text(
     "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
@@ -49,8 +46,8 @@ class Target:
             if not version or version.startswith(migrations.HALF_MOVED):
                 return None
             migrations.is_current(version, self.name)
-            setting = session.get(StoreSettingRow, _SETTING)
-            return str(setting.value["fingerprint"]) if setting else None
+            setting = store_settings.read(self._db, _SETTING)
+            return str(setting["fingerprint"]) if setting else None
 
     def begin(self, source: Source) -> None:
         self._check_unused()
@@ -126,11 +123,9 @@ class Target:
                     connection.execute(
                         select(func.setval(sequence, source.last_id(table) + 1, False))
                     )
-            # Work that was under way is taken up again.
-            held = update(WorkRow).where(col(WorkRow.holder).is_not(None))
-            connection.execute(held.values(holder=None, held_until=0.0, due_at=_LONG_AGO))
+            void_leases(session)
             watermarks.void_all_copies(connection)
-            session.merge(StoreSettingRow(name=_SETTING, value={"fingerprint": fingerprint}))
+            store_settings.write(self._db, _SETTING, {"fingerprint": fingerprint})
             connection.execute(_SET_VERSION, {"version": self._version})
             names = ", ".join(f'"{name}"' for name in (*Table.metadata.tables, "search_keyword"))
             connection.execute(text(f"ANALYZE {names}"))

@@ -1,6 +1,5 @@
 """Imports and exports Agent Files."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -10,18 +9,15 @@ from pydantic import BaseModel
 from pagefault.agents.agent import Agent
 from pagefault.agents.directory import Directory
 from pagefault.api.runtime import Runtime
-from pagefault.foundation import json_stream
 from pagefault.foundation.drafts import scratch_folder
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import as_text, explained
 from pagefault.server.access import Access
 from pagefault.server.agents import check_settings
 from pagefault.server.letta.agent_changes import unused_name
 from pagefault.server.letta.fields import Fields
 from pagefault.server.routing import Caller, TheAgent, provided
-from pagefault.transfer import agent_file
-from pagefault.transfer.records import Record
-from pagefault.transfer.run import ImportReport, ImportRun
+from pagefault.transfer.importer import Importer
+from pagefault.transfer.reports import ImportReport
 
 router = APIRouter(prefix="/agents")
 
@@ -55,26 +51,18 @@ class ExportQuery(Fields):
 
 
 class AgentFiles:
-    def __init__(
-        self, runtime: Runtime, directory: Directory, new_run: Callable[..., ImportRun]
-    ) -> None:
+    def __init__(self, runtime: Runtime, directory: Directory, importer: Importer) -> None:
         self._runtime = runtime
         self._directory = directory
-        self._new_run = new_run
+        self._importer = importer
 
     def import_file(
         self, access: Access, file: IO[bytes], name: str | None, model: str | None
     ) -> ImportReport:
-        """Only an Agent File: the other formats would add to agents that exist."""
         access.require_full("import agents")
         check_settings(self._runtime, access, {"model": model})
-        with explained():
-            records = [Record("upload", "", value) for value in json_stream.values(as_text(file))]
-        if not (records and agent_file.recognises(records[0])):
-            raise PagefaultError("The upload is not an Agent File. Send a .af file.")
-        run = self._new_run(unused_name(self._directory, name) if name else None, model=model)
-        agent_file.load(records, run)
-        return run.report
+        name = unused_name(self._directory, name) if name else None
+        return self._importer.import_upload(file, name, model)
 
     def export(self, access: Access, agent: Agent) -> bytes:
         # The file also names the agent's folders, servers and code.

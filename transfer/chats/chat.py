@@ -9,7 +9,7 @@ Node = TypeVar("Node")
 
 
 @dataclass(frozen=True)
-class Said:
+class ChatMessage:
     key: str
     """The same in every export that holds this message, and in no other message."""
     role: str
@@ -24,7 +24,7 @@ class Chat:
     conversation: str
     """One for all the chats of an export, which may be thousands."""
     source: str
-    messages: list[Said]
+    messages: list[ChatMessage]
     began: datetime | None = None
     """Given by formats whose own order of chats means nothing."""
 

@@ -8,15 +8,13 @@ from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.archival.memory import KINDS
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import Refs, scope_of
-from pagefault.transfer.native.schema import Row
-from pagefault.transfer.wording import damaged
-
-Tables = dict[str, list[Row]]
+from pagefault.transfer.native.format import Row, Tables, Windows
+from pagefault.transfer.reports import damaged
 
 _DESCRIBED_IN = {"fact": ("fact", "retention"), "outcome": ("outcome",), "lesson": ("lesson",)}
 
 
-def check(tables: Tables, windows: dict[int, list[Row]]) -> None:
+def check(tables: Tables, windows: Windows) -> None:
     _scopes(tables)
     _people(tables)
     _blocks(tables)
@@ -46,8 +44,8 @@ def _people(tables: Tables) -> None:
     named = {agent["id"]: agent["settings"].get("person") for agent in tables["agent"]}
     further = {link["agent_id"] for link in tables["person"]}
     for link in tables["person"]:
-        sound = named.get(link["agent_id"]) == link["name"] and link["first_id"] not in further
-        _require(sound, "a person's agent is not linked to a first one")
+        is_linked = named.get(link["agent_id"]) == link["name"] and link["first_id"] not in further
+        _require(is_linked, "a person's agent is not linked to a first one")
 
 
 def _blocks(tables: Tables) -> None:
@@ -78,7 +76,7 @@ def _items(tables: Tables) -> None:
         _require(whole, f"a {kind} is missing in part")
 
 
-def _windows(tables: Tables, windows: dict[int, list[Row]]) -> None:
+def _windows(tables: Tables, windows: Windows) -> None:
     """Whatever a prompt will show or cite is there."""
     agents = {agent["id"]: agent for agent in tables["agent"]}
     owners = {each["id"]: agents.get(each["agent_id"]) for each in tables["conversation"]}
@@ -90,9 +88,9 @@ def _windows(tables: Tables, windows: dict[int, list[Row]]) -> None:
 
     def has_images(agent: Row | None, held: Iterable[Row], column: str) -> None:
         for image in (image for row in held for image in Message("user", row[column] or ()).images):
-            sound = agent and (agent["id"], image.digest) in blobs
+            stored = agent and (agent["id"], image.digest) in blobs
             sized = all(0 < side < 2**31 for side in (image.width, image.height))
-            _require(sound and sized, "an image is missing or damaged")
+            _require(stored and sized, "an image is missing or damaged")
 
     for item in tables["item"]:
         has_images(by_log.get(scope_of(item["id"])), [item], "parts")

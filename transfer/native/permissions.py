@@ -2,47 +2,52 @@
 code. Each is reported with the way to turn it on, since only the user may."""
 
 import shlex
-from typing import Any
+from datetime import datetime
 
 from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
 from pagefault.foundation.clock import time_zone
+from pagefault.foundation.declarations import Holds, holding
+from pagefault.foundation.tables import Table
+from pagefault.foundation.tables.catalog import sql_table
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule
-from pagefault.runtime.settings import as_stored, checked_settings
+from pagefault.runtime.settings import MODEL_ADDRESSES, Settings, as_stored, checked_settings
 from pagefault.tools.grants import GRANTS, Grants
+from pagefault.transfer.native.format import Row
+from pagefault.transfer.reports import NO_ADDRESS, change_command, shown
 from pagefault.transfer.run import ImportRun
-from pagefault.transfer.wording import NO_ADDRESS, change, shown, skip_server
 
 _AS_SOURCE = (FROM_SOURCE, IMPORTED)
 _SERVED = ("openai/", "anthropic/", "compatible/")
 
 
-def disarm_agent(run: ImportRun, row: dict[str, Any]) -> None:
+def restrict_agent(run: ImportRun, row: Row) -> None:
     """Take from an exported agent's row all that reaches outside its memory."""
     name, settings = row["name"], checked_settings(row["settings"])
     changes: dict[str, str | None] = {}
-    for setting, server in (("model", "base_url"), ("summary_model", "summary_base_url")):
-        model, url = getattr(settings, setting), getattr(settings, server)
-        if url:
-            changes[server] = None
-            how = change(name, f"--set {server}=URL")
-            run.skip(f"{name}, {server} {shown(url)}", f"{NO_ADDRESS} {how}")
+    for setting in holding(Settings, Holds.ADDRESS):
+        if url := getattr(settings, setting):
+            changes[setting] = None
+            how = change_command(name, f"--set {setting}=URL")
+            run.skip(f"{name}, {setting} {shown(url)}", f"{NO_ADDRESS} {how}")
+    for setting in MODEL_ADDRESSES:
+        model = getattr(settings, setting)
         if model and model != default_model_name() and not model.startswith(_SERVED):
             changes[setting] = default_model_name() if setting == "model" else None
             run.skip(
                 f"{name}, {setting} {shown(model)}",
                 f"A file cannot have a model loaded, so it uses {changes[setting] or 'its own'}. "
-                f"If you trust it: {change(name, f'--set {setting}=MODEL')}",
+                f"If you trust it: {change_command(name, f'--set {setting}=MODEL')}",
             )
     settings = settings.model_copy(update=changes | ({"model": run.model} if run.model else {}))
     row["settings"] = as_stored(settings)
     if trusted := ", ".join(settings.trusted_sources):
-        how = change(name, "--set trusted_sources=none")
+        how = change_command(name, "--set trusted_sources=none")
         run.note(f"{name} trusts {shown(trusted)} to change its memory unreviewed. Undo: {how}")
 
     row["tools"] = {tool: path for tool, path in row["tools"].items() if path not in _AS_SOURCE}
     for tool, path in row["tools"].items():
-        how = change(name, "--tool MODULE:FUNCTION")
+        how = change_command(name, "--tool MODULE:FUNCTION")
         what = f"{name}, tool {shown(tool)}" + (f" ({shown(path)})" if path else "")
         run.skip(what, f"Code that a file names is never loaded. If you trust it: {how}")
     row["tools"] = dict.fromkeys(row["tools"], "")
@@ -53,15 +58,16 @@ def disarm_agent(run: ImportRun, row: dict[str, Any]) -> None:
             how = f"pagefault grant {shlex.quote(name)} {option}"
             run.skip(f"{name}, {grant} {shown(value)}", f"A file grants nothing. See: {how}")
     for server, entry in grants.mcp.items():
-        skip_server(run, server, entry.url or entry.command)
+        run.skip_mcp_server(server, entry.url or entry.command)
     # These only hold tools back, and must still do so once the tools are turned on.
     row["grants"] = grants.restrictions().stored()
 
 
-def disarm_job(run: ImportRun, agent: str, row: dict[str, Any]) -> None:
+def pause_job(run: ImportRun, agent: str, row: Row, now: datetime) -> None:
+    """Check an exported job's schedule, pause it, and take away its webhook."""
     time_zone(row["timezone"])
     if row["cron"] is not None or row["at"] is None:
-        Schedule.read(run.wiring.clock.now(), row["timezone"], cron=row["cron"])
+        Schedule.read(now, row["timezone"], cron=row["cron"])
     if webhook := row.pop("webhook"):
         run.skip(
             f"{agent}, webhook {shown(webhook)} of the job {shown(row['name'])}",
@@ -71,3 +77,11 @@ def disarm_job(run: ImportRun, agent: str, row: dict[str, Any]) -> None:
         row["status"], row["reason"] = "paused", "It was imported."
         how = f"pagefault jobs resume {shlex.quote(agent)} {shlex.quote(row['name'])}"
         run.note(f"The job {row['name']!r} is paused. To start it: {how}")
+
+
+def drop_addresses(run: ImportRun, model: type[Table], row: Row) -> None:
+    """For any column that declares itself an address."""
+    for column in holding(model, Holds.ADDRESS):
+        if address := row.pop(column, None):
+            what = f"{column} {shown(address)} of a {sql_table(model).name}"
+            run.skip(what, f"{NO_ADDRESS} set it again.")

@@ -1,0 +1,176 @@
+"""Imports a file: tells its format by its content, and hands it to that format's reader."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from io import StringIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+from sqlalchemy.exc import IntegrityError
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
+from pagefault.agents.memory_layer.key_value import KeyValueStore
+from pagefault.agents.memory_layer.memos import Memos
+from pagefault.agents.toolset.stored import SourceTools
+from pagefault.foundation import json_stream
+from pagefault.foundation.database import Database
+from pagefault.foundation.errors import PagefaultError, StorageError
+from pagefault.foundation.files import PathName, Skipped, as_text, explained, located
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.core.blocks import Blocks
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.transfer import mem0
+from pagefault.transfer.chats import reader as chats
+from pagefault.transfer.letta.reader import LettaReader
+from pagefault.transfer.native.format import KEY
+from pagefault.transfer.native.reader import NativeReader
+from pagefault.transfer.records import Record, first_fault, records, with_floats
+from pagefault.transfer.reports import ImportReport, damaged
+from pagefault.transfer.run import ImportRun
+
+Reader = Callable[[ImportRun, Iterable[Record]], list[AgentRow]]
+"""Stores what the records hold, and returns the agents that it went into."""
+
+_FORMATS = (
+    "Agent Files (.af), ChatGPT and Claude exports, JSON Lines of role and content, "
+    "the JSON of Mem0's get_all"
+)
+# A title or a note may stand before the first record that shows the format.
+_RECORDS_TRIED = 20
+
+
+class Importer:
+    def __init__(
+        self,
+        *,
+        db: Database,
+        log: ItemLog,
+        index: SearchIndex,
+        blocks: Blocks,
+        directory: Directory,
+        manager: AgentManager,
+        assembler: Assembler,
+        source_tools: SourceTools,
+        memos: Memos,
+        key_values: KeyValueStore,
+        open_agent: Callable[[AgentRow], Agent],
+    ) -> None:
+        self._db = db
+        self._index = index
+        self._assembler = assembler
+        self._open_agent = open_agent
+        self._start = partial(ImportRun, db, directory, manager)
+        self._native = partial(
+            NativeReader, db, log, directory, assembler, source_tools, key_values
+        )
+        self._letta = partial(LettaReader, db, log, directory, assembler, source_tools, blocks)
+        # The first to recognise a file gets it, so the most particular goes first.
+        self._readers: list[tuple[Callable[[Record], bool], Reader]] = [
+            (_is_agent_file, self._read_agent_files),
+            (chats.recognises, partial(chats.read, db, log, assembler)),
+            (mem0.recognises, partial(mem0.read, db, log.clock, memos)),
+        ]
+
+    def import_file(self, path: PathName, agent_name: str | None) -> ImportReport:
+        file, run = located(path), self._start(agent_name)
+        skipped = run.report.skipped
+        try:
+            found = _readable(file, skipped)
+            first = list(islice(found, _RECORDS_TRIED))
+            agents = self._reader_for(first)(run, chain(first, found)) if first else []
+            if not agents:
+                cause = str(skipped[0]) if skipped else "It is empty, or has no messages."
+                raise PagefaultError(cause)
+        except StorageError:
+            raise
+        except PagefaultError as error:
+            raise type(error)(f"Cannot import {file}: {error}") from error
+        return self._finish(run, agents)
+
+    def import_upload(
+        self, file: IO[bytes], agent_name: str | None, model: str | None
+    ) -> ImportReport:
+        """Takes only an Agent File: the other formats would add to agents that exist."""
+        with explained():
+            found = [Record("upload", "", value) for value in json_stream.values(as_text(file))]
+        if not (found and _is_agent_file(found[0])):
+            raise PagefaultError("The upload is not an Agent File. Send a .af file.")
+        run = self._start(agent_name, model)
+        return self._finish(run, self._read_agent_files(run, found))
+
+    def _reader_for(self, first: list[Record]) -> Reader:
+        for recognises, read in self._readers:
+            if any(map(recognises, first)):
+                return read
+        if first[0].has("data_files"):
+            raise PagefaultError(
+                "It only lists the files of a Claude export. "
+                "Download conversations-000.zip from the link in it, and import that."
+            )
+        raise PagefaultError(f"It is in no format that can be imported. Those are: {_FORMATS}.")
+
+    def _read_agent_files(self, run: ImportRun, found: Iterable[Record]) -> list[AgentRow]:
+        """Letta's and our own, in one transaction."""
+        files = [_decoded(record.value) for record in found]
+        try:
+            with self._db.write():
+                return [agent for file in files for agent in self._read_agent_file(run, file)]
+        except ValidationError as error:
+            raise damaged(first_fault(error)) from None
+        except IntegrityError as error:
+            raise damaged(one_line(str(error.orig))) from None
+
+    def _read_agent_file(self, run: ImportRun, file: Any) -> list[AgentRow]:
+        is_ours = isinstance(file, dict) and KEY in file
+        reader = self._native(run, file[KEY]) if is_ours else self._letta(run, file)
+        if not (agents := reader.read()):
+            raise PagefaultError("It is an Agent File that holds no agent. Export it again.")
+        return agents
+
+    def _finish(self, run: ImportRun, agents: list[AgentRow]) -> ImportReport:
+        """Embeds what was stored, now that no transaction is open."""
+        run.report.agents = list(map(self._open_agent, agents))
+        for agent in agents:
+            for scope in self._assembler.memory(agent).scopes():
+                self._index.embed_pending(scope)
+        return run.report
+
+
+def _readable(file: Path, skipped: list[Skipped]) -> Iterator[Record]:
+    with explained():
+        for record in records(file):
+            if isinstance(record, Skipped):
+                skipped.append(record)
+            else:
+                yield record
+
+
+def _is_agent_file(record: Record) -> bool:
+    if _is_encoded(record.value):
+        return '"agents"' in record.value or '"core_memory"' in record.value
+    if record.has("agents", "blocks") or record.has("core_memory"):
+        return True
+    # Written by hand, a bundle may leave out the lists that are empty.
+    agents = record.value["agents"] if record.has("agents") else None
+    first = agents[0] if agents and isinstance(agents, list) else None
+    return isinstance(first, dict) and bool(first.keys() & {"memory_blocks", "llm_config"})
+
+
+def _is_encoded(value: object) -> bool:
+    return isinstance(value, str) and value.lstrip().startswith("{")
+
+
+def _decoded(value: Any) -> Any:
+    """Some exports are a JSON string that holds the file."""
+    if _is_encoded(value):
+        value, *rest = json_stream.values(StringIO(value))
+        if rest:
+            raise damaged("more follows its end")
+    return with_floats(value)
