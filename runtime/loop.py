@@ -29,8 +29,8 @@ def run_turn(run: Run) -> Generator[Event]:
             if calls:
                 repeats.update((yield from dispatch.answer(run, calls)))
                 run.watch.check()
-                if run.turn.status == TurnStatus.WAITING:
-                    return
+                if run.turn.status != TurnStatus.RUNNING:
+                    return  # A call waits for the user's approval.
             if max(repeats.values(), default=0) >= limits.max_repeats:
                 raise Stopped("repeating")
             if run.turn.steps >= min(limits.max_steps, run.turn.max_steps or limits.max_steps):

@@ -36,6 +36,8 @@ _IF_UNREPORTED = 4_000
 _WAITS = "waits for your approval. See: pagefault approvals"
 _HELD = "read untrusted text, so a change that it made awaits your review. See: pagefault approvals"
 
+log = logging.getLogger("pagefault")
+
 _OF_TURN = select(JobRow).join(JobRunRow).where(JobRunRow.turn_id == bindparam("turn"))
 
 
@@ -67,13 +69,13 @@ class JobRuns:
             raise BudgetError(endings.BUDGET_SPENT)
 
     def objection_to(self, turn: TurnRow, text: str) -> str | None:
-        """Ask again for an answer. The turn goes on, so that none of its calls is repeated."""
+        """What to tell the model if this reply is no answer, and so cannot end the run. The turn
+        goes on, so that none of its calls is repeated."""
         if not (job := self._job_of(turn)) or prompt.read_answer(job, text):
             return None
         replies = endings.messages_in(self.memory_of(job.agent_id), turn, "assistant")
-        return (
-            prompt.asking_again(job) if sum(not r.parts for r in replies) < _MOST_REPLIES else None
-        )
+        tries = sum(not reply.parts for reply in replies)
+        return prompt.asking_again(job) if tries < _MOST_REPLIES else None
 
     def turn_changed(self, turn: TurnRow) -> None:
         """Part of the commit that ends a job's turn, makes it wait, or notes a failed attempt."""
@@ -139,14 +141,12 @@ class JobRuns:
             job.seen = {} if run.error else job.seen | core_mark(memory)
         if job.next_at:
             self.queue.schedule(JOBS, job.id, job.next_at)
-        agent = memory.agent_name
-        logging.getLogger("pagefault").info("%s's job %s: %s.", agent, job.name, run.outcome)
+        log.info("%s's job %s: %s.", memory.agent_name, job.name, run.outcome)
 
     def _wait_for_approval(self, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
         if job.next_at:
-            approvals.hasten(
-                self.db, self.queue, turn, max(job.next_at, self.clock.now() + _LEAST_TO_DECIDE)
-            )
+            deadline = max(job.next_at, self.clock.now() + _LEAST_TO_DECIDE)
+            approvals.hasten(self.db, self.queue, turn, deadline)
         self._remind_meanwhile(job, run, turn)
         self.posts.add(self.memory_of(job.agent_id), job, f"{endings.in_words(job)} {_WAITS}", turn)
 
@@ -166,10 +166,9 @@ class JobRuns:
         start, end = self._today(settings)
         stopped = select(JobRunRow.id).join(JobRow).where(JobRow.agent_id == job.agent_id)
         today = (col(JobRunRow.ended_at) >= start, col(JobRunRow.ended_at) < end)
+        stopped = stopped.where(JobRunRow.error == endings.BUDGET_SPENT, *today)
         with self.db.read() as session:
-            if session.exec(
-                stopped.where(JobRunRow.error == endings.BUDGET_SPENT, *today).limit(1)
-            ).first():
+            if session.exec(stopped.limit(1)).first():
                 return ""
         return (
             f"The reminders that the agent set have used up their daily budget of "

@@ -90,9 +90,8 @@ class Scheduler:
                 if job := session.get(JobRow, job_id):
                     zone = self.memory_of(job.agent_id).zone.key
                     store.follow_zone(job, zone, zone, now)  # For one from an older store.
-                    store.retime_after_setback(
-                        job, next(iter(self.runs.history(job, 1)), None), now
-                    )
+                    last_run = next(iter(self.runs.history(job, 1)), None)
+                    store.retime_after_setback(job, last_run, now)
                     if job.next_at:
                         self.queue.schedule(JOBS, job.id, job.next_at)
 

@@ -248,11 +248,9 @@ class Inbox:
 
     def place_in_exchange(self, turn: TurnRow) -> int:
         """For a message between agents: 1 if it is the first that its request led to, and so on."""
-        so_far = select(func.count()).where(
-            TurnRow.cause_id == turn.cause_id, TurnRow.id <= turn.id
-        )
+        exchange = select(func.count()).where(TurnRow.cause_id == turn.cause_id)
         with self._db.read() as session:
-            return session.exec(so_far).one()
+            return session.exec(exchange.where(TurnRow.id <= turn.id)).one()
 
     def held_up_by(self, conversation_id: int) -> set[int]:
         """This conversation, and all whose turns wait for it, directly or through others."""
