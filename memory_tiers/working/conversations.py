@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import bindparam, func
 from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.clock import Clock
@@ -21,7 +23,7 @@ _REBUILDS = select(RebuildRow.id).where(
     RebuildRow.conversation_id == bindparam("conversation"),
     col(RebuildRow.id) >= bindparam("first"),
 )
-_WRITTEN = (
+_WRITTEN: SelectOfScalar[Any] = (
     select(WindowEntryRow.ref)
     .where(col(WindowEntryRow.rebuild_id).in_(_REBUILDS))
     .where(WindowEntryRow.turn_id == bindparam("turn"), WindowEntryRow.role != "user")

@@ -78,16 +78,30 @@ def deny(
         _decide(agent, id, reason, as_json)
 
 
-def _decide(agent: "Agent", id: str, denial: str | None, as_json: bool) -> None:
-    reply = agent.approvals.approve(id) if denial is None else agent.approvals.deny(id, denial)
-    if as_json:
-        output.print_json(reply)
-        return
-    output.say(reply.text if reply and reply.text else "Approved." if denial is None else "Denied.")
-    if reply and reply.stop_reason != "end_turn":
-        from pagefault.cli.repl.turns import stopped
+@trust.command("list")
+def list_sources(name: AgentName, as_json: Json = False) -> None:
+    """List the outside sources that an agent has read. This is the default."""
+    with open_agent(name) as agent:
+        sources = agent.trust.sources()
+    rows = ((source.name, source.trusted, source.items) for source in sources)
+    headings = ("Source", "Trusted", "Items")
+    output.show_table(sources, as_json, headings, rows, "It has read nothing from outside.")
 
-        output.remark(stopped(reply.stop_reason), "yellow")
+
+@trust.command()
+def add(name: AgentName, source: Source) -> None:
+    """Trust a source: edits of core memory and the schedule that rest on it need no approval."""
+    with open_agent(name) as agent:
+        agent.trust.add(source)
+    output.say(f"{agent.name} trusts {source}.")
+
+
+@trust.command()
+def remove(name: AgentName, source: Source) -> None:
+    """Stop trusting a source. 'pagefault forget --source' undoes the edits that came from it."""
+    with open_agent(name) as agent:
+        agent.trust.remove(source)
+    output.say(f"{agent.name} no longer trusts {source}.")
 
 
 def _ids(chat: Chat) -> list[str]:
@@ -117,6 +131,18 @@ def _deny(chat: Chat, argument: str) -> None:
     approving.decide(chat, id, reason)
 
 
+def _decide(agent: "Agent", id: str, denial: str | None, as_json: bool) -> None:
+    reply = agent.approvals.approve(id) if denial is None else agent.approvals.deny(id, denial)
+    if as_json:
+        output.print_json(reply)
+        return
+    output.say(reply.text if reply and reply.text else "Approved." if denial is None else "Denied.")
+    if reply and reply.stop_reason != "end_turn":
+        from pagefault.cli.repl.turns import stopped
+
+        output.remark(stopped(reply.stop_reason), "yellow")
+
+
 def _only_one(chat: Chat) -> str:
     """Never one that came up in the background, which the user has not seen."""
     if not (ids := [asked.id for asked in chat.agent.approvals.list()]):
@@ -125,29 +151,3 @@ def _only_one(chat: Chat) -> str:
         return seen.pop()
     approving.show_all(chat)
     raise PagefaultError(f"Say which, as in: /approve {ids[0][:8]}")
-
-
-@trust.command("list")
-def list_sources(name: AgentName, as_json: Json = False) -> None:
-    """List the outside sources that an agent has read. This is the default."""
-    with open_agent(name) as agent:
-        sources = agent.trust.sources()
-    rows = ((source.name, source.trusted, source.items) for source in sources)
-    headings = ("Source", "Trusted", "Items")
-    output.show_table(sources, as_json, headings, rows, "It has read nothing from outside.")
-
-
-@trust.command()
-def add(name: AgentName, source: Source) -> None:
-    """Trust a source: edits of core memory and the schedule that rest on it need no approval."""
-    with open_agent(name) as agent:
-        agent.trust.add(source)
-    output.say(f"{agent.name} trusts {source}.")
-
-
-@trust.command()
-def remove(name: AgentName, source: Source) -> None:
-    """Stop trusting a source. 'pagefault forget --source' undoes the edits that came from it."""
-    with open_agent(name) as agent:
-        agent.trust.remove(source)
-    output.say(f"{agent.name} no longer trusts {source}.")

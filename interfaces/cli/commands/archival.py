@@ -117,13 +117,6 @@ def remove_document(name: AgentName, document: DocumentName, as_json: Json = Fal
     output.show(removed, as_json, lambda d: output.say(f"Removed {d.ref}, {d.name}."))
 
 
-def _print_ingested(report: "IngestReport") -> None:
-    changes = {"added": report.added, "replaced": report.replaced}
-    output.table(("", "", ""), ((how, d.ref, d.name) for how in changes for d in changes[how]))
-    output.skipped(report.skipped)
-    output.say(", ".join(f"{len(files):,} {how}" for how, files in vars(report).items()) + ".")
-
-
 @facts.command("list")
 def list_facts(
     name: AgentName,
@@ -190,6 +183,13 @@ def graph(name: AgentName, as_json: Json = False) -> None:
 def _facts(chat: Chat, entity: str) -> None:
     """Show the facts that hold now, or an entity's timeline."""
     _print_facts(chat.agent.facts.timeline(entity) if entity else chat.agent.facts.all())
+
+
+def _print_ingested(report: "IngestReport") -> None:
+    changes = {"added": report.added, "replaced": report.replaced}
+    output.table(("", "", ""), ((how, d.ref, d.name) for how in changes for d in changes[how]))
+    output.skipped(report.skipped)
+    output.say(", ".join(f"{len(files):,} {how}" for how, files in vars(report).items()) + ".")
 
 
 def _until(fact: "Fact") -> object:

@@ -137,90 +137,6 @@ def undo(
         output.show(agent.core.undo(label, version), as_json, partial(_print_undone, agent))
 
 
-@slash("/memory", "[LABEL]", choices=lambda chat: _labels(chat.agent))
-def _memory(chat: Chat, label: str) -> None:
-    """Show core memory, the task note and the summary."""
-    if label:
-        _print_block(chat.agent.core.get(label))
-    else:
-        _print_in_view(_in_view(chat.agent, chat.conversation))
-
-
-@slash("/undo", "[LABEL [VERSION]]", choices=lambda chat: _labels(chat.agent))
-def _undo(chat: Chat, argument: str) -> None:
-    """Take back an edit of core memory, by default the latest."""
-    label, _, number = argument.rpartition(" ")
-    if argument in _labels(chat.agent) or not (number.isdecimal() and len(number) < 10):
-        block = chat.agent.core.undo(argument or None)
-    else:
-        block = chat.agent.core.undo(label.strip() or None, int(number))
-    _print_undone(chat.agent, block)
-
-
-@slash("/history", "[LABEL]", choices=lambda chat: _labels(chat.agent))
-def _history(chat: Chat, label: str) -> None:
-    """List the latest edits of core memory, with the versions that /undo takes."""
-    for each, edit in _edits(chat.agent, label or None)[-_EDITS_IN_A_CHAT:]:
-        _print_edit(each, edit)
-
-
-def _edits(agent: "Agent", label: str | None) -> list[tuple[str, "Revision"]]:
-    if label is not None:
-        return [(label, edit) for edit in agent.core.history(label)]
-    edits = [(each, edit) for each in _labels(agent) for edit in agent.core.history(each)]
-    return sorted(edits, key=lambda pair: pair[1].created_at)
-
-
-def _labels(agent: "Agent") -> list[str]:
-    return [block.label for block in agent.core.blocks()]
-
-
-def _in_view(agent: "Agent", conversation: str) -> dict[str, Any]:
-    working = agent.working
-    pins = working.pins(conversation=conversation)
-    return {
-        "blocks": agent.core.blocks(),
-        "task_note": working.task_note(conversation=conversation),
-        "summary": working.summary(conversation=conversation),
-        "pins": [{"ref": ref, "page": page} for ref, page in pins],
-    }
-
-
-def _print_in_view(view: dict[str, Any]) -> None:
-    for block in view["blocks"]:
-        _print_block(block)
-    if view["task_note"]:
-        _print_section("task note", "", output.plain(view["task_note"]))
-    if summary := view["summary"]:
-        _print_section("summary", summary.ref, output.plain(summary.text))
-    if pins := [f"{pin['ref']} page {pin['page']}" for pin in view["pins"]]:
-        _print_section("pinned", "", output.plain(", ".join(pins)))
-
-
-def _print_block(block: "Block") -> None:
-    about = f"{len(block.value):,} of {block.limit:,} characters" + " · read-only" * block.read_only
-    text = output.plain(block.value) if block.value else Text("(empty)", "dim")
-    _print_section(block.label, about, text)
-
-
-def _print_undone(agent: "Agent", block: "Block") -> None:
-    _print_edit(block.label, agent.core.history(block.label)[-1])
-
-
-def _print_edit(label: str, edit: "Revision") -> None:
-    about = [f"version {edit.version}", output.when(edit.created_at), edit.author, edit.source]
-    about.append(f"takes back version {edit.undoes}" if edit.undoes else None)
-    lines = [line for line in edit.diff.split("\n") if line and not line.startswith("@@")]
-    diff = [output.plain(f"{ln[0]} {ln[1:]}", _DIFF_STYLES.get(ln[0], "dim")) for ln in lines]
-    _print_section(label, " · ".join(filter(None, about)), Text("\n").join(diff))
-
-
-def _print_section(title: str, about: str, body: Text) -> None:
-    output.heading(title, about)
-    if body:
-        output.indented(body)
-
-
 @memory.command()
 def consolidate(
     name: AgentName,
@@ -251,32 +167,6 @@ def lessons(name: AgentName, as_json: Json = False) -> None:
         found = agent.lessons.all()
     rows = ((lesson.ref, lesson.text) for lesson in found)
     output.show_table(found, as_json, ("Ref", "Lesson"), rows, "No lessons yet.")
-
-
-def _in_words(expected: "ConsolidationEstimate") -> str:
-    tokens = expected.usage.input_tokens + expected.usage.output_tokens
-    price = f" (${max(expected.cost, 0.01):,.2f})" if expected.cost else ""
-    return (
-        f"Estimate: {output.count(expected.messages, 'message')} to read, in "
-        f"{output.count(expected.calls, 'call')} and about {tokens:,} tokens{price}."
-    )
-
-
-def _print_consolidated(done: "Consolidated") -> None:
-    changes: dict[str, Sequence[Item]] = {
-        "Added": [fact for fact in done.added if fact.kind == "fact"],
-        "Event": [fact for fact in done.added if fact.kind == "event"],
-        "Confirmed": done.confirmed,
-        "Superseded": done.superseded,
-        "Episode": done.episodes,
-        "Reflection": done.reflections,
-    }
-    rows = [(change, item.ref, item.text) for change, items in changes.items() for item in items]
-    rows += [("Unsupported", "", text) for text in done.dropped]
-    output.table(("", "", ""), [*rows, *(("Tidied", "", label) for label in done.tidied)])
-    tokens = done.usage.input_tokens + done.usage.output_tokens
-    left = f" Still unread: {done.waiting:,}." if done.waiting else ""
-    output.say(f"Read {output.count(done.messages, 'message')} for {tokens:,} tokens.{left}")
 
 
 @memory.command()
@@ -343,6 +233,33 @@ def compact(name: AgentName, conversation: Conversation = MAIN, as_json: Json = 
     output.show(compacted, as_json, _print_compacted)
 
 
+@slash("/memory", "[LABEL]", choices=lambda chat: _labels(chat.agent))
+def _memory(chat: Chat, label: str) -> None:
+    """Show core memory, the task note and the summary."""
+    if label:
+        _print_block(chat.agent.core.get(label))
+    else:
+        _print_in_view(_in_view(chat.agent, chat.conversation))
+
+
+@slash("/undo", "[LABEL [VERSION]]", choices=lambda chat: _labels(chat.agent))
+def _undo(chat: Chat, argument: str) -> None:
+    """Take back an edit of core memory, by default the latest."""
+    label, _, number = argument.rpartition(" ")
+    if argument in _labels(chat.agent) or not (number.isdecimal() and len(number) < 10):
+        block = chat.agent.core.undo(argument or None)
+    else:
+        block = chat.agent.core.undo(label.strip() or None, int(number))
+    _print_undone(chat.agent, block)
+
+
+@slash("/history", "[LABEL]", choices=lambda chat: _labels(chat.agent))
+def _history(chat: Chat, label: str) -> None:
+    """List the latest edits of core memory, with the versions that /undo takes."""
+    for each, edit in _edits(chat.agent, label or None)[-_EDITS_IN_A_CHAT:]:
+        _print_edit(each, edit)
+
+
 @slash("/open", "REF [PAGE]")
 def _open(chat: Chat, argument: str) -> None:
     """Read a message, summary or note by its ref, such as m12."""
@@ -356,6 +273,89 @@ def _compact(chat: Chat, argument: str) -> None:
     with output.err.status("Summarizing"):
         compacted = chat.agent.working.compact(conversation=chat.conversation)
     _print_compacted(compacted)
+
+
+def _edits(agent: "Agent", label: str | None) -> list[tuple[str, "Revision"]]:
+    if label is not None:
+        return [(label, edit) for edit in agent.core.history(label)]
+    edits = [(each, edit) for each in _labels(agent) for edit in agent.core.history(each)]
+    return sorted(edits, key=lambda pair: pair[1].created_at)
+
+
+def _labels(agent: "Agent") -> list[str]:
+    return [block.label for block in agent.core.blocks()]
+
+
+def _in_view(agent: "Agent", conversation: str) -> dict[str, Any]:
+    working = agent.working
+    pins = working.pins(conversation=conversation)
+    return {
+        "blocks": agent.core.blocks(),
+        "task_note": working.task_note(conversation=conversation),
+        "summary": working.summary(conversation=conversation),
+        "pins": [{"ref": ref, "page": page} for ref, page in pins],
+    }
+
+
+def _print_in_view(view: dict[str, Any]) -> None:
+    for block in view["blocks"]:
+        _print_block(block)
+    if view["task_note"]:
+        _print_section("task note", "", output.plain(view["task_note"]))
+    if summary := view["summary"]:
+        _print_section("summary", summary.ref, output.plain(summary.text))
+    if pins := [f"{pin['ref']} page {pin['page']}" for pin in view["pins"]]:
+        _print_section("pinned", "", output.plain(", ".join(pins)))
+
+
+def _print_block(block: "Block") -> None:
+    about = f"{len(block.value):,} of {block.limit:,} characters" + " · read-only" * block.read_only
+    text = output.plain(block.value) if block.value else Text("(empty)", "dim")
+    _print_section(block.label, about, text)
+
+
+def _print_undone(agent: "Agent", block: "Block") -> None:
+    _print_edit(block.label, agent.core.history(block.label)[-1])
+
+
+def _print_edit(label: str, edit: "Revision") -> None:
+    about = [f"version {edit.version}", output.when(edit.created_at), edit.author, edit.source]
+    about.append(f"takes back version {edit.undoes}" if edit.undoes else None)
+    lines = [line for line in edit.diff.split("\n") if line and not line.startswith("@@")]
+    diff = [output.plain(f"{ln[0]} {ln[1:]}", _DIFF_STYLES.get(ln[0], "dim")) for ln in lines]
+    _print_section(label, " · ".join(filter(None, about)), Text("\n").join(diff))
+
+
+def _print_section(title: str, about: str, body: Text) -> None:
+    output.heading(title, about)
+    if body:
+        output.indented(body)
+
+
+def _in_words(expected: "ConsolidationEstimate") -> str:
+    tokens = expected.usage.input_tokens + expected.usage.output_tokens
+    price = f" (${max(expected.cost, 0.01):,.2f})" if expected.cost else ""
+    return (
+        f"Estimate: {output.count(expected.messages, 'message')} to read, in "
+        f"{output.count(expected.calls, 'call')} and about {tokens:,} tokens{price}."
+    )
+
+
+def _print_consolidated(done: "Consolidated") -> None:
+    changes: dict[str, Sequence[Item]] = {
+        "Added": [fact for fact in done.added if fact.kind == "fact"],
+        "Event": [fact for fact in done.added if fact.kind == "event"],
+        "Confirmed": done.confirmed,
+        "Superseded": done.superseded,
+        "Episode": done.episodes,
+        "Reflection": done.reflections,
+    }
+    rows = [(change, item.ref, item.text) for change, items in changes.items() for item in items]
+    rows += [("Unsupported", "", text) for text in done.dropped]
+    output.table(("", "", ""), [*rows, *(("Tidied", "", label) for label in done.tidied)])
+    tokens = done.usage.input_tokens + done.usage.output_tokens
+    left = f" Still unread: {done.waiting:,}." if done.waiting else ""
+    output.say(f"Read {output.count(done.messages, 'message')} for {tokens:,} tokens.{left}")
 
 
 def _print_page(page: "Page") -> None:

@@ -114,14 +114,6 @@ def revoke(name: TokenName) -> None:
     output.say("Revoked.")
 
 
-@contextmanager
-def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
-    from pagefault.server.access import Tokens
-
-    with open_runtime(sets_up=sets_up) as runtime:
-        yield Tokens.of(runtime)
-
-
 @commands.command()
 def mcp(name: AgentName) -> None:
     """Serve an agent over MCP on stdin and stdout, for Claude Code, Cursor and the like."""
@@ -131,3 +123,11 @@ def mcp(name: AgentName) -> None:
         from pagefault.server.mcp.protocol import serve_stdio
 
         serve_stdio(runtime, agent)
+
+
+@contextmanager
+def _open_tokens(sets_up: bool = False) -> Iterator["Tokens"]:
+    from pagefault.server.access import Tokens
+
+    with open_runtime(sets_up=sets_up) as runtime:
+        yield Tokens.of(runtime)

@@ -57,10 +57,6 @@ def restore(
     output.show(restored, as_json, lambda _: output.say(f"Restored {_contents(restored)}."))
 
 
-def _contents(backup: "Backup") -> str:
-    return f"{output.count(backup.agents, 'agent')} and {output.count(backup.items, 'stored item')}"
-
-
 @commands.command()
 def doctor(
     repair: Annotated[
@@ -110,11 +106,6 @@ def reindex(
     output.say("The indexes are up to date.")
 
 
-def _print_checks(checks: list["Check"]) -> None:
-    rows = ((output.plain(c.status, _STYLES[c.status]), c.subject, c.detail) for c in checks)
-    output.table(("", "", ""), rows)
-
-
 @cluster.command()
 def start() -> None:
     """Run PostgreSQL, Chroma, Temporal and two workers here, until Ctrl-C or SIGTERM."""
@@ -148,6 +139,15 @@ def move(
     from pagefault.transfer.to_postgresql import move
 
     output.show(move.move(home_folder(), url, output.progress), as_json, _print_moved)
+
+
+def _contents(backup: "Backup") -> str:
+    return f"{output.count(backup.agents, 'agent')} and {output.count(backup.items, 'stored item')}"
+
+
+def _print_checks(checks: list["Check"]) -> None:
+    rows = ((output.plain(c.status, _STYLES[c.status]), c.subject, c.detail) for c in checks)
+    output.table(("", "", ""), rows)
 
 
 def _print_moved(moved: "Moved") -> None:

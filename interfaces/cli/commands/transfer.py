@@ -77,28 +77,6 @@ def export(
     output.show(report, as_json, _print_exported)
 
 
-def _print_imported(report: "ImportReport") -> None:
-    output.skipped(report.skipped)
-    for note in report.notes:
-        output.say(note)
-    names = ", ".join(agent.name for agent in report.agents)
-    counts = {"block": report.blocks, "document": report.documents, "message": report.messages}
-    parts = [output.count(number, noun) for noun, number in counts.items() if number]
-    if report.memories:
-        parts.append(f"{report.memories:,} memor{'y' if report.memories == 1 else 'ies'}")
-    *most, last = parts or ["0 messages"]
-    added = f"{', '.join(most)} and {last}" if most else last
-    known = f" ({report.duplicates:,} already there)" if report.duplicates else ""
-    output.say(f"Imported {added} into {names}{known}.")
-
-
-def _print_exported(report: "ExportReport") -> None:
-    if report.masked:
-        output.remark(f"Keys that were in memory, and are masked: {report.masked:,}.", "yellow")
-    places = " and ".join(str(path) for path in (report.file, report.markdown) if path)
-    output.say(f"Exported {', '.join(report.agents)} to {places}.")
-
-
 @tools.command("list")
 def list_tools(name: AgentName, as_json: Json = False) -> None:
     """List the tools that came with an agent. This is the default."""
@@ -134,3 +112,25 @@ def disable(name: AgentName, tool: ToolName) -> None:
     with open_agent(name) as agent:
         agent.imported_tools.disable(tool)
         output.say(f"{agent.name} can no longer call {tool}.")
+
+
+def _print_imported(report: "ImportReport") -> None:
+    output.skipped(report.skipped)
+    for note in report.notes:
+        output.say(note)
+    names = ", ".join(agent.name for agent in report.agents)
+    counts = {"block": report.blocks, "document": report.documents, "message": report.messages}
+    parts = [output.count(number, noun) for noun, number in counts.items() if number]
+    if report.memories:
+        parts.append(f"{report.memories:,} memor{'y' if report.memories == 1 else 'ies'}")
+    *most, last = parts or ["0 messages"]
+    added = f"{', '.join(most)} and {last}" if most else last
+    known = f" ({report.duplicates:,} already there)" if report.duplicates else ""
+    output.say(f"Imported {added} into {names}{known}.")
+
+
+def _print_exported(report: "ExportReport") -> None:
+    if report.masked:
+        output.remark(f"Keys that were in memory, and are masked: {report.masked:,}.", "yellow")
+    places = " and ".join(str(path) for path in (report.file, report.markdown) if path)
+    output.say(f"Exported {', '.join(report.agents)} to {places}.")

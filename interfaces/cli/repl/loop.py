@@ -51,8 +51,7 @@ def run(chat: Chat) -> int:
 
         read = Prompt(chat).read
     _enter(chat, chat.conversation)
-    unfinished = _unfinished(chat)
-    succeeded = _attempt(partial(_resume, chat, unfinished), at_keyboard)
+    succeeded = _attempt(partial(_resume, chat, _unfinished(chat)), at_keyboard)
     _attempt(partial(approving.show_new, chat), at_keyboard)
     with _running_worker(chat), suppress(_Leave):
         while (line := _read_showing_posts(chat, read)) is not None:
@@ -121,13 +120,12 @@ def _resume(chat: Chat, turns: Sequence[Turn]) -> None:
 
 
 def _unfinished(chat: Chat) -> list[Turn]:
-    return _turns_with_status(chat, TurnStatus.RUNNING) + _turns_with_status(
-        chat, TurnStatus.QUEUED
-    )
+    return _turns_with_status(chat, TurnStatus.RUNNING, TurnStatus.QUEUED)
 
 
-def _turns_with_status(chat: Chat, status: TurnStatus) -> list[Turn]:
-    return chat.agent.turns.list(status=status, conversation=chat.conversation)
+def _turns_with_status(chat: Chat, *statuses: TurnStatus) -> list[Turn]:
+    turns = chat.agent.turns
+    return [t for s in statuses for t in turns.list(status=s, conversation=chat.conversation)]
 
 
 def _enter(chat: Chat, conversation: str) -> None:
@@ -167,8 +165,7 @@ def _image(chat: Chat, argument: str) -> None:
 @slash("/retry")
 def _retry(chat: Chat, argument: str) -> None:
     """Try again the messages that got no answer."""
-    unfinished = _unfinished(chat)
-    if not (turns := unfinished or _turns_with_status(chat, TurnStatus.PARKED)):
+    if not (turns := _unfinished(chat) or _turns_with_status(chat, TurnStatus.PARKED)):
         output.remark("Every message has been answered.")
     _resume(chat, turns)
 

@@ -54,7 +54,6 @@ def search(
         after: From this day on, as YYYY-MM-DD.
         before: Earlier than this day, as YYYY-MM-DD.
     """
-    # Each tier by itself, since scores from two searches cannot be compared.
     setup = client.agent.setup()
     memory, sections, query = setup.memory, [], checked_text("A query", query)
     check_search_paging(limit, 0)
@@ -62,6 +61,7 @@ def search(
         optional_moment(end or None, memory.zone, memory.clock.now()) for end in (after, before)
     )
     retriever, filters = memory.retriever, Filters(after=next(ends), before=next(ends))
+    # Each tier by itself, since scores from two searches cannot be compared.
     for title, results in (
         ("Notes, facts and documents", retriever.archived(query, filters, None, limit)),
         ("Past messages", retriever.messages(query, filters, limit)),
