@@ -97,6 +97,19 @@ class Directory:
         """Oldest first, without those that have been deleted."""
         return [row for id in sorted(ids) for row in self._db.rows(_BY_ID, id=id)]
 
+    def ending_with(self, suffix: str) -> list[AgentRow]:
+        with self._db.read() as session:
+            return list(
+                session.exec(_ALL.where(col(AgentRow.name).endswith(suffix, autoescape=True)))
+            )
+
+    def names_by_archive(self, prefix: str) -> dict[int, str]:
+        """The names that start so. They are looked up as a range, so that no other is read."""
+        name, end = col(AgentRow.name), prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        with self._db.read() as session:
+            named = select(AgentRow.archive_id, name).where(prefix <= name, end > name)
+            return dict(session.exec(named).all())
+
     def matching(self, id: str, name: str) -> list[AgentRow]:
         """The agent with this id, then the one with this name, as far as they exist."""
         return sorted(self._db.rows(_MATCHING, id=id, name=name), key=lambda row: row.uuid != id)

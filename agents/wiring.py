@@ -21,6 +21,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, PostRow
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.archival.across import AcrossArchives
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
@@ -52,6 +53,8 @@ if TYPE_CHECKING:
     from pagefault.agents.agent import Agent
     from pagefault.agents.consolidation.consolidator import Consolidator
     from pagefault.agents.erasure.eraser import Eraser
+    from pagefault.agents.memory_layer.key_value import KeyValueStore
+    from pagefault.agents.memory_layer.memos import Memos
     from pagefault.transfer.exporter import Exporter
     from pagefault.transfer.importer import Importer
 
@@ -171,7 +174,7 @@ class Wiring:
         maintenance.clear_abandoned_ingests()
         drafts.clear_abandoned(home)
 
-    # These two are imported at first use, since a plain turn needs neither.
+    # These are imported at first use, since a plain turn needs none of them.
     @cached_property
     def consolidator(self) -> "Consolidator":
         from pagefault.agents.consolidation.consolidator import Consolidator
@@ -204,6 +207,20 @@ class Wiring:
             home=self.home,
         )
 
+    @cached_property
+    def memos(self) -> "Memos":
+        from pagefault.agents.memory_layer.memos import Memos
+
+        items = AcrossArchives(self.db, self.index)
+        return Memos(self.db, self.clock, self.log, items, self.directory, self.manager)
+
+    @cached_property
+    def key_values(self) -> "KeyValueStore":
+        from pagefault.agents.memory_layer.key_value import KeyValueStore
+
+        items = AcrossArchives(self.db, self.index)
+        return KeyValueStore(self.db, self.log, items, self.directory, self.manager)
+
     def run_pending(self) -> None:
         self.queue.recover_from_setback()
         for conversation_id in self.inbox.unfinished_conversations():
@@ -221,8 +238,6 @@ class Wiring:
     @cached_property
     def importer(self) -> "Importer":
         """Built at first use, since its readers take time to load."""
-        from pagefault.agents.memory_layer.key_value import KeyValueStore
-        from pagefault.agents.memory_layer.memos import Memos
         from pagefault.transfer.importer import Importer
 
         return Importer(
@@ -234,8 +249,8 @@ class Wiring:
             manager=self.manager,
             assembler=self.assembler,
             source_tools=self.source_tools,
-            memos=Memos(self),
-            key_values=KeyValueStore(self),
+            memos=self.memos,
+            key_values=self.key_values,
             open_agent=self.agent,
         )
 

@@ -111,7 +111,7 @@ class _Hashes:
         by_text = or_(col(ItemRow.origin) == "import", col(ItemRow.role) == "system")
         found = session.exec(hashed.where(self._in_recall, by_text, exposed)).all()
         new = {row.uuid: (row, id_in_place_of_hash()) for row in found}
-        for row, id in key_value.under_erased_keys(session, self._agent):
+        for row, id in key_value.under_erased_keys(self._memory):
             new[row.uuid] = row, id
         for row, id in new.values():
             self._change(row, uuid=id)

@@ -1,39 +1,52 @@
-"""Writes the layer's memories. Each is an archival item of the agent that stands for its user."""
+"""The layer's memories. Each is a memo, which says whose it is and how it has changed, and points
+to an archival item of the agent that stands for its user."""
 
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Generator, Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from hashlib import md5
+from itertools import islice
 from typing import Any
 
-from sqlalchemy import bindparam
-from sqlmodel import Session, col, delete, func, or_, select
+from sqlalchemy import ColumnElement, bindparam, exists
+from sqlmodel import Session, col, delete, or_, select
 
-from pagefault.agents.memory_layer import outdating, results
-from pagefault.agents.memory_layer.arguments import CallError, Scope
-from pagefault.agents.memory_layer.filters import Filter
-from pagefault.agents.memory_layer.results import Result
-from pagefault.agents.wiring import Wiring
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import AgentManager
+from pagefault.agents.memory_layer.arguments import CallError, Filter, Scope, last_day_of
 from pagefault.foundation import lanes
+from pagefault.foundation.clock import Clock, time_zone
+from pagefault.foundation.database import Database
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
+from pagefault.memory_tiers.archival.across import AcrossArchives, IdTest, with_item_text
+from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.archival.knowledge.facts import Fact
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.erased import REPLACED_ID
+from pagefault.memory_tiers.items.log import ItemLog
+
+Result = dict[str, Any]
+"""A memory, or a change of one, in the shape that Mem0 returns."""
 
 _PREFIXES = {"user_id": "memory:", "agent_id": "memory-agent:", "run_id": "memory-run:"}
 """How the names of the layer's agents begin, so that no id can name a program's own agent."""
 _OF_THE_LAYER = re.compile(r"(memory(?:-agent|-run)?)(?:_\d+)?(:.*)", re.DOTALL)
 """Also matches the copy that an import makes where the name is taken, such as memory_2:sam."""
 
-_LIVE = select(MemoRow).where(col(MemoRow.item_id).is_not(None))
-_STATEMENT = (col(ItemRow.kind) == "note") & (
-    func.length(ItemRow.text) <= outdating.LONGEST_STATEMENT
-)
+_ITEM, _EXPIRY = col(MemoRow.item_id), col(MemoRow.expires_at)
+_LIVE = select(MemoRow).where(_ITEM.is_not(None)).order_by(col(MemoRow.id))
+_WITH_TEXT = with_item_text(MemoRow).order_by(col(MemoRow.id))
 _BY_UUID = select(MemoRow).filter_by(uuid=bindparam("uuid"))
+_ROWS_AT_A_TIME = 200
+
+_LONGEST_STATEMENT = 120
+_USER = r"(?:(?:the )?user(?:'s)?|i|my)"
+_SAYS_MORE = re.compile(r"[,;:(]|\. |\b(?:and|but|or|with|since|for|in|on|at|until|who)\b")
 
 
 def new_memo(scope: Scope, when: datetime, **fields: Any) -> MemoRow:
@@ -54,33 +67,77 @@ def stands_for(agent_name: str) -> str | None:
 
 
 class Memos:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self._db, self._log = wiring.db, wiring.log
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        log: ItemLog,
+        items: AcrossArchives,
+        directory: Directory,
+        manager: AgentManager,
+    ) -> None:
+        self._db = db
+        self._clock = clock
+        self._log = log
+        self._items = items
+        self._directory = directory
+        self._manager = manager
 
     def holder(self, scope: Scope, settings: Mapping[str, Any]) -> AgentRow:
         """The agent that gets a scope's new memories, created if need be."""
-        return self._wiring.manager.find_or_create(_holder_name(scope), settings)
+        return self._manager.find_or_create(_holder_name(scope), settings)
 
     def holders(self, scope: Scope) -> list[AgentRow]:
         """Every agent that has memories of a scope, or stands for its owner."""
         name = _holder_name(scope)
-        holding = select(MemoRow.agent_id).where(Filter.of(scope).narrowed)
-        alike = col(AgentRow.name).endswith(name[name.index(":") :], autoescape=True)
-        with self._db.read() as session:
-            ids = set(session.exec(holding))
-            rows = session.exec(select(AgentRow).where(or_(col(AgentRow.id).in_(holding), alike)))
-            return [row for row in rows if row.id in ids or stands_for(row.name) == name]
+        alike = self._directory.ending_with(name[name.index(":") :])
+        ids = {row.id for row in alike if stands_for(row.name) == name}
+        return self._directory.get_many(ids | self._holder_ids(Filter.of(scope).narrowed))
 
     def find(self, memory_id: object) -> MemoRow | None:
         """Deleted ones too."""
         return self._db.first(_BY_UUID, uuid=storable(str(memory_id)))
 
+    def get(self, memory_id: object) -> Result | None:
+        found = list(self._with_texts(col(MemoRow.uuid) == storable(str(memory_id))))
+        return _result(*found[0]) if found else None
+
+    def listed(self, filter: Filter, show_expired: bool, count: int) -> list[Result]:
+        """Oldest first."""
+        with closing(self._matches(filter, show_expired)) as found:
+            return [_result(memo, text) for memo, text in islice(found, count)]
+
+    def search(self, query: str, filter: Filter, show_expired: bool, count: int) -> list[Result]:
+        """No other user's rows are read."""
+        conditions = self._conditions(filter, show_expired)
+        if not (holders := self._directory.get_many(self._holder_ids(*conditions))):
+            return []
+
+        def has_a_memo(item_id: Any) -> ColumnElement[bool]:
+            return exists().where(item_id == _ITEM, *conditions).correlate_except(MemoRow)
+
+        among: list[int] | IdTest = has_a_memo
+        if filter.needs_test:
+            among = [memo.item_id or 0 for memo, _ in self._matches(filter, show_expired)]
+        archives, zone = [h.archive_id for h in holders], time_zone(holders[0].settings["timezone"])
+        found = self._items.search(archives, query, zone, count, among=among)
+        hit = _is_for([row.id for row, _ in found])
+        memos = {memo.item_id: memo for memo, _ in self._matches(filter, show_expired, hit)}
+        return [
+            _result(memos[row.id], row.text) | {"score": score}
+            for row, score in found
+            if row.id in memos
+        ]
+
     def with_replaced_ids(self, agent_id: int) -> list[tuple[MemoRow, str]]:
-        """The memories, with their texts, whose id was a hash until an erasure replaced it."""
-        mine = select(MemoRow, ItemRow.text).join(ItemRow).where(MemoRow.agent_id == agent_id)
+        """With their texts, the memories whose ids were hashes of text that has been erased."""
+        replaced = col(MemoRow.uuid).like(REPLACED_ID)
+        return list(self._with_texts(col(MemoRow.agent_id) == agent_id, replaced))
+
+    def history(self, memo: MemoRow) -> list[Result]:
+        versions = select(MemoVersionRow).filter_by(memo_id=memo.id)
         with self._db.read() as session:
-            return list(session.exec(mine.where(col(MemoRow.uuid).like(REPLACED_ID))))
+            return _history(memo, session.exec(versions.order_by(col(MemoVersionRow.id))).all())
 
     def add(self, holder: AgentRow, notes: Sequence[tuple[MemoRow, ItemRow]]) -> None:
         with self._db.write_in(lanes.agent(holder.id)) as session:
@@ -91,20 +148,12 @@ class Memos:
 
     def adopt(self, fact: Fact, memo: MemoRow) -> list[Result]:
         """Make a fact a memory of the memo's scope, in the place of those that it superseded."""
-        scope = Scope(memo.for_user, memo.for_agent, memo.for_run)
-        mine = select(MemoRow, ItemRow).join(ItemRow).where(Filter.of(scope).narrowed)
         with self._db.write() as session:
-            item = session.exec(select(ItemRow).filter_by(uuid=fact.id)).first()
+            item = self._log.with_uuid(fact.id)
             if not item or fact.superseded_by:
                 return []
-            now = self._log.clock.now()
-            line = mine.where(col(ItemRow.id).in_(_with_predecessors(session, item.id)))
-            found = [*session.exec(line.order_by(col(MemoRow.id)))]
-            if outdating.replaces_others(fact, now):
-                notes = session.exec(mine.where(_STATEMENT, ItemRow.said_at <= fact.created_at))
-                found += [(old, row) for old, row in notes if outdating.outdates(fact, row.text)]
-            known = [(old, row) for old, row in found if not old.expires_at or old.expires_at > now]
-            if not known:
+            scope = Scope(memo.for_user, memo.for_agent, memo.for_run)
+            if not (known := self._stating(session, scope, fact, item.id)):
                 self._point(session, [(memo, item)])
                 return [{"id": memo.uuid, "memory": item.text, "event": "ADD"}]
             outdated = [(old, row) for old, row in known if row.id != item.id]
@@ -121,23 +170,22 @@ class Memos:
     def revise(self, memo: MemoRow, text: str | None) -> None:
         """Call it in the write that found the memo. New text is a new item, with its own vector."""
         with self._db.write() as session:
-            memo.updated_at = self._log.clock.now()
-            item = old = session.get_one(ItemRow, memo.item_id)
+            memo.updated_at = self._clock.now()
+            item = old = self._items_of([memo])[0]
             if text is not None and text != old.text:
                 item = new_note(text, memo.updated_at, tags=old.tags)
-                self._log.append(session.get_one(AgentRow, memo.agent_id).archive_id, [item])
+                self._log.append(self._directory.get(memo.agent_id).archive_id, [item])
             self._point(session, [(memo, item)])
             self._drop_unused(session, [old])
 
     def delete(self, memos: Sequence[MemoRow]) -> None:
         """Call it in the write that found the memos. Their histories stay."""
         with self._db.write() as session:
-            now = self._log.clock.now()
-            items = {memo.item_id: session.get_one(ItemRow, memo.item_id) for memo in memos}
+            now, items = self._clock.now(), self._items_of(memos)
             for memo in memos:
                 memo.item_id, memo.details, memo.updated_at = None, None, now
                 session.add(MemoVersionRow(memo_id=memo.id, created_at=now))
-            self._drop_unused(session, list(items.values()))
+            self._drop_unused(session, items)
 
     def delete_all(self, scope: Scope) -> None:
         with self._db.write() as session:
@@ -149,11 +197,40 @@ class Memos:
             self.delete(session.exec(_LIVE).all())
             session.exec(delete(MemoRow))
 
-    def history(self, memo: MemoRow) -> list[Result]:
-        versions = select(MemoVersionRow).filter_by(memo_id=memo.id)
+    def _holder_ids(self, *conditions: ColumnElement[bool]) -> set[int]:
         with self._db.read() as session:
-            in_order = session.exec(versions.order_by(col(MemoVersionRow.id))).all()
-            return results.history(memo, in_order)
+            return set(session.exec(select(MemoRow.agent_id).where(*conditions).distinct()))
+
+    def _conditions(self, filter: Filter, show_expired: bool) -> list[ColumnElement[bool]]:
+        current = or_(_EXPIRY.is_(None), self._clock.now() < _EXPIRY)
+        return [filter.narrowed, *(() if show_expired else [current])]
+
+    def _matches(
+        self, filter: Filter, show_expired: bool, *also: ColumnElement[bool]
+    ) -> Generator[tuple[MemoRow, str]]:
+        with closing(self._with_texts(*self._conditions(filter, show_expired), *also)) as found:
+            yield from (e for e in found if not filter.needs_test or filter.test(_fields(*e)))
+
+    def _with_texts(self, *conditions: ColumnElement[bool]) -> Generator[tuple[MemoRow, str]]:
+        listed = _WITH_TEXT.where(*conditions).execution_options(yield_per=_ROWS_AT_A_TIME)
+        with self._db.read() as session, session.exec(listed) as found:
+            yield from found
+
+    def _items_of(self, memos: Sequence[MemoRow]) -> list[ItemRow]:
+        return self._items.get_many({memo.item_id for memo in memos if memo.item_id})
+
+    def _stating(
+        self, session: Session, scope: Scope, fact: Fact, fact_id: int
+    ) -> list[tuple[MemoRow, ItemRow]]:
+        """The scope's current memories that state this fact, or what it replaces."""
+        mine, ids = Filter.of(scope), self._items.with_predecessors(fact_id)
+        if _replaces_others(fact, self._clock.now()):
+            held = select(_ITEM).where(mine.narrowed)
+            notes = self._items.short_notes(held, _LONGEST_STATEMENT, fact.created_at)
+            ids |= {note.id for note in notes if _outdates(fact, note.text)}
+        memos = session.exec(_LIVE.where(*self._conditions(mine, False), _is_for(ids))).all()
+        items = {item.id: item for item in self._items_of(memos)}
+        return [(memo, items[memo.item_id or 0]) for memo in memos]
 
     def _point(self, session: Session, pairs: Sequence[tuple[MemoRow, ItemRow]]) -> None:
         for memo, item in pairs:
@@ -179,9 +256,8 @@ class Memos:
 
         ids = {item.id for item in items if is_unused(item.id)}
         for fact_id in [item.id for item in items if item.id in ids and item.kind == "fact"]:
-            ids.update(filter(is_unused, _with_predecessors(session, fact_id)))
-        unused = [session.get_one(ItemRow, id) for id in sorted(ids)]
-        remove_items(self._log, unused)
+            ids.update(filter(is_unused, self._items.with_predecessors(fact_id)))
+        remove_items(self._log, self._items.get_many(ids))
 
 
 def _holder_name(scope: Scope) -> str:
@@ -189,10 +265,71 @@ def _holder_name(scope: Scope) -> str:
     return _PREFIXES[name] + id
 
 
-def _with_predecessors(session: Session, fact_id: int) -> set[int]:
-    line, latest = {fact_id}, {fact_id}
-    while latest:
-        ended = select(FactRow.id).where(col(FactRow.superseded_by).in_(latest))
-        latest = set(session.exec(ended)) - line
-        line |= latest
-    return line
+def _is_for(item_ids: Collection[int]) -> ColumnElement[bool]:
+    """The ids are written into the statement, which can bind only so many values."""
+    return _ITEM.in_(bindparam(None, list(item_ids), expanding=True, literal_execute=True))
+
+
+def _replaces_others(fact: Fact, now: datetime) -> bool:
+    holds = not fact.ended and not fact.held_until and fact.held_from <= now
+    return holds and fact.kind == "fact" and bool(relations.is_single(fact.relation))
+
+
+def _outdates(fact: Fact, text: str) -> bool:
+    """Whether a fact takes the place of a memory that is only text, as an imported one is. The text
+    must state the same relation and nothing else, so that nothing else is lost."""
+    subject = f"(?:{_USER} )?" if fact.subject == "User" else rf"{re.escape(fact.subject)}(?:'s)? "
+    wordings = [fact.relation, *relations.SINGLE_VALUED[fact.relation].split(", ")]
+    verbs = "|".join(re.sub(r"^(lives|works)\b", r"\1?", wording) for wording in wordings)
+    found = re.fullmatch(rf"{subject}(?:{verbs})(?: is)? (.+?)\.?", text.strip(), re.IGNORECASE)
+    if not found or _SAYS_MORE.search(value := found[1]) or len(value.split()) > 4:
+        return False
+    # "Lives in fear" names no town.
+    return fact.relation == "works as" or not value[0].islower()
+
+
+def _result(memo: MemoRow, text: str) -> Result:
+    if_set = {
+        "user_id": memo.for_user,
+        "agent_id": memo.for_agent,
+        "run_id": memo.for_run,
+        "actor_id": memo.speaker,
+        "role": memo.role,
+        "expiration_date": last_day_of(memo.expires_at),
+    }
+    return {
+        "id": memo.uuid,
+        "memory": text,
+        "hash": md5(text.encode(), usedforsecurity=False).hexdigest(),
+        "metadata": memo.details,
+        "created_at": _spelled(memo.created_at),
+        "updated_at": _spelled(memo.updated_at),
+    } | {key: value for key, value in if_set.items() if value}
+
+
+def _fields(memo: MemoRow, text: str) -> dict[str, Any]:
+    """What a filter can test."""
+    fields = _result(memo, text)
+    return (fields.pop("metadata") or {}) | fields
+
+
+def _history(memo: MemoRow, versions: Sequence[MemoVersionRow]) -> list[Result]:
+    return [
+        {
+            "id": version.uuid,
+            "memory_id": memo.uuid,
+            "old_memory": before and before.text,
+            "new_memory": version.text,
+            "event": "DELETE" if version.text is None else "UPDATE" if before else "ADD",
+            "created_at": _spelled(memo.created_at),
+            "updated_at": _spelled(version.created_at),
+            "is_deleted": version.text is None,
+            "actor_id": memo.speaker,
+            "role": memo.role,
+        }
+        for before, version in zip([None, *versions], versions, strict=False)
+    ]
+
+
+def _spelled(when: datetime) -> str:
+    return when.astimezone(UTC).isoformat()

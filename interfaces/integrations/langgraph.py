@@ -21,7 +21,7 @@ from langgraph.store.base import (
 )
 from pydantic_core import to_jsonable_python
 
-from pagefault.agents.memory_layer.key_value import KeyValueStore, Namespace
+from pagefault.agents.memory_layer.key_value import Namespace
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.errors import PagefaultError
 
@@ -41,7 +41,7 @@ class PagefaultStore(BaseStore):
     """Keeps each namespace in the archive of an agent of its own, such as `store:memories.sam`."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._store = KeyValueStore(runtime._wiring)
+        self._store = runtime.components.key_values
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """As in LangGraph's own stores, reads do not see the writes of their batch."""

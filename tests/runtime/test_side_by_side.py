@@ -12,7 +12,6 @@ from functools import partial
 import pytest
 
 from pagefault import ConflictError, LimitError, Memory, Runtime
-from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.foundation import lanes
 from pagefault.memory_tiers.working.memory import WorkingMemory
 from pagefault.runtime.prompt.view import View
@@ -149,7 +148,7 @@ def test_setting_a_new_user_up_pauses_no_other_agent(rt, monkeypatch):
         ada.core.append("rules", "Be kind.")
         memory.add("I keep bees", user_id="sam", infer=False)
         memory.add("Hello", user_id="sam")
-        KeyValueStore(rt._wiring).put(("sam",), "pet", {"kind": "bee"}, "bee")
+        rt.components.key_values.put(("sam",), "pet", {"kind": "bee"}, "bee")
         bob = {"name": "bob", "block_ids": [rules.id], "tags": ["new"]}
         bob["initial_message_sequence"] = [{"role": "user", "content": "Hi"}]
         served.http.post("/v1/agents/", json=bob).raise_for_status()

@@ -8,7 +8,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pagefault import Memory, PagefaultError, Runtime
-from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.testing import FakeClock, ScriptedModel
 from tests.support import agent_files as af
 from tests.support.databases import stored_rows
@@ -234,7 +233,7 @@ def test_a_user_of_the_layer_who_is_in_both_stores_has_the_memories_of_both(rt, 
 
 
 def test_values_join_a_namespace_that_exists_and_replace_none(rt, other, tmp_path):
-    there, here = (KeyValueStore(runtime._wiring) for runtime in (rt, other))
+    there, here = (runtime.components.key_values for runtime in (rt, other))
     for store, key, drink in ((there, "a", "tea"), (there, "b", "milk"), (here, "b", "water")):
         store.put(("drinks",), key, {"drink": drink}, drink)
     [copy] = other.import_file(rt.export(tmp_path / "all.af").file).agents

@@ -8,7 +8,6 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 import pytest
 
-from pagefault.agents.memory_layer.key_value import KeyValueStore
 from tests.support.databases import stored_rows
 from tests.support.traces import files_holding, scripted
 
@@ -106,7 +105,7 @@ def test_an_idempotency_key_goes_if_it_may_be_a_hash_of_its_message(rt, home):
 
 
 def test_a_stored_value_is_not_found_by_its_erased_key(rt):
-    store = KeyValueStore(rt._wiring)
+    store = rt.components.key_values
     store.put(("cards",), PIN, {"bank": "Acme"}, "Acme")
     store.put(("cards",), "spare", {"pin": PIN}, "Spare")
     rt.agent("store:cards").forget(PIN)
