@@ -1,4 +1,8 @@
-"""What a user can set on an agent."""
+"""What a user can set on an agent.
+
+The type of each setting also says whether other people's agents inherit it and, if it is text,
+what it holds (see `foundation.declarations`). Nothing else keeps a list of settings.
+"""
 
 import json
 from collections.abc import Mapping
@@ -62,14 +66,18 @@ SummaryModel = Annotated[Name[str | None], ModelAt("summary_base_url")]
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
-    """Each says whether other people's agents inherit it and, if it is text, what it holds."""
+    """An agent's settings. Give them to `create_agent`, and change them with `agent.update`."""
 
     model: InheritedWithModel[MainModel]
+    """The model, such as "anthropic/ID" or "compatible/ID"."""
     base_url: InheritedWithModel[Address[str | None]] = None
+    """The address of the model's server, if it is not the usual one."""
     context_tokens: Inherited[Window | None] = None
-    """By default, the smaller of the model's window and 32,000."""
+    """The size of the context window. By default, the smaller of the model's and 32,000."""
     instructions: Inherited[AnyToken[FreeText[str]]] = ""
+    """Text that is added to the system prompt."""
     timezone: Inherited[AnyToken[Code[str]]] = "UTC"
+    """The zone of message times, of dates in queries and of schedules."""
 
     person: NotInherited[Name[Person | None]] = None
     """Whose agent it is. Any other person gets an agent of their own."""
@@ -81,10 +89,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     memory_tools: Inherited[bool] = True
     """Whether the model may search and edit its memory itself."""
     auto_recall: Inherited[bool] = True
+    """Whether memories that bear on a message are looked up and shown with it."""
     recall_tokens: Inherited[Count | None] = None
     """The most that automatic recall adds to a message. By default, a share of the window."""
     consolidate: Inherited[bool] = True
+    """Whether it learns from its conversations in the background."""
     learn: Inherited[tuple[Learnable, ...]] = EVERYTHING
+    """What consolidation may learn or change."""
     never_learn: Inherited[Name[tuple[Phrase, ...]]] = ()
     """Words or phrases that no fact, episode, reflection or outcome may hold."""
     lesson_archive: NotInherited[Name[str | None]] = None
@@ -100,19 +111,29 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """How long a request for approval stays open."""
 
     max_steps: Inherited[Count] = 25
+    """The most model calls in one turn."""
     max_seconds: Inherited[Annotated[float, Field(gt=0, allow_inf_nan=False)] | None] = 1_800
+    """The longest that one turn may take."""
     max_repeats: Inherited[Annotated[int, Field(ge=2)]] = 3
+    """A turn ends after this many identical tool calls with identical results."""
 
     overflow: Inherited[Literal["summarize", "slide"]] = "summarize"
+    """With "slide", old messages leave the window with no summary and no model call."""
     pressure_at: Inherited[Share] = 0.7
+    """The share of the room for messages at which the model is warned that it is filling up."""
     compact_at: InheritedAsPair[Share] = 1.0
+    """The share of that room at which old messages leave the window."""
     compact_to: InheritedAsPair[Share] = 0.5
+    """The share of that room that is still in use afterwards."""
     summary_keep: Inherited[FreeText[str]] = ""
+    """What a summary must keep, in your words."""
     summary_model: InheritedWithModel[SummaryModel] = None
+    """A cheaper model for summaries and consolidation. By default, the agent's own."""
     summary_base_url: InheritedWithModel[Address[str | None]] = None
     summary_context_tokens: Inherited[Window | None] = None
 
     daily_tokens: NotInherited[Tokens | None] = None
+    """This and the next three cap what the agent may spend."""
     daily_usd: NotInherited[Dollars | None] = None
     monthly_tokens: NotInherited[Tokens | None] = None
     monthly_usd: NotInherited[Dollars | None] = None

@@ -40,10 +40,13 @@ _NOT_A_BACKUP = (
 
 @dataclass(frozen=True)
 class Backup:
+    """A backup that was written or restored."""
+
     file: Path
     agents: int
+    """How many agents it holds."""
     items: int
-    """Messages, summaries and all that is in archival memory."""
+    """How many messages, summaries and items of archival memory it holds."""
 
 
 def back_up(db: Database, path: PathName, overwrite: bool) -> Backup:

@@ -52,31 +52,29 @@ def read(
         raise PagefaultError("It holds several users' memories. Name no agent, and each gets one.")
 
     with db.write():
-        holders, seen = {}, set()
+        holders, seen = {}, set[str]()
         named = run.destination() if run.agent_name and by_owner else None
         for owner, notes in by_owner.items():
             holder = named or memos.holder(owner, {})
             holders[holder.id] = holder
-            new, edited = [], _erased_texts(memos, holder)
-            for memo, item in notes:
-                is_erased = any(
-                    is_remnant_of(text, item.text) for text in edited.get(_owner(memo), ())
-                )
-                if memo.uuid not in seen and not memos.find(memo.uuid) and not is_erased:
-                    new.append((memo, item))
-                seen.add(memo.uuid)
+            new = list(_new(memos, holder, notes, seen))
             memos.add(holder, new)
             run.report.memories += len(new)
             run.report.duplicates += len(notes) - len(new)
     return list(holders.values())
 
 
-def _erased_texts(memos: Memos, holder: AgentRow) -> dict[Scope, list[str]]:
-    """What an erasure has left of the memories that were known by a hash of their text."""
-    found = defaultdict(list)
+def _new(memos: Memos, holder: AgentRow, notes: list[Note], seen: set[str]) -> Iterator[Note]:
+    """Those that are not stored already. `seen` gathers the ids that the file has shown."""
+    # A memory that was known by a hash of its text lost that id when some of the text was erased.
+    erased = defaultdict(list)
     for memo, text in memos.with_replaced_ids(holder.id):
-        found[_owner(memo)].append(text)
-    return found
+        erased[_owner(memo)].append(text)
+    for memo, item in notes:
+        is_erased = any(is_remnant_of(text, item.text) for text in erased[_owner(memo)])
+        if not (is_erased or memo.uuid in seen or memos.find(memo.uuid)):
+            yield memo, item
+        seen.add(memo.uuid)
 
 
 def _owner(memo: MemoRow) -> Scope:

@@ -37,8 +37,8 @@ def has_text(annotation):
 
 @each_table
 def test_a_table_says_whether_it_is_exported(model):
-    said = vars(model).get("__exported__")
-    assert said is True or isinstance(said, NotExported | PartlyExported), (
+    exported = vars(model).get("__exported__")
+    assert exported is True or isinstance(exported, NotExported | PartlyExported), (
         f'Write __exported__ = True in {model.__name__}, or __exported__ = NotExported("why").'
     )
 
@@ -58,6 +58,16 @@ def test_an_exported_id_says_what_it_links_to(model):
             assert name in links(model) or declared(field, NotExported), (
                 f"An import must renumber {model.__name__}.{name}. Make it a belongs_to(...), or "
                 'annotate it with Link("table") or NotExported("why").'
+            )
+
+
+@each_table
+def test_an_exported_link_leads_to_a_table_that_is_exported(model):
+    for name, target in links(model).items():
+        if model.__exported__ is True and not declared(model.model_fields[name], NotExported):
+            assert all_tables()[target].__exported__ is True, (
+                f"An export has no rows of {target} for {model.__name__}.{name} to link to. "
+                'Annotate it with NotExported("why").'
             )
 
 

@@ -7,8 +7,6 @@ from datetime import datetime
 from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.declarations import Holds, holding
-from pagefault.foundation.tables import Table
-from pagefault.foundation.tables.catalog import sql_table
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.settings import MODEL_ADDRESSES, Settings, as_stored, checked_settings
@@ -79,9 +77,6 @@ def pause_job(run: ImportRun, agent: str, row: Row, now: datetime) -> None:
         run.note(f"The job {row['name']!r} is paused. To start it: {how}")
 
 
-def drop_addresses(run: ImportRun, model: type[Table], row: Row) -> None:
-    """For any column that declares itself an address."""
-    for column in holding(model, Holds.ADDRESS):
-        if address := row.pop(column, None):
-            what = f"{column} {shown(address)} of a {sql_table(model).name}"
-            run.skip(what, f"{NO_ADDRESS} set it again.")
+def drop_address(run: ImportRun, table: str, row: Row, column: str) -> None:
+    if address := row.pop(column, None):
+        run.skip(f"{column} {shown(address)} of a {table}", f"{NO_ADDRESS} set it again.")

@@ -14,6 +14,7 @@ from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.agents.toolset.stored import SourceTools
 from pagefault.foundation.database import Database
+from pagefault.foundation.declarations import Holds, holding
 from pagefault.foundation.messages import Message
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow
@@ -122,11 +123,13 @@ class NativeReader:
             "job_run": self._adjust_job_run,
         }.get(table.name)
         gets_new_id = native.id_columns(model).get("id") == table.name
+        addresses = holding(model, Holds.ADDRESS)
         for row in rows:
             old = row.pop("id") if gets_new_id else None
             if adjust:
                 adjust(row)
-            permissions.drop_addresses(self._run, model, row)
+            for column in addresses:
+                permissions.drop_address(self._run, table.name, row, column)
             self._ids.apply(model, row)
             added = session.connection().execute(insert(table), row)
             if old is not None and (key := added.inserted_primary_key):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("_default_model")
 CHAT = [af.message("user", "Do you stock kale?"), af.message("assistant", "Three kinds.")]
 
 
-def said(agent):
+def history(agent):
     return [(message.role, message.text) for message in agent.recall.messages()]
 
 
@@ -28,7 +28,7 @@ def test_a_bundle_brings_its_blocks_instructions_and_conversation(load, mock, en
 
     [block] = agent.core.blocks()
     assert (block.label, block.read_only, block.description) == ("rules/lending", True, "Law")
-    assert said(agent) == [("user", "Do you stock kale?"), ("assistant", "Three kinds.")]
+    assert history(agent) == [("user", "Do you stock kale?"), ("assistant", "Three kinds.")]
     assert agent.recall.messages()[0].created_at.isoformat() == "2025-04-01T03:47:27+00:00"
     assert agent.settings.timezone == "Europe/Lisbon"
     agent.send("Which?")
@@ -61,7 +61,7 @@ def test_wrappers_come_off_and_send_message_becomes_speech(load):
     ]
     report = load(af.bundle(af.agent(messages=messages)))
     [agent] = report.agents
-    assert said(agent) == [
+    assert history(agent) == [
         ("user", "Any beans?"),
         ("assistant", ""),
         ("tool", "Shelf is locked"),
@@ -120,7 +120,7 @@ def test_a_ragged_window_is_accepted_by_every_adapter(load, mock, monkeypatch, m
     assert mock.requests[-1].last.role == "user"
     prompt = agent.context().prompt
     assert all(text in prompt for text in ("I speak first.", "Done.", "from p1", "from p2"))
-    assert ("tool", "Its call has left.") in said(agent)
+    assert ("tool", "Its call has left.") in history(agent)
 
 
 def test_blocks_stay_shared_and_agents_keep_the_order_of_the_file(rt, load):

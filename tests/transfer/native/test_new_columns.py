@@ -22,6 +22,7 @@ pytestmark = pytest.mark.sqlite
 KEY = "sk-ant-api03-" + "aB3" * 30
 
 NEW_TABLE = """
+from pagefault.foundation.declarations import Address
 
 class StickerRow(Table, table=True):
     __tablename__ = "sticker"
@@ -30,6 +31,7 @@ class StickerRow(Table, table=True):
     id: int = key()
     conversation_id: int = belongs_to("conversation")
     caption: {text}
+    webhook: Address[str | None] = None
 """
 MIGRATION = """
 import sqlalchemy as sa
@@ -46,6 +48,7 @@ def upgrade():
         sa.Column("conversation_id", sa.Integer),
         sa.ForeignKeyConstraint(["conversation_id"], ["conversation.id"], ondelete="CASCADE"),
         sa.Column("caption", sa.String),
+        sa.Column("webhook", sa.String),
     )
 """
 PROGRAM = """
@@ -69,11 +72,13 @@ with Runtime("here", embedder="none") as rt:
     sql(rt, "UPDATE conversation SET motto = ?", text)
     sql(rt, "UPDATE block SET motto = ?", text)
     sql(rt, "INSERT INTO sticker (conversation_id, caption) SELECT id, ? FROM conversation", text)
+    sql(rt, "UPDATE sticker SET webhook = 'https://hooks.invalid/private-path'")
     rt.create_agent("bob", model="compatible/m")
     rt.export("new.af", agents=["ada"])
 with Runtime("there", embedder="none") as rt:
     rt.create_agent("first", model="compatible/m").delete()  # So that no id stays the same.
-    [ada] = rt.import_file("new.af").agents
+    [ada] = (report := rt.import_file("new.af")).agents
+    seen["webhooks"] = sql(rt, "SELECT webhook FROM sticker"), [s.what for s in report.skipped]
     seen["imported"] = mottos(rt, ada)
     ada.forget("Rosebud")
     seen["erased"] = mottos(rt, ada)
@@ -137,5 +142,6 @@ def test_what_is_declared_is_exported_masked_imported_and_erased(rt, ada, tmp_pa
 
     assert KEY not in (tmp_path / "new.af").read_text()
     assert seen["imported"] == everywhere(f"Say Rosebud to {MASK}")
+    assert seen["webhooks"] == [[[None]], ["webhook https://hooks.invalid/… of a sticker"]]
     assert seen["erased"] == everywhere(f"Say [erased] to {MASK}")
     assert seen["older"] == everywhere("") | {"sticker": []}

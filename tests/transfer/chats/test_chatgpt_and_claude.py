@@ -21,7 +21,7 @@ RACE = chatgpt_chat("Race", RAN, PRAISE)
 CAKE = chatgpt_chat("Cake", chatgpt_message("user", "Bake a cake.", MAY_8_2023 + 86_400))
 
 
-def said(agent):
+def history(agent):
     return [message.text for message in agent.recall.messages()]
 
 
@@ -51,7 +51,7 @@ def test_abandoned_branches_stay_out(rt, ada, tmp_path, current):
     retry = chatgpt_message("assistant", "Abandoned.", MAY_8_2023 + 5)
     chat["mapping"]["retry"] = {"parent": "Race-0", "message": retry}
     rt.import_file(write_json(tmp_path / "c.json", [{**chat, "current_node": current}]))
-    assert said(ada) == ["I ran a race yesterday.", "Kept."]
+    assert history(ada) == ["I ran a race yesterday.", "Kept."]
 
 
 def test_only_what_chatgpt_showed_is_imported(rt, ada, tmp_path):
@@ -69,14 +69,14 @@ def test_only_what_chatgpt_showed_is_imported(rt, ada, tmp_path):
         ),
     )
     report = rt.import_file(write_json(tmp_path / "c.json", chat))
-    assert (said(ada), report.skipped) == (["Where?", "In Oslo."], [])
+    assert (history(ada), report.skipped) == (["Where?", "In Oslo."], [])
 
 
 def test_chatgpt_s_older_citations_go_but_the_user_s_words_stay_as_typed(rt, ada, tmp_path):
     asked = chatgpt_message("user", "What is 【4†source】?")
     answer = chatgpt_message("assistant", "【注意】\ue203A note\ue204【4:0†source】【7†L1-L4】.")
     rt.import_file(write_json(tmp_path / "c.json", [chatgpt_chat("Marks", asked, answer)]))
-    assert said(ada) == ["What is 【4†source】?", "【注意】A note."]
+    assert history(ada) == ["What is 【4†source】?", "【注意】A note."]
 
 
 def test_a_tree_that_loops_still_ends(rt, ada, tmp_path):
@@ -93,7 +93,7 @@ def test_an_export_in_parts_comes_in_oldest_first(rt, ada, tmp_path, unpacked):
         with zipfile.ZipFile(export) as archive:
             archive.extractall(tmp_path)
     report = rt.import_file(tmp_path / "x" if unpacked else export)
-    assert said(ada) == ["I ran a race yesterday.", "Well done!", "Bake a cake."]
+    assert history(ada) == ["I ran a race yesterday.", "Well done!", "Bake a cake."]
     assert report.skipped == []
 
 
@@ -106,7 +106,7 @@ def test_importing_again_adds_only_what_is_new(rt, ada, tmp_path):
 
     assert (again.messages, again.duplicates) == (0, 2)
     assert (grown.messages, grown.duplicates) == (1, 2)
-    assert said(ada) == ["I ran a race yesterday.", "Well done!", "Thanks."]
+    assert history(ada) == ["I ran a race yesterday.", "Well done!", "Thanks."]
 
 
 def test_claude_s_words_attachments_and_artifacts_are_kept(rt, ada, tmp_path):
@@ -124,7 +124,10 @@ def test_claude_s_words_attachments_and_artifacts_are_kept(rt, ada, tmp_path):
     export = write_zip(tmp_path / "claude.zip", {"conversations.json": chats, "users.json": []})
 
     assert [rt.import_file(export).messages for _ in range(2)] == [2, 0]
-    assert said(ada) == ["Read this.\n\n[Attached: lease.txt]\nRent: 900", "A letter:\n\nDear Sam"]
+    assert history(ada) == [
+        "Read this.\n\n[Attached: lease.txt]\nRent: 900",
+        "A letter:\n\nDear Sam",
+    ]
     first = ada.recall.messages()[0]
     assert (first.role, first.created_at) == ("user", datetime(2024, 2, 1, 10, tzinfo=UTC))
 
@@ -138,7 +141,7 @@ def test_claude_s_files_and_revisions_are_kept_without_other_tool_traffic(rt, ad
     parts = [{"type": "tool_use", "name": name, "input": given} for name, given in uses]
     message = claude_message("1", "assistant", "This block is not supported.", content=parts)
     rt.import_file(write_json(tmp_path / "c.json", [{"chat_messages": [message]}]))
-    assert said(ada) == ["Dear Sam\n\nSamuel"]
+    assert history(ada) == ["Dear Sam\n\nSamuel"]
 
 
 def test_claude_s_unknown_senders_and_parts_are_reported(rt, ada, tmp_path):
@@ -149,7 +152,7 @@ def test_claude_s_unknown_senders_and_parts_are_reported(rt, ada, tmp_path):
         claude_message("3", "human", "", content=[{"type": "sketch", "lines": []}]),
     ]
     report = rt.import_file(write_json(tmp_path / "c.json", [{"chat_messages": messages}]))
-    assert said(ada) == ["Hello."]
+    assert history(ada) == ["Hello."]
     named = [skipped.reason.split("'")[1] for skipped in report.skipped]
     assert named == ["moderator", "poem", "sketch"]
 
@@ -160,7 +163,7 @@ def test_a_folder_of_claude_s_zips_is_one_export(rt, ada, tmp_path):
         chat = {"chat_messages": [claude_message(text, "human", text)]}
         write_zip(tmp_path / f"conversations-00{number}.zip", {"conversations.json": [chat]})
     assert rt.import_file(tmp_path).skipped == []
-    assert said(ada) == ["One.", "Two."]
+    assert history(ada) == ["One.", "Two."]
 
 
 def test_claude_s_abandoned_branches_stay_out(rt, ada, tmp_path):
@@ -170,13 +173,13 @@ def test_claude_s_abandoned_branches_stay_out(rt, ada, tmp_path):
         claude_message("3", "assistant", "Milo.", parent_message_uuid="1"),
     ]
     rt.import_file(write_json(tmp_path / "c.json", [{"chat_messages": messages}]))
-    assert said(ada) == ["A name?", "Milo."]
+    assert history(ada) == ["A name?", "Milo."]
 
 
 def test_a_malformed_chat_is_named_and_the_rest_goes_on(rt, ada, tmp_path):
     report = rt.import_file(write_json(tmp_path / "c.json", [7, {"mapping": []}, CAKE]))
     assert [skipped.name for skipped in report.skipped] == ["c.json, entry 1", "c.json, entry 2"]
-    assert said(ada) == ["Bake a cake."]
+    assert history(ada) == ["Bake a cake."]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +215,7 @@ def test_chats_go_to_the_named_agent_or_the_only_one_or_a_new_one(rt, tmp_path):
     [first] = rt.import_file(export).agents
     assert [agent.name for agent in rt.import_file(export).agents] == [first.name]
     [ben] = rt.import_file(export, agent="ben").agents
-    assert said(ben) == said(first) == ["I ran a race yesterday.", "Well done!"]
+    assert history(ben) == history(first) == ["I ran a race yesterday.", "Well done!"]
 
     with pytest.raises(PagefaultError, match="several agents"):
         rt.import_file(export)

@@ -175,6 +175,19 @@ def test_a_file_cannot_cite_an_archive_that_was_here_before(rt, ada, other, tmp_
     assert copy.archival.items()[0].derived_from == ("a1.0",)
 
 
+def test_ids_of_blocks_are_renumbered_inside_json_too(rt, ada, other, tmp_path):
+    def mark_as_tidied(part):
+        [agent], [block, *_] = part["tables"]["agent"], part["tables"]["block"]
+        versions = {str(block["id"]): 1, "99": 1}
+        part["tables"]["consolidation"] = [{"agent_id": agent["id"], "tidied_versions": versions}]
+
+    other.create_agent("first")
+    [copy] = other.import_file(edited(rt, tmp_path, mark_as_tidied)).agents
+    again = other.export(tmp_path / "again.af", agents=[copy.name]).file
+    tables = json.loads(again.read_bytes())["pagefault"]["tables"]
+    assert tables["consolidation"][0]["tidied_versions"] == {str(tables["block"][0]["id"]): 1}
+
+
 DAMAGE = {
     "A newer Pagefault": lambda part: part.update(version=2),
     "tables.item.0.said_at": lambda part: part["tables"]["item"][0].update(said_at="soon"),

@@ -12,7 +12,7 @@ CHAT = [{"role": "user", "content": "Café?"}, {"role": "assistant", "content": 
 LINES = "".join(json.dumps(message, ensure_ascii=False) + "\n" for message in CHAT)
 
 
-def said(agent):
+def history(agent):
     return [{"role": m.role, "content": m.text} for m in agent.recall.messages()]
 
 
@@ -32,7 +32,7 @@ def said(agent):
 def test_a_transcript_reads_the_same_however_it_was_saved(rt, ada, tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert rt.import_file(tmp_path / name).skipped == []
-    assert said(ada) == CHAT
+    assert history(ada) == CHAT
 
 
 def test_every_clear_spelling_of_a_date_is_read(rt, ada, tmp_path):
@@ -64,20 +64,20 @@ def test_an_unclear_date_is_named_and_never_guessed(rt, ada, tmp_path, date):
     lines = [CHAT[0], CHAT[1] | {"date": date}]
     [skipped] = rt.import_file(write_lines(tmp_path / "c.jsonl", lines)).skipped
     assert str(skipped).startswith(f"c.jsonl, line 2: The date '{date}' is unclear")
-    assert said(ada) == CHAT[:1]
+    assert history(ada) == CHAT[:1]
 
 
 def test_repeated_words_are_kept_and_a_grown_file_adds_only_its_new_lines(rt, ada, tmp_path):
     rt.import_file(write_lines(tmp_path / "c.jsonl", CHAT * 2))
     rt.import_file(write_lines(tmp_path / "c.jsonl", CHAT * 3))
-    assert said(ada) == CHAT * 3
+    assert history(ada) == CHAT * 3
 
 
 def test_the_same_words_in_another_transcript_are_another_message(rt, ada, tmp_path):
     other = [{"role": "user", "content": "Tea?"}, CHAT[1]]
     rt.import_file(write_lines(tmp_path / "one.jsonl", CHAT))
     rt.import_file(write_lines(tmp_path / "two.jsonl", other))
-    assert said(ada) == CHAT + other
+    assert history(ada) == CHAT + other
 
 
 def test_a_broken_line_is_named_and_can_be_imported_once_fixed(rt, ada, tmp_path):
@@ -93,7 +93,7 @@ def test_a_broken_line_is_named_and_can_be_imported_once_fixed(rt, ada, tmp_path
 def test_system_messages_are_left_out_and_reported_once(rt, ada, tmp_path):
     chat = {"messages": [{"role": "system", "content": "Be brief."}, *CHAT]}
     report = rt.import_file(write_lines(tmp_path / "c.jsonl", [chat, chat]))
-    assert (len(report.skipped), said(ada)) == (1, CHAT * 2)
+    assert (len(report.skipped), history(ada)) == (1, CHAT * 2)
 
 
 KEYS = st.sampled_from(
