@@ -1,8 +1,8 @@
 """Claude's export, where a conversation is a list whose messages may name their parents."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, StringConstraints
 
 from pagefault.foundation.dates import timestamp
 from pagefault.foundation.files import Skipped
@@ -19,7 +19,7 @@ _WRITTEN = ("content", "file_text", "new_str")
 
 
 class _Part(BaseModel):
-    type: str = "text"
+    type: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)] = "text"
     text: str | None = None
     name: str | None = None
     input: Any = None

@@ -219,3 +219,9 @@ def test_chats_go_to_the_named_agent_or_the_only_one_or_a_new_one(rt, tmp_path):
 
     with pytest.raises(PagefaultError, match="several agents"):
         rt.import_file(export)
+
+
+def test_the_type_of_a_part_is_read_in_any_letter_case(rt, ada, tmp_path):
+    message = claude_message("1", "human", "", content=[{"type": " TEXT ", "text": "Hello."}])
+    report = rt.import_file(write_json(tmp_path / "chats.json", [{"chat_messages": [message]}]))
+    assert (history(ada), report.skipped) == (["Hello."], [])

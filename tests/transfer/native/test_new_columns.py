@@ -78,7 +78,7 @@ with Runtime("here", embedder="none") as rt:
 with Runtime("there", embedder="none") as rt:
     rt.create_agent("first", model="compatible/m").delete()  # So that no id stays the same.
     [ada] = (report := rt.import_file("new.af")).agents
-    seen["webhooks"] = sql(rt, "SELECT webhook FROM sticker"), [s.what for s in report.skipped]
+    seen["webhooks"] = sql(rt, "SELECT webhook FROM sticker"), [s.name for s in report.skipped]
     seen["imported"] = mottos(rt, ada)
     ada.forget("Rosebud")
     seen["erased"] = mottos(rt, ada)
