@@ -1,18 +1,23 @@
-"""An agent, as a program holds it."""
+"""An agent, as a program holds it: everything that can be done with one, each handed on to the
+part that does it."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from pagefault.agents.approvals import Approvals
+from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
+from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.journal import checked_target
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
+from pagefault.agents.manager import AgentManager
+from pagefault.agents.people import People
 from pagefault.agents.toolset.loading import ToolLike
 from pagefault.agents.toolset.stored import ImportedTools
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
-from pagefault.agents.wiring import Wiring
 from pagefault.agents.working import Working
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.memory_tiers.archival.knowledge.facts import Facts
@@ -28,97 +33,66 @@ from pagefault.runtime.events import Event, Reply, reply_from
 from pagefault.runtime.prompt.context import Context, upcoming
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import Page, open_page
+from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.inbox import Submission
 from pagefault.runtime.turns.streams import on_event_loop
 from pagefault.tools.grants import Grants
 
+if TYPE_CHECKING:
+    from pagefault.agents.consolidation.consolidator import Consolidator
+    from pagefault.agents.erasure.eraser import Eraser
+
+
+@dataclass(frozen=True)
+class Namespaces:
+    """Makes `agent.turns`, `agent.jobs` and their like, from the agent's memory or its row's id.
+    Each has owners of its own, which `Agent` need not know."""
+
+    working: Callable[[AgentMemory], Working]
+    turns: Callable[[AgentMemory], Turns]
+    jobs: Callable[[AgentMemory], Jobs]
+    trust: Callable[[AgentMemory], Trust]
+    approvals: Callable[[int], Approvals]
+    imported_tools: Callable[[int], ImportedTools]
+
 
 class Agent:
     """A handle that holds no state of its own, so it sees what other processes change, and any
-    thread may use it."""
+    thread may use it. Get one from a `Runtime`."""
 
-    def __init__(self, wiring: Wiring, row: AgentRow) -> None:
+    def __init__(
+        self,
+        row: AgentRow,
+        *,
+        directory: Directory,
+        assembler: Assembler,
+        manager: AgentManager,
+        people: People,
+        runner: TurnRunner,
+        namespaces: Namespaces,
+        consolidator: Callable[[], "Consolidator"],
+        eraser: Callable[[], "Eraser"],
+        open_agent: Callable[[AgentRow], "Agent"],
+    ) -> None:
         self.id = row.uuid
         self.name = row.name
         self.created_at = row.created_at
-        self._wiring = wiring
-        self.row_id = self._key = row.id
+        self.row_id = row.id
+        self._directory = directory
+        self._assembler = assembler
+        self._manager = manager
+        self._people = people
+        self._runner = runner
+        self._namespaces = namespaces
+        self._consolidator = consolidator
+        self._eraser = eraser
+        self._open_agent = open_agent
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
 
-    @property
-    def settings(self) -> Settings:
-        return Settings(**self._row().settings)
-
-    @property
-    def tools(self) -> list[str]:
-        """The names of the tools that it was given, beside its memory tools."""
-        return list(self._row().tools)
-
-    @property
-    def imported_tools(self) -> ImportedTools:
-        w = self._wiring
-        return ImportedTools(w.db, w.directory, w.source_tools, w.assembler.check_fit, self._key)
-
-    @property
-    def grants(self) -> Grants:
-        return Grants.of(self._row().grants)
-
-    @property
-    def core(self) -> CoreMemory:
-        return self._memory().core
-
-    @property
-    def working(self) -> Working:
-        return Working(self._wiring, self._memory())
-
-    @property
-    def recall(self) -> RecallMemory:
-        return self._memory().recall
-
-    @property
-    def archival(self) -> ArchivalMemory:
-        return self._memory().archival
-
-    @property
-    def facts(self) -> Facts:
-        return self._memory().facts
-
-    @property
-    def lessons(self) -> Lessons:
-        return self._memory().lessons
-
-    @property
-    def trust(self) -> Trust:
-        w = self._wiring
-        return Trust(self._memory(), w.directory, w.manager)
-
-    @property
-    def turns(self) -> Turns:
-        w = self._wiring
-        return Turns(self._memory(), w.inbox, w.runner, w.ledger, w.assembler.view)
-
-    @property
-    def jobs(self) -> Jobs:
-        w = self._wiring
-        return Jobs(
-            self._memory(),
-            w.queue,
-            w.scheduler,
-            w.job_runs,
-            w.posts,
-            w.inbox,
-            w.approvals,
-            w.runner,
-            w.first_use,
-        )
-
-    @property
-    def approvals(self) -> Approvals:
-        w = self._wiring
-        return Approvals(self._key, w.approvals, w.inbox, w.runner, w.queue)
+    # Talking to it
 
     def send(
         self,
@@ -129,9 +103,8 @@ class Agent:
         key: str | None = None,
     ) -> Reply:
         """Send a message and wait for the reply. The same `key` again returns the same reply."""
-        return self._wiring.runner.accept(
-            self._key, Submission(text, conversation, images, key)
-        ).wait()
+        message = Submission(text, conversation, images, key)
+        return self._runner.accept(self.row_id, message).wait()
 
     def stream(
         self,
@@ -142,9 +115,8 @@ class Agent:
         key: str | None = None,
     ) -> Generator[Event]:
         """Accept the message now, and yield its turn's events. Stopping early cancels the turn."""
-        return self._wiring.runner.accept(
-            self._key, Submission(text, conversation, images, key)
-        ).stream()
+        message = Submission(text, conversation, images, key)
+        return self._runner.accept(self.row_id, message).stream()
 
     async def asend(
         self,
@@ -166,7 +138,7 @@ class Agent:
         key: str | None = None,
     ) -> AsyncGenerator[Event]:
         message = Submission(text, conversation, images, key)
-        return on_event_loop(lambda: self._wiring.runner.accept(self._key, message))
+        return on_event_loop(lambda: self._runner.accept(self.row_id, message))
 
     def submit(
         self,
@@ -178,58 +150,71 @@ class Agent:
     ) -> Turn:
         """Accept a message without waiting. `turns.wait`, `run_pending` or a worker runs it."""
         message = Submission(text, conversation, images, key)
-        return self.turns.get(
-            self._wiring.runner.accept(self._key, message, followed=False).turn_id
-        )
+        return self.turns.get(self._runner.accept(self.row_id, message, followed=False).turn_id)
+
+    @property
+    def turns(self) -> Turns:
+        return self._namespaces.turns(self.memory())
+
+    def conversations(self) -> list[str]:
+        return self.memory().conversations.names()
+
+    def start_conversation(self, name: str) -> None:
+        """Start it with an empty window, unless it exists. Sending to a new name does so too."""
+        self.memory().conversations.open(name)
 
     def for_person(self, person: str) -> "Agent":
         """This person's own agent, made at first use with this one's model, instructions, persona
         and read-only shares. It is this agent itself for its own `person`, or if it is `shared`."""
-        with self._wiring.people.serving(self._key, person, claim=False) as row:
-            return Agent(self._wiring, row)
+        with self._people.serving(self.row_id, person, claim=False) as row:
+            return self._open_agent(row)
 
     def people(self) -> "dict[str, Agent]":
         """The agents that were made from this one, by person."""
-        further = self._wiring.directory.further(self._key)
-        return {row.settings["person"]: Agent(self._wiring, row) for row in further}
+        further = self._directory.further(self.row_id)
+        return {row.settings["person"]: self._open_agent(row) for row in further}
 
-    def conversations(self) -> list[str]:
-        return self._memory().conversations.names()
+    # Its memory
 
-    def start_conversation(self, name: str) -> None:
-        """Start it with an empty window, unless it exists. Sending to a new name does so too."""
-        self._memory().conversations.open(name)
+    @property
+    def core(self) -> CoreMemory:
+        return self.memory().core
+
+    @property
+    def working(self) -> Working:
+        return self._namespaces.working(self.memory())
+
+    @property
+    def recall(self) -> RecallMemory:
+        return self.memory().recall
+
+    @property
+    def archival(self) -> ArchivalMemory:
+        return self.memory().archival
+
+    @property
+    def facts(self) -> Facts:
+        return self.memory().facts
+
+    @property
+    def lessons(self) -> Lessons:
+        return self.memory().lessons
 
     def context(self, conversation: str = MAIN) -> Context:
         """What is in the window now: tokens by section, and the prompt itself."""
-        return upcoming(
-            self._wiring.assembler.view(self._memory().conversations.find(conversation))
-        )
+        return upcoming(self._assembler.view(self.memory().conversations.find(conversation)))
 
     def page(self, ref: str, page: int = 1) -> Page:
         """Read what `page_in` would show the model, without changing the window."""
-        return open_page(self._wiring.assembler.setup(self._row()), ref, page)
+        return open_page(self.setup(), ref, page)
 
     def consolidate(self, *, limit: int | None = None) -> Consolidated:
         """Learn from every message that is unread, imported ones too, or from about `limit`."""
-        return self._wiring.consolidator.consolidate(self._row(), limit)
+        return self._consolidator().consolidate(self.row(), limit)
 
     def estimate_consolidation(self, *, limit: int | None = None) -> ConsolidationEstimate:
         """The calls, tokens and dollars that `consolidate` would take. It calls no model."""
-        return self._wiring.consolidator.estimate(self._row(), limit)
-
-    def update(
-        self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any
-    ) -> None:
-        """Change its name, its whole list of tools, or any of its `Settings`. Memory is kept."""
-        self._wiring.manager.update(self._key, name, tools, settings)
-        self.name = self._row().name
-
-    def grant(self, **grants: Any) -> None:
-        """Set any of its `Grants`. Each that is given replaces what it had, and the rest stay."""
-        given = Grants.from_arguments(grants)
-        listings = self._wiring.toolset.list_mcp(self._row(), given.mcp)
-        self._wiring.manager.grant(self._key, given.model_dump(include=set(grants)), listings)
+        return self._consolidator().estimate(self.row(), limit)
 
     def forget(
         self,
@@ -245,31 +230,68 @@ class Agent:
         """Erase every copy of a text, or the items that a ref, a source or a time range names,
         with what was derived from them. It cannot be undone. A `preview` changes nothing.
         Given its `token` as `confirm`, this raises `ConflictError` if anything else would go."""
-        now = self._wiring.clock.now()
-        target = checked_target(self._memory().zone, now, text, ref, source, after, before)
-        eraser = self._wiring.eraser
-        return (
-            eraser.preview(self._key, target)
-            if preview
-            else eraser.forget(self._key, target, confirm)
-        )
+        memory = self.memory()
+        target = checked_target(memory.zone, memory.clock.now(), text, ref, source, after, before)
+        if preview:
+            return self._eraser().preview(self.row_id, target)
+        return self._eraser().forget(self.row_id, target, confirm)
+
+    # What it may do, and what it does unattended
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that it was given, beside its memory tools."""
+        return list(self.row().tools)
+
+    @property
+    def imported_tools(self) -> ImportedTools:
+        return self._namespaces.imported_tools(self.row_id)
+
+    @property
+    def grants(self) -> Grants:
+        return Grants.of(self.row().grants)
+
+    def grant(self, **grants: Any) -> None:
+        """Set any of its `Grants`. Each that is given replaces what it had, and the rest stay."""
+        self._manager.grant(self.row_id, grants)
+
+    @property
+    def approvals(self) -> Approvals:
+        return self._namespaces.approvals(self.row_id)
+
+    @property
+    def trust(self) -> Trust:
+        return self._namespaces.trust(self.memory())
+
+    @property
+    def jobs(self) -> Jobs:
+        return self._namespaces.jobs(self.memory())
+
+    # Changing and deleting it
+
+    @property
+    def settings(self) -> Settings:
+        return self._directory.settings_of(self.row_id)
+
+    def update(
+        self, *, name: str | None = None, tools: Iterable[ToolLike] | None = None, **settings: Any
+    ) -> None:
+        """Change its name, its whole list of tools, or any of its `Settings`. Memory is kept."""
+        self._manager.update(self.row_id, name, tools, settings)
+        self.name = self.row().name
 
     def delete(self) -> ErasureReport:
         """Erase the agent with all its memory, except blocks and archives that others share.
         The report names those that it may have written to."""
-        return self._wiring.eraser.delete_agent(self._key)
+        return self._eraser().delete_agent(self.row_id)
+
+    # For Pagefault's own server and integrations. These and `row_id` may change in any release.
 
     def row(self) -> AgentRow:
-        return self._row()
+        return self._directory.get(self.row_id)
 
     def memory(self) -> AgentMemory:
-        return self._memory()
+        return self._assembler.memory_of(self.row_id)
 
     def setup(self) -> Setup:
-        return self._wiring.assembler.setup(self._row())
-
-    def _row(self) -> AgentRow:
-        return self._wiring.directory.get(self._key)
-
-    def _memory(self) -> AgentMemory:
-        return self._wiring.assembler.memory(self._row())
+        return self._assembler.setup(self.row())

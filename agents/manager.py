@@ -11,6 +11,7 @@ from typing import Any
 from pagefault.agents.assembler import Assembler, Supplied
 from pagefault.agents.directory import Directory
 from pagefault.agents.toolset.loading import LoadedTools, ToolLike, load_all
+from pagefault.agents.toolset.toolset import Toolset
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import local_zone_name
 from pagefault.foundation.database import Database
@@ -48,6 +49,7 @@ class AgentManager:
         self,
         db: Database,
         directory: Directory,
+        toolset: Toolset,
         assembler: Assembler,
         blocks: Blocks,
         meter: Meter,
@@ -55,6 +57,7 @@ class AgentManager:
     ) -> None:
         self._db = db
         self._directory = directory
+        self._toolset = toolset
         self._assembler = assembler
         self._blocks = blocks
         self._meter = meter
@@ -117,8 +120,15 @@ class AgentManager:
             self._directory.get(agent_id).tools = paths
             self._assembler.check_fit(agent_id)
 
-    def grant(self, agent_id: int, changes: dict[str, Any], listings: dict[str, Listing]) -> None:
-        """`listings` has the tools of the MCP servers in `changes`, from `Toolset.list_mcp`."""
+    def grant(self, agent_id: int, changes: dict[str, Any]) -> None:
+        given = Grants.from_arguments(changes)
+        listings = self._toolset.list_mcp(self._directory.get(agent_id), given.mcp)
+        self.store_grants(agent_id, given.model_dump(include=set(changes)), listings)
+
+    def store_grants(
+        self, agent_id: int, changes: dict[str, Any], listings: dict[str, Listing]
+    ) -> None:
+        """The write of `grant` alone. `listings` has the tools of the MCP servers in `changes`."""
         with self._db.write():
             row = self._directory.get(agent_id)
             grants = Grants(**(row.grants or {}) | changes)

@@ -1,10 +1,9 @@
 """Working memory as its user manages it. Each conversation has its own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from pagefault.agents.wiring import Wiring
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN
@@ -12,12 +11,16 @@ from pagefault.runtime.events import Compacted, reported
 from pagefault.runtime.prompt import pager
 from pagefault.runtime.prompt.render import message_entry
 from pagefault.runtime.prompt.view import LeasedConversation, Page, View
+from pagefault.runtime.runner import TurnRunner
 
 
 class Working:
-    def __init__(self, wiring: Wiring, memory: AgentMemory) -> None:
-        self._wiring = wiring
+    def __init__(
+        self, memory: AgentMemory, runner: TurnRunner, view_of: Callable[[int], View]
+    ) -> None:
         self._memory = memory
+        self._runner = runner
+        self._view_of = view_of
 
     def task_note(self, *, conversation: str = MAIN) -> str:
         return self._view(conversation).working.state().task_note
@@ -46,7 +49,7 @@ class Working:
 
     def compact(self, *, conversation: str = MAIN) -> Compacted | None:
         """Fold every finished exchange into the summary now. None if there was none."""
-        with self._wiring.runner.holding(self._memory.conversations.find(conversation)) as hold:
+        with self._runner.holding(self._memory.conversations.find(conversation)) as hold:
             events = reported(pager.compact(hold, pager.refresh(hold), share=0))
         return next((event for event in events if isinstance(event, Compacted)), None)
 
@@ -54,7 +57,7 @@ class Working:
         """Empty the context window, with its summary, task note and pins. Recall memory keeps
         every message. The window then holds `opening`, messages as `recall.add` takes them."""
         id = self._memory.conversations.find(conversation)
-        with self._wiring.runner.holding(id) as leased, leased.commit():
+        with self._runner.holding(id) as leased, leased.commit():
             setup, view = leased.setup, leased.view
             window = view.window()
             entries = window.of_turn(leased.turn_id)
@@ -67,7 +70,7 @@ class Working:
 
     def leased(self, conversation: str) -> AbstractContextManager[LeasedConversation]:
         """Internal, for the integrations: the conversation to change, while no turn runs in it."""
-        return self._wiring.runner.holding(self._memory.conversations.open(conversation))
+        return self._runner.holding(self._memory.conversations.open(conversation))
 
     def _view(self, conversation: str) -> View:
-        return self._wiring.assembler.view(self._memory.conversations.find(conversation))
+        return self._view_of(self._memory.conversations.find(conversation))

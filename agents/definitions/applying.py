@@ -87,7 +87,7 @@ class DefinitionApplier:
         agent, before = self._open_agent(row), Applied(**row.applied or {})
         grants = _defaults(Grants, before.keys) | wanted.given(Grants)
         # The old grants must not count against a new, smaller window.
-        self._manager.grant(row.id, _defaults(Grants, grants), {})
+        self._manager.store_grants(row.id, _defaults(Grants, grants), {})
         staying = {"model", "timezone", *([] if "model" in settings else ["base_url"])}
         agent.update(
             tools=tools if "tools" in (*wanted.model_fields_set, *before.keys) else None,
@@ -100,7 +100,7 @@ class DefinitionApplier:
                     _apply_block(agent, label, block, before.blocks.get(label))
                 else:
                     self._share_block(agent, label, block, block.shared_from)
-        self._manager.grant(row.id, grants, listings)
+        self._manager.store_grants(row.id, grants, listings)
         _apply_jobs(agent, wanted, before)
         row.applied = _record(agent, wanted).model_dump(mode="json")
         return agent

@@ -87,11 +87,11 @@ class ImportedTools:
 
     def __init__(
         self,
+        agent_id: int,
         db: Database,
         directory: Directory,
         stored: SourceTools,
         check_fit: Callable[[int], None],
-        agent_id: int,
     ) -> None:
         self._db = db
         self._directory = directory

@@ -7,18 +7,19 @@ from typing import Any, Self
 from weakref import WeakSet
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.definitions.applying import DefinitionApplier
 from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
 from pagefault.agents.toolset.loading import ToolLike
-from pagefault.agents.wiring import Wiring
-from pagefault.api.doctor import Check, Doctor
+from pagefault.api.components import Components
+from pagefault.api.doctor import Check
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.home import Servers, home_folder
 from pagefault.foundation.progress import OnProgress, ignore_progress
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.runtime.model import Model
+from pagefault.runtime.turns.inbox import TURNS
+from pagefault.runtime.work.dispatch import run_pending
 from pagefault.runtime.work.queue import LEASE_SECONDS
 from pagefault.runtime.work.worker import THREADS, Worker
 from pagefault.transfer.backup import Backup, back_up, restore
@@ -52,7 +53,7 @@ class Runtime:
     ) -> None:
         self.home = home_folder(home)
         servers = Servers.chosen(database_url, chroma_url, temporal_address)
-        self.components = self._wiring = Wiring(
+        self.components = Components(
             self.home,
             servers,
             clock or Clock(),
@@ -62,9 +63,9 @@ class Runtime:
             lease_seconds,
             allow_source_tools,
         )
-        w = self._wiring
-        self.spending = Spending(w.db, w.clock, w.ledger, w.meter, w.directory, w.manager)
-        self.blocks = self._wiring.blocks
+        """For Pagefault's own server and integrations. It may change in any release."""
+        self.blocks = self.components.blocks
+        self.spending = self.components.spending
         self._workers: WeakSet[Worker] = WeakSet()
 
     def __enter__(self) -> Self:
@@ -76,7 +77,7 @@ class Runtime:
     def close(self) -> None:
         for worker in list(self._workers):
             worker.stop(grace=0)
-        self._wiring.close()
+        self.components.close()
 
     def create_agent(
         self,
@@ -88,27 +89,24 @@ class Runtime:
         **settings: Any,
     ) -> Agent:
         """`settings` are those of `Settings`. The time zone is this machine's unless given."""
-        row = self._wiring.manager.create(name, blocks or {}, tools, settings | {"model": model})
-        return Agent(self._wiring, row)
+        row = self.components.manager.create(name, blocks or {}, tools, settings | {"model": model})
+        return self.components.agent(row)
 
     def apply_file(
         self, path: str | os.PathLike[str], name: str | None = None, **settings: Any
     ) -> Agent:
         """Create or update an agent from a TOML file or a preset. `settings` override the file."""
-        w = self._wiring
-        return DefinitionApplier(w.db, w.directory, w.toolset, w.manager, w.agent).apply(
-            path, name, settings
-        )
+        return self.components.definitions.apply(path, name, settings)
 
     def agent(self, name: str, *, tools: Iterable[ToolLike] | None = None) -> Agent:
         """Open an agent by name or id. `tools`, if given, becomes its whole list of tools."""
-        agent = Agent(self._wiring, self._wiring.directory.find(name))
+        agent = self.components.agent(self.components.directory.find(name))
         if tools is not None:
             agent.update(tools=tools)
         return agent
 
     def agents(self) -> list[Agent]:
-        return [Agent(self._wiring, row) for row in self._wiring.directory.all()]
+        return [self.components.agent(row) for row in self.components.directory.all()]
 
     def import_file(
         self, path: str | os.PathLike[str], *, agent: str | None = None
@@ -131,7 +129,7 @@ class Runtime:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Backup:
         """Copy the whole store into one file, as it stands at one moment. Writers go on."""
-        return back_up(self._wiring.db, path, overwrite)
+        return back_up(self.components.db, path, overwrite)
 
     @staticmethod
     def restore(
@@ -145,7 +143,11 @@ class Runtime:
 
     def run_pending(self) -> None:
         """Run what is due and every unfinished turn, then return. A failure stays on its turn."""
-        self._wiring.run_pending()
+        queue = self.components.queue
+        queue.recover_from_setback()
+        for conversation_id in self.components.inbox.unfinished_conversations():
+            queue.schedule(TURNS, conversation_id)
+        run_pending(queue, self.components.clock)
 
     def worker(self, *, threads: int = THREADS) -> Worker:
         """Does what `run_pending` does, and indexing, for as long as it runs: in the background
@@ -157,27 +159,16 @@ class Runtime:
 
     def has_worker(self) -> bool:
         """Whether a worker is alive in any process. Without one, no job runs by itself."""
-        return self._wiring.queue.has_worker()
+        return self.components.queue.has_worker()
 
     def reindex(self, *, rebuild: bool = False) -> None:
         """Return when all indexes have caught up. `rebuild` makes them afresh from the text."""
         if rebuild:
-            self._wiring.index.indexer.rebuild()
+            self.components.index.indexer.rebuild()
         else:
-            self._wiring.index.indexer.catch_up()
+            self.components.index.indexer.catch_up()
 
     def diagnose(self, *, repair: bool = False, online: bool = False) -> list[Check]:
         """Check the store, its indexes, models and turns. `repair` mends the indexes, and
         `online` sends a short request to each hosted model and to the embedder."""
-        w = self._wiring
-        return Doctor(
-            w.home,
-            w.were_exposed,
-            w.db,
-            w.clock,
-            w.index,
-            w.directory,
-            w.inbox,
-            w.caller,
-            w.assembler.counter,
-        ).diagnose(repair, online)
+        return self.components.doctor.diagnose(repair, online)

@@ -68,7 +68,7 @@ class Tokens:
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:
-        parts = runtime._wiring
+        parts = runtime.components
         return cls(parts.db, parts.clock, parts.directory)
 
     def create(self, name: str, agents: Sequence[str] = ()) -> str:
@@ -135,7 +135,7 @@ class ReachableAgents:
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:
-        parts = runtime._wiring
+        parts = runtime.components
         return cls(parts.directory, parts.people, parts.inbox, parts.agent)
 
     def get(self, access: Access, name_or_id: str) -> Agent:

@@ -36,7 +36,7 @@ ROUTERS: list[APIRouter] = [
 
 
 def create_app(runtime: Runtime, options: Options) -> FastAPI:
-    parts = runtime._wiring
+    parts = runtime.components
     agents, labels = ReachableAgents.of(runtime), Labels(parts.db)
     history = History(parts.log, parts.inbox, parts.ledger)
     blocks = BlockService(parts.db, parts.blocks, labels)
@@ -96,7 +96,7 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
 
 def _running_turns(runtime: Runtime, threads: int) -> AbstractContextManager[object]:
     """Inside it, turns are run: by a worker here or, with Temporal, by other machines."""
-    parts = runtime._wiring
+    parts = runtime.components
     parts.channel.hear_others()
     if not (address := parts.servers.temporal_address):
         return runtime.worker(threads=threads)

@@ -227,7 +227,7 @@ def test_a_turn_outlasts_a_restart_of_the_server(rt, postgres_server, postgres_u
 
     starting, cuts = threading.Thread(target=postgres_server.start), []
     ada = rt.create_agent("ada", model=ScriptedModel(restart, "Saved."))
-    rt._wiring.log._on_append = cut_off_mid_write
+    rt.components.log._on_append = cut_off_mid_write
     try:
         assert ada.send("Note this").text == "Saved."
     finally:
@@ -238,11 +238,11 @@ def test_a_turn_outlasts_a_restart_of_the_server(rt, postgres_server, postgres_u
 
 def test_a_lease_goes_by_the_servers_clock(rt, postgres_url, monkeypatch):
     with Runtime(rt.home, database_url=postgres_url) as other:
-        assert rt._wiring.queue.claim("kind", 1)
+        assert rt.components.queue.claim("kind", 1)
         later = time.time() + 3_600
         monkeypatch.setattr(time, "time", lambda: later)
 
-        assert not other._wiring.queue.claim("kind", 1)
+        assert not other.components.queue.claim("kind", 1)
 
 
 def test_erasure_says_what_it_cannot_reach_there(rt):

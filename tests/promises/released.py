@@ -191,8 +191,8 @@ def write():
                 with patch.object(Database, "wipe_deleted", return_value=False):
                     life.bob.forget("cut short")
                 # Only an upgrade writes one.
-                with rt._wiring.db.write() as session:
-                    session.add(DroppedErasureRow(agent_id=life.ada._key, what="a text"))
+                with rt.components.db.write() as session:
+                    session.add(DroppedErasureRow(agent_id=life.ada.row_id, what="a text"))
         kept = {"db": (home / "pagefault.db").read_bytes()}
         with opened(home) as rt:
             rt.backup("kept.zip")

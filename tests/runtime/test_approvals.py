@@ -161,8 +161,8 @@ def test_a_request_outlives_the_runtime_that_made_it(home, model, paid):
 
 
 def test_a_request_that_blocks_no_turn_takes_effect_with_its_approval(rt, clerk):
-    turn = rt._wiring.inbox.find(clerk.row_id, clerk.submit("Hi").id)
-    hold = partial(rt._wiring.approvals.hold, clerk.row_id, "write", written_in=turn.id)
+    turn = rt.components.inbox.find(clerk.row_id, clerk.submit("Hi").id)
+    hold = partial(rt.components.approvals.hold, clerk.row_id, "write", written_in=turn.id)
     for label, text in [("human", "yes"), ("human", "no"), ("absent", "fails")]:
         hold("core_memory_append", {"label": label, "content": text})
     yes, no, fails = clerk.approvals.list()

@@ -51,7 +51,7 @@ from pagefault import Runtime, StorageError
 
 with Runtime(embedder="none", lease_seconds=2) as rt:
     try:
-        with rt._wiring.db.write():
+        with rt.components.db.write():
             rt.blocks.create("from the past")
             print("inside", flush=True)
             os.kill(os.getpid(), signal.SIGSTOP)
@@ -87,7 +87,7 @@ def until_blocked(url, future):
 
 def watch_writes(rt, monkeypatch):
     """For each write from now on, whether it takes the whole store."""
-    whole, engine = [], rt._wiring.db.engine
+    whole, engine = [], rt.components.db.engine
     writing = engine.writing
     monkeypatch.setattr(engine, "writing", lambda held: whole.append(held is None) or writing(held))
     return whole
@@ -160,7 +160,7 @@ def test_setting_a_new_user_up_pauses_no_other_agent(rt, monkeypatch):
 
 def test_a_name_that_another_node_is_taking_is_refused_in_plain_words(rt, postgres_url):
     with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
-        with other._wiring.db.write_in():
+        with other.components.db.write_in():
             other.create_agent("ada", model=ScriptedModel())
             until_blocked(
                 postgres_url, made := pool.submit(rt.create_agent, "ada", model=ScriptedModel())
@@ -180,7 +180,7 @@ def test_a_shared_block_cannot_outgrow_an_agent_that_is_being_created(rt, postgr
     }
 
     with ThreadPoolExecutor() as pool:
-        with rt._wiring.db.write_in():
+        with rt.components.db.write_in():
             steps.pop(first)()
             until_blocked(postgres_url, second := pool.submit(*steps.values()))
 
@@ -200,7 +200,7 @@ def test_a_shared_block_cannot_outgrow_a_window_that_is_shrinking(rt, postgres_u
     }
 
     with ThreadPoolExecutor() as pool:
-        with rt._wiring.db.write_in():
+        with rt.components.db.write_in():
             steps.pop(first)()
             until_blocked(postgres_url, second := pool.submit(*steps.values()))
 
@@ -212,7 +212,7 @@ def test_users_who_add_to_a_read_only_block_through_two_agents_lose_no_line(rt, 
     shared = {"rules": rt.blocks.create("rules", read_only=True)}
     ada, bob = (rt.create_agent(name, model=ScriptedModel(), blocks=shared) for name in "ab")
 
-    with ThreadPoolExecutor() as pool, rt._wiring.db.write_in():
+    with ThreadPoolExecutor() as pool, rt.components.db.write_in():
         ada.core.append("rules", "One")
         until_blocked(postgres_url, pool.submit(bob.core.append, "rules", "Two"))
 
@@ -225,21 +225,23 @@ def test_a_write_for_one_agent_keeps_only_that_agent_and_plain_writes_waiting(rt
 
     with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
         for kept_waiting in (lambda: ada.send("Hi"), lambda: ada.core.detach("persona")):
-            with other._wiring.db.write_in(lanes.agent(ada._key)):
+            with other.components.db.write_in(lanes.agent(ada.row_id)):
                 assert pool.submit(bob.send, "Hi").result().text == "OK."
                 until_blocked(postgres_url, waiting := pool.submit(kept_waiting))
             assert waiting.result()
 
 
 def test_no_takeover_slips_between_the_fence_check_and_the_commit(rt, postgres_url):
-    queue = rt._wiring.queue
+    queue = rt.components.queue
     lease = queue.claim("kind", 1)
     queue._closing.set()  # Nothing renews it.
     ask(postgres_url, "UPDATE work SET held_until = 0")
 
     with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
         with queue.fenced(lease, "any lane"):
-            until_blocked(postgres_url, claim := pool.submit(other._wiring.queue.claim, "kind", 1))
+            until_blocked(
+                postgres_url, claim := pool.submit(other.components.queue.claim, "kind", 1)
+            )
 
         assert claim.result().fence == lease.fence + 1
         with pytest.raises(LeaseLost), queue.fenced(lease, "any lane"):
@@ -255,7 +257,7 @@ def test_an_agent_that_waited_for_a_shared_block_keeps_and_hears_of_the_others_e
     ada.send("Hello")
 
     with ThreadPoolExecutor() as pool:
-        with rt._wiring.db.write_in(lanes.agent(ada._key)):
+        with rt.components.db.write_in(lanes.agent(ada.row_id)):
             ada.core.append("board", "From Ada")
             until_blocked(postgres_url, turn := pool.submit(bob.send, "Sign the board"))
         turn.result()
@@ -319,7 +321,7 @@ def test_agents_in_several_processes_lose_no_edit_to_what_they_share(rt, postgre
 def test_agents_that_call_at_once_cannot_pass_the_stores_cap_together(rt, monkeypatch):
     agents = [rt.create_agent(name, model=ScriptedModel(default="OK.")) for name in "abcdef"]
     rt.spending.set_caps(daily_tokens=9_000)  # Room for the most that one call can take.
-    together, ledger = threading.Barrier(len(agents)), rt._wiring.ledger
+    together, ledger = threading.Barrier(len(agents)), rt.components.ledger
     record = ledger.record
     monkeypatch.setattr(ledger, "record", lambda *call: time.sleep(0.3) or record(*call))
     monkeypatch.setattr(ledger, "settle", lambda *call: None)

@@ -10,7 +10,7 @@ from pagefault.runtime.work.queue import WorkKind
 
 @contextmanager
 def worker_with_a_backlog(rt):
-    queue, go = rt._wiring.queue, Event()
+    queue, go = rt.components.queue, Event()
     queue.register({"slow": WorkKind(lambda lease: go.wait() and queue.release(lease))})
     for target in range(20):
         queue.schedule("slow", target)

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from pagefault import Runtime
-from pagefault.agents import wiring
+from pagefault.api import components
 from pagefault.foundation.database import FILE_NAME, Database
 from tests.support.on_postgresql import sitecustomize as switch
 
@@ -54,8 +54,8 @@ def database(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(switch.SERVER, server.address)
         patch.setenv("PYTHONPATH", str(Path(switch.__file__).parent), prepend=os.pathsep)
-        patch.setattr(wiring.Wiring, "__init__", wiring.Wiring.__init__)
-        switch.redirect(wiring)
+        patch.setattr(components.Components, "__init__", components.Components.__init__)
+        switch.redirect(components)
         _check_redirected(server, request.getfixturevalue("tmp_path_factory").mktemp("redirected"))
         yield chosen
 

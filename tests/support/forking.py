@@ -143,7 +143,7 @@ def fork_inside_a_transaction():
                 use()
         os._exit(0)
 
-    with rt._wiring.db.write():
+    with rt.components.db.write():
         ada.archival.insert("Kept")
         with child(refused):
             pass
@@ -168,7 +168,7 @@ def search_by_meaning():
         search("musical instrument", "I play the violin")
 
     search("puppy", "My dog barks")
-    assert rt._wiring.index.indexer.status().chroma == "in use"
+    assert rt.components.index.indexer.status().chroma == "in use"
     with child(add_and_search):
         pass
     search("musical instrument", "I play the violin")

@@ -51,4 +51,4 @@ def best(tier, query, **filters):
 
 
 def status(rt):
-    return rt._wiring.index.indexer.status()
+    return rt.components.index.indexer.status()

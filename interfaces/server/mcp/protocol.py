@@ -71,7 +71,7 @@ def serve_stdio(runtime: Runtime, agent: Agent) -> None:
         return await asyncio.to_thread(agent.turns.wait, follower.turn_id)
 
     access, agents = Access(frozenset([agent.id])), ReachableAgents.of(runtime)
-    server = _Handlers(agents, runtime._wiring.runner, lambda _: access, run_here).server()
+    server = _Handlers(agents, runtime.components.runner, lambda _: access, run_here).server()
 
     async def talk() -> None:
         async with stdio_server() as (reading, writing):

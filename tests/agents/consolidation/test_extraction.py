@@ -206,7 +206,7 @@ def test_facts_can_be_drawn_from_chosen_messages_alone(rt, agent, model):
         [said("I like tea.", "2023-05-08"), said("I like jazz.", "2023-05-08")]
     )
     model.answer(facts=[fact("User", "likes", "tea"), fact("User", "likes", "jazz")])
-    learned = rt._wiring.consolidator.extract(agent._row(), [chosen.ref])
+    learned = rt.components.consolidator.extract(agent.row(), [chosen.ref])
     assert texts(learned.added) == ["User likes jazz"]
 
 

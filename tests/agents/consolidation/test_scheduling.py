@@ -100,7 +100,7 @@ def test_messages_that_the_model_chokes_on_do_not_hold_up_later_ones(rt, agent, 
 
 def test_a_process_that_lost_its_lease_stores_nothing(rt, home, agent, model, clock):
     def take_over():
-        rt._wiring.queue.close()
+        rt.components.queue.close()
         with Runtime(home, embedder="none", clock=clock) as other:
             other.agent("ada").update(model=model)
             other.run_pending()

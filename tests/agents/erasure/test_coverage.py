@@ -35,13 +35,13 @@ class OfItem(Table, table=True):
 
 with Runtime(sys.argv[1], embedder="none") as rt:
     for model in (OfConversation, OfBlock, OfItem):
-        with rt._wiring.db.write() as session:
+        with rt.components.db.write() as session:
             sql_table(model).create(session.connection())
             [link] = sql_table(model).foreign_keys
             first = session.exec(select(link.column).order_by(link.column)).first()
             session.add(model(owner=first, note="It is canary-7731."))
     rt.agent("ada").forget("canary-7731")
-    with rt._wiring.db.read() as session:
+    with rt.components.db.read() as session:
         print(*(session.exec(select(m.note)).one() for m in (OfConversation, OfBlock, OfItem)))
 """
 
@@ -73,4 +73,4 @@ def test_every_table_with_free_text_leads_to_an_agent():
 def test_every_kind_of_work_is_interrupted_and_deleted_with_its_agent(rt):
     # These only remove things, and belong to no agent.
     removing = {ERASING, INGESTING, SWEEPING}
-    assert {name for name, kind in rt._wiring.queue.kinds.items() if not kind.target} == removing
+    assert {name for name, kind in rt.components.queue.kinds.items() if not kind.target} == removing

@@ -91,7 +91,7 @@ def test_the_list_of_documents_goes_with_one_of_them(rt, home, tmp_path):
 def test_rows_of_the_first_release_record_nothing_and_are_read_by_their_wording(rt, home):
     ada, model = scripted(rt, context_tokens=16_000)
     show_in_every_way(ada, model)
-    with rt._wiring.db.write() as session:
+    with rt.components.db.write() as session:
         session.exec(update(ItemRow).values(quotes=None))
         session.exec(update(WindowEntryRow).values(quotes=None))
     ada.forget(source="diary")

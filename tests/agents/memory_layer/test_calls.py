@@ -201,9 +201,9 @@ def test_threads_may_add_for_a_new_user_at_once(memory):
 @pytest.mark.sqlite
 def test_the_work_of_a_call_does_not_grow_with_other_users(memory, rt):
     steps = []
-    rt._wiring.db.engine._pool.dispose()
+    rt.components.db.engine._pool.dispose()
     count = lambda store, _: store.set_progress_handler(lambda: steps.append(1), 10)  # noqa: E731
-    event.listen(rt._wiring.db.engine._pool, "connect", count)
+    event.listen(rt.components.db.engine._pool, "connect", count)
 
     def work():
         steps.clear()

@@ -9,7 +9,7 @@ def test_a_follower_hears_every_event_of_a_turn_that_the_worker_runs(rt):
     ada = rt.create_agent("ada", model=ScriptedModel(["Hel", "lo"]))
 
     async def heard():
-        follower = rt._wiring.runner.hand_over(ada.row_id, Submission("Hi"))
+        follower = rt.components.runner.hand_over(ada.row_id, Submission("Hi"))
         return [event async for event in follower.events()]
 
     with rt.worker():

@@ -11,7 +11,7 @@ def filler(count):
 
 
 def recalled(agent, text, in_view):
-    found = agent._memory().retriever.recalled(text, [item.ref for item in in_view], 5, False)
+    found = agent.memory().retriever.recalled(text, [item.ref for item in in_view], 5, False)
     return texts(finding.hit for finding in found.findings)
 
 

@@ -161,7 +161,7 @@ def test_purging_leaves_no_trace_of_a_removed_note(home, large):
     agent.archival.delete(secret.ref)
     assert secret.text not in texts(agent.archival.search(secret.text))
 
-    large._wiring.index.indexer.purge([1, 2])
+    large.components.index.indexer.purge([1, 2])
     assert len(folders) == 2
     assert not any(folder.exists() for folder in folders)
     assert best(agent.recall, "hound") == DOG

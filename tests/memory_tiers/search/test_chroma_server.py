@@ -96,11 +96,11 @@ def hound(rt):
 
 def work_off(rt):
     """Do what a worker would by now. It fails if that never ends."""
-    wiring = rt._wiring
+    components = rt.components
     for _ in range(3):
-        for kind, target in wiring.queue.pending([INDEXING, SWEEPING]):
-            wiring.queue.kinds[kind].handle(wiring.queue.claim(kind, target))
-    assert not wiring.queue.pending([INDEXING, SWEEPING])
+        for kind, target in components.queue.pending([INDEXING, SWEEPING]):
+            components.queue.kinds[kind].handle(components.queue.claim(kind, target))
+    assert not components.queue.pending([INDEXING, SWEEPING])
 
 
 def chroma_check(rt):

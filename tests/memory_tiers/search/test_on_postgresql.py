@@ -57,7 +57,7 @@ def test_a_text_with_more_terms_than_a_tsvector_holds_is_found_by_each(home, pos
         [long, _] = recall.add([said(" ".join(words)), said("?!", at="2001-01-01")])
         for word in (words[0], words[50_000], words[-1]):
             assert [hit.id for hit in recall.search(word)] == [long.id]
-        assert rt._wiring.index.is_whole()
+        assert rt.components.index.is_whole()
 
 
 def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgres_url):
@@ -68,7 +68,7 @@ def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgr
     rt.reindex()
     ask(postgres_url, "ANALYZE")
     asked = []
-    with rt._wiring.db.read() as session:
+    with rt.components.db.read() as session:
         engine = session.get_bind()
     event.listen(engine, "before_cursor_execute", lambda *call: asked.append(call[2:4]))
     assert len(recall.search("Did Sam have tea on 1 January 2020?", tags=["t"])) == 10
@@ -79,7 +79,7 @@ def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgr
 
     searches = [each for each in asked if "search_" in each[0] or "FROM item" in each[0]]
     assert any("search_keyword" in statement for statement, _ in searches)
-    with rt._wiring.db.read() as session:
+    with rt.components.db.read() as session:
         for statement, values in searches:
             explain = f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}"
             [plan] = session.connection().exec_driver_sql(explain, values).scalar()

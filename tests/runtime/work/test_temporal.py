@@ -148,7 +148,7 @@ def test_an_error_reaches_temporal_without_its_words(rt, temporal_server, monkey
         return next((failure for failure in failures if failure.message), None)
 
     with rt.worker():
-        monkeypatch.setattr(rt._wiring.queue, "claim", claim)
+        monkeypatch.setattr(rt.components.queue, "claim", claim)
         ada.submit("Hello")
         failure = eventually(lambda: asyncio.run(last_failure()))
     assert failure.message == "StorageError"

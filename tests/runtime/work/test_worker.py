@@ -71,7 +71,7 @@ def test_it_survives_a_handler_that_raises(rt, ada, caplog):
         raise RuntimeError("a bug")
 
     rt.components.queue.register({"broken": WorkKind(broken)})
-    rt._wiring.queue.schedule("broken", 1)
+    rt.components.queue.schedule("broken", 1)
     with rt.worker(threads=1):
         eventually(lambda: "a bug" in caplog.text)
         ada.submit("Hello")

@@ -32,22 +32,22 @@ def database_of(home, template=TEMPLATE):
     return url_of(name)
 
 
-def redirect(wiring):
-    plain = wiring.Wiring.__init__
+def redirect(module):
+    plain = module.Components.__init__
 
     def on_postgresql(self, home, servers, *rest, **options):
         if not servers.database_url:
             servers = replace(servers, database_url=database_of(home))
         plain(self, home, servers, *rest, **options)
 
-    wiring.Wiring.__init__ = on_postgresql
+    module.Components.__init__ = on_postgresql
 
 
 class _WhenImported:
     """Most programs that tests start never import the runtime, and must not pay for it."""
 
     def find_spec(self, name, path, target=None):
-        if name != "pagefault.agents.wiring":
+        if name != "pagefault.api.components":
             return None
         spec = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module

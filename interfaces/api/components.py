@@ -1,0 +1,296 @@
+"""The composition root: builds every part of a runtime once, each from parts that are above it in
+this file, and registers each kind of queued work.
+
+Only `Runtime`, `Memory`, and what builds the server or an integration may read `Components`. They
+hand single parts down, and no part ever takes the whole.
+"""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pagefault.agents.agent import Agent, Namespaces
+from pagefault.agents.approvals import Approvals
+from pagefault.agents.assembler import Assembler
+from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
+from pagefault.agents.definitions.applying import DefinitionApplier
+from pagefault.agents.directory import Directory
+from pagefault.agents.erasure.journal import ERASING, REWRITING, finish_interrupted
+from pagefault.agents.jobs import Jobs
+from pagefault.agents.manager import AgentManager
+from pagefault.agents.people import People
+from pagefault.agents.spending import Spending
+from pagefault.agents.toolset.stored import ImportedTools, SourceTools
+from pagefault.agents.toolset.toolset import Toolset
+from pagefault.agents.trust import Trust
+from pagefault.agents.turns import Turns
+from pagefault.agents.working import Working
+from pagefault.api.doctor import Doctor
+from pagefault.foundation import drafts
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import FILE_NAME, Database
+from pagefault.foundation.home import Servers, prepare_home
+from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.jobs import JobRow, PostRow
+from pagefault.foundation.tables.memory import ScopeRow
+from pagefault.foundation.tables.working import ConversationRow
+from pagefault.memory_tiers.archival.across import AcrossArchives
+from pagefault.memory_tiers.core.blocks import Blocks
+from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
+from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.memory_tiers.working.conversations import agents_of
+from pagefault.runtime.calls.caller import ModelCaller
+from pagefault.runtime.runner import TurnRunner
+from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
+from pagefault.runtime.scheduler.runs import JobRuns
+from pagefault.runtime.scheduler.scheduler import Scheduler
+from pagefault.runtime.scheduler.store import JOBS
+from pagefault.runtime.spending.ledger import Ledger
+from pagefault.runtime.spending.meter import Meter, embed_metered
+from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
+from pagefault.runtime.turns.channel import Channel
+from pagefault.runtime.turns.first_use import FirstUse
+from pagefault.runtime.turns.inbox import TURNS, Inbox
+from pagefault.runtime.work.maintenance import (
+    INDEXING,
+    INGESTING,
+    SWEEPING,
+    Maintenance,
+    begin_ingest,
+)
+from pagefault.runtime.work.queue import Lease, WorkKind, WorkQueue
+
+if TYPE_CHECKING:
+    from pagefault.agents.consolidation.consolidator import Consolidator
+    from pagefault.agents.erasure.eraser import Eraser
+    from pagefault.agents.memory_layer.key_value import KeyValueStore
+    from pagefault.agents.memory_layer.memos import Memos
+    from pagefault.transfer.exporter import Exporter
+    from pagefault.transfer.importer import Importer
+
+
+class Components:
+    def __init__(
+        self,
+        home: Path,
+        servers: Servers,
+        clock: Clock,
+        embedder: str | Embedder | None,
+        embedder_url: str | None,
+        progress: OnProgress,
+        lease_seconds: float,
+        allow_source_tools: bool,
+    ) -> None:
+        self.home, self.servers, self.clock, self.progress = home, servers, clock, progress
+
+        # The store, its queue of work, and the account of what is spent.
+        were_exposed = prepare_home(home)
+        self.db = db = Database(servers.database_url or home / FILE_NAME, lease_seconds)
+        self.queue = queue = WorkQueue(db, clock, lease_seconds)
+        self.ledger = ledger = Ledger(db, clock)
+        self.meter = meter = Meter(db, clock, ledger)
+
+        # Items and their search. What they leave for later, they put in the queue.
+        metered = partial(embed_metered, db, meter)
+        self.index = index = SearchIndex(
+            db,
+            clock,
+            StoreEmbedder(db, clock, embedder, embedder_url, progress, metered),
+            home,
+            servers.chroma_url,
+            progress,
+            on_backlog=partial(queue.schedule, INDEXING),
+            on_leftovers=partial(queue.schedule, SWEEPING, 0),
+        )
+        self.log = log = ItemLog(
+            db,
+            clock,
+            index,
+            progress,
+            on_append=partial(schedule_consolidation, queue),
+            on_due=partial(queue.schedule, CONSOLIDATION),
+            long_write=partial(begin_ingest, queue, clock),
+        )
+
+        # Agents: their rows, their tools, putting one together, and changing one.
+        self.directory = directory = Directory(db, clock, log)
+        self.source_tools = SourceTools(db, directory, allow_source_tools)
+        self.toolset = toolset = Toolset(home, db, directory, self.source_tools)
+        self.assembler = assembler = Assembler(directory, toolset, log, index, progress)
+        self.blocks = blocks = Blocks(db, clock, assembler.check_fit)
+        self.manager = manager = AgentManager(
+            db, directory, toolset, assembler, blocks, meter, queue
+        )
+        self.people = People(db, directory, assembler, manager)
+        memory_of, settings_of = assembler.memory_of, directory.settings_of
+
+        # Turns: what starts them, what holds them up, and what runs them.
+        self.posts = posts = Posts(db, queue, memory_of)
+        self.job_runs = runs = JobRuns(db, clock, queue, posts, ledger, memory_of, settings_of)
+        self.inbox = inbox = Inbox(log, queue, ledger, runs.turn_changed)
+        self.scheduler = scheduler = Scheduler(
+            db, clock, queue, inbox, runs, posts, memory_of, directory.get
+        )
+        tell_user = partial(posts.add_notice, "approvals")
+        self.approvals = approvals = ApprovalStore(db, clock, queue, inbox, settings_of, tell_user)
+        self.caller = caller = ModelCaller(meter, assembler.counter)
+        self.channel = _channel(db)
+        first_use = FirstUse(db)
+        self.runner = runner = TurnRunner(
+            db, clock, queue, inbox, approvals, runs, caller, self.channel, assembler, first_use
+        )
+
+        # What a program calls.
+        self.spending = Spending(db, clock, ledger, meter, directory, manager)
+        self.definitions = DefinitionApplier(db, directory, toolset, manager, self.agent)
+        self.doctor = Doctor(
+            home, were_exposed, db, clock, index, directory, inbox, caller, assembler.counter
+        )
+        self._namespaces = Namespaces(
+            working=lambda memory: Working(memory, runner, assembler.view),
+            turns=lambda memory: Turns(memory, inbox, runner, ledger, assembler.view),
+            jobs=lambda memory: Jobs(
+                memory, queue, scheduler, runs, posts, inbox, approvals, runner, first_use
+            ),
+            trust=lambda memory: Trust(memory, directory, manager),
+            approvals=lambda agent_id: Approvals(agent_id, approvals, inbox, runner, queue),
+            imported_tools=lambda agent_id: ImportedTools(
+                agent_id, db, directory, self.source_tools, assembler.check_fit
+            ),
+        )
+
+        maintenance = Maintenance(queue, clock, log, index)
+        queue.register(self._kinds_of_work(maintenance))
+
+        # What a process that died has left behind.
+        finish_interrupted(db, queue, queue.kinds[ERASING].handle)
+        maintenance.clear_abandoned_ingests()
+        drafts.clear_abandoned(home)
+
+    def agent(self, row: AgentRow) -> Agent:
+        return Agent(
+            row,
+            directory=self.directory,
+            assembler=self.assembler,
+            manager=self.manager,
+            people=self.people,
+            runner=self.runner,
+            namespaces=self._namespaces,
+            consolidator=lambda: self.consolidator,
+            eraser=lambda: self.eraser,
+            open_agent=self.agent,
+        )
+
+    def close(self) -> None:
+        self.queue.close()
+        self.channel.close()
+        self.toolset.close()
+        self.assembler.close()
+        self.index.close()
+        self.db.close()
+
+    # These are imported at first use, since a plain turn needs none of them.
+    @cached_property
+    def consolidator(self) -> "Consolidator":
+        from pagefault.agents.consolidation.consolidator import Consolidator
+
+        return Consolidator(
+            self.db,
+            self.clock,
+            self.queue,
+            self.directory,
+            self.assembler,
+            self.caller,
+            self.meter,
+            self.progress,
+        )
+
+    @cached_property
+    def eraser(self) -> "Eraser":
+        from pagefault.agents.erasure.eraser import Eraser
+
+        return Eraser(
+            db=self.db,
+            index=self.index,
+            blocks=self.blocks,
+            queue=self.queue,
+            inbox=self.inbox,
+            approvals=self.approvals,
+            assembler=self.assembler,
+            directory=self.directory,
+            manager=self.manager,
+            home=self.home,
+        )
+
+    @cached_property
+    def memos(self) -> "Memos":
+        from pagefault.agents.memory_layer.memos import Memos
+
+        items = AcrossArchives(self.db, self.index)
+        return Memos(self.db, self.clock, self.log, items, self.directory, self.manager)
+
+    @cached_property
+    def key_values(self) -> "KeyValueStore":
+        from pagefault.agents.memory_layer.key_value import KeyValueStore
+
+        items = AcrossArchives(self.db, self.index)
+        return KeyValueStore(self.db, self.log, items, self.directory, self.manager)
+
+    @cached_property
+    def importer(self) -> "Importer":
+        from pagefault.transfer.importer import Importer
+
+        return Importer(
+            db=self.db,
+            log=self.log,
+            index=self.index,
+            blocks=self.blocks,
+            directory=self.directory,
+            manager=self.manager,
+            assembler=self.assembler,
+            source_tools=self.source_tools,
+            memos=self.memos,
+            key_values=self.key_values,
+            open_agent=self.agent,
+        )
+
+    @cached_property
+    def exporter(self) -> "Exporter":
+        from pagefault.transfer.exporter import Exporter
+
+        return Exporter(self.db, self.clock, self.directory, self.home)
+
+    def _kinds_of_work(self, maintenance: Maintenance) -> dict[str, WorkKind]:
+        runner, scheduler, approvals = self.runner, self.scheduler, self.approvals
+        return {
+            TURNS: WorkKind(runner.work, ConversationRow, agents_of=partial(agents_of, self.db)),
+            JOBS: WorkKind(
+                scheduler.work, JobRow, after_setback=scheduler.after_setback, recurs=True
+            ),
+            WEBHOOKS: WorkKind(self.posts.send, PostRow),
+            APPROVALS: WorkKind(
+                approvals.work, AgentRow, after_setback=lambda _: approvals.after_setback()
+            ),
+            INDEXING: WorkKind(maintenance.index, ScopeRow, workers_only=True),
+            SWEEPING: WorkKind(maintenance.sweep),
+            INGESTING: WorkKind(maintenance.clear_ingest),
+            # These load their code only once there is such work.
+            CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
+            ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
+            REWRITING: WorkKind(self._rewrite_summary, ConversationRow),
+        }
+
+    def _rewrite_summary(self, lease: Lease) -> None:
+        from pagefault.agents.erasure.prompts import rewrite_summary
+
+        rewrite_summary(self.runner, lease)
+
+
+def _channel(db: Database) -> Channel:
+    if not db.conninfo:
+        return Channel()
+    from pagefault.runtime.turns.shared_channel import SharedChannel
+
+    return SharedChannel(db.conninfo)
