@@ -18,7 +18,7 @@ from pagefault.memory_tiers.archival.knowledge.facts import Facts, FactStore
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
 from pagefault.memory_tiers.archival.knowledge.retention import LearningPolicy
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
-from pagefault.memory_tiers.archival.knowledge.wording import Validity, validity
+from pagefault.memory_tiers.archival.knowledge.validity import Validity, validity
 from pagefault.memory_tiers.archival.memory import ArchivalMemory
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.core.memory import CoreMemory

@@ -125,9 +125,9 @@ def list_files(folders: Folders, path: str = "") -> str:
 @bound_tool(idempotent=True, timeout=_TIMEOUT_SECONDS)
 def read_file(folders: Folders, path: str) -> Output:
     """Read a text, PDF or Word file."""
+    from pagefault.memory_tiers.archival.documents.chunking import joined
     from pagefault.memory_tiers.archival.documents.readers import reader_for
     from pagefault.memory_tiers.archival.documents.readers.text import read_text
-    from pagefault.memory_tiers.archival.documents.segments import joined
 
     with explained():
         file = folders.inside(path, folders.all)

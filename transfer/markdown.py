@@ -22,7 +22,7 @@ from pagefault.foundation.tables.memory import (
 )
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.archival.knowledge.wording import span
+from pagefault.memory_tiers.archival.knowledge.validity import span
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.pages import caption
 from pagefault.runtime.scheduler.schedule import Schedule

@@ -8,8 +8,7 @@ from io import StringIO
 from pagefault.foundation import limits
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.archives import create_archive
-from pagefault.memory_tiers.archival.documents.chunking import chunks
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.chunking import Segment, chunks
 from pagefault.memory_tiers.archival.documents.versions import NewFile, add_together
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory

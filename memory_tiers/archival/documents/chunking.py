@@ -1,4 +1,5 @@
-"""Packs segments into chunks, cutting where the text itself pauses."""
+"""The segments that a reader makes of a file, and how they are packed into chunks, cut where the
+text itself pauses."""
 
 import re
 from collections import deque
@@ -6,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pagefault.foundation.text import storable
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.foundation import limits
+from pagefault.foundation.text import one_line, storable
 
 # The embedder reads 256 tokens. Bytes track tokens across scripts better than characters do.
 CHUNK_BYTES = 800
@@ -24,6 +25,47 @@ _BREAKS = [
         r"[,;，、]",
     )
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """What a reader yields: a run of text with its own line breaks. Joined, the segments are the
+    whole document."""
+
+    text: str
+    section: str = ""
+    """The page or heading that it stands under. No chunk spans two sections."""
+    unit: str = ""
+    """What `position` counts, such as "line"."""
+    position: str = ""
+    """A line or row number, or a JSON path."""
+    is_heading: bool = False
+    scanned: bool = False
+    """Stands for a page that is only a picture."""
+
+
+def joined(segments: Iterable[Segment]) -> str:
+    """The whole text, which must be no longer than a message may be."""
+    texts, size = [], 0
+    for segment in segments:
+        texts.append(segment.text)
+        size += len(segment.text)
+        limits.check_size("Its text", size, limits.MESSAGE_BYTES, "Ingest it instead.")
+    return "".join(texts)
+
+
+class Outline:
+    """The headings above the text that is being read."""
+
+    def __init__(self, section: str = "") -> None:
+        self._titles = {0: section}
+        self.section = section
+
+    def heading(self, level: int, title: str, text: str) -> Segment:
+        self._titles = {above: kept for above, kept in self._titles.items() if above < level}
+        self._titles[level] = one_line(title, 80)
+        self.section = " > ".join(filter(None, self._titles.values()))
+        return Segment(text, self.section, is_heading=True)
 
 
 @dataclass(frozen=True)

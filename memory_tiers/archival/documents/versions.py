@@ -56,9 +56,9 @@ def differs_only_where_erased(log: ItemLog, row: DocumentRow, spool: "Spool") ->
     return all(_fits_by_line(left[id], chunk.text) for id, chunk in pairs if id in left)
 
 
-def _fits_by_line(remnant: str, text: str) -> bool:
+def _fits_by_line(erased: str, text: str) -> bool:
     """So that lines which were added are not taken for part of what was erased."""
-    old, new = remnant.splitlines(), text.splitlines()
+    old, new = erased.splitlines(), text.splitlines()
     return len(old) == len(new) and all(map(fits, old, new))
 
 

@@ -14,7 +14,8 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge import graph, names, retention, wording
+from pagefault.memory_tiers.archival.knowledge import graph, names, retention
+from pagefault.memory_tiers.archival.knowledge import validity as wording
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
 from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Refs, scope_of
 from pagefault.memory_tiers.search.filters import Filters

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers.docx import read_docx
 from pagefault.memory_tiers.archival.documents.readers.html import read_html
 from pagefault.memory_tiers.archival.documents.readers.json import read_json
 from pagefault.memory_tiers.archival.documents.readers.pdf import read_pdf
 from pagefault.memory_tiers.archival.documents.readers.table import read_table
 from pagefault.memory_tiers.archival.documents.readers.text import read_markdown, read_text
-from pagefault.memory_tiers.archival.documents.segments import Segment
 
 Reader = Callable[[Path], Iterator[Segment]]
 

@@ -8,8 +8,8 @@ from zipfile import ZipFile
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import open_member
+from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
 from pagefault.memory_tiers.archival.documents.readers.markup import LINE, PARAGRAPH, MarkupReader
-from pagefault.memory_tiers.archival.documents.segments import Outline, Segment
 
 # Word wraps a document that has a password in its older container format.
 _OLD_CONTAINER = b"\xd0\xcf\x11\xe0"

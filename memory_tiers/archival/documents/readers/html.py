@@ -8,8 +8,8 @@ from typing import IO
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError
 from pagefault.foundation.files import ENCODING, open_text
+from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers.markup import LINE, PARAGRAPH, MarkupReader
-from pagefault.memory_tiers.archival.documents.segments import Segment
 
 _UNSEEN = {"script", "style", "template", "noscript", "svg", "iframe", "xml"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}

@@ -6,7 +6,7 @@ from pathlib import Path
 from pagefault.foundation import json_stream
 from pagefault.foundation.files import open_text
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.chunking import Segment
 
 _CITED_LEVELS = 2
 _INDENTED_LEVELS = 8

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
-from pagefault.memory_tiers.archival.documents.segments import Outline, Segment
+from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
 
 CELL, LINE, PARAGRAPH = " | ", "\n", "\n\n"
 _GAPS = ["", " ", CELL, LINE, PARAGRAPH]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.chunking import Segment
 
 # PDFium allows one thread at a time, even for different documents.
 _PDFIUM = forks.lock()

@@ -11,7 +11,7 @@ from typing import IO
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import open_text
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.chunking import Segment
 
 # Commas come last: a tie means that they are decimal marks or part of the text.
 _SEPARATORS = "\t;|,"

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from pagefault.foundation.files import open_text
-from pagefault.memory_tiers.archival.documents.segments import Outline, Segment
+from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
 
 _LONGEST_PIECE = 1 << 14
 _WINDOW_LINES = 2000

@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagefault.memory_tiers.archival.documents.chunking import CHUNK_BYTES, chunks
-from pagefault.memory_tiers.archival.documents.segments import Segment
+from pagefault.memory_tiers.archival.documents.chunking import CHUNK_BYTES, Segment, chunks
 
 pieces = st.sampled_from(["word", " ", "\n", "\n\n", ". ", "北京", "😀", "x" * 700, "語" * 400])
 segments = st.builds(
