@@ -88,22 +88,22 @@ class Retriever:
         results = self._ranked(query, found, archives, as_of, as_of)
         return replace(results, is_cut=len(found) >= most)
 
-    def topic(self, query: str, filters: Filters) -> Results:
-        """Every message that is about it, oldest first."""
+    def timeline(self, query: str, filters: Filters) -> Results:
+        """Every message on the query's topic, oldest first."""
         found = self._search.messages(query, filters, slice(0, _DEEPEST))
         terms = content_terms(query[:_LONGEST_COMPARED])
         about = (m for n, m in enumerate(found) if _belongs(m, n, terms, filters.role))
         results = self._listed(sorted(_answers(about, query, _DEEPEST), key=_when))
         return replace(results, is_cut=len(found) >= _DEEPEST and found[-1].is_relevant)
 
-    def holding(
+    def exact(
         self, phrase: str, filters: Filters, archived: bool, as_of: datetime | None = None
     ) -> Results:
         """Everything that holds the phrase, newest first."""
         scopes = self._archives.readable() if archived else [self._refs.recall]
         if archived:
             filters = replace(filters, also=(self._search.shown_now(as_of),))
-        return self._listed(self._index.searcher.holding(scopes, phrase, filters))
+        return self._listed(self._index.searcher.containing(scopes, phrase, filters))
 
     def items(self, refs: Iterable[str], filters: Filters) -> Results:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}

@@ -55,9 +55,9 @@ def conversation_search(
     )
     show = partial(_page, context, page)
     if mode == "exact":
-        return show(retriever.holding(query, filters, archived=False), _WITH_TEXT)
+        return show(retriever.exact(query, filters, archived=False), _WITH_TEXT)
     if mode == "timeline":
-        return show(retriever.topic(query, filters), _ON_TOPIC)
+        return show(retriever.timeline(query, filters), _ON_TOPIC)
     return show(retriever.messages(query, filters, _depth(context, page)))
 
 
@@ -83,7 +83,7 @@ def archival_memory_search(
     filters = Filters(tags=tuple(checked_tags(tags)), kinds=kinds)
     show = partial(_page, context, page)
     if mode == "exact":
-        return show(retriever.holding(query, filters, archived=True, as_of=when), _WITH_TEXT)
+        return show(retriever.exact(query, filters, archived=True, as_of=when), _WITH_TEXT)
     if mode == "timeline":
         refs = (fact.ref for fact in memory.facts.timeline(query))
         return show(retriever.items(refs, filters), "in its timeline")

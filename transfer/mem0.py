@@ -16,7 +16,7 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow
 from pagefault.foundation.text import checked_name
-from pagefault.memory_tiers.items.erased import is_remnant_of
+from pagefault.memory_tiers.items.erased import is_erased_form_of
 from pagefault.memory_tiers.items.fields import checked_tags
 from pagefault.transfer.records import Record, with_floats
 from pagefault.transfer.run import ImportRun
@@ -71,7 +71,7 @@ def _new(memos: Memos, holder: AgentRow, notes: list[Note], seen: set[str]) -> I
     for memo, text in memos.with_replaced_ids(holder.id):
         erased[_owner(memo)].append(text)
     for memo, item in notes:
-        is_erased = any(is_remnant_of(text, item.text) for text in erased[_owner(memo)])
+        is_erased = any(is_erased_form_of(text, item.text) for text in erased[_owner(memo)])
         if not (is_erased or memo.uuid in seen or memos.find(memo.uuid)):
             yield memo, item
         seen.add(memo.uuid)

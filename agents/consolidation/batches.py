@@ -1,4 +1,5 @@
-"""Cuts messages into batches, each as full as one request allows."""
+"""Cuts messages into batches, each as full as one request allows, and batches into sittings: runs
+of messages with no long pause between them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -20,7 +20,7 @@ from pagefault.agents.consolidation.batches import MOST_MESSAGES
 from pagefault.agents.consolidation.extraction import Extractor
 from pagefault.agents.consolidation.maintenance import reflect, tidy
 from pagefault.agents.consolidation.run import ConsolidationRun
-from pagefault.agents.consolidation.verification import as_memory, store_facts
+from pagefault.agents.consolidation.verification import store_facts, with_dated_plan
 from pagefault.agents.directory import Directory
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
@@ -186,7 +186,7 @@ def _extract_next(
     run: ConsolidationRun, extractor: Extractor, rows: Sequence[ItemRow]
 ) -> tuple[int, Learned]:
     extraction = extractor.read(extractor.first_batch(rows))
-    found = [as_memory(finding, run.memory) for finding in extraction.facts]
+    found = [with_dated_plan(verified, run.memory) for verified in extraction.facts]
     with run.commit(extraction.shown):
         return len(extraction.messages), store_facts(run.memory, found)
 

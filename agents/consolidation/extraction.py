@@ -18,9 +18,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.archival.knowledge.facts import Fact
-from pagefault.memory_tiers.items.item import (
-    Refs,
-)
+from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.calls.tokens import TokenCounter
@@ -78,7 +76,7 @@ class Extractor:
         self._barred = f"\nLeave out anything about: {barred}." if barred else ""
 
     def first_batch(self, rows: Sequence[ItemRow]) -> Batch:
-        return batches.first_batch(rows, self._counter, self._size)
+        return batches.first_batch(rows, self._counter, self._limits)
 
     def requests_for(self, batch: Batch) -> list[Batch]:
         """What each request will hold, unless an answer is cut off."""
@@ -87,7 +85,7 @@ class Extractor:
             return []
         if len(batch) > 1:
             return [batch]
-        return [[part] for part in batches.parts(batch[0], self._counter, self._size.tokens)]
+        return [[part] for part in batches.parts(batch[0], self._counter, self._limits.tokens)]
 
     @cached_property
     def fixed_tokens(self) -> int:
@@ -127,12 +125,12 @@ class Extractor:
         found, dropped = verify(answer.facts, batch, known, memory)
         if is_cut and not (answer.episodes or answer.episode):
             batch = self._answered_for(batch, found)
-        told = _proposed_episodes(answer, batch, so_far, memory.refs)
-        return Extraction([excerpt.row for excerpt in batch], found, dropped, told, context)
+        episodes = _proposed_episodes(answer, batch, so_far, memory.refs)
+        return Extraction([excerpt.row for excerpt in batch], found, dropped, episodes, context)
 
     def _answered_for(self, batch: Batch, found: Sequence[VerifiedFact]) -> Batch:
         """Of an answer that was cut off. The message that it had come to is read again."""
-        reached = max((finding.sources[0].id for finding in found), default=0)
+        reached = max((fact.sources[0].id for fact in found), default=0)
         done = [excerpt for excerpt in batch if excerpt.row.id < reached]
         if not done and (not found or self._is_long(batch[0])):
             raise self._run.unfinished()
@@ -145,22 +143,19 @@ class Extractor:
 
     def _material(self, batch: Batch, known: Mapping[str, Fact], so_far: ItemRow | None) -> str:
         memory, lines, about = self._memory, [], []
-        for sitting in batches.sittings(batch):
+        for sitting in sittings(batch):
             date = f"Date: {sitting[0].row.said_at.astimezone(memory.zone):%A %Y-%m-%d}"
             if self._is_simple:
                 about.append(date)
                 lines += [excerpt.line for excerpt in sitting]
             else:
-                lines += [
-                    date,
-                    *(f"{memory.refs.of(excerpt.row)} {excerpt.line}" for excerpt in sitting),
-                ]
+                lines += [date, *(f"{memory.refs.of(each.row)} {each.line}" for each in sitting)]
         if so_far:
             about.append(f"The episode so far, to be extended: {so_far.text.partition(': ')[2]}")
         if self._is_simple and (in_use := self._other_relations(batch)):
             about.append(f"More relations: {', '.join(in_use)}")
-        left = self._room - self._size.tokens - self.known_tokens - 10
-        listed = "\n".join(_listed(fact, memory) for fact in known.values())
+        left = self._room - self._limits.tokens - self.known_tokens - 10
+        listed = "\n".join(_known_line(fact, memory) for fact in known.values())
         sections = [
             listed and render.tagged("known", listed),
             self._counter.head("\n".join(about), left),
@@ -196,7 +191,7 @@ class Extractor:
         return self._run.room(self._instructions, self._schema)
 
     @cached_property
-    def _size(self) -> BatchLimits:
+    def _limits(self) -> BatchLimits:
         output = self._run.budget.output
         tokens = min((self._room - self.known_tokens) * 3 // 4, 2 * output)
         if self._is_simple:
@@ -237,36 +232,33 @@ def _proposed_episodes(
 def _open_episode(memory: AgentMemory, first: ItemRow) -> ItemRow | None:
     """The episode of the sitting that this message goes on with."""
     episode = memory.episodes.latest() if "episodes" in memory.learning.learn else None
-    if (
-        not episode
-        or len(episode.derived_from or ()) >= _LONGEST_EPISODE
-        or len(episode.text) > _FULL_EPISODE
-    ):
+    if not episode or len(episode.text) > _FULL_EPISODE:
         return None
-    return episode if timedelta() <= first.said_at - episode.said_at < PAUSE else None
+    has_room = len(episode.derived_from or ()) < _LONGEST_EPISODE
+    return episode if has_room and timedelta() <= first.said_at - episode.said_at < PAUSE else None
 
 
 def _related_facts(
     memory: AgentMemory, batch: Batch, counter: TokenCounter, tokens: int
 ) -> dict[str, Fact]:
     """The stored facts that a model must see to notice what the batch changes, by ref and oldest
-    first. All of them if they fit, or else those that bear most on the batch.
-    Outside text is left out, as is what was said after these messages."""
+    first. All of them if they fit, or else those that bear most on the batch. Outside text is
+    left out, as is what was said after these messages."""
     said_by = max(excerpt.row.said_at for excerpt in batch)
     known = memory.fact_store.current(said_by, _MOST_KNOWN)
-    lines = [_listed(fact, memory) for fact in known]
+    lines = [_known_line(fact, memory) for fact in known]
     if len(known) < _MOST_KNOWN and counter.fits("\n".join(lines), tokens):
         return {fact.ref: fact for fact in known}
     found = memory.fact_store.current(said_by, _MOST_KNOWN, among=_searched(memory, batch))
     chosen = []
     for fact in _best_first([*{f.ref: f for f in known + found}.values()], found, batch):
-        if (tokens := tokens - counter.count(_listed(fact, memory)) - 1) < 0:
+        if (tokens := tokens - counter.count(_known_line(fact, memory)) - 1) < 0:
             break
         chosen.append(fact)
     return {fact.ref: fact for fact in sorted(chosen, key=lambda fact: fact.held_from)}
 
 
-def _listed(fact: Fact, memory: AgentMemory) -> str:
+def _known_line(fact: Fact, memory: AgentMemory) -> str:
     relation = f"no longer {fact.relation}" if fact.ended else fact.relation
     day = fact.held_from.astimezone(memory.zone).date()
     is_planned = fact.held_from > fact.created_at

@@ -84,7 +84,7 @@ class ConsolidationRun:
         except WindowExceededError as error:
             raise TooLongError(f"{error} Lower summary_context_tokens.") from error
         self.usage += completion.usage
-        answer, is_cut = read_answer(storable(completion.message.text), shape)
+        answer, is_cut = _read_answer(storable(completion.message.text), shape)
         if answer:
             return answer, is_cut
         if is_cut or completion.ending == "max_tokens":
@@ -121,7 +121,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def read_answer(text: str, shape: type[Answer]) -> tuple[Answer | None, bool]:
+def _read_answer(text: str, shape: type[Answer]) -> tuple[Answer | None, bool]:
     """Reads JSON as models write it: among prose, in fences, after thinking, flawed or cut off.
     Returns the answer, if the text holds one, and whether it breaks off. An item of a list that
     does not fit its shape, or that the break runs through, is left out."""

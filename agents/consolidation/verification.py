@@ -215,37 +215,37 @@ def verify(
     for fact in sorted(map(_tidied, proposed), key=lambda fact: fact.ended):
         old, used = _meant(fact, known), taken[fact.subject, names.key_of(fact.value)]
         if fact.ended and old:
-            finding = _ending(fact, old, check, used, found)
+            verified = _ending(fact, old, check, used, found)
         else:
-            finding = _statement(fact, old, check, used)
-        if finding:
-            found += [] if finding in found else [finding]
-            used.update(row.id for row in finding.sources)
-            if not any(row.role == "tool" or outside_sources_of(row) for row in finding.sources):
+            verified = _statement(fact, old, check, used)
+        if verified:
+            found += [] if verified in found else [verified]
+            used.update(row.id for row in verified.sources)
+            if not any(row.role == "tool" or outside_sources_of(row) for row in verified.sources):
                 check.noted.append(fact.value)
         elif text := f"{fact.subject} {fact.relation} {fact.value}".strip():
             dropped.append(text)
     if dropped:
         _logger.info("No message supports %d of the facts that the model proposed.", len(dropped))
-    return sorted(found, key=lambda finding: finding.sources[-1].id), dropped
+    return sorted(found, key=lambda verified: verified.sources[-1].id), dropped
 
 
 def store_facts(memory: AgentMemory, found: Sequence[VerifiedFact]) -> Learned:
     learned = Learned()
-    for finding in found:
-        claim, old, since = finding.claim, finding.ends, finding.since
+    for verified in found:
+        claim, old, since = verified.claim, verified.ends, verified.since
         text = f"{claim.subject} {claim.relation} {claim.value}" if claim else ""
         if not memory.learning.allows("facts", text):
             continue
         if claim:
-            learned += (new := memory.fact_store.learn(claim, finding.sources))
+            learned += (new := memory.fact_store.learn(claim, verified.sources))
             (fact,) = new.added or new.confirmed
             if not old or old.ref == fact.ref:
                 continue
-            is_plan = old.held_from > (said_at := finding.sources[-1].said_at)
+            is_plan = old.held_from > (said_at := verified.sources[-1].said_at)
             since = said_at if claim.event or is_plan else fact.held_from
         if old:
-            learned += memory.fact_store.end(old.ref, since, finding.sources, bool(claim))
+            learned += memory.fact_store.end(old.ref, since, verified.sources, bool(claim))
     return learned
 
 
@@ -347,13 +347,13 @@ def _statement(
     return VerifiedFact(sources, claim.since, claim, old)
 
 
-def as_memory(finding: VerifiedFact, memory: AgentMemory) -> VerifiedFact:
+def with_dated_plan(verified: VerifiedFact, memory: AgentMemory) -> VerifiedFact:
     """Where only a fact's text is shown, a plan must say its date and replace nothing."""
-    claim = finding.claim
+    claim = verified.claim
     if not claim or claim.event or claim.ended or claim.since <= memory.clock.now():
-        return finding
+        return verified
     day = claim.since.astimezone(memory.zone).date()
-    return replace(finding, claim=replace(claim, event=True, date=f"from {day}"), ends=None)
+    return replace(verified, claim=replace(claim, event=True, date=f"from {day}"), ends=None)
 
 
 def _is_users_own(fact: ProposedFact, support: Support, batch: Batch) -> bool:

@@ -27,7 +27,7 @@ _ATTACHED = (
 
 
 @dataclass(frozen=True)
-class Share:
+class SharedArchive:
     name: str
     scope: int
     read_only: bool
@@ -41,8 +41,8 @@ class Archives:
         self.own = own
         self.lane = lanes.agent(agent_id)
 
-    def shared(self) -> list[Share]:
-        return [Share(*row) for row in self._db.rows(_ATTACHED, agent=self._agent_id)]
+    def shared(self) -> list[SharedArchive]:
+        return [SharedArchive(*row) for row in self._db.rows(_ATTACHED, agent=self._agent_id)]
 
     def readable(self, name: str | None = None) -> list[int]:
         """The scope of the named shared archive, or of all archives."""
@@ -103,7 +103,7 @@ class Archives:
                 found.setdefault(names[scope_of(id)], []).append(id)
         return found
 
-    def _named(self, name: str) -> Share:
+    def _named(self, name: str) -> SharedArchive:
         for share in self.shared():
             if share.name == name:
                 return share

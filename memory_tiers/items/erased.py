@@ -1,7 +1,7 @@
 """The mark that an erasure leaves, and how a text that comes again is known by what is left of it.
 
-No hash of an erased text is kept, since it would confirm a guess. A remnant such as "My PIN is
-[erased]" fits every guess alike.
+No hash of an erased text is kept, since it would confirm a guess. What is left, such as
+"My PIN is [erased]", fits every guess alike.
 """
 
 from pathlib import Path
@@ -17,9 +17,9 @@ _VERSION_AT = 14
 _CHARS_FOR_EACH_KEPT = 8
 
 
-def fits(remnant: str, text: str) -> bool:
-    """Whether erasing parts of the text could have left this remnant."""
-    first, *pieces = (" ".join(piece.split()) for piece in remnant.split(ERASED))
+def fits(erased: str, text: str) -> bool:
+    """Whether erasing parts of the text could have left this erased form."""
+    first, *pieces = (" ".join(piece.split()) for piece in erased.split(ERASED))
     text = " ".join(text.split())
     if not pieces:
         return first == text
@@ -33,10 +33,10 @@ def fits(remnant: str, text: str) -> bool:
     return True
 
 
-def is_remnant_of(remnant: str, text: str) -> bool:
+def is_erased_form_of(erased: str, text: str) -> bool:
     """It fits, and enough is left of it to tell the text from others without knowing its place."""
-    kept = len(remnant.replace(ERASED, "").strip())
-    return ERASED in remnant and len(text) <= kept * _CHARS_FOR_EACH_KEPT and fits(remnant, text)
+    kept = len(erased.replace(ERASED, "").strip())
+    return ERASED in erased and len(text) <= kept * _CHARS_FOR_EACH_KEPT and fits(erased, text)
 
 
 def id_in_place_of_hash() -> str:

@@ -56,7 +56,7 @@ def core(passage: str, terms: Sequence[str]) -> str:
     return best(cut(passage, "message", "user"), terms, ())
 
 
-def holding(text: str, phrase: str) -> str:
+def find_phrase(text: str, phrase: str) -> str:
     """The phrase as the text spells it, or "". It starts a word, and 50 is not in 500."""
     words = r"\s+".join(map(re.escape, phrase.split()))
     found = re.search(rf"(?:(?<![a-z0-9])|(?![a-z0-9])){words}(?!(?<=\d)\d)", text, re.IGNORECASE)

@@ -23,12 +23,7 @@ from pagefault.memory_tiers.search.features import Features
 from pagefault.memory_tiers.search.filters import Conditions, Filters
 from pagefault.memory_tiers.search.indexer import Indexer
 from pagefault.memory_tiers.search.keywords import keyword_index
-from pagefault.memory_tiers.search.query import (
-    Match,
-    Speakers,
-    parse_query,
-    required_terms,
-)
+from pagefault.memory_tiers.search.query import Match, Speakers, parse_query, required_terms
 from pagefault.memory_tiers.search.questions import LONGEST_QUERY, buried_question, is_small_talk
 from pagefault.memory_tiers.search.ranking import Ranked
 from pagefault.memory_tiers.search.terms import content_terms
@@ -103,7 +98,7 @@ class Searcher:
         best = {each.id: each for each in sorted(ranked)}
         return self._matches(sorted(best.values(), reverse=True)[:limit])
 
-    def holding(self, scopes: Sequence[int], phrase: str, filters: Filters) -> list[Match]:
+    def containing(self, scopes: Sequence[int], phrase: str, filters: Filters) -> list[Match]:
         """All that hold the phrase in any letter case, newest first."""
         if not (terms := required_terms(phrase)):
             raise PagefaultError("An exact search needs a word or a number.")
@@ -121,7 +116,7 @@ class Searcher:
                 f"Over {_MOST_EXACT:,} items hold these words. Add a word, or give dates."
             )
         rows = sorted(self._rows(ids).values(), key=lambda row: (row.said_at, row.id), reverse=True)
-        found = ((row, passages.holding(row.text, phrase)) for row in rows)
+        found = ((row, passages.find_phrase(row.text, phrase)) for row in rows)
         return [Match(row, passage=passage) for row, passage in found if passage]
 
     def fetch(self, wanted: Mapping[int, str], filters: Filters) -> list[Match]:

@@ -10,7 +10,7 @@ import pytest
 
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies
-from tests.support.searching import Hashing, new_agent, said
+from tests.support.searching import Hashing, from_user, new_agent
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.skipif(os.name != "posix", reason="needs modes")]
 
@@ -34,7 +34,7 @@ def permissions(rt, **options):
 def test_the_store_its_indexes_backups_and_exports_are_private(home, monkeypatch):
     monkeypatch.setattr(copies, "FIRST_ROWS", 20)
     with Runtime(home, embedder=Hashing()) as rt:
-        new_agent(rt, "ada").recall.add([said(f"line {n}") for n in range(30)])
+        new_agent(rt, "ada").recall.add([from_user(f"line {n}") for n in range(30)])
         rt.reindex()
         rt.export(home / "out" / "ada.af")
         Runtime.restore(rt.backup(home / "copy.zip").file, home / "restored")

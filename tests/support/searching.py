@@ -33,13 +33,13 @@ def new_agent(rt, name="ada", **settings):
     )
 
 
-def said(text, name=None, at=None, **more):
+def from_user(text, name=None, at=None, **more):
     return {"role": "user", "content": text, "name": name, "created_at": at} | more
 
 
 def apart(*texts):
     """Messages on different days, so that none lends another its words."""
-    return [said(text, at=f"2029-01-{day:02}") for day, text in enumerate(texts, 1)]
+    return [from_user(text, at=f"2029-01-{day:02}") for day, text in enumerate(texts, 1)]
 
 
 def texts(hits):

@@ -8,7 +8,7 @@ from pagefault import ToolReturned
 from pagefault.runtime.model import Profile
 from pagefault.testing import ScriptedModel, call
 from tests.support.chatting import of_type, prose
-from tests.support.searching import apart, new_agent, said
+from tests.support.searching import apart, from_user, new_agent
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def search(query, **options):
 
 def trips(count):
     return [
-        said(f"Back from my trip number {n}. {prose(30)}", at=f"{1900 + n}-05-01")
+        from_user(f"Back from my trip number {n}. {prose(30)}", at=f"{1900 + n}-05-01")
         for n in range(count)
     ]
 
@@ -39,9 +39,9 @@ def numbers(text):
 def test_results_are_grouped_by_date_in_time_order_and_say_that_they_are_all(agent):
     agent.recall.add(
         [
-            said("A swim in the lake", at="2029-03-02T20:00"),
-            said("A cold swim", "Jo", at="2029-03-01T08:00"),
-            said("Enjoy your swim", role="assistant", at="2029-03-01T08:05"),
+            from_user("A swim in the lake", at="2029-03-02T20:00"),
+            from_user("A cold swim", "Jo", at="2029-03-01T08:00"),
+            from_user("Enjoy your swim", role="assistant", at="2029-03-01T08:05"),
         ]
     )
 
@@ -90,7 +90,7 @@ def test_pages_neither_skip_nor_repeat_and_the_last_says_so(agent, mode):
 
 
 def test_a_timeline_lists_a_topic_from_its_start_with_a_count(agent):
-    agent.recall.add([*trips(30)[::-1], said("I like soup")])
+    agent.recall.add([*trips(30)[::-1], from_user("I like soup")])
 
     [page] = results(agent, search("trip", mode="timeline"))
 
@@ -101,7 +101,7 @@ def test_a_timeline_lists_a_topic_from_its_start_with_a_count(agent):
 
 def test_a_timeline_has_all_that_the_user_said_of_it_and_few_of_the_replies(agent):
     told = [f"Robert mentors me in week {n}" for n in range(20)] + ["Robert lent me a book"]
-    replies = [said(f"A mentor like Robert helps {n}", role="assistant") for n in range(30)]
+    replies = [from_user(f"A mentor like Robert helps {n}", role="assistant") for n in range(30)]
     agent.recall.add([*apart(*told), *replies, *apart(*(f"I like soup {n}" for n in range(25)))])
 
     [page] = results(agent, search("Robert mentor advice", mode="timeline"))
@@ -146,7 +146,7 @@ def test_what_is_in_view_is_named_and_not_repeated(agent):
 
 
 def test_another_passage_of_a_message_in_view_is_still_shown(agent):
-    agent.recall.add([said(f"The gate code is 4471. {prose(900)} The wifi key is otter.")])
+    agent.recall.add([from_user(f"The gate code is 4471. {prose(900)} The wifi key is otter.")])
 
     gate, wifi = results(agent, search("gate code"), search("wifi key"))
 
@@ -192,11 +192,11 @@ def test_a_small_model_is_offered_less_and_shown_less(rt):
 
 
 def test_a_change_comes_along_from_the_other_kind_of_memory(agent, clock):
-    agent.recall.add([said("My book budget is $35", at="2029-01-01")])
+    agent.recall.add([from_user("My book budget is $35", at="2029-01-01")])
     agent.archival.insert("The book budget was raised to $50")
     agent.archival.insert("The rent is $900")
     clock.advance(days=1)
-    agent.recall.add([said("The rent went up to $980")])
+    agent.recall.add([from_user("The rent went up to $980")])
 
     rent, budget = results(
         agent, call("archival_memory_search", query="rent"), search("book budget")

@@ -17,7 +17,7 @@ from pagefault.transfer.to_postgresql import target as moving_target
 from pagefault.transfer.to_postgresql.move import move
 from tests.support.databases import ask
 from tests.support.lived_in import EVERYTHING, Life
-from tests.support.searching import Hashing, best, new_agent, said, texts
+from tests.support.searching import Hashing, best, from_user, new_agent, texts
 
 ODD = "a dog \0 \ufdd0 \\u0000 ' 犬 🐕"
 
@@ -32,7 +32,7 @@ def lived_in(tmp_path_factory):
     with Runtime(folder / "home", embedder=Hashing(), clock=clock, database_url="") as rt:
         life = Life(rt, clock, folder)
         life.live(EVERYTHING)
-        life.ada.recall.add([said(ODD, tags=[ODD], metadata={ODD: [0.1, 1e22, 2**70]})])
+        life.ada.recall.add([from_user(ODD, tags=[ODD], metadata={ODD: [0.1, 1e22, 2**70]})])
         new_agent(rt, "gone").delete()
         rt.reindex()
     return folder / "home"

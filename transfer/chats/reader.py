@@ -23,7 +23,7 @@ from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
-from pagefault.memory_tiers.items.erased import ERASED, fits, id_in_place_of_hash, is_remnant_of
+from pagefault.memory_tiers.items.erased import ERASED, fits, id_in_place_of_hash, is_erased_form_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import message_row
@@ -67,7 +67,7 @@ class _ErasedMessages:
             if row.id in self._matched or row.role != new.role:
                 continue
             same = row.said_at == new.said_at if dated else fits(row.source or "", new.source or "")
-            if fits(row.text, new.text) if same else is_remnant_of(row.text, new.text):
+            if fits(row.text, new.text) if same else is_erased_form_of(row.text, new.text):
                 self._matched.add(row.id)
                 self.sources |= {new.source} if ERASED in row.text else set()
                 return True

@@ -24,7 +24,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.blobs import digest_of
-from pagefault.memory_tiers.items.erased import ERASED, fits, is_remnant_of
+from pagefault.memory_tiers.items.erased import ERASED, fits, is_erased_form_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.turns.inbox import Inbox, message_of_turn
 
@@ -138,7 +138,7 @@ class ExchangeTree:
         """The exchanges that have these words, or what an erasure has left of them."""
         yield from self.with_words(exchange.digest)
         for row in self.with_words(ERASED):
-            if is_remnant_of(self._words_left(row.id), _plain(exchange.text)):
+            if is_erased_form_of(self._words_left(row.id), _plain(exchange.text)):
                 yield row
 
     def may_match(self, row: ExchangeRow, exchange: Exchange) -> bool:
@@ -266,7 +266,7 @@ class PartlyErased:
         return next((row for row in self._left_of("system", text) if row.source == field), None)
 
     def _left_of(self, role: str, text: str) -> Iterator[ItemRow]:
-        return (row for row in self._all if row.role == role and is_remnant_of(row.text, text))
+        return (row for row in self._all if row.role == role and is_erased_form_of(row.text, text))
 
     @cached_property
     def _all(self) -> list[ItemRow]:

@@ -28,13 +28,7 @@ from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, TimeFrame
 from pagefault.memory_tiers.archival.knowledge.supersession import FACT_ROWS, StoredFact
 from pagefault.memory_tiers.items.fields import When, end_of, expiry_of, optional_moment
-from pagefault.memory_tiers.items.item import (
-    MAY_BE_OUTSIDE,
-    Item,
-    Refs,
-    id_range,
-    origin_of,
-)
+from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, Item, Refs, id_range, origin_of
 from pagefault.memory_tiers.items.log import ItemLog
 
 

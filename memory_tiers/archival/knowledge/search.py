@@ -15,8 +15,8 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention
-from pagefault.memory_tiers.archival.knowledge import validity as wording
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
+from pagefault.memory_tiers.archival.knowledge.validity import Validity, validity
 from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Refs, scope_of
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import SearchIndex
@@ -114,7 +114,7 @@ class KnowledgeSearch:
     ) -> list[Hit]:
         """`cited` is filled in: by a hit's ref, the other facts that its validity quotes."""
         rows = (match.row for match in found)
-        facts = wording.validity(self._db, self._refs, self._zone, self._clock.now(), rows)
+        facts = validity(self._db, self._refs, self._zone, self._clock.now(), rows)
         known: dict[int, RetentionRow] = {}
         if facts:
             with self._db.read() as session:
@@ -207,11 +207,11 @@ class KnowledgeSearch:
         return named or graph.ends_of(session, facts) - graph.user(session, scope)
 
 
-def _dated(hit: Hit, held: RetentionRow | None, validity: dict[int, wording.Validity]) -> Hit:
+def _dated(hit: Hit, held: RetentionRow | None, facts: dict[int, Validity]) -> Hit:
     if not held:
         return hit
     dates = replace(hit, held_from=held.held_from, held_until=held.held_until)
-    return replace(dates, validity=validity[held.id].text)
+    return replace(dates, validity=facts[held.id].text)
 
 
 def _best_first(found: Iterable[Match]) -> list[Match]:

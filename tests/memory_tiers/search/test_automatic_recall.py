@@ -3,11 +3,11 @@ import pytest
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies
 from pagefault.testing import ScriptedModel
-from tests.support.searching import Hashing, new_agent, said, status, texts
+from tests.support.searching import Hashing, from_user, new_agent, status, texts
 
 
 def filler(count):
-    return [said(f"line {n}", at="2021-01-01") for n in range(count)]
+    return [from_user(f"line {n}", at="2021-01-01") for n in range(count)]
 
 
 def recalled(agent, text, in_view):
@@ -29,7 +29,7 @@ def test_what_the_first_compaction_evicts_is_recalled_by_meaning_with_no_worker(
 def test_turns_alone_work_off_a_huge_backlog(home):
     with Runtime(home, embedder=Hashing()) as rt:
         agent = new_agent(rt)
-        agent.recall.add([said(" ".join(f"w{i}" for i in range(200)))] * 200)
+        agent.recall.add([from_user(" ".join(f"w{i}" for i in range(200)))] * 200)
         for _ in range(4):
             agent.send("kites")
         assert status(rt).waiting <= 2
@@ -37,15 +37,15 @@ def test_turns_alone_work_off_a_huge_backlog(home):
 
 def test_mentions_in_view_do_not_hide_an_older_one(agent):
     old = "Order A-1734 was paid in cash"
-    agent.recall.add([said(old, at="2020-01-01"), *filler(20)])
-    in_view = agent.recall.add([said("Still waiting for A-1734")] * 150)
+    agent.recall.add([from_user(old, at="2020-01-01"), *filler(20)])
+    in_view = agent.recall.add([from_user("Still waiting for A-1734")] * 150)
     assert recalled(agent, "A-1734", in_view) == [old]
 
 
 def test_a_message_in_view_does_not_hide_common_words_that_are_rare_together(agent):
-    others = [said(text, at="2021-01-01") for text in ("blue sky", "front door") * 120]
-    agent.recall.add([said("a blue door", at="2020-01-01"), *filler(20), *others])
-    in_view = agent.recall.add([said("blue door")])
+    others = [from_user(text, at="2021-01-01") for text in ("blue sky", "front door") * 120]
+    agent.recall.add([from_user("a blue door", at="2020-01-01"), *filler(20), *others])
+    in_view = agent.recall.add([from_user("blue door")])
     assert recalled(agent, "blue door", in_view)[0] == "a blue door"
 
 
@@ -56,8 +56,8 @@ def test_near_duplicates_in_view_do_not_hide_what_is_near_in_meaning(
     monkeypatch.setattr(copies, "FIRST_ROWS", chroma_from)
     with Runtime(home, embedder=Hashing()) as rt:
         agent = new_agent(rt)
-        agent.recall.add([said("dog barks", at="2020-01-01"), *filler(700)])
-        in_view = agent.recall.add([said(f"dog dog dog {n}") for n in range(130)])
+        agent.recall.add([from_user("dog barks", at="2020-01-01"), *filler(700)])
+        in_view = agent.recall.add([from_user(f"dog dog dog {n}") for n in range(130)])
         rt.reindex()
         assert "dog barks" in recalled(agent, "hound", in_view)
 
@@ -65,7 +65,7 @@ def test_near_duplicates_in_view_do_not_hide_what_is_near_in_meaning(
 @pytest.mark.parametrize("form", ["{question}\n{pasted}", "{pasted}{question}"])
 @pytest.mark.parametrize("sentences", [2, 100])
 def test_a_question_is_not_drowned_out_by_a_long_message(agent, form, sentences):
-    agent.recall.add([said("I am allergic to peanuts", at="2020-01-01"), *filler(20)])
+    agent.recall.add([from_user("I am allergic to peanuts", at="2020-01-01"), *filler(20)])
     pasted = (" ".join(f"topic{n}" for n in range(30)) + ". ") * sentences
     text = form.format(question="Am I allergic to peanuts?", pasted=pasted)
     assert recalled(agent, text, []) == ["I am allergic to peanuts"]

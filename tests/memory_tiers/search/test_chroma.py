@@ -9,7 +9,7 @@ import pytest
 
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies, folders
-from tests.support.searching import Hashing, best, new_agent, said, status, texts
+from tests.support.searching import Hashing, best, from_user, new_agent, status, texts
 
 pytestmark = pytest.mark.sqlite
 
@@ -24,8 +24,8 @@ def _chroma_for_small_scopes(monkeypatch):
 
 def fill(rt, name="ada", rows=ROWS):
     agent = new_agent(rt, name)
-    lines = [said(f"line {n}", tags=["odd"] * (n == 7)) for n in range(rows)]
-    agent.recall.add([said(DOG, at="2020-01-01"), *lines])
+    lines = [from_user(f"line {n}", tags=["odd"] * (n == 7)) for n in range(rows)]
+    agent.recall.add([from_user(DOG, at="2020-01-01"), *lines])
     rt.reindex()
     return agent
 
@@ -59,7 +59,7 @@ def test_two_processes_find_each_others_writes_while_one_holds_chroma(home, larg
     printed = in_another_process(
         home,
         "recall = rt.agent('ada').recall; print(best(recall, 'hound'), status(rt).chroma, "
-        "'chromadb' in sys.modules); recall.add([said('dog')])",
+        "'chromadb' in sys.modules); recall.add([from_user('dog')])",
     )
     assert printed == f"{DOG} held by another process False"
     assert set(texts(large.agent("ada").recall.search("hound", limit=2))) == {"dog", DOG}
@@ -101,7 +101,9 @@ def test_a_damaged_folder_is_rebuilt_by_itself(home, large, name):
 def test_a_growing_log_reaches_chroma_with_no_worker(home):
     with Runtime(home, embedder=Hashing()) as rt:
         recall = new_agent(rt).recall
-        recall.add([said(DOG, at="2020-01-01"), *(said(f"line {n}") for n in range(ROWS))])
+        recall.add(
+            [from_user(DOG, at="2020-01-01"), *(from_user(f"line {n}") for n in range(ROWS))]
+        )
         assert [best(recall, "hound") for _ in range(2)] == [DOG, DOG]
         assert status(rt).chroma == "in use"
 
@@ -132,7 +134,7 @@ def test_a_search_that_could_not_open_a_folder_does_not_keep_it_later(home, larg
         assert best(recall, "hound") == DOG
         assert status(rt).chroma == "held by another process"
         large.close()
-        recall.add([said(f"more {n}") for n in range(ROWS)])
+        recall.add([from_user(f"more {n}") for n in range(ROWS)])
         rt.reindex()
         fill(rt, "bob")
         assert len(held(home)) == 1
@@ -182,7 +184,7 @@ def test_rebuilding_gives_the_same_results(home, large):
 def test_threads_may_write_search_and_reindex_at_once(large):
     def work(n):
         recall = large.agent("ada").recall
-        recall.add([said(f"thread{n} item {i}") for i in range(70)])
+        recall.add([from_user(f"thread{n} item {i}") for i in range(70)])
         large.reindex()
         return best(recall, f"thread{n}").split()[0]
 
@@ -197,7 +199,7 @@ def test_odd_messages_are_found_among_thousands_that_are_alike(home):
         lines.insert(45 * n, f"a dog{n} w{n}")
     with Runtime(home, embedder=Hashing()) as rt:
         recall = new_agent(rt).recall
-        recall.add(map(said, lines))
+        recall.add(map(from_user, lines))
         rt.reindex()
         found = [f"a dog{n} w{n}" in texts(recall.search(f"hound{n}")) for n in range(40)]
     # The graph differs from run to run: about 39 are found, or 31 with the default ef_search.

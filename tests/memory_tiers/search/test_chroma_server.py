@@ -16,7 +16,7 @@ from pagefault import PagefaultError, Runtime
 from pagefault.memory_tiers.search import vectors
 from pagefault.memory_tiers.search.chroma import client, copies
 from pagefault.runtime.work.maintenance import INDEXING, SWEEPING
-from tests.support.searching import Hashing, best, new_agent, said, status, texts
+from tests.support.searching import Hashing, best, from_user, new_agent, status, texts
 
 ROWS = 60
 DOG = "a dog barks"
@@ -87,7 +87,9 @@ def scanned(monkeypatch):
 
 
 def fill(agent, first):
-    agent.recall.add([said(first, at="2020-01-01"), *(said(f"line {n}") for n in range(ROWS - 1))])
+    agent.recall.add(
+        [from_user(first, at="2020-01-01"), *(from_user(f"line {n}") for n in range(ROWS - 1))]
+    )
 
 
 def hound(rt):
@@ -156,7 +158,7 @@ def test_every_process_searches_the_server_which_gets_no_text(
 def test_two_stores_share_a_server(tmp_path, large, opened, outside):
     with opened(tmp_path / "other") as other:
         agent = new_agent(other)
-        agent.recall.add([said("first"), said("my dog", at="2010-01-01")])
+        agent.recall.add([from_user("first"), from_user("my dog", at="2010-01-01")])
         fill(agent, "a cat")
         other.reindex(rebuild=True)
         assert (hound(other), hound(large)) == ("my dog", DOG)
@@ -244,8 +246,10 @@ def test_copies_of_a_store_that_go_different_ways_do_not_trust_each_others_vecto
         for _ in range(4):
             fill(rt.agent("ada"), "a cat")
         rt.reindex()
-        copy.agent("ada").recall.add([*(said(f"entry {n}") for n in range(230)), said(DOG)])
-        copy.agent("ada").recall.add([said(f"later {n}", at="2040-01-01") for n in range(20)])
+        copy.agent("ada").recall.add(
+            [*(from_user(f"entry {n}") for n in range(230)), from_user(DOG)]
+        )
+        copy.agent("ada").recall.add([from_user(f"later {n}", at="2040-01-01") for n in range(20)])
         assert hound(copy) == DOG
         for each in (copy, rt, copy):
             each.reindex()
@@ -265,7 +269,7 @@ def test_processes_may_disagree_on_where_the_copy_is(large, opened, outside):
 
 def test_erasing_and_deleting_an_agent_delete_their_collections(large, outside):
     [name] = outside.counts()
-    large.agent("ada").recall.add([said("one more"), said("and another")])
+    large.agent("ada").recall.add([from_user("one more"), from_user("and another")])
     report = large.agent("ada").forget(ref="m1")
     [left] = [place for place in report.out_of_reach if "Chroma" in place]
     assert "files" in left

@@ -3,7 +3,7 @@ import pytest
 from pagefault import PagefaultError, Runtime
 from tests.support.mock_provider import MockProvider
 from tests.support.mock_provider_requests import require
-from tests.support.searching import Hashing, best, new_agent, said, status, texts
+from tests.support.searching import Hashing, best, from_user, new_agent, status, texts
 
 NOTES = ["a dog barks", "green tea", "a red kite"]
 
@@ -45,7 +45,7 @@ def test_another_embedder_makes_the_vectors_afresh(home, new):
 
 def test_reindexing_reports_progress_and_resumes_while_keywords_serve(home):
     with Runtime(home, embedder=Hashing("old")) as rt:
-        new_agent(rt).recall.add([said(f"line {n}") for n in range(200)])
+        new_agent(rt).recall.add([from_user(f"line {n}") for n in range(200)])
         rt.reindex()
     first, second, reports = Hashing(fails_on="line 150"), Hashing(), []
     with Runtime(home, embedder=first) as rt:
@@ -63,7 +63,7 @@ def test_a_search_embeds_one_batch_of_a_huge_backlog(home):
     embedder = Hashing()
     with Runtime(home, embedder=embedder) as rt:
         agent = new_agent(rt)
-        agent.recall.add([said(f"line {n}") for n in range(2600)])
+        agent.recall.add([from_user(f"line {n}") for n in range(2600)])
         assert best(agent.recall, "1234") == "line 1234"
         assert embedder.seen == ["1234", *(f"line {n}" for n in range(64))]
 
@@ -130,7 +130,7 @@ def test_a_text_too_long_for_the_server_is_cut_and_holds_nothing_up(home):
             return super()._embed(body)
 
     with Short() as server, Runtime(home, embedder="compatible/e", embedder_url=server.url) as rt:
-        new_agent(rt).recall.add([said("long " * 96, role="assistant"), said("short")])
+        new_agent(rt).recall.add([from_user("long " * 96, role="assistant"), from_user("short")])
         rt.reindex()
         assert server.embedded == [["long " * 48, "short"]]
 

@@ -12,7 +12,7 @@ from pagefault import Runtime
 from pagefault.memory_tiers.search import passages
 from pagefault.testing import FakeClock, ScriptedModel
 from tests.support.consolidating import fact
-from tests.support.searching import apart, said
+from tests.support.searching import apart, from_user
 
 DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
 CHORES = ("mop the kitchen", "renew my passport", "water the ferns", "oil the bike", "bake rye")
@@ -30,7 +30,9 @@ def store(request, tmp_path_factory):
 def remembering(store, messages, model=None, **settings):
     model = model or ScriptedModel(default="OK.")
     agent = store.create_agent(f"agent {next(_NAMES)}", model=model, timezone="UTC", **settings)
-    agent.recall.add([*(said(f"I should {chore}", at="2028-06-01") for chore in CHORES), *messages])
+    agent.recall.add(
+        [*(from_user(f"I should {chore}", at="2028-06-01") for chore in CHORES), *messages]
+    )
     store.reindex()
     return agent, model
 
@@ -47,7 +49,7 @@ def recalled(store, messages, text, **settings):
 def test_the_passage_that_matched_is_shown_from_the_middle_of_a_long_message(store, role):
     text = f"{ADVICE * 40}The spare key is under the blue flowerpot. {ADVICE * 40}"
 
-    shown = recalled(store, [said(text, role=role)], "Where is the spare key?")
+    shown = recalled(store, [from_user(text, role=role)], "Where is the spare key?")
 
     assert "under the blue flowerpot" in shown
     assert len(shown) < len(text) / 4
@@ -56,7 +58,7 @@ def test_the_passage_that_matched_is_shown_from_the_middle_of_a_long_message(sto
 def test_a_passage_deep_in_a_message_is_found_by_its_meaning(store):
     if store.has_vectors:
         text = f"{ADVICE * 40}\n\nOur puppy Biscuit chews every shoe he finds, and barks all night."
-        agent, _ = remembering(store, [said(text)])
+        agent, _ = remembering(store, [from_user(text)])
         assert "Biscuit" in agent.recall.search("What is my dog called?")[0].passage
 
 
@@ -81,9 +83,9 @@ def test_a_value_comes_with_its_later_change_however_little_room_there_is(
 
 def test_a_change_is_found_though_it_shares_no_word_with_the_question(store):
     said_then = [
-        said("My book budget is $35", at="2029-01-01T10:00"),
-        said("Noted.", role="assistant", at="2029-01-01T10:01"),
-        said("Actually, make that $50", at="2029-01-01T10:02"),
+        from_user("My book budget is $35", at="2029-01-01T10:00"),
+        from_user("Noted.", role="assistant", at="2029-01-01T10:01"),
+        from_user("Actually, make that $50", at="2029-01-01T10:02"),
     ]
 
     assert "later than m6] Actually, make that $50" in recalled(
@@ -106,9 +108,9 @@ def test_another_amount_on_another_matter_is_not_marked_as_a_change(store):
 def test_what_answers_comes_before_thirty_questions(store):
     topics = ["work", "eat", "drive", "read", "play", "cook", "study", "drink", "wear", "collect"]
     forms = ("What does Tom {}?", "Where does Tom {}?", "Why does Tom {}?")
-    questions = [said(form.format(t), at="2029-02-01") for t in topics for form in forms]
-    messages = [said("Priya works as a vet in Leeds", at="2029-01-01"), *questions]
-    messages.append(said("Where does Priya work?", at="2029-03-01"))
+    questions = [from_user(form.format(t), at="2029-02-01") for t in topics for form in forms]
+    messages = [from_user("Priya works as a vet in Leeds", at="2029-01-01"), *questions]
+    messages.append(from_user("Where does Priya work?", at="2029-03-01"))
 
     shown = recalled(store, messages, "Where does Priya work?")
 
@@ -138,7 +140,10 @@ def test_a_question_gets_plenty_a_remark_little_and_small_talk_nothing(store):
 def test_a_standing_rule_comes_with_a_request_that_it_governs(store):
     rule = "Always give amounts in grams when I ask for a recipe."
     recipes = [f"Here is a recipe for bread number {n}. {ADVICE * 6}" for n in range(20)]
-    messages = [said(rule, at="2029-01-01"), *(said(r, role="assistant") for r in recipes)]
+    messages = [
+        from_user(rule, at="2029-01-01"),
+        *(from_user(r, role="assistant") for r in recipes),
+    ]
 
     assert rule in recalled(store, messages, "Can you give me a recipe for bread?")
 
@@ -149,7 +154,7 @@ def test_a_message_is_found_by_the_fact_that_was_read_from_it(store):
     learn = json.dumps({"facts": [fact("User", "favourite bakery", "Brightwell")], "episode": ""})
     others = apart(*(f"My favourite pastime is to {chore} {n}" for chore in CHORES for n in (1, 2)))
     agent, _ = remembering(
-        store, [said(told, at="2028-12-01"), *others], ScriptedModel(consolidation=learn)
+        store, [from_user(told, at="2028-12-01"), *others], ScriptedModel(consolidation=learn)
     )
     assert told not in [hit.text for hit in agent.recall.search("favourite bakery", limit=4)]
 
@@ -169,11 +174,11 @@ def test_passages_join_to_the_text_and_an_excerpt_holds_its_passage(text, role, 
 
 def test_a_bare_number_changes_a_value_and_is_corrected_in_its_turn(store):
     messages = [
-        said("my rent is 1200 a month", at="2029-01-01T10:00"),
-        said("make that 1250", at="2029-01-01T10:01"),
-        *(said(f"I did {chore}", at="2029-02-01") for chore in CHORES),
-        said("the rent went up to 1350 ugh", at="2029-03-01T10:00"),
-        said("no wait 1400", at="2029-03-01T10:01"),
+        from_user("my rent is 1200 a month", at="2029-01-01T10:00"),
+        from_user("make that 1250", at="2029-01-01T10:01"),
+        *(from_user(f"I did {chore}", at="2029-02-01") for chore in CHORES),
+        from_user("the rent went up to 1350 ugh", at="2029-03-01T10:00"),
+        from_user("no wait 1400", at="2029-03-01T10:01"),
     ]
 
     assert re.search(r"later than m\d+\] no wait 1400", recalled(store, messages, "whats my rent"))

@@ -8,7 +8,7 @@ from sqlalchemy import event
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies
 from tests.support.databases import ask
-from tests.support.searching import Hashing, best, new_agent, said, texts
+from tests.support.searching import Hashing, best, from_user, new_agent, texts
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_any_text_is_found_alike_on_both_databases(both, lines):
     found = []
     for rt in both:
         recall = new_agent(rt, f"agent {len(rt.agents())}").recall
-        recall.add([said(line, tags=[line], metadata={"a.b": line}) for line in lines])
+        recall.add([from_user(line, tags=[line], metadata={"a.b": line}) for line in lines])
         narrowed = ({}, {"tags": [lines[0]]}, {"metadata": {"a.b": lines[-1]}})
         found.append([texts(recall.search(lines[0], **filters)) for filters in narrowed])
     assert found[0] == found[1]
@@ -43,8 +43,10 @@ def test_metadata_and_speakers_must_match_exactly_on_both_databases(both):
     values = [1, 1.5, "1", None, [1], [1, 2], {"a": 1}, {"a": 1, "b": 2}, "", False]
     for rt in both:
         recall = new_agent(rt).recall
-        recall.add([said(f"note {value!r}", metadata={"k": value}) for value in values])
-        recall.add([said("note", name="Émile", metadata={"other": 1}), said("note", name="Emil")])
+        recall.add([from_user(f"note {value!r}", metadata={"k": value}) for value in values])
+        recall.add(
+            [from_user("note", name="Émile", metadata={"other": 1}), from_user("note", name="Emil")]
+        )
         for value in values:
             assert texts(recall.search("note", metadata={"k": value})) == [f"note {value!r}"]
         assert [hit.speaker for hit in recall.search("note", speaker="émile")] == ["Émile"]
@@ -54,14 +56,14 @@ def test_a_text_with_more_terms_than_a_tsvector_holds_is_found_by_each(home, pos
     words = [f"w{n}x" for n in range(90_000)]
     with Runtime(home, embedder="none", database_url=postgres_url) as rt:
         recall = new_agent(rt).recall
-        [long, _] = recall.add([said(" ".join(words)), said("?!", at="2001-01-01")])
+        [long, _] = recall.add([from_user(" ".join(words)), from_user("?!", at="2001-01-01")])
         for word in (words[0], words[50_000], words[-1]):
             assert [hit.id for hit in recall.search(word)] == [long.id]
         assert rt.components.index.is_whole()
 
 
 def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgres_url):
-    lines = [said(f"tea and cake {n}", "Sam", "2020-01-01", tags=["t"]) for n in range(200)]
+    lines = [from_user(f"tea and cake {n}", "Sam", "2020-01-01", tags=["t"]) for n in range(200)]
     for n in range(30):
         new_agent(rt, f"other {n}").recall.add(lines)
     (recall := new_agent(rt).recall).add(lines[:20])
@@ -87,7 +89,7 @@ def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgr
 
 
 def test_the_keyword_index_holds_no_word(rt, postgres_url):
-    new_agent(rt).recall.add([said("xylophone")])
+    new_agent(rt).recall.add([from_user("xylophone")])
     [(lexemes,)] = ask(postgres_url, "SELECT terms::text FROM search_keyword")
     assert lexemes
     assert "xylo" not in lexemes
@@ -97,7 +99,7 @@ def test_machines_without_a_chroma_server_keep_no_folders(
     home, rt, tmp_path, postgres_url, monkeypatch
 ):
     monkeypatch.setattr(copies, "FIRST_ROWS", 2)
-    new_agent(rt).recall.add([said("a kite"), said("a dog", at="2020-01-01")])
+    new_agent(rt).recall.add([from_user("a kite"), from_user("a dog", at="2020-01-01")])
     with Runtime(tmp_path / "other", embedder=Hashing(), database_url=postgres_url) as other:
         for machine in (rt, other):
             machine.reindex()

@@ -1,11 +1,13 @@
 import pytest
 
-from tests.support.searching import apart, best, new_agent, said, texts
+from tests.support.searching import apart, best, from_user, new_agent, texts
 
 
 def test_an_answer_is_found_by_the_words_of_its_question(agent):
-    burst = [said(text, "Sam") for text in ("hm", "let me think", "Lisbon, easily")]
-    agent.recall.add([*apart("Lisbon is far"), said("Which city did you like best?", "Jo"), *burst])
+    burst = [from_user(text, "Sam") for text in ("hm", "let me think", "Lisbon, easily")]
+    agent.recall.add(
+        [*apart("Lisbon is far"), from_user("Which city did you like best?", "Jo"), *burst]
+    )
     found = texts(agent.recall.search("Which city did Sam like best?"))
     assert "Lisbon, easily" in found
     assert "Lisbon is far" not in found
@@ -13,8 +15,12 @@ def test_an_answer_is_found_by_the_words_of_its_question(agent):
 
 def test_context_reaches_further_over_short_messages_than_over_long_ones(agent):
     def exchange(between, answer, day):
-        asked = said("Which city did you like best?", "Jo", day)
-        return [asked, *(said(text, "Jo", day) for text in between), said(answer, "Sam", day)]
+        asked = from_user("Which city did you like best?", "Jo", day)
+        return [
+            asked,
+            *(from_user(text, "Jo", day) for text in between),
+            from_user(answer, "Sam", day),
+        ]
 
     essay = " ".join(f"topic{n}" for n in range(150))
     burst = ["hm", "no rush", "take a minute"]
@@ -29,9 +35,9 @@ def test_context_reaches_further_over_short_messages_than_over_long_ones(agent):
 def test_a_speaker_is_known_by_name_short_form_typo_and_nickname(agent, name):
     agent.recall.add(
         [
-            said("Hi Birdie!", "Tom", "2029-01-01"),
-            said("I play chess", "Roberta Diaz", "2029-02-01"),
-            said("I play golf", "Tom", "2029-03-01"),
+            from_user("Hi Birdie!", "Tom", "2029-01-01"),
+            from_user("I play chess", "Roberta Diaz", "2029-02-01"),
+            from_user("I play golf", "Tom", "2029-03-01"),
         ]
     )
     assert best(agent.recall, f"What does {name} play?") == "I play chess"
@@ -60,7 +66,7 @@ DAYS = ["2028-03-10", "2029-03-10", "2029-07-04", "2029-11-20", "2029-12-18", "2
     ],
 )
 def test_a_date_in_the_query_picks_the_day(agent, phrase, day):
-    agent.recall.add([said("We had soup", at=f"{other}T12:00") for other in DAYS])
+    agent.recall.add([from_user("We had soup", at=f"{other}T12:00") for other in DAYS])
     [hit] = agent.recall.search(f"What did we eat {phrase}?", limit=1)
     assert hit.created_at.date().isoformat() == day
 
@@ -68,7 +74,9 @@ def test_a_date_in_the_query_picks_the_day(agent, phrase, day):
 @pytest.mark.parametrize(("zone", "dish"), [("UTC", "soup"), ("Pacific/Auckland", "rice")])
 def test_yesterday_is_read_in_the_agents_time_zone(rt, zone, dish):
     agent = new_agent(rt, timezone=zone)
-    agent.recall.add([said("soup", at="2029-12-31T05:00Z"), said("rice", at="2030-01-01T05:00Z")])
+    agent.recall.add(
+        [from_user("soup", at="2029-12-31T05:00Z"), from_user("rice", at="2030-01-01T05:00Z")]
+    )
     assert best(agent.recall, "What did I eat yesterday?") == dish
 
 
@@ -86,13 +94,15 @@ def test_yesterday_is_read_in_the_agents_time_zone(rt, zone, dish):
 )
 def test_a_filter_keeps_only_what_passes(agent, query, filters):
     details = {"role": "assistant", "tags": ["drinks"], "metadata": {"cups": 2}}
-    agent.recall.add([said("green tea", "Émile", "2029-05-01", **details)], conversation="work")
-    agent.recall.add([said("tea", "Sam", "2029-05-02", metadata={"cups": 3})] * 100)
+    agent.recall.add(
+        [from_user("green tea", "Émile", "2029-05-01", **details)], conversation="work"
+    )
+    agent.recall.add([from_user("tea", "Sam", "2029-05-02", metadata={"cups": 3})] * 100)
     assert texts(agent.recall.search(query, **filters)) == ["green tea"]
 
 
 def test_role_and_speaker_filters_take_any_text(agent):
-    agent.recall.add([said("tea", "Sam")])
+    agent.recall.add([from_user("tea", "Sam")])
     assert best(agent.recall, "tea", role="User") == "tea"
     assert agent.recall.search("tea", role="\ud800", speaker="\ud800") == []
 
@@ -109,12 +119,14 @@ def test_an_empty_query_lists_the_newest_first(agent):
 
 
 def test_pages_neither_repeat_nor_skip(agent):
-    agent.recall.add([said(f"tea {'very ' * (n % 7)}number {n} of {n % 11}") for n in range(150)])
+    agent.recall.add(
+        [from_user(f"tea {'very ' * (n % 7)}number {n} of {n % 11}") for n in range(150)]
+    )
     pages = [agent.recall.search("tea", limit=25, offset=start) for start in range(0, 175, 25)]
     assert len({hit.id for page in pages for hit in page}) == sum(map(len, pages)) == 150
 
 
 def test_an_agent_never_finds_another_agents_messages(rt, agent):
-    new_agent(rt, "bob").recall.add([said("my secret")])
-    agent.recall.add([said("my garden")])
+    new_agent(rt, "bob").recall.add([from_user("my secret")])
+    agent.recall.add([from_user("my garden")])
     assert agent.recall.search("secret") == []

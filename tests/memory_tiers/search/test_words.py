@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.support.searching import apart, best, said, texts
+from tests.support.searching import apart, best, from_user, texts
 
 FOUND_BY = {
     "北京": "我下周去北京出差",
@@ -67,8 +67,8 @@ def test_an_identifier_ranks_first_however_it_was_written_down(agent, text, want
 
 
 def test_a_looked_up_word_ranks_above_its_more_telling_neighbours(agent):
-    chatter = said("Yesterday I flew to Rome with Anna and we saw the Pantheon")
-    agent.recall.add([chatter, said("Biscuit?"), chatter])
+    chatter = from_user("Yesterday I flew to Rome with Anna and we saw the Pantheon")
+    agent.recall.add([chatter, from_user("Biscuit?"), chatter])
     assert best(agent.recall, "biscuit") == "Biscuit?"
 
 
@@ -88,12 +88,12 @@ SYNTAX = ['"', "*", "AND", "NEAR(", "a:b", "\0", "\ud800", "31 February 2024", "
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text() | st.sampled_from(SYNTAX), max_size=5).map(" ".join))
 def test_any_text_can_be_stored_and_asked_for(agent, text):
-    [stored] = agent.recall.add([said(f"marker {text}", "Sam")])
+    [stored] = agent.recall.add([from_user(f"marker {text}", "Sam")])
     agent.recall.search(text)
     assert stored.id in [hit.id for hit in agent.recall.search(stored.text, limit=100)]
 
 
 def test_common_words_that_are_rare_together_find_an_old_message(agent):
-    newer = [said(f"{word} again") for word in ("garden", "budget") for _ in range(600)]
+    newer = [from_user(f"{word} again") for word in ("garden", "budget") for _ in range(600)]
     agent.recall.add([*apart("The garden budget is 900"), *newer])
     assert best(agent.recall, "What is the garden budget?") == "The garden budget is 900"
