@@ -37,14 +37,13 @@ _OWN_NAME = (
     r"|je m'appelle|je suis|me llamo|mi nombre es|soy|mi chiamo|meu nome e|me chamo|ik heet"
     r"|mam na imie|меня зовут|мене звати) |我叫|我是|私は|私の名前は){}(?![a-z'])"
 )
-
-_logger = logging.getLogger("pagefault")
-
 _STANDING = re.compile(
     r"(?i)\W*(?:(?:please|and|also|oh)\W+)*(?:always|never|from now on|going forward)\b(?! been)"
 )
 _WISHES = re.compile(r"prefer|want|like|ask|need|request|expect|requir")
 _OWN_SHARE = 1 / 2
+
+_logger = logging.getLogger("pagefault")
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,8 @@ class SupportCheck:
             stating = [excerpt for excerpt in stating if excerpt.is_from_person] or stating
             found = self._naming(fact.subject, stating[0])
             if found or (stating[0].is_from_person and self._is_familiar(fact.subject)):
-                return Support(
-                    stating, found.naming if found else None, self._dating(fact, stating)
-                )
+                naming = found.naming if found else None
+                return Support(stating, naming, self._dating(fact, stating))
         places = [
             found
             for excerpt in self._evidence
@@ -99,11 +97,7 @@ class SupportCheck:
         return _best(places, fact.model_copy(update={"value": old.value}), taken)
 
     def cited(self, fact: ProposedFact) -> list[Excerpt]:
-        return [
-            excerpt
-            for excerpt in self._evidence
-            if self.memory.refs.of(excerpt.row) in fact.messages
-        ]
+        return [each for each in self._evidence if self.memory.refs.of(each.row) in fact.messages]
 
     def is_alias(self, fact: ProposedFact, excerpt: Excerpt) -> bool:
         """Joining two people by mistake would let the facts of one end those of the other."""
@@ -134,20 +128,15 @@ class SupportCheck:
         before = self.batch[max(place - _CONTEXT_MESSAGES, 0) : place]
         near = [e for e in (*before, *self.cited(fact)) if not outside_sources_of(e.row)]
         known = " ".join([*(each.text for each in self.known.values()), *self.noted])
-        return (
-            excerpt.wording.share_of(undated) >= _SOME
-            and Wording(" ".join([known, *(e.text for e in near if e.is_evidence)])).has_numbers(
-                undated
-            )
-            and Wording(" ".join([known, *(e.text for e in near)])).share_of(undated) > _HALF
-        )
+        evidence = Wording(" ".join([known, *(e.text for e in near if e.is_evidence)]))
+        context = Wording(" ".join([known, *(e.text for e in near)]))
+        is_stated = excerpt.wording.share_of(undated) >= _SOME
+        return is_stated and evidence.has_numbers(undated) and context.share_of(undated) > _HALF
 
     def _dating(self, fact: ProposedFact, stating: Sequence[Excerpt]) -> Excerpt | None:
-        cited = (excerpt for excerpt in self.cited(fact) if excerpt.is_from_person)
-        quoting = [excerpt for excerpt in cited if dating.quotes(excerpt.wording, fact.when)]
-        return (
-            quoting[0] if quoting and not any(excerpt in stating for excerpt in quoting) else None
-        )
+        cited = (each for each in self.cited(fact) if each.is_from_person)
+        quoting = [each for each in cited if dating.quotes(each.wording, fact.when)]
+        return quoting[0] if quoting and not any(each in stating for each in quoting) else None
 
     def _naming(self, subject: str, excerpt: Excerpt) -> Support | None:
         if subject == names.USER:
