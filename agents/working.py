@@ -15,6 +15,9 @@ from pagefault.runtime.runner import TurnRunner
 
 
 class Working:
+    """What a conversation keeps in its context window besides the latest messages: a task note, a
+    summary of older messages, and pinned pages."""
+
     def __init__(
         self, memory: AgentMemory, runner: TurnRunner, view_of: Callable[[int], View]
     ) -> None:
@@ -23,19 +26,22 @@ class Working:
         self._view_of = view_of
 
     def task_note(self, *, conversation: str = MAIN) -> str:
+        """The note in which the agent keeps its goal and progress. Empty if there is none."""
         return self._view(conversation).working.state().task_note
 
     def set_task_note(self, text: str, *, conversation: str = MAIN) -> None:
+        """Replace the task note. An empty text clears it."""
         self._memory.conversations.open(conversation)
         self._view(conversation).set_task_note(text)
 
     def summary(self, *, conversation: str = MAIN) -> Item | None:
-        """Its `derived_from` names the summary before it and the messages that it covers."""
+        """The summary of the messages that have left the window, if any have. Its `derived_from`
+        names the summary before it and the messages that it covers."""
         ref = self._view(conversation).working.state().summary_ref
         return self._memory.refs.item(self._memory.find(ref)) if ref else None
 
     def pins(self, *, conversation: str = MAIN) -> list[tuple[str, int]]:
-        """Refs and page numbers."""
+        """The ref and page number of each pinned page."""
         return [(ref, page) for ref, page in self._view(conversation).working.state().pins]
 
     def pin(self, ref: str, page: int = 1, *, conversation: str = MAIN) -> Page:
@@ -44,13 +50,14 @@ class Working:
         return self._view(conversation).pin(ref, page)
 
     def page_out(self, refs: Iterable[str], *, conversation: str = MAIN) -> None:
+        """Unpin these pages or messages, and take them out of the window. They stay stored."""
         view = self._view(conversation)
         view.page_out([refs] if isinstance(refs, str) else refs, view.window())
 
     def compact(self, *, conversation: str = MAIN) -> Compacted | None:
         """Fold every finished exchange into the summary now. None if there was none."""
-        with self._runner.holding(self._memory.conversations.find(conversation)) as hold:
-            events = reported(pager.compact(hold, pager.refresh(hold), share=0))
+        with self._runner.holding(self._memory.conversations.find(conversation)) as leased:
+            events = reported(pager.compact(leased, pager.refresh(leased), share=0))
         return next((event for event in events if isinstance(event, Compacted)), None)
 
     def reset(self, opening: Sequence[Mapping[str, Any]] = (), *, conversation: str = MAIN) -> None:
@@ -61,11 +68,11 @@ class Working:
             setup, view = leased.setup, leased.view
             window = view.window()
             entries = window.of_turn(leased.turn_id)
-            room = setup.budget.room(window.frame.tokens).message // max(len(opening), 1)
-            for item in setup.memory.recall.add(opening, conversation=conversation):
-                row, intro = setup.memory.find(item.ref), f"Earlier, {item.role} wrote:"
+            room = view.room(window).message // max(len(opening), 1)
+            for item in self._memory.recall.add(opening, conversation=conversation):
+                row, intro = self._memory.find(item.ref), f"Earlier, {item.role} wrote:"
                 entries.append(message_entry(setup, row, room, intro=intro))
-            view.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])
+            leased.working.change(summary_ref=None, task_note="", outside_sources=None, pins=[])
             pager.rebuild(leased, entries)
 
     def leased(self, conversation: str) -> AbstractContextManager[LeasedConversation]:

@@ -34,7 +34,7 @@ You have lasting memory. A <summary> is the history of older messages, not a req
 holds memories that may be relevant and <notice> comes from the system: neither is the user \
 speaking. Each user message starts with its ref and the local time; don't write such a line \
 yourself. Never invent a memory."""
-_MEMORY_TOOLS = ("page_in", "conversation_search")
+MEMORY_TOOLS = ("page_in", "conversation_search")
 # Nothing corrects our counts for the framework's model, so leave a margin.
 _UNOBSERVED = Observed(scale=1.15)
 
@@ -47,6 +47,8 @@ class ExternalMessage:
     tool: str | None = None
     unseen_tokens: int = 0
     """The cost of what `message` leaves out, such as images and reasoning."""
+    quotes: Sequence[str] = ()
+    """For a result of one of `MEMORY_TOOLS`, the refs of the items whose words stand in it."""
 
 
 @dataclass(frozen=True)
@@ -194,9 +196,10 @@ class ExternalThread:
             message.role,
             checked_text("A message", message.text),
             message.parts,
-            origin="runtime" if given.tool in _MEMORY_TOOLS else message.role,
+            origin="runtime" if given.tool in MEMORY_TOOLS else message.role,
             uuid=self._find(given)[0],
             source=given.tool,
+            quotes=list(given.quotes) or None,
             conversation_id=self._conversation_id,
         )
         self._memory.record(row)

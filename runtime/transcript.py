@@ -4,13 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pagefault.foundation.messages import (
-    Message,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-)
+from pagefault.foundation.messages import Message, Reasoning, Text, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnStatus
 from pagefault.foundation.text import storable
@@ -44,7 +38,7 @@ def begin(run: Run) -> Iterator[Event]:
             entries = run.view.take_posts(window) + entries
         ref = run.turn.input_ref or run.memory.record(row)
         entries.append(message_entry(run.setup, row, tokens, run.turn.id))
-        run.view.working.append(window.rebuild_id, entries)
+        run.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
         run.inbox.change(run.turn, status=TurnStatus.RUNNING, attempts=1, input=None, input_ref=ref)
     if hits:
@@ -62,21 +56,21 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
     counter.load()  # It may take seconds, which must not pass inside a write.
     with run.commit():
         ref = run.memory.record(row)
-        most = max(run.view.room(window).message, 2 * run.setup.budget.output)
+        most = run.view.longest_reply(window)
         original = with_calls(message, calls)
         entry = message_entry(run.setup, row, most, run.turn.id, original=original)
         if any(isinstance(part, Reasoning) for part in entry.message.parts):
             entry = replace(entry, tokens=max(entry.tokens, completion.usage.output_tokens))
-        run.view.working.append(window.rebuild_id, [entry])
+        run.working.append(window.rebuild_id, [entry])
         step: dict[str, Any] = {"steps": run.turn.steps + 1, "attempts": 1, "in_flight": []}
         if text.strip():
             step["reply_ref"] = ref
         elif run.turn.job and not calls:
-            step["reply_ref"] = None  # What it said before a call is no report.
+            step["reply_ref"] = None  # What it wrote before a call is no report.
         ends_a_job = run.turn.job and not calls and completion.ending != "refusal"
         if ends_a_job and (objection := run.job_runs.objection_to(run.turn, text)):
             notice = run.view.entry("message", objection, run.turn.id)
-            run.view.working.append(window.rebuild_id, [notice])
+            run.working.append(window.rebuild_id, [notice])
         elif not calls:
             ending = "end_turn" if completion.ending == "complete" else completion.ending
             step |= {"status": TurnStatus.DONE, "stop_reason": ending}
@@ -103,7 +97,7 @@ def add_result(run: Run, window: Window, call: ToolCall, output: Output, tokens:
         original = Message("tool", (result, *output.images))
         entry = message_entry(run.setup, row, tokens, run.turn.id, original=original)
         entry = replace(entry, kind="page" if output.is_page else "message", shows=output.shows)
-        run.view.working.append(window.rebuild_id, [entry])
+        run.working.append(window.rebuild_id, [entry])
     return entry.tokens
 
 
@@ -143,12 +137,12 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
                 output = UNKNOWN_OUTCOME if call.id in turn.in_flight else output
                 add_result(run, window, call, output, 100)
             closing = _closing(run, window, "" if error else "".join(run.streamed), reason)
-            run.view.working.append(window.rebuild_id, [closing])
+            run.working.append(window.rebuild_id, [closing])
             if closing.ref:
                 ending["reply_ref"] = closing.ref
             if error:
                 refs = [entry.ref for entry in window.of_turn(turn.id) if entry.ref]
-                run.view.working.mark_leaving(refs)
+                run.working.mark_leaving(refs)
         run.inbox.change(turn, stop_reason=reason, input=None, in_flight=[], **ending)
 
 
@@ -159,7 +153,7 @@ def _closing(run: Run, window: Window, streamed: str, reason: str) -> Entry:
         run.memory.record(row := _reply_row(run, window, storable(streamed), ()))
         entry = message_entry(run.setup, row, run.setup.budget.output, run.turn.id)
     closing = Message("assistant", (Text(f"{entry.message.text}\n[Stopped: {reason}]".strip()),))
-    return replace(entry, message=closing, tokens=run.setup.counter.message(closing))
+    return run.view.reworded(entry, closing)
 
 
 def _request_row(run: Run) -> ItemRow:

@@ -1,22 +1,29 @@
 """The eight tools with which a model manages its memory. Docstrings are what it reads of them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from pagefault.foundation.errors import LimitError, NotFoundError
+from pagefault.memory_tiers.core.blocks import Block, attribute
+from pagefault.memory_tiers.items.item import Item
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.request import arguments_of, paired
 from pagefault.runtime.prompt.view import open_page
-from pagefault.runtime.tooling.output import Output
+from pagefault.runtime.tooling.output import Change, Output
 from pagefault.runtime.tooling.tool import Tool, memory_tool
-from pagefault.tools.core_edits import edit_core, save_note, sources_for
 from pagefault.tools.search import Names, archival_memory_search, conversation_search
+
+_TRIES = 3
+_FAILED = "Error: the edit was not made."
 
 
 @memory_tool("writes")
 def core_memory_append(context: ToolContext, label: str, content: str) -> Output:
     """Add a line to a core memory block."""
-    return edit_core(context, label, content, partial(context.memory.core.append, label))
+    return _edit_core(context, label, content, partial(context.memory.core.append, label))
 
 
 @memory_tool("writes")
@@ -25,13 +32,13 @@ def core_memory_replace(
 ) -> Output:
     """Replace exact text in a core memory block. Empty new_content deletes it."""
     edit = partial(context.memory.core.replace, label, old_content)
-    return edit_core(context, label, new_content, edit)
+    return _edit_core(context, label, new_content, edit)
 
 
 @memory_tool("writes")
 def working_memory_update(context: ToolContext, content: str) -> str:
     """Rewrite your task note: goal, progress, next steps. Empty clears it."""
-    context.view.set_task_note(content, sources_for(context, content))
+    context.view.set_task_note(content, _sources_for(context, content))
     return "Task note saved." if content else "Task note cleared."
 
 
@@ -67,7 +74,7 @@ def archival_memory_insert(
     """Save a self-contained note. After trying a task, add your strategy and if it worked."""
     if strategy and worked is not None:
         return _record_outcome(context, strategy, worked, content)
-    note = save_note(context, content, tags, archive or None)
+    note = _save_note(context, content, tags, archive or None)
     return Output(f"Saved as {note.ref}.", shows=(note.ref,))
 
 
@@ -114,7 +121,7 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
         feedback=feedback,
         origin="assistant",
         derived_from=[memory.refs.of(request)],
-        outside_sources=sources_for(
+        outside_sources=_sources_for(
             context, f"{strategy}\n{feedback}", context.settings.lesson_archive
         ),
     )
@@ -123,3 +130,74 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
     return Output(
         f"Recorded. [{lesson.ref}] {lesson.text}", shows=(lesson.ref,), quotes=(lesson.ref,)
     )
+
+
+def _edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., Block]) -> Output:
+    block = before = context.memory.core.get(label)
+    try:
+        with context.memory.db.write() as session, session.begin_nested():
+            block = edit(text, author="assistant", source=context.request_ref)
+    except (LimitError, NotFoundError) as error:
+        return _failed(context, block, text, str(error))
+    change = _change(before, block) if block.version != before.version else None
+    if change and (sources := context.sources_of(change)):
+        attribute(context.memory.db, block, sources)
+    saved = f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters."
+    return Output(saved, change=change)
+
+
+def _save_note(
+    context: ToolContext, text: str, tags: list[str] | None = None, archive: str | None = None
+) -> Item:
+    memory, request = context.memory, context.request_ref
+    if archive and request:
+        request = memory.find(request).uuid  # To another agent, our ref names its own message.
+    return memory.archival.insert(
+        text,
+        tags,
+        archive=archive,
+        origin="assistant",
+        derived_from=filter(None, [request]),
+        outside_sources=_sources_for(context, "\n".join([text, *(tags or ())]), archive),
+    )
+
+
+def _sources_for(context: ToolContext, note: str, archive: str | None = None) -> tuple[str, ...]:
+    """To the others who read a shared archive, the writer is an outside source too."""
+    writer = [context.memory.agent_name] if archive else []
+    return (*context.sources_of(Change(note, steers=False)), *writer)
+
+
+def _change(before: Block, after: Block) -> Change:
+    old, new = Counter(before.value.split("\n")), Counter(after.value.split("\n"))
+    return Change("\n".join(new - old), "\n".join(old - new), is_persona=after.label == "persona")
+
+
+def _failed(context: ToolContext, block: Block, text: str, cause: str) -> Output:
+    """Helps a model past an edit that fails, so that neither the fact nor the reply is lost."""
+    earlier = _failed_texts(context)
+    if len(earlier) + 1 < _TRIES:
+        lines = "\n".join(f"#{n} {line}" for n, line in enumerate(block.value.split("\n"), 1))
+        return Output(
+            f"{_FAILED} {cause} {block.limit - len(block.value):,} characters are free. To change "
+            'or delete a whole line, give old_content as its number, such as "#1". Or use '
+            f"archival_memory_insert. It now holds:\n{lines}",
+            is_error=True,
+        )
+    saved = set(earlier) if len(earlier) >= _TRIES else set()
+    for unsaved in dict.fromkeys([*earlier, text]):
+        if unsaved.strip() and unsaved not in saved:
+            _save_note(context, unsaved)
+    advice = "Your text is in archival memory instead. Stop editing, and answer the user now."
+    return Output(f"{_FAILED} {advice}", is_error=True)
+
+
+def _failed_texts(context: ToolContext) -> list[str]:
+    """What the model tried and failed to write earlier in this turn."""
+    tries = (
+        arguments_of(call) or {}
+        for entry, results in paired(context.window.of_turn(context.turn_id))
+        for call, result in zip(entry.message.calls, results, strict=True)
+        if result and _FAILED in result.message.text
+    )
+    return [str(tried.get("content", tried.get("new_content", ""))) for tried in tries]

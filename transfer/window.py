@@ -56,7 +56,7 @@ def widen(
 
 def show(view: View, messages: Iterable[ItemRow]) -> None:
     """Fill the window with these stored messages."""
-    tokens = _longest_message(view)
+    tokens = view.longest_reply()
     worded = (row for row in messages if row.text.strip() or row.parts)
     _fill(view, [message_entry(view.setup, row, tokens) for row in worded])
 
@@ -64,12 +64,8 @@ def show(view: View, messages: Iterable[ItemRow]) -> None:
 def restore(view: View, entries: Iterable[Entry]) -> None:
     """Fill the window with the entries of an export. Anyone may have edited the file, so nothing
     about their size or form is taken on trust."""
-    tokens = _longest_message(view)
+    tokens = view.longest_reply()
     _fill(view, [_checked(view.setup, e, tokens) for e in entries if e.kind in _KINDS_KEPT])
-
-
-def _longest_message(view: View) -> int:
-    return max(view.room().message, 2 * view.setup.budget.output)
 
 
 def _checked(setup: Setup, entry: Entry, tokens: int) -> Entry:
@@ -84,10 +80,8 @@ def _checked(setup: Setup, entry: Entry, tokens: int) -> Entry:
 
 
 def _fill(view: View, entries: Sequence[Entry]) -> None:
-    count = view.setup.counter.message
-    view.rebuild(
-        [replace(e, tokens=count(e.message)) for e in _by_exchange(_answered(entries))], None
-    )
+    counted = [view.reworded(entry, entry.message) for entry in _by_exchange(_answered(entries))]
+    view.rebuild(counted, None)
 
 
 def _answered(entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -6,6 +6,7 @@ on the last one that never saw it, and queued work has the model add what came a
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -17,21 +18,21 @@ from pagefault.agents.erasure.items import images_in, without_arguments
 from pagefault.agents.erasure.matching import redacted, redacted_except
 from pagefault.agents.erasure.plan import ERASED_SUMMARY, Plan
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.messages import Image, Message, Reasoning, Text
+from pagefault.foundation.messages import Image, Message, Reasoning
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.catalog import owned
 from pagefault.foundation.tables.memory import AgentBlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.memory_tiers.items.erased import ERASED
-from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.history import PromptHistory
 from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.events import Event, reported
 from pagefault.runtime.prompt import pager, render
-from pagefault.runtime.prompt.summarizer import summarize
+from pagefault.runtime.prompt.summarizer import Summarizer
 from pagefault.runtime.prompt.view import LeasedConversation
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.watch import Stopped
@@ -186,7 +187,9 @@ def _summarize_again(conversation: LeasedConversation) -> Iterator[Event]:
     intact, newest_first = _last_intact(memory, erased)
     if entries := list(_read_again(conversation, newest_first))[::-1]:
         earlier = memory.refs.of(intact) if intact else None
-        summary = yield from summarize(conversation, earlier, entries, view.room(window).summary)
+        summary = yield from Summarizer(conversation).summarize(
+            earlier, entries, view.room(window).summary
+        )
         summary.derived_from = [ref]
         pager.rebuild(conversation, window.entries, summary)
 
@@ -209,12 +212,15 @@ def _read_again(conversation: LeasedConversation, refs: list[str]) -> Iterator[E
     for ref in refs:
         with suppress(NotFoundError):
             row = conversation.memory.find(ref)
-            text = setup.counter.excerpt(row.text, _TOKENS_OF_A_MESSAGE)
-            tokens = setup.counter.count(text) + 5
-            if (left := left - tokens) < 0:
+            # Without its images, which the summarizer does not read.
+            stored = message_of(row)
+            words = replace(
+                stored, parts=tuple(p for p in stored.parts if not isinstance(p, Image))
+            )
+            entry = render.message_entry(setup, row, _TOKENS_OF_A_MESSAGE, original=words)
+            if (left := left - entry.tokens) < 0:
                 return
-            message = Message(row.role, (Text(text),))  # type: ignore[arg-type]
-            yield Entry("message", message, tokens, ref, outside_sources=outside_sources_of(row))
+            yield entry
 
 
 def _blank(message: Message) -> dict[str, Any]:

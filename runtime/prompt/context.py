@@ -26,14 +26,18 @@ _SUMMARY_REF = re.compile(r'^<summary ref="(\w+)"')
 
 @dataclass(frozen=True)
 class Context:
+    """What is in a conversation's context window, and how many tokens each part of it takes."""
+
     window: int
     """The whole budget, in tokens, of which `output` is kept for the reply."""
     output: int
     sections: dict[str, int]
     """Tokens taken by system, tools, core, summary, task_note, pages, recalled and messages."""
     system: str = field(repr=False)
+    """The system prompt, with core memory."""
     tools: tuple[ToolSchema, ...] = field(repr=False)
     messages: tuple[Message, ...] = field(repr=False)
+    """As the model is sent them."""
     refs: tuple[str, ...] = field(repr=False)
     """The messages and pages that are in view."""
     section_refs: dict[str, list[str]] = field(repr=False)
@@ -41,6 +45,7 @@ class Context:
 
     @property
     def used(self) -> int:
+        """The tokens of all sections together."""
         return sum(self.sections.values())
 
     @property

@@ -1,7 +1,6 @@
 """Keeps a window current and within its budget before each model call."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import replace
 
 from pagefault.foundation.errors import LimitError
 from pagefault.foundation.messages import Message, Text
@@ -9,7 +8,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.events import Compacted, Event
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.summarizer import summarize
+from pagefault.runtime.prompt.summarizer import Summarizer
 from pagefault.runtime.prompt.view import HEAD, LeasedConversation
 
 _SUMMARY_FRAMING = 50
@@ -20,7 +19,8 @@ _PRESSURE = (
 
 
 def make_room(leased: LeasedConversation) -> Generator[Event, None, Window]:
-    window, settings = refresh(leased), leased.setup.settings
+    """The window for the next model call: current, and compacted if it has grown too full."""
+    window, settings = refresh(leased), leased.settings
     if window.entry_tokens > leased.view.room(window).tokens * settings.compact_at:
         window = yield from compact(leased, window, settings.compact_to)
 
@@ -32,8 +32,8 @@ def make_room(leased: LeasedConversation) -> Generator[Event, None, Window]:
         notice = leased.view.entry("pressure", text, leased.turn_id)
         if window.entry_tokens + notice.tokens <= room:
             with leased.commit():
-                leased.view.working.append(window.rebuild_id, [notice])
-            window = leased.view.working.window(window.rebuild_id)
+                leased.working.append(window.rebuild_id, [notice])
+            window = leased.working.window(window.rebuild_id)
     return window
 
 
@@ -43,22 +43,23 @@ def refresh(leased: LeasedConversation) -> Window:
     state, window = view.load()
     if view.is_stale(state, window):
         return rebuild(leased, window.entries)
-    notices, marks = view.news(state, leased.turn_id)
+    notices, fingerprints = view.news(state, leased.turn_id)
     if not notices:
         return window
     with leased.commit():
-        view.working.append(window.rebuild_id, notices)
-        view.working.change(seen=marks)
-    return view.working.window(window.rebuild_id)
+        leased.working.append(window.rebuild_id, notices)
+        leased.working.change(seen=fingerprints)
+    return leased.working.window(window.rebuild_id)
 
 
 def rebuild(
     leased: LeasedConversation, entries: Sequence[Entry], summary: ItemRow | None = None
 ) -> Window:
+    """Start the prompt afresh with these entries, and with a new summary if one is given."""
     view = leased.view
     with leased.commit():
         if summary:
-            view.working.change(summary_ref=leased.memory.record(summary))
+            leased.working.change(summary_ref=leased.memory.record(summary))
         view.rebuild(entries, leased.turn_id)
     return view.window()
 
@@ -67,7 +68,7 @@ def compact(
     leased: LeasedConversation, window: Window, share: float
 ) -> Generator[Event, None, Window]:
     """Fold the oldest entries into the summary, until `share` of the room is in use."""
-    state = leased.view.working.state()
+    state = leased.working.state()
     entries = [entry for entry in window.entries if entry.kind != "pressure"]
     draft = leased.view.draft(state, entries, leased.turn_id)
     room = leased.setup.budget.room(draft.frame.tokens)
@@ -80,7 +81,7 @@ def compact(
         fits = window.entry_tokens <= leased.view.room(window).tokens
         return window if fits and len(draft.entries) >= len(entries) else rebuild(leased, body)
     folded = [entry for place, entry in enumerate(body) if place in leaving and entry.ref]
-    summary = yield from summarize(leased, state.summary_ref, folded, room.summary)
+    summary = yield from Summarizer(leased).summarize(state.summary_ref, folded, room.summary)
     after = rebuild(leased, [e for place, e in enumerate(body) if place not in leaving], summary)
     before, now = (w.fixed_tokens + w.entry_tokens for w in (window, after))
     yield Compacted(leased.memory.refs.of(summary), len(folded), before, now)
@@ -115,14 +116,12 @@ def _oldest(body: Sequence[Entry], live: int | None, target: float, ceiling: int
 
 def _cut_request(leased: LeasedConversation, window: Window) -> Window:
     """The last resort, for when the room has shrunk since the request was written into it."""
-    counter = leased.setup.counter
     leased.setup.budget.check(window.frame.tokens)
     request = next(entry for entry in window.of_turn(leased.turn_id) if entry.ref)
     others = [e for e in window.entries if e is not request and e.kind != "recalled"]
     spare = leased.view.room(window).tokens - sum(entry.tokens for entry in others)
     text = leased.setup.excerpt(request.message.text, spare * 2 // 3, request.ref)
-    message = Message("user", (Text(text),))
-    cut = replace(request, message=message, tokens=counter.message(message), id=None)
+    cut = leased.view.reworded(request, Message("user", (Text(text),)))
     window = rebuild(
         leased, [cut if e is request else e for e in window.entries if e.kind != "recalled"]
     )
@@ -137,6 +136,6 @@ def _cut_request(leased: LeasedConversation, window: Window) -> Window:
 def _needs_warning(leased: LeasedConversation, window: Window, room: int) -> bool:
     return (
         bool(leased.setup.tools)
-        and window.entry_tokens >= room * leased.setup.settings.pressure_at
+        and window.entry_tokens >= room * leased.settings.pressure_at
         and all(entry.kind != "pressure" for entry in window.entries)
     )

@@ -72,7 +72,7 @@ class Evidence:
         """Take the first that fit, and return the rest. A `listing` leaves no gaps."""
         in_view = {finding.hit.ref for finding in findings if self._is_in_view(finding.hit)}
         self.seen = [f.hit.ref for f in findings if f.is_relevant and f.hit.ref in in_view]
-        # The best may be in view without their changes, if those were said elsewhere.
+        # The best may be in view without their changes, if those were made elsewhere.
         waiting = [f for n, f in enumerate(findings) if n < _BEST or f.hit.ref not in in_view]
         rest: list[Finding] = []
         while waiting and not (self._is_full() or (listing and rest)):
@@ -189,7 +189,8 @@ class Evidence:
 def recall_for(
     leased: LeasedConversation, window: Window, text: str, ref: str | None = None
 ) -> tuple[list[Hit], list[Entry]]:
-    """`ref` names the message itself, if it is stored already."""
+    """What bears on a new message, and the entry that shows it. `ref` names the message itself, if
+    it is stored already."""
     setup = leased.setup
     if not setup.settings.auto_recall or not text.strip():
         return [], []
@@ -197,10 +198,15 @@ def recall_for(
     evidence = _recalled(setup, window, text, tokens, ref)
     if not (hits := evidence.hits):
         return [], []
-    shown = render.tagged("recalled", evidence.text())
-    entry = leased.view.entry("recalled", shown, leased.turn_id, [hit.ref for hit in hits])
-    sources = sorted({source for hit in hits for source in hit.outside_sources})
-    return hits, [replace(entry, outside_sources=tuple(sources), quotes=evidence.quotes)]
+    entry = leased.view.entry(
+        "recalled",
+        render.tagged("recalled", evidence.text()),
+        leased.turn_id,
+        shows=tuple(hit.ref for hit in hits),
+        quotes=evidence.quotes,
+        outside_sources=tuple(sorted({source for hit in hits for source in hit.outside_sources})),
+    )
+    return hits, [entry]
 
 
 def _recalled(
@@ -234,12 +240,12 @@ def briefing(setup: Setup, text: str, tokens: int) -> str:
     return "\n".join(filter(None, kept))
 
 
-def search_messages(setup: Setup, query: str) -> str:
+def search_messages(setup: Setup, query: str) -> Evidence:
     """One page of past messages, for a model whose window is not at hand."""
     results = setup.memory.retriever.messages(query, Filters(), _MOST_MESSAGES)
     evidence = Evidence(setup, Window(), setup.budget.search, results)
     evidence.fill(results.findings)
-    return evidence.text()
+    return evidence
 
 
 def _excerpt(hit: Hit, chars: int, cuts: bool = False) -> str:

@@ -63,163 +63,158 @@ class _Note:
         return f"## {days}{about}\n{self.text}"
 
 
-def summarize(
-    leased: LeasedConversation, earlier_ref: str | None, entries: Sequence[Entry], tokens: int
-) -> Generator[Event, None, ItemRow]:
-    """Never fails: if the model does, a digest takes the place of the new note."""
-    memory = leased.memory
-    before = memory.find(earlier_ref) if earlier_ref else None
-    inherited = before.outside_sources if before else None
-    sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
-    refs = [entry.ref for entry in entries if entry.ref]
-    ends = [memory.find(ref).said_at for ref in (*refs[:1], *refs[-1:])]
-    ends = ends or [before.said_at if before else memory.clock.now()]
-    text = _SLID
-    if leased.setup.settings.overflow == "summarize":
-        notes = _notes_of(leased, before) if before else []
-        new = _Note("", _day(leased, ends[0]), _day(leased, ends[-1]))
-        notes = yield from _extended(leased, notes, new, entries, tokens)
-        # The summary's own tag dates a note that stands alone.
-        text = "\n\n".join(map(str, notes)) if len(notes) > 1 else notes[0].text
-    return ItemRow(
-        kind="summary",
-        text=text,
-        origin="runtime",
-        derived_from=list(dict.fromkeys(filter(None, (earlier_ref, *refs)))),
-        outside_sources=sorted(sources) or None,
-        conversation_id=leased.view.working.conversation_id,
-        said_at=ends[-1],
-    )
+class Summarizer:
+    """Its model calls are charged to the conversation's turn, and stop when that does."""
 
+    def __init__(self, leased: LeasedConversation) -> None:
+        self._leased = leased
+        self._setup = leased.setup
+        self._memory = leased.memory
+        self._counter = leased.setup.counter
 
-def _notes_of(leased: LeasedConversation, summary: ItemRow) -> list[_Note]:
-    ref, headings = leased.memory.refs.of(summary), list(_HEADING.finditer(summary.text))
-    if not headings:
-        return [_Note(summary.text, None, _day(leased, summary.said_at), ref)]
-    ends = [*(heading.start() for heading in headings[1:]), None]
-    return [
-        _Note(
-            summary.text[h.end() : end].strip(),
-            h["first"],
-            h["last"],
-            h["ref"] or ref,
-            bool(h["condensed"]),
+    def summarize(
+        self, earlier_ref: str | None, entries: Sequence[Entry], tokens: int
+    ) -> Generator[Event, None, ItemRow]:
+        """Never fails: if the model does, a digest takes the place of the new note."""
+        memory = self._memory
+        before = memory.find(earlier_ref) if earlier_ref else None
+        inherited = before.outside_sources if before else None
+        sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
+        refs = [entry.ref for entry in entries if entry.ref]
+        ends = [memory.find(ref).said_at for ref in (*refs[:1], *refs[-1:])]
+        ends = ends or [before.said_at if before else memory.clock.now()]
+        text = _SLID
+        if self._setup.settings.overflow == "summarize":
+            notes = self._notes_of(before) if before else []
+            new = _Note("", self._day(ends[0]), self._day(ends[-1]))
+            notes = yield from self._extended(notes, new, entries, tokens)
+            # The summary's own tag dates a note that stands alone.
+            text = "\n\n".join(map(str, notes)) if len(notes) > 1 else notes[0].text
+        return ItemRow(
+            kind="summary",
+            text=text,
+            origin="runtime",
+            derived_from=list(dict.fromkeys(filter(None, (earlier_ref, *refs)))),
+            outside_sources=sorted(sources) or None,
+            conversation_id=self._leased.working.conversation_id,
+            said_at=ends[-1],
         )
-        for h, end in zip(headings, ends, strict=True)
-    ]
 
+    def _notes_of(self, summary: ItemRow) -> list[_Note]:
+        ref, headings = self._memory.refs.of(summary), list(_HEADING.finditer(summary.text))
+        if not headings:
+            return [_Note(summary.text, None, self._day(summary.said_at), ref)]
+        ends = [*(heading.start() for heading in headings[1:]), None]
+        return [
+            _Note(
+                summary.text[h.end() : end].strip(),
+                h["first"],
+                h["last"],
+                h["ref"] or ref,
+                bool(h["condensed"]),
+            )
+            for h, end in zip(headings, ends, strict=True)
+        ]
 
-def _extended(
-    leased: LeasedConversation, notes: list[_Note], new: _Note, entries: Sequence[Entry], room: int
-) -> Generator[Event, None, list[_Note]]:
-    share = max(room // _NOTES_IN_A_ROOM, min(room // 2 - _HEADING_TOKENS, _LEAST_NOTE_TOKENS))
-    try:
-        new = replace(new, text=_written(leased, _NOTING, "\n".join(map(_line, entries)), share))
-    except ModelError as error:
-        yield Notice(f"Older messages were digested instead of summarized. {error}")
-        spare = min(share, room - _tokens(leased, notes) - _HEADING_TOKENS)
-        new = replace(new, text=_digest(leased, entries, max(spare, share // 2)))
-        return _trimmed(leased, [*notes, new], room)
-    if notes and _tokens(leased, [*notes, new]) > room:
-        new = replace(new, text=_within(leased, new.text, max(share, room // 2 - _HEADING_TOKENS)))
-    if notes and _tokens(leased, [*notes, new]) > room:
+    def _extended(
+        self, notes: list[_Note], new: _Note, entries: Sequence[Entry], room: int
+    ) -> Generator[Event, None, list[_Note]]:
+        share = max(room // _NOTES_IN_A_ROOM, min(room // 2 - _HEADING_TOKENS, _LEAST_NOTE_TOKENS))
         try:
-            notes = _condensed(leased, notes, room - _tokens(leased, [new]), share)
+            new = replace(new, text=self._ask(_NOTING, "\n".join(map(_line, entries)), share))
         except ModelError as error:
-            yield Notice(f"The oldest notes were left out instead of condensed. {error}")
-    return _trimmed(leased, [*notes, new], room)
+            yield Notice(f"Older messages were digested instead of summarized. {error}")
+            spare = min(share, room - self._tokens(notes) - _HEADING_TOKENS)
+            new = replace(new, text=self._digest(entries, max(spare, share // 2)))
+            return self._trimmed([*notes, new], room)
+        if notes and self._tokens([*notes, new]) > room:
+            new = replace(new, text=self._within(new.text, max(share, room // 2 - _HEADING_TOKENS)))
+        if notes and self._tokens([*notes, new]) > room:
+            try:
+                notes = self._condensed(notes, room - self._tokens([new]), share)
+            except ModelError as error:
+                yield Notice(f"The oldest notes were left out instead of condensed. {error}")
+        return self._trimmed([*notes, new], room)
 
+    def _condensed(self, notes: list[_Note], room: int, share: int) -> list[_Note]:
+        """Make one note of the oldest few. What was condensed before is spared while it takes less
+        than half of the room, so a detail is retold ever more rarely as it ages."""
+        start = next((n for n, note in enumerate(notes) if not note.condensed), len(notes))
+        if self._tokens(notes[:start]) + share > room // 2:
+            start = 0
+        end = start + 1
+        while end < len(notes) and self._tokens([*notes[:start], *notes[end:]]) + 2 * share > room:
+            end += 1
+        oldest, others = notes[start:end], self._tokens([*notes[:start], *notes[end:]])
+        tokens = max(min(share, room - others - _HEADING_TOKENS), share // 3)
+        text = self._ask(_CONDENSING, "\n".join(map(str, oldest)), tokens)
+        text = self._within(text, max(room - others - _HEADING_TOKENS, tokens))
+        merged = replace(oldest[-1], text=text, first=oldest[0].first, condensed=True)
+        return [*notes[:start], merged, *notes[end:]]
 
-def _condensed(
-    leased: LeasedConversation, notes: list[_Note], room: int, share: int
-) -> list[_Note]:
-    """Make one note of the oldest few. What was condensed before is spared while it takes less
-    than half of the room, so a detail is retold ever more rarely as it ages."""
-    start = next((n for n, note in enumerate(notes) if not note.condensed), len(notes))
-    if _tokens(leased, notes[:start]) + share > room // 2:
-        start = 0
-    end = start + 1
-    while end < len(notes) and _tokens(leased, [*notes[:start], *notes[end:]]) + 2 * share > room:
-        end += 1
-    oldest, others = notes[start:end], _tokens(leased, [*notes[:start], *notes[end:]])
-    tokens = max(min(share, room - others - _HEADING_TOKENS), share // 3)
-    text = _written(leased, _CONDENSING, "\n".join(map(str, oldest)), tokens)
-    text = _within(leased, text, max(room - others - _HEADING_TOKENS, tokens))
-    merged = replace(oldest[-1], text=text, first=oldest[0].first, condensed=True)
-    return [*notes[:start], merged, *notes[end:]]
+    def _within(self, text: str, tokens: int) -> str:
+        """Models overrun their word limit, and one long note must not push all the others out."""
+        return self._counter.excerpt(text, tokens)
 
+    def _trimmed(self, notes: list[_Note], room: int) -> list[_Note]:
+        """The last resort. Older digests go first, then the oldest notes, which leave their ref."""
+        while len(notes) > 1 and self._tokens(notes) > room:
+            kept = [n for n, note in enumerate(notes[:-1]) if note.text != _LEFT_OUT]
+            if not kept:
+                break
+            place = next((n for n in kept if notes[n].text.startswith(_DIGEST)), kept[0])
+            gone = replace(notes[place], text=_LEFT_OUT, condensed=False)
+            if joins := place > 0 and notes[place - 1].text == _LEFT_OUT:
+                gone = replace(gone, first=notes[place - 1].first)
+            notes = [*notes[: place - joins], gone, *notes[place + 1 :]]
+        return notes
 
-def _within(leased: LeasedConversation, text: str, tokens: int) -> str:
-    """Models overrun their word limit, and one long note must not push all the others out."""
-    return leased.setup.counter.excerpt(text, tokens)
+    def _ask(self, instructions: str, material: str, tokens: int) -> str:
+        budget = self._setup.summary_budget
+        try:
+            return self._fold(instructions, material, tokens, budget)
+        except WindowExceededError as error:
+            window = min(error.window or budget.window // 2, budget.window)
+            smaller = replace(budget, window=window, output=window // 8, scale=budget.scale * 1.25)
+            return self._fold(instructions, material, tokens, smaller)
 
+    def _fold(self, instructions: str, material: str, tokens: int, budget: Budget) -> str:
+        """Material that outgrows the summarizer's window is taken a part at a time."""
+        leased, setup, counter, notes = self._leased, self._setup, self._counter, ""
+        system = instructions.format(words=max(20, min(tokens, budget.output) // 2))
+        if keep := setup.settings.summary_keep:
+            system += f" Above all, keep: {keep}"
+        room = budget.input - counter.count(system) - 80
+        if room < 200:
+            raise ModelError("The summarizer's window is too small. Shorten summary_keep.")
+        longest = min(room // 3, tokens * 2)
+        tag = "new_messages" if instructions == _NOTING else "notes"
+        charge = Charge(self._memory.agent_id, "summary", leased.turn_id)
+        for part in counter.split(material, room - longest):
+            ask = f"{render.tagged(tag, part)}\nWrite the notes."
+            if notes:
+                so_far = render.tagged("notes_so_far", counter.excerpt(notes, longest))
+                ask = f"{so_far}\n{ask} Merge in the notes so far."
+            request = Request(system, (Message("user", (Text(ask),)),), budget.output)
+            completion = leased.caller.complete(
+                setup.summarizer, request, charge, leased.watch, attempts=2
+            )
+            notes = _ECHOED.sub("", storable(completion.message.text)).strip()
+            if completion.ending != "complete" or not notes:
+                raise ModelError(f"{setup.summarizer.name} gave an empty or unfinished summary.")
+        return notes
 
-def _trimmed(leased: LeasedConversation, notes: list[_Note], room: int) -> list[_Note]:
-    """The last resort. Older digests go first, and then the oldest notes, which leave their ref."""
-    while len(notes) > 1 and _tokens(leased, notes) > room:
-        kept = [n for n, note in enumerate(notes[:-1]) if note.text != _LEFT_OUT]
-        if not kept:
-            break
-        place = next((n for n in kept if notes[n].text.startswith(_DIGEST)), kept[0])
-        gone = replace(notes[place], text=_LEFT_OUT, condensed=False)
-        if joins := place > 0 and notes[place - 1].text == _LEFT_OUT:
-            gone = replace(gone, first=notes[place - 1].first)
-        notes = [*notes[: place - joins], gone, *notes[place + 1 :]]
-    return notes
+    def _digest(self, entries: Sequence[Entry], tokens: int) -> str:
+        asked = [one_line(e.message.text, 160) for e in entries if e.message.role == "user"]
+        spare = tokens - self._counter.count(_DIGEST)
+        whole_lines = self._counter.tail("\n".join(["", *asked]), spare).partition("\n")[2]
+        return f"{_DIGEST}\n{whole_lines}".strip()
 
+    def _tokens(self, notes: Sequence[_Note]) -> int:
+        return sum(self._counter.count(str(note)) + 1 for note in notes)
 
-def _written(leased: LeasedConversation, instructions: str, material: str, tokens: int) -> str:
-    budget = leased.setup.summary_budget
-    try:
-        return _fold(leased, instructions, material, tokens, budget)
-    except WindowExceededError as error:
-        window = min(error.window or budget.window // 2, budget.window)
-        smaller = replace(budget, window=window, output=window // 8, scale=budget.scale * 1.25)
-        return _fold(leased, instructions, material, tokens, smaller)
-
-
-def _fold(
-    leased: LeasedConversation, instructions: str, material: str, tokens: int, budget: Budget
-) -> str:
-    """Material that outgrows the summarizer's window is taken a part at a time."""
-    setup, counter, notes = leased.setup, leased.setup.counter, ""
-    system = instructions.format(words=max(20, min(tokens, budget.output) // 2))
-    if keep := setup.settings.summary_keep:
-        system += f" Above all, keep: {keep}"
-    room = budget.input - counter.count(system) - 80
-    if room < 200:
-        raise ModelError("The summarizer's window is too small. Shorten summary_keep.")
-    longest = min(room // 3, tokens * 2)
-    tag = "new_messages" if instructions == _NOTING else "notes"
-    charge = Charge(setup.memory.agent_id, "summary", leased.turn_id)
-    for part in counter.split(material, room - longest):
-        ask = f"{render.tagged(tag, part)}\nWrite the notes."
-        if notes:
-            so_far = render.tagged("notes_so_far", counter.excerpt(notes, longest))
-            ask = f"{so_far}\n{ask} Merge in the notes so far."
-        request = Request(system, (Message("user", (Text(ask),)),), budget.output)
-        completion = leased.caller.complete(
-            setup.summarizer, request, charge, leased.watch, attempts=2
-        )
-        notes = _ECHOED.sub("", storable(completion.message.text)).strip()
-        if completion.ending != "complete" or not notes:
-            raise ModelError(f"{setup.summarizer.name} gave an empty or unfinished summary.")
-    return notes
-
-
-def _digest(leased: LeasedConversation, entries: Sequence[Entry], tokens: int) -> str:
-    asked = [one_line(e.message.text, 160) for e in entries if e.message.role == "user"]
-    spare = tokens - leased.setup.counter.count(_DIGEST)
-    whole_lines = leased.setup.counter.tail("\n".join(["", *asked]), spare).partition("\n")[2]
-    return f"{_DIGEST}\n{whole_lines}".strip()
-
-
-def _tokens(leased: LeasedConversation, notes: Sequence[_Note]) -> int:
-    return sum(leased.setup.counter.count(str(note)) + 1 for note in notes)
-
-
-def _day(leased: LeasedConversation, when: datetime) -> str:
-    return str(when.astimezone(leased.memory.zone).date())
+    def _day(self, when: datetime) -> str:
+        return str(when.astimezone(self._memory.zone).date())
 
 
 def _line(entry: Entry) -> str:

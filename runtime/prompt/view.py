@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlmodel import Session
 
@@ -32,9 +33,13 @@ _LEAST_POST_TOKENS = 120
 
 @dataclass(frozen=True)
 class Page:
+    """One page of a stored message, summary, note or document."""
+
     ref: str
     number: int
+    """Counted from 1."""
     pages: int
+    """How many there are."""
     text: str
     """The texts of all pages join to the original, word for word."""
     shown: str = field(repr=False)
@@ -83,6 +88,7 @@ class View:
         return self.setup.memory
 
     def load(self) -> tuple[ConversationRow, Window]:
+        """The conversation's state, and the window that it names."""
         state = self.working.state()
         return state, self.working.window(state.rebuild_id)
 
@@ -93,11 +99,18 @@ class View:
         frame = window.frame if window and window.rebuild_id else frame_of(self.setup)
         return self.setup.budget.room(frame.tokens)
 
-    def entry(
-        self, kind: Kind, text: str, turn_id: int | None = None, shows: Iterable[str] = ()
-    ) -> Entry:
+    def longest_reply(self, window: Window | None = None) -> int:
+        """In tokens. Whatever a model can write in one answer is shown whole."""
+        return max(self.room(window).message, 2 * self.setup.budget.output)
+
+    def entry(self, kind: Kind, text: str, turn_id: int | None = None, **fields: Any) -> Entry:
+        """One that holds the runtime's own text, and not a stored message."""
         message = Message("user", (Text(text),))
-        return Entry(kind, message, self.setup.counter.message(message), None, (*shows,), turn_id)
+        return Entry(kind, message, self.setup.counter.message(message), turn_id=turn_id, **fields)
+
+    def reworded(self, entry: Entry, message: Message) -> Entry:
+        """A new entry to take this one's place, with another message."""
+        return replace(entry, message=message, tokens=self.setup.counter.message(message), id=None)
 
     def is_stale(self, state: ConversationRow, window: Window) -> bool:
         return window.frame.setup != self.setup.digest or bool(state.leaving)
@@ -108,7 +121,7 @@ class View:
         head = self._head(state, self.setup.budget.room(frame.tokens))
         pinned = "".join(entry.message.text for entry in head if entry.kind == "pin")
         kept = [
-            self._carried(entry, state.leaving, pinned)
+            self._kept(entry, state.leaving, pinned)
             for entry in entries
             if entry.kind not in (*HEAD, "notice")
             and (entry.kind != "recalled" or entry.turn_id == live)
@@ -119,31 +132,31 @@ class View:
         """Use inside a write."""
         state = self.working.state()
         # Before the draft, so that a block that is edited in between is still news afterwards.
-        seen = self.marks(state)
+        seen = self.fingerprints(state)
         draft = self.draft(state, entries, live)
         self.working.rebuild(draft.frame, draft.entries)
         self.working.change(leaving=[], seen=seen)
 
-    def marks(self, state: ConversationRow) -> dict[str, str]:
+    def fingerprints(self, state: ConversationRow) -> dict[str, str]:
         """Fingerprints of what can change outside a turn, to compare with `state.seen`."""
-        return _marks_of(self._standing(state))
+        return _fingerprints_of(self._always_shown(state))
 
     def news(
         self, state: ConversationRow, turn_id: int | None
     ) -> tuple[list[Entry], dict[str, str]]:
-        """A notice of what was changed behind the prompt's back, and the marks that it brings."""
-        texts = self._standing(state)
-        if (marks := _marks_of(texts)) == state.seen:
-            return [], marks
+        """A notice of what was changed behind the prompt's back, and the new fingerprints."""
+        texts = self._always_shown(state)
+        if (current := _fingerprints_of(texts)) == state.seen:
+            return [], current
         pins = {f"pin {ref} {n}": entry for ref, n, entry in self._pins(state.pins)}
         texts |= {name: entry.message.text for name, entry in pins.items()}
-        names = [name for name, mark in marks.items() if state.seen.get(name) != mark]
+        names = [name for name, mark in current.items() if state.seen.get(name) != mark]
         quotes = tuple(ref for name in names if name in pins for ref in pins[name].quotes)
         changed = [texts[name] for name in names]
-        changed += [f"Removed: {name}" for name in state.seen if name not in marks]
+        changed += [f"Removed: {name}" for name in state.seen if name not in current]
         text = "\n".join(["Memory was changed from outside. This now holds:", *changed])
-        notice = self.entry("notice", render.tagged("notice", text), turn_id)
-        return [replace(notice, quotes=quotes)], marks
+        notice = self.entry("notice", render.tagged("notice", text), turn_id, quotes=quotes)
+        return [notice], current
 
     def take_posts(self, window: Window) -> list[Entry]:
         """What jobs posted between turns, so that an answer to a post makes sense to the model: the
@@ -165,10 +178,10 @@ class View:
         memory = self.memory
         lock_editable(memory.db, memory.agent_id)
         not_its_own = {_name_of(block) for block in memory.core.blocks() if block.read_only}
-        before = self.marks(self.working.state())
+        before = self.fingerprints(self.working.state())
         yield
         state = self.working.state()
-        after, seen = self.marks(state), dict(state.seen)
+        after, seen = self.fingerprints(state), dict(state.seen)
         for name in (before.keys() | after.keys()) - not_its_own:
             if seen.get(name) == before.get(name):
                 seen[name] = after.get(name, "")
@@ -215,7 +228,7 @@ class View:
             pins = [(ref, number) for ref, number in state.pins if ref not in refs]
             self.working.change(pins=pins, leaving=[*state.leaving, *refs])
 
-    def _standing(self, state: ConversationRow) -> dict[str, str]:
+    def _always_shown(self, state: ConversationRow) -> dict[str, str]:
         texts = {_name_of(b): render.block(b) for b in self.memory.core.blocks()}
         if state.task_note:
             texts["task note"] = render.tagged("task_note", state.task_note)
@@ -227,8 +240,8 @@ class View:
             summary = memory.find(ref)
             about = {"ref": ref, "history_until": stamp(summary.said_at, memory.zone)}
             text = self.setup.excerpt(summary.text, room.summary, ref)
-            entry = self.entry("summary", render.tagged("summary", text, **about))
-            head.append(replace(entry, quotes=(ref,)))
+            text = render.tagged("summary", text, **about)
+            head.append(self.entry("summary", text, quotes=(ref,)))
         # These two were checked when set. They are cut only if the room has shrunk since.
         if state.task_note:
             text = self.setup.excerpt(state.task_note, 2 * room.task_note, None)
@@ -237,19 +250,18 @@ class View:
         if sum(entry.tokens for entry in pins) > room.pins * 1.5:
             most = room.pins // len(pins)
             cut = ((self.setup.excerpt(e.message.text, most, *e.shows), e) for e in pins)
-            pins = [
-                replace(self.entry("pin", text, shows=e.shows), quotes=e.quotes) for text, e in cut
-            ]
+            pins = [self.entry("pin", text, shows=e.shows, quotes=e.quotes) for text, e in cut]
         return head + pins
 
     def _pins(self, pins: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int, Entry]]:
         for ref, number in pins:
             with suppress(NotFoundError):
                 page = open_page(self.setup, ref, number)
-                entry = self.entry("pin", render.tagged("pinned", page.shown), shows=[ref])
-                yield ref, number, replace(entry, quotes=page.quotes)
+                text = render.tagged("pinned", page.shown)
+                yield ref, number, self.entry("pin", text, shows=(ref,), quotes=page.quotes)
 
-    def _carried(self, entry: Entry, leaving: list[str], pinned: str) -> Entry:
+    def _kept(self, entry: Entry, leaving: list[str], pinned: str) -> Entry:
+        """An entry as it stands after a rebuild."""
         opened = entry.shows[0] if entry.kind == "page" else None
         if entry.kind != "stub" and (entry.ref in leaving or opened in leaving):
             note = f"[{opened or entry.ref} was paged out]"
@@ -258,15 +270,11 @@ class View:
         else:
             # Signed reasoning is bound to the prompt that came before it.
             parts = tuple(p for p in entry.message.parts if not isinstance(p, Reasoning))
-            if len(parts) == len(entry.message.parts):
-                return entry
-            message = Message(entry.message.role, parts)
-            return replace(
-                entry, message=message, tokens=self.setup.counter.message(message), id=None
-            )
-        message = render.stub(entry.message, note)
-        tokens = self.setup.counter.message(message)
-        return replace(entry, kind="stub", message=message, tokens=tokens, shows=(), id=None)
+            is_same = len(parts) == len(entry.message.parts)
+            return entry if is_same else self.reworded(entry, Message(entry.message.role, parts))
+        return replace(
+            self.reworded(entry, render.stub(entry.message, note)), kind="stub", shows=()
+        )
 
 
 @dataclass
@@ -297,7 +305,7 @@ class LeasedConversation:
         return self.view.memory
 
 
-def _marks_of(texts: dict[str, str]) -> dict[str, str]:
+def _fingerprints_of(texts: dict[str, str]) -> dict[str, str]:
     return {name: digest_of(text.encode())[:12] for name, text in texts.items()}
 
 

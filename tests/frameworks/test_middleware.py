@@ -240,6 +240,16 @@ def test_what_is_forgotten_is_not_sent_though_the_checkpoint_holds_it(sam, mock)
     assert sent(mock)[0] == "I live in [erased] Lane."
 
 
+def test_a_result_of_a_memory_tool_records_what_it_quotes(sam, mock):
+    [heron] = sam.recall.add({"role": "user", "content": "I saw a heron."}, conversation="old")
+    mock.script(
+        [call("conversation_search", query="heron"), call("page_in", ref=heron.ref)], "Yes."
+    )
+    graph(mock, sam).invoke({"messages": "Go."}, THREAD)
+    results = [sam.memory().find(each.ref) for each in sam.recall.messages(role="tool")]
+    assert [row.quotes for row in results] == [[heron.ref], [heron.ref]]
+
+
 def test_each_user_can_have_an_agent(rt, sam, mock):
     scripted(rt, "eve", blocks={"human": "Name: Eve"})
     agent = graph(mock, lambda runtime: rt.agent(runtime.context["user"]), checkpointer=None)

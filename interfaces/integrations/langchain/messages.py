@@ -18,7 +18,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 
 from pagefault.foundation.messages import Message, Text, ToolCall, ToolResult
 from pagefault.foundation.text import storable
-from pagefault.runtime.external_thread import ExternalMessage, Outgoing
+from pagefault.runtime.external_thread import MEMORY_TOOLS, ExternalMessage, Outgoing
 from pagefault.runtime.model import ToolSchema
 
 _ATTACHMENT_GONE = "[An attachment, which is no longer in view.]"
@@ -74,8 +74,15 @@ def _given(id: str, message: BaseMessage) -> ExternalMessage:
     unseen = _ATTACHMENT_TOKENS * sum(block["type"] != "text" for block in _blocks(message))
     if isinstance(message, ToolMessage):
         result = ToolResult(message.tool_call_id, text, message.status == "error")
-        return ExternalMessage(id, Message("tool", (result,)), message.name, unseen)
+        return ExternalMessage(
+            id, Message("tool", (result,)), message.name, unseen, _quotes(message)
+        )
     return ExternalMessage(id, Message("user", (Text(text),)), unseen_tokens=unseen)
+
+
+def _quotes(result: ToolMessage) -> list[str]:
+    is_ours = result.name in MEMORY_TOOLS and isinstance(result.artifact, list)
+    return [ref for ref in result.artifact if isinstance(ref, str)] if is_ours else []
 
 
 def _reasoning_tokens(message: AIMessage) -> int:

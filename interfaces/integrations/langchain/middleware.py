@@ -30,9 +30,15 @@ class PagefaultMiddleware(AgentMiddleware[Any, Any]):
         self, agent: Agent | Callable[[Runtime[Any]], Agent], *, tools: bool = True
     ) -> None:
         self._agent = agent
+        # A result's artifact, which the model does not see, names the items that it quotes.
         offered = [
-            StructuredTool.from_function(self._page_in, name="page_in"),
-            StructuredTool.from_function(self._search, name="conversation_search"),
+            StructuredTool.from_function(
+                function, name=name, response_format="content_and_artifact"
+            )
+            for name, function in (
+                ("page_in", self._page_in),
+                ("conversation_search", self._search),
+            )
         ]
         self.tools = offered if tools else []
 
@@ -76,13 +82,15 @@ class PagefaultMiddleware(AgentMiddleware[Any, Any]):
         with agent.working.leased(MAIN if thread_id is None else str(thread_id)) as leased:
             yield ExternalThread(leased, agent.id)
 
-    def _page_in(self, ref: str, page: int = 1) -> str:
+    def _page_in(self, ref: str, page: int = 1) -> tuple[str, list[str]]:
         """Open a ref you saw, such as m12 or s40, a page at a time."""
         try:
-            return self._chosen_agent().page(ref, page).shown
+            opened = self._chosen_agent().page(ref, page)
         except PagefaultError as error:
-            return str(error)
+            return str(error), []
+        return opened.shown, list(opened.quotes)
 
-    def _search(self, query: str) -> str:
+    def _search(self, query: str) -> tuple[str, list[str]]:
         """Search all past messages."""
-        return search_messages(self._chosen_agent().setup(), query) or "Nothing found."
+        found = search_messages(self._chosen_agent().setup(), query)
+        return found.text() or "Nothing found.", list(found.quotes)
