@@ -13,7 +13,7 @@ from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure import blocks, items, records
 from pagefault.agents.erasure.hashes import clear_hashes
-from pagefault.agents.erasure.journal import ERASING, REWRITING, Target, finish_interrupted
+from pagefault.agents.erasure.journal import ERASING, Target, finish_interrupted
 from pagefault.agents.erasure.matching import TextMatcher
 from pagefault.agents.erasure.plan import Cutoff, Plan
 from pagefault.agents.erasure.prompts import Prompts
@@ -29,6 +29,7 @@ from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.index import SearchIndex
+from pagefault.runtime.resummarizing import REWRITING
 from pagefault.runtime.scheduler.store import JobStore
 from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.inbox import Inbox

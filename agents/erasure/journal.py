@@ -19,8 +19,6 @@ from pagefault.runtime.work.queue import Lease, WorkQueue
 
 ERASING = "erasing"
 """The kind of work whose target is a row of the journal."""
-REWRITING = "summary"
-"""The kind of work whose target is a conversation whose summary was erased."""
 
 _logger = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import WindowEntryRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.blobs import digest_of
-from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED, ERASED_SUMMARY
 from pagefault.memory_tiers.items.item import (
     Refs,
     id_range,
@@ -36,8 +36,6 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.terms import content_terms
 
 Row = TypeVar("Row", bound=Table)
-
-ERASED_SUMMARY = "[The summary of later messages was erased. page_in on its ref lists them.]"
 
 # How release 0001, which recorded no `quotes`, wrote a ref before an item's words.
 _REF_IN_TEXT = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')

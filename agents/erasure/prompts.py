@@ -5,9 +5,6 @@ on the last one that never saw it, and queued work has the model add what came a
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -16,31 +13,19 @@ from sqlmodel import col, select
 
 from pagefault.agents.erasure.items import images_in, without_arguments
 from pagefault.agents.erasure.matching import redacted, redacted_except
-from pagefault.agents.erasure.plan import ERASED_SUMMARY, Plan
-from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.agents.erasure.plan import Plan
 from pagefault.foundation.messages import Image, Message, Reasoning
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.catalog import owned
 from pagefault.foundation.tables.memory import AgentBlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
-from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED, ERASED_SUMMARY
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.history import PromptHistory
-from pagefault.memory_tiers.working.memory import Entry
 from pagefault.runtime.calls.tokens import TokenCounter
-from pagefault.runtime.events import Event, reported
-from pagefault.runtime.prompt import pager, render
-from pagefault.runtime.prompt.summarizer import Summarizer
-from pagefault.runtime.prompt.view import LeasedConversation
-from pagefault.runtime.runner import TurnRunner
-from pagefault.runtime.watch import Stopped
-from pagefault.runtime.work.queue import Lease
-
-_WINDOWS_READ_AGAIN = 8
-_TOKENS_OF_A_MESSAGE = 500
-_AGAIN_AFTER = timedelta(hours=1)
+from pagefault.runtime.prompt import render
+from pagefault.runtime.resummarizing import last_intact
 
 
 class Prompts:
@@ -83,7 +68,7 @@ class Prompts:
         for state in self._conversations():
             current = self._memory.find(state.summary_ref) if state.summary_ref else None
             if current and current.id in self._plan.emptied:
-                if intact := _last_intact(self._memory, current)[0]:
+                if intact := last_intact(self._memory, current)[0]:
                     current.text = f"{intact.text}\n{ERASED_SUMMARY}"
                     current.outside_sources = intact.outside_sources
                 yield state.id
@@ -164,63 +149,6 @@ class Prompts:
             *(row.parts for row in items),
         ]
         return {digest for parts in holders for digest in images_in(parts)}
-
-
-def rewrite_summary(runner: TurnRunner, lease: Lease) -> None:
-    """Does the work of the kind `REWRITING`."""
-    again = None
-    try:
-        with suppress(NotFoundError), runner.holding(lease.target) as conversation:
-            reported(_summarize_again(conversation))
-    except (PagefaultError, Stopped):
-        again = runner.clock.now() + _AGAIN_AFTER
-    finally:
-        runner.queue.release(lease, again)
-
-
-def _summarize_again(conversation: LeasedConversation) -> Iterator[Event]:
-    memory, view = conversation.memory, conversation.view
-    ref = view.working.state().summary_ref
-    if not ref or not (erased := memory.find(ref)).text.endswith(ERASED_SUMMARY):
-        return
-    window = pager.refresh(conversation)
-    intact, newest_first = _last_intact(memory, erased)
-    if entries := list(_read_again(conversation, newest_first))[::-1]:
-        earlier = memory.refs.of(intact) if intact else None
-        summary = yield from Summarizer(conversation).summarize(
-            earlier, entries, view.room(window).summary
-        )
-        summary.derived_from = [ref]
-        pager.rebuild(conversation, window.entries, summary)
-
-
-def _last_intact(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None, list[str]]:
-    """The latest summary in the chain that was not erased, and the messages since, newest first."""
-    since: list[str] = []
-    while summary.text.endswith(ERASED_SUMMARY):
-        covered = summary.derived_from or []
-        since += [ref for ref in reversed(covered) if not ref.startswith("s")]
-        if not covered or not covered[0].startswith("s"):
-            return None, since
-        summary = memory.find(covered[0])
-    return summary, since
-
-
-def _read_again(conversation: LeasedConversation, refs: list[str]) -> Iterator[Entry]:
-    setup = conversation.setup
-    left = setup.summary_budget.input * _WINDOWS_READ_AGAIN
-    for ref in refs:
-        with suppress(NotFoundError):
-            row = conversation.memory.find(ref)
-            # Without its images, which the summarizer does not read.
-            stored = message_of(row)
-            words = replace(
-                stored, parts=tuple(p for p in stored.parts if not isinstance(p, Image))
-            )
-            entry = render.message_entry(setup, row, _TOKENS_OF_A_MESSAGE, original=words)
-            if (left := left - entry.tokens) < 0:
-                return
-            yield entry
 
 
 def _blank(message: Message) -> dict[str, Any]:

@@ -48,14 +48,17 @@ class _Cell(NamedTuple):
 
 def present(plan: Plan) -> Iterator[object]:
     """What the erasure might take that has no counter, each as `Plan.had_record` is given it."""
-    for model in (ApprovalRow, JobRow, MemoVersionRow):
-        yield from plan.session.exec(select(model.uuid).where(plan.reaches(model)))
+    for table in (ApprovalRow, JobRow, MemoVersionRow):
+        yield from plan.session.exec(select(table.uuid).where(plan.reaches(table)))
     yield from ((state.id, state.task_note) for state in plan.rows(ConversationRow))
     yield from _free_settings(plan.session.get_one(AgentRow, plan.agent_id)).items()
     yield from ((block.id, free_text(block, without="value")) for block in plan.blocks)
-    if plan.matcher:
-        for model in all_tables().values():
-            yield from (cell for cell, _ in _matching_cells(plan, plan.matcher, model))
+    for model in all_tables().values():
+        if root_of(model) == "block":
+            yield from _cells(plan, model)
+        elif matcher := plan.matcher:  # These may be many, so only those that would change.
+            holds, cells = declaring(model, Holds), _cells(plan, model)
+            yield from (c for c in cells if _erased(matcher, c.value, holds[c.column]) != c.value)
 
 
 def drop_reminders(plan: Plan, jobs: JobStore, inbox: Inbox) -> None:
@@ -221,11 +224,12 @@ def _free_settings(agent: AgentRow) -> dict[str, Any]:
 
 
 def _erase_in_table(plan: Plan, matcher: TextMatcher, model: type[Table]) -> None:
-    table, changed = sql_table(model), set()
+    table, holds, changed = sql_table(model), declaring(model, Holds), set()
     unique = {c.name for u in table.constraints if isinstance(u, sa.UniqueConstraint) for c in u}
-    for cell, clean in _matching_cells(plan, matcher, model):
-        if plan.had_record(cell):
-            clean = f"{clean} {uuid4().hex[:6]}" if cell.column in unique else clean
+    for cell in _cells(plan, model):
+        clean = _erased(matcher, cell.value, holds[cell.column])
+        if clean != cell.value and plan.had_record(cell):
+            clean = f"{clean} {uuid4().hex[:6]}" if clean and cell.column in unique else clean
             this = (key == value for key, value in zip(table.primary_key, cell.key, strict=True))
             change = sa.update(table).where(*this).values({cell.column: clean})
             plan.session.connection().execute(change)
@@ -233,20 +237,21 @@ def _erase_in_table(plan: Plan, matcher: TextMatcher, model: type[Table]) -> Non
     plan.counts[table.name.replace("_", " ")] += len(changed)
 
 
-def _matching_cells(
-    plan: Plan, matcher: TextMatcher, model: type[Table]
-) -> Iterator[tuple[_Cell, Any]]:
-    """Each with its value once the text is erased."""
-    table, holds = sql_table(model), declaring(model, Holds)
+def _cells(plan: Plan, model: type[Table]) -> Iterator[_Cell]:
+    """The agent's free text in one table, less what another step erases."""
     names = [n for n in holding(model, *ERASABLE) if n not in _COLUMNS_OF_PROMPTS.get(model, ())]
     if not names or model in _TABLES_OF_OTHER_STEPS:
         return
+    table = sql_table(model)
     mine = sa.select(*table.primary_key, *(table.c[name] for name in names))
     for row in plan.session.connection().execute(mine.where(plan.reaches(model))).mappings().all():
         for name in names:
-            redact = matcher.erase_from_excerpt if holds[name] is Holds.EXCERPT else matcher.erase
-            if row[name] != MAIN and (clean := redacted(row[name], redact)) != row[name]:
+            if row[name] and row[name] != MAIN:
                 key = tuple(row[column.name] for column in table.primary_key)
-                # What is left of an address may be someone else's.
-                clean = None if holds[name] is Holds.ADDRESS else clean
-                yield _Cell(table.name, key, name, row[name]), clean
+                yield _Cell(table.name, key, name, row[name])
+
+
+def _erased(matcher: TextMatcher, value: Any, holds: Holds) -> Any:
+    if holds is Holds.ADDRESS:  # What is left of one may be someone else's.
+        return None if matcher.is_in(value) else value
+    return redacted(value, matcher.erase_from_excerpt if holds is Holds.EXCERPT else matcher.erase)

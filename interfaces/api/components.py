@@ -15,7 +15,7 @@ from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
 from pagefault.agents.definitions.applying import DefinitionApplier
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure.journal import ERASING, REWRITING, finish_interrupted
+from pagefault.agents.erasure.journal import ERASING, finish_interrupted
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
@@ -42,6 +42,7 @@ from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
+from pagefault.runtime.resummarizing import REWRITING, rewrite_summary
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.posts import WEBHOOKS, Posts
 from pagefault.runtime.scheduler.runs import JobRuns
@@ -60,7 +61,7 @@ from pagefault.runtime.work.maintenance import (
     Maintenance,
     begin_ingest,
 )
-from pagefault.runtime.work.queue import Lease, WorkKind, WorkQueue
+from pagefault.runtime.work.queue import WorkKind, WorkQueue
 
 if TYPE_CHECKING:
     from pagefault.agents.consolidation.consolidator import Consolidator
@@ -279,13 +280,10 @@ class Components:
             # These load their code only once there is such work.
             CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
             ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
-            REWRITING: WorkKind(self._rewrite_summary, ConversationRow),
+            REWRITING: WorkKind(
+                partial(rewrite_summary, self.runner, self.queue, self.clock), ConversationRow
+            ),
         }
-
-    def _rewrite_summary(self, lease: Lease) -> None:
-        from pagefault.agents.erasure.prompts import rewrite_summary
-
-        rewrite_summary(self.runner, lease)
 
 
 def _channel(db: Database) -> Channel:

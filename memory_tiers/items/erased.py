@@ -12,6 +12,7 @@ from sqlmodel import col
 from pagefault.foundation.tables.memory import ItemRow
 
 ERASED = "[erased]"
+ERASED_SUMMARY = "[The summary of later messages was erased. page_in on its ref lists them.]"
 
 _VERSION_AT = 14
 _CHARS_FOR_EACH_KEPT = 8

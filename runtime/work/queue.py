@@ -291,7 +291,7 @@ class WorkQueue:
                 ids = select(sql_table(kind.target).c.id).where(
                     owned(kind.target, agent_id, scopes)
                 )
-                yield (name == _KIND) & _TARGET.in_(ids)
+                yield (col(WorkRow.kind) == name) & _TARGET.in_(ids)
 
     def _stored(self, kind: str, target: int) -> _State | None:
         return next((_State(*row) for row in self._db.rows(_STATE, k=kind, t=target)), None)

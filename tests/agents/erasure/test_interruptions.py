@@ -10,6 +10,7 @@ import pytest
 
 from pagefault import Runtime, ToolReturned
 from pagefault.foundation.engines import sqlite
+from pagefault.runtime.turns import streams
 from pagefault.testing import call
 from tests.support.databases import stored_rows
 from tests.support.traces import files_holding, next_prompt, note, scripted, told
@@ -39,7 +40,9 @@ def test_a_reply_written_from_the_text_meanwhile_is_asked_for_again(rt, home):
     assert files_holding(home, SECRET) == []
 
 
-def test_a_turn_paused_between_steps_sends_no_more_of_it(rt):
+def test_a_turn_paused_between_steps_sends_no_more_of_it(rt, monkeypatch):
+    # However slow the erasure is, the turn must not go on in the background meanwhile.
+    monkeypatch.setattr(streams, "_PUT_DOWN_SECONDS", 600)
     ada, model = scripted(rt)
     model.add(note("A note"))
     for event in ada.stream(f"It is {SECRET}."):
