@@ -24,8 +24,8 @@ from pagefault.memory_tiers.archival.knowledge.facts import Facts
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
 from pagefault.memory_tiers.archival.memory import ArchivalMemory
 from pagefault.memory_tiers.core.memory import CoreMemory
+from pagefault.memory_tiers.items.blobs import ImageSource
 from pagefault.memory_tiers.items.fields import When
-from pagefault.memory_tiers.items.images import ImageSource
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.memory import RecallMemory
 from pagefault.memory_tiers.working.conversations import MAIN

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
-from sqlmodel import col, or_, select
+from sqlmodel import col, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
@@ -28,6 +28,7 @@ from pagefault.memory_tiers.items.item import (
     Hit,
     Refs,
     id_range,
+    in_scopes,
     item_id,
     outside_sources_of,
     scope_of,
@@ -134,7 +135,7 @@ class AgentMemory:
 
     def count_outside_sources(self) -> Counter[str]:
         """By source, how many items hold its text or were written from it."""
-        mine = or_(*(col(ItemRow.id).between(*id_range(scope)) for scope in self.scopes()))
+        mine = in_scopes(*self.scopes())
         with self.db.read() as session:
             rows = session.connection().execute(select(ItemRow).where(mine, MAY_BE_OUTSIDE))
             return Counter(name for row in rows for name in outside_sources_of(row))

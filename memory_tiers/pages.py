@@ -1,25 +1,18 @@
-"""What a ref opens to."""
+"""What `page_in` shows for a ref: an item or a document, with what stands next to it."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from sqlmodel import col, select
-
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.messages import Image, Message
+from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library
-from pagefault.memory_tiers.items.item import (
-    Item,
-    id_range,
-    outside_sources_of,
-    scope_of,
-    thread_of,
-)
+from pagefault.memory_tiers.items.item import Item, outside_sources_of, thread_of
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.messages import message_of
 
 _NEIGHBOURS = 2
 _SHOWN = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
@@ -99,27 +92,14 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
 
 
 def _sources(memory: AgentMemory, item: Item) -> list[ItemRow]:
-    ids = [memory.refs.id_of(ref) for ref in item.derived_from]
-    with memory.db.read() as session:
-        found = {r.id: r for r in session.exec(select(ItemRow).where(col(ItemRow.id).in_(ids)))}
+    ids = [id for ref in item.derived_from if (id := memory.refs.id_of(ref))]
+    found = {row.id: row for row in memory.log.get_many(ids)}
     return [found[id] for id in ids if id in found]
 
 
 def _neighbours(memory: AgentMemory, row: ItemRow, count: int) -> dict[str, list[ItemRow]]:
-    id = col(ItemRow.id)
-    beside = select(ItemRow).where(
-        id.between(*id_range(scope_of(row.id))),
-        ItemRow.conversation_id == row.conversation_id,
-        ItemRow.origin != "runtime",
-        ItemRow.text != "",
-    )
-    with memory.db.read() as session:
-        before = session.exec(beside.where(id < row.id).order_by(id.desc()).limit(count))
-        after = session.exec(beside.where(id > row.id).order_by(id).limit(count))
-        return {
-            side: [other for other in rows if _whole_of(other) == _whole_of(row)]
-            for side, rows in (("Before", before.all()[::-1]), ("After", after.all()))
-        }
+    sides = zip(("Before", "After"), memory.log.neighbours(row, count), strict=True)
+    return {side: [r for r in rows if _whole_of(r) == _whole_of(row)] for side, rows in sides}
 
 
 def _whole_of(row: ItemRow) -> object:
@@ -135,5 +115,5 @@ def _lines(memory: AgentMemory, rows: list[ItemRow]) -> str:
 
 
 def _with_calls(row: ItemRow) -> str:
-    calls = Message("assistant", row.parts or ()).calls
+    calls = message_of(row).calls
     return "\n".join(filter(None, [row.text, *(f"{c.name}({c.arguments})" for c in calls)]))

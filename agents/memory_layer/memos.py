@@ -217,7 +217,7 @@ class Memos:
             yield from found
 
     def _items_of(self, memos: Sequence[MemoRow]) -> list[ItemRow]:
-        return self._items.get_many({memo.item_id for memo in memos if memo.item_id})
+        return self._log.get_many({memo.item_id for memo in memos if memo.item_id})
 
     def _stating(
         self, session: Session, scope: Scope, fact: Fact, fact_id: int
@@ -257,7 +257,7 @@ class Memos:
         ids = {item.id for item in items if is_unused(item.id)}
         for fact_id in [item.id for item in items if item.id in ids and item.kind == "fact"]:
             ids.update(filter(is_unused, self._items.with_predecessors(fact_id)))
-        remove_items(self._log, self._items.get_many(ids))
+        remove_items(self._log, self._log.get_many(ids))
 
 
 def _holder_name(scope: Scope) -> str:

@@ -40,11 +40,6 @@ class AcrossArchives:
         self._db = db
         self._index = index
 
-    def get_many(self, ids: Collection[int]) -> list[ItemRow]:
-        """Oldest first."""
-        with self._db.read() as session:
-            return list(session.exec(select(ItemRow).where(_ID.in_(_inline(ids))).order_by(_ID)))
-
     def latest(self, archives: Collection[int], source: str) -> Generator[ItemRow]:
         """The items from this source, the last one stored first."""
         rows = (

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlmodel import col, or_, select
+from sqlmodel import col, select
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import PathName
@@ -29,7 +29,7 @@ from pagefault.memory_tiers.items.fields import (
     expiry_of,
     optional_moment,
 )
-from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.items.item import Hit, Item, Refs, in_scopes, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import SearchIndex
@@ -139,8 +139,8 @@ class ArchivalMemory:
     ) -> list[Item]:
         """Oldest first, one archive after another."""
         check_paging(limit, offset)
-        ranges = [col(ItemRow.id).between(*id_range(s)) for s in self._archives.readable(archive)]
-        listed = select(ItemRow).where(or_(*ranges)).order_by(col(ItemRow.id))
+        readable = in_scopes(*self._archives.readable(archive))
+        listed = select(ItemRow).where(readable).order_by(col(ItemRow.id))
         with self._log.db.read() as session:
             return [self._refs.item(r) for r in session.exec(listed.limit(limit).offset(offset))]
 

@@ -8,7 +8,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from sqlmodel import col
+from sqlalchemy import ColumnElement
+from sqlmodel import col, or_
 
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
@@ -39,6 +40,11 @@ def sequence_of(id: int) -> int:
 def id_range(scope: int) -> tuple[int, int]:
     """The lowest and highest id that an item of this scope can have."""
     return item_id(scope, 0), item_id(scope + 1, 0) - 1
+
+
+def in_scopes(*scopes: int) -> ColumnElement[bool]:
+    """A condition on the item table."""
+    return or_(*(col(ItemRow.id).between(*id_range(scope)) for scope in scopes))
 
 
 def outside_sources_of(row: Any) -> tuple[str, ...]:

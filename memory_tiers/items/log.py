@@ -1,4 +1,5 @@
-"""The one way in which items enter recall and archival memory, are found by ref, and leave."""
+"""The item table's owner: the one way in which items enter recall and archival memory and leave
+it, and the look-ups that need no search."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -7,7 +8,8 @@ from itertools import takewhile
 from typing import Protocol
 
 from sqlalchemy import bindparam, delete, update
-from sqlmodel import Session, col, or_, select
+from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
@@ -17,8 +19,9 @@ from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT, REPLACED_ID
-from pagefault.memory_tiers.items.item import Refs, id_range, item_id, scope_of
+from pagefault.memory_tiers.items.item import Refs, id_range, in_scopes, item_id, scope_of
 
+_ID = col(ItemRow.id)
 _BY_ID = select(ItemRow).filter_by(id=bindparam("id"))
 _BY_UUID = select(ItemRow).filter_by(uuid=bindparam("uuid"))
 _RESERVE = (
@@ -72,7 +75,7 @@ class ItemLog:
         """With all its items."""
         with self.db.write() as session:
             self._index.drop_scope(session, scope)
-            session.exec(delete(ItemRow).where(col(ItemRow.id).between(*id_range(scope))))
+            session.exec(delete(ItemRow).where(in_scopes(scope)))
             session.exec(delete(ScopeRow).filter_by(id=scope))
 
     def append(self, scope: int, rows: Sequence[ItemRow]) -> None:
@@ -114,23 +117,22 @@ class ItemLog:
         """In any scope, so only for an id that no user gave."""
         return self.db.first(_BY_UUID, uuid=uuid)
 
+    def get_many(self, ids: Iterable[int]) -> list[ItemRow]:
+        """Oldest first."""
+        # Written into the statement, which can bind only so many values.
+        listed = bindparam(None, list(ids), expanding=True, literal_execute=True)
+        return self._all(select(ItemRow).where(_ID.in_(listed)).order_by(_ID))
+
     def page(
         self, scopes: Iterable[int], cursor: Cursor, keep: Callable[[ItemRow], bool]
     ) -> list[ItemRow]:
-        ranges = (col(ItemRow.id).between(*id_range(scope)) for scope in scopes)
-        return cursor.page_of_rows(self.db, select(ItemRow).where(or_(*ranges)), keep)
+        return cursor.page_of_rows(self.db, select(ItemRow).where(in_scopes(*scopes)), keep)
 
     def page_of_messages(
         self, conversation_id: int, cursor: Cursor, keep: Callable[[ItemRow], bool]
     ) -> list[ItemRow]:
         rows = select(ItemRow).filter_by(conversation_id=conversation_id, kind="message")
         return cursor.page_of_rows(self.db, rows, keep)
-
-    def uuids_of(self, ids: Iterable[int]) -> list[str]:
-        """Oldest first."""
-        named = select(ItemRow.uuid).where(col(ItemRow.id).in_(list(ids)))
-        with self.db.read() as session:
-            return list(session.exec(named.order_by(col(ItemRow.id))))
 
     def stored_uuids(self, uuids: Iterable[str]) -> list[str]:
         """Those of these that some item has."""
@@ -139,15 +141,13 @@ class ItemLog:
 
     def with_replaced_ids(self, scope: int) -> list[ItemRow]:
         """The items whose uuid was a hash of their text until an erasure replaced it."""
-        rows = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
-        with self.db.read() as session:
-            return list(session.exec(rows.where(col(ItemRow.uuid).like(REPLACED_ID))))
+        replaced = col(ItemRow.uuid).like(REPLACED_ID)
+        return self._all(select(ItemRow).where(in_scopes(scope), replaced))
 
     def partly_erased(self, scope: int) -> list[ItemRow]:
         """The items from whose text something has been erased, newest first."""
-        rows = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)), HAS_ERASED_TEXT)
-        with self.db.read() as session:
-            return list(session.exec(rows.order_by(col(ItemRow.id).desc())))
+        rows = select(ItemRow).where(in_scopes(scope), HAS_ERASED_TEXT)
+        return self._all(rows.order_by(_ID.desc()))
 
     def last_sequences(self, scopes: Collection[int]) -> dict[int, int]:
         """By scope, the number of the last item that was appended to it."""
@@ -158,23 +158,31 @@ class ItemLog:
     def messages_after(self, conversation_id: int, id: int, role: str) -> list[ItemRow]:
         """A conversation's messages of one role that follow an item, oldest first."""
         rows = select(ItemRow).filter_by(conversation_id=conversation_id, role=role)
-        with self.db.read() as session:
-            return [*session.exec(rows.where(ItemRow.id > id).order_by(col(ItemRow.id)))]
+        return self._all(rows.where(id < _ID).order_by(_ID))
 
     def messages_before(self, message: ItemRow, role: str, last: int) -> list[ItemRow]:
         """The `last` of a role that precede it in its conversation, newest first."""
         rows = select(ItemRow).filter_by(conversation_id=message.conversation_id, role=role)
-        rows = rows.where(ItemRow.id < message.id).order_by(col(ItemRow.id).desc())
-        with self.db.read() as session:
-            return [*session.exec(rows.limit(last))]
+        return self._all(rows.where(message.id > _ID).order_by(_ID.desc()).limit(last))
+
+    def neighbours(self, row: ItemRow, count: int) -> tuple[list[ItemRow], list[ItemRow]]:
+        """So many items with text before it in its conversation, and after it, oldest first."""
+        beside = select(ItemRow).where(
+            in_scopes(scope_of(row.id)),
+            ItemRow.conversation_id == row.conversation_id,
+            ItemRow.origin != "runtime",
+            ItemRow.text != "",
+        )
+        before = self._all(beside.where(row.id > _ID).order_by(_ID.desc()).limit(count))
+        return before[::-1], self._all(beside.where(row.id < _ID).order_by(_ID).limit(count))
 
     def reply_to(self, asked: ItemRow) -> str:
         """The last text that the assistant wrote after this message, before the user's next."""
         later = (
             select(ItemRow)
             .filter_by(conversation_id=asked.conversation_id, kind="message")
-            .where(col(ItemRow.id).between(asked.id + 1, id_range(scope_of(asked.id))[1]))
-            .order_by(col(ItemRow.id))
+            .where(_ID.between(asked.id + 1, id_range(scope_of(asked.id))[1]))
+            .order_by(_ID)
             .execution_options(yield_per=10)
         )
         with self.db.read() as session, session.exec(later) as rows:
@@ -186,3 +194,7 @@ class ItemLog:
         self._index.remove(session, rows)
         for row in rows:
             session.delete(row)
+
+    def _all(self, query: SelectOfScalar[ItemRow]) -> list[ItemRow]:
+        with self.db.read() as session:
+            return list(session.exec(query))

@@ -17,7 +17,7 @@ from pagefault.memory_tiers.items.fields import (
     checked_tags,
     optional_moment,
 )
-from pagefault.memory_tiers.items.item import Hit, Item, Refs, id_range
+from pagefault.memory_tiers.items.item import Hit, Item, Refs, in_scopes
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.recall.messages import row_from_dict
 from pagefault.memory_tiers.search.filters import Filters
@@ -45,7 +45,7 @@ class RecallMemory:
         """Oldest first, from all conversations unless one is named. `last` keeps the newest."""
         check_paging(last, 0)
         filters = Filters(role=role, conversation_id=self._id_of(conversation), kinds=("message",))
-        mine = select(ItemRow).where(col(ItemRow.id).between(*id_range(self._refs.recall)))
+        mine = select(ItemRow).where(in_scopes(self._refs.recall))
         newest = mine.where(*filters.conditions()).order_by(col(ItemRow.id).desc()).limit(last)
         with self._log.db.read() as session:
             return [self._refs.item(row) for row in session.exec(newest)][::-1]

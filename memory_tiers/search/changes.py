@@ -14,18 +14,13 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from sqlmodel import col
 
+from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import passages, vectors
 from pagefault.memory_tiers.search.chroma.copies import Chroma
-from pagefault.memory_tiers.search.english import (
-    ASKS_TIME,
-    MONTHS,
-    NUMBER_WORDS,
-    SAYS_CHANGE,
-    WEEKDAYS,
-)
+from pagefault.memory_tiers.search.english import ASKS_TIME, NUMBER_WORDS, SAYS_CHANGE
 from pagefault.memory_tiers.search.entries import AS_NEEDED, SITTING_SECONDS
 from pagefault.memory_tiers.search.filters import Conditions
 from pagefault.memory_tiers.search.keywords import keyword_index
@@ -42,14 +37,15 @@ _BRIEF_TERMS = 6
 _ELLIPTIC_TERMS = 3
 """And one so short has no subject of its own."""
 
+_MONTH = "|".join(month[:3] for month in MONTHS)
 _NUMBER = r"\d(?:[\d,.]{0,15}\d)?"
 _VALUES = re.compile(
     rf"(?P<money>[$€£¥₹] ?{_NUMBER})|\b(?:"
     rf"(?P<price>{_NUMBER} ?(?:[$€£¥₹円元]|usd|eur|gbp|dollar|pound))"
     rf"|(?P<share>{_NUMBER} ?(?:%|percent))"
     r"|(?P<time>\d\d?(?::\d\d)? ?[ap]m\b|\d\d?:\d\d\b)"
-    rf"|(?P<day>(?:{MONTHS})\w*\.? \d\d?(?!\d)|\d\d?\w{{0,2}} (?:of )?(?:{MONTHS})"
-    rf"|\d{{4}}-\d\d-\d\d|(?:{WEEKDAYS})day)"
+    rf"|(?P<day>(?:{_MONTH})\w*\.? \d\d?(?!\d)|\d\d?\w{{0,2}} (?:of )?(?:{_MONTH})"
+    rf"|\d{{4}}-\d\d-\d\d|{'|'.join(WEEKDAYS)})"
     r"|(?P<code>(?!(?:19|20)\d\d\b)\d[\d -]{2,20}\d(?![\d,.]*[ -]?[a-z]{3}))"
     rf"|(?P<count>{_NUMBER}|(?:{NUMBER_WORDS})\b)"
     r"(?=[ -]?(?P<counted>[^\W\d]+(?: [^\W\d]+){0,2})))"

@@ -47,8 +47,6 @@ TIME_WORDS = _set("""
 """)
 QUESTION_WORDS = _set("what when where which who whom whose why how")
 NUMBER_WORDS = "two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|thirty|fifty"
-MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-WEEKDAYS = "mon|tues|wednes|thurs|fri|satur|sun"
 AUXILIARIES = _set("am is are was were do does did have has had can could will would should shall")
 # Verbs that ask for something with no question mark.
 IMPERATIVES = _set("""

@@ -12,7 +12,7 @@ from sqlmodel import Session, col
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
-from pagefault.memory_tiers.items.item import id_range, scope_of, thread_of
+from pagefault.memory_tiers.items.item import id_range, in_scopes, scope_of, thread_of
 from pagefault.memory_tiers.search import questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.keywords import keyword_index
@@ -112,7 +112,7 @@ def rebuild(session: Session, scopes: Sequence[int]) -> None:
     connection.execute(delete(SearchEntryRow))
     keyword_index(connection).clear()
     for scope in scopes:
-        items = select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)))
+        items = select(ItemRow).where(in_scopes(scope))
         ordered = items.order_by(col(ItemRow.id)).execution_options(yield_per=_BATCH)
         for batch in session.scalars(ordered).partitions():
             if rows := [row for row in batch if is_searchable(row)]:

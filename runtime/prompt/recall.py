@@ -3,12 +3,13 @@ that bear on a new message."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
 from pagefault.memory_tiers.retriever import Finding, Results
+from pagefault.memory_tiers.search.entries import SITTING_SECONDS
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.search.questions import asks_memory
@@ -25,7 +26,6 @@ _WHOLE_CHARS = 1200
 _HEADING_TOKENS = 16
 _LEAST_TOKENS, _USUAL_TOKENS = 25, 70
 _MOST_MISFITS = 4
-_SITTING = timedelta(hours=3)
 _REPEATS_DATED = 5
 
 _MOST_MESSAGES = 60
@@ -168,7 +168,7 @@ class Evidence:
 
     def _is_same_sitting(self, one: datetime, other: datetime) -> bool:
         days = {when.astimezone(self._zone).date() for when in (one, other)}
-        return len(days) == 1 and abs(one - other) <= _SITTING
+        return len(days) == 1 and abs(one - other).total_seconds() <= SITTING_SECONDS
 
     def _repeats(self, times: Sequence[datetime]) -> tuple[str, ...]:
         if not times:

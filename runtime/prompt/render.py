@@ -21,7 +21,7 @@ from pagefault.foundation.messages import (
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.core.blocks import Block
-from pagefault.memory_tiers.items.images import scaled
+from pagefault.memory_tiers.items.blobs import scaled
 from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.memory import Entry

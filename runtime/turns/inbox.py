@@ -25,8 +25,8 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus, WorkRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, one_line, storable
+from pagefault.memory_tiers.items.blobs import ImageSource, read_image
 from pagefault.memory_tiers.items.erased import ERASED, fits
-from pagefault.memory_tiers.items.images import ImageSource, read_image
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory

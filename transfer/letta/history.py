@@ -14,8 +14,8 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.messages import Image, Part, ToolCall, ToolResult
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text, one_line, storable
+from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.items.fields import checked_metadata
-from pagefault.memory_tiers.items.images import read_image
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import message_of, message_row

@@ -201,4 +201,4 @@ def detach_block(
 def _messages_in(view: View) -> list[str]:
     memory = view.setup.memory
     refs = [entry.ref for entry in view.window().entries if entry.ref and entry.kind == "message"]
-    return memory.log.uuids_of(filter(None, map(memory.refs.id_of, refs)))
+    return [row.uuid for row in memory.log.get_many(filter(None, map(memory.refs.id_of, refs)))]

@@ -16,9 +16,8 @@ from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.blobs import digest_of, read_image
 from pagefault.memory_tiers.items.erased import ERASED
-from pagefault.memory_tiers.items.images import read_image
 from pagefault.memory_tiers.recall.messages import message_row
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.runner import TurnRunner
