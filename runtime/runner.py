@@ -234,7 +234,7 @@ class TurnRunner:
     def _leased(
         self, view: View, lease: Lease | None, watch: Watch, turn_id: int | None
     ) -> LeasedConversation:
-        agent_id = view.setup.memory.agent_id
+        agent_id = view.memory.agent_id
         commit = (
             partial(self.queue.fenced, lease, lanes.agent(agent_id)) if lease else self.db.write
         )

@@ -132,7 +132,7 @@ class Reading:
         return _named(self._run, texts)
 
     def _untrusted(self, sources: Iterable[str]) -> tuple[str, ...]:
-        settings, own = self._run.setup.settings, self._run.memory.agent_name
+        settings, own = self._run.settings, self._run.memory.agent_name
         return tuple(s for s in sources if s != own and not is_trusted(s, settings))
 
     @cached_property
