@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from sqlalchemy import bindparam, update
+from sqlalchemy.orm import aliased
 from sqlmodel import col, func, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -58,6 +59,14 @@ _INHERITED = {
     if rule.inherited
 }
 """The settings that further agents have from the first, each with the group that it changes in."""
+_FIRST_AGENT = aliased(AgentRow)
+_PAYERS = (
+    select(AgentRow.settings, _FIRST_AGENT.id, _FIRST_AGENT.settings)
+    .select_from(AgentRow)
+    .outerjoin(PersonRow, col(PersonRow.agent_id) == AgentRow.id)
+    .outerjoin(_FIRST_AGENT, col(_FIRST_AGENT.id) == PersonRow.first_id)
+    .where(AgentRow.id == bindparam("id"))
+)
 
 
 class Directory:
@@ -249,6 +258,13 @@ class Directory:
             )
         if link:
             link.name = str(name)
+
+
+def payers_of(db: Database, agent_id: int) -> dict[int, dict[str, Any]]:
+    """By id, the settings of an agent and then of the one that it was made from, if any."""
+    for settings, first_id, first in db.rows(_PAYERS, id=agent_id):
+        return {agent_id: settings} | ({first_id: first} if first_id else {})
+    return {}
 
 
 def inherited(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from pagefault.agents.approvals import Approvals
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
 from pagefault.agents.definitions.applying import DefinitionApplier
-from pagefault.agents.directory import Directory
+from pagefault.agents.directory import Directory, payers_of
 from pagefault.agents.erasure.journal import ERASING, finish_interrupted
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
@@ -49,7 +49,7 @@ from pagefault.runtime.scheduler.runs import JobRuns
 from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import JOBS
 from pagefault.runtime.spending.ledger import Ledger
-from pagefault.runtime.spending.meter import Meter, embed_metered
+from pagefault.runtime.spending.meter import Meter
 from pagefault.runtime.turns.approvals import APPROVALS, ApprovalStore
 from pagefault.runtime.turns.channel import Channel
 from pagefault.runtime.turns.first_use import FirstUse
@@ -91,14 +91,13 @@ class Components:
         self.db = db = Database(servers.database_url or home / FILE_NAME, lease_seconds)
         self.queue = queue = WorkQueue(db, clock, lease_seconds)
         self.ledger = ledger = Ledger(db, clock)
-        self.meter = meter = Meter(db, clock, ledger)
+        self.meter = meter = Meter(db, clock, ledger, partial(payers_of, db))
 
         # Items and their search. What they leave for later, they put in the queue.
-        metered = partial(embed_metered, db, meter)
         self.index = index = SearchIndex(
             db,
             clock,
-            StoreEmbedder(db, clock, embedder, embedder_url, progress, metered),
+            StoreEmbedder(db, clock, embedder, embedder_url, progress, meter.embed),
             home,
             servers.chroma_url,
             progress,

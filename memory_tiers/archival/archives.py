@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete
+from sqlalchemy import bindparam, delete, func
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import (
     AgentArchiveRow,
     ArchiveRow,
@@ -139,3 +140,11 @@ def _pass_on(session: Session, first_id: int, scope: int) -> None:
         return
     lacking = {*session.exec(further_agents(first_id))} - {*session.exec(links.where(theirs))}
     session.add_all(AgentArchiveRow(agent_id=id, scope_id=scope, read_only=True) for id in lacking)
+
+
+def first_agent_with(db: Database, scope: int) -> int | None:
+    """The agent whose own scope this is, or else the oldest that shares it."""
+    own = (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
+    first_sharer = select(func.min(AgentArchiveRow.agent_id)).filter_by(scope_id=scope)
+    with db.read() as session:
+        return session.exec(select(AgentRow.id).where(own)).first() or session.scalar(first_sharer)

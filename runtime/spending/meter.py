@@ -12,33 +12,17 @@ from functools import cache
 from typing import Any
 
 from cachetools import LRUCache
-from sqlalchemy import bindparam
-from sqlalchemy.orm import aliased
-from sqlmodel import col, func, select
 
 from pagefault.foundation import forks, lanes, store_settings
 from pagefault.foundation.clock import Clock, stamp, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
 from pagefault.foundation.store_settings import SPENDING
-from pagefault.foundation.tables.agents import AgentRow, StoreSettingRow
-from pagefault.foundation.tables.memory import AgentArchiveRow
-from pagefault.foundation.tables.people import PersonRow
+from pagefault.memory_tiers.archival.archives import first_agent_with
 from pagefault.memory_tiers.search.embedders import RemoteEmbedder
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
 from pagefault.runtime.spending.prices import Calls, Cap, caps_in, cost, server_of, unpriced
-
-_POLICY = select(StoreSettingRow.value).where(StoreSettingRow.name == SPENDING)
-_FIRST = aliased(AgentRow)
-_SETTINGS_AND_POLICY = (
-    select(AgentRow.settings, _POLICY.scalar_subquery(), _FIRST.id, _FIRST.settings)
-    .select_from(AgentRow)
-    .outerjoin(PersonRow, col(PersonRow.agent_id) == AgentRow.id)
-    .outerjoin(_FIRST, col(_FIRST.id) == PersonRow.first_id)
-    .where(AgentRow.id == bindparam("id"))
-)
-_FIRST_ID = select(PersonRow.first_id).filter_by(agent_id=bindparam("id"))
 
 # Calls older than this are taken to have ended, so their sum is cached. Only later ones are read.
 _SETTLED_AFTER = timedelta(minutes=10)
@@ -55,10 +39,20 @@ class Call:
 
 
 class Meter:
-    def __init__(self, db: Database, clock: Clock, ledger: Ledger) -> None:
+    """`payers_of` gives, by id, the settings of an agent and then of the one that it was made from
+    for a person, if any. A call counts toward the caps of both."""
+
+    def __init__(
+        self,
+        db: Database,
+        clock: Clock,
+        ledger: Ledger,
+        payers_of: Callable[[int], dict[int, dict[str, Any]]],
+    ) -> None:
         self._db = db
         self._clock = clock
         self._ledger = ledger
+        self._payers_of = payers_of
         self._settled: LRUCache[object, list[Calls]] = LRUCache(1_024)
         self._lock = forks.lock()
 
@@ -71,14 +65,14 @@ class Meter:
     ) -> Iterator[Call]:
         """Surrounds one attempt. Raises `BudgetError` if it could pass a cap. With no cap, it is
         entered at `rough`, since working out the most that it can take is slow."""
-        stored = self._db.rows(_SETTINGS_AND_POLICY, id=charge.agent_id)
-        settings, policy, first_id, first = stored[0] if stored else ({}, self.policy(), None, {})
-        caps = [*caps_in(settings, charge.agent_id), *caps_in(first or {}, first_id)]
-        caps += caps_in(policy or {}, None)
+        payers = self._payers_of(charge.agent_id) if charge.agent_id else {}
+        policy, settings = self.policy(), next(iter(payers.values()), None)
+        caps = [cap for id, each in payers.items() for cap in caps_in(each, id)]
+        caps += caps_in(policy, None)
         server, most = server_of(model, settings) if settings else None, cache(most)
         if caps:
             worst = Calls(model, server, self._clock.now(), most())
-            entry = self._reserve(charge, worst, caps, policy or {})
+            entry = self._reserve(charge, worst, caps, policy)
         else:
             entry = self._ledger.record(charge, model, rough, UNCONFIRMED, server)
         call = Call(bool(caps))
@@ -95,9 +89,21 @@ class Meter:
             raise
         self._ledger.settle(entry, call.usage or Usage(), ANSWERED)
 
+    def embed(
+        self, embedder: RemoteEmbedder, scope: int, texts: Sequence[str]
+    ) -> Sequence[Sequence[float]]:
+        """Call a hosted embedder under the same caps as a chat model. A shared archive is charged
+        to the first agent that has it, or else to the store alone."""
+        charge = Charge(first_agent_with(self._db, scope), "embedding")
+        most = Usage(sum(len(text.encode()) // 2 + 2 for text in texts))
+        with self.call(charge, embedder.name, most, lambda: most) as call:
+            vectors, tokens = embedder.metered(texts)
+            call.usage = Usage(tokens) if tokens or not call.capped else most
+        return vectors
+
     def charge_to_first(self, agent_id: int) -> None:
         """Before a further person's agent is deleted, so that what it spent still counts."""
-        if first_id := self._db.first(_FIRST_ID, id=agent_id):
+        for first_id in self._payers_of(agent_id).keys() - {agent_id}:
             self._ledger.move(agent_id, first_id)
 
     def used(self, cap: Cap, policy: Mapping[str, Any], now: datetime) -> float:
@@ -155,22 +161,3 @@ class Meter:
 
 def _counted_against(cap: Cap, calls: Calls, policy: Mapping[str, Any]) -> float:
     return (cost(calls, policy) or 0) if cap.in_dollars else calls.tokens
-
-
-def embed_metered(
-    db: Database, meter: Meter, embedder: RemoteEmbedder, scope: int, texts: Sequence[str]
-) -> Sequence[Sequence[float]]:
-    """Embed under the same caps as a chat model's calls.
-
-    A shared archive is charged to the first agent that has it, or else to the store alone."""
-    owners = select(AgentRow.id).where(
-        (AgentRow.recall_id == scope) | (AgentRow.archive_id == scope)
-    )
-    first_sharer = select(func.min(AgentArchiveRow.agent_id)).filter_by(scope_id=scope)
-    with db.read() as session:
-        agent_id = session.exec(owners).first() or session.scalar(first_sharer)
-    most = Usage(sum(len(text.encode()) // 2 + 2 for text in texts))
-    with meter.call(Charge(agent_id, "embedding"), embedder.name, most, lambda: most) as call:
-        vectors, tokens = embedder.metered(texts)
-        call.usage = Usage(tokens) if tokens or not call.capped else most
-    return vectors
