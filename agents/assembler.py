@@ -58,6 +58,9 @@ class Supplied:
 
 
 class Assembler:
+    """Makes an agent's memory, its `Setup` (settings, models and tools) and the `View` of one of
+    its conversations. Each is made afresh from the row, so it shows what other processes did."""
+
     def __init__(
         self,
         directory: Directory,

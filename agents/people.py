@@ -28,6 +28,8 @@ _NAME_PART_CHARS = 80
 
 
 class People:
+    """Decides which agent serves a person, so that one person's words never reach another."""
+
     def __init__(
         self, db: Database, directory: Directory, assembler: Assembler, manager: AgentManager
     ) -> None:

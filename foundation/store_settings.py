@@ -17,8 +17,8 @@ _VALUE = select(StoreSettingRow.value).where(bindparam("name") == _NAME)
 
 
 def read(db: Database, name: str) -> dict[str, Any] | None:
-    value: dict[str, Any] | None = db.first(_VALUE, name=name)
-    return value
+    value = db.first(_VALUE, name=name)
+    return None if value is None else dict(value)
 
 
 def write(db: Database, name: str, value: dict[str, Any]) -> None:

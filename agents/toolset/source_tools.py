@@ -147,6 +147,6 @@ def _run(source: str, name: str, environment: dict[str, str] | None, /, **argume
         timeout=DEFAULT_TIMEOUT,
     )
     if done.returncode:
-        last_words = done.stderr.strip().rpartition("\n")[2]
-        raise PagefaultError(last_words or f"The tool ended with status {done.returncode}.")
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise PagefaultError(last_line or f"The tool ended with status {done.returncode}.")
     return done.stdout

@@ -170,6 +170,7 @@ class Components:
         drafts.clear_abandoned(home)
 
     def agent(self, row: AgentRow) -> Agent:
+        """The public handle of this row. Parts are handed this function as `open_agent`."""
         return Agent(
             row,
             directory=self.directory,

@@ -65,7 +65,7 @@ class Worker:
             heartbeat = self._queue.claim(WORKERS, secrets.randbits(62))
             self._stopping.clear()
             self._thread = threading.Thread(
-                target=self._live, args=[dispatch, heartbeat], daemon=True
+                target=self._work, args=[dispatch, heartbeat], daemon=True
             )
             self._thread.start()
         return self
@@ -103,7 +103,7 @@ class Worker:
             return Consumer(self._db, address, self._queue, self._pool).run
         return Dispatcher(self._queue, self._pool).run
 
-    def _live(self, dispatch: Dispatch, heartbeat: Lease) -> None:
+    def _work(self, dispatch: Dispatch, heartbeat: Lease) -> None:
         try:
             dispatch(self._stopping)
         finally:

@@ -16,6 +16,9 @@ commands = Commands()
 class _WithGrantOptions(Command):
     """Adds them only when this command is used, since importing `Grants` would slow every other."""
 
+    _params: list[Any]
+    _has_grants: bool
+
     @property
     def params(self) -> list[Any]:
         if not self._has_grants:
