@@ -43,11 +43,12 @@ class Target:
         """That of the source, if a move has finished here."""
         with self._db.read() as session:
             version = _version(session.connection())
-            if not version or version.startswith(migrations.HALF_MOVED):
-                return None
-            migrations.is_current(version, self.name)
-            setting = store_settings.read(self._db, _SETTING)
-            return str(setting["fingerprint"]) if setting else None
+        if not version or version.startswith(migrations.HALF_MOVED):
+            return None
+        migrations.is_current(version, self.name)
+        # Outside that read: a second connection would look like another process using the database.
+        setting = store_settings.read(self._db, _SETTING)
+        return str(setting["fingerprint"]) if setting else None
 
     def begin(self, source: Source) -> None:
         self._check_unused()
