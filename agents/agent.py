@@ -3,6 +3,7 @@ part that does it."""
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pagefault.agents.approvals import Approvals
@@ -60,6 +61,10 @@ class Namespaces:
 class Agent:
     """A handle that holds no state of its own, so it sees what other processes change, and any
     thread may use it. Get one from a `Runtime`."""
+
+    id: str
+    name: str
+    created_at: datetime
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import generate
 from pagefault import Runtime
 
 ROOT = Path(__file__).parents[1]
@@ -67,3 +68,17 @@ def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https://)([^)]+)\)", prose(page))
 
     assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+def test_the_references_are_those_of_this_code():
+    stale = [named(page) for page, text in generate.pages().items() if page.read_text() != text]
+
+    assert stale == [], generate.__doc__
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_files_that_contributors_are_sent_to_exist(page):
+    paths = re.findall(r"`([\w.]+/[\w./]*)`", prose(DOCS / page))
+
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
