@@ -1,96 +1,68 @@
-"""Lists all that a program can rely on, one promise to a line.
+"""Lists what the manual shows, which is all that a program can rely on. One promise to a line.
 
 After adding to it on purpose: python -m tests.promises.surface > tests/promises/surface.txt
 """
 
 import ast
-import dataclasses
 import inspect
 import re
 import tempfile
 import typing
-from functools import cached_property
 from importlib.metadata import metadata
 from pathlib import Path
 
-import pydantic
 import typer.main
 from starlette.routing import Route
 
 import pagefault
 import pagefault.testing
+from docs import generate as reference
 from pagefault import Runtime, Tool
 from pagefault.agents.definitions.reading import BlockEntry, Definition, JobEntry, presets
 from pagefault.cli.app import assembled
 from pagefault.cli.repl import loop
-from pagefault.memory_tiers.search.embedders import Embedder
 from pagefault.server.app import create_app
 from pagefault.server.gate import Options
 from pagefault.server.mcp import tools as mcp_tools
 from pagefault.tools import fetch, files, memory, schedule, team
+from tests.promises import json_shapes
+from tests.support.serving import serving
 
 _PACKAGE = Path(pagefault.__file__).parent
-_CONSTRUCTED = {"Runtime", "Memory", "ScriptedModel", "FakeClock"}
-_PROTOCOLS = {"__add__", "__call__", "__enter__", "__exit__"}
-_NOT_PROMISED = {"Tool.json", "Tool.memory", "Tool.parse"}
-"""For the runtime alone, as the docstring of their class says."""
+_ROOT = Path(__file__).parents[2]
+_FOR_CONTRIBUTORS = ("architecture.md", "contributing.md")
+_PAGES = [page for page in (_ROOT / "docs").rglob("*.md") if page.name not in _FOR_CONTRIBUTORS]
+_WORDS = set(re.findall(r"\w+", " ".join(page.read_text(encoding="utf-8") for page in _PAGES)))
 
 
 def promises():
     parts = (python_names, adapters, extras, variables, definitions, tools, commands, server)
-    return sorted({line for part in parts for line in part()})
+    return sorted({line for part in (*parts, json_shapes.promises) for line in part()})
 
 
 def python_names():
-    """Exported names, and every class of ours that can be reached from them."""
-    seen = set()
+    """Those of the Python reference."""
     for module in (pagefault, pagefault.testing):
-        for name in module.__all__:
-            yield f"import {module.__name__}.{name}"
-            yield from _described(name, getattr(module, name), seen, exported=True)
-    yield from _described("Embedder", Embedder, seen)
+        yield from (f"import {module.__name__}.{name}" for name in module.__all__)
+    for cls in reference.CONSTRUCTED:
+        yield from _parameters(cls.__name__, cls.__init__)
+    for path, names in reference.OBJECTS.items():
+        for name in names.split():
+            member = getattr(reference.class_at(path), name, None)
+            is_method = inspect.isfunction(member)
+            yield from _method(f"{path}.{name}", member) if is_method else [f"{path}.{name}"]
+    for function in reference.FUNCTIONS:
+        yield from _method(function.__name__, function)
+    for model in reference.OPTIONS:
+        yield from _fields(f"{model.__name__}.", model)
+    for cls in (*reference.EVENTS, *reference.results(), *reference.RECORDED):
+        yield from (f"{cls.__name__}.{name}" for name in reference.fields_of(cls))
+    yield from (f"{cls.__name__} is a {cls.__base__.__name__}" for cls in reference.errors())
 
 
-def _described(name, thing, seen, exported=False):
-    if inspect.isfunction(thing):
-        yield from _parameters(name, thing)
-    elif inspect.isclass(thing) and thing.__module__.startswith("pagefault") and thing not in seen:
-        seen.add(thing)
-        if issubclass(thing, Exception):
-            yield from (f"{name} is a {base.__name__}" for base in thing.__mro__[1:-3])
-        elif issubclass(thing, pydantic.BaseModel):
-            yield from _fields(f"{name}.", thing)
-        elif exported and name in _CONSTRUCTED:
-            yield from _parameters(name, thing.__init__)
-        for member, kind in _members(thing):
-            if (path := f"{name}.{member}") in _NOT_PROMISED:
-                continue
-            if inspect.isfunction(function := getattr(thing, member, None)):
-                yield f"{path}(){' is async' * inspect.iscoroutinefunction(function)}"
-                yield from _parameters(path, function)
-            elif member not in getattr(thing, "model_fields", ()):
-                yield path
-            for reached in _classes_in(kind):
-                if reached.__name__ not in pagefault.__all__:
-                    yield from _described(reached.__name__, reached, seen)
-
-
-def _members(cls):
-    """Each public attribute, with the type that it gives."""
-    for owner in (each for each in cls.__mro__ if each.__module__.startswith("pagefault")):
-        kinds = dict(vars(owner).get("__annotations__", {}))
-        for name, member in vars(owner).items():
-            if isinstance(member, property | cached_property):
-                member = member.fget if isinstance(member, property) else member.func
-            if callable(member):
-                kinds[name] = getattr(member, "__annotations__", {}).get("return")
-            is_ours = getattr(member, "__module__", None) == owner.__module__
-            if name == "__init__" and is_ours and not dataclasses.is_dataclass(owner):
-                stored = re.findall(r"self\.(\w+)(?::[^=]+)? = ", inspect.getsource(member))
-                kinds = dict.fromkeys(stored) | kinds
-        for name, kind in kinds.items():
-            if name in _PROTOCOLS or not name.startswith(("_", "model_config")):
-                yield name, kind
+def _method(name, function):
+    yield f"{name}(){' is async' * inspect.iscoroutinefunction(function)}"
+    yield from _parameters(name, function)
 
 
 def _fields(prefix, model):
@@ -104,12 +76,6 @@ def _choices(kind):
     if typing.get_origin(kind) is typing.Literal:
         return typing.get_args(kind)
     return [choice for argument in typing.get_args(kind) for choice in _choices(argument)]
-
-
-def _classes_in(kind):
-    if arguments := typing.get_args(kind):
-        return [each for argument in arguments for each in _classes_in(argument)]
-    return [kind] if inspect.isclass(kind) else []
 
 
 def _parameters(name, function):
@@ -157,7 +123,7 @@ def extras():
 def variables():
     for file in _PACKAGE.rglob("*.py"):
         names = re.findall(r"PAGEFAULT_[A-Z_]+", file.read_text(encoding="utf-8"))
-        yield from (f"variable {name}" for name in names)
+        yield from (f"variable {name}" for name in names if name in _WORDS)
 
 
 def definitions():
@@ -210,37 +176,15 @@ def _manner(param):
 
 
 def server():
+    """The routes. Their fields are those of Letta's and OpenAI's clients, which tests run."""
     with tempfile.TemporaryDirectory() as home, Runtime(home, database_url="") as rt:
         app = create_app(rt, Options("token"))
-        document = app.openapi()
-        yield from (f"route {path}" for path in _undocumented_paths(app))
-        metrics = [metric.name for metric in app.state.monitor.registry.collect()]
-    yield from (f"metric {name}" for name in metrics if name.startswith("pagefault"))
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            yield from _route(f"{method.upper()} {path}", operation)
-    for name, schema in document["components"]["schemas"].items():
-        yield from (f"JSON {name}.{key}" for key in _keys(schema))
-
-
-def _undocumented_paths(app):
-    return [route.path for route in app.routes if type(route) is Route]
-
-
-def _route(route, operation):
-    yield route
-    for p in operation.get("parameters", ()):
-        if p["in"] != "path":
-            manner = " (required)" if p["required"] else _default(p["schema"].get("default"), None)
-            yield f"{route} {p['in']} {p['name']}{manner}"
-    yield from (f"{route} takes {name}" for name in _schemas(operation.get("requestBody")))
-    for status, response in operation["responses"].items():
-        if status.startswith("2"):
-            yield " ".join([route, "answers", status, *_schemas(response)])
-
-
-def _schemas(body):
-    return dict.fromkeys(re.findall(r"#/components/schemas/([\w-]+)", str(body)))
+        paths = app.openapi()["paths"]
+        with serving(rt) as api:
+            metrics = re.findall(r"# TYPE (pagefault\w+)", api.http.get("/metrics").text)
+    yield from (f"{method.upper()} {path}" for path in paths for method in paths[path])
+    yield from (f"route {route.path}" for route in app.routes if type(route) is Route)
+    yield from (f"metric {name}" for name in metrics if name in _WORDS)
 
 
 if __name__ == "__main__":
