@@ -94,7 +94,8 @@ def _depth(context: ToolContext, page: int) -> int:
     """Enough matches to fill the pages so far with short ones, though others are in view."""
     shown = sum(len(entry.shows) for entry in context.window.entries)
     in_view = min(shown + len(context.window.entries), _MOST_IN_VIEW)
-    return min(in_view + (context.setup.budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
+    budget = context.setup.budget
+    return min(in_view + (budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
 
 
 def _page(context: ToolContext, page: int, results: Results, listed: str | None = None) -> Output:
@@ -103,14 +104,14 @@ def _page(context: ToolContext, page: int, results: Results, listed: str | None 
         raise PagefaultError(
             f"page must be from 1 to {_LAST_PAGE}. To see less, narrow the search."
         )
-    window = context.window
+    setup, window = context.setup, context.window
     # The question being answered is always the best match for itself.
     rest = findings = [each for each in results.findings if each.hit.ref != context.request_ref]
-    tokens = min(context.setup.budget.search, context.view.room(window).results) - _FRAMING_TOKENS
+    tokens = min(setup.budget.search, context.view.room(window).results) - _FRAMING_TOKENS
     # What is in view is passed over anyway. That holds for the earlier pages unless they have left.
     pages = 1 if _follows_on(window, findings, page) else page
     for _ in range(pages):
-        evidence = Evidence(context.setup, window, tokens, results)
+        evidence = Evidence(setup, window, tokens, results)
         rest = evidence.fill(rest, listing=bool(listed))
     context.memory.mark_used(evidence.hits)
     if not findings:

@@ -8,7 +8,6 @@ from itertools import count
 
 from pagefault.foundation.clock import stamp, time_zone
 from pagefault.foundation.files import file_name
-from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.knowledge import RetentionRow
@@ -25,6 +24,7 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.validity import span
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.pages import caption
+from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.transfer.snapshot import Snapshot
 
@@ -84,7 +84,7 @@ class _AgentPages:
             yield path, _page([f"# {_inline(title)}", *parts])
         yield "README.md", _page([*self._front(), *contents])
         for item in self._snapshot.items(self._refs.recall):
-            for image in Message("user", item.parts or ()).images:
+            for image in message_of(item).images:
                 path = _image_path(image.digest, image.media_type)
                 yield path, self._snapshot.image(self._agent, image)
 
@@ -147,7 +147,7 @@ class _AgentPages:
         for retention in self._snapshot.where(RetentionRow, id=row.id):
             if row.kind != "event" or retention.held_until:
                 title += span(retention.held_from, retention.held_until, self._zone)
-        stored = Message("user", row.parts or ())
+        stored = message_of(row)
         calls = (f"{call.name}({call.arguments})" for call in stored.calls)
         yield f"### {_inline(title)}"
         yield _quoted("\n".join(filter(None, [row.text, *calls])))

@@ -68,17 +68,17 @@ def compact(
     leased: LeasedConversation, window: Window, share: float
 ) -> Generator[Event, None, Window]:
     """Fold the oldest entries into the summary, until `share` of the room is in use."""
-    state = leased.working.state()
+    view, state = leased.view, leased.working.state()
     entries = [entry for entry in window.entries if entry.kind != "pressure"]
-    draft = leased.view.draft(state, entries, leased.turn_id)
-    room = leased.setup.budget.room(draft.frame.tokens)
+    draft = view.draft(state, entries, leased.turn_id)
+    room = view.budget.room(draft.frame.tokens)
     standing = sum(entry.tokens for entry in draft.entries if entry.kind in ("task_note", "pin"))
     free = room.tokens - standing - room.summary - _SUMMARY_FRAMING
     body = [entry for entry in draft.entries if entry.kind not in HEAD]
 
     leaving = _oldest(body, leased.turn_id, free - room.tokens * (1 - share), free)
     if not leaving:
-        fits = window.entry_tokens <= leased.view.room(window).tokens
+        fits = window.entry_tokens <= view.room(window).tokens
         return window if fits and len(draft.entries) >= len(entries) else rebuild(leased, body)
     folded = [entry for place, entry in enumerate(body) if place in leaving and entry.ref]
     summary = yield from Summarizer(leased).summarize(state.summary_ref, folded, room.summary)

@@ -48,7 +48,10 @@ class Evidence:
     """One page of search results, within a number of tokens: the passages that matched, by date."""
 
     def __init__(self, setup: Setup, window: Window, tokens: int, results: Results) -> None:
-        self._setup, self._zone, self._window, self._left = setup, setup.memory.zone, window, tokens
+        self._count = setup.counter.count
+        self._zone = setup.memory.zone
+        self._window = window
+        self._left = tokens
         self._most = setup.model.profile.most_hits
         self._lines: dict[str, _Line] = {}
         self._in_view = window.in_view()
@@ -142,7 +145,7 @@ class Evidence:
 
     def _add(self, lines: Sequence[_Line]) -> bool:
         """All or none."""
-        count, cost = self._setup.counter.count, 0
+        count, cost = self._count, 0
         times = [line.hit.created_at for line in self._lines.values() if line.hit.kind == "message"]
         for line in lines:
             when, old = line.hit.created_at, self._lines.get(line.hit.ref)

@@ -8,13 +8,14 @@ from itertools import count
 from typing import Any
 
 from pagefault.agents.toolset.stored import FROM_SOURCE
-from pagefault.foundation.messages import Message, ToolResult
+from pagefault.foundation.messages import ToolResult
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ArchiveRow, BlockRow, ItemRow
 from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow, SourceToolRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.items.item import Refs
+from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW
 from pagefault.runtime.settings import Settings
@@ -178,7 +179,7 @@ def _in_view(snapshot: Snapshot, agent: AgentRow) -> Iterator[str]:
 
 
 def _message(snapshot: Snapshot, agent: AgentRow, item: ItemRow) -> Json:
-    stored, when = Message("user", item.parts or ()), item.said_at.isoformat()
+    stored, when = message_of(item), item.said_at.isoformat()
     role, text, fields = item.role, item.text, Json()
     result = next((part for part in stored.parts if isinstance(part, ToolResult)), None)
     if result:

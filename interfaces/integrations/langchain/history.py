@@ -58,7 +58,7 @@ def _plain(message: BaseMessage) -> dict[str, Any]:
 
 
 def _message(item: Item) -> BaseMessage | None:
-    """Of messages that were stored in another way, just what was said."""
+    """Of messages that were stored in another way, just the text."""
     if whole := item.metadata.get(_KEY):
         return messages_from_dict([whole | {"data": {"content": item.text} | whole["data"]}])[0]
     kind = {"user": HumanMessage, "assistant": AIMessage}.get(item.role or "")
