@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Executable, insert
 from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.orm import SessionTransaction
 from sqlmodel import Session
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
@@ -78,6 +79,12 @@ class Database:
         """A write that waits only for those that hold one of these lanes, or the whole store.
         Inside another write, it adds the lanes to that one. `lanes.py` has the rules."""
         return self._write(lanes)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[SessionTransaction]:
+        """A part of a write that is undone alone if it fails or is rolled back."""
+        with self.write() as session, session.begin_nested() as savepoint:
+            yield savepoint
 
     def add_lanes(self, *lanes: str) -> None:
         """If this thread is inside a `write_in`, that holds these lanes too from now on."""

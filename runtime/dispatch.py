@@ -210,7 +210,7 @@ def _write(run: Run, context: ToolContext, bound: _Bound) -> Output:
     reading = trust.Reading(run, context.window)
     context = replace(context, sources_of=lambda change: reading.basis(change).sources)
     # Trying it first shows what it changes, and spares the user a review of what would fail.
-    with run.memory.db.write() as session, session.begin_nested() as attempt:
+    with run.memory.db.savepoint() as attempt:
         output = bound.run(context)
         if not output.change or not (basis := reading.basis(output.change)).unreviewed:
             return output

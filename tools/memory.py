@@ -135,7 +135,7 @@ def _record_outcome(context: ToolContext, strategy: str, worked: bool, feedback:
 def _edit_core(context: ToolContext, label: str, text: str, edit: Callable[..., Block]) -> Output:
     block = before = context.memory.core.get(label)
     try:
-        with context.memory.db.write() as session, session.begin_nested():
+        with context.memory.db.savepoint():
             block = edit(text, author="assistant", source=context.request_ref)
     except (LimitError, NotFoundError) as error:
         return _failed(context, block, text, str(error))

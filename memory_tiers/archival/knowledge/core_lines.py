@@ -204,7 +204,7 @@ class CoreLines:
         """False if the block, or the window of an agent that has it, is too small."""
         if len(value) > block.limit:
             return False
-        with suppress(LimitError), self._log.db.write() as session, session.begin_nested():
+        with suppress(LimitError), self._log.db.savepoint():
             self._core.set(
                 block.label, value, if_version=block.version, author="runtime", source=source
             )
