@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import takewhile
-from typing import Protocol
+from typing import Any, Protocol
 
 from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
@@ -120,7 +120,7 @@ class ItemLog:
     def get_many(self, ids: Iterable[int]) -> list[ItemRow]:
         """Oldest first."""
         # Written into the statement, which can bind only so many values.
-        listed = bindparam(None, list(ids), expanding=True, literal_execute=True)
+        listed: Any = bindparam(None, list(ids), expanding=True, literal_execute=True)
         return self._all(select(ItemRow).where(_ID.in_(listed)).order_by(_ID))
 
     def page(
