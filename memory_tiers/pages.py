@@ -19,7 +19,7 @@ _SHOWN = re.compile(r'(?:\[|ref=")([msad]\d+(?:\.\d+)?)\b')
 
 
 @dataclass(frozen=True)
-class Content:
+class RefContent:
     """All that stands behind a ref. Whoever shows it cuts `text` into pages."""
 
     ref: str
@@ -54,15 +54,17 @@ def outside_sources_shown(memory: AgentMemory, text: str) -> tuple[str, ...]:
     return tuple(sorted(sources))
 
 
-def content_of(memory: AgentMemory, ref: str) -> Content:
+def content_of(memory: AgentMemory, ref: str) -> RefContent:
     library = Library(memory.log, memory.archives)
     if ref == "documents":
         lines = {d.ref: f"{d.ref} · {one_line(d.name)}" for d in library.documents()}
-        return Content(ref, ref, "\n".join(lines.values()) or "There are no documents.", (*lines,))
+        return RefContent(
+            ref, ref, "\n".join(lines.values()) or "There are no documents.", (*lines,)
+        )
     if DOCUMENT_REF.fullmatch(ref):
         document, text = library.read(ref)
         title = f"{document.ref} · {one_line(document.name)}"
-        return Content(document.ref, title, text, (document.ref,))
+        return RefContent(document.ref, title, text, (document.ref,))
     row = memory.find(ref)
     item = memory.refs.item(row)
     text, around, quotes = _with_calls(row), "", [item.ref]
@@ -88,7 +90,7 @@ def content_of(memory: AgentMemory, ref: str) -> Content:
     elif item.derived_from:
         around = f"From: {', '.join(item.derived_from)}"
     images = tuple(part for part in row.parts or () if isinstance(part, Image))
-    return Content(item.ref, caption(item, memory.zone), text, (*quotes,), around, images)
+    return RefContent(item.ref, caption(item, memory.zone), text, (*quotes,), around, images)
 
 
 def _sources(memory: AgentMemory, item: Item) -> list[ItemRow]:

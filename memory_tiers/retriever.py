@@ -38,7 +38,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Results:
+class SearchResults:
     """What one query found."""
 
     findings: Sequence[Finding] = ()
@@ -64,7 +64,7 @@ class Retriever:
         self._archives = archives
         self._search = search
 
-    def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> Results:
+    def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> SearchResults:
         """What bears on a message and is out of view. Often nothing."""
         exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
         archives = self._archives.readable()
@@ -72,7 +72,7 @@ class Retriever:
         results = self._ranked(text, list(_answers(found, text, _MOST_QUESTIONS)), archives)
         return replace(results, findings=results.findings[:most])
 
-    def messages(self, query: str, filters: Filters, most: int) -> Results:
+    def messages(self, query: str, filters: Filters, most: int) -> SearchResults:
         found = _narrowed(self._search.messages(query, filters, slice(0, most)), query)
         if query.strip():
             answers = list(_answers(found, query, most))
@@ -81,14 +81,16 @@ class Retriever:
             results = self._listed(found)
         return replace(results, is_cut=len(found) >= most)
 
-    def archived(self, query: str, filters: Filters, as_of: datetime | None, most: int) -> Results:
+    def archived(
+        self, query: str, filters: Filters, as_of: datetime | None, most: int
+    ) -> SearchResults:
         archives = self._archives.readable()
         found = self._search.archived(archives, query, filters, slice(0, most), as_of, hops=2)
         found = _narrowed(found, query)
         results = self._ranked(query, found, archives, as_of, as_of)
         return replace(results, is_cut=len(found) >= most)
 
-    def timeline(self, query: str, filters: Filters) -> Results:
+    def timeline(self, query: str, filters: Filters) -> SearchResults:
         """Every message on the query's topic, oldest first."""
         found = self._search.messages(query, filters, slice(0, _DEEPEST))
         terms = content_terms(query[:_LONGEST_COMPARED])
@@ -98,20 +100,20 @@ class Retriever:
 
     def exact(
         self, phrase: str, filters: Filters, archived: bool, as_of: datetime | None = None
-    ) -> Results:
+    ) -> SearchResults:
         """Everything that holds the phrase, newest first."""
         scopes = self._archives.readable() if archived else [self._refs.recall]
         if archived:
             filters = replace(filters, also=(self._search.shown_now(as_of),))
         return self._listed(self._index.searcher.containing(scopes, phrase, filters))
 
-    def items(self, refs: Iterable[str], filters: Filters) -> Results:
+    def items(self, refs: Iterable[str], filters: Filters) -> SearchResults:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
         return self._listed(self._index.searcher.fetch(wanted, filters))
 
-    def _listed(self, found: Sequence[Match]) -> Results:
+    def _listed(self, found: Sequence[Match]) -> SearchResults:
         cited: dict[str, tuple[str, ...]] = {}
-        return Results([Finding(hit) for hit in self._search.hits(found, cited)], cited=cited)
+        return SearchResults([Finding(hit) for hit in self._search.hits(found, cited)], cited=cited)
 
     def _ranked(
         self,
@@ -120,9 +122,9 @@ class Retriever:
         archives: Sequence[int],
         before: datetime | None = None,
         as_of: datetime | None = None,
-    ) -> Results:
+    ) -> SearchResults:
         if not found:
-            return Results()
+            return SearchResults()
         distinct = _distinct(found)
         matches = [match for match, _ in distinct]
         cited: dict[str, tuple[str, ...]] = {}
@@ -143,7 +145,7 @@ class Retriever:
             for hit, (match, repeats) in zip(hits, distinct, strict=True)
         ]
         terms = sorted(content_terms(query[:_LONGEST_COMPARED]))
-        return Results(findings, terms=terms, changes=changes, cited=cited)
+        return SearchResults(findings, terms=terms, changes=changes, cited=cited)
 
 
 def _narrowed(found: list[Match], query: str) -> list[Match]:

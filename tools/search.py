@@ -11,7 +11,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival.memory import checked_kinds
 from pagefault.memory_tiers.items.fields import checked_tags, end_of, optional_moment
-from pagefault.memory_tiers.retriever import Finding, Results
+from pagefault.memory_tiers.retriever import Finding, SearchResults
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.dispatch import ToolContext
@@ -98,7 +98,9 @@ def _depth(context: ToolContext, page: int) -> int:
     return min(in_view + (budget.search // _SHORT_HIT_TOKENS + 1) * page, 4000)
 
 
-def _page(context: ToolContext, page: int, results: Results, listed: str | None = None) -> Output:
+def _page(
+    context: ToolContext, page: int, results: SearchResults, listed: str | None = None
+) -> Output:
     """With `listed`, the findings are all that there are, and it says what they have in common."""
     if not 1 <= page <= _LAST_PAGE:
         raise PagefaultError(

@@ -7,7 +7,7 @@ from pagefault.agents.consolidation.notes import Words
 from pagefault.agents.consolidation.run import ConsolidationRun
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.archival.knowledge.core_lines import Change, CoreLines, numbered
+from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines, FactChange, numbered
 from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.search.terms import content_terms
@@ -120,7 +120,7 @@ def tidy(run: ConsolidationRun) -> list[str]:
     return list(dict.fromkeys(edited))
 
 
-def _correct(run: ConsolidationRun, core: CoreLines, block: Block, change: Change) -> bool:
+def _correct(run: ConsolidationRun, core: CoreLines, block: Block, change: FactChange) -> bool:
     if not (lines := core.outdated(block, change)):
         return False
     edits = {n: text for n, line in lines.items() if (text := change.rewrite(line)) is not None}

@@ -20,7 +20,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import entries, vectors, watermarks
-from pagefault.memory_tiers.search.chroma.copies import Chroma
+from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.filters import Conditions, passing
 from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.query import STANDING_TERMS, Query
@@ -71,7 +71,7 @@ class Uses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pool:
+class CandidatePool:
     """The few hundred entries that a query is ranked over, as columns. They are in the order of
     their ids, so that neighbours in a conversation are neighbours here."""
 
@@ -155,7 +155,7 @@ class Pool:
 
 def _load_pool(
     connection: Connection, ids: Collection[int], comparable: Collection[int], dimensions: int
-) -> Pool | None:
+) -> CandidatePool | None:
     """`comparable` are the scopes whose vectors were made by the embedder in use."""
     ordered = sorted(ids)
     rows = [
@@ -172,7 +172,7 @@ def _load_pool(
     usable = [
         blob if blob and is_ours else nothing for blob, is_ours in zip(blobs, ours, strict=True)
     ]
-    return Pool(**columns, terms=terms, passages=vectors.unpacked(usable, len(nothing)))
+    return CandidatePool(**columns, terms=terms, passages=vectors.unpacked(usable, len(nothing)))
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ class Frequencies:
 @dataclass(frozen=True)
 class Candidates:
     query: Query
-    pool: Pool
+    pool: CandidatePool
     eligible: Column
     """The rest only lend their context."""
     frequencies: Frequencies
@@ -221,7 +221,7 @@ class CandidateFinder:
     """Gathers the candidates for one search, inside one read transaction."""
 
     connection: Connection
-    chroma: Chroma
+    chroma: ChromaIndex
     embedder: str
     scopes: Sequence[int]
     query: Query

@@ -19,7 +19,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import passages, vectors
-from pagefault.memory_tiers.search.chroma.copies import Chroma
+from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.english import ASKS_TIME, NUMBER_WORDS, SAYS_CHANGE
 from pagefault.memory_tiers.search.entries import AS_NEEDED, SITTING_SECONDS
 from pagefault.memory_tiers.search.filters import Conditions
@@ -194,7 +194,7 @@ class ChangeFinder:
     """Inside one read transaction."""
 
     connection: Connection
-    chroma: Chroma
+    chroma: ChromaIndex
     scopes: Sequence[int]
     marks: Sequence[Watermark]
     """Of the scopes whose vectors can be compared."""

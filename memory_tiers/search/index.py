@@ -52,10 +52,10 @@ class SearchIndex:
     def indexer(self) -> "Indexer":
         with self._loading:
             if not self._indexer:
-                from pagefault.memory_tiers.search.chroma.copies import Chroma
+                from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
                 from pagefault.memory_tiers.search.indexer import Indexer
 
-                chroma = Chroma(self._db, self._folder, self.chroma_server)
+                chroma = ChromaIndex(self._db, self._folder, self.chroma_server)
                 hooks = (self._progress, self._on_backlog, self._on_leftovers)
                 self._indexer = Indexer(self._db, self.embedder, chroma, *hooks)
             return self._indexer

@@ -20,7 +20,7 @@ from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
-from pagefault.memory_tiers.search.chroma.copies import Chroma
+from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.vectors import Floats
@@ -75,7 +75,7 @@ class Indexer:
         self,
         db: Database,
         embedder: StoreEmbedder,
-        chroma: Chroma,
+        chroma: ChromaIndex,
         progress: OnProgress,
         on_backlog: Callable[[int], None],
         on_leftovers: Callable[[], None],

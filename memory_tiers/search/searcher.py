@@ -103,13 +103,11 @@ class Searcher:
         if not (terms := required_terms(phrase)):
             raise PagefaultError("An exact search needs a word or a number.")
         with self._db.read() as session:
-            connection, conditions = session.connection(), filters.conditions()
+            keywords, conditions = keyword_index(session.connection()), filters.conditions()
             ids = [
                 id
                 for span in map(id_range, scopes)
-                for id in keyword_index(connection).postings(
-                    span, terms, _MOST_EXACT + 1, conditions
-                )
+                for id in keywords.postings(span, terms, _MOST_EXACT + 1, conditions)
             ]
         if len(ids) > _MOST_EXACT:
             raise LimitError(

@@ -8,7 +8,7 @@ from datetime import datetime
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.memory_tiers.pages import caption
-from pagefault.memory_tiers.retriever import Finding, Results
+from pagefault.memory_tiers.retriever import Finding, SearchResults
 from pagefault.memory_tiers.search.entries import SITTING_SECONDS
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.passages import around, core
@@ -47,7 +47,7 @@ class _Line:
 class Evidence:
     """One page of search results, within a number of tokens: the passages that matched, by date."""
 
-    def __init__(self, setup: Setup, window: Window, tokens: int, results: Results) -> None:
+    def __init__(self, setup: Setup, window: Window, tokens: int, results: SearchResults) -> None:
         self._count = setup.counter.count
         self._zone = setup.memory.zone
         self._window = window

@@ -40,7 +40,7 @@ _LATEST_VITAL = 200
 
 
 @dataclass(frozen=True)
-class Change:
+class FactChange:
     old: StoredFact
     new: StoredFact
     subject: str | None
@@ -77,7 +77,7 @@ class CoreLines:
     def editable(self) -> list[Block]:
         return [b for b in self._core.blocks() if not b.read_only and b.label != "persona"]
 
-    def changes(self, after: int, since: datetime | None) -> list[Change]:
+    def changes(self, after: int, since: datetime | None) -> list[FactChange]:
         """In order, those made by facts past this id, and by plans that have fallen due or facts
         restored since that time. Only what the user said or imported can change core memory."""
         low, high = id_range(self._refs.archive)
@@ -112,13 +112,13 @@ class CoreLines:
             found = session.exec(ahead.order_by(begins).limit(1)).first()
             return StoredFact(*found).since if found else None
 
-    def change(self, old: StoredFact, new: StoredFact) -> Change:
+    def change(self, old: StoredFact, new: StoredFact) -> FactChange:
         with self._log.db.read() as session:
             subject = session.get_one(NameRow, old.fact.subject_id)
             is_user = subject.entity in graph.user(session, self._refs.archive)
-            return Change(old, new, None if is_user else subject.name)
+            return FactChange(old, new, None if is_user else subject.name)
 
-    def outdated(self, block: Block, change: Change) -> dict[int, str]:
+    def outdated(self, block: Block, change: FactChange) -> dict[int, str]:
         """Old history, imported today, says nothing against what was written since."""
         new, ended_at = change.new, change.old.retention.held_until or change.new.since
         known_at = max(new.fact.confirmed_at, ended_at, new.fact.restored_at or ended_at)

@@ -52,7 +52,7 @@ class Copies(Protocol):
     def close(self) -> None: ...
 
 
-class Chroma:
+class ChromaIndex:
     def __init__(self, db: Database, folder: Path | None, client: ChromaClient | None) -> None:
         self._db = db
         self._folders = ChromaFolders(db, folder) if folder else None
