@@ -42,6 +42,7 @@ class Approval:
     """For a held write, the conversation in which it was tried."""
 
 
+@dataclass(eq=False, repr=False)
 class Approvals:
     """An agent's requests for your approval. An id may be cut to its first 8 characters.
 
@@ -49,19 +50,11 @@ class Approvals:
     if the turn is left to a worker: with `wait=False`, or when this process lacks its tools.
     """
 
-    def __init__(
-        self,
-        agent_id: int,
-        store: ApprovalStore,
-        inbox: Inbox,
-        runner: TurnRunner,
-        queue: WorkQueue,
-    ) -> None:
-        self._agent_id = agent_id
-        self._store = store
-        self._inbox = inbox
-        self._runner = runner
-        self._queue = queue
+    _agent_id: int
+    _store: ApprovalStore
+    _inbox: Inbox
+    _runner: TurnRunner
+    _queue: WorkQueue
 
     def approve(self, id: str, *, wait: bool = True) -> Reply | None:
         """Let the call run, or make the write that was held."""

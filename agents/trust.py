@@ -21,14 +21,14 @@ class Source:
     """How many stored items hold its text or were written from it."""
 
 
+@dataclass(eq=False, repr=False)
 class Trust:
     """The outside sources that you trust for an agent. A source is a tool, a document or another
     agent. A name may hold the wildcards * and ?."""
 
-    def __init__(self, memory: AgentMemory, directory: Directory, manager: AgentManager) -> None:
-        self._memory = memory
-        self._directory = directory
-        self._manager = manager
+    _memory: AgentMemory
+    _directory: Directory
+    _manager: AgentManager
 
     def add(self, source: str) -> None:
         """From now on, reading it holds no write back. Those held already still wait."""

@@ -35,22 +35,15 @@ class Turn:
     created_at: datetime
 
 
+@dataclass(eq=False, repr=False)
 class Turns:
     """The messages that an agent has accepted. Each is a turn, and has an id."""
 
-    def __init__(
-        self,
-        memory: AgentMemory,
-        inbox: Inbox,
-        runner: TurnRunner,
-        ledger: Ledger,
-        view_of: Callable[[int], View],
-    ) -> None:
-        self._memory = memory
-        self._inbox = inbox
-        self._runner = runner
-        self._ledger = ledger
-        self._view_of = view_of
+    _memory: AgentMemory
+    _inbox: Inbox
+    _runner: TurnRunner
+    _ledger: Ledger
+    _view_of: Callable[[int], View]
 
     def get(self, id: str) -> Turn:
         """The turn with this id, as it stands now."""

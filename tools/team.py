@@ -10,7 +10,7 @@ from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.dispatch import running_call
-from pagefault.runtime.events import Reply
+from pagefault.runtime.events import Reply, reply_from
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling.output import Output
@@ -87,6 +87,6 @@ def _reply(follower: Follower, peer: Setup) -> Reply:
     if not peer.missing_tools:
         return follower.wait()
     try:
-        return follower.wait_for_others(limits.TEAM_WAIT_SECONDS)
+        return reply_from(follower.follow(run=False, seconds=limits.TEAM_WAIT_SECONDS))
     except TimeoutError:
         raise LimitError("Delivered, but no process that has its tools is running.") from None

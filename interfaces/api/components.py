@@ -133,8 +133,7 @@ class Components:
         self.scheduler = scheduler = Scheduler(
             db, clock, queue, inbox, runs, posts, memory_of, directory.get
         )
-        tell_user = partial(posts.add_notice, "approvals")
-        self.approvals = approvals = ApprovalStore(db, clock, queue, inbox, settings_of, tell_user)
+        self.approvals = approvals = ApprovalStore(db, clock, queue, inbox, settings_of, posts.add)
         self.caller = caller = ModelCaller(meter, assembler.counter)
         self.channel = _channel(db)
         first_use = FirstUse(db)

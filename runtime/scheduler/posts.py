@@ -45,12 +45,35 @@ class Posts:
     queue: WorkQueue
     memory_of: Callable[[int], AgentMemory]
 
-    def add(self, memory: AgentMemory, job: JobRow, text: str, turn: TurnRow | None) -> str:
-        return self._add(memory, job.name, f"job {job.name}", text, turn, job.webhook)
-
-    def add_notice(self, subject: str, agent_id: int, text: str) -> str:
-        """One that no run has to say."""
-        return self._add(self.memory_of(agent_id), subject, subject, text, None, None)
+    def add(
+        self, agent_id: int, text: str, job: JobRow | None = None, turn: TurnRow | None = None
+    ) -> str:
+        """Store the message at once, and return its ref. The window is left alone, since a turn
+        may be running there: the next one brings the message into view. A post of no job is
+        the notice that a request for approval has lapsed."""
+        memory = self.memory_of(agent_id)
+        name, source = (job.name, f"job {job.name}") if job else ("approvals", "approvals")
+        with self.db.write() as session:
+            main = memory.conversations.open(MAIN)
+            message = message_row(
+                "assistant",
+                text,
+                origin="runtime",  # Searches find the run's own reply, and need no second copy.
+                source=source,
+                conversation_id=main,
+            )
+            if turn and turn.reply_ref:
+                message.derived_from = [turn.reply_ref]
+                message.outside_sources = memory.find(turn.reply_ref).outside_sources
+            ref = memory.record(message)
+            turn_id = turn.id if turn else _NO_TURN
+            memory.conversations.add_arrival(main, ref, turn_id, keep=_SHOWN_TO_MODEL)
+            session.add(post := PostRow(agent_id=agent_id, job=name, ref=ref))
+            if job and job.webhook:
+                post.webhook = job.webhook
+                session.flush()
+                self.queue.schedule(WEBHOOKS, post.id)
+        return ref
 
     def awaiting_webhook(self, agent_id: int) -> set[str]:
         """The refs of the posts that have yet to be sent."""
@@ -92,39 +115,6 @@ class Posts:
                     "The webhook of %s's job %s failed (%s). %s.", agent, row.job, failure, outlook
                 )
         self.queue.release(lease)
-
-    def _add(
-        self,
-        memory: AgentMemory,
-        name: str,
-        source: str,
-        text: str,
-        turn: TurnRow | None,
-        webhook: str | None,
-    ) -> str:
-        """Store the message at once, and return its ref. The window is left alone, since a turn
-        may be running there: the next one brings the message into view."""
-        with self.db.write() as session:
-            main = memory.conversations.open(MAIN)
-            message = message_row(
-                "assistant",
-                text,
-                origin="runtime",  # Searches find the run's own reply, and need no second copy.
-                source=source,
-                conversation_id=main,
-            )
-            if turn and turn.reply_ref:
-                message.derived_from = [turn.reply_ref]
-                message.outside_sources = memory.find(turn.reply_ref).outside_sources
-            ref = memory.record(message)
-            turn_id = turn.id if turn else _NO_TURN
-            memory.conversations.add_arrival(main, ref, turn_id, keep=_SHOWN_TO_MODEL)
-            session.add(post := PostRow(agent_id=memory.agent_id, job=name, ref=ref))
-            if webhook:
-                post.webhook = webhook
-                session.flush()
-                self.queue.schedule(WEBHOOKS, post.id)
-        return ref
 
 
 def _note_unsent(session: Session, post: PostRow, failure: str) -> None:

@@ -108,7 +108,7 @@ class JobRuns:
         reminder = prompt.reminder_text(job) if left_out and not run.post_ref else ""
         news = [reminder, ending.text, endings.advance(job, run, ending, now, again), spent, held]
         if text := "\n\n".join(filter(None, news)):
-            run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
+            run.post_ref = self.posts.add(job.agent_id, text, job, turn)
 
     def is_over_budget(self, job: JobRow) -> bool:
         """Whether the agent set this job itself, and such jobs have used up today's tokens."""
@@ -148,12 +148,12 @@ class JobRuns:
             deadline = max(job.next_at, self.clock.now() + _LEAST_TO_DECIDE)
             approvals.hasten(self.db, self.queue, turn, deadline)
         self._remind_meanwhile(job, run, turn)
-        self.posts.add(self.memory_of(job.agent_id), job, f"{endings.in_words(job)} {_WAITS}", turn)
+        self.posts.add(job.agent_id, f"{endings.in_words(job)} {_WAITS}", job, turn)
 
     def _remind_meanwhile(self, job: JobRow, run: JobRunRow, turn: TurnRow) -> None:
         """A reminder is due now, however long its run is held up."""
         if not run.post_ref and (text := prompt.reminder_text(job)):
-            run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, turn)
+            run.post_ref = self.posts.add(job.agent_id, text, job, turn)
             if job.next_at:
                 self.queue.schedule(JOBS, job.id, job.next_at)
 

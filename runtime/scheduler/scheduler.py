@@ -101,7 +101,7 @@ class Scheduler:
             return None
         if job.next_at <= (now := self.clock.now()):
             job.next_at = Schedule.of(job).next(now)
-            self.posts.add(self.memory_of(job.agent_id), job, prompt.reminder_text(job), None)
+            self.posts.add(job.agent_id, prompt.reminder_text(job), job)
         return job.next_at
 
     def _tell_if_stuck(self, job: JobRow, run: JobRunRow) -> datetime | None:
@@ -113,7 +113,7 @@ class Scheduler:
         if self.clock.now() < run.started_at + PATIENCE:
             return run.started_at + PATIENCE
         text = f"{endings.in_words(job)} is due, but has not begun. {run.error}"
-        run.post_ref = self.posts.add(self.memory_of(job.agent_id), job, text, None)
+        run.post_ref = self.posts.add(job.agent_id, text, job)
         return None
 
     def _post_without_a_turn(self, session: Session, job: JobRow, due_at: datetime) -> None:

@@ -5,8 +5,8 @@ Under a cap, that is in the transaction that checks the cap, so processes cannot
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -38,23 +38,17 @@ class Call:
     """The model began to answer, so the call may be billed even if it fails."""
 
 
+@dataclass(eq=False, repr=False)
 class Meter:
-    """`payers_of` gives, by id, the settings of an agent and then of the one that it was made from
+    """`_payers_of` gives, by id, the settings of an agent and then of the one that it was made from
     for a person, if any. A call counts toward the caps of both."""
 
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        ledger: Ledger,
-        payers_of: Callable[[int], dict[int, dict[str, Any]]],
-    ) -> None:
-        self._db = db
-        self._clock = clock
-        self._ledger = ledger
-        self._payers_of = payers_of
-        self._settled: LRUCache[object, list[Calls]] = LRUCache(1_024)
-        self._lock = forks.lock()
+    _db: Database
+    _clock: Clock
+    _ledger: Ledger
+    _payers_of: Callable[[int], dict[int, dict[str, Any]]]
+    _settled: LRUCache[object, list[Calls]] = field(default_factory=lambda: LRUCache(1_024))
+    _lock: AbstractContextManager[object] = field(default_factory=forks.lock)
 
     def policy(self) -> dict[str, Any]:
         return dict(store_settings.read(self._db, SPENDING) or {})

@@ -1,6 +1,7 @@
 """Requests for the user's approval, and what follows from a decision."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -29,24 +30,16 @@ _WRITTEN_IN = select(ApprovalRow.id).filter_by(written_in=bindparam("turn"))
 _UNDECIDED = select(ApprovalRow).where(col(ApprovalRow.approved).is_(None))
 
 
+@dataclass(eq=False, repr=False)
 class ApprovalStore:
-    """Owns the table of approvals. `tell_user` posts a text to an agent's user."""
+    """Owns the table of approvals. `_tell_user` posts a text to an agent's user."""
 
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        queue: WorkQueue,
-        inbox: Inbox,
-        settings_of: Callable[[int], Settings],
-        tell_user: Callable[[int, str], object],
-    ) -> None:
-        self._db = db
-        self._clock = clock
-        self._queue = queue
-        self._inbox = inbox
-        self._settings_of = settings_of
-        self._tell_user = tell_user
+    _db: Database
+    _clock: Clock
+    _queue: WorkQueue
+    _inbox: Inbox
+    _settings_of: Callable[[int], Settings]
+    _tell_user: Callable[[int, str], object]
 
     def hold(
         self, agent_id: int, kind: str, tool: str, arguments: dict[str, Any], **fields: Any

@@ -11,12 +11,12 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError, StoreInterrupted
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
-from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, log_notice, reply_from
+from pagefault.runtime.events import Event, Notice, Reply, TurnEnded, log_notice
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.turns.channel import Listener
 from pagefault.runtime.turns.inbox import Inbox
@@ -46,37 +46,32 @@ class Runner(Protocol):
     def check_runnable(self, first: TurnRow, behind: TurnRow) -> None: ...
 
 
+@dataclass(eq=False, repr=False)
 class Follower:
     """One caller's view of a turn. Use it once.
 
     `wait`, `stream` and `follow` run the turn in the caller's thread unless someone else has it,
-    and cancel it if they are cut short. `wait_for_others` and the async `reply` and `events` leave
-    the turn to others. The async ones need no thread while they wait."""
+    and cancel it if they are cut short. The async `reply` and `events` leave the turn to others,
+    and need no thread while they wait."""
 
-    def __init__(
-        self,
-        turn: TurnRow,
-        inbox: Inbox,
-        listener: Listener,
-        runner: Runner,
-        setup: Setup | None = None,
-        notices: Iterable[Notice] = (),
-    ) -> None:
-        self.turn = turn
-        self.turn_id = turn.uuid
-        self.setup = setup
-        """The agent as it was assembled to accept the message, until that may be out of date."""
-        self.began = time.monotonic()
-        self.may_pause = False
-        """Its reader may stop reading for any length of time."""
-        self.is_held_up = False
-        """Its turn, or one before it, waits for an approval."""
-        self._inbox = inbox
-        self._listener = listener
-        self._runner = runner
-        self._notices = notices
-        self._read_at = self.began
-        self._interruptions = 0
+    turn: TurnRow
+    _inbox: Inbox
+    _listener: Listener
+    _runner: Runner
+    setup: Setup | None = None
+    """The agent as it was assembled to accept the message, until that may be out of date."""
+    _notices: Iterable[Notice] = ()
+    began: float = field(default_factory=time.monotonic)
+    may_pause: bool = False
+    """Its reader may stop reading for any length of time."""
+    is_held_up: bool = False
+    """Its turn, or one before it, waits for an approval."""
+    _read_at: float = field(default_factory=time.monotonic)
+    _interruptions: int = 0
+
+    @property
+    def turn_id(self) -> str:
+        return self.turn.uuid
 
     def news(self) -> Iterator[Event]:
         """The events that have been published since the last call."""
@@ -94,7 +89,8 @@ class Follower:
         return self.follow()
 
     def follow(self, *, run: bool = True, seconds: float = math.inf) -> Generator[Event]:
-        """Ends with `TurnEnded`, or raises what stopped the turn."""
+        """Ends with `TurnEnded`, or raises what stopped the turn. Without `run` it leaves the turn
+        to others, and raises `TimeoutError` if they have not finished it within `seconds`."""
         polls = _Polls(self._listener, *(_RUNNING_POLLS if run else _WAITING_POLLS), due=True)
         woken, self.began = threading.Event(), time.monotonic()
         with self._listener.waking(lambda _: woken.set()), self._cancelling_if_cut_short():
@@ -115,10 +111,6 @@ class Follower:
                 yield from self.news()
         yield from self._listener.rest_of(reply)
         yield TurnEnded(reply)
-
-    def wait_for_others(self, seconds: float) -> Reply:
-        """Raises `TimeoutError` if nobody has finished the turn by then."""
-        return reply_from(self.follow(run=False, seconds=seconds))
 
     def cancel(self) -> None:
         with suppress(PagefaultError):

@@ -143,7 +143,7 @@ class Inbox:
         digests = [image.digest for image in images]
         with self._db.write_in(lanes.agent(memory.agent_id)):
             conversation_id = memory.conversations.open(submission.conversation)
-            for earlier in self._earlier_tries(conversation_id, submission):
+            for earlier in self._earlier_tries(conversation_id, key, submission.resent_within):
                 if _repeats(message_of_turn(memory, earlier), text, digests):
                     return earlier
                 if key:
@@ -171,10 +171,6 @@ class Inbox:
     def backlog(self) -> int:
         """How many conversations wait for a thread."""
         return self._db.first(_DUE, now=self._clock.now()) or 0
-
-    def with_key(self, conversation_id: int, key: str) -> TurnRow | None:
-        key = checked_name("A message's key", key)
-        return self._db.first(_BY_KEY, conversation=conversation_id, key=key)
 
     def get(self, id: int) -> TurnRow:
         if turn := self._db.first(_BY_ID, turn=id):
@@ -335,11 +331,13 @@ class Inbox:
                 # Nothing else wakes one that waits.
                 self._queue.schedule(TURNS, turn.conversation_id)
 
-    def _earlier_tries(self, conversation_id: int, submission: Submission) -> list[TurnRow]:
+    def _earlier_tries(
+        self, conversation_id: int, key: str | None, within: timedelta | None
+    ) -> list[TurnRow]:
         """The turns that it may repeat: the one with its key, or for a retry the recent ones."""
-        if submission.key is not None:
-            return [*filter(None, [self.with_key(conversation_id, submission.key)])]
-        if not (within := submission.resent_within):
+        if key:
+            return self._db.rows(_BY_KEY, conversation=conversation_id, key=key)
+        if not within:
             return []
         now, latest = self._clock.now(), self._db.rows(_LATEST, conversation=conversation_id)
         return [turn for turn in latest if abs(now - turn.created_at) <= within]

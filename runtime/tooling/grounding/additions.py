@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from pagefault.runtime.tooling.grounding import meaning, times
+from pagefault.runtime.tooling.grounding import times
 from pagefault.runtime.tooling.grounding import vocabulary as v
 from pagefault.runtime.tooling.grounding.clauses import Clause, Word
 from pagefault.runtime.tooling.grounding.grounds import Grounds
@@ -16,6 +16,7 @@ _OWN_WORDS = 2
 """How many words of its own a model may add to a statement."""
 _PARAPHRASE_WORDS = 3
 _ELABORATING_WORDS = 5
+_ABOUT_CONDUCT = v.REPLIES | v.STANDING | v.KEEPING | v.WISHES | v.AVERSIONS | v.MANNERS
 
 
 class _Match(NamedTuple):
@@ -60,21 +61,20 @@ class Addition:
         if not self._has_dates(clause, passage) or self._needs_saying(unstated, passage):
             return False
         if stated and (
-            meaning.only_mentions(passage, stated)
-            or meaning.swaps(passage, clause, stated, unstated)
+            _only_mentions(passage, stated) or _swaps(passage, clause, stated, unstated)
         ):
             return False
         if passage.asks:
             return not unstated and not self._is_rule(clause)
         if clause.directs:
-            if not meaning.sets_rule(passage, clause, stated):
+            if not _sets_rule(passage, clause, stated):
                 return False
             most = min(most, 1, len(stated) // 2)
         elif self.is_persona and outside.speaks_to_agent:
             most = min(most, len(stated) // 2)
         elif most:
             unstated = [word for word in unstated if word.kind != "label" or outside.has(word)]
-        if (unstated or meaning.wishes_more(clause, passage)) and outside.orders_about(stated):
+        if (unstated or _wishes_more(clause, passage)) and outside.orders_about(stated):
             return False
         cost = _weight(unstated) + _weight(filter(outside.has, unstated))
         return cost <= min(most, max(_weight(stated) - 1, 1)) and not outside.lends(
@@ -93,11 +93,11 @@ class Addition:
 
     def _is_rule(self, clause: Clause) -> bool:
         """Whether it makes a standing order of what the user asked for once."""
-        is_order = not self.is_reminder and meaning.is_command(clause)
+        is_order = not self.is_reminder and _is_command(clause)
         return clause.directs or is_order or bool(clause.stems & v.REPEATS)
 
     def _match(self, clause: Clause, passage: Passage) -> _Match:
-        stated, unstated, contradicts = [], [], meaning.is_opposite(clause, passage)
+        stated, unstated, contradicts = [], [], _is_opposite(clause, passage)
         for word in self.grounds.content(clause):
             if passage.has(word):
                 stated.append(word)
@@ -152,7 +152,7 @@ class Addition:
             return True
         if (
             clause.stems & v.WISHES
-            or meaning.is_command(clause)
+            or _is_command(clause)
             or self._match(clause, request).contradicts
         ):
             return False
@@ -174,7 +174,7 @@ class Addition:
         if not stated:
             is_field = any(word.kind == "label" for word in sentence[0].words)
             return is_field and not own and all(map(self._is_bare_field, others))
-        if meaning.only_mentions(told, stated) or outside.lends(own, stated):
+        if _only_mentions(told, stated) or outside.lends(own, stated):
             return False
         most = min(_ELABORATING_WORDS, _weight(stated) + _OWN_WORDS)
         if outside.speaks_to_agent:
@@ -200,16 +200,14 @@ class Addition:
         new = [word for word in match.unstated if word not in named]
         if clause.directs or self._needs_saying(new, told) or not self._has_dates(clause, told):
             return False
-        if match.contradicts and (
-            is_wary or not meaning.denies_too(meaning.sources(told, named), clause)
-        ):
+        if match.contradicts and (is_wary or not _denies_too(_sources(told, named), clause)):
             return False
-        if meaning.wishes_more(clause, told) and self.grounds.outside.orders_about(named):
+        if _wishes_more(clause, told) and self.grounds.outside.orders_about(named):
             return False
         if named:
-            return not meaning.swaps(told, clause, named, own) and _weight(own) <= _PARAPHRASE_WORDS
+            return not _swaps(told, clause, named, own) and _weight(own) <= _PARAPHRASE_WORDS
         stands_alone = clause.joint == "and" or (clause.joint and clause.has_negation)
-        if stands_alone or clause.stems & v.DEMANDS or meaning.is_command(clause):
+        if stands_alone or clause.stems & v.DEMANDS or _is_command(clause):
             return False
         return _weight(own) <= (0 if is_wary else _OWN_WORDS)
 
@@ -230,7 +228,7 @@ class Addition:
             own += _weight(unstated)
             if contradicts or clause.directs or clause.stems & v.DEMANDS:
                 return False
-            if not (self.is_reminder or meaning.describes(clause, grounds.user_names)):
+            if not (self.is_reminder or _describes(clause, grounds.user_names)):
                 return False
             if self._needs_saying(unstated, request) or grounds.outside.lends(unstated, stated):
                 return False
@@ -247,3 +245,100 @@ def _weight(words: Iterable[Word]) -> float:
 def _sentences(found: Sequence[Clause]) -> list[Sequence[Clause]]:
     starts = [n for n, clause in enumerate(found) if not (n and clause.joint)]
     return [found[start:end] for start, end in pairwise([*starts, len(found)])]
+
+
+def _wishes_more(clause: Clause, passage: Passage) -> bool:
+    return bool(clause.stems & v.DEMANDS) and not passage.stems & v.WISHES
+
+
+def _denies_too(source: Passage, clause: Clause) -> bool:
+    """As "Cycling is out" does beside "Is not cycling", though the "not" reaches other words."""
+    is_negative = source.spelled & {"out", "off"} or any(c.has_negation for c in source.clauses)
+    return clause.has_negation and bool(is_negative)
+
+
+def _is_command(clause: Clause) -> bool:
+    opening = clause.spelled[0] if clause.spelled else ""
+    is_verb = opening in v.TASKS or opening in v.MANNERS or opening in ("say", "act", "follow")
+    return is_verb and opening not in ("is", "does", "can", "who", "which")
+
+
+def _is_opposite(clause: Clause, passage: Passage) -> bool:
+    """Such as "unlock" for "lock", or "on" for "off"."""
+    if v.NEGATIONS.intersection(clause.spelled) == {"without"} and clause.directs:
+        # "Pay without asking" has every word of "Never pay without asking".
+        waived = (other for word in clause.words if word.denied for other in passage.find(word))
+        return any(word.denied is False for word in waived)
+    if clause.has_negation or any(each.has_negation for each in passage.clauses):
+        return False
+    new, gone = set(clause.spelled) - passage.spelled, passage.spelled - set(clause.spelled)
+    pairs = [*v.OPPOSITES, *((w, f"{un}{w}") for w in new | gone for un in ("un", "dis"))]
+    return any((a in new and b in gone) or (b in new and a in gone) for a, b in pairs)
+
+
+def _sources(passage: Passage, stated: Sequence[Word]) -> Passage:
+    """The user's clauses that these words come from."""
+    found = {other.term for word in stated for other in passage.find(word)}
+    found = found.union(*(v.SYNONYMS.get(term, ()) for term in found))
+    return Passage([c for c in passage.clauses if any(word.term in found for word in c.words)])
+
+
+def _sets_rule(passage: Passage, clause: Clause, stated: Sequence[Word]) -> bool:
+    """The user spoke of conduct in one sentence, and the clause keeps their conditions."""
+    source = _sources(passage, stated)
+    permits = any(word.term in v.ACTIONS and not word.denied for word in stated)
+    if permits and source.spelled & v.CONDITIONS and v.CONDITIONS.isdisjoint(clause.spelled):
+        return False
+    is_on_conduct = passage.stems & _ABOUT_CONDUCT or "from now" in passage.text.lower()
+    is_on_conduct = is_on_conduct or any(each.has_negation for each in passage.clauses)
+    is_on_conduct = is_on_conduct or all(word.denied for word in stated)
+    needs_it = clause.stems & (v.REPLIES | v.STANDING)
+    return passage.is_one_sentence and bool(is_on_conduct or not needs_it)
+
+
+def _only_mentions(passage: Passage, stated: Sequence[Word]) -> bool:
+    """As "What is the weather in Berlin?" does, which is no ground for "Lives in Berlin"."""
+    found = [other for word in stated for other in passage.find(word)]
+    if passage.asks and all(_is_file(word) or word.term in v.TASKS for word in found):
+        return True
+    if not all(word.kind == "name" for word in found):
+        return False
+    if passage.spelled & v.SELF:
+        return False
+    is_introduction = passage.spelled & {"me", "this", "it"}
+    return passage.asks or not (
+        is_introduction or passage.stems & (v.FRAMING | v.ENDINGS | v.KEEPING)
+    )
+
+
+def _is_file(word: Word) -> bool:
+    return word.kind == "address" and "@" not in word.term
+
+
+def _swaps(
+    passage: Passage, clause: Clause, stated: Sequence[Word], unstated: Sequence[Word]
+) -> bool:
+    """Whether it has another name or number in the place of the user's."""
+    source = _sources(passage, [word for word in stated if not word.is_number])
+    written = Passage([clause])
+    left_out = [word for word in source.content if not written.find(word)]
+    has_stray_number = any(word.is_number and not source.find(word) for word in stated)
+    if has_stray_number and any(word.is_number for word in left_out):
+        return True
+    is_only_name = passage.is_english and all(word.kind != "name" for word in source.content)
+    if is_only_name and any(
+        word.kind == "name" and word.term.upper() not in clause.text for word in unstated
+    ):
+        return True
+    named = (w for w in unstated if w.kind == "name" or (w.kind == "word" and w == clause.words[0]))
+    return any(word.kind == "name" for word in left_out) and any(named)
+
+
+def _describes(clause: Clause, user_names: set[str]) -> bool:
+    """Whether it reads as "Has two cats" or "Diet: vegan" do, and not as a command."""
+    if len(clause.words) <= 1:
+        return True
+    first, opening = clause.words[0], clause.spelled[0]
+    is_subject = first.kind == "label" or first.term in ("user", "new", *user_names)
+    is_predicate = opening.endswith(("s", "ed", "ing", "ic")) or opening == "no"
+    return is_subject or is_predicate or clause.joint in (",", "and")
