@@ -16,7 +16,7 @@ from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
 from pagefault.agents.toolset.loading import ToolLike
-from pagefault.agents.toolset.stored import ImportedTools
+from pagefault.agents.toolset.source_tools import ImportedTools
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.working import Working

@@ -57,26 +57,21 @@ class Supplied:
     tools: dict[str, Tool] = field(default_factory=dict)
 
 
+@dataclass(eq=False)
 class Assembler:
     """Makes an agent's memory, its `Setup` (settings, models and tools) and the `View` of one of
     its conversations. Each is made afresh from the row, so it shows what other processes did."""
 
-    def __init__(
-        self,
-        directory: Directory,
-        toolset: Toolset,
-        log: ItemLog,
-        index: SearchIndex,
-        progress: OnProgress,
-    ) -> None:
+    _directory: Directory
+    _toolset: Toolset
+    _log: ItemLog
+    _index: SearchIndex
+    _progress: OnProgress
+
+    def __post_init__(self) -> None:
         self.supplied: dict[int, Supplied] = {}
         """By agent."""
         self.counter = TokenCounter()
-        self._directory = directory
-        self._toolset = toolset
-        self._log = log
-        self._index = index
-        self._progress = progress
         self._windows = WindowCache()
         self._models: dict[tuple[str, str | None, int | None], Model] = {}
         self._lock = forks.lock()

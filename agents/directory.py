@@ -1,6 +1,7 @@
 """The tables of agents, and of the people that further agents were made for."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -29,7 +30,6 @@ from pagefault.runtime.spending.prices import CAP_NAMES
 
 _ALL = select(AgentRow).order_by(col(AgentRow.id))
 _BY_ID = select(AgentRow).filter_by(id=bindparam("id"))
-_BY_UUID = select(AgentRow).filter_by(uuid=bindparam("uuid"))
 _BY_NAME = select(AgentRow).filter_by(name=bindparam("name"))
 _BY_CONVERSATION = (
     select(AgentRow).join(ConversationRow).where(ConversationRow.id == bindparam("id"))
@@ -69,16 +69,16 @@ _PAYERS = (
 )
 
 
+@dataclass(eq=False)
 class Directory:
     """Finds, adds and removes rows. The rules for changing an agent are `AgentManager`'s.
 
     An agent that was made for one person is a *further* agent. The one that it was made from is
     its *first*."""
 
-    def __init__(self, db: Database, clock: Clock, log: ItemLog) -> None:
-        self._db = db
-        self._clock = clock
-        self._log = log
+    _db: Database
+    _clock: Clock
+    _log: ItemLog
 
     def get(self, agent_id: int) -> AgentRow:
         if row := self._db.first(_BY_ID, id=agent_id):
@@ -147,8 +147,8 @@ class Directory:
     def find(self, name_or_id: str) -> AgentRow:
         wanted = checked_text("An agent's name", name_or_id)
         # By id first, so that no agent can pose as another by taking its id for a name.
-        if row := self._db.first(_BY_UUID, uuid=wanted) or self.named(wanted):
-            return row
+        if rows := self.matching(wanted, wanted):
+            return rows[0]
         names = self._db.rows(_SOME_NAMES)
         raise UnknownNameError.among(names, "agent", wanted, "Create it first.")
 

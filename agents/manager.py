@@ -4,6 +4,7 @@ still fits its window."""
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
@@ -27,7 +28,7 @@ from pagefault.runtime.settings import MODEL_ADDRESSES, as_stored, checked_setti
 from pagefault.runtime.spending.meter import Meter
 from pagefault.runtime.work.queue import WorkQueue
 from pagefault.tools.grants import Grants
-from pagefault.tools.mcp_client import Listing
+from pagefault.tools.mcp import Listing
 
 BlockLike = str | Block | Mapping[str, Any]
 """A block's text, a block to share, or its value, limit, description and read_only."""
@@ -44,24 +45,15 @@ _PRICED = {*MODEL_ADDRESSES, *MODEL_ADDRESSES.values(), "daily_usd", "monthly_us
 log = logging.getLogger("pagefault")
 
 
+@dataclass(eq=False)
 class AgentManager:
-    def __init__(
-        self,
-        db: Database,
-        directory: Directory,
-        toolset: Toolset,
-        assembler: Assembler,
-        blocks: Blocks,
-        meter: Meter,
-        queue: WorkQueue,
-    ) -> None:
-        self._db = db
-        self._directory = directory
-        self._toolset = toolset
-        self._assembler = assembler
-        self._blocks = blocks
-        self._meter = meter
-        self._queue = queue
+    _db: Database
+    _directory: Directory
+    _toolset: Toolset
+    _assembler: Assembler
+    _blocks: Blocks
+    _meter: Meter
+    _queue: WorkQueue
 
     def create(
         self,

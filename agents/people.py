@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from pagefault.agents.assembler import Assembler
@@ -27,16 +28,14 @@ _NOT_PLAIN = re.compile(r"[^\w.@+-]")
 _NAME_PART_CHARS = 80
 
 
+@dataclass(eq=False)
 class People:
     """Decides which agent serves a person, so that one person's words never reach another."""
 
-    def __init__(
-        self, db: Database, directory: Directory, assembler: Assembler, manager: AgentManager
-    ) -> None:
-        self._db = db
-        self._directory = directory
-        self._assembler = assembler
-        self._manager = manager
+    _db: Database
+    _directory: Directory
+    _assembler: Assembler
+    _manager: AgentManager
 
     def needs_names(self, row: AgentRow) -> bool:
         """Whether someone who gives no name could be a stranger to the memory in this agent."""

@@ -6,7 +6,7 @@ from pagefault.agents.consolidation import Consolidated, ConsolidationEstimate
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Job, JobRun
 from pagefault.agents.spending import Allowance, Spent
-from pagefault.agents.toolset.stored import ImportedTool
+from pagefault.agents.toolset.source_tools import ImportedTool
 from pagefault.agents.turns import Turn
 from pagefault.api.doctor import Check
 from pagefault.api.memory import Memory

@@ -16,7 +16,7 @@ from pagefault.agents.directory import Directory
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.memory_layer.key_value import KeyValueStore
 from pagefault.agents.memory_layer.memos import Memos
-from pagefault.agents.toolset.stored import SourceTools
+from pagefault.agents.toolset.source_tools import SourceTools
 from pagefault.foundation import json_stream
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError, StorageError

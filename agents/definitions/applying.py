@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -28,7 +29,7 @@ from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.runtime.settings import Settings
 from pagefault.tools.grants import Grants
-from pagefault.tools.mcp_client import Listing
+from pagefault.tools.mcp import Listing
 
 log = logging.getLogger("pagefault")
 
@@ -43,20 +44,13 @@ class Applied(BaseModel, frozen=True):
     """The length and hash of each value. A copy would outlive the erasure of its text."""
 
 
+@dataclass(eq=False)
 class DefinitionApplier:
-    def __init__(
-        self,
-        db: Database,
-        directory: Directory,
-        toolset: Toolset,
-        manager: AgentManager,
-        open_agent: Callable[[AgentRow], Agent],
-    ) -> None:
-        self._db = db
-        self._directory = directory
-        self._toolset = toolset
-        self._manager = manager
-        self._open_agent = open_agent
+    _db: Database
+    _directory: Directory
+    _toolset: Toolset
+    _manager: AgentManager
+    _open_agent: Callable[[AgentRow], Agent]
 
     def apply(self, path: PathName, name: str | None, overrides: Mapping[str, Any]) -> Agent:
         """All of it takes effect, or none."""

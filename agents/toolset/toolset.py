@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -11,17 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 from pagefault.agents.directory import Directory
 from pagefault.agents.toolset.loading import load
-from pagefault.agents.toolset.source_tools import imported_tool, sent_tool
-from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED, SourceTools
+from pagefault.agents.toolset.source_tools import (
+    FROM_SOURCE,
+    IMPORTED,
+    SourceTools,
+    imported_tool,
+    sent_tool,
+)
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.tooling.tool import Tool
-from pagefault.tools import mcp_tools
 from pagefault.tools.grants import GrantContext, Grants, McpServer
-from pagefault.tools.mcp_client import Listing, McpClients
+from pagefault.tools.mcp import Listing, McpClients, tools_of
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -29,21 +33,17 @@ if TYPE_CHECKING:
 log = logging.getLogger("pagefault")
 
 
+@dataclass(eq=False)
 class Toolset:
     """What each MCP server offers is stored with the agent. So putting an agent together starts
     no server, and its prompt stays the same while one is down."""
 
-    def __init__(
-        self,
-        home: Path,
-        db: Database,
-        directory: Directory,
-        source_tools: SourceTools,
-    ) -> None:
-        self._home = home.resolve()
-        self._db = db
-        self._directory = directory
-        self._source_tools = source_tools
+    _home: Path
+    _db: Database
+    _directory: Directory
+    _source_tools: SourceTools
+
+    def __post_init__(self) -> None:
         self._mcp = McpClients()
         self._loaded: dict[str, Tool] = {}
 
@@ -80,7 +80,7 @@ class Toolset:
         for name, server in grants.mcp.items():
             listing = (row.mcp_tools or {}).get(name, [])
             call = partial(self._call_mcp, check_fit, row.id, name, server, listing)
-            tools |= mcp_tools.tools_of(name, server, listing, call, taken | tools.keys())
+            tools |= tools_of(name, server, listing, call, taken | tools.keys())
         for name, tool in tools.items():
             if any(fnmatchcase(name, pattern) for pattern in grants.approve):
                 tools[name] = replace(tool, requires_approval=True)

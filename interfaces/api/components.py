@@ -20,7 +20,7 @@ from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
 from pagefault.agents.spending import Spending
-from pagefault.agents.toolset.stored import ImportedTools, SourceTools
+from pagefault.agents.toolset.source_tools import ImportedTools, SourceTools
 from pagefault.agents.toolset.toolset import Toolset
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turns
@@ -117,7 +117,7 @@ class Components:
         # Agents: their rows, their tools, putting one together, and changing one.
         self.directory = directory = Directory(db, clock, log)
         self.source_tools = SourceTools(db, directory, allow_source_tools)
-        self.toolset = toolset = Toolset(home, db, directory, self.source_tools)
+        self.toolset = toolset = Toolset(home.resolve(), db, directory, self.source_tools)
         self.assembler = assembler = Assembler(directory, toolset, log, index, progress)
         self.blocks = blocks = Blocks(db, clock, assembler.check_fit)
         self.manager = manager = AgentManager(

@@ -100,6 +100,6 @@ def _running_turns(runtime: Runtime, threads: int) -> AbstractContextManager[obj
     parts.channel.hear_others()
     if not (address := parts.servers.temporal_address):
         return runtime.worker(threads=threads)
-    from pagefault.runtime.work.temporal.producer import forwarding_turns
+    from pagefault.runtime.work.temporal import forwarding_turns
 
     return forwarding_turns(parts.db, address, parts.queue)

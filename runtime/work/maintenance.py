@@ -3,6 +3,7 @@ collections, and clearing away what a killed ingest left."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 
 from pagefault.foundation.clock import Clock
@@ -24,12 +25,12 @@ _INDEX_AGAIN_AFTER = timedelta(minutes=5)
 _CLEAR_AGAIN_AFTER = timedelta(minutes=1)
 
 
+@dataclass(eq=False)
 class Maintenance:
-    def __init__(self, queue: WorkQueue, clock: Clock, log: ItemLog, index: SearchIndex) -> None:
-        self._queue = queue
-        self._clock = clock
-        self._log = log
-        self._index = index
+    _queue: WorkQueue
+    _clock: Clock
+    _log: ItemLog
+    _index: SearchIndex
 
     def index(self, lease: Lease) -> None:
         again = None

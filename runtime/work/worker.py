@@ -98,7 +98,7 @@ class Worker:
 
     def _dispatcher(self) -> Dispatch:
         if address := self._temporal_address:
-            from pagefault.runtime.work.temporal.consumer import Consumer
+            from pagefault.runtime.work.temporal import Consumer
 
             return Consumer(self._db, address, self._queue, self._pool).run
         return Dispatcher(self._queue, self._pool).run

@@ -5,7 +5,7 @@ from typing import Any
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
-from pagefault.agents.toolset.stored import SourceTools
+from pagefault.agents.toolset.source_tools import SourceTools
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Sequence
 from functools import partial
 
-from pagefault.agents.toolset.stored import SourceTools
+from pagefault.agents.toolset.source_tools import SourceTools
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.tools.grants import Grants

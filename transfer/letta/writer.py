@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import count
 from typing import Any
 
-from pagefault.agents.toolset.stored import FROM_SOURCE
+from pagefault.agents.toolset.source_tools import FROM_SOURCE
 from pagefault.foundation.messages import ToolResult
 from pagefault.foundation.tables.agents import AgentRow, ImportedToolRow
 from pagefault.foundation.tables.knowledge import RetentionRow

@@ -4,7 +4,7 @@ code. Each is reported with the way to turn it on, since only the user may."""
 import shlex
 from datetime import datetime
 
-from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED
+from pagefault.agents.toolset.source_tools import FROM_SOURCE, IMPORTED
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.declarations import Holds, holding
 from pagefault.runtime.providers.choice import default_model_name

@@ -12,7 +12,7 @@ from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.memory_layer.key_value import KeyValueStore
-from pagefault.agents.toolset.stored import SourceTools
+from pagefault.agents.toolset.source_tools import SourceTools
 from pagefault.foundation.database import Database
 from pagefault.foundation.declarations import Holds, holding
 from pagefault.foundation.messages import Message

@@ -9,8 +9,13 @@ from pagefault.agents.agent import Agent
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
 from pagefault.agents.manager import AgentManager
-from pagefault.agents.toolset import source_tools
-from pagefault.agents.toolset.stored import FROM_SOURCE, IMPORTED, SourceTools
+from pagefault.agents.toolset.source_tools import (
+    FROM_SOURCE,
+    IMPORTED,
+    SourceTools,
+    imported_schema,
+    schema_of,
+)
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, ForbiddenError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
@@ -81,7 +86,7 @@ class ToolService:
         access.require_full("define tools")
         if not self._stored.runs_sent:
             raise ForbiddenError(f"This server does not run code that clients send. {_INSTEAD}")
-        schema = source_tools.schema_of(definition["source_code"], definition["json_schema"])
+        schema = schema_of(definition["source_code"], definition["json_schema"])
         with self._db.write():
             row = self._stored.find_sent(name := schema["name"])
             if name in _BUILT_IN or (row and not replace):
@@ -123,7 +128,7 @@ class ToolService:
         row = self._stored.find_imported(agent.row_id, storable(id_or_name))
         if not row or _pick(self.all(access), id_or_name):
             return self.get(access, id_or_name)
-        definition = {"source_code": row.source, "json_schema": source_tools.imported_schema(row)}
+        definition = {"source_code": row.source, "json_schema": imported_schema(row)}
         return self.define(access, definition, replace=False)
 
     def _change(

@@ -11,7 +11,7 @@ from pagefault import Runtime
 from pagefault.cli.trial_cluster.servers import free_port
 from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
-from pagefault.runtime.work.temporal.connection import Connection
+from pagefault.runtime.work.temporal import Connection
 from pagefault.testing import ScriptedModel
 from tests.support.backlog import worker_with_a_backlog
 from tests.support.jobs import posted

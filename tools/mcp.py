@@ -1,24 +1,32 @@
-"""Connections to MCP servers. Each is made when first needed, and again after a restart."""
+"""MCP servers as tools: the connections, each made when first needed and again after a restart,
+and how a server's tools and their results are presented to a model."""
 
 import asyncio
+import json
 import os
+import re
 import threading
-from collections.abc import AsyncIterator, Coroutine, Hashable
+from collections.abc import AsyncIterator, Callable, Container, Coroutine, Hashable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from pagefault.foundation import forks, limits
 from pagefault.foundation.errors import LimitError, PagefaultError
-from pagefault.foundation.text import one_line
+from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.runtime.model import ToolSchema
+from pagefault.runtime.tooling.output import Output
+from pagefault.runtime.tooling.tool import Tool
 from pagefault.tools.grants import VARIABLE, McpServer
 
 if TYPE_CHECKING:
     from mcp import Client
     from mcp.types import CallToolResult
 
-START_SECONDS = 60.0
-PROBE_SECONDS = 10.0
+_START_SECONDS = 60.0
+_PROBE_SECONDS = 10.0
 _IDLE_SECONDS = 1_800.0
 # The SDK's own limit is 1 MiB. A result may come twice, as text and as data, and escaped.
 _EVENT_BYTES = 4 * limits.MESSAGE_BYTES
@@ -26,6 +34,9 @@ _EVENT_BYTES = 4 * limits.MESSAGE_BYTES
 T = TypeVar("T")
 Listing = list[dict[str, Any]]
 """A server's tools, as plain data that can be stored."""
+Call = Callable[[str, dict[str, Any]], "CallToolResult"]
+
+_LONGEST_NAME = 64
 
 
 class McpClients:
@@ -119,7 +130,7 @@ class _Connection:
         with suppress(Exception):
             if (client := self._client) and not self._calls:
                 self._used.set()
-                self.listing = await asyncio.wait_for(_tools_of(client), PROBE_SECONDS)
+                self.listing = await asyncio.wait_for(_tools_of(client), _PROBE_SECONDS)
             return client
         return None
 
@@ -139,7 +150,7 @@ class _Connection:
         with TemporaryFile("w+", errors="replace") as diagnostics:
             try:
                 async with (
-                    asyncio.timeout(START_SECONDS) as starting,
+                    asyncio.timeout(_START_SECONDS) as starting,
                     _opened(self._server, diagnostics) as client,
                 ):
                     self.listing = await _tools_of(client)
@@ -242,3 +253,56 @@ async def _tools_of(client: "Client") -> Listing:
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     loop.run_forever()
     loop.close()
+
+
+def tools_of(
+    name: str, server: McpServer, listing: Listing, call: Call, taken: Container[str]
+) -> dict[str, Tool]:
+    """Each is named SERVER_TOOL, and never like one that is `taken`."""
+    tools: dict[str, Tool] = {}
+    for listed in listing:
+        if server.tools is not None and listed["name"] not in server.tools:
+            continue
+        shown = re.sub(r"[^A-Za-z0-9_-]", "_", f"{name}_{listed['name']}")
+        if len(shown) > _LONGEST_NAME or shown in taken or shown in tools:
+            mark = digest_of(repr((name, listed["name"])).encode())[:6]
+            shown = f"{shown[: _LONGEST_NAME - 7]}_{mark}"
+        writes = not listed["read_only"]
+        tools[shown] = Tool(
+            partial(_run_tool, call, listed["name"]),
+            ToolSchema(shown, listed["description"], _plain_object(listed["parameters"])),
+            parse=lambda arguments: {"arguments": arguments},
+            idempotent=not writes,
+            timeout=_PROBE_SECONDS + _START_SECONDS + server.timeout,
+            requires_approval=server.approval == "all" or (server.approval == "writes" and writes),
+        )
+    return tools
+
+
+def _plain_object(schema: dict[str, Any]) -> dict[str, Any]:
+    """MCP allows alternatives at the top of a schema, for which providers refuse a whole request.
+    Their properties are offered together, and the server still checks each call."""
+    plain = {"type": "object", "properties": {}} | schema
+    plain.pop("$schema", None)
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for branch in plain.pop(keyword, ()):
+            if isinstance(branch, dict):
+                plain["properties"] = branch.get("properties", {}) | plain["properties"]
+    return plain
+
+
+def _run_tool(call: Call, tool: str, arguments: dict[str, Any]) -> Output:
+    result = call(tool, arguments)
+    text = "\n\n".join(map(_as_text, result.content))
+    if not text and result.structured_content is not None:
+        text = json.dumps(result.structured_content, ensure_ascii=False)
+    limits.check_size("The result", len(text), limits.MESSAGE_BYTES, "Ask for less.")
+    return Output(storable(text) or "Done.", bool(result.is_error))
+
+
+def _as_text(part: Any) -> str:
+    part = getattr(part, "resource", part)
+    if hasattr(part, "text"):
+        return str(part.text)
+    about = (getattr(part, field, None) for field in ("mime_type", "uri"))
+    return f"[Not shown: {' '.join(str(each) for each in about if each)}]"
