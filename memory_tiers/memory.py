@@ -11,6 +11,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.archives import Archives
+from pagefault.memory_tiers.archival.documents.library import Library
 from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.episodes import Episodes
@@ -67,7 +68,8 @@ class AgentMemory:
         self.core = CoreMemory(db, Blocks(db, clock, check_fit), agent.id, check_fit)
         search = KnowledgeSearch(db, clock, index, self.refs, zone)
         self.recall = RecallMemory(log, self.refs, self.conversations, search, zone)
-        self.archival = ArchivalMemory(log, index, self.refs, self.archives, search, zone)
+        self.library = library = Library(log, self.archives)
+        self.archival = ArchivalMemory(log, index, self.refs, self.archives, library, search, zone)
         self.retriever = Retriever(index, self.refs, self.archives, search)
         self._settings = agent.settings
 

@@ -9,7 +9,7 @@ from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.item import Item, outside_sources_of, thread_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import message_of
@@ -38,24 +38,20 @@ def caption(item: Item, zone: ZoneInfo) -> str:
     return f"{item.ref} · {said_at:%a %Y-%m-%d %H:%M} · {one_line(item.label)}"
 
 
-def refs_shown(text: str) -> set[str]:
-    """The refs of the items that a page, a search result or a summary shows."""
-    return set(_SHOWN.findall(text))
-
-
 def outside_sources_shown(memory: AgentMemory, text: str) -> tuple[str, ...]:
+    """Of the items that a page, a search result or a summary shows."""
     sources: set[str] = set()
-    for ref in refs_shown(text):
+    for ref in set(_SHOWN.findall(text)):
         with suppress(NotFoundError):
             if DOCUMENT_REF.fullmatch(ref):
-                sources.add(Library(memory.log, memory.archives).get(ref).name)
+                sources.add(memory.library.get(ref).name)
             else:
                 sources.update(outside_sources_of(memory.find(ref)))
     return tuple(sorted(sources))
 
 
 def content_of(memory: AgentMemory, ref: str) -> RefContent:
-    library = Library(memory.log, memory.archives)
+    library = memory.library
     if ref == "documents":
         lines = {d.ref: f"{d.ref} · {one_line(d.name)}" for d in library.documents()}
         return RefContent(
@@ -71,11 +67,14 @@ def content_of(memory: AgentMemory, ref: str) -> RefContent:
 
     def listed(rows: list[ItemRow]) -> str:
         quotes.extend(map(memory.refs.of, rows))
-        return _lines(memory, rows)
+        captions = (caption(memory.refs.item(each), memory.zone) for each in rows)
+        texts = (one_line(_with_calls(each)) for each in rows)
+        return "\n".join(map("[{}] {}".format, captions, texts))
 
     def beside(count: int) -> str:
-        sides = _neighbours(memory, row, count).items()
-        return "\n".join(f"{side}:\n{listed(rows)}" for side, rows in sides if rows)
+        sides = zip(("Before", "After"), memory.log.neighbours(row, count), strict=True)
+        ours = {side: [r for r in rows if _whole_of(r) == _whole_of(row)] for side, rows in sides}
+        return "\n".join(f"{side}:\n{listed(rows)}" for side, rows in ours.items() if rows)
 
     if row.kind == "chunk" and (whole := library.containing(row)):
         around = f"Part of {whole.ref}.\n{beside(1)}"
@@ -99,21 +98,9 @@ def _sources(memory: AgentMemory, item: Item) -> list[ItemRow]:
     return [found[id] for id in ids if id in found]
 
 
-def _neighbours(memory: AgentMemory, row: ItemRow, count: int) -> dict[str, list[ItemRow]]:
-    sides = zip(("Before", "After"), memory.log.neighbours(row, count), strict=True)
-    return {side: [r for r in rows if _whole_of(r) == _whole_of(row)] for side, rows in sides}
-
-
 def _whole_of(row: ItemRow) -> object:
     """The document or the chat that an item is part of."""
     return (row.details or {}).get("document") if row.kind == "chunk" else thread_of(row)
-
-
-def _lines(memory: AgentMemory, rows: list[ItemRow]) -> str:
-    return "\n".join(
-        f"[{caption(memory.refs.item(row), memory.zone)}] {one_line(_with_calls(row))}"
-        for row in rows
-    )
 
 
 def _with_calls(row: ItemRow) -> str:

@@ -53,16 +53,14 @@ class SearchResults:
     """By a hit's ref, the other facts whose values its validity gives."""
 
 
+@dataclass(eq=False, repr=False)
 class Retriever:
     """Answers a model's searches and automatic recall, across recall and archival memory."""
 
-    def __init__(
-        self, index: SearchIndex, refs: Refs, archives: Archives, search: KnowledgeSearch
-    ) -> None:
-        self._index = index
-        self._refs = refs
-        self._archives = archives
-        self._search = search
+    _index: SearchIndex
+    _refs: Refs
+    _archives: Archives
+    _search: KnowledgeSearch
 
     def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> SearchResults:
         """What bears on a message and is out of view. Often nothing."""

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -58,21 +59,16 @@ _KNOWN_PER_NOTE = 1 / 3
 """A fact is listed in fewer tokens than it was noted in."""
 
 
+@dataclass(eq=False, repr=False)
 class Consolidator:
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        queue: WorkQueue,
-        directory: Directory,
-        assembler: Assembler,
-        caller: ModelCaller,
-        meter: Meter,
-        progress: OnProgress,
-    ) -> None:
-        self._db, self._clock, self._queue = db, clock, queue
-        self._directory, self._assembler = directory, assembler
-        self._caller, self._meter, self._progress = caller, meter, progress
+    _db: Database
+    _clock: Clock
+    _queue: WorkQueue
+    _directory: Directory
+    _assembler: Assembler
+    _caller: ModelCaller
+    _meter: Meter
+    _progress: OnProgress
 
     def work(self, lease: Lease) -> None:
         """Imported history is left for the user to ask for, since it may cost a great deal."""

@@ -18,7 +18,7 @@ from pagefault.foundation.files import located
 from pagefault.foundation.messages import Image, Part, ToolCall
 from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Library, identity
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.item import Refs, scope_of, thread_of
 from pagefault.memory_tiers.memory import AgentMemory
@@ -103,7 +103,7 @@ def apply(plan: Plan) -> None:
     for document in plan.documents if chunks else ():
         if any(id in chunks for first, last in document.runs for id in range(first, last + 1)):
             plan.out_of_reach.append(f"The file that was ingested: {document.path}")
-            Library(memory.log, memory.archives).recount(document)
+            memory.library.recount(document)
 
 
 def without_arguments(parts: tuple[Part, ...]) -> tuple[Part, ...]:

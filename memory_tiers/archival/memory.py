@@ -1,6 +1,7 @@
 """Archival memory: what an agent keeps on purpose, in its own archive and in shared ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -37,26 +38,18 @@ from pagefault.memory_tiers.search.index import SearchIndex
 KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson")
 
 
+@dataclass(eq=False, repr=False)
 class ArchivalMemory:
     """Where a method takes `archive`, it names a shared archive. Without it, writes go to the
     agent's own archive and reads cover all."""
 
-    def __init__(
-        self,
-        log: ItemLog,
-        index: SearchIndex,
-        refs: Refs,
-        archives: Archives,
-        search: KnowledgeSearch,
-        zone: ZoneInfo,
-    ) -> None:
-        self._log = log
-        self._refs = refs
-        self._archives = archives
-        self._index = index
-        self._search = search
-        self._zone = zone
-        self._library = Library(log, archives)
+    _log: ItemLog
+    _index: SearchIndex
+    _refs: Refs
+    _archives: Archives
+    _library: Library
+    _search: KnowledgeSearch
+    _zone: ZoneInfo
 
     def insert(
         self,

@@ -188,9 +188,10 @@ class Blocks:
             # The mark of an erasure may be longer than the text that it replaces.
             row.limit = max(row.limit, *(len(revision.value) for revision in revisions))
             if row.value != revisions[-1].value:
-                restored = standing_revision(session, row.id, row.version).version
+                # The edit whose value the block held: its version, unless that restores another.
+                restored = session.get_one(RevisionRow, (row.id, row.version)).restores
                 row.value = revisions[-1].value
-                self._revise(session, row, "user", "erasure", restores=restored)
+                self._revise(session, row, "user", "erasure", restores=restored or row.version)
 
     def history(self, id: str) -> list[Revision]:
         """Oldest first."""
@@ -311,12 +312,6 @@ def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:
     undone = _undone(revisions)
     edits = (row for row in reversed(revisions) if _is_change(row) and not row.undoes)
     return next((row for row in edits if row.version not in undone), None)
-
-
-def standing_revision(session: Session, block_id: int, version: int) -> RevisionRow:
-    """The edit whose value this version holds: itself, unless it restores another."""
-    row = session.get_one(RevisionRow, (block_id, version))
-    return session.get_one(RevisionRow, (block_id, row.restores)) if row.restores else row
 
 
 def attribute(db: Database, block: Block, outside_sources: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """Recall memory: every message of every conversation, and every summary of them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -24,20 +25,13 @@ from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.conversations import MAIN, Conversations
 
 
+@dataclass(eq=False, repr=False)
 class RecallMemory:
-    def __init__(
-        self,
-        log: ItemLog,
-        refs: Refs,
-        conversations: Conversations,
-        search: KnowledgeSearch,
-        zone: ZoneInfo,
-    ) -> None:
-        self._log = log
-        self._refs = refs
-        self._conversations = conversations
-        self._search = search
-        self._zone = zone
+    _log: ItemLog
+    _refs: Refs
+    _conversations: Conversations
+    _search: KnowledgeSearch
+    _zone: ZoneInfo
 
     def messages(
         self, *, conversation: str | None = None, role: str | None = None, last: int | None = None

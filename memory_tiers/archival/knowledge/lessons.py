@@ -43,14 +43,12 @@ class Lesson(Item):
     """The chance that the next attempt goes the same way, by Laplace's rule of succession."""
 
 
+@dataclass(eq=False, repr=False)
 class Lessons:
-    def __init__(
-        self, log: ItemLog, refs: Refs, archives: Archives, policy: LearningPolicy
-    ) -> None:
-        self._log = log
-        self._refs = refs
-        self._archives = archives
-        self._policy = policy
+    _log: ItemLog
+    _refs: Refs
+    _archives: Archives
+    _policy: LearningPolicy
 
     def record(
         self,

@@ -1,7 +1,7 @@
 """Search and automatic recall, as they treat what holds for a time, fades or expires."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from functools import partial
 from itertools import zip_longest
@@ -12,7 +12,6 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
@@ -32,17 +31,15 @@ _KEYED_PLACES = (2, 5, 8, 11, 14)
 """Where among the best matches the messages go that a matching fact or event was read from."""
 
 
+@dataclass(eq=False, repr=False)
 class KnowledgeSearch:
     """Searches the index, then filters and reranks by what is known about facts."""
 
-    def __init__(
-        self, db: Database, clock: Clock, index: SearchIndex, refs: Refs, zone: ZoneInfo
-    ) -> None:
-        self._db = db
-        self._clock = clock
-        self._index = index
-        self._refs = refs
-        self._zone = zone
+    _db: Database
+    _clock: Clock
+    _index: SearchIndex
+    _refs: Refs
+    _zone: ZoneInfo
 
     def messages(self, query: str, filters: Filters, page: slice) -> list[Match]:
         """By their own words, and by those of the facts and events that were read from them."""
@@ -115,15 +112,10 @@ class KnowledgeSearch:
         """`cited` is filled in: by a hit's ref, the other facts that its validity quotes."""
         rows = (match.row for match in found)
         facts = validity(self._db, self._refs, self._zone, self._clock.now(), rows)
-        known: dict[int, RetentionRow] = {}
-        if facts:
-            with self._db.read() as session:
-                known = retention.of(session, list(facts))
         if cited is not None:
             cited |= {self._refs.of_archived(id): held.quotes for id, held in facts.items()}
         return [
-            _dated(self._refs.hit(m.row, m.score, m.passage), known.get(m.row.id), facts)
-            for m in found
+            _dated(self._refs.hit(m.row, m.score, m.passage), facts.get(m.row.id)) for m in found
         ]
 
     def _with_sources(
@@ -207,11 +199,10 @@ class KnowledgeSearch:
         return named or graph.ends_of(session, facts) - graph.user(session, scope)
 
 
-def _dated(hit: Hit, held: RetentionRow | None, facts: dict[int, Validity]) -> Hit:
+def _dated(hit: Hit, held: Validity | None) -> Hit:
     if not held:
         return hit
-    dates = replace(hit, held_from=held.held_from, held_until=held.held_until)
-    return replace(dates, validity=facts[held.id].text)
+    return replace(hit, held_from=held.held_from, held_until=held.held_until, validity=held.text)
 
 
 def _best_first(found: Iterable[Match]) -> list[Match]:

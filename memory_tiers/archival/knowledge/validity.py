@@ -25,6 +25,8 @@ class Validity(NamedTuple):
     text: str = ""
     quotes: tuple[str, ...] = ()
     """The refs of the other facts whose values it gives."""
+    held_from: datetime | None = None
+    held_until: datetime | None = None
 
 
 def validity(
@@ -46,7 +48,8 @@ def validity(
                 ]
             text = "; ".join(remark.text for remark in remarks if remark.text)
             quotes = tuple(ref for remark in remarks for ref in remark.quotes)
-            worded[stored.item.id] = Validity(text and f" ({text})", quotes)
+            held = stored.retention.held_from, stored.retention.held_until
+            worded[stored.item.id] = Validity(text and f" ({text})", quotes, *held)
     return worded
 
 

@@ -4,11 +4,9 @@ A copy is named for the generation of the vectors in it, and each kind of copy k
 of how far it has come. So processes may use different ones, and SQL answers for the rest.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from sqlalchemy import Connection, Select
@@ -29,35 +27,14 @@ LATER_ROWS = 250
 _BATCH = 1000
 
 
-class Copies(Protocol):
-    """Where the copies are: in folders, or on a server."""
-
-    @property
-    def state(self) -> str: ...
-
-    def covered(self, connection: Connection, mark: Watermark) -> int:
-        """The id up to which the copy was last known to hold every vector."""
-
-    def nearest(
-        self, connection: Connection, mark: Watermark, query: Floats, count: int
-    ) -> Nearest | None: ...
-
-    def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
-        """Extend a copy that ends at the id `after`. An id comes once for each of its passages.
-        False if there is no use in going on."""
-
-    def check(self, mark: Watermark) -> None:
-        """Look at the copy, so that damage is found."""
-
-    def close(self) -> None: ...
-
-
 class ChromaIndex:
+    """The copies are in folders or on a server. The two have the same methods."""
+
     def __init__(self, db: Database, folder: Path | None, client: ChromaClient | None) -> None:
         self._db = db
         self._folders = ChromaFolders(db, folder) if folder else None
         self.server = ChromaServer(db, client) if client else None
-        self._copies: Copies | None = self.server or self._folders
+        self._copies = self.server or self._folders
 
     @property
     def state(self) -> str:
@@ -88,12 +65,13 @@ class ChromaIndex:
         sizes = accumulate(len(blob) // mark.dimensions for _, blob in rows)
         ids, blobs = zip(*rows[: sum(size <= _BATCH for size in sizes)], strict=True)
         passages = vectors.unpacked(blobs, mark.dimensions)
+        # An id comes once for each of its passages.
         return self._copies.add(
             mark, after, np.repeat(ids, passages.counts).tolist(), passages.each()
         )
 
     def check(self, scope: int) -> None:
-        """May raise `ChromaDown`."""
+        """Look at the copy, so that damage is found. May raise `ChromaDown`."""
         if self._copies and (mark := watermarks.current(self._db, scope)):
             self._copies.check(mark)
 

@@ -53,6 +53,7 @@ class ChromaServer:
         return self.client.error or f"on {self.client.address}"
 
     def covered(self, connection: Connection, mark: Watermark) -> int:
+        """The id up to which the copy was last known to hold every vector."""
         known = connection.scalar(_COVERED, {"scope": mark.scope_id, "of": mark.generation})
         return known or id_range(mark.scope_id)[0]
 
@@ -79,6 +80,7 @@ class ChromaServer:
         return Nearest([id for id in ids if scope_of(id) == mark.scope_id], extent.covered)
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
+        """Extend a copy that ends at the id `after`. False if there is no use in going on."""
         collection = self.client.get_or_create(_name(mark.scope_id, mark.generation))
         extent = _Extent.of(collection, mark)
         # On record before it gets a vector: an erasure either deletes it, or is seen here.
