@@ -14,7 +14,6 @@ from pagefault.agents.directory import Directory
 from pagefault.agents.erasure import blocks, items, records
 from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.erasure.journal import ERASING, Target, finish_interrupted
-from pagefault.agents.erasure.matching import TextMatcher
 from pagefault.agents.erasure.plan import Cutoff, Plan
 from pagefault.agents.erasure.prompts import Prompts
 from pagefault.agents.erasure.report import ErasureReport, report_of, report_of_deletion, token_of
@@ -150,8 +149,7 @@ class Eraser:
     def _plan(
         self, session: Session, agent_id: int, target: Target, cutoff: Cutoff | None = None
     ) -> Plan:
-        matcher = TextMatcher(target.text) if target.text else None
-        return Plan(session, self.assembler.memory_of(agent_id), target, matcher, cutoff)
+        return Plan(session, self.assembler.memory_of(agent_id), target, cutoff)
 
     def _erase(
         self, plan: Plan, entry: ErasureRow | None, confirm: str | None = None

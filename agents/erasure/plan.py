@@ -67,8 +67,6 @@ class Plan:
     session: Session
     memory: AgentMemory
     target: Target
-    matcher: TextMatcher | None = None
-    """For the text to erase, or for the text of the item that a ref names."""
     cutoff: Cutoff | None = None
     """For an erasure that is resumed. Any other takes what it finds."""
     removed: dict[int, ItemRow] = field(default_factory=dict)
@@ -94,16 +92,16 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.agent_id, self.refs = self.memory.agent_id, self.memory.refs
+        # If the request is a ref, a step later sets one for that item's text.
+        self.matcher = TextMatcher(self.target.text) if self.target.text else None
         # Only what the agent may write is erased.
         writable = [share.scope for share in self.memory.archives.shared() if not share.read_only]
         self.scopes = [self.refs.recall, self.refs.archive, *writable]
         attached = select(BlockRow, AgentBlockRow.read_only).join(AgentBlockRow)
         found = self.session.exec(attached.where(AgentBlockRow.agent_id == self.agent_id)).all()
-        self.blocks = [
-            block
-            for block, read_only in found
-            if not ((read_only or block.read_only) and self.sharers_of(block))
-        ]
+        locked = (block for block, read_only in found if read_only or block.read_only)
+        self.read_only_blocks = [block for block in locked if self.sharers_of(block)]
+        self.blocks = [block for block, _ in found if block not in self.read_only_blocks]
         self.documents = self.rows(DocumentRow)
         self._runs = {(row.scope_id, row.number): row.runs for row in self.documents}
 

@@ -12,6 +12,7 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
 from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.core.blocks import revisions_of
 from pagefault.memory_tiers.core.inheritance import PERSONA
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import scope_of
@@ -138,12 +139,10 @@ def _read_only_shares(plan: "Plan") -> Iterator[str]:
     def holds(*values: object) -> bool:
         return matcher is not None and matcher.is_in(values)
 
-    attached = select(BlockRow).join(AgentBlockRow).filter_by(agent_id=memory.agent_id)
-    for block in plan.session.exec(attached).all():
-        past = select(RevisionRow).filter_by(block_id=block.id)
-        if block not in plan.blocks and any(
+    for block in plan.read_only_blocks:
+        if any(
             holds(edit.value, block.description) or plan.is_source(edit.outside_sources)
-            for edit in plan.session.exec(past)
+            for edit in revisions_of(plan.session, block.id)
         ):
             yield f"The shared block {block.label!r}, {_ONLY_READ}"
     for share in memory.archives.shared():
