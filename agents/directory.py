@@ -260,7 +260,7 @@ class Directory:
             link.name = str(name)
 
 
-def payers_of(db: Database, agent_id: int) -> dict[int, dict[str, Any]]:
+def payers_of(db: Database, agent_id: int) -> dict[int, Mapping[str, Any]]:
     """By id, the settings of an agent and then of the one that it was made from, if any."""
     for settings, first_id, first in db.rows(_PAYERS, id=agent_id):
         return {agent_id: settings} | ({first_id: first} if first_id else {})

@@ -46,7 +46,7 @@ class Meter:
     _db: Database
     _clock: Clock
     _ledger: Ledger
-    _payers_of: Callable[[int], dict[int, dict[str, Any]]]
+    _payers_of: Callable[[int], dict[int, Mapping[str, Any]]]
     _settled: LRUCache[object, list[Calls]] = field(default_factory=lambda: LRUCache(1_024))
     _lock: AbstractContextManager[object] = field(default_factory=forks.lock)
 
