@@ -20,8 +20,7 @@ from pagefault.foundation.errors import (
     UnknownNameError,
 )
 from pagefault.foundation.pagination import Cursor
-from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.people import PersonRow, further_agents
+from pagefault.foundation.tables.agents import AgentRow, PersonRow, further_agents
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.foundation.text import checked_name, checked_text, storable
 from pagefault.memory_tiers.items.log import ItemLog

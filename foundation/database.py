@@ -47,8 +47,6 @@ class Database:
         """None for PostgreSQL."""
         self.conninfo = self.engine.conninfo
         """For `psycopg.connect`, to get a connection outside the pool. It holds the password."""
-        self.dialect = self.engine.dialect.name
-        """Either "sqlite" or "postgresql", as is `connection.dialect.name`."""
         self._thread = threading.local()
         self._closed = False
         self._prepared: WeakKeyDictionary[Executable, dict[tuple[str, ...], Prepared]]

@@ -8,22 +8,37 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from pagefault.foundation.errors import StorageError
-from pagefault.foundation.files import staged
+from pagefault.foundation.permissions import make_private
 
 _NOTE, _LOCK = ".draft-", ".lock"
 _SCRATCH = ".pagefault-"
-"""How `staged` names its folders."""
 
 
 @contextmanager
 def drafted(home: Path, path: Path) -> Iterator[Path]:
-    """As `staged`, for a copy of what the store in `home` holds or is about to hold."""
-    with _noted(home) as note, staged(path) as draft:
-        note.write_bytes(os.fsencode(draft.parent.absolute()))
-        yield draft
+    """A draft in a scratch folder, which takes the place of `path` once it is whole and on disk.
+    Only its owner may read it, since it is a copy of what the store in `home` holds."""
+    with _noted(home) as note:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with TemporaryDirectory(prefix=_SCRATCH, dir=path.parent) as scratch:
+                draft = Path(scratch, path.name)
+                note.write_bytes(os.fsencode(draft.parent.absolute()))
+                yield draft
+                make_private(draft)
+                if draft.is_file():
+                    with draft.open("rb+") as file:
+                        os.fsync(file.fileno())
+                draft.replace(path)
+        except OSError as error:
+            raise StorageError(
+                f"Cannot write {path}: {error.strerror or error}. "
+                "Check the folder and its free space."
+            ) from error
 
 
 @contextmanager

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError, StorageError
-from pagefault.foundation.permissions import make_private
+from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.text import one_line
 
 PathName = str | os.PathLike[str]
@@ -128,27 +126,6 @@ def check_apart(path: Path, store: Path | None) -> None:
     if store is None:
         return
     place, store = path.resolve(), store.resolve()
-    if place in store.parents or (place.parent, place.name.split("-")[0]) == (
-        store.parent,
-        store.name,
-    ):
+    is_its_file = place.parent == store.parent and place.name.split("-")[0] == store.name
+    if is_its_file or place in store.parents:
         raise ConflictError(f"{path} is the store itself. Name another file.")
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A draft in a scratch folder, which takes the place of `path` once it is whole and on disk.
-    Only its owner may read it, as with the store."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".pagefault-", dir=path.parent) as scratch:
-            yield (draft := Path(scratch, path.name))
-            make_private(draft)
-            if draft.is_file():
-                with draft.open("rb+") as file:
-                    os.fsync(file.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise StorageError(
-            f"Cannot write {path}: {error.strerror or error}. Check the folder and its free space."
-        ) from error

@@ -8,11 +8,9 @@ from pagefault.foundation.errors import PagefaultError
 
 def storable(text: str) -> str:
     """Replace lone surrogates, which neither a database nor an SDK can encode."""
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def checked_text(what: str, text: object) -> str:

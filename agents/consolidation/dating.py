@@ -12,7 +12,7 @@ from pagefault.agents.consolidation.notes import ProposedFact
 from pagefault.agents.consolidation.wording import Wording
 from pagefault.foundation.dates import EARLIEST, LATEST, Days, days_of, phrases
 from pagefault.foundation.dates.periods import DAY
-from pagefault.foundation.dates.points import Phrase
+from pagefault.foundation.dates.phrases import Phrase
 from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.search.terms import fold
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from sqlmodel import Session, col, select
 
-from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.agents import AgentRow, further_agents
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
-from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import revisions_of
 from pagefault.memory_tiers.core.inheritance import PERSONA

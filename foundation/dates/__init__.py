@@ -1,7 +1,7 @@
 """The one reader of dates and times, for queries, filters, imports and schedules.
 
 dateutil reads what programs write. What people write is put into English by `words`, from the
-tables in `languages`, and read by the grammar in `points` and `phrases`.
+tables in `languages`, and read by the grammar in `phrases`.
 """
 
 from pagefault.foundation.dates.periods import EARLIEST, LATEST, Days

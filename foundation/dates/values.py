@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from pagefault.foundation.dates import phrases
 from pagefault.foundation.dates.periods import DAY, EARLIEST, Days
-from pagefault.foundation.dates.points import Phrase, View, count_of
+from pagefault.foundation.dates.phrases import Phrase, View, count_of
 from pagefault.foundation.dates.words import UNKNOWN, translations
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line

@@ -60,7 +60,7 @@ class SQLite:
         self._write_lock = forks.lock()
         # A child would take its parent's locks on the file for its own, even on a new connection,
         # and write to a log that the parent deletes. So no connection is open across a fork.
-        forks.before(self._disconnect)
+        forks.before(self._pool.dispose)
         forks.in_child(self._check_inherited)
 
     def migrate(self) -> None:
@@ -133,9 +133,6 @@ class SQLite:
 
     def close(self) -> None:
         self._pool.pool.dispose()  # The same pool stays, to take back what is still in use.
-
-    def _disconnect(self) -> None:
-        self._pool.dispose()
 
     def _check_inherited(self) -> None:
         """Closing a connection in mid-transaction would undo the parent's writes in the log."""

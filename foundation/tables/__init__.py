@@ -1,16 +1,15 @@
 """Every table. A change here needs a migration in `foundation/migrations/versions`."""
 
-from pagefault.foundation.tables import (
+# Importing a module puts its tables in `Table.metadata`.
+from pagefault.foundation.tables import (  # noqa: F401
     agents,
     approvals,
-    chats,
     documents,
     erasure,
     jobs,
     knowledge,
     memory,
     memos,
-    people,
     search,
     server,
     work,
@@ -18,20 +17,4 @@ from pagefault.foundation.tables import (
 )
 from pagefault.foundation.tables.columns import Table
 
-__all__ = [
-    "Table",
-    "agents",
-    "approvals",
-    "chats",
-    "documents",
-    "erasure",
-    "jobs",
-    "knowledge",
-    "memory",
-    "memos",
-    "people",
-    "search",
-    "server",
-    "work",
-    "working",
-]
+__all__ = ["Table"]

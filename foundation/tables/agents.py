@@ -1,19 +1,13 @@
-"""Agents, and what is stored once for an agent or for the whole store."""
+"""Agents, the people that they serve, and what is stored once for an agent or the whole store."""
 
 from datetime import datetime
 from typing import Annotated, Any
 
-from sqlalchemy import JSON
-from sqlmodel import Field
+from sqlalchemy import JSON, UniqueConstraint
+from sqlmodel import Field, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    Hash,
-    Name,
-    Nested,
-    NotExported,
-)
+from pagefault.foundation.declarations import Code, FreeText, Hash, Name, Nested, NotExported
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
@@ -90,3 +84,22 @@ class StoreSettingRow(Table, table=True):
 
     name: Code[str] = Field(primary_key=True)
     value: Code[dict[str, Any]] = Field(sa_type=JSON)
+
+
+class PersonRow(Table, table=True):
+    """The agent that a further person was given, made from a first one."""
+
+    __tablename__ = "person"
+    __exported__ = True
+    __table_args__ = (UniqueConstraint("first_id", "name"),)
+
+    agent_id: int = belongs_to("agent", primary_key=True)
+    first_id: int = belongs_to("agent", index=False)
+    name: Name[str]
+    """The agent's setting `person`, here so that it is indexed and unique."""
+
+
+def further_agents(first_id: Any) -> SelectOfScalar[int]:
+    """The ids of the agents that were made from this one."""
+    theirs = select(PersonRow.agent_id).where(PersonRow.first_id == first_id)
+    return theirs.order_by(col(PersonRow.agent_id))

@@ -6,11 +6,7 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    NotExported,
-)
+from pagefault.foundation.declarations import Code, FreeText, NotExported
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NULLABLE_JSON,

@@ -6,13 +6,7 @@ from typing import Annotated
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    Hash,
-    Link,
-    NotExported,
-)
+from pagefault.foundation.declarations import Code, FreeText, Hash, Link, NotExported
 from pagefault.foundation.tables.columns import Instant, Table, belongs_to
 
 

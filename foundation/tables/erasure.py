@@ -5,12 +5,7 @@ from typing import Any
 from sqlalchemy import JSON
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    Hash,
-    NotExported,
-)
+from pagefault.foundation.declarations import Code, FreeText, Hash, NotExported
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,

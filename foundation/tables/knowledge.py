@@ -6,11 +6,7 @@ from typing import Annotated
 from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Derived,
-    Link,
-    NotExported,
-)
+from pagefault.foundation.declarations import Derived, Link, NotExported
 from pagefault.foundation.tables.columns import BIG_ID, Instant, Table, belongs_to, key
 
 _OF_A_SERVER = NotExported("It describes a model's server.")

@@ -6,14 +6,7 @@ from typing import Annotated, Any
 from sqlalchemy import Index, String, text
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    Link,
-    Name,
-    NotExported,
-    Ref,
-)
+from pagefault.foundation.declarations import Code, FreeText, Link, Name, NotExported, Ref
 from pagefault.foundation.messages import Origin, Part
 from pagefault.foundation.tables.columns import (
     BIG_ID,

@@ -5,12 +5,7 @@ from typing import Any
 
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    FreeText,
-    Name,
-    Ref,
-)
+from pagefault.foundation.declarations import Code, FreeText, Name, Ref
 from pagefault.foundation.tables.columns import (
     NULLABLE_JSON,
     Instant,

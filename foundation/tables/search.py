@@ -3,11 +3,7 @@
 from sqlalchemy import Index, text
 from sqlmodel import Field
 
-from pagefault.foundation.declarations import (
-    Code,
-    Derived,
-    NotExported,
-)
+from pagefault.foundation.declarations import Code, Derived, NotExported
 from pagefault.foundation.tables.columns import BIG_ID, Table, belongs_to
 
 _REBUILT = NotExported("Indexes are made afresh.")

@@ -8,14 +8,13 @@ from sqlmodel import Session, col, select
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError, PagefaultError
-from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.agents import AgentRow, further_agents
 from pagefault.foundation.tables.memory import (
     AgentArchiveRow,
     ArchiveRow,
     ContributionRow,
     ScopeRow,
 )
-from pagefault.foundation.tables.people import further_agents
 from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.items.item import scope_of
 

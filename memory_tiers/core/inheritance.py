@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from sqlalchemy import delete, update
 from sqlmodel import Session, col, select
 
+from pagefault.foundation.tables.agents import further_agents
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
-from pagefault.foundation.tables.people import further_agents
 from pagefault.memory_tiers.search.terms import content_terms
 
 PERSONA = "persona"

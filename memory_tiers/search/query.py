@@ -13,7 +13,7 @@ from sqlmodel import col
 
 from pagefault.foundation.dates import Days, phrases
 from pagefault.foundation.dates.periods import HOLIDAYS, SEASONS
-from pagefault.foundation.dates.points import Phrase, View
+from pagefault.foundation.dates.phrases import Phrase, View
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.foundation.text import storable

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from pagefault.foundation import dates
 from pagefault.foundation.dates import periods, phrases
 from pagefault.foundation.dates.periods import DAY, MONTHS, MONTHS_IN, WEEKDAYS
-from pagefault.foundation.dates.points import View
+from pagefault.foundation.dates.phrases import View
 from pagefault.foundation.dates.values import MORNING, in_english, time_of_day
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line

@@ -11,8 +11,7 @@ from sqlmodel import col, select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.people import further_agents
+from pagefault.foundation.tables.agents import AgentRow, further_agents
 from pagefault.foundation.tables.work import ModelCallRow, TurnRow
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.prices import Calls

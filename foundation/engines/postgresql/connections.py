@@ -96,9 +96,6 @@ class Pool:
 
     def close(self) -> None:
         self._has_answered = False
-        self.disconnect()
-
-    def disconnect(self) -> None:
         self.engine.dispose()
 
     def _connect(self, _dialect: Any, _record: Any, _args: Any, options: Any) -> Connection:

@@ -49,7 +49,7 @@ class PostgreSQL:
         self._silence = silence = min(max(lease_seconds, _LEAST_SILENCE_SECONDS), 3_600)
         self._start()
         # A child's copy of a socket would keep the connection open after its parent had died.
-        forks.before(self._pool.disconnect)
+        forks.before(self._pool.engine.dispose)
         forks.in_child(self._start)
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED;"

@@ -19,8 +19,8 @@ from sqlmodel import col, select
 
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
-from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.server import ExchangeRow
 from pagefault.foundation.tables.work import TurnRow, TurnStatus
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.blobs import digest_of

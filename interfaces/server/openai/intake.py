@@ -13,7 +13,7 @@ from functools import partial
 from pagefault.agents.agent import Agent
 from pagefault.foundation import lanes
 from pagefault.foundation.messages import Image
-from pagefault.foundation.tables.chats import ExchangeRow
+from pagefault.foundation.tables.server import ExchangeRow
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.items.blobs import digest_of, read_image

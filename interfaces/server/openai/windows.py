@@ -7,8 +7,8 @@ from dataclasses import replace
 from uuid import UUID, uuid5
 
 from pagefault.foundation.errors import LimitError, NotFoundError
-from pagefault.foundation.tables.chats import ExchangeRow
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.server import ExchangeRow
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.memory import AgentMemory
