@@ -78,18 +78,13 @@ class MessagesModel(NetworkModel):
             return None
         for (index, name), written in pieces.items():
             blocks[index][name] = (blocks[index].get(name) or "") + joined(written)
-        parts = tuple(filter(None, map(_part, blocks.values())))
-        return self._completion(Message("assistant", parts), _usage(usage), stop_reason)
-
-    def _completion(self, message: Message, usage: Usage, stop_reason: str) -> Completion:
-        match stop_reason:
-            case "max_tokens" | "model_context_window_exceeded":
-                return Completion(message, usage, "max_tokens")
-            case "refusal":
-                return Completion(message, usage, "refusal")
-            case "schema_enforcement_failed":
-                raise TransientError(f"{self.name} did not keep to the schema. Try again.")
-        return Completion(message, usage)
+        if stop_reason == "schema_enforcement_failed":
+            raise TransientError(f"{self.name} did not keep to the schema. Try again.")
+        message = Message("assistant", tuple(filter(None, map(_part, blocks.values()))))
+        if stop_reason == "refusal":
+            return Completion(message, _usage(usage), "refusal")
+        cut_off = stop_reason in ("max_tokens", "model_context_window_exceeded")
+        return Completion(message, _usage(usage), "max_tokens" if cut_off else "complete")
 
 
 def _history(messages: tuple[Message, ...]) -> list[Json]:

@@ -50,11 +50,8 @@ class ResponsesModel(NetworkModel):
                 {"type": "function", **vars(t), "strict": False} for t in request.tools
             ]
         if request.output_schema:
-            shape = {
-                "name": "reply",
-                "schema": _strict_schema(request.output_schema),
-                "strict": True,
-            }
+            schema = _strict_schema(request.output_schema)
+            shape = {"name": "reply", "schema": schema, "strict": True}
             body["text"] = {"format": {"type": "json_schema", **shape}}
         if request.cache_key:
             body["prompt_cache_key"] = request.cache_key[-_CACHE_KEY_CHARS:]

@@ -1,8 +1,10 @@
 """Turns a Granite or llama model in safetensors into the GGUF file that llama.cpp loads."""
 
 import json
+import math
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,9 @@ from numpy.typing import NDArray
 
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
-from pagefault.runtime.providers.local.safetensors import Tensor, read_tensors
+
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
 
 SETTINGS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
@@ -25,6 +29,56 @@ _PRINTED_TOKENS = ("<|tool_call|>", "<tool_call>", "</tool_call>")
 # Smaller models lose too much at 4 bits, and are fast enough at 8.
 _FOUR_BITS_FROM = 1_000_000_000
 _HEADS_AT_A_TIME = 16
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One in a safetensors file, read a few rows at a time. The `safetensors` package needs torch
+    for bfloat16, which is what models are published in."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    path: Path
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * np.dtype(_STORED_AS[self.dtype]).itemsize
+
+    def rows(self, start: int, stop: int) -> NDArray[np.float32]:
+        stored, width = np.dtype(_STORED_AS[self.dtype]), math.prod(self.shape[1:])
+        count = (min(stop, self.shape[0]) - start) * width
+        offset = self.offset + start * width * stored.itemsize
+        values = np.fromfile(self.path, stored, count, offset=offset)
+        if self.dtype == "BF16":  # The upper half of a float32.
+            values = (values.astype(np.uint32) << 16).view(np.float32)
+        return values.astype(np.float32, copy=False).reshape(-1, *self.shape[1:])
+
+
+def _read_tensors(path: Path) -> list[Tensor]:
+    """List a file's tensors. Raises ValueError if it is damaged, or is already quantized."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        if not 0 < length <= _MAX_HEADER_BYTES:
+            raise ValueError(f"{path.name} is not a safetensors file")
+        header = json.loads(file.read(length))
+    header.pop("__metadata__", None)
+    tensors = [
+        Tensor(name, tuple(it["shape"]), it["dtype"], path, 8 + length + it["data_offsets"][0])
+        for name, it in header.items()
+    ]
+    file_size = path.stat().st_size
+    for tensor in tensors:
+        if tensor.dtype not in _STORED_AS:
+            raise ValueError(f"{path.name} holds {tensor.dtype} weights")
+        if tensor.offset + tensor.nbytes > file_size:
+            raise ValueError(f"{path.name} is cut short")
+    return tensors
 
 
 class Converter:
@@ -55,7 +109,7 @@ class Converter:
 
     def write(self, weights: Sequence[Path], target: Path, progress: OnProgress) -> None:
         with self._refusing(), closing(gguf.GGUFWriter(target, self._kind)) as writer:
-            tensors = [tensor for path in weights for tensor in read_tensors(path)]
+            tensors = [tensor for path in weights for tensor in _read_tensors(path)]
             parameters = sum(tensor.size for tensor in tensors)
             plan = [(tensor, _quantization(tensor, parameters)) for tensor in tensors]
             self._add_sizes(writer)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pagefault.runtime.providers.local.profiles import profile_and_template
+from pagefault.runtime.providers.local.model import profile_and_template
 from tests.support.consolidating import NoteTaker, fact
 
 TEA = json.dumps(fact("User", "likes", "tea"))

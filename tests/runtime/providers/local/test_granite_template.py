@@ -3,7 +3,7 @@
 import pytest
 
 from pagefault.runtime.model import SETUP_HEADING
-from pagefault.runtime.providers.local.profiles import profile_and_template
+from pagefault.runtime.providers.local.model import profile_and_template
 from tests.support.tiny_model import tiny_server
 
 PROFILE, TEMPLATE = profile_and_template("ibm-granite/granite-3.3-2b-instruct")
