@@ -94,7 +94,9 @@ def restore(path: PathName, home: Path, overwrite: bool) -> Backup:
         try:
             _unpack(file, draft)
             with _verified(draft) as store:
-                _forget_processes_and_chroma(store)
+                with store.write() as session:  # Neither its processes nor its Chroma came along.
+                    void_leases(session)
+                    watermarks.void_all_copies(session.connection())
                 backup = _counted(store, file)
         except PagefaultError as error:
             cause = str(error).replace(str(draft), "it")
@@ -152,12 +154,6 @@ def _counted(store: Database, file: Path) -> Backup:
     with store.read() as session:
         counts = (select(func.count()).select_from(table) for table in (AgentRow, ItemRow))
         return Backup(file, *(session.exec(count).one() for count in counts))
-
-
-def _forget_processes_and_chroma(store: Database) -> None:
-    with store.write() as session:
-        void_leases(session)
-        watermarks.void_all_copies(session.connection())
 
 
 def _vacate(target: Path) -> None:

@@ -1,10 +1,10 @@
 """Imports a file: tells its format by its content, and hands it to that format's reader."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from io import StringIO
 from itertools import chain, islice
-from pathlib import Path
 from typing import IO, Any
 
 from pydantic import ValidationError
@@ -20,7 +20,7 @@ from pagefault.agents.toolset.source_tools import SourceTools
 from pagefault.foundation import json_stream
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError, StorageError
-from pagefault.foundation.files import PathName, Skipped, as_text, explained, located
+from pagefault.foundation.files import PathName, as_text, explained, located
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import Blocks
@@ -28,8 +28,9 @@ from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.transfer import mem0
 from pagefault.transfer.chats import reader as chats
+from pagefault.transfer.letta import schema
 from pagefault.transfer.letta.reader import LettaReader
-from pagefault.transfer.native.format import KEY
+from pagefault.transfer.native import format as native
 from pagefault.transfer.native.reader import NativeReader
 from pagefault.transfer.records import Record, first_fault, records, with_floats
 from pagefault.transfer.reports import ImportReport, damaged
@@ -46,43 +47,25 @@ _FORMATS = (
 _RECORDS_TRIED = 20
 
 
+@dataclass(frozen=True, kw_only=True)
 class Importer:
-    def __init__(
-        self,
-        *,
-        db: Database,
-        log: ItemLog,
-        index: SearchIndex,
-        blocks: Blocks,
-        directory: Directory,
-        manager: AgentManager,
-        assembler: Assembler,
-        source_tools: SourceTools,
-        memos: Memos,
-        key_values: KeyValueStore,
-        open_agent: Callable[[AgentRow], Agent],
-    ) -> None:
-        self._db = db
-        self._index = index
-        self._assembler = assembler
-        self._open_agent = open_agent
-        self._start = partial(ImportRun, db, directory, manager)
-        self._native = partial(
-            NativeReader, db, log, directory, assembler, source_tools, key_values
-        )
-        self._letta = partial(LettaReader, db, log, directory, assembler, source_tools, blocks)
-        # The first to recognise a file gets it, so the most particular goes first.
-        self._readers: list[tuple[Callable[[Record], bool], Reader]] = [
-            (_is_agent_file, self._read_agent_files),
-            (chats.recognises, partial(chats.read, db, log, assembler)),
-            (mem0.recognises, partial(mem0.read, db, log.clock, memos)),
-        ]
+    db: Database
+    log: ItemLog
+    index: SearchIndex
+    blocks: Blocks
+    directory: Directory
+    manager: AgentManager
+    assembler: Assembler
+    source_tools: SourceTools
+    memos: Memos
+    key_values: KeyValueStore
+    open_agent: Callable[[AgentRow], Agent]
 
     def import_file(self, path: PathName, agent_name: str | None) -> ImportReport:
-        file, run = located(path), self._start(agent_name)
+        file, run = located(path), ImportRun(self.db, self.directory, self.manager, agent_name)
         skipped = run.report.skipped
         try:
-            found = _readable(file, skipped)
+            found = records(file, skipped)
             first = list(islice(found, _RECORDS_TRIED))
             agents = self._reader_for(first)(run, chain(first, found)) if first else []
             if not agents:
@@ -102,13 +85,17 @@ class Importer:
             found = [Record("upload", "", value) for value in json_stream.values(as_text(file))]
         if not (found and _is_agent_file(found[0])):
             raise PagefaultError("The upload is not an Agent File. Send a .af file.")
-        run = self._start(agent_name, model)
+        run = ImportRun(self.db, self.directory, self.manager, agent_name, model)
         return self._finish(run, self._read_agent_files(run, found))
 
     def _reader_for(self, first: list[Record]) -> Reader:
-        for recognises, read in self._readers:
-            if any(map(recognises, first)):
-                return read
+        """The most particular format is tried first."""
+        if any(map(_is_agent_file, first)):
+            return self._read_agent_files
+        if any(map(chats.recognises, first)):
+            return partial(chats.read, self.db, self.log, self.assembler)
+        if any(map(mem0.recognises, first)):
+            return partial(mem0.read, self.db, self.log.clock, self.memos)
         if first[0].has("data_files"):
             raise PagefaultError(
                 "It only lists the files of a Claude export. "
@@ -120,7 +107,7 @@ class Importer:
         """Letta's and our own, in one transaction."""
         files = [_decoded(record.value) for record in found]
         try:
-            with self._db.write():
+            with self.db.write():
                 return [agent for file in files for agent in self._read_agent_file(run, file)]
         except ValidationError as error:
             raise damaged(first_fault(error)) from None
@@ -128,28 +115,23 @@ class Importer:
             raise damaged(one_line(str(error.orig))) from None
 
     def _read_agent_file(self, run: ImportRun, file: Any) -> list[AgentRow]:
-        is_ours = isinstance(file, dict) and KEY in file
-        reader = self._native(run, file[KEY]) if is_ours else self._letta(run, file)
-        if not (agents := reader.read()):
+        owners = self.db, self.log, self.directory, self.assembler, self.source_tools
+        if isinstance(file, dict) and native.KEY in file:
+            tables, windows = native.read(file[native.KEY])
+            agents = NativeReader(*owners, self.key_values, run, tables, windows).read()
+        else:
+            agents = LettaReader(*owners, self.blocks, run, schema.read(file)).read()
+        if not agents:
             raise PagefaultError("It is an Agent File that holds no agent. Export it again.")
         return agents
 
     def _finish(self, run: ImportRun, agents: list[AgentRow]) -> ImportReport:
         """Embeds what was stored, now that no transaction is open."""
-        run.report.agents = list(map(self._open_agent, agents))
+        run.report.agents = list(map(self.open_agent, agents))
         for agent in agents:
-            for scope in self._assembler.memory(agent).scopes():
-                self._index.embed_pending(scope)
+            for scope in self.assembler.memory(agent).scopes():
+                self.index.embed_pending(scope)
         return run.report
-
-
-def _readable(file: Path, skipped: list[Skipped]) -> Iterator[Record]:
-    with explained():
-        for record in records(file):
-            if isinstance(record, Skipped):
-                skipped.append(record)
-            else:
-                yield record
 
 
 def _is_agent_file(record: Record) -> bool:

@@ -13,7 +13,15 @@ from pydantic import ValidationError
 from pagefault.foundation import json_stream, limits
 from pagefault.foundation.database import FILE_NAME
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import Skipped, as_text, file_size, is_zip, open_member, open_text
+from pagefault.foundation.files import (
+    Skipped,
+    as_text,
+    explained,
+    file_size,
+    is_zip,
+    open_member,
+    open_text,
+)
 from pagefault.foundation.text import one_line
 
 # Large exports are split into numbered parts.
@@ -38,16 +46,12 @@ class Record:
         return Skipped(f"{self.file}, {self.place}", str(reason))
 
 
-def records(path: Path) -> Iterator[Record | Skipped]:
-    if path.is_dir():
-        yield from _in_folder(path)
-    elif is_zip(path):
-        yield from _in_zips([path])
-    else:
-        _check_size(size := file_size(path))
-        if path.suffix.lower() == ".af":
-            limits.check_size("It", size, limits.AGENT_FILE_BYTES, "Export fewer agents at a time.")
-        yield from _parsed(path.name, open_text(path))
+def records(path: Path, skipped: list[Skipped]) -> Iterator[Record]:
+    """Lines that cannot be read are added to `skipped`."""
+    with explained():
+        for name, text in _json_files(path):
+            with text:
+                yield from _parsed(name, text, skipped)
 
 
 def with_floats(value: Any) -> Any:
@@ -64,7 +68,19 @@ def first_fault(error: ValidationError) -> str:
     return f"{one_line(place)}: {one_line(fault['msg'])}"
 
 
-def _in_folder(folder: Path) -> Iterator[Record | Skipped]:
+def _json_files(path: Path) -> Iterator[tuple[str, IO[str]]]:
+    if path.is_dir():
+        yield from _in_folder(path)
+    elif is_zip(path):
+        yield from _in_zips([path])
+    else:
+        _check_size(size := file_size(path))
+        if path.suffix.lower() == ".af":
+            limits.check_size("It", size, limits.AGENT_FILE_BYTES, "Export fewer agents at a time.")
+        yield path.name, open_text(path)
+
+
+def _in_folder(folder: Path) -> Iterator[tuple[str, IO[str]]]:
     names = sorted(file.name for file in folder.iterdir())
     if zips := list(filter(_ZIPPED_CHATS.fullmatch, names)):
         yield from _in_zips([folder / name for name in zips])
@@ -72,17 +88,17 @@ def _in_folder(folder: Path) -> Iterator[Record | Skipped]:
     parts = [folder / name for name in _chat_files(names)]
     _check_size(sum(map(file_size, parts)))
     for part in parts:
-        yield from _parsed(part.name, open_text(part))
+        yield part.name, open_text(part)
 
 
-def _in_zips(paths: list[Path]) -> Iterator[Record | Skipped]:
+def _in_zips(paths: list[Path]) -> Iterator[tuple[str, IO[str]]]:
     size = 0
     for path in paths:
         with ZipFile(path) as archive:
             members = [archive.getinfo(name) for name in _chat_files(archive.namelist())]
             _check_size(size := size + sum(member.file_size for member in members))
             for member in members:
-                yield from _parsed(member.filename, as_text(open_member(archive, member)))
+                yield member.filename, as_text(open_member(archive, member))
 
 
 def _chat_files(names: list[str]) -> list[str]:
@@ -99,28 +115,21 @@ def _check_size(size: int) -> None:
     limits.check_size("Its JSON", size, limits.EXPORT_BYTES, "Split it.")
 
 
-def _parsed(name: str, text: IO[str]) -> Iterator[Record | Skipped]:
-    with text:
-        start = text.read(4096).lstrip()
-        text.seek(0)
-        # Read line by line, JSON Lines lose only the line that is broken.
-        by_lines = name.lower().endswith((".jsonl", ".ndjson")) and not start.startswith(
-            ("[", "{\n")
-        )
-        if not by_lines:
-            for number, value in enumerate(json_stream.values(text), 1):
-                yield Record(name, f"entry {number}", value)
-            return
-        for number, line in enumerate(text, 1):
+def _parsed(name: str, text: IO[str], skipped: list[Skipped]) -> Iterator[Record]:
+    start = text.read(4096).lstrip()
+    text.seek(0)
+    if not name.lower().endswith((".jsonl", ".ndjson")) or start.startswith(("[", "{\n")):
+        for number, value in enumerate(json_stream.values(text), 1):
+            yield Record(name, f"entry {number}", value)
+        return
+    # Read line by line, JSON Lines lose only the line that is broken.
+    for number, line in enumerate(text, 1):
+        try:
             if line.strip():
-                yield _line(name, f"line {number}", line)
-
-
-def _line(name: str, place: str, line: str) -> Record | Skipped:
-    try:
-        return Record(name, place, json.loads(line, strict=False))
-    except json.JSONDecodeError as error:
-        reason = f"It is not valid JSON ({error.msg}, column {error.pos + 1})."
-    except (RecursionError, ValueError):
-        reason = "It is nested too deeply, or holds a number that is too large."
-    return Skipped(f"{name}, {place}", f"{reason} Fix it and import the file again.")
+                yield Record(name, f"line {number}", json.loads(line, strict=False))
+        except (RecursionError, ValueError) as error:
+            reason = "It is nested too deeply, or holds a number that is too large."
+            if isinstance(error, json.JSONDecodeError):
+                reason = f"It is not valid JSON ({error.msg}, column {error.pos + 1})."
+            remedy = "Fix it and import the file again."
+            skipped.append(Skipped(f"{name}, line {number}", f"{reason} {remedy}"))

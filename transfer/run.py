@@ -1,6 +1,7 @@
 """One import: which agent it goes to, the names of what it makes, and its report."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import chain, count
 
 from pagefault.agents.directory import Directory
@@ -17,25 +18,18 @@ from pagefault.transfer.reports import ImportReport, shown, without_path
 _FIRST_AGENT = "assistant"
 
 
+@dataclass
 class ImportRun:
     """An import never replaces or joins an agent or an archive that has the same name."""
 
-    def __init__(
-        self,
-        db: Database,
-        directory: Directory,
-        manager: AgentManager,
-        agent_name: str | None,
-        model: str | None = None,
-    ) -> None:
-        self._db = db
-        self._directory = directory
-        self._manager = manager
-        self.agent_name = agent_name
-        """The name that the user gave, if any."""
-        self.model = model
-        """Takes the place of the models that an Agent File names."""
-        self.report = ImportReport()
+    db: Database
+    directory: Directory
+    manager: AgentManager
+    agent_name: str | None
+    """The name that the user gave, if any."""
+    model: str | None = None
+    """Takes the place of the models that an Agent File names."""
+    report: ImportReport = field(default_factory=ImportReport)
 
     def skip(self, what: str, reason: str) -> None:
         self.report.skipped.append(Skipped(what, reason))
@@ -54,18 +48,18 @@ class ImportRun:
         """For a file that describes no agent: the named one or the only one, created if need be."""
         name = self.agent_name
         if name is None:
-            rows = self._directory.all()
+            rows = self.directory.all()
             if len(rows) > 1:
                 raise PagefaultError("There are several agents. Name the one to use.")
             name = rows[0].uuid if rows else _FIRST_AGENT
         try:
-            return self._directory.find(name)
+            return self.directory.find(name)
         except NotFoundError:
-            return self._manager.create(name, {}, (), {})
+            return self.manager.create(name, {}, (), {})
 
     def name_agent(self, in_file: str) -> str:
         """A name for a new agent. The one that the user gave goes to the first."""
-        is_taken = self._directory.named
+        is_taken = self.directory.named
         if self.agent_name is None:
             return self._name("agent", in_file if in_file.strip() else _FIRST_AGENT, is_taken)
         name, self.agent_name = checked_name("An agent's name", self.agent_name), None
@@ -77,7 +71,7 @@ class ImportRun:
 
     def name_archive(self, in_file: str) -> str:
         wanted = in_file if in_file.strip() else "files"
-        return self._name("archive", wanted, lambda name: archive_exists(self._db, name))
+        return self._name("archive", wanted, lambda name: archive_exists(self.db, name))
 
     def _name(self, what: str, wanted: str, is_taken: Callable[[str], object]) -> str:
         if (name := free_name(wanted, is_taken)) != wanted:

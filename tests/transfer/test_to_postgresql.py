@@ -12,9 +12,8 @@ from pagefault import PagefaultError, Runtime
 from pagefault.foundation.database import FILE_NAME, Database
 from pagefault.foundation.tables import Table
 from pagefault.testing import FakeClock
-from pagefault.transfer.to_postgresql import source as moving_source
-from pagefault.transfer.to_postgresql import target as moving_target
-from pagefault.transfer.to_postgresql.move import move
+from pagefault.transfer import to_postgresql
+from pagefault.transfer.to_postgresql import move
 from tests.support.databases import ask
 from tests.support.lived_in import EVERYTHING, Life
 from tests.support.searching import Hashing, best, from_user, new_agent, texts
@@ -118,7 +117,7 @@ def test_leases_and_chroma_are_left_behind_and_the_work_is_not(home, url):
 def test_a_move_that_is_killed_cannot_be_opened_and_resumes(home, url, tmp_path):
     script = """
 import os, pathlib, sys
-from pagefault.transfer.to_postgresql.move import move
+from pagefault.transfer.to_postgresql import move
 def die(progress):
     if progress.done > progress.total / 2:
         os.kill(os.getpid(), 9)
@@ -133,7 +132,7 @@ move(pathlib.Path(sys.argv[1]), sys.argv[2], die)
 
 
 def test_a_move_may_be_cut_short_again_and_again(home, url, monkeypatch):
-    monkeypatch.setattr(moving_source, "BATCH_ROWS", 20)
+    monkeypatch.setattr(to_postgresql, "BATCH_ROWS", 20)
     for share in (0, 0.2, 0.4, 0.6, 0.8, 0.99):
         cut_short(home, url, share)
     move(home, url)
@@ -177,7 +176,7 @@ def test_nobody_has_the_source_open_before_or_writes_to_it_during_a_move(home, u
 
 def test_a_database_is_taken_if_it_was_only_opened_and_is_not_in_use(home, url, monkeypatch):
     with Runtime(home, embedder="none", database_url=url), monkeypatch.context() as patch:
-        patch.setattr(moving_target, "LEAVING_SECONDS", 0)
+        patch.setattr(to_postgresql, "LEAVING_SECONDS", 0)
         with pytest.raises(PagefaultError, match="is in use"):
             move(home, url)
     move(home, url)

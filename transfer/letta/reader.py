@@ -1,7 +1,7 @@
 """Makes agents from a file that Letta wrote."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
@@ -17,7 +17,7 @@ from pagefault.transfer import window
 from pagefault.transfer.letta import schema, tools
 from pagefault.transfer.letta.documents import store_documents
 from pagefault.transfer.letta.history import History
-from pagefault.transfer.letta.settings import report_unused, settings_of
+from pagefault.transfer.letta.settings import settings_of, unused
 from pagefault.transfer.reports import damaged, shown
 from pagefault.transfer.run import ImportRun, free_name
 
@@ -26,50 +26,40 @@ _LARGEST_LIMIT = 2**31 - 1
 _HEADROOM = 1_000
 
 
+@dataclass(frozen=True)
 class LettaReader:
     """Reads one file, inside the caller's transaction."""
 
-    def __init__(
-        self,
-        db: Database,
-        log: ItemLog,
-        directory: Directory,
-        assembler: Assembler,
-        source_tools: SourceTools,
-        blocks: Blocks,
-        run: ImportRun,
-        file: Any,
-    ) -> None:
-        self._db = db
-        self._log = log
-        self._directory = directory
-        self._assembler = assembler
-        self._source_tools = source_tools
-        self._blocks = blocks
-        self._run = run
-        self._bundle = schema.read(file)
+    db: Database
+    log: ItemLog
+    directory: Directory
+    assembler: Assembler
+    source_tools: SourceTools
+    blocks: Blocks
+    run: ImportRun
+    bundle: schema.Bundle
 
     def read(self) -> list[AgentRow]:
-        bundle, blocks = self._bundle, self._create_listed_blocks()
+        bundle, blocks = self.bundle, self._create_listed_blocks()
         rows = [self._create_agent(agent, blocks) for agent in bundle.agents]
-        store_documents(self._run, self._log, bundle, list(map(self._assembler.memory, rows)))
+        store_documents(self.run, self.log, bundle, list(map(self.assembler.memory, rows)))
         for agent, row in zip(bundle.agents, rows, strict=True):
             self._store_messages(agent, row)
         if rows:
             self._keep_tools(rows)
-        _report_left_out(self._run, bundle)
+        _report_left_out(self.run, bundle)
         return rows
 
     def _create_listed_blocks(self) -> dict[str, Block]:
         """By their ids in the file."""
         blocks: dict[str, Block] = {}
-        for given in self._bundle.blocks:
+        for given in self.bundle.blocks:
             if given.id and given.id in blocks:
                 raise damaged(f"two blocks have the id {shown(given.id)}")
             blocks[given.id or f"#{len(blocks)}"] = self._create_block(given)
-        held = {id for agent in self._bundle.agents for id in agent.block_ids}
+        held = {id for agent in self.bundle.agents for id in agent.block_ids}
         if loose := ", ".join(block.label for id, block in blocks.items() if id not in held):
-            self._run.note(f"Blocks that no agent had are in the store, unattached: {loose}.")
+            self.run.note(f"Blocks that no agent had are in the store, unattached: {loose}.")
         return blocks
 
     def _create_block(self, given: schema.Block) -> Block:
@@ -77,37 +67,37 @@ class LettaReader:
         limit = min(given.limit, _LARGEST_LIMIT) if given.limit > 0 else DEFAULT_LIMIT
         if len(given.value) > limit:
             before, limit = limit, len(given.value) + _HEADROOM
-            self._run.note(
+            self.run.note(
                 f"The block {label!r} holds {len(given.value):,} characters, so its limit was "
                 f"raised from {before:,} to {limit:,}."
             )
         options = given.model_dump(include={"description", "read_only"})
-        block = self._blocks.create(label, given.value, limit=limit, **options)
-        self._run.report.blocks += 1
+        block = self.blocks.create(label, given.value, limit=limit, **options)
+        self.run.report.blocks += 1
         if given.tags or given.metadata:
-            with self._db.read() as session:
+            with self.db.read() as session:
                 id = block_row(session, block.id).id
-            self._db.add(
+            self.db.add(
                 BlockLabelsRow(block_id=id, tags=given.tags, details=given.metadata or None)
             )
         return block
 
     def _create_agent(self, agent: schema.Agent, blocks: dict[str, Block]) -> AgentRow:
-        row = self._directory.create_bare(name := self._run.name_agent(agent.name))
-        row.settings = as_stored(settings_of(self._run, name, agent))
+        row = self.directory.create_bare(name := self.run.name_agent(agent.name))
+        row.settings = as_stored(settings_of(self.run, name, agent))
         if agent.description or agent.tags or agent.metadata:
             about = {"description": agent.description or None, "details": agent.metadata or None}
-            self._db.add(AgentLabelsRow(agent_id=row.id, tags=agent.tags, **about))
+            self.db.add(AgentLabelsRow(agent_id=row.id, tags=agent.tags, **about))
 
-        core, labels = self._assembler.memory(row, check_fit=False).core, set[str]()
+        core, labels = self.assembler.memory(row, check_fit=False).core, set[str]()
         for block in self._blocks_of(name, agent, blocks):
-            label = self._blocks.get(block.id).label
+            label = self.blocks.get(block.id).label
             if label in labels:
                 renamed = free_name(label, labels.__contains__)
-                self._run.note(
+                self.run.note(
                     f"{name} had two blocks labelled {label!r}. The later is now {renamed!r}."
                 )
-                label = self._blocks.update(block.id, label=renamed).label
+                label = self.blocks.update(block.id, label=renamed).label
             labels.add(label)
             core.attach(block.id)
         for rule in agent.tool_rules:
@@ -115,7 +105,8 @@ class LettaReader:
                 tools.require_approval(row, rule.tool_name)
                 if rule.tool_name in schema.MEMORY_EDITS:  # Ours stand in for them.
                     tools.require_approval(row, "core_memory_*")
-        report_unused(self._run, name, agent)
+        for what, reason in unused(agent):
+            self.run.skip(f"{name}, {what}", reason)
         return row
 
     def _blocks_of(
@@ -127,17 +118,17 @@ class LettaReader:
                 held.add((block.label, block.value))
                 yield block
             else:
-                self._run.skip(f"{name}, block {shown(id)}", _NOT_IN_THE_FILE)
+                self.run.skip(f"{name}, block {shown(id)}", _NOT_IN_THE_FILE)
         for given in agent.memory_blocks:
             # Files written by hand give a block both by its id and in place.
             if (given.label, given.value) not in held:
                 yield self._create_block(given)
 
     def _store_messages(self, agent: schema.Agent, row: AgentRow) -> None:
-        run, memory = self._run, self._assembler.memory(row)
+        run, memory = self.run, self.assembler.memory(row)
         conversation = memory.conversations.open(MAIN)
         (history := History(memory, agent)).read()
-        history.store(self._log, conversation)
+        history.store(self.log, conversation)
         run.report.messages += sum(item.kind == "message" for item in history.rows)
         for what, number in history.left_out.items():
             run.skip(f"{row.name}, messages", f"{what}: {number:,}.")
@@ -149,20 +140,20 @@ class LettaReader:
 
         summary = next((item for item in history.shown if item.kind == "summary"), None)
         in_view = [item for item in history.shown if item is not summary]
-        window.widen(run, row, self._assembler.setup(row), in_view, agent.llm_config.context_window)
+        window.widen(run, row, self.assembler.setup(row), in_view, agent.llm_config.context_window)
         if summary:
-            self._assembler.view(conversation).working.change(summary_ref=memory.refs.of(summary))
-        window.show(self._assembler.view(conversation), in_view)
+            self.assembler.view(conversation).working.change(summary_ref=memory.refs.of(summary))
+        window.show(self.assembler.view(conversation), in_view)
 
     def _keep_tools(self, rows: list[AgentRow]) -> None:
-        run, agents, listed = self._run, self._bundle.agents, self._bundle.tools
+        run, agents, listed = self.run, self.bundle.agents, self.bundle.tools
         holders = [(row, set(agent.tool_ids)) for row, agent in zip(rows, agents, strict=True)]
         for row, ids in holders:
             for id in sorted(ids - {tool.id for tool in listed}):
                 run.skip(f"{row.name}, tool {shown(id)}", _NOT_IN_THE_FILE)
         with_source = [tool for tool in listed if tool.has_source]
-        tools.keep_sources(run, self._source_tools, with_source, holders)
-        ours = self._assembler.setup(rows[0]).tools
+        tools.keep_sources(run, self.source_tools, with_source, holders)
+        ours = self.assembler.setup(rows[0]).tools
         tools.report_sourceless(run, (tool for tool in listed if not tool.has_source), ours)
 
 

@@ -39,11 +39,6 @@ def settings_of(run: ImportRun, name: str, agent: schema.Agent) -> Settings:
     return checked_settings(given | {"timezone": _zone(run, name, agent.timezone)})
 
 
-def report_unused(run: ImportRun, name: str, agent: schema.Agent) -> None:
-    for what, reason in _unused(agent):
-        run.skip(f"{name}, {what}", reason)
-
-
 def _instructions(agent: schema.Agent) -> str:
     """Whole, since users write their own rules into Letta's stock text."""
     text = agent.system.replace("{CORE_MEMORY}", "").strip()
@@ -66,10 +61,7 @@ def _model(run: ImportRun, name: str, agent: schema.Agent) -> dict[str, Any]:
     elsewhere = config.model_endpoint and _host(config.model_endpoint) != _VENDORS.get(vendor)
     if elsewhere:
         how = change_command(name, "--model compatible/ID --base-url URL")
-        run.skip(
-            f"{name}, endpoint {shown(config.model_endpoint)}",
-            f"{NO_ADDRESS} {how}",
-        )
+        run.skip(f"{name}, endpoint {shown(config.model_endpoint)}", f"{NO_ADDRESS} {how}")
     if run.model:
         return {"model": run.model}
     key, how = f"{vendor.upper()}_API_KEY", change_command(name, "--model KIND/ID")
@@ -95,7 +87,8 @@ def _host(url: str) -> str | None:
         return ""
 
 
-def _unused(agent: schema.Agent) -> Iterator[tuple[str, str]]:
+def unused(agent: schema.Agent) -> Iterator[tuple[str, str]]:
+    """Each thing that it had and that has no place here, with the reason."""
     if rules := [rule for rule in agent.tool_rules if not rule.asks_approval]:
         yield f"tool rules ({len(rules)})", "The model chooses its tools freely here."
     if names := agent.secrets | agent.tool_exec_environment_variables:

@@ -16,8 +16,7 @@ from pagefault.transfer.run import ImportRun, free_name
 _STAND_INS = {
     "send_message": "Agents answer in plain text here.",
     **dict.fromkeys(
-        schema.MEMORY_EDITS,
-        "core_memory_append and core_memory_replace serve instead.",
+        schema.MEMORY_EDITS, "core_memory_append and core_memory_replace serve instead."
     ),
     **dict.fromkeys(
         ("open_files", "grep_files", "semantic_search_files"),

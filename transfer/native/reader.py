@@ -1,8 +1,8 @@
 """Brings back the agents in one of our own exports, row by row."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import insert, select
@@ -41,73 +41,64 @@ from pagefault.transfer.run import ImportRun
 _BATCH = 500
 
 
+@dataclass
 class NativeReader:
     """Reads one export, inside the caller's transaction. Most tables need no code here: their
     rows are renumbered and stored as their declarations say."""
 
-    def __init__(
-        self,
-        db: Database,
-        log: ItemLog,
-        directory: Directory,
-        assembler: Assembler,
-        source_tools: SourceTools,
-        key_values: KeyValueStore,
-        run: ImportRun,
-        part: Any,
-    ) -> None:
-        self._db = db
-        self._log = log
-        self._directory = directory
-        self._assembler = assembler
-        self._source_tools = source_tools
-        self._key_values = key_values
-        self._run = run
-        self._tables, self._windows = native.read(part)
-        self._ids = Renumbering()
-        self._archive_names: dict[str, str] = {}
-        self._agent_names: dict[int, str] = {}
+    db: Database
+    log: ItemLog
+    directory: Directory
+    assembler: Assembler
+    source_tools: SourceTools
+    key_values: KeyValueStore
+    run: ImportRun
+    tables: native.Tables
+    windows: native.Windows
+    _ids: Renumbering = field(default_factory=Renumbering)
+    _archive_names: dict[str, str] = field(default_factory=dict)
+    _agent_names: dict[int, str] = field(default_factory=dict)
 
     def read(self) -> list[AgentRow]:
-        integrity.check(self._tables, self._windows)
-        in_file = [dict(agent) for agent in self._tables["agent"]]
-        with self._db.write() as session:
+        integrity.check(self.tables, self.windows)
+        in_file = [dict(agent) for agent in self.tables["agent"]]
+        with self.db.write() as session:
             self._drop_known_memos(session)
             self._drop_links_to_absent_agents()
             self._store_tables(session)
-            agents = list(map(self._directory.get, self._agent_names))
+            agents = list(map(self.directory.get, self._agent_names))
             self._keep_sent_tools(agents, in_file)
             for agent, before in zip(agents, in_file, strict=True):
                 if agent.name != before["name"]:
-                    self._key_values.take_from(agent, before["name"])
-                self._assembler.memory(agent).conversations.open(MAIN)
-                window.widen(self._run, agent, self._assembler.setup(agent))
+                    self.key_values.take_from(agent, before["name"])
+                self.assembler.memory(agent).conversations.open(MAIN)
+                window.widen(self.run, agent, self.assembler.setup(agent))
             self._record_unanswered()
             self._count()
             self._fill_windows()
-            if any(ERASED in item["text"] for item in self._tables["item"]):
+            if any(ERASED in item["text"] for item in self.tables["item"]):
                 for agent in agents:  # An older release's file holds hashes of what it had erased.
-                    self._directory.count_erasure(agent.id)
-                    clear_hashes(self._assembler.memory(agent))
+                    self.directory.count_erasure(agent.id)
+                    clear_hashes(self.assembler.memory(agent))
         return agents
 
     def _drop_known_memos(self, session: Session) -> None:
         """The memory layer finds a memory in any agent, and would find a copy as a second one."""
-        tables = self._tables
+        tables = self.tables
         known = {memo["id"] for memo in _with_taken_uuid(session, MemoRow, tables["memo"])}
         tables["memo"] = [memo for memo in tables["memo"] if memo["id"] not in known]
         tables["memo_version"] = [v for v in tables["memo_version"] if v["memo_id"] not in known]
-        self._run.report.duplicates += len(known)
+        self.run.report.duplicates += len(known)
 
     def _drop_links_to_absent_agents(self) -> None:
         """A further person's agent that comes without the first stands alone."""
-        present = {agent["id"] for agent in self._tables["agent"]}
-        self._tables["person"] = [p for p in self._tables["person"] if p["first_id"] in present]
+        present = {agent["id"] for agent in self.tables["agent"]}
+        self.tables["person"] = [p for p in self.tables["person"] if p["first_id"] in present]
 
     def _store_tables(self, session: Session) -> None:
         own_way = {"scope": self._scopes, "item": self._items, "entity_name": self._names}
         for name, model in native.stored_tables().items():
-            rows = self._tables[name]
+            rows = self.tables[name]
             for row in _with_taken_uuid(session, model, rows):
                 row["uuid"] = str(uuid4())
             own_way.get(name, self._rows)(session, model, rows)
@@ -129,7 +120,7 @@ class NativeReader:
             if adjust:
                 adjust(row)
             for column in addresses:
-                permissions.drop_address(self._run, table.name, row, column)
+                permissions.drop_address(self.run, table.name, row, column)
             self._ids.apply(model, row)
             added = session.connection().execute(insert(table), row)
             if old is not None and (key := added.inserted_primary_key):
@@ -138,7 +129,7 @@ class NativeReader:
                     self._agent_names[key[0]] = row["name"]
 
     def _scopes(self, session: Session, model: type[Table], rows: list[Row]) -> None:
-        shared = {archive["scope_id"] for archive in self._tables["archive"]}
+        shared = {archive["scope_id"] for archive in self.tables["archive"]}
         for row in rows:
             self._ids.add_scope(session, dict(row), row["id"] in shared)
 
@@ -155,7 +146,7 @@ class NativeReader:
         for _, of_scope in groupby(rows, lambda row: scope_of(row["id"])):
             ordered = list(of_scope)
             for start in range(0, len(ordered), _BATCH):
-                self._log.restore([ItemRow(**row) for row in ordered[start : start + _BATCH]])
+                self.log.restore([ItemRow(**row) for row in ordered[start : start + _BATCH]])
 
     def _names(self, session: Session, model: type[Table], rows: list[Row]) -> None:
         """An entity goes by the id of its first name."""
@@ -169,19 +160,19 @@ class NativeReader:
             self._ids.add("entity_name", old, name.id)
 
     def _adjust_archive(self, row: Row) -> None:
-        name = self._archive_names[row["name"]] = self._run.name_archive(row["name"])
+        name = self._archive_names[row["name"]] = self.run.name_archive(row["name"])
         row["name"], old = name, row["scope_id"]
         if (new := self._ids.id("scope", old)) != old:
-            self._run.note(
+            self.run.note(
                 f"Refs into the archive {name!r} end in .{new} here, not .{old}. "
                 "What cites them was changed to match."
             )
 
     def _adjust_agent(self, row: Row) -> None:
-        row["name"] = self._run.name_agent(row["name"])
+        row["name"] = self.run.name_agent(row["name"])
         if isinstance(archive := row["settings"].get("lesson_archive"), str):
             row["settings"]["lesson_archive"] = self._archive_names.get(archive, archive)
-        permissions.restrict_agent(self._run, row)
+        permissions.restrict_agent(self.run, row)
 
     def _adjust_block(self, row: Row) -> None:
         # Masking a key may have made it longer.
@@ -193,7 +184,7 @@ class NativeReader:
 
     def _adjust_job(self, row: Row) -> None:
         agent = self._agent_names[self._ids.id("agent", row["agent_id"])]
-        permissions.pause_job(self._run, agent, row, self._log.clock.now())
+        permissions.pause_job(self.run, agent, row, self.log.clock.now())
 
     def _adjust_job_run(self, row: Row) -> None:
         if row["outcome"] == "running":
@@ -203,15 +194,15 @@ class NativeReader:
         """What clients sent to a server there is an imported tool here."""
         sent = [
             Tool.model_validate(row["definition"] | {"id": row["name"], "name": row["name"]})
-            for row in self._tables["source_tool"]
+            for row in self.tables["source_tool"]
         ]
         holders = [(agent, was["tools"]) for agent, was in zip(agents, in_file, strict=True)]
-        keep_sources(self._run, self._source_tools, sent, holders)
+        keep_sources(self.run, self.source_tools, sent, holders)
 
     def _record_unanswered(self) -> None:
-        for turn in self._tables["turn"]:
+        for turn in self.tables["turn"]:
             conversation = self._ids.id("conversation", turn["conversation_id"])
-            memory = self._assembler.view(conversation).setup.memory
+            memory = self.assembler.view(conversation).setup.memory
             message = Message("user", turn["input"] or ())
             row = message_row(
                 "user",
@@ -223,23 +214,21 @@ class NativeReader:
                 said_at=turn["created_at"],
             )
             name, ref = self._agent_names[memory.agent_id], memory.record(row)
-            self._run.report.messages += 1
-            self._run.note(
-                f"{name} had not yet answered {ref}. It is in recall memory, unanswered."
-            )
+            self.run.report.messages += 1
+            self.run.note(f"{name} had not yet answered {ref}. It is in recall memory, unanswered.")
 
     def _count(self) -> None:
-        report, tables = self._run.report, self._tables
+        report, tables = self.run.report, self.tables
         report.blocks += len(tables["block"])
         report.documents += sum(bool(document["digest"]) for document in tables["document"])
         report.messages += sum(item["kind"] == "message" for item in tables["item"])
         report.memories += sum(bool(memo["item_id"]) for memo in tables["memo"])
 
     def _fill_windows(self) -> None:
-        for conversation, entries in self._windows.items():
+        for conversation, entries in self.windows.items():
             id = self._ids.id("conversation", conversation)
             if entries:
-                window.restore(self._assembler.view(id), map(self._entry, entries))
+                window.restore(self.assembler.view(id), map(self._entry, entries))
 
     def _entry(self, row: Row) -> Entry:
         self._ids.apply(WindowEntryRow, row)

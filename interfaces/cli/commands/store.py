@@ -14,7 +14,7 @@ from pagefault.foundation.errors import PagefaultError
 
 if TYPE_CHECKING:
     from pagefault import Backup, Check
-    from pagefault.transfer.to_postgresql.move import Moved
+    from pagefault.transfer.to_postgresql import Moved
 
 commands = Commands()
 cluster = commands.group("cluster", "Run on PostgreSQL, Chroma and Temporal.")
@@ -136,9 +136,9 @@ def move(
     """Copy the embedded store into an empty PostgreSQL database, and verify it. If it is cut
     short, run it again."""
     from pagefault.foundation.home import home_folder
-    from pagefault.transfer.to_postgresql import move
+    from pagefault.transfer import to_postgresql
 
-    output.show(move.move(home_folder(), url, output.progress), as_json, _print_moved)
+    output.show(to_postgresql.move(home_folder(), url, output.progress), as_json, _print_moved)
 
 
 def _contents(backup: "Backup") -> str:

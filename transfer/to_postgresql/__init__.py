@@ -1,1 +1,0 @@
-"""Copies an embedded store into PostgreSQL."""
