@@ -1,9 +1,10 @@
 """A column, a table or a setting needs its declaration and no other edit.
 
-These tests add some to a copy of the package, as a contributor would, and run that copy.
+Most of these tests add some to a copy of the package, as a contributor would, and run that copy.
 """
 
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -11,11 +12,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import ValidationError
 
 import pagefault
 from pagefault.foundation import migrations
 from pagefault.foundation.credentials import MASK
+from pagefault.transfer.native import format as native
 from tests.foundation import test_declarations
+from tests.promises.released import STORES
 
 pytestmark = pytest.mark.sqlite
 
@@ -145,3 +149,20 @@ def test_what_is_declared_is_exported_masked_imported_and_erased(rt, ada, tmp_pa
     assert seen["webhooks"] == [[[None]], ["webhook https://hooks.invalid/… of a sticker"]]
     assert seen["erased"] == everywhere(f"Say [erased] to {MASK}")
     assert seen["older"] == everywhere("") | {"sticker": []}
+
+
+@pytest.mark.parametrize("export", sorted(STORES.glob("*.af.xz")), ids=lambda file: file.name)
+def test_a_new_exported_column_has_a_default_so_that_older_exports_import(export):
+    part = json.loads(lzma.decompress(export.read_bytes()))[native.KEY]
+    # Only a table that has rows can show that a column is missing.
+    assert all(part["tables"].values()) and any(part["windows"].values())
+    try:
+        native.read(part)
+    except ValidationError as error:
+        section, table, *_, column = error.errors()[0]["loc"]
+        pytest.fail(
+            f"A released export lacks the column {table if section == 'tables' else 'entry'}."
+            f"{column}, or no longer fits it. Give the column a default of its own type, or "
+            'annotate it with NotExported("why").',
+            pytrace=False,
+        )
