@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.work import ApprovalRow
 from pagefault.runtime.events import Reply
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.approvals import ApprovalStore

@@ -12,7 +12,7 @@ from typing import Any, Self
 from pagefault.foundation.credentials import MASK, holds_mask
 from pagefault.foundation.errors import ConflictError, PagefaultError, StorageError
 from pagefault.foundation.messages import ToolCall
-from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.work import ApprovalRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.memory import AgentMemory

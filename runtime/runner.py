@@ -18,8 +18,7 @@ from pagefault.foundation.errors import (
     PagefaultError,
     StorageError,
 )
-from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import UNFINISHED, TurnRow, TurnStatus
+from pagefault.foundation.tables.work import UNFINISHED, ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.runtime import dispatch, transcript
 from pagefault.runtime.calls.caller import ModelCaller

@@ -13,12 +13,12 @@ from pagefault.foundation.messages import Image
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.catalog import all_tables, root_of, sql_table, under
-from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.memory import (
     AgentArchiveRow,
     AgentBlockRow,
     ArchiveRow,
     BlockRow,
+    DocumentRow,
     ItemRow,
 )
 from pagefault.foundation.tables.server import SourceToolRow

@@ -19,9 +19,8 @@ from pagefault.foundation.messages import Message
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.catalog import owned, under
-from pagefault.foundation.tables.documents import DocumentRow
 from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.tables.server import ExchangeRow
 from pagefault.foundation.tables.work import TurnRow

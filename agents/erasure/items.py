@@ -16,8 +16,7 @@ from pagefault.foundation.declarations import ERASABLE, holding
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.files import located
 from pagefault.foundation.messages import Image, Part, ToolCall
-from pagefault.foundation.tables.documents import DocumentRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.item import Refs, scope_of, thread_of

@@ -17,8 +17,13 @@ from pagefault.foundation.declarations import ERASABLE, holding
 from pagefault.foundation.messages import Part
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.catalog import owned
-from pagefault.foundation.tables.documents import DocumentRow
-from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, ScopeRow
+from pagefault.foundation.tables.memory import (
+    AgentBlockRow,
+    BlockRow,
+    DocumentRow,
+    ItemRow,
+    ScopeRow,
+)
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import WindowEntryRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF

@@ -16,12 +16,11 @@ from pagefault.foundation.declarations import ERASABLE, Holds, declaring, holdin
 from pagefault.foundation.messages import ToolCall, ToolResult
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.agents import AgentRow, BlobRow
-from pagefault.foundation.tables.approvals import ApprovalRow
 from pagefault.foundation.tables.catalog import all_tables, root_of, sql_table
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.memory import BlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.memos import MemoVersionRow
-from pagefault.foundation.tables.work import TurnRow, TurnStatus
+from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.erased import ERASED

@@ -3,8 +3,6 @@
 # Importing a module puts its tables in `Table.metadata`.
 from pagefault.foundation.tables import (  # noqa: F401
     agents,
-    approvals,
-    documents,
     erasure,
     jobs,
     knowledge,

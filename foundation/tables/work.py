@@ -1,7 +1,8 @@
-"""The queue of work, the inbox of turns and the ledger of model calls."""
+"""The queue of work, the inbox of turns, their approvals and the ledger of model calls."""
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import JSON, Dialect, Index, String, TypeDecorator, UniqueConstraint
 from sqlmodel import Field
@@ -18,6 +19,7 @@ from pagefault.foundation.messages import Part
 from pagefault.foundation.tables.columns import (
     BIG_ID,
     NEVER_REUSE_IDS,
+    NULLABLE_JSON,
     Instant,
     Parts,
     Table,
@@ -138,3 +140,30 @@ class ModelCallRow(Table, table=True):
     entries: int | None = None
     """How many entries the window held. With the rebuild, this gives the exact prompt."""
     created_at: datetime = Field(sa_type=Instant, index=True)
+
+
+class ApprovalRow(Table, table=True):
+    """What waits for the user's yes or no. Deleted once its decision has been carried out."""
+
+    __tablename__ = "approval"
+    __exported__ = NotExported("A file must not be able to ask for a call to be approved.")
+
+    id: int = key()
+    uuid: Code[str] = public_id()
+    agent_id: int = belongs_to("agent")
+    kind: Code[str]
+    tool: Code[str]
+    arguments: FreeText[dict[str, Any]] = Field(sa_type=JSON)
+    reason: FreeText[str] = ""
+    turn_id: int | None = belongs_to("turn", default=None)
+    """The turn that waits for it, if one does."""
+    call_id: Code[str | None] = None
+    newest_turn_id: int | None = Field(default=None, sa_type=BIG_ID)
+    """Messages up to this one were sent before anyone could have seen the request."""
+    written_in: int | None = Field(default=None, sa_type=BIG_ID)
+    """For a held write, the turn that tried it."""
+    outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    approved: bool | None = None
+    note: FreeText[str] = ""
+    created_at: datetime = Field(sa_type=Instant)
+    lapses_at: datetime = Field(sa_type=Instant, nullable=True)

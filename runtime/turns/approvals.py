@@ -12,8 +12,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import TurnRow, TurnStatus
+from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.turns.inbox import TURNS, Inbox

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pagefault.foundation.tables.approvals import ApprovalRow
+from pagefault.foundation.tables.work import ApprovalRow
 from pagefault.runtime.events import Reply
 from pagefault.server.history import StoredMessage
 

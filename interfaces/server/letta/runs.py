@@ -10,8 +10,7 @@ from pydantic import BaseModel
 from pagefault.agents.agent import Agent
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.tables.approvals import ApprovalRow
-from pagefault.foundation.tables.work import TurnRow, TurnStatus
+from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.approvals import ApprovalStore

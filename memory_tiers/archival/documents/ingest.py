@@ -14,7 +14,7 @@ from pagefault.foundation.credentials.files import needs_own_grant
 from pagefault.foundation.errors import LimitError, PagefaultError, StorageError
 from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
 from pagefault.foundation.progress import Progress
-from pagefault.foundation.tables.documents import DocumentRow
+from pagefault.foundation.tables.memory import DocumentRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
 from pagefault.memory_tiers.archival.documents.spool import spooled

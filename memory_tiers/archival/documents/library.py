@@ -11,8 +11,7 @@ from sqlmodel import Session, col, func, select
 
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName, Skipped, located
-from pagefault.foundation.tables.documents import DocumentRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.versions import DocumentWriter

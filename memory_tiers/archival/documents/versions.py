@@ -15,8 +15,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import Progress
-from pagefault.foundation.tables.documents import DocumentRow
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.memory_tiers.items.erased import ERASED, fits
 from pagefault.memory_tiers.items.log import ItemLog
 
