@@ -4,7 +4,7 @@ import json
 import shutil
 from base64 import b64encode
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,12 +31,12 @@ from pagefault.transfer.reports import ExportReport, without_login, without_path
 from pagefault.transfer.snapshot import Snapshot, read_snapshot
 
 
+@dataclass(frozen=True)
 class Exporter:
-    def __init__(self, db: Database, clock: Clock, directory: Directory, home: Path) -> None:
-        self._db = db
-        self._clock = clock
-        self._directory = directory
-        self._home = home
+    db: Database
+    clock: Clock
+    directory: Directory
+    home: Path
 
     def export(
         self, path: PathName, names: Iterable[str] | None, with_markdown: bool, overwrite: bool
@@ -45,15 +45,15 @@ class Exporter:
         file = located(path).absolute()
         folder = file.parent / f"{file.stem}-markdown" if with_markdown else None
         check_free(file, overwrite)
-        check_apart(file, self._db.path)
+        check_apart(file, self.db.path)
         if folder:
             check_free(folder, overwrite, folder=True)
-            check_apart(folder, self._db.path)
+            check_apart(folder, self.db.path)
         snapshot = self._snapshot(names)
         keys = _mask(snapshot)
-        content = letta.write(snapshot) | {"created_at": self._clock.now()}
+        content = letta.write(snapshot) | {"created_at": self.clock.now()}
         content[native.KEY] = native.write(snapshot)
-        with drafted(self._home, file) as draft:
+        with drafted(self.home, file) as draft:
             with draft.open("w", encoding="utf-8") as text:
                 json.dump(content, text, ensure_ascii=False, default=_as_text, indent=1)
             remedy = "Export fewer agents at a time, or take a backup."
@@ -64,16 +64,16 @@ class Exporter:
 
     def _snapshot(self, names: Iterable[str] | None) -> Snapshot:
         if names is None:
-            rows = self._directory.all()
+            rows = self.directory.all()
         else:
-            rows = list(map(self._directory.find, [names] if isinstance(names, str) else names))
+            rows = list(map(self.directory.find, [names] if isinstance(names, str) else names))
         if not (ids := list(dict.fromkeys(row.id for row in rows))):
             raise NotFoundError("There is no agent to export. Create one first.")
-        with self._db.read() as session:
+        with self.db.read() as session:
             return read_snapshot(session, ids, whole_store=names is None)
 
     def _write_markdown(self, snapshot: Snapshot, folder: Path) -> None:
-        with drafted(self._home, folder) as draft:
+        with drafted(self.home, folder) as draft:
             draft.mkdir(mode=0o700)
             for name, held in markdown.pages(snapshot):
                 (page := draft / name).parent.mkdir(parents=True, exist_ok=True)

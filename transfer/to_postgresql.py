@@ -98,9 +98,8 @@ class Source:
     def batches(self, table: sa.Table) -> Iterator[Rows]:
         batch: Rows = []
         size = 0
-        for row in self._connection.execute(
-            sa.select(table).order_by(*table.primary_key)
-        ).mappings():
+        ordered = sa.select(table).order_by(*table.primary_key)
+        for row in self._connection.execute(ordered).mappings():
             batch.append(dict(row))
             size += sum(len(v if isinstance(v, str | bytes) else repr(v)) for v in row.values())
             if len(batch) == BATCH_ROWS or size > _BATCH_BYTES:
@@ -184,7 +183,7 @@ class Target:
         self._check_unused()
         with self._db.write() as session:
             connection = session.connection()
-            version = _version(session.connection())
+            version = _version(connection)
             if version == self._half_moved:
                 scopes = connection.scalars(sa.select(col(ScopeRow.uuid)).limit(BATCH_ROWS)).all()
                 is_free = not scopes or source.has_any_scope(scopes)
@@ -209,9 +208,8 @@ class Target:
                     # A row of an earlier try may be in the way, which verifying then shows.
                     connection.execute(insert(table).on_conflict_do_nothing(), missing)
                     if table.name == SearchEntryRow.__tablename__:
-                        keyword_index(connection).add(
-                            [(row["id"], row["terms"]) for row in missing]
-                        )
+                        entries = [(row["id"], row["terms"]) for row in missing]
+                        keyword_index(connection).add(entries)
         except IntegrityError as error:
             raise StorageError(
                 f"The store is damaged: a row of {table.name} has no owner. Restore it from a "
@@ -249,9 +247,8 @@ class Target:
             for table in Table.metadata.sorted_tables:
                 if (id := table.autoincrement_column) is not None:
                     sequence = sa.func.pg_get_serial_sequence(table.name, id.name)
-                    connection.execute(
-                        sa.select(sa.func.setval(sequence, source.last_id(table) + 1, False))
-                    )
+                    next_id = source.last_id(table) + 1
+                    connection.execute(sa.select(sa.func.setval(sequence, next_id, False)))
             void_leases(session)
             watermarks.void_all_copies(connection)
             store_settings.write(self._db, _SETTING, {"fingerprint": fingerprint})
