@@ -70,6 +70,22 @@ def test_every_table_with_free_text_leads_to_an_agent():
     assert {name for name, model in with_text if not root_of(model)} == {"erasure", "source_tool"}
 
 
+def test_no_hash_is_added_without_a_thought_for_erasure():
+    hashes = {
+        f"{table}.{column}"
+        for table, model in all_tables().items()
+        for column in holding(model, Holds.HASH)
+    }
+    cleared = {"exchange.digest", "exchange.request_digest", "document.digest"}
+    cleared |= {"conversation.seen", "job.seen", "rebuild.setup"}
+    replaced_with_their_blob = {"blob.digest", "rebuild.system_digest", "rebuild.tools_digest"}
+    of_no_agents_text = {"erasure.horizon", "token.digest"}
+
+    assert hashes == cleared | replaced_with_their_blob | of_no_agents_text, (
+        "A hash can confirm a guess at erased text. Clear it in agents/erasure/hashes.py."
+    )
+
+
 def test_every_kind_of_work_is_interrupted_and_deleted_with_its_agent(rt):
     # These only remove things, and belong to no agent.
     removing = {ERASING, INGESTING, SWEEPING}
