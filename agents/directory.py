@@ -262,7 +262,7 @@ class Directory:
 def payers_of(db: Database, agent_id: int) -> dict[int, Mapping[str, Any]]:
     """By id, the settings of an agent and then of the one that it was made from, if any."""
     for settings, first_id, first in db.rows(_PAYERS, id=agent_id):
-        return {agent_id: settings} | ({first_id: first} if first_id else {})
+        return {agent_id: dict(settings)} | ({first_id: dict(first)} if first_id else {})
     return {}
 
 
