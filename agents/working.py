@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 from pagefault.memory_tiers.items.item import Item
@@ -14,16 +15,14 @@ from pagefault.runtime.prompt.view import LeasedConversation, Page, View
 from pagefault.runtime.runner import TurnRunner
 
 
+@dataclass(eq=False, repr=False)
 class Working:
     """What a conversation keeps in its context window besides the latest messages: a task note, a
     summary of older messages, and pinned pages."""
 
-    def __init__(
-        self, memory: AgentMemory, runner: TurnRunner, view_of: Callable[[int], View]
-    ) -> None:
-        self._memory = memory
-        self._runner = runner
-        self._view_of = view_of
+    _memory: AgentMemory
+    _runner: TurnRunner
+    _view_of: Callable[[int], View]
 
     def task_note(self, *, conversation: str = MAIN) -> str:
         """The note in which the agent keeps its goal and progress. Empty if there is none."""

@@ -22,7 +22,7 @@ from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.memory_tiers.items.erased import ERASED, ERASED_SUMMARY
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.memory_tiers.working.history import PromptHistory
+from pagefault.memory_tiers.working.memory import PromptHistory
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.prompt import render
 from pagefault.runtime.resummarizing import last_intact

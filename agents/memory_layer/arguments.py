@@ -239,29 +239,20 @@ def _test_of(key: str, value: Any, now: datetime | None) -> Test:
         return lambda fields: join(test(fields) for test in tests)
     if _is_any(key, value):
         return lambda fields: key in fields
-    asked = _operations(value).items()
-    if key in _TIMES and all(name in _OF_TIMES and wanted is not None for name, wanted in asked):
-        return _test_of_time(key, dict(asked), now)
+    asked = _operations(value)
+    is_time = key in _TIMES and all(n in _OF_TIMES and w is not None for n, w in asked.items())
+    if is_time:
+        # Compare times and not their spellings. A date with no time is its midnight in UTC.
+        try:
+            asked = {name: moment(wanted, UTC, now) for name, wanted in asked.items()}
+        except PagefaultError as error:
+            raise CallError(f"In the filter on {key}: {error}") from None
 
     def test(fields: Mapping[str, Any]) -> bool:
+        held = datetime.fromisoformat(fields[key]) if is_time else fields.get(key)
         try:
-            return all(_OPERATORS[name](fields.get(key), wanted) for name, wanted in asked)
+            return all(_OPERATORS[name](held, wanted) for name, wanted in asked.items())
         except TypeError:  # It is missing, or of a kind that cannot be compared.
             return False
 
     return test
-
-
-def _test_of_time(key: str, asked: dict[str, Any], now: datetime | None) -> Test:
-    """Compares times and not their spellings. A date with no time is its midnight in UTC."""
-    try:
-        bounds = {name: moment(wanted, UTC, now) for name, wanted in asked.items()}
-    except PagefaultError as error:
-        raise CallError(f"In the filter on {key}: {error}") from None
-    return lambda fields: (
-        bool(fields.get(key))
-        and all(
-            _OPERATORS[name](datetime.fromisoformat(fields[key]), bound)
-            for name, bound in bounds.items()
-        )
-    )

@@ -39,20 +39,13 @@ class Stored:
     updated_at: datetime
 
 
+@dataclass(eq=False)
 class KeyValueStore:
-    def __init__(
-        self,
-        db: Database,
-        log: ItemLog,
-        items: AcrossArchives,
-        directory: Directory,
-        manager: AgentManager,
-    ) -> None:
-        self._db = db
-        self._log = log
-        self._items = items
-        self._directory = directory
-        self._manager = manager
+    _db: Database
+    _log: ItemLog
+    _items: AcrossArchives
+    _directory: Directory
+    _manager: AgentManager
 
     def get(self, namespace: Namespace, key: str) -> Stored | None:
         row = self._log.with_uuid(_uuid(namespace, key))

@@ -1,9 +1,11 @@
 """The layer's memories. Each is a memo, which says whose it is and how it has changed, and points
 to an archival item of the agent that stands for its user."""
 
+import logging
 import re
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import md5
 from itertools import islice
@@ -20,15 +22,21 @@ from pagefault.foundation.clock import Clock, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.archival.across import AcrossArchives, IdTest, with_item_text
 from pagefault.memory_tiers.archival.knowledge import relations
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.facts import Fact, Learned
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.erased import REPLACED_ID
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import MAIN
+from pagefault.runtime.model import UnusableAnswerError
+
+_logger = logging.getLogger("pagefault")
 
 Result = dict[str, Any]
 """A memory, or a change of one, in the shape that Mem0 returns."""
@@ -43,6 +51,7 @@ _LIVE = select(MemoRow).where(_ITEM.is_not(None)).order_by(col(MemoRow.id))
 _WITH_TEXT = with_item_text(MemoRow).order_by(col(MemoRow.id))
 _BY_UUID = select(MemoRow).filter_by(uuid=bindparam("uuid"))
 _ROWS_AT_A_TIME = 200
+_ORIGINS: dict[str, Origin] = {"assistant": "assistant", "tool": "tool"}
 
 _LONGEST_STATEMENT = 120
 _USER = r"(?:(?:the )?user(?:'s)?|i|my)"
@@ -66,22 +75,14 @@ def stands_for(agent_name: str) -> str | None:
     return found[1] + found[2] if found else None
 
 
+@dataclass(eq=False)
 class Memos:
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        log: ItemLog,
-        items: AcrossArchives,
-        directory: Directory,
-        manager: AgentManager,
-    ) -> None:
-        self._db = db
-        self._clock = clock
-        self._log = log
-        self._items = items
-        self._directory = directory
-        self._manager = manager
+    _db: Database
+    _clock: Clock
+    _log: ItemLog
+    _items: AcrossArchives
+    _directory: Directory
+    _manager: AgentManager
 
     def holder(self, scope: Scope, settings: Mapping[str, Any]) -> AgentRow:
         """The agent that gets a scope's new memories, created if need be."""
@@ -121,7 +122,7 @@ class Memos:
             among = [memo.item_id or 0 for memo, _ in self._matches(filter, show_expired)]
         archives, zone = [h.archive_id for h in holders], time_zone(holders[0].settings["timezone"])
         found = self._items.search(archives, query, zone, count, among=among)
-        hit = _is_for([row.id for row, _ in found])
+        hit = _ITEM.in_(inline(row.id for row, _ in found))
         memos = {memo.item_id: memo for memo, _ in self._matches(filter, show_expired, hit)}
         return [
             _result(memos[row.id], row.text) | {"score": score}
@@ -135,9 +136,24 @@ class Memos:
         return list(self._with_texts(col(MemoRow.agent_id) == agent_id, replaced))
 
     def history(self, memo: MemoRow) -> list[Result]:
-        versions = select(MemoVersionRow).filter_by(memo_id=memo.id)
+        its_own = select(MemoVersionRow).filter_by(memo_id=memo.id)
         with self._db.read() as session:
-            return _history(memo, session.exec(versions.order_by(col(MemoVersionRow.id))).all())
+            versions = session.exec(its_own.order_by(col(MemoVersionRow.id))).all()
+        return [
+            {
+                "id": version.uuid,
+                "memory_id": memo.uuid,
+                "old_memory": before and before.text,
+                "new_memory": version.text,
+                "event": "DELETE" if version.text is None else "UPDATE" if before else "ADD",
+                "created_at": _spelled(memo.created_at),
+                "updated_at": _spelled(version.created_at),
+                "is_deleted": version.text is None,
+                "actor_id": memo.speaker,
+                "role": memo.role,
+            }
+            for before, version in zip([None, *versions], versions, strict=False)
+        ]
 
     def add(self, holder: AgentRow, notes: Sequence[tuple[MemoRow, ItemRow]]) -> None:
         with self._db.write_in(lanes.agent(holder.id)) as session:
@@ -228,7 +244,8 @@ class Memos:
             held = select(_ITEM).where(mine.narrowed)
             notes = self._items.short_notes(held, _LONGEST_STATEMENT, fact.created_at)
             ids |= {note.id for note in notes if _outdates(fact, note.text)}
-        memos = session.exec(_LIVE.where(*self._conditions(mine, False), _is_for(ids))).all()
+        current = _LIVE.where(*self._conditions(mine, False), _ITEM.in_(inline(ids)))
+        memos = session.exec(current).all()
         items = {item.id: item for item in self._items_of(memos)}
         return [(memo, items[memo.item_id or 0]) for memo in memos]
 
@@ -260,14 +277,72 @@ class Memos:
         remove_items(self._log, self._log.get_many(ids))
 
 
+@dataclass(eq=False)
+class Adder:
+    """Turns messages into memories. `fields` are what each of a call gets, such as its metadata."""
+
+    _db: Database
+    _memos: Memos
+    _manager: AgentManager
+    _memory_of: Callable[[int], AgentMemory]
+    _extract: Callable[[AgentRow, Sequence[str]], Learned]
+    _settings: Mapping[str, Any]
+    _configured: set[int] = field(default_factory=set)
+
+    def keep(
+        self, scope: Scope, messages: list[Result], when: datetime, fields: Result
+    ) -> list[Result]:
+        """Each message becomes a memory as it is."""
+        notes = [
+            (
+                new_memo(scope, when, role=each["role"], speaker=each["name"], **fields),
+                new_note(each["content"], when, origin=_ORIGINS.get(each["role"], "user")),
+            )
+            for each in messages
+        ]
+        self._memos.add(self._memos.holder(scope, self._settings), notes)
+        return [
+            {"id": m.uuid, "memory": n.text, "event": "ADD", "actor_id": m.speaker, "role": m.role}
+            for m, n in notes
+        ]
+
+    def infer(
+        self, scope: Scope, messages: list[Result], when: datetime, fields: Result
+    ) -> list[Result]:
+        """The messages go to recall memory, and the facts that they state become memories."""
+        holder = self._configured_holder(scope)
+        dated = [each | {"created_at": when} for each in messages]
+        stored = self._memory_of(holder.id).recall.add(dated, conversation=scope.run_id or MAIN)
+        try:
+            learned = self._extract(holder, [message.ref for message in stored])
+        except UnusableAnswerError as error:
+            if holder.settings.get("never_learn"):  # Only the model could leave those topics out.
+                raise
+            # As in Mem0, one bad answer does not end the caller's chat.
+            _logger.warning("No facts were drawn, so the user's words are kept whole. %s", error)
+            own = [each for each in messages if each["role"] == "user" and each["content"].strip()]
+            return self.keep(scope, own, when, fields)
+        fields = fields | {"agent_id": holder.id}
+        with self._db.write_in(lanes.agent(holder.id)):
+            return [
+                change
+                for fact in (*learned.confirmed, *learned.added)
+                for change in self._memos.adopt(fact, new_memo(scope, when, **fields))
+            ]
+
+    def _configured_holder(self, scope: Scope) -> AgentRow:
+        """An agent that an earlier program made takes this one's model before it is asked."""
+        holder = self._memos.holder(scope, self._settings)
+        if holder.id in self._configured:
+            return holder
+        self._manager.update(holder.id, None, None, self._settings)
+        self._configured.add(holder.id)
+        return self._memos.holder(scope, self._settings)
+
+
 def _holder_name(scope: Scope) -> str:
     ((name, id),) = scope.owner.given().items()
     return _PREFIXES[name] + id
-
-
-def _is_for(item_ids: Collection[int]) -> ColumnElement[bool]:
-    """The ids are written into the statement, which can bind only so many values."""
-    return _ITEM.in_(bindparam(None, list(item_ids), expanding=True, literal_execute=True))
 
 
 def _replaces_others(fact: Fact, now: datetime) -> bool:
@@ -311,24 +386,6 @@ def _fields(memo: MemoRow, text: str) -> dict[str, Any]:
     """What a filter can test."""
     fields = _result(memo, text)
     return (fields.pop("metadata") or {}) | fields
-
-
-def _history(memo: MemoRow, versions: Sequence[MemoVersionRow]) -> list[Result]:
-    return [
-        {
-            "id": version.uuid,
-            "memory_id": memo.uuid,
-            "old_memory": before and before.text,
-            "new_memory": version.text,
-            "event": "DELETE" if version.text is None else "UPDATE" if before else "ADD",
-            "created_at": _spelled(memo.created_at),
-            "updated_at": _spelled(version.created_at),
-            "is_deleted": version.text is None,
-            "actor_id": memo.speaker,
-            "role": memo.role,
-        }
-        for before, version in zip([None, *versions], versions, strict=False)
-    ]
 
 
 def _spelled(when: datetime) -> str:

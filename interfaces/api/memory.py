@@ -8,16 +8,8 @@ from typing import Any, Self
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.memory_layer import arguments
-from pagefault.agents.memory_layer.adding import Adder
-from pagefault.agents.memory_layer.arguments import (
-    CallError,
-    Filter,
-    Id,
-    Messages,
-    NoSuchMemory,
-    Scope,
-)
-from pagefault.agents.memory_layer.memos import Result, stands_for
+from pagefault.agents.memory_layer.arguments import CallError, Filter, Id, Messages, Scope
+from pagefault.agents.memory_layer.memos import Adder, Result, stands_for
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.tables.memos import MemoRow
@@ -205,6 +197,6 @@ class Memory:
     def _live(self, memory_id: str) -> MemoRow:
         if (memo := self._memos.find(memory_id)) and memo.item_id:
             return memo
-        raise NoSuchMemory(
+        raise arguments.NoSuchMemory(
             f"Memory with id {one_line(str(memory_id), 60)} not found. List them with get_all."
         )

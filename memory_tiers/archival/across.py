@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, Select, bindparam, exists, func
+from sqlalchemy import ColumnElement, Select, exists, func
 from sqlmodel import col, select
 from sqlmodel.sql.expression import Select as SelectOfRows
 
 from pagefault.foundation.database import Database
+from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.columns import Table
 from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
@@ -45,7 +46,7 @@ class AcrossArchives:
         rows = (
             select(ItemRow)
             .join(ScopeRow, _IN_SCOPE)
-            .where(_SCOPE.in_(_inline(archives)), ItemRow.source == source)
+            .where(_SCOPE.in_(inline(archives)), ItemRow.source == source)
             .order_by(col(ItemRow.stored_at).desc(), _ID.desc())
             .execution_options(yield_per=_ROWS_AT_A_TIME)
         )
@@ -56,7 +57,7 @@ class AcrossArchives:
         """Those of the archives that hold an item from this source."""
         holds = exists().where(_IN_SCOPE, col(ItemRow.source) == source)
         with self._db.read() as session:
-            return list(session.exec(select(_SCOPE).where(_SCOPE.in_(_inline(archives)), holds)))
+            return list(session.exec(select(_SCOPE).where(_SCOPE.in_(inline(archives)), holds)))
 
     def short_notes(self, ids: Select[Any], longest: int, until: datetime) -> list[ItemRow]:
         """Among these items, the notes of at most `longest` characters from `until` or before."""
@@ -89,14 +90,9 @@ class AcrossArchives:
             self._index.embed_pending(archive)
         also = [col(ItemRow.source) == source] if source else []
         if among is not None:
-            also.append(among(_ID) if callable(among) else _ID.in_(_inline(among)))
+            also.append(among(_ID) if callable(among) else _ID.in_(inline(among)))
         filters = Filters(also=tuple(also))
         found = self._index.searcher.search(
             archives, query, zone=zone, filters=filters, limit=count
         )
         return [(match.row, (1 + math.tanh(match.score / 6)) / 2) for match in found]
-
-
-def _inline(ids: Collection[int]) -> Any:
-    """Written into the statement, which can bind only so many values."""
-    return bindparam(None, list(ids), expanding=True, literal_execute=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import takewhile
-from typing import Any, Protocol
+from typing import Protocol
 
 from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
@@ -16,6 +16,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.progress import OnProgress
+from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT, REPLACED_ID
@@ -119,9 +120,7 @@ class ItemLog:
 
     def get_many(self, ids: Iterable[int]) -> list[ItemRow]:
         """Oldest first."""
-        # Written into the statement, which can bind only so many values.
-        listed: Any = bindparam(None, list(ids), expanding=True, literal_execute=True)
-        return self._all(select(ItemRow).where(_ID.in_(listed)).order_by(_ID))
+        return self._all(select(ItemRow).where(_ID.in_(inline(ids))).order_by(_ID))
 
     def page(
         self, scopes: Iterable[int], cursor: Cursor, keep: Callable[[ItemRow], bool]

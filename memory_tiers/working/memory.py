@@ -1,6 +1,6 @@
 """Working memory: what one conversation has in view, and the log of how that changed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,8 +14,10 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.messages import Message
+from pagefault.foundation.tables.catalog import owned
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.memory_tiers.items.blobs import Blobs
+from pagefault.memory_tiers.items.erased import ERASED
 
 Kind = Literal[
     "summary", "task_note", "pin", "notice", "pressure", "recalled", "message", "page", "stub"
@@ -99,24 +101,16 @@ class WindowCache:
             self._windows[key] = window
 
 
+@dataclass(eq=False)
 class WorkingMemory:
-    """One conversation's state and windows. `erasures` is its agent's count of them."""
+    """One conversation's state and windows. `_erasures` is its agent's count of them."""
 
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        blobs: Blobs,
-        cache: WindowCache,
-        conversation_id: int,
-        erasures: int,
-    ) -> None:
-        self.conversation_id = conversation_id
-        self._db = db
-        self._clock = clock
-        self._blobs = blobs
-        self._cache = cache
-        self._erasures = erasures
+    _db: Database
+    _clock: Clock
+    _blobs: Blobs
+    _cache: WindowCache
+    conversation_id: int
+    _erasures: int
 
     def state(self) -> ConversationRow:
         """The task note, the summary's ref, the pins, and what is about to leave."""
@@ -182,6 +176,43 @@ class WorkingMemory:
             rebuild_id,
             max(rebuild.entry_ids, default=0),
         )
+
+
+@dataclass(eq=False)
+class PromptHistory:
+    """Rewrites the stored prompts of all of an agent's conversations. They are otherwise only
+    appended to, and only an erasure may change them."""
+
+    _db: Database
+    _blobs: Blobs
+    _agent_id: int
+
+    def rewrite_entry(self, id: int, **fields: Any) -> None:
+        with self._db.write() as session:
+            session.connection().execute(update(WindowEntryRow).filter_by(id=id).values(fields))
+
+    def rewrite_system_texts(self, change: Callable[[str], str]) -> int:
+        """Returns how many were changed. A text is stored under its hash, so the old one goes."""
+        replaced: dict[str, str] = {}
+        with self._db.write() as session:
+            mine = select(RebuildRow).where(owned(RebuildRow, self._agent_id))
+            for rebuild in session.exec(mine).all():
+                if (digest := rebuild.system_digest) not in replaced:
+                    old = self._blobs.get(digest).decode()
+                    new = change(old)
+                    replaced[digest] = digest if new == old else self._blobs.put(new.encode())
+                rebuild.system_digest = replaced[digest]
+            self._blobs.delete(replaced.keys() - replaced.values())
+        return sum(old != new for old, new in replaced.items())
+
+    def rebuild_all(self, is_gone: Callable[[str], bool]) -> None:
+        """Have each conversation rebuild its prompt before its next model call, without the pins
+        whose refs are gone."""
+        with self._db.write() as session:
+            mine = select(ConversationRow).filter_by(agent_id=self._agent_id)
+            for state in session.exec(mine).all():
+                state.pins = [pin for pin in state.pins if not is_gone(pin[0])]
+                state.leaving = [*state.leaving, ERASED]
 
 
 def _entry(row: WindowEntryRow) -> Entry:
