@@ -103,7 +103,7 @@ class ExternalThread:
         room, entries, calls = leased.view.room(window), list[Entry](), 1
         with leased.commit():
             for each in new:
-                row = self._stored(each) or self._store(each)
+                row = self._stored(each)
                 calls = len(each.message.calls) or calls
                 # A framework's turn has no row, so its request's id stands for it.
                 leased.turn_id = row.id if row.role == "user" else leased.turn_id or row.id
@@ -187,17 +187,18 @@ class ExternalThread:
                 break
         return uuid, edit, row
 
-    def _stored(self, given: ExternalMessage) -> ItemRow | None:
-        return self._find(given)[1]
-
-    def _store(self, given: ExternalMessage) -> ItemRow:
+    def _stored(self, given: ExternalMessage) -> ItemRow:
+        """Its row, which is written now if it has none."""
+        uuid, row, _ = self._find(given)
+        if row:
+            return row
         message = given.message
         row = message_row(
             message.role,
             checked_text("A message", message.text),
             message.parts,
             origin="runtime" if given.tool in MEMORY_TOOLS else message.role,
-            uuid=self._find(given)[0],
+            uuid=uuid,
             source=given.tool,
             quotes=list(given.quotes) or None,
             conversation_id=self._conversation_id,
@@ -222,7 +223,7 @@ class ExternalThread:
     ) -> list[Outgoing]:
         setup, refs = self._leased.setup, self._memory.refs
         rich = (each for each in given[-len(entries) :] if each.unseen_tokens)
-        originals = {refs.of(row): each for each in rich if (row := self._stored(each))}
+        originals = {refs.of(row): each for each in rich if (row := self._find(each)[1])}
 
         def outgoing(entry: Entry) -> Outgoing:
             message, original = entry.message, originals.get(entry.ref or "")

@@ -22,7 +22,6 @@ from pagefault.foundation.clock import Clock, time_zone
 from pagefault.foundation.database import Database
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
@@ -31,6 +30,7 @@ from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.archival.knowledge.facts import Fact, Learned
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.erased import REPLACED_ID
+from pagefault.memory_tiers.items.item import inline
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.working.conversations import MAIN

@@ -1,7 +1,7 @@
 """Questions about any table, for work on the whole store: whose its rows are, and what its
 columns link to. The answers come from what the tables declare."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -76,8 +76,3 @@ def _owner_key(table: sa.Table) -> sa.ForeignKey | None:
     """The first `belongs_to` column names a row's owner."""
     keys = (key for column in table.columns for key in column.foreign_keys)
     return next((k for k in keys if k.ondelete == "CASCADE" and k.column.table is not table), None)
-
-
-def inline(ids: Iterable[int]) -> Any:
-    """For `in_`. The ids are written into the statement, which can bind only so many values."""
-    return sa.bindparam(None, list(ids), expanding=True, literal_execute=True)

@@ -11,11 +11,10 @@ from sqlmodel import col, select
 from sqlmodel.sql.expression import Select as SelectOfRows
 
 from pagefault.foundation.database import Database
-from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.columns import Table
 from pagefault.foundation.tables.knowledge import FactRow
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
-from pagefault.memory_tiers.items.item import id_range
+from pagefault.memory_tiers.items.item import id_range, inline
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import SearchIndex
 

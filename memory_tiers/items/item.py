@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import col, or_
 
 from pagefault.foundation.messages import Origin
@@ -40,6 +40,11 @@ def sequence_of(id: int) -> int:
 def id_range(scope: int) -> tuple[int, int]:
     """The lowest and highest id that an item of this scope can have."""
     return item_id(scope, 0), item_id(scope + 1, 0) - 1
+
+
+def inline(ids: Iterable[int]) -> Any:
+    """For `in_`. The ids are written into the statement, which can bind only so many values."""
+    return bindparam(None, list(ids), expanding=True, literal_execute=True)
 
 
 def in_scopes(*scopes: int) -> ColumnElement[bool]:

@@ -16,11 +16,10 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.progress import OnProgress
-from pagefault.foundation.tables.catalog import inline
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.erased import HAS_ERASED_TEXT, REPLACED_ID
-from pagefault.memory_tiers.items.item import Refs, id_range, in_scopes, item_id, scope_of
+from pagefault.memory_tiers.items.item import Refs, id_range, in_scopes, inline, item_id, scope_of
 
 _ID = col(ItemRow.id)
 _BY_ID = select(ItemRow).filter_by(id=bindparam("id"))

@@ -71,7 +71,7 @@ def compact(
     view, state = leased.view, leased.working.state()
     entries = [entry for entry in window.entries if entry.kind != "pressure"]
     draft = view.draft(state, entries, leased.turn_id)
-    room = view.budget.room(draft.frame.tokens)
+    room = view.setup.budget.room(draft.frame.tokens)
     standing = sum(entry.tokens for entry in draft.entries if entry.kind in ("task_note", "pin"))
     free = room.tokens - standing - room.summary - _SUMMARY_FRAMING
     body = [entry for entry in draft.entries if entry.kind not in HEAD]

@@ -9,15 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pagefault.foundation.clock import stamp
-from pagefault.foundation.messages import (
-    Image,
-    Message,
-    Part,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-)
+from pagefault.foundation.messages import Image, Message, Part, Reasoning, Text, ToolCall
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.core.blocks import Block
@@ -56,9 +48,9 @@ def block(block: Block) -> str:
 
 def stub(message: Message, note: str) -> Message:
     """What stands in for a message that left: its calls and results, emptied, and a note."""
-    if isinstance(first := message.parts[0], ToolResult):
-        return Message("tool", (replace(first, text=note),))
-    calls: Sequence[Part] = [ToolCall(call.id, call.name, "{}") for call in message.calls]
+    if message.role == "tool":
+        return Message("tool", (replace(result_of(message), text=note),))
+    calls = [ToolCall(call.id, call.name, "{}") for call in message.calls]
     return Message(message.role, (Text(note), *calls))
 
 

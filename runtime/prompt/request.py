@@ -4,22 +4,14 @@ The same entries always give the same messages, and appending entries only appen
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Any
 from uuid import uuid4
 
-from pagefault.foundation.messages import (
-    Image,
-    Message,
-    Part,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-)
+from pagefault.foundation.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.model import Request
@@ -30,16 +22,7 @@ _LATE = {"recalled": 1, "message": 2, "stub": 2}
 
 
 def build_request(setup: Setup, window: Window, cache_key: str) -> Request:
-    def filled(part: Part) -> Part:
-        if not isinstance(part, Image):
-            return part
-        if setup.takes_images:
-            return replace(part, data=setup.memory.blobs.get(part.digest))
-        return Text("[An image, which this model cannot see.]")
-
-    messages = [
-        _with_images(m, filled) if len(m.parts) > 1 else m for m in messages_of(window.entries)
-    ]
+    messages = [_with_images(setup, message) for message in messages_of(window.entries)]
     tools = tuple(tool.schema for tool in setup.tools.values())
     if not tools:
         messages = _without_calls(messages)
@@ -130,10 +113,16 @@ def _joined(messages: Sequence[Message]) -> Message:
     return Message(messages[0].role, (text, *others))
 
 
-def _with_images(message: Message, filled: Callable[[Part], Part]) -> Message:
-    if not message.images:
+def _with_images(setup: Setup, message: Message) -> Message:
+    if len(message.parts) < 2 or not message.images:
         return message
-    parts = tuple(map(filled, message.parts))
+
+    def filled(image: Image) -> Image | Text:
+        if setup.takes_images:
+            return replace(image, data=setup.memory.blobs.get(image.digest))
+        return Text("[An image, which this model cannot see.]")
+
+    parts = tuple(filled(part) if isinstance(part, Image) else part for part in message.parts)
     if message.role == "tool":
         return Message("tool", tuple(part for part in parts if not isinstance(part, Text)))
     return Message(message.role, parts)

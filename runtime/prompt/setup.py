@@ -44,16 +44,12 @@ class Setup:
         return self.model.profile.takes_images and self.observed.takes_images
 
     @property
-    def opens_refs(self) -> bool:
-        return "page_in" in self.tools
-
-    @property
     def recall_tokens(self) -> int:
         return self.settings.recall_tokens or self.model.profile.recall_tokens or self.budget.recall
 
     def excerpt(self, text: str, tokens: int, ref: str | None) -> str:
         """Offers the whole only to a model that can open it."""
-        return self.counter.excerpt(text, tokens, ref if self.opens_refs else None)
+        return self.counter.excerpt(text, tokens, ref if "page_in" in self.tools else None)
 
     @cached_property
     def budget(self) -> Budget:

@@ -19,10 +19,9 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.pages import content_of
 from pagefault.memory_tiers.working.memory import Entry, Frame, Kind, Window, WorkingMemory
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.model import SETUP_HEADING
 from pagefault.runtime.prompt import render
-from pagefault.runtime.prompt.budget import Budget, Room
+from pagefault.runtime.prompt.budget import Room
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.settings import Settings
 from pagefault.runtime.watch import Watch
@@ -88,14 +87,6 @@ class View:
     def memory(self) -> AgentMemory:
         return self.setup.memory
 
-    @property
-    def counter(self) -> TokenCounter:
-        return self.setup.counter
-
-    @property
-    def budget(self) -> Budget:
-        return self.setup.budget
-
     def load(self) -> tuple[ConversationRow, Window]:
         """The conversation's state, and the window that it names."""
         state = self.working.state()
@@ -106,20 +97,20 @@ class View:
 
     def room(self, window: Window | None = None) -> Room:
         frame = window.frame if window and window.rebuild_id else frame_of(self.setup)
-        return self.budget.room(frame.tokens)
+        return self.setup.budget.room(frame.tokens)
 
     def longest_reply(self, window: Window | None = None) -> int:
         """In tokens. Whatever a model can write in one answer is shown whole."""
-        return max(self.room(window).message, 2 * self.budget.output)
+        return max(self.room(window).message, 2 * self.setup.budget.output)
 
     def entry(self, kind: Kind, text: str, turn_id: int | None = None, **fields: Any) -> Entry:
         """One that holds the runtime's own text, and not a stored message."""
         message = Message("user", (Text(text),))
-        return Entry(kind, message, self.counter.message(message), turn_id=turn_id, **fields)
+        return Entry(kind, message, self.setup.counter.message(message), turn_id=turn_id, **fields)
 
     def reworded(self, entry: Entry, message: Message) -> Entry:
         """A new entry to take this one's place, with another message."""
-        return replace(entry, message=message, tokens=self.counter.message(message), id=None)
+        return replace(entry, message=message, tokens=self.setup.counter.message(message), id=None)
 
     def is_stale(self, state: ConversationRow, window: Window) -> bool:
         return window.frame.setup != self.setup.digest or bool(state.leaving)
@@ -127,7 +118,7 @@ class View:
     def draft(self, state: ConversationRow, entries: Sequence[Entry], live: int | None) -> Window:
         """The window as a rebuild would leave it, with these entries kept."""
         frame = frame_of(self.setup)
-        head = self._head(state, self.budget.room(frame.tokens))
+        head = self._head(state, self.setup.budget.room(frame.tokens))
         pinned = "".join(entry.message.text for entry in head if entry.kind == "pin")
         kept = [
             self._kept(entry, state.leaving, pinned)
@@ -198,7 +189,7 @@ class View:
 
     def set_task_note(self, text: str, outside_sources: Sequence[str] = ()) -> None:
         text, most = checked_text("The task note", text), self.room().task_note
-        if not self.counter.fits(text, most):
+        if not self.setup.counter.fits(text, most):
             raise LimitError(
                 f"The task note may take {most:,} tokens, about {most * 3:,} characters. "
                 "Shorten it, and keep details in archival memory."

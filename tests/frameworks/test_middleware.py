@@ -11,8 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from pagefault import LimitError, ModelError
-from pagefault.integrations.langchain import PagefaultMiddleware
-from pagefault.integrations.langchain.messages import given
+from pagefault.integrations.langchain import PagefaultMiddleware, external_messages
 from tests.frameworks.models import chat_model
 from tests.support.mock_provider import Reply, call
 from tests.support.traces import scripted
@@ -220,7 +219,10 @@ def test_a_message_that_other_middleware_adds_each_time_hides_no_other(sam, mock
 
 def test_the_id_of_an_added_message_does_not_follow_from_its_text_alone():
     added = HumanMessage("My PIN is 482913").model_copy(update={"id": None})
-    ids = [given([added, HumanMessage("Hi", id=id)])[0].id for id in ("one", "one", "another")]
+    ids = [
+        external_messages([added, HumanMessage("Hi", id=id)])[0].id
+        for id in ("one", "one", "another")
+    ]
     assert ids[0] == ids[1] != ids[2]
 
 
