@@ -99,7 +99,7 @@ def _mask(snapshot: Snapshot) -> int:
             name.key = f"{MASK} {name.id}"
     for model, rows in snapshot.rows.items():
         for column in holding(model, Holds.ADDRESS):
-            for fields in map(vars, rows):
+            for fields in (vars(row) for row in rows):
                 fields[column] = fields[column] and without_path(fields[column])
     for agent in snapshot.all(AgentRow):
         _hide_servers(agent)

@@ -86,8 +86,10 @@ class LettaReader:
         row = self.directory.create_bare(name := self.run.name_agent(agent.name))
         row.settings = as_stored(settings_of(self.run, name, agent))
         if agent.description or agent.tags or agent.metadata:
-            about = {"description": agent.description or None, "details": agent.metadata or None}
-            self.db.add(AgentLabelsRow(agent_id=row.id, tags=agent.tags, **about))
+            about, details = agent.description or None, agent.metadata or None
+            self.db.add(
+                AgentLabelsRow(agent_id=row.id, description=about, tags=agent.tags, details=details)
+            )
 
         core, labels = self.assembler.memory(row, check_fit=False).core, set[str]()
         for block in self._blocks_of(name, agent, blocks):
