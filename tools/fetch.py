@@ -66,8 +66,8 @@ def _text(response: "Response", deadline: float) -> str:
     from w3lib.encoding import html_to_unicode
 
     from pagefault.memory_tiers.archival.documents.chunking import joined
-    from pagefault.memory_tiers.archival.documents.readers.html import read_page
-    from pagefault.memory_tiers.archival.documents.readers.pdf import read_pdf
+    from pagefault.memory_tiers.archival.documents.markup import read_page
+    from pagefault.memory_tiers.archival.documents.readers import read_pdf
 
     if not response.is_success:
         raise PagefaultError(f"The server answered {response.status_code}. Check the address.")

@@ -126,8 +126,7 @@ def list_files(folders: Folders, path: str = "") -> str:
 def read_file(folders: Folders, path: str) -> Output:
     """Read a text, PDF or Word file."""
     from pagefault.memory_tiers.archival.documents.chunking import joined
-    from pagefault.memory_tiers.archival.documents.readers import reader_for
-    from pagefault.memory_tiers.archival.documents.readers.text import read_text
+    from pagefault.memory_tiers.archival.documents.readers import read_text, reader_for
 
     with explained():
         file = folders.inside(path, folders.all)

@@ -138,9 +138,11 @@ class ArchivalMemory:
             return [self._refs.item(r) for r in session.exec(listed.limit(limit).offset(offset))]
 
     def get(self, ref_or_id: str) -> Item:
+        """The item with this ref or id, from any archive that the agent may read."""
         return self._refs.item(self._log.find(ref_or_id, self._refs, self._archives.readable()))
 
     def delete(self, ref_or_id: str) -> None:
+        """Remove the item with this ref or id. What a removed fact superseded holds again."""
         with self._log.db.write():
             row = self._log.find(ref_or_id, self._refs, self._archives.readable())
             self._archives.check_writable(scope_of(row.id))
@@ -159,6 +161,7 @@ class ArchivalMemory:
         return report
 
     def documents(self, *, archive: str | None = None) -> list[Document]:
+        """The documents that have been ingested, one archive after another."""
         return self._library.documents(archive)
 
     def read_document(self, document: PathName) -> str:
@@ -175,9 +178,11 @@ class ArchivalMemory:
         self._archives.attach(archive, read_only)
 
     def detach(self, archive: str) -> None:
+        """Stop sharing the named archive. It keeps its items, and can be attached again."""
         self._archives.detach(archive)
 
     def shared(self) -> list[str]:
+        """The names of the shared archives that the agent has attached."""
         return [share.name for share in self._archives.shared()]
 
 

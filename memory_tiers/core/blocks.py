@@ -82,13 +82,13 @@ class Revision:
     """False for the first version, an erasure, and an edit that has been taken back."""
 
 
+@dataclass(eq=False, repr=False)
 class Blocks:
     """Every block in the store, by id, whether it belongs to no agent, one, or several."""
 
-    def __init__(self, db: Database, clock: Clock, check_fit: Callable[[int], None]) -> None:
-        self._db = db
-        self._clock = clock
-        self._check_fit = check_fit
+    _db: Database
+    _clock: Clock
+    _check_fit: Callable[[int], None]
 
     def create(
         self,
@@ -99,6 +99,7 @@ class Blocks:
         description: str = "",
         read_only: bool = False,
     ) -> Block:
+        """Make a block that no agent has yet. `agent.core.attach(block.id)` gives it to one."""
         value = checked_text("A block's value", value)
         row = BlockRow(
             label=checked_name("A block's label", label),
@@ -111,10 +112,11 @@ class Blocks:
         with self._db.write_in() as session:  # It reads nothing, so it needs no lane.
             session.add(row)
             session.flush()
-            self._revise(session, row, "user")
+            self._revise(session, row, author="user")
             return as_block(row)
 
     def get(self, id: str) -> Block:
+        """The block with this id. Raises `NotFoundError` if there is none."""
         with self._db.read() as session:
             return as_block(block_row(session, id))
 
@@ -154,7 +156,7 @@ class Blocks:
             row.read_only = row.read_only if read_only is None else read_only
             _check_limit(row)
             if row.value != before.value:
-                self._revise(session, row, author, source)
+                self._revise(session, row, author=author, source=source)
             if (row.label, row.read_only) != (before.label, before.read_only):
                 for agent_id in _agents_of(session, row):
                     pass_on_block(session, agent_id, row)
@@ -176,7 +178,7 @@ class Blocks:
                 )
             row.value = value
             _check_limit(row)
-            self._revise(session, row, "user", undoes=undone.version)
+            self._revise(session, row, author="user", undoes=undone.version)
             self._check_growth(session, row, before)
             return as_block(row)
 
@@ -191,7 +193,8 @@ class Blocks:
                 # The edit whose value the block held: its version, unless that restores another.
                 restored = session.get_one(RevisionRow, (row.id, row.version)).restores
                 row.value = revisions[-1].value
-                self._revise(session, row, "user", "erasure", restores=restored or row.version)
+                restores = restored or row.version
+                self._revise(session, row, author="user", source="erasure", restores=restores)
 
     def history(self, id: str) -> list[Revision]:
         """Oldest first."""
@@ -217,36 +220,19 @@ class Blocks:
             session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
 
     def list(self) -> list[Block]:
+        """Every block in the store, oldest first."""
         with self._db.read() as session:
             return [as_block(r) for r in session.exec(select(BlockRow).order_by(col(BlockRow.id)))]
 
-    def _revise(
-        self,
-        session: Session,
-        row: BlockRow,
-        author: Origin,
-        source: str | None = None,
-        undoes: int | None = None,
-        restores: int | None = None,
-    ) -> None:
+    def _revise(self, session: Session, row: BlockRow, **columns: Any) -> None:
+        """Record the block's value as its next version. `columns` say who made it, and how."""
         row.version += 1
-        session.add(
-            RevisionRow(
-                block_id=row.id,
-                version=row.version,
-                value=row.value,
-                author=author,
-                source=source,
-                undoes=undoes,
-                restores=restores,
-                created_at=self._clock.now(),
-            )
-        )
+        columns |= {"version": row.version, "value": row.value, "created_at": self._clock.now()}
+        session.add(RevisionRow(block_id=row.id, **columns))
 
     def _check_growth(self, session: Session, row: BlockRow, before: Block) -> None:
-        if len((row.value + row.description).encode()) > len(
-            (before.value + before.description).encode()
-        ):
+        new, old = row.value + row.description, before.value + before.description
+        if len(new.encode()) > len(old.encode()):
             # Two blocks that grow at once may each fit an agent's window, and not both.
             self._db.lock_rows(_HOLDERS, block=row.id)
             for agent_id in _agents_of(session, row):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 from sqlalchemy import bindparam, delete
@@ -44,20 +45,22 @@ _EDITABLE = _ALL.where(~col(BlockRow.read_only), ~col(AgentBlockRow.read_only))
 _LINE_NUMBER = re.compile(r"#(\d{1,6})")
 
 
+@dataclass(eq=False, repr=False)
 class CoreMemory:
-    def __init__(
-        self, db: Database, blocks: Blocks, agent_id: int, check_fit: Callable[[int], None]
-    ) -> None:
-        self._db = db
-        self._blocks = blocks
-        self._agent_id = agent_id
-        self._check_fit = check_fit
+    """The blocks that an agent always has in its prompt, by label."""
+
+    _db: Database
+    _blocks: Blocks
+    _agent_id: int
+    _check_fit: Callable[[int], None]
 
     def blocks(self) -> list[Block]:
+        """The agent's blocks, in the order in which they were attached."""
         rows = self._db.rows(_ATTACHED, agent=self._agent_id)
         return [as_block(row, read_only=read_only) for row, read_only in rows]
 
     def get(self, label: str) -> Block:
+        """The block with this label. Raises `NotFoundError` if the agent has none."""
         blocks = {block.label: block for block in self.blocks()}
         if label not in blocks:
             raise NotFoundError(f"No block is labelled {label!r}. There are: {', '.join(blocks)}.")
@@ -149,12 +152,9 @@ class CoreMemory:
         """Take a block out of view. It stays in the store, and can be attached again by its id."""
         with self._db.write() as session:
             block = self.get(label)
-            session.exec(
-                delete(AgentBlockRow).filter_by(
-                    agent_id=self._agent_id, block_id=block_row(session, block.id).id
-                )
-            )
-            pass_on_block(session, self._agent_id, block_row(session, block.id))
+            row = block_row(session, block.id)
+            session.exec(delete(AgentBlockRow).filter_by(agent_id=self._agent_id, block_id=row.id))
+            pass_on_block(session, self._agent_id, row)
             return block
 
     @contextmanager

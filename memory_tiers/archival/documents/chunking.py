@@ -1,11 +1,13 @@
 """The segments that a reader makes of a file, and how they are packed into chunks, cut where the
 text itself pauses."""
 
+import json
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import islice
+from typing import IO, NamedTuple
 
 from pagefault.foundation import limits
 from pagefault.foundation.text import one_line, storable
@@ -85,6 +87,35 @@ def chunks(segments: Iterable[Segment]) -> Iterator[Chunk]:
         pending.add(segment)
         yield from pending.drain(keep=CHUNK_BYTES)
     yield from pending.drain(keep=0)
+
+
+class Spool:
+    """Holds a file's chunks until they are stored, so that a bad file stores nothing."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.count = 0
+        self.scanned: list[str] = []
+        """The pages that are only pictures."""
+        self._file = file
+
+    def fill(self, segments: Iterable[Segment]) -> None:
+        for chunk in chunks(self._noting_scans(segments)):
+            self._file.write(json.dumps([chunk.text, chunk.place], ensure_ascii=False).encode())
+            self._file.write(b"\n")
+            self.count += 1
+            size, limit = self._file.tell(), limits.UNPACKED_DOCUMENT_BYTES
+            limits.check_size("Its text so far", size, limit, "Split it.")
+
+    def batches(self, size: int) -> Iterator[list[Chunk]]:
+        self._file.seek(0)
+        while lines := list(islice(self._file, size)):
+            yield [Chunk(*json.loads(line)) for line in lines]
+
+    def _noting_scans(self, segments: Iterable[Segment]) -> Iterator[Segment]:
+        for segment in segments:
+            if segment.scanned:
+                self.scanned.append(segment.section)
+            yield segment
 
 
 class _Located(NamedTuple):

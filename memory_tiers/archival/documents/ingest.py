@@ -3,21 +3,27 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from pagefault.foundation import limits
+from pagefault.foundation.credentials import MASK
 from pagefault.foundation.credentials.files import needs_own_grant
+from pagefault.foundation.credentials.masking import secrets_in
 from pagefault.foundation.errors import LimitError, PagefaultError, StorageError
 from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import DocumentRow
 from pagefault.foundation.text import one_line, storable
+from pagefault.memory_tiers.archival.documents.chunking import Segment, Spool
 from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
-from pagefault.memory_tiers.archival.documents.spool import spooled
+from pagefault.memory_tiers.archival.documents.readers import is_for_people, reader_for
 from pagefault.memory_tiers.archival.documents.versions import (
     OVERTAKEN,
     DocumentWriter,
@@ -36,6 +42,11 @@ _STAYS_ERASED = "To read that part too, remove the document and ingest it again.
 _COPIES = (
     select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
 )
+
+_IN_MEMORY_BYTES = 4 * limits.MB
+_WINDOW_SEGMENTS = 2000
+# More lines than a private key has.
+_CONTEXT_SEGMENTS = 200
 
 # Hidden files (where keys are kept), Office's lock files, and what programs install or generate.
 _IGNORED_PREFIXES = (".", "~$")
@@ -96,7 +107,7 @@ class Ingest:
         if known and known.digest in (digest, unwritten) and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
-        with spooled(file.path) as spool:
+        with _spooled(file.path) as spool:
             if known and differs_only_where_erased(self._log, known, spool):
                 report.unchanged.append(self._library.document(known))
                 report.skipped.append(Skipped(f"{file.name}, what was erased", _STAYS_ERASED))
@@ -135,6 +146,49 @@ class Ingest:
             if row:
                 row.path = path
             return row is not None
+
+
+@contextmanager
+def _spooled(path: Path) -> Iterator[Spool]:
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        spool = Spool(file)
+        with explained():
+            spool.fill(_without_secrets(path, reader_for(path)(path)))
+        if not spool.count and spool.scanned:
+            raise PagefaultError("It is scanned: its pages are pictures, not text. Run OCR on it.")
+        if not spool.count:
+            raise PagefaultError("It is empty, or holds no text.")
+        yield spool
+
+
+def _without_secrets(path: Path, segments: Iterable[Segment]) -> Iterator[Segment]:
+    """Keeps the secrets in configuration, code and logs out of an archive. A password in someone's
+    notes is there to be asked for, so those stay as they are."""
+    rest, context = iter(segments), ""
+    if is_for_people(path):
+        yield from rest
+    while window := list(islice(rest, _WINDOW_SEGMENTS)):
+        yield from _masked(context, window)
+        context = "".join(segment.text for segment in window[-_CONTEXT_SEGMENTS:])
+
+
+def _masked(context: str, window: list[Segment]) -> Iterator[Segment]:
+    """A secret may span segments, and be known by an earlier one."""
+    text = context + "".join(segment.text for segment in window)
+    ahead, end = secrets_in(text)[::-1], len(context)
+    for segment in window:
+        parts, done, end = [], end, end + len(segment.text)
+        while ahead and (secret := ahead[-1]).start < end:
+            if secret.start >= done:
+                parts += [text[done : secret.start], secret.quote, MASK, secret.quote]
+            done = max(done, secret.end)
+            if secret.end > end:
+                break
+            ahead.pop()
+        if (shown := "".join([*parts, text[done:end]])) == segment.text:
+            yield segment
+        elif shown:
+            yield replace(segment, text=shown)
 
 
 def _files_at(path: Path) -> Iterator[FoundFile | Skipped]:

@@ -38,12 +38,12 @@ class IngestReport:
     skipped: list[Skipped] = field(default_factory=list)
 
 
+@dataclass(eq=False, repr=False)
 class Library:
     """Where a method takes `which`, it is a document's ref, name or path."""
 
-    def __init__(self, log: ItemLog, archives: Archives) -> None:
-        self._log = log
-        self._archives = archives
+    _log: ItemLog
+    _archives: Archives
 
     def documents(self, archive: str | None = None) -> list[Document]:
         with self._log.db.read() as session:
@@ -92,9 +92,8 @@ class Library:
 
     def document(self, row: DocumentRow) -> Document:
         shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"
-        return Document(
-            f"d{row.number}{shared}", row.name, row.path or "", row.chunks, row.stored_at
-        )
+        ref = f"d{row.number}{shared}"
+        return Document(ref, row.name, row.path or "", row.chunks, row.stored_at)
 
     def _row(self, session: Session, which: PathName) -> DocumentRow:
         text = storable(os.fspath(which))

@@ -20,8 +20,7 @@ from pagefault.memory_tiers.items.erased import ERASED, fits
 from pagefault.memory_tiers.items.log import ItemLog
 
 if TYPE_CHECKING:
-    from pagefault.memory_tiers.archival.documents.chunking import Chunk
-    from pagefault.memory_tiers.archival.documents.spool import Spool
+    from pagefault.memory_tiers.archival.documents.chunking import Chunk, Spool
 
 BATCH_CHUNKS = 1000
 OVERTAKEN = "Another ingest or removal of it began meanwhile."

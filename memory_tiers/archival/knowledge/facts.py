@@ -210,6 +210,7 @@ class Facts:
         return (learned.added or learned.confirmed)[0]
 
     def get(self, ref_or_id: str) -> Fact:
+        """The fact, plan or event with this ref or id, whether or not it still holds."""
         with self._db.read() as session:
             return self._store.as_fact(session, self._store.find(session, ref_or_id))
 
@@ -259,6 +260,7 @@ class Facts:
             return self._store.as_fact(session, stored)
 
     def entities(self) -> list[Entity]:
+        """The subjects of facts, and the values that are written like a name, with aliases."""
         with self._db.read() as session:
             return graph.entities(session, self._refs.archive)
 
