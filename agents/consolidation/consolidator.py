@@ -10,13 +10,7 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from pagefault.agents.assembler import Assembler
-from pagefault.agents.consolidation import (
-    CONSOLIDATION,
-    PAUSE,
-    Consolidated,
-    ConsolidationEstimate,
-    batches,
-)
+from pagefault.agents.consolidation import CONSOLIDATION, PAUSE, Consolidated, ConsolidationEstimate
 from pagefault.agents.consolidation.batches import MOST_MESSAGES
 from pagefault.agents.consolidation.extraction import Extractor
 from pagefault.agents.consolidation.maintenance import reflect, tidy
@@ -34,7 +28,7 @@ from pagefault.memory_tiers.archival.knowledge.facts import Learned
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.recall.unread import Backlog, UnreadMessages, mark_read
 from pagefault.runtime.calls.caller import ModelCaller
-from pagefault.runtime.model import RejectedError, UnusableAnswerError, Usage
+from pagefault.runtime.model import RejectedError, UnusableAnswerError
 from pagefault.runtime.spending.meter import Meter
 from pagefault.runtime.spending.prices import Calls, cost, server_of
 from pagefault.runtime.work.queue import Lease, LeaseLost, WorkQueue
@@ -44,19 +38,14 @@ _BACKGROUND_MESSAGES = 200
 _GO_ON_AFTER = timedelta(minutes=1)
 _FIRST_RETRY, _LONGEST_RETRY = timedelta(minutes=10), timedelta(days=1)
 _POLL_SECONDS = 0.1
+_RETRIES = 2
+_FAILURES_BEFORE_SETTING_ASIDE = 3
 _EVERY_BACKLOG: tuple[Backlog, ...] = ("imported", "live", "set_aside")
 
 _logger = logging.getLogger("pagefault")
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_RETRIES = 2
-_FAILURES_BEFORE_SETTING_ASIDE = 3
-
-_LINE_TOKENS, _EPISODE_TOKENS = 4, 40
-_KNOWN_PER_NOTE = 1 / 3
-"""A fact is listed in fewer tokens than it was noted in."""
 
 
 @dataclass(eq=False, repr=False)
@@ -112,7 +101,7 @@ class Consolidator:
     def estimate(self, agent: AgentRow, limit: int | None) -> ConsolidationEstimate:
         check_paging(limit, 0)
         run, now = self._begin(agent), self._clock.now()
-        messages, calls, usage = _estimate(run, now, limit)
+        messages, calls, usage = Extractor(run).estimate(_EVERY_BACKLOG, limit)
         server = server_of(run.model.name, run.settings.model_dump())
         priced = Calls(run.model.name, server, now, usage, calls)
         dollars = cost(priced, self._meter.policy()) if calls else 0.0
@@ -229,26 +218,3 @@ def _retried(step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         with suppress(ConflictError):
             return step(*args, **kwargs)
     return step(*args, **kwargs)
-
-
-def _estimate(run: ConsolidationRun, now: datetime, limit: int | None) -> tuple[int, int, Usage]:
-    """The messages, calls and tokens that reading will take, worked out with no model."""
-    extractor, count = Extractor(run), run.counter.count
-    messages, calls, usage = 0, 0, Usage()
-    has_facts = run.memory.fact_store.current(now, 1)
-    known = extractor.known_tokens // 2 if has_facts else 0
-    for backlog in _EVERY_BACKLOG:
-        after = 0
-        while limit is None or messages < limit:
-            if not (rows := run.memory.unread.oldest(backlog, MOST_MESSAGES, after)[0]):
-                break
-            batch = extractor.first_batch(rows)
-            messages, after = messages + len(batch), batch[-1].row.id
-            for request in extractor.requests_for(batch):
-                sizes = [count(excerpt.line) for excerpt in request]
-                read = sum(sizes) + _LINE_TOKENS * len(sizes) + min(known, extractor.known_tokens)
-                noted = sum(map(batches.expected_notes, request, sizes))
-                written = noted + _EPISODE_TOKENS * len(batches.sittings(request))
-                usage += Usage(extractor.fixed_tokens + read, min(written, run.budget.output))
-                calls, known = calls + 1, known + int(noted * _KNOWN_PER_NOTE)
-    return messages, calls, usage

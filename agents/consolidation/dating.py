@@ -12,7 +12,6 @@ from pagefault.agents.consolidation.notes import ProposedFact
 from pagefault.agents.consolidation.wording import Wording
 from pagefault.foundation.dates import EARLIEST, LATEST, Days, days_of, phrases
 from pagefault.foundation.dates.periods import DAY
-from pagefault.foundation.dates.phrases import Phrase
 from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.search.terms import fold
 
@@ -78,11 +77,8 @@ def dated(fact: ProposedFact, stating: Sequence[Excerpt], zone: ZoneInfo) -> Dat
     if not days or days == (EARLIEST, LATEST):
         return Dated(excerpt.row.said_at, is_undated_plan=is_to_come)
     first, last = days[0], days[1] - DAY
-    if (
-        first == EARLIEST
-        and not (fact.event or fact.ended)
-        and _LASTS_UNTIL.search(fold(fact.when))
-    ):
+    is_state = not (fact.event or fact.ended)
+    if first == EARLIEST and is_state and _LASTS_UNTIL.search(fold(fact.when)):
         return Dated(excerpt.row.said_at)
     # "We are moving this month" has not happened yet.
     day = last if first == EARLIEST or (is_to_come and first <= today <= last) else first
@@ -95,21 +91,21 @@ def without_stated_days(value: str, excerpt: Excerpt, zone: ZoneInfo) -> str:
     if not (dates := phrases.find(value)):
         return value
     today = excerpt.row.said_at.astimezone(zone).date()
-    named = _readings(excerpt.text, phrases.find(excerpt.text), today)
+    named = _readings(excerpt.text, today)
     for phrase in reversed(dates):
-        if any(days in named for days in _readings(value, [phrase], today)):
+        if any(days in named for days in _both_ways(value[phrase.start : phrase.end], today)):
             value = value[: phrase.start] + value[phrase.end :]
     return value
 
 
-def _readings(text: str, found: Sequence[Phrase], today: date) -> list[Days]:
-    """Of each phrase, as lying behind and as lying ahead."""
-    return [
-        days
-        for phrase in found
-        for way in (False, True)
-        if (days := days_of(text[phrase.start : phrase.end], today, ahead=way))
-    ]
+def _both_ways(phrase: str, today: date) -> list[Days]:
+    """Its days as lying behind, and as lying ahead."""
+    return [days for way in (False, True) if (days := days_of(phrase, today, ahead=way))]
+
+
+def _readings(text: str, today: date) -> list[Days]:
+    """Of each date phrase in it."""
+    return [days for p in phrases.find(text) for days in _both_ways(text[p.start : p.end], today)]
 
 
 def quotes(wording: Wording, when: str) -> bool:
@@ -122,8 +118,7 @@ def _quoted_days(fact: ProposedFact, clause: str, today: date) -> Days | None:
     """A model knows the tense and odd phrases better, and the reader counts days better."""
     if not (given := _day(fact.date)):
         return _in_tense(fact.when, clause, today)
-    readings = filter(None, (days_of(fact.when, today, ahead=way) for way in (False, True)))
-    for start, end in sorted(readings, key=lambda days: abs(days[0] - given)):
+    for start, end in sorted(_both_ways(fact.when, today), key=lambda days: abs(days[0] - given)):
         is_near = end - start == DAY and abs(start - given) < _WEEK / 2
         if is_near or (start <= given < end and start != EARLIEST):
             return start, end
@@ -137,7 +132,7 @@ def _unquoted_days(fact: ProposedFact, excerpt: Excerpt, clause: str, today: dat
     given = _day(fact.date or fact.when)
     is_to_come = _is_change_to_come(fact, clause)
     if fact.messages and not is_to_come:
-        meant = _readings(excerpt.text, phrases.find(excerpt.text), today) if given else []
+        meant = _readings(excerpt.text, today) if given else []
         return next((days for days in meant if days[0] == given), None)
     if phrases.find(fact.value) and not fact.event:
         return None
@@ -147,7 +142,7 @@ def _unquoted_days(fact: ProposedFact, excerpt: Excerpt, clause: str, today: dat
     named = phrases.find(excerpt.text) if is_short else []
     if len(named) == 1 and is_to_come and not _BEHIND.search(fold(excerpt.text)):
         return days_of(excerpt.text, today, ahead=True)
-    readings = _readings(excerpt.text, named, today)
+    readings = _readings(excerpt.text, today) if named else []
     if len(named) == 1 and readings and not fact.messages:
         is_recent = today - _RECENT <= readings[0][0] <= today
         if is_recent and not _AHEAD.search(fold(excerpt.text)):

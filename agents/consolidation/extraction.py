@@ -20,8 +20,9 @@ from pagefault.memory_tiers.archival.knowledge import relations
 from pagefault.memory_tiers.archival.knowledge.facts import Fact
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.recall.unread import Backlog
 from pagefault.memory_tiers.search.terms import content_terms
-from pagefault.runtime.calls.tokens import TokenCounter
+from pagefault.runtime.model import Usage
 from pagefault.runtime.prompt import render
 
 _LEAST_ROOM_FOR_FULL_NOTES = 800
@@ -36,6 +37,10 @@ _LONGEST_EPISODE = 200
 _EPISODE_CHARS = 600
 _FULL_EPISODE = _EPISODE_CHARS // 2
 """A longer episode is not extended, since the model would have to cram or drop what it says."""
+
+_LINE_TOKENS, _EPISODE_TOKENS = 4, 40
+_KNOWN_PER_NOTE = 1 / 3
+"""A fact is listed in fewer tokens than it was noted in."""
 
 _MOST_KNOWN = 300
 _MOST_SEARCHES, _HITS, _QUERY_CHARS = 12, 10, 1_000
@@ -78,7 +83,7 @@ class Extractor:
     def first_batch(self, rows: Sequence[ItemRow]) -> Batch:
         return batches.first_batch(rows, self._counter, self._limits)
 
-    def requests_for(self, batch: Batch) -> list[Batch]:
+    def _requests_for(self, batch: Batch) -> list[Batch]:
         """What each request will hold, unless an answer is cut off."""
         wanted = {"facts", "episodes"}.intersection(self._memory.learning.learn)
         if not wanted or not any(excerpt.is_from_person for excerpt in batch):
@@ -87,20 +92,32 @@ class Extractor:
             return [batch]
         return [[part] for part in batches.parts(batch[0], self._counter, self._limits.tokens)]
 
-    @cached_property
-    def fixed_tokens(self) -> int:
-        """Of a request with no messages and no known facts."""
-        return self._run.budget.input - self._room
-
-    @cached_property
-    def known_tokens(self) -> int:
-        return 0 if self._is_simple else min(self._room // 4, _MOST_KNOWN_TOKENS)
-
     def read(self, batch: Batch) -> Extraction:
         """As much of the batch, from its start, as the model can answer for."""
-        if not (requests := self.requests_for(batch)):
+        if not (requests := self._requests_for(batch)):
             return Extraction([excerpt.row for excerpt in batch])
         return _joined([self._read_or_halve(request) for request in requests])
+
+    def estimate(self, backlogs: Sequence[Backlog], limit: int | None) -> tuple[int, int, Usage]:
+        """The messages, calls and tokens that reading will take, worked out with no model."""
+        memory, budget = self._memory, self._run.budget
+        messages, calls, usage = 0, 0, Usage()
+        known = self._known_tokens // 2 if memory.fact_store.current(memory.clock.now(), 1) else 0
+        for backlog in backlogs:
+            after = 0
+            while limit is None or messages < limit:
+                if not (rows := memory.unread.oldest(backlog, batches.MOST_MESSAGES, after)[0]):
+                    break
+                batch = self.first_batch(rows)
+                messages, after = messages + len(batch), batch[-1].row.id
+                for request in self._requests_for(batch):
+                    sizes = [self._counter.count(excerpt.line) for excerpt in request]
+                    read = sum(sizes) + _LINE_TOKENS * len(sizes) + min(known, self._known_tokens)
+                    noted = sum(map(batches.expected_notes, request, sizes))
+                    written = noted + _EPISODE_TOKENS * len(sittings(request))
+                    usage += Usage(budget.input - self._room + read, min(written, budget.output))
+                    calls, known = calls + 1, known + int(noted * _KNOWN_PER_NOTE)
+        return messages, calls, usage
 
     def _read_or_halve(self, batch: Batch) -> Extraction:
         try:
@@ -118,7 +135,7 @@ class Extractor:
         memory = self._memory
         so_far = _open_episode(memory, batch[0].row)
         with memory.db.read():
-            known = self._known(batch)
+            known = self._related_facts(batch)
             context = [*filter(None, [so_far]), *map(memory.find, known)]
         material = self._material(batch, known, so_far)
         answer, is_cut = self._run.ask(self._instructions, material, Notes, self._schema)
@@ -136,10 +153,25 @@ class Extractor:
             raise self._run.unfinished()
         return done or batch[:1]
 
-    def _known(self, batch: Batch) -> dict[str, Fact]:
+    def _related_facts(self, batch: Batch) -> dict[str, Fact]:
+        """The stored facts that a model must see to notice what the batch changes, by ref and
+        oldest first. All of them if they fit, or else those that bear most on the batch. Outside
+        text is left out, as is what was said after these messages."""
         if self._is_simple or not self._memory.learning.allows("facts"):
             return {}
-        return _related_facts(self._memory, batch, self._counter, self.known_tokens)
+        memory, tokens = self._memory, self._known_tokens
+        said_by = max(excerpt.row.said_at for excerpt in batch)
+        known = memory.fact_store.current(said_by, _MOST_KNOWN)
+        lines = [_known_line(fact, memory) for fact in known]
+        if len(known) < _MOST_KNOWN and self._counter.fits("\n".join(lines), tokens):
+            return {fact.ref: fact for fact in known}
+        found = memory.fact_store.current(said_by, _MOST_KNOWN, among=_searched(memory, batch))
+        chosen = []
+        for fact in _best_first([*{f.ref: f for f in known + found}.values()], found, batch):
+            if (tokens := tokens - self._counter.count(_known_line(fact, memory)) - 1) < 0:
+                break
+            chosen.append(fact)
+        return {fact.ref: fact for fact in sorted(chosen, key=lambda fact: fact.held_from)}
 
     def _material(self, batch: Batch, known: Mapping[str, Fact], so_far: ItemRow | None) -> str:
         memory, lines, about = self._memory, [], []
@@ -154,7 +186,7 @@ class Extractor:
             about.append(f"The episode so far, to be extended: {so_far.text.partition(': ')[2]}")
         if self._is_simple and (in_use := self._other_relations(batch)):
             about.append(f"More relations: {', '.join(in_use)}")
-        left = self._room - self._limits.tokens - self.known_tokens - 10
+        left = self._room - self._limits.tokens - self._known_tokens - 10
         listed = "\n".join(_known_line(fact, memory) for fact in known.values())
         sections = [
             listed and render.tagged("known", listed),
@@ -191,9 +223,13 @@ class Extractor:
         return self._run.room(self._instructions, self._schema)
 
     @cached_property
+    def _known_tokens(self) -> int:
+        return 0 if self._is_simple else min(self._room // 4, _MOST_KNOWN_TOKENS)
+
+    @cached_property
     def _limits(self) -> BatchLimits:
         output = self._run.budget.output
-        tokens = min((self._room - self.known_tokens) * 3 // 4, 2 * output)
+        tokens = min((self._room - self._known_tokens) * 3 // 4, 2 * output)
         if self._is_simple:
             return BatchLimits(tokens, 1, 2 * tokens)
         return BatchLimits(tokens, max(output // _OUTPUT_FOR_A_SITTING, 1), output)
@@ -236,26 +272,6 @@ def _open_episode(memory: AgentMemory, first: ItemRow) -> ItemRow | None:
         return None
     has_room = len(episode.derived_from or ()) < _LONGEST_EPISODE
     return episode if has_room and timedelta() <= first.said_at - episode.said_at < PAUSE else None
-
-
-def _related_facts(
-    memory: AgentMemory, batch: Batch, counter: TokenCounter, tokens: int
-) -> dict[str, Fact]:
-    """The stored facts that a model must see to notice what the batch changes, by ref and oldest
-    first. All of them if they fit, or else those that bear most on the batch. Outside text is
-    left out, as is what was said after these messages."""
-    said_by = max(excerpt.row.said_at for excerpt in batch)
-    known = memory.fact_store.current(said_by, _MOST_KNOWN)
-    lines = [_known_line(fact, memory) for fact in known]
-    if len(known) < _MOST_KNOWN and counter.fits("\n".join(lines), tokens):
-        return {fact.ref: fact for fact in known}
-    found = memory.fact_store.current(said_by, _MOST_KNOWN, among=_searched(memory, batch))
-    chosen = []
-    for fact in _best_first([*{f.ref: f for f in known + found}.values()], found, batch):
-        if (tokens := tokens - counter.count(_known_line(fact, memory)) - 1) < 0:
-            break
-        chosen.append(fact)
-    return {fact.ref: fact for fact in sorted(chosen, key=lambda fact: fact.held_from)}
 
 
 def _known_line(fact: Fact, memory: AgentMemory) -> str:

@@ -68,9 +68,7 @@ class Wording:
         return self.has_numbers(phrase) and self.share_of(phrase) >= share
 
     def has_numbers(self, phrase: str) -> bool:
-        return _numbers(_THOUSANDS.sub("", phrase)) <= self._numbers or (
-            _numbers(phrase) <= self._numbers
-        )
+        return any(_numbers(each) <= self._numbers for each in (_THOUSANDS.sub("", phrase), phrase))
 
     def share_of(self, phrase: str) -> float:
         phrase = _THOUSANDS.sub("", phrase)

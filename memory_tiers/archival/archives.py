@@ -83,9 +83,9 @@ class Archives:
 
     def detach(self, name: str) -> None:
         with self._db.write() as session:
-            link = {"agent_id": self._agent_id, "scope_id": self._named(name).scope}
-            session.exec(delete(AgentArchiveRow).filter_by(**link))
-            _pass_on(session, self._agent_id, link["scope_id"])
+            scope = self._named(name).scope
+            session.exec(delete(AgentArchiveRow).filter_by(agent_id=self._agent_id, scope_id=scope))
+            _pass_on(session, self._agent_id, scope)
 
     def note_written(self, id: int) -> None:
         """Use in the write that stored the item."""

@@ -51,9 +51,8 @@ class FactChange:
             return True
         terms, old, new = map(content_terms, (line, self.old.value.name, self.new.value.name))
         is_theirs = not self.subject or not terms.isdisjoint(content_terms(self.subject))
-        return (
-            is_theirs and bool(old) and old <= terms and (self.new.fact.ended or not new <= terms)
-        )
+        has_old_value = bool(old) and old <= terms
+        return is_theirs and has_old_value and (self.new.fact.ended or not new <= terms)
 
     def rewrite(self, line: str) -> str | None:
         """Of a line that says nothing but the old fact. Any other takes a model."""
@@ -68,11 +67,11 @@ class FactChange:
         return new if count == 1 else None
 
 
+@dataclass(eq=False, repr=False)
 class CoreLines:
-    def __init__(self, log: ItemLog, refs: Refs, core: CoreMemory) -> None:
-        self._log = log
-        self._refs = refs
-        self._core = core
+    _log: ItemLog
+    _refs: Refs
+    _core: CoreMemory
 
     def editable(self) -> list[Block]:
         return [b for b in self._core.blocks() if not b.read_only and b.label != "persona"]

@@ -1,6 +1,7 @@
 """Episodes, which sum up a sitting, and reflections, which conclude from facts and episodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
@@ -17,12 +18,11 @@ _EPISODE_IMPORTANCE = 2
 _ID = col(RetentionRow.id)
 
 
+@dataclass(eq=False, repr=False)
 class Episodes:
-    def __init__(self, log: ItemLog, refs: Refs, zone: ZoneInfo) -> None:
-        self._log = log
-        self._db, self._clock = log.db, log.clock
-        self._refs = refs
-        self._zone = zone
+    _log: ItemLog
+    _refs: Refs
+    _zone: ZoneInfo
 
     def add(self, text: str, messages: Sequence[ItemRow], replaces: ItemRow | None) -> Item:
         """`replaces` is the episode of the same sitting so far."""
@@ -31,7 +31,7 @@ class Episodes:
         days = first if last - first <= timedelta(1) else f"{first} to {last}"
         sources = [*filter(None, [replaces]), *messages]
         row = derived_row("episode", f"{days}: {text}", sources, self._refs)
-        with self._db.write() as session:
+        with self._log.db.write() as session:
             if replaces:
                 row.derived_from = [*(replaces.derived_from or ()), *map(self._refs.of, messages)]
                 self._log.remove(session, [session.get_one(ItemRow, replaces.id)])
@@ -41,7 +41,7 @@ class Episodes:
     def latest(self) -> ItemRow | None:
         mine = select(ItemRow).join(RetentionRow).where(_ID.between(*id_range(self._refs.archive)))
         newest = mine.where(ItemRow.kind == "episode").order_by(_ID.desc()).limit(1)
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return session.exec(newest).first()
 
     def add_reflection(self, text: str, evidence: Sequence[ItemRow]) -> Item:
@@ -61,8 +61,8 @@ class Episodes:
                 _ID.between(max(low, after + 1), latest.id - 1 if latest else high),
                 col(ItemRow.kind).in_(["fact", "event", "episode"]),
                 ItemRow.origin != "tool",
-                ~TimeFrame(self._clock.now()).hides(),
+                ~TimeFrame(self._log.clock.now()).hides(),
             )
         )
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return list(session.exec(new.order_by(_ID).limit(most)))

@@ -14,18 +14,11 @@ from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
-from pagefault.memory_tiers.archival.knowledge import (
-    claims,
-    graph,
-    names,
-    relations,
-    retention,
-    supersession,
-)
+from pagefault.memory_tiers.archival.knowledge import claims, graph, names, relations, supersession
 from pagefault.memory_tiers.archival.knowledge.claims import Claim
 from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.graph import Entity
-from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, TimeFrame
+from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, TimeFrame, mark_used
 from pagefault.memory_tiers.archival.knowledge.supersession import FACT_ROWS, StoredFact
 from pagefault.memory_tiers.items.fields import When, end_of, expiry_of, optional_moment
 from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, Item, Refs, id_range, origin_of
@@ -65,21 +58,20 @@ class Learned:
         )
 
 
+@dataclass(eq=False, repr=False)
 class FactStore:
     """Reads and writes the facts in an agent's own archive, for `Facts` and for consolidation."""
 
-    def __init__(self, log: ItemLog, refs: Refs) -> None:
-        self._log = log
-        self._db, self._clock = log.db, log.clock
-        self._refs = refs
+    _log: ItemLog
+    _refs: Refs
 
     def learn(self, claim: Claim, sources: Sequence[ItemRow]) -> Learned:
         """Add or confirm a fact. `sources` are the messages that the claim rests on."""
-        with self._db.write() as session:
+        with self._log.db.write() as session:
             stored, is_new = claims.enter(self._log, self._refs, claim, sources)
             if is_new:
                 return self._added(session, stored)
-            retention.mark_used(self._log, [stored.item.id])
+            mark_used(self._log, [stored.item.id])
             return Learned(confirmed=(self.as_fact(session, stored),))
 
     def end(
@@ -87,7 +79,7 @@ class FactStore:
     ) -> Learned:
         """A state ends at `since`, and a plan or an event is called off. What replaces a plan
         after its day is its outcome."""
-        with self._db.write() as session:
+        with self._log.db.write() as session:
             stored, said_at = self.find(session, ref), max(row.said_at for row in sources)
             fact, until = self.as_fact(session, stored), stored.retention.held_until
             is_trusted = all(origin_of(row) != "tool" for row in sources)
@@ -110,7 +102,7 @@ class FactStore:
         id = col(FactRow.id)
         listed = FACT_ROWS.where(
             id.between(*id_range(self._refs.archive)),
-            ~TimeFrame(self._clock.now()).hides(),
+            ~TimeFrame(self._log.clock.now()).hides(),
             ~func.coalesce(MAY_BE_OUTSIDE, False),
             col(ItemRow.said_at) <= said_by,
             (col(ItemRow.kind) == "fact") | ~col(FactRow.ended),
@@ -118,7 +110,7 @@ class FactStore:
         if among is not None:
             listed = listed.where(id.in_([self._refs.id_of(ref) for ref in among]))
         first = (col(FactRow.relation).in_(relations.SINGLE_VALUED).desc(), id.desc())
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             found = session.exec(listed.order_by(*first).limit(most)).all()
             stored = sorted((StoredFact(*rows) for rows in found), key=lambda each: each.item.id)
             # The session keeps a row only while something refers to it.
@@ -128,14 +120,14 @@ class FactStore:
 
     def names_another(self, word: str) -> bool:
         """Whether the word is the proper name of a known entity other than the user."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             known = names.find(session, self._refs.archive, word)
             user = graph.user(session, self._refs.archive)
             return bool(known and known.name[0].isupper() and known.entity not in user)
 
     def where(self, *conditions: Any) -> list[Fact]:
         listed = FACT_ROWS.where(*conditions).order_by(col(RetentionRow.held_from), col(FactRow.id))
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return [self.as_fact(session, StoredFact(*rows)) for rows in session.exec(listed).all()]
 
     def find(self, session: Session, ref_or_id: str) -> StoredFact:
@@ -147,7 +139,7 @@ class FactStore:
     def as_fact(self, session: Session, stored: StoredFact) -> Fact:
         fact, until = stored.fact, stored.retention.held_until
         # A plan supersedes nothing until its day.
-        successor = fact.superseded_by if until and until <= self._clock.now() else None
+        successor = fact.superseded_by if until and until <= self._log.clock.now() else None
         return Fact(
             **vars(self._refs.item(stored.item)),
             subject=session.get_one(NameRow, fact.subject_id).name,
@@ -157,7 +149,7 @@ class FactStore:
             importance=stored.retention.importance,
             confirmations=fact.confirmations,
             held_from=stored.since,
-            held_until=stored.retention.held_until,
+            held_until=until,
             superseded_by=self._refs.of_archived(successor) if successor else None,
             superseded_at=fact.superseded_at if successor else None,
             restored_at=fact.restored_at,
@@ -169,17 +161,16 @@ class FactStore:
         return Learned(added=(self.as_fact(session, stored),), superseded=superseded)
 
 
+@dataclass(eq=False, repr=False)
 class Facts:
     """The facts in an agent's own archive. An entity is found by any of its names."""
 
-    def __init__(
-        self, log: ItemLog, refs: Refs, zone: ZoneInfo, store: FactStore, lines: CoreLines | None
-    ) -> None:
-        """`lines` are those of core memory, if it follows the facts."""
-        self._store, self._lines = store, lines
-        self._db, self._clock, self._on_due = log.db, log.clock, log.on_due
-        self._refs = refs
-        self._zone = zone
+    _log: ItemLog
+    _refs: Refs
+    _zone: ZoneInfo
+    _store: FactStore
+    _lines: CoreLines | None
+    """Those of core memory, if it follows the facts."""
 
     def add(
         self,
@@ -195,7 +186,7 @@ class Facts:
     ) -> Fact:
         """State a fact, or confirm it if it is known. `single` says that the subject has one such
         value at a time, so that a new one supersedes the last."""
-        now = self._clock.now()
+        now = self._log.clock.now()
         claim = Claim(
             checked_name("A fact's subject", subject),
             checked_name("A fact's relation", relation),
@@ -211,7 +202,7 @@ class Facts:
 
     def get(self, ref_or_id: str) -> Fact:
         """The fact, plan or event with this ref or id, whether or not it still holds."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return self._store.as_fact(session, self._store.find(session, ref_or_id))
 
     def all(self, *, as_of: When | None = None, past: bool = False) -> list[Fact]:
@@ -222,7 +213,7 @@ class Facts:
 
     def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
         """What holds of an entity, and with `hops=2` of the entities that it is related to."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             (start, naming), frame = self._entity(session, entity), self._time_frame(as_of)
             near = graph.near(session, self._refs.archive, start, hops, frame)
         near |= dict.fromkeys(naming if hops else (), 1)
@@ -232,15 +223,15 @@ class Facts:
 
     def timeline(self, entity: str) -> list[Fact]:
         """An entity's facts, plans and events, in order, with what superseded what and when."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             start, naming = self._entity(session, entity)
             return self._store.where(graph.touching(start) | col(FactRow.id).in_(naming))
 
     def restore(self, ref_or_id: str) -> Fact:
         """Undo a supersession. The fact holds again, what had replaced it does not, and core
         memory follows."""
-        with self._db.write() as session:
-            stored, now = self._store.find(session, ref_or_id), self._clock.now()
+        with self._log.db.write() as session:
+            stored, now = self._store.find(session, ref_or_id), self._log.clock.now()
             if not self._store.as_fact(session, stored).superseded_by:
                 raise PagefaultError(f"{ref_or_id} is not superseded, so there is nothing to undo.")
             slot = supersession.slot_of(session, stored.fact)
@@ -256,17 +247,17 @@ class Facts:
             if self._lines:
                 undone = [f for f in history if f.fact.superseded_by == stored.item.id]
                 self._lines.follow_restore(stored, [f for f in undone if f.is_void])
-                self._on_due(self._refs.recall, max(now, stored.since))
+                self._log.on_due(self._refs.recall, max(now, stored.since))
             return self._store.as_fact(session, stored)
 
     def entities(self) -> list[Entity]:
         """The subjects of facts, and the values that are written like a name, with aliases."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return graph.entities(session, self._refs.archive)
 
     def graph(self) -> dict[str, Any]:
         """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3."""
-        with self._db.read() as session:
+        with self._log.db.read() as session:
             return graph.node_link(session, self._refs)
 
     def _entity(self, session: Session, name: str) -> tuple[list[int], list[int]]:
@@ -281,4 +272,5 @@ class Facts:
         return [row.entity] if row else [], naming
 
     def _time_frame(self, as_of: When | None) -> TimeFrame:
-        return TimeFrame(self._clock.now(), end_of(as_of, self._zone, self._clock.now()))
+        now = self._log.clock.now()
+        return TimeFrame(now, end_of(as_of, self._zone, now))

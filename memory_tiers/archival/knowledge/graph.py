@@ -96,9 +96,7 @@ def node_link(session: Session, refs: Refs) -> dict[str, Any]:
     nodes = _nodes(session, refs.archive)
     name_ids = session.exec(select(NameRow.id, NameRow.entity).filter_by(scope_id=refs.archive))
     node_of = {id: nodes[entity].name for id, entity in name_ids}
-    facts = FACT_ROWS.where(col(FactRow.id).between(*id_range(refs.archive))).order_by(
-        col(FactRow.id)
-    )
+    facts = FACT_ROWS.where(col(FactRow.id).between(*id_range(refs.archive)))
     edges = [
         {
             "source": node_of[fact.subject_id],
@@ -112,7 +110,7 @@ def node_link(session: Session, refs: Refs) -> dict[str, Any]:
             "origin": item.origin,
             "derived_from": item.derived_from or [],
         }
-        for item, fact, retention, _ in session.exec(facts)
+        for item, fact, retention, _ in session.exec(facts.order_by(col(FactRow.id)))
     ]
     listed = [{"id": each.name, "aliases": list(each.aliases)} for each in nodes.values()]
     return {"directed": True, "multigraph": True, "graph": {}, "nodes": listed, "edges": edges}

@@ -127,9 +127,8 @@ class KnowledgeSearch:
             for ref in (key.row.derived_from or ())[-2:]
             if (id := self._refs.id_of(ref)) and scope_of(id) == self._refs.recall
         }
-        for place, source in zip(
-            _KEYED_PLACES, self._index.searcher.fetch(wanted, filters), strict=False
-        ):
+        sources = self._index.searcher.fetch(wanted, filters)
+        for place, source in zip(_KEYED_PLACES, sources, strict=False):
             before, after = found[:place], found[place:]
             if all(match.row.id != source.row.id for match in before):
                 lifted = replace(source, score=before[-1].score if before else 0.0)
@@ -169,11 +168,9 @@ class KnowledgeSearch:
         among = col(ItemRow.id).in_([match.row.id for match in found])
         with self._db.read() as session:
             kept = set(session.exec(select(ItemRow.id).where(among, *wanted)))
+        others = len(found) - len(kept)
         # A filtered search costs more, so it runs only where the others may have crowded these out.
-        if (
-            len(kept) < min(limit, len(found) - len(kept))
-            and len(found) - len(kept) >= _CROWDING // 3
-        ):
+        if len(kept) < min(limit, others) and others >= _CROWDING // 3:
             return relevant(limit=wider, filters=Filters(also=wanted))
         return [match for match in found if match.row.id in kept]
 
