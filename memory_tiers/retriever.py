@@ -131,11 +131,10 @@ class Retriever:
         # A change counts wherever it was told, but not past the time that the search was for.
         scopes = [self._refs.recall, *archives]
         current = Filters(before=before, also=(self._search.shown_now(as_of),))
-        changes_to = self._index.searcher.changes(scopes, query, current, matches)
 
         def changes(findings: Sequence[Finding]) -> dict[str, list[Hit]]:
             refs = {id_of[finding.hit.ref]: finding.hit.ref for finding in findings}
-            later = changes_to(refs)
+            later = self._index.searcher.changes(scopes, query, current, matches, refs)
             return {refs[id]: self._search.hits(later[id], cited) for id in later}
 
         findings = [

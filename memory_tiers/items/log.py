@@ -3,6 +3,7 @@ it, and the look-ups that need no search."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from typing import Protocol
@@ -42,28 +43,18 @@ class Index(Protocol):
     def drop_scope(self, session: Session, scope: int) -> None: ...
 
 
+@dataclass(eq=False, repr=False)
 class ItemLog:
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        index: Index,
-        progress: OnProgress,
-        *,
-        on_append: Callable[[int, ItemRow], None],
-        on_due: Callable[[int, datetime], None],
-        long_write: Callable[[int], AbstractContextManager[object]],
-    ) -> None:
-        self.db = db
-        self.clock = clock
-        self.progress = progress
-        self._index = index
-        self._on_append = on_append
-        """Called with the scope and the last row of each append, in its transaction."""
-        self.on_due = on_due
-        """Called with an agent's recall scope and a time at which one of its facts takes effect."""
-        self.long_write = long_write
-        """Entered, with its number, by a writer who must be cleared up after if it dies."""
+    db: Database
+    clock: Clock
+    _index: Index
+    progress: OnProgress
+    on_append: Callable[[int, ItemRow], None]
+    """Called with the scope and the last row of each append, in its transaction."""
+    on_due: Callable[[int, datetime], None]
+    """Called with an agent's recall scope and a time at which one of its facts takes effect."""
+    long_write: Callable[[int], AbstractContextManager[object]]
+    """Entered, with its number, by a writer who must be cleared up after if it dies."""
 
     def create_scope(self) -> int:
         with self.db.write() as session:
@@ -90,7 +81,7 @@ class ItemLog:
                 self.db.insert(row)
             self._index.add(session, rows)
             if rows:
-                self._on_append(scope, rows[-1])
+                self.on_append(scope, rows[-1])
 
     def restore(self, rows: Sequence[ItemRow]) -> None:
         """Store exported items of one scope under the ids and times that they have, so that their

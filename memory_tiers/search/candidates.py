@@ -2,17 +2,13 @@
 cost that hardly depends on how many there are."""
 
 import heapq
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, count, product
-from typing import Any, NamedTuple
+from itertools import combinations, product
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
@@ -21,14 +17,13 @@ from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import entries, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
+from pagefault.memory_tiers.search.features import CandidatePool, Features, Frequencies
 from pagefault.memory_tiers.search.filters import Conditions, passing
-from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.keywords import KeywordIndex, keyword_index
 from pagefault.memory_tiers.search.query import STANDING_TERMS, Query
 from pagefault.memory_tiers.search.terms import key
-from pagefault.memory_tiers.search.vectors import Floats, Passages
+from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
-
-Column = NDArray[Any]
 
 _ID = col(SearchEntryRow.id)
 _COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "names", "terms")
@@ -39,8 +34,6 @@ _ROWS = (
 )
 BATCH = 10_000
 """Ids in one statement, well below any database's limit on parameters."""
-OFFSETS = np.arange(-14, 11)
-"""The places around an entry that can be its context."""
 
 _NEAREST = 120
 """Vectors that are asked for at the least, since many of the nearest may be excluded."""
@@ -54,103 +47,6 @@ _LAST_VECTOR = (
     .order_by(vectors.ID.desc())
     .limit(1)
 )
-
-
-class Uses(NamedTuple):
-    """Each use of a term by an entry, in the order of the entries."""
-
-    codes: dict[str, int]
-    term: Column
-    row: Column
-
-    def of(self, terms: Iterable[str]) -> Column:
-        """Which uses are of one of these terms."""
-        wanted = np.zeros(len(self.codes), dtype=bool)
-        wanted[[self.codes[term] for term in terms if term in self.codes]] = True
-        return wanted.take(self.term)
-
-
-@dataclass(frozen=True)
-class CandidatePool:
-    """The few hundred entries that a query is ranked over, as columns. They are in the order of
-    their ids, so that neighbours in a conversation are neighbours here."""
-
-    id: Column
-    place: Column
-    sitting: Column
-    second: Column
-    speaker: Column
-    role: Column
-    asks: Column
-    size: Column
-    names: Column
-    terms: Sequence[str]
-    passages: Passages
-    """One vector of zeros where an entry has none that the query can be compared with."""
-
-    def __len__(self) -> int:
-        return len(self.id)
-
-    @cached_property
-    def uses(self) -> Uses:
-        listed = " ".join(self.terms).split()
-        codes: dict[str, int] = defaultdict(count().__next__)
-        terms = np.fromiter(map(codes.__getitem__, listed), np.intp, len(listed))
-        return Uses(codes, terms, np.repeat(np.arange(len(self)), self.size))
-
-    @cached_property
-    def vector(self) -> Floats:
-        """Of each entry as a whole."""
-        return self.passages.whole()
-
-    def begins(self, terms: tuple[str, ...]) -> Column:
-        """Which entries begin with one of these, since terms are in the order of first use."""
-        return np.array([own.startswith(terms) for own in self.terms])
-
-    @cached_property
-    def embedded(self) -> Column:
-        return np.asarray(self.passages.packed[self.passages.starts].any(1))
-
-    @cached_property
-    def is_message(self) -> Column:
-        return np.array([role is not None for role in self.role])
-
-    def holds_any(self, terms: Iterable[str]) -> Column:
-        held = np.zeros(len(self), dtype=int)
-        held[self.uses.row[self.uses.of(terms)]] = 1
-        return held
-
-    def around(self, values: Column) -> Column:
-        """The values of the rows at each of `OFFSETS`, along a new second axis. Only those that
-        `adjoins` marks are really that many places away."""
-        padded = np.zeros((len(values) + len(OFFSETS) - 1, *values.shape[1:]), values.dtype)
-        padded[-OFFSETS[0] : len(values) - OFFSETS[0]] = values
-        return np.moveaxis(sliding_window_view(padded, len(OFFSETS), 0), -1, 1)
-
-    @cached_property
-    def adjoins(self) -> Column:
-        """For each entry and offset, whether the entry there is loaded and in the same sitting."""
-        loaded = self.around(self.place) - self.place[:, None] == OFFSETS
-        return np.asarray(loaded & (self.around(self.sitting) == self.sitting[:, None]))
-
-    @cached_property
-    def terms_between(self) -> Column:
-        """For each entry and offset, how much was said in between."""
-        end = np.cumsum(self.size)
-        start = end - self.size
-        earlier, later = start[:, None] - self.around(end), self.around(start) - end[:, None]
-        return np.asarray(np.where(OFFSETS < 0, earlier, later).clip(0))
-
-    def follows(self, marked: Column) -> Column:
-        """Which entries come straight after a marked one in their sitting."""
-        return np.asarray((self.around(marked) & self.adjoins)[:, OFFSETS == -1].any(1))
-
-    def best_of_sitting(self, values: Column) -> Column:
-        """The highest value in each entry's sitting."""
-        sittings, which = np.unique(self.sitting, return_inverse=True)
-        best = np.full((len(sittings), *values.shape[1:]), -np.inf)
-        np.maximum.at(best, which, values)
-        return best[which]
 
 
 def _load_pool(
@@ -192,31 +88,6 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Frequencies:
-    """How many of all the entries hold each term of the query."""
-
-    total: int
-    holding: Mapping[str, float]
-
-    def rarity(self, term: str, more: int = 0) -> float:
-        """Inverse document frequency, scaled so that a term held by one entry has 1."""
-        held = min(max(self.holding[term] + more, 1), self.total)
-        return math.log((self.total + 1) / (held + 0.5)) / math.log((self.total + 1) / 1.5)
-
-
-@dataclass(frozen=True)
-class Candidates:
-    query: Query
-    pool: CandidatePool
-    eligible: Column
-    """The rest only lend their context."""
-    frequencies: Frequencies
-    vector: Floats | None
-    background: Floats | None
-    """Vectors from all over the scopes, which show what an unrelated entry looks like."""
-
-
-@dataclass(frozen=True)
 class CandidateFinder:
     """Gathers the candidates for one search, inside one read transaction."""
 
@@ -230,7 +101,7 @@ class CandidateFinder:
     exclude: Collection[int]
     effort: Effort
 
-    def candidates(self) -> Candidates | None:
+    def candidates(self) -> Features | None:
         marks = self._comparable()
         postings, counts = self._postings()
         seeds = {*self._by_words(postings, counts), *self._by_words_together(postings, counts)}
@@ -249,7 +120,11 @@ class CandidateFinder:
         eligible = np.isin(found.id, self._passing(found.id.tolist()))
         background = self._background([e for e in self._extents if e.scope in marks], dimensions)
         vector = None if background is None else self.vector
-        return Candidates(self.query, found, eligible, counts, vector, background)
+        return Features(self.query, found, eligible, counts, vector, background)
+
+    @cached_property
+    def _keywords(self) -> KeywordIndex:
+        return keyword_index(self.connection)
 
     @cached_property
     def _extents(self) -> list[entries.Extent]:
@@ -269,9 +144,8 @@ class CandidateFinder:
     def _comparable(self) -> dict[int, Watermark]:
         if self.vector is None:
             return {}
-        ours = (self.embedder, len(self.vector))
-        marks = {scope: watermarks.read(self.connection, scope) for scope in self.scopes}
-        return {s: m for s, m in marks.items() if m and (m.embedder, m.dimensions) == ours}
+        marks = watermarks.made_by(self.connection, self.scopes, self.embedder)
+        return {mark.scope_id: mark for mark in marks if mark.dimensions == len(self.vector)}
 
     def _postings(self) -> tuple[dict[str, list[int]], Frequencies]:
         """Who holds each term and passes the filters, and how many do among all."""
@@ -283,15 +157,14 @@ class CandidateFinder:
         for term in wanted:
             for extent in self._extents:
                 span = (extent.first, extent.last)
-                ids = keyword_index(self.connection).postings(span, [term], limit)
+                ids = self._keywords.postings(span, [term], limit)
                 # Past the limit, the newest postings show how dense all of them are.
                 read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
                 holding[term] += len(ids) / read
                 if (ids and self.conditions) or self._crowded_out(ids, limit):
                     ids = self._newest_holding([term], extent.scope, limit)
                 postings[term] += ids
-        counts = Frequencies(total + 1, holding)
-        return postings, counts
+        return postings, Frequencies(total + 1, holding)
 
     def _by_words_together(
         self, postings: Mapping[str, Sequence[int]], counts: Frequencies
@@ -307,10 +180,10 @@ class CandidateFinder:
 
     def _newest_holding(self, terms: Sequence[str], scope: int, limit: int) -> Sequence[int]:
         span = self._spans[scope]
-        ids = keyword_index(self.connection).postings(span, terms, limit, self.conditions)
+        ids = self._keywords.postings(span, terms, limit, self.conditions)
         if self._crowded_out(ids, limit):
             more = limit + len(self.exclude)
-            ids = keyword_index(self.connection).postings(span, terms, more, self.conditions)
+            ids = self._keywords.postings(span, terms, more, self.conditions)
         return ids
 
     def _by_words(self, postings: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
@@ -325,9 +198,7 @@ class CandidateFinder:
         """A rule such as "Always use metres" shares little with the requests that it governs."""
         if self.query.requests and self.effort.count >= _STANDING:
             for term, span in product(STANDING_TERMS, self._spans.values()):
-                yield from keyword_index(self.connection).postings(
-                    span, [term], _STANDING, _BY_THE_USER
-                )
+                yield from self._keywords.postings(span, [term], _STANDING, _BY_THE_USER)
 
     def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
         """Chroma's answer, and an exact scan of what Chroma does not cover."""
@@ -363,9 +234,7 @@ class CandidateFinder:
             oldest = self.connection.scalars(dated.order_by(second).limit(1)).one()
             span = (min(oldest, *ids), max(oldest, *ids))
             postings = {
-                term: keyword_index(self.connection).postings(
-                    span, [term], self.effort.postings, self.conditions
-                )
+                term: self._keywords.postings(span, [term], self.effort.postings, self.conditions)
                 for term in self.query.terms
             }
             seeds += self._by_words(postings, counts)

@@ -18,10 +18,9 @@ from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
-from pagefault.memory_tiers.search import passages, vectors
+from pagefault.memory_tiers.search import entries, passages, vectors
 from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.english import ASKS_TIME, NUMBER_WORDS, SAYS_CHANGE
-from pagefault.memory_tiers.search.entries import AS_NEEDED, SITTING_SECONDS
 from pagefault.memory_tiers.search.filters import Conditions
 from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.query import Match
@@ -67,16 +66,12 @@ _MOST_IN_A_ROW = 5
 _ID, _SECOND = col(SearchEntryRow.id), col(SearchEntryRow.second)
 # The assistant's later words repeat old values as often as they bring new ones. In a chat between
 # two people, though, one of them has its role, and a name.
-_ROLE, _IS_NAMED = (
-    func.coalesce(SearchEntryRow.role, "user"),
-    col(SearchEntryRow.speaker).is_not(None),
-)
+_ROLE = func.coalesce(SearchEntryRow.role, "user")
+_IS_NAMED = col(SearchEntryRow.speaker).is_not(None)
 _BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 _LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
 _TEXTS = (
-    select(_ID, _SECOND, *map(col, (ItemRow.speaker, ItemRow.kind, ItemRow.role)))
-    .add_columns(func.substr(ItemRow.text, 1, passages.LONGEST_TEXT))
-    .join(ItemRow, col(ItemRow.id) == _ID)
+    entries.TEXTS.add_columns(_SECOND)
     .where(_ID.in_(bindparam("ids", expanding=True)), _BY_A_PERSON)
     .where(col(ItemRow.kind).in_(_KINDS))
 )
@@ -97,7 +92,7 @@ class Statement:
         return is_later and (not self.speaker or other.speaker in (None, self.speaker))
 
     def shares_a_sitting(self, later: "Statement") -> bool:
-        return later.second - self.second <= SITTING_SECONDS
+        return later.second - self.second <= entries.SITTING_SECONDS
 
     def nearness(self, other: "Statement") -> float:
         """By their words, as a figure like a cosine."""
@@ -149,7 +144,7 @@ class Topic:
         """How likely it is that `new` changes `old`, or 0. The more signs of a change there are,
         the less alike the two need be. `is_best` if `old` is among the very best matches."""
         has_no_subject = len(new.terms) <= _ELLIPTIC_TERMS
-        comes_next = is_best and 0 < new.id - old.id <= _NEXT_PLACES
+        comes_next = is_best and new.id in _next_ids(old.id)
         comes_next &= has_no_subject or near >= _RELATED or old.shares_a_sitting(new)
         if near < _RELATED and not comes_next:
             return 0
@@ -208,7 +203,8 @@ class ChangeFinder:
         leading = {match.row.id for match in results[:_BEST] if match.row.id in wanted}
         topic, olds, followed = Topic(query), [], []
         for match in (m for m in results if m.row.id in wanted and m.row.kind in _KINDS):
-            old = _statement(match)
+            row = match.row
+            old = Statement(row.id, int(row.said_at.timestamp()), row.speaker, match.passage)
             if old.id in leading or (old.values and topic.terms & old.terms):
                 olds.append(old)
                 followed.append(match)
@@ -216,7 +212,7 @@ class ChangeFinder:
             return {}
         near = self._by_meaning(followed, leading)
         ids = {each.id for some in near.values() for each in some}
-        ids.update(id + step + 1 for id in leading for step in range(_NEXT_PLACES))
+        ids.update(id for best in leading for id in _next_ids(best))
         # The newest may have no vectors yet.
         embedded = {mark.scope_id: mark.embedded for mark in self.marks}
         worded = {m.row.id for m in results if m.row.id > embedded.get(scope_of(m.row.id), 0)}
@@ -227,9 +223,8 @@ class ChangeFinder:
         for old in olds:
             is_best = old.id in leading
             alike = _alike(old, later, near.get(old.id, ()), worded, is_best)
-            if likely := {
-                new: s for new, to in alike if (s := topic.change(old, new, to, is_best))
-            }:
+            chances = {new: topic.change(old, new, nearness, is_best) for new, nearness in alike}
+            if likely := {new: chance for new, chance in chances.items() if chance}:
                 likeliest = max(likely, key=likely.__getitem__)
                 latest = max(likely, key=lambda new: (new.second, new.id, likely[new]))
                 found[old.id] = list({new.id: new for new in (likeliest, latest)}.values())
@@ -243,14 +238,12 @@ class ChangeFinder:
         for _ in range(_MOST_IN_A_ROW):
             if not ends:
                 break
-            later = self._statements(
-                {end.id + step + 1 for end in ends for step in range(_NEXT_PLACES)}
-            )
+            later = self._statements({id for end in ends for id in _next_ids(end.id)})
             corrected = {
                 end: new
                 for end in ends
-                for step in range(_NEXT_PLACES)
-                for new in later.get(end.id + step + 1, ())
+                for id in _next_ids(end.id)
+                for new in later.get(id, ())
                 if end.is_followed_by(new) and end.shares_a_sitting(new)
                 if new.is_brief and topic.change(end, new, 0, is_best=True)
             }
@@ -263,7 +256,7 @@ class ChangeFinder:
         rows = self.connection.execute(_TEXTS.where(*self.conditions), {"ids": list(ids)})
         return {
             id: [Statement(id, second, speaker, each) for each in passages.cut(text, kind, role)]
-            for id, second, speaker, kind, role, text in rows
+            for id, speaker, kind, role, text, second in rows
         }
 
     def _by_meaning(self, matches: Sequence[Match], best: Container[int]) -> dict[int, list[_Near]]:
@@ -277,7 +270,7 @@ class ChangeFinder:
         for mark in self.marks:
             query = _LATER.where(self._worth_reading(mark, queries))
             since = {"since": int(times.min())}
-            rows = self.connection.execute(query, since, execution_options=AS_NEEDED)
+            rows = self.connection.execute(query, since, execution_options=entries.AS_NEEDED)
             for part in rows.partitions(vectors.SCAN_ROWS):
                 if not (part := [row for row in part if row[2]]):
                     continue
@@ -305,9 +298,8 @@ class ChangeFinder:
         ids = [match.row.id for match in matches if scope_of(match.row.id) in lengths]
         blobs = dict(self.connection.execute(vectors.BY_ID, {"ids": ids}).all()) if ids else {}
         found = {}
-        for row, passage in (
-            (match.row, match.passage) for match in matches if match.row.id in blobs
-        ):
+        for match in (match for match in matches if match.row.id in blobs):
+            row, passage = match.row, match.passage
             own = vectors.unpacked([blobs[row.id]], lengths[scope_of(row.id)]).each()
             cut = passages.cut(row.text, row.kind, row.role)[: len(own)]
             found[row.id] = own[cut.index(passage) if passage in cut else 0]
@@ -329,6 +321,10 @@ class ChangeFinder:
                     yield from keyword_index(self.connection).postings(span, [term], _POSTINGS)
 
 
+def _next_ids(id: int) -> range:
+    return range(id + 1, id + 1 + _NEXT_PLACES)
+
+
 def _alike(
     old: Statement,
     later: dict[int, list[Statement]],
@@ -340,7 +336,7 @@ def _alike(
     found = {
         new: old.nearness(new)
         for id, some in later.items()
-        if id in worded or (is_best and 0 < id - old.id <= _NEXT_PLACES)
+        if id in worded or (is_best and id in _next_ids(old.id))
         for new in some
     }
     # The new value may stand a sentence or two from the words that are alike.
@@ -349,8 +345,3 @@ def _alike(
     for cosine, id, passage in near:
         found.update(dict.fromkeys(later.get(id, [])[passage : passage + 1], cosine))
     return (pair for pair in found.items() if old.is_followed_by(pair[0]))
-
-
-def _statement(match: Match) -> Statement:
-    row = match.row
-    return Statement(row.id, int(row.said_at.timestamp()), row.speaker, match.passage)

@@ -240,12 +240,16 @@ class RemoteEmbedder:
 
 
 class OnnxModel:
-    def __init__(self, graph: Path, tokenizer_file: Path, pooling_file: Path) -> None:
+    def __init__(self, folder: Path) -> None:
+        if not (graph := _graph(folder)):
+            needs = f"a {_TOKENIZER} and a model.onnx"
+            raise ModelError(f"{folder} needs {needs}. Name another folder.")
         from tokenizers import Tokenizer, Truncation
 
-        tokenizer = Tokenizer.from_file(tokenizer_file)
+        tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
         tokenizer.padding, tokenizer.truncation = None, Truncation(_LONGEST_TOKENS)
         self._tokenizer = tokenizer.compile()
+        pooling_file = folder / _POOLING
         pooling = json.loads(pooling_file.read_bytes()) if pooling_file.exists() else {}
         self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
 
@@ -281,8 +285,7 @@ class OnnxModel:
         for row, text in enumerate(tokens):
             ids[row, : len(text)], mask[row, : len(text)] = text, 1
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        outputs = self._session.run(None, {name: known[name] for name in self._inputs})
-        states = outputs[0]
+        states = self._session.run(None, {name: known[name] for name in self._inputs})[0]
         if states.ndim == 2:
             return states
         if self._first_token_only:
@@ -307,19 +310,13 @@ class LocalEmbedder:
                 source = self._source
                 folder = source if isinstance(source, Path) else _fetch(source, self._progress)
                 with forks.held_off():
-                    self._model = _load(folder)
+                    self._model = OnnxModel(folder)
             model = self._model
         with forks.held_off():
             return model.embed(texts)
 
     def close(self) -> None:
         self._model = None
-
-
-def _load(folder: Path) -> OnnxModel:
-    if not (graph := _graph(folder)):
-        raise ModelError(f"{folder} needs a {_TOKENIZER} and a model.onnx. Name another folder.")
-    return OnnxModel(graph, folder / _TOKENIZER, folder / _POOLING)
 
 
 def _graph(folder: Path) -> Path | None:

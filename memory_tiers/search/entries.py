@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from sqlmodel import Session, col
 
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import id_range, in_scopes, scope_of, thread_of
-from pagefault.memory_tiers.search import questions, watermarks
+from pagefault.memory_tiers.search import passages, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.terms import terms
@@ -27,23 +27,22 @@ _BATCH = 1000
 _NAME = re.compile(r'\b[a-z]+ (?!I\b)[A-ZÀ-Þ"“]')
 
 _ID = col(SearchEntryRow.id)
-_INSERT = insert(SearchEntryRow)
-_PREVIOUS = (
-    select(
-        col(SearchEntryRow.place),
-        col(SearchEntryRow.thread),
-        col(SearchEntryRow.sitting),
-        col(SearchEntryRow.second),
-    )
-    .where(_ID.between(bindparam("low"), bindparam("high")))
-    .order_by(_ID.desc())
-    .limit(1)
+TEXTS = (
+    select(_ID, col(ItemRow.speaker), col(ItemRow.kind), col(ItemRow.role))
+    .add_columns(func.substr(ItemRow.text, 1, passages.LONGEST_TEXT))
+    .join(ItemRow, col(ItemRow.id) == _ID)
 )
+"""Each entry with what it takes to cut its item into passages."""
+_INSERT = insert(SearchEntryRow)
+_DELETE = delete(SearchEntryRow).returning(_ID, col(SearchEntryRow.terms))
 _IN_RANGE = select(_ID, col(SearchEntryRow.place)).where(
     _ID.between(bindparam("low"), bindparam("high"))
 )
 _OLDEST_FIRST = _IN_RANGE.order_by(_ID)
-_ENDS = (_OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1))
+_FIRST, _LAST = _OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1)
+_PREVIOUS = _LAST.add_columns(
+    col(SearchEntryRow.thread), col(SearchEntryRow.sitting), col(SearchEntryRow.second)
+)
 
 
 class Extent(NamedTuple):
@@ -64,7 +63,7 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
     scope = scope_of(rows[0].id)
     earlier = {"low": id_range(scope)[0], "high": rows[0].id - 1}
     previous = connection.execute(_PREVIOUS, earlier).first()
-    last_place, last_thread, sitting, last_second = previous or (0, None, 0, 0)
+    _, last_place, last_thread, sitting, last_second = previous or (0, 0, None, 0, 0)
     entries: list[dict[str, Any]] = []
     for place, row in enumerate(rows, last_place + 1):
         thread, second, found = _thread(row), int(row.said_at.timestamp()), terms(row.text)
@@ -94,10 +93,8 @@ def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
 def remove(connection: Connection, ids: Sequence[int]) -> None:
     for start in range(0, len(ids), _BATCH):
         batch = ids[start : start + _BATCH]
-        gone = (
-            delete(SearchEntryRow).where(_ID.in_(batch)).returning(_ID, col(SearchEntryRow.terms))
-        )
-        if entries := sorted((id, terms) for id, terms in connection.execute(gone)):
+        gone = connection.execute(_DELETE.where(_ID.in_(batch)))
+        if entries := sorted((id, terms) for id, terms in gone):
             keyword_index(connection).remove(entries)
         connection.execute(delete(VectorRow).where(col(VectorRow.id).in_(batch)))
 
@@ -107,11 +104,11 @@ def remove_scope(connection: Connection, scope: int) -> None:
     remove(connection, connection.scalars(select(_ID).where(_ID.between(*id_range(scope)))).all())
 
 
-def rebuild(session: Session, scopes: Sequence[int]) -> None:
+def rebuild(session: Session) -> None:
     connection = session.connection()
     connection.execute(delete(SearchEntryRow))
     keyword_index(connection).clear()
-    for scope in scopes:
+    for scope in session.scalars(select(col(ScopeRow.id))).all():
         items = select(ItemRow).where(in_scopes(scope))
         ordered = items.order_by(col(ItemRow.id)).execution_options(yield_per=_BATCH)
         for batch in session.scalars(ordered).partitions():
@@ -132,7 +129,7 @@ def are_whole(session: Session) -> bool:
 
 
 def extent(connection: Connection, scope: int) -> Extent | None:
-    first, last = (connection.execute(end, _range(scope)).first() for end in _ENDS)
+    first, last = (connection.execute(end, _range(scope)).first() for end in (_FIRST, _LAST))
     if not first or not last:
         return None
     return Extent(scope, first.id, last.id, last.place - first.place + 1)

@@ -16,7 +16,7 @@ from pagefault.foundation import forks, lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
-from pagefault.foundation.tables.memory import ItemRow, ScopeRow
+from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
@@ -42,19 +42,7 @@ _FEWEST_TERMS, _MOST_TERMS = 8, 2000
 _ID = col(SearchEntryRow.id)
 _OWED = _ID.between(bindparam("low"), bindparam("high"))
 _SIZES = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("most"))
-_TEXTS = (
-    select(
-        _ID,
-        col(ItemRow.speaker),
-        col(ItemRow.kind),
-        col(ItemRow.role),
-        func.substr(ItemRow.text, 1, passages.LONGEST_TEXT),
-    )
-    .join(ItemRow, col(ItemRow.id) == _ID)
-    .where(_OWED)
-    .order_by(_ID)
-    .limit(_BATCH)
-)
+_TEXTS = entries.TEXTS.where(_OWED).order_by(_ID).limit(_BATCH)
 _BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
 _STORED = vectors.ROWS.where(vectors.ID.between(bindparam("low"), bindparam("high")))
 _DROP = delete(VectorRow).where(vectors.ID.in_(bindparam("ids", expanding=True)))
@@ -70,19 +58,17 @@ class IndexStatus:
     chroma: str
 
 
+@dataclass(eq=False, repr=False)
 class Indexer:
-    def __init__(
-        self,
-        db: Database,
-        embedder: StoreEmbedder,
-        chroma: ChromaIndex,
-        progress: OnProgress,
-        on_backlog: Callable[[int], None],
-        on_leftovers: Callable[[], None],
-    ) -> None:
-        self._db, self._embedder, self.chroma, self._progress = db, embedder, chroma, progress
-        self._on_backlog, self._on_leftovers = on_backlog, on_leftovers
-        self._backlog = EmbeddingBacklog(db, embedder)
+    _db: Database
+    _embedder: StoreEmbedder
+    chroma: ChromaIndex
+    _progress: OnProgress
+    _on_backlog: Callable[[int], None]
+    _on_leftovers: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._backlog = EmbeddingBacklog(self._db, self._embedder)
         self._stopped = threading.Event()
 
     def status(self) -> IndexStatus:
@@ -146,16 +132,15 @@ class Indexer:
     def rebuild(self) -> None:
         """Make keywords, vectors and Chroma's copies afresh from the items."""
         with self._db.write() as session:
-            scopes = session.scalars(select(col(ScopeRow.id))).all()
-            entries.rebuild(session, scopes)
-            for scope in scopes:
+            entries.rebuild(session)
+            for scope in session.scalars(select(col(ScopeRow.id))).all():
                 watermarks.void_vectors(session.connection(), scope)
         self.catch_up(None)
 
     def rebuild_keywords(self) -> None:
         """Vectors stay, since making them again may cost hours or money."""
         with self._db.write() as session:
-            entries.rebuild(session, session.scalars(select(col(ScopeRow.id))).all())
+            entries.rebuild(session)
 
     def purge(self, scopes: Sequence[int]) -> bool:
         """Leave no trace, in any index, of the items that were removed from these scopes. False if
@@ -260,7 +245,7 @@ class EmbeddingBacklog:
                 mark = watermarks.read(session.connection(), scope)
                 if not mark or mark.embedder != self._embedder.name:
                     return
-                behind = {"low": id_range(scope)[0], "high": mark.embedded}
+                behind = {"low": mark.start, "high": mark.embedded}
                 rows = _batch(session.connection().execute(_BARE, behind).all())
             if not rows:
                 return
@@ -318,10 +303,8 @@ class EmbeddingBacklog:
 
 def _passages(row: _Text) -> list[str]:
     _, speaker, kind, role, text = row
-    return [
-        f"{speaker}: {passage}" if speaker else passage
-        for passage in passages.cut(text, kind, role)
-    ]
+    cut = passages.cut(text, kind, role)
+    return [f"{speaker}: {passage}" for passage in cut] if speaker else cut
 
 
 def _batch(rows: _Texts) -> _Texts:

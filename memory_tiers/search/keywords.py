@@ -153,7 +153,10 @@ class PostgresqlKeywords:
         self._connection.execute(delete(_GIN))
 
 
-def keyword_index(connection: Connection) -> SqliteKeywords | PostgresqlKeywords:
+KeywordIndex = SqliteKeywords | PostgresqlKeywords
+
+
+def keyword_index(connection: Connection) -> KeywordIndex:
     is_sqlite = connection.dialect.name == "sqlite"
     return SqliteKeywords(connection) if is_sqlite else PostgresqlKeywords(connection)
 

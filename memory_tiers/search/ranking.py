@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pagefault.memory_tiers.search.candidates import Column
 from pagefault.memory_tiers.search.english import FIRST_PERSON, SMALL_TALK, STOP_WORDS, TIME_WORDS
-from pagefault.memory_tiers.search.features import Features, once
+from pagefault.memory_tiers.search.features import Column, Features, once
 from pagefault.memory_tiers.search.query import PREFERENCE_TERMS
 from pagefault.memory_tiers.search.questions import OPENERS, SHORT_WORDS
 from pagefault.memory_tiers.search.terms import stem
@@ -224,9 +223,8 @@ def scores(f: Features) -> Column:
 
 
 def unfitted(f: Features) -> Column:
-    asks = only_asks(f)
     whole = _ALL_WORDS * all_words(f) + _EXACT * exact(f)
-    return np.asarray(whole + _ONLY_ASKS * asks)
+    return np.asarray(whole + _ONLY_ASKS * only_asks(f))
 
 
 def matching(f: Features) -> Column:

@@ -1,7 +1,7 @@
 """The one search of recall and archival memory, asked for or automatic."""
 
 import math
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
@@ -127,29 +127,28 @@ class Searcher:
         ]
 
     def changes(
-        self, scopes: Sequence[int], query: str, filters: Filters, found: Sequence[Match]
-    ) -> Callable[[Container[int]], dict[int, list[Match]]]:
-        """A function from the ids of some of what the query `found`, best first, to the later
-        statements that may change each."""
-
-        def of(ids: Container[int]) -> dict[int, list[Match]]:
-            with self._db.read() as session:
-                connection = session.connection()
-                marks = (watermarks.read(connection, scope) for scope in scopes)
-                ours = [mark for mark in marks if mark and mark.embedder == self._embedder.name]
-                # While vectors are being made afresh, scopes may differ in their length.
-                ours = [mark for mark in ours if mark.dimensions == ours[0].dimensions]
-                chroma, conditions = self._indexer.chroma, filters.conditions()
-                finder = ChangeFinder(connection, chroma, scopes, ours, conditions)
-                later = finder.find(query[:LONGEST_QUERY], found, ids)
-            rows = {match.row.id: match.row for match in found}
-            rows |= self._rows([*{new.id for some in later.values() for new in some} - rows.keys()])
-            return {
-                id: [Match(rows[new.id], passage=new.passage) for new in some if new.id in rows]
-                for id, some in later.items()
-            }
-
-        return of
+        self,
+        scopes: Sequence[int],
+        query: str,
+        filters: Filters,
+        found: Sequence[Match],
+        ids: Container[int],
+    ) -> dict[int, list[Match]]:
+        """For these ids among what the query `found`, best first, the later statements that may
+        change each."""
+        with self._db.read() as session:
+            connection, chroma = session.connection(), self._indexer.chroma
+            marks = watermarks.made_by(connection, scopes, self._embedder.name)
+            # While vectors are being made afresh, scopes may differ in their length.
+            marks = [mark for mark in marks if mark.dimensions == marks[0].dimensions]
+            finder = ChangeFinder(connection, chroma, scopes, marks, filters.conditions())
+            later = finder.find(query[:LONGEST_QUERY], found, ids)
+        rows = {match.row.id: match.row for match in found}
+        rows |= self._rows([*{new.id for some in later.values() for new in some} - rows.keys()])
+        return {
+            id: [Match(rows[new.id], passage=new.passage) for new in some if new.id in rows]
+            for id, some in later.items()
+        }
 
     def _find(
         self,
@@ -191,7 +190,7 @@ class Searcher:
             ).candidates()
         for scope in scopes:
             self._indexer.follow_up(scope)
-        return Features(found) if found else None
+        return found
 
     def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
         rows = self._rows([each.id for each in ranked])

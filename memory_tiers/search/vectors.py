@@ -11,6 +11,7 @@ from sqlmodel import col
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.search.entries import AS_NEEDED
 from pagefault.memory_tiers.search.filters import Conditions, passing
+from pagefault.memory_tiers.search.keywords import Span
 
 Floats = NDArray[np.float32]
 Similarities = dict[int, float]
@@ -99,10 +100,7 @@ def any_direction(dimensions: int) -> Floats:
 
 
 def similarities(
-    connection: Connection,
-    query: Floats,
-    ids: Collection[int],
-    conditions: Conditions = (),
+    connection: Connection, query: Floats, ids: Collection[int], conditions: Conditions = ()
 ) -> Similarities:
     """How near each of these items is that has a vector and passes."""
     rows = connection.execute(ROWS.where(ID.in_(ids), *passing(ID, conditions))).all()
@@ -110,11 +108,7 @@ def similarities(
 
 
 def scan(
-    connection: Connection,
-    query: Floats,
-    span: tuple[int, int],
-    count: int,
-    conditions: Conditions = (),
+    connection: Connection, query: Floats, span: Span, count: int, conditions: Conditions = ()
 ) -> Similarities:
     """The exact nearest in a range of ids, among others, in bounded memory."""
     inside = ROWS.where(ID.between(*span), *passing(ID, conditions))

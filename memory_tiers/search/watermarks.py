@@ -1,11 +1,13 @@
 """How far the vectors of each scope have come, and by which embedder."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from sqlmodel import col
 
+from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.search import VectorRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range
@@ -20,8 +22,13 @@ class Watermark(NamedTuple):
     in_chroma: int
 
     @property
+    def start(self) -> int:
+        """The id at which vectors and their copies stand while there are none."""
+        return id_range(self.scope_id)[0]
+
+    @property
     def uses_chroma(self) -> bool:
-        return self.in_chroma > id_range(self.scope_id)[0]
+        return self.in_chroma > self.start
 
 
 _OF_SCOPE = col(WatermarkRow.scope_id) == bindparam("scope")
@@ -32,6 +39,11 @@ _UPDATE = update(WatermarkRow).where(_OF_SCOPE)
 def read(connection: Connection, scope: int) -> Watermark | None:
     row = connection.execute(_READ, {"scope": scope}).first()
     return Watermark(*row) if row else None
+
+
+def made_by(connection: Connection, scopes: Iterable[int], embedder: str) -> list[Watermark]:
+    marks = (read(connection, scope) for scope in scopes)
+    return [mark for mark in marks if mark and mark.embedder == embedder]
 
 
 def current(db: Database, scope: int) -> Watermark | None:
@@ -53,10 +65,13 @@ def advance(connection: Connection, mark: Watermark, **ids: int) -> None:
     connection.execute(unchanged, {"scope": mark.scope_id, **ids})
 
 
-def void_copies(connection: Connection, scope: int) -> None:
-    """From now on no process trusts what Chroma holds for this scope."""
+def void_copies(db: Database, scope: int, generation: str | None = None) -> None:
+    """From now on no process trusts what Chroma holds for this scope. With a `generation`, only
+    if that is still the scope's."""
+    void = _UPDATE.where(col(WatermarkRow.generation) == generation) if generation else _UPDATE
     fresh = {"generation": uuid4().hex, "in_chroma": id_range(scope)[0]}
-    connection.execute(_UPDATE, {"scope": scope, **fresh})
+    with db.write_in(lanes.scope(scope)) as session:
+        session.connection().execute(void, {"scope": scope, **fresh})
 
 
 def void_all_copies(connection: Connection) -> None:

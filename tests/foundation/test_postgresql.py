@@ -227,7 +227,7 @@ def test_a_turn_outlasts_a_restart_of_the_server(rt, postgres_server, postgres_u
 
     starting, cuts = threading.Thread(target=postgres_server.start), []
     ada = rt.create_agent("ada", model=ScriptedModel(restart, "Saved."))
-    rt.components.log._on_append = cut_off_mid_write
+    rt.components.log.on_append = cut_off_mid_write
     try:
         assert ada.send("Note this").text == "Saved."
     finally:

@@ -100,7 +100,7 @@ class ChromaClient:
 
     def query(self, id: str, vector: "Floats", count: int) -> list[int]:
         body = {"query_embeddings": [vector.tolist()], "n_results": count, "include": []}
-        return self._ask("POST", f"/{id}/query", READ_SECONDS, _ids, body)
+        return self._ask("POST", f"/{id}/query", READ_SECONDS, ids_of, body)
 
     def failure(self, cause: str) -> ChromaDown:
         message = f"The Chroma server at {self.address} {cause}."
@@ -161,8 +161,9 @@ def keys_of(ids: Iterable[int]) -> list[str]:
     return [f"{id}.{n}" if n else str(id) for _, run in groupby(ids) for n, id in enumerate(run)]
 
 
-def ids_of(keys: Iterable[str]) -> list[int]:
-    return [int(key.partition(".")[0]) for key in keys]
+def ids_of(answer: Any) -> list[int]:
+    """The items whose passages Chroma found for one query."""
+    return [int(key.partition(".")[0]) for key in answer["ids"][0]]
 
 
 def _address(url: str) -> str:
@@ -196,7 +197,3 @@ def _token_headers() -> dict[str, str]:
 
 def _collection(answer: Any) -> Collection:
     return Collection(answer["id"], dict(answer["metadata"] or {}))
-
-
-def _ids(answer: Any) -> list[int]:
-    return ids_of(answer["ids"][0])

@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import Connection, Select
 
-from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
-from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import vectors, watermarks
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, ChromaDown
 from pagefault.memory_tiers.search.chroma.folders import ChromaFolders
@@ -66,9 +64,8 @@ class ChromaIndex:
         ids, blobs = zip(*rows[: sum(size <= _BATCH for size in sizes)], strict=True)
         passages = vectors.unpacked(blobs, mark.dimensions)
         # An id comes once for each of its passages.
-        return self._copies.add(
-            mark, after, np.repeat(ids, passages.counts).tolist(), passages.each()
-        )
+        repeated = np.repeat(ids, passages.counts).tolist()
+        return self._copies.add(mark, after, repeated, passages.each())
 
     def check(self, scope: int) -> None:
         """Look at the copy, so that damage is found. May raise `ChromaDown`."""
@@ -77,8 +74,7 @@ class ChromaIndex:
 
     def discard(self, scope: int) -> bool:
         """Delete every copy of the scope. False if a server still has one, for `sweep`."""
-        with self._db.write_in(lanes.scope(scope)) as session:
-            watermarks.void_copies(session.connection(), scope)
+        watermarks.void_copies(self._db, scope)
         if self._folders:
             self._folders.delete(scope)
         return self._sweep_server(scope)
@@ -109,7 +105,7 @@ class ChromaIndex:
         if not self._copies or not _may_be_large(mark):
             return None
         covered = self._copies.covered(connection, mark)
-        enough = LATER_ROWS if covered > id_range(mark.scope_id)[0] else FIRST_ROWS
+        enough = LATER_ROWS if covered > mark.start else FIRST_ROWS
         if mark.embedded - covered < enough:
             return None
         last = _tail(mark, covered).with_only_columns(vectors.ID).offset(enough - 1).limit(1)
@@ -117,7 +113,7 @@ class ChromaIndex:
 
 
 def _may_be_large(mark: Watermark) -> bool:
-    return mark.embedded - id_range(mark.scope_id)[0] >= FIRST_ROWS
+    return mark.embedded - mark.start >= FIRST_ROWS
 
 
 def _tail(mark: Watermark, after: int) -> Select[int, bytes]:

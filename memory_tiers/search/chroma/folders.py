@@ -23,7 +23,6 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.permissions import PRIVATE_FILE, PRIVATE_FOLDER, make_private
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import watermarks
 from pagefault.memory_tiers.search.chroma.client import HNSW, ids_of, keys_of
 from pagefault.memory_tiers.search.vectors import Floats, Nearest, any_direction
@@ -67,8 +66,7 @@ class ChromaFolder:
         from chromadb.config import Settings
 
         settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
-        client: Any = chromadb.PersistentClient(path, settings)
-        self._client = client
+        self._client: Any = chromadb.PersistentClient(path, settings)
         with ExitStack() as on_failure:
             on_failure.callback(self._client.close)
             self._collection: Any = self._client.get_or_create_collection(
@@ -79,7 +77,7 @@ class ChromaFolder:
     def nearest(self, query: Floats, count: int) -> list[int]:
         found = self._collection.query(query_embeddings=[query], n_results=count, include=[])
         self._seal()
-        return ids_of(found["ids"][0])
+        return ids_of(found)
 
     def add(self, ids: Sequence[int], vectors: Floats) -> None:
         self._collection.upsert(ids=keys_of(ids), embeddings=vectors)
@@ -185,7 +183,7 @@ class ChromaFolders:
         scopes that take turns would open a folder for every search."""
         scope = mark.scope_id
         if scope not in self._open and len(self._open) == OPEN_FOLDERS:
-            self._scanned[scope] += mark.in_chroma - id_range(scope)[0]
+            self._scanned[scope] += mark.in_chroma - mark.start
             if self._scanned[scope] < ROWS_FOR_AN_OPENING:
                 return False
         del self._scanned[scope]
@@ -204,12 +202,8 @@ class ChromaFolders:
         with ExitStack() as held:
             try:
                 self._root.mkdir(PRIVATE_FOLDER, exist_ok=True)
-                lock = FileLock(
-                    self._root / f"{scope}.lock",
-                    mode=PRIVATE_FILE,
-                    blocking=False,
-                    thread_local=False,
-                )
+                file = self._root / f"{scope}.lock"
+                lock = FileLock(file, mode=PRIVATE_FILE, blocking=False, thread_local=False)
                 held.enter_context(lock)
             except OSError:
                 self.state = "held by another process"
@@ -252,6 +246,5 @@ class ChromaFolders:
             # A panic in Chroma's Rust arrives as a BaseException.
             except BaseException as error:
                 self.state = f"to be rebuilt: {one_line(str(error), 100)}"
-                with self._db.write() as session:
-                    watermarks.void_copies(session.connection(), scope)
+                watermarks.void_copies(self._db, scope)
                 self.delete(scope)

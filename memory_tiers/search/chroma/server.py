@@ -15,7 +15,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import CollectionRow, WatermarkRow
-from pagefault.memory_tiers.items.item import id_range, scope_of
+from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search import watermarks
 from pagefault.memory_tiers.search.chroma.client import ChromaClient, Collection, Damaged, Missing
 from pagefault.memory_tiers.search.vectors import Floats, Nearest, any_direction
@@ -40,7 +40,7 @@ class _Extent(NamedTuple):
 
     @classmethod
     def of(cls, collection: Collection, mark: Watermark) -> "_Extent":
-        empty = cls(id_range(mark.scope_id)[0], 0, "")
+        empty = cls(mark.start, 0, "")
         return cls(*map(collection.metadata.get, cls._fields, empty))
 
 
@@ -55,13 +55,12 @@ class ChromaServer:
     def covered(self, connection: Connection, mark: Watermark) -> int:
         """The id up to which the copy was last known to hold every vector."""
         known = connection.scalar(_COVERED, {"scope": mark.scope_id, "of": mark.generation})
-        return known or id_range(mark.scope_id)[0]
+        return known or mark.start
 
     def nearest(
         self, connection: Connection, mark: Watermark, query: Floats, count: int
     ) -> Nearest | None:
-        start, recorded = id_range(mark.scope_id)[0], self.covered(connection, mark)
-        if recorded == start:
+        if (recorded := self.covered(connection, mark)) == mark.start:
             return None
         try:
             collection = self.client.get(_name(mark.scope_id, mark.generation))
@@ -70,13 +69,13 @@ class ChromaServer:
                 raise Damaged
             ids = self.client.query(collection.id, query, count)
         except Missing:
-            _record(self._db, mark, start)
+            self._record(mark, mark.start)
             return None
         except Damaged:
             self._abandon(mark)
             return None
         if extent.covered < recorded:
-            _record(self._db, mark, extent.covered)
+            self._record(mark, extent.covered)
         return Nearest([id for id in ids if scope_of(id) == mark.scope_id], extent.covered)
 
     def add(self, mark: Watermark, after: int, ids: Sequence[int], vectors: Floats) -> bool:
@@ -84,7 +83,7 @@ class ChromaServer:
         collection = self.client.get_or_create(_name(mark.scope_id, mark.generation))
         extent = _Extent.of(collection, mark)
         # On record before it gets a vector: an erasure either deletes it, or is seen here.
-        _record(self._db, mark, extent.covered)
+        self._record(mark, extent.covered)
         self.sweep(mark.scope_id)
         with self._db.read() as session:
             is_ours = self._is_ours(session.connection(), mark, extent)
@@ -99,7 +98,7 @@ class ChromaServer:
                     self._abandon(mark)
                     raise self.client.failure("has lost vectors that it was given. See its log")
                 self.client.describe(collection.id, extent._asdict())
-                _record(self._db, mark, extent.covered)
+                self._record(mark, extent.covered)
         return True
 
     def check(self, mark: Watermark) -> None:
@@ -131,22 +130,18 @@ class ChromaServer:
 
     def _abandon(self, mark: Watermark) -> None:
         """Indexing begins another collection, and deletes this one when it does."""
+        watermarks.void_copies(self._db, mark.scope_id, mark.generation)
+
+    def _record(self, mark: Watermark, covered: int) -> None:
+        """Only collections that are recorded as this store's are ever deleted on the server."""
+        row = CollectionRow(scope_id=mark.scope_id, generation=mark.generation, covered=covered)
         with self._db.write_in(lanes.scope(mark.scope_id)) as session:
-            now = watermarks.read(session.connection(), mark.scope_id)
-            if now and now.generation == mark.generation:
-                watermarks.void_copies(session.connection(), mark.scope_id)
+            session.merge(row)
 
 
 def _name(scope: int, generation: str) -> str:
     """A generation is random, so no two stores make the same name."""
     return f"pagefault-{scope}-{generation}"
-
-
-def _record(db: Database, mark: Watermark, covered: int) -> None:
-    """Only collections that are recorded as this store's are ever deleted on the server."""
-    row = CollectionRow(scope_id=mark.scope_id, generation=mark.generation, covered=covered)
-    with db.write_in(lanes.scope(mark.scope_id)) as session:
-        session.merge(row)
 
 
 def void_collections(db: Database, scope: int | None) -> Sequence[tuple[int, str]]:
