@@ -70,7 +70,11 @@ class AgentMemory:
         self.recall = RecallMemory(log, self.refs, self.conversations, search, zone)
         self.library = library = Library(log, self.archives)
         self.archival = ArchivalMemory(log, index, self.refs, self.archives, library, search, zone)
-        self.retriever = Retriever(index, self.refs, self.archives, search)
+        self.retriever = Retriever(index, self.refs, self.archives, search, zone)
+        self.fact_store = FactStore(log, self.refs)
+        self.core_lines = CoreLines(log, self.refs, self.core)
+        self.episodes = Episodes(log, self.refs, zone)
+        self.unread = UnreadMessages(db, agent.id, self.refs.recall)
         self._settings = agent.settings
 
     @cached_property
@@ -81,22 +85,6 @@ class AgentMemory:
     def facts(self) -> Facts:
         lines = self.core_lines if self.learning.allows("core") else None
         return Facts(self.log, self.refs, self.zone, self.fact_store, lines)
-
-    @cached_property
-    def fact_store(self) -> FactStore:
-        return FactStore(self.log, self.refs)
-
-    @cached_property
-    def core_lines(self) -> CoreLines:
-        return CoreLines(self.log, self.refs, self.core)
-
-    @cached_property
-    def episodes(self) -> Episodes:
-        return Episodes(self.log, self.refs, self.zone)
-
-    @cached_property
-    def unread(self) -> UnreadMessages:
-        return UnreadMessages(self.db, self.agent_id, self.refs.recall)
 
     @cached_property
     def lessons(self) -> Lessons:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.archives import Archives
@@ -61,6 +62,7 @@ class Retriever:
     _refs: Refs
     _archives: Archives
     _search: KnowledgeSearch
+    _zone: ZoneInfo
 
     def recalled(self, text: str, in_view: Iterable[str], most: int, asked: bool) -> SearchResults:
         """What bears on a message and is out of view. Often nothing."""
@@ -103,11 +105,11 @@ class Retriever:
         scopes = self._archives.readable() if archived else [self._refs.recall]
         if archived:
             filters = replace(filters, also=(self._search.shown_now(as_of),))
-        return self._listed(self._index.searcher.containing(scopes, phrase, filters))
+        return self._listed(self._index.searcher(self._zone).containing(scopes, phrase, filters))
 
     def items(self, refs: Iterable[str], filters: Filters) -> SearchResults:
         wanted = {id: "" for ref in refs if (id := self._refs.id_of(ref))}
-        return self._listed(self._index.searcher.fetch(wanted, filters))
+        return self._listed(self._index.searcher(self._zone).fetch(wanted, filters))
 
     def _listed(self, found: Sequence[Match]) -> SearchResults:
         cited: dict[str, tuple[str, ...]] = {}
@@ -134,7 +136,7 @@ class Retriever:
 
         def changes(findings: Sequence[Finding]) -> dict[str, list[Hit]]:
             refs = {id_of[finding.hit.ref]: finding.hit.ref for finding in findings}
-            later = self._index.searcher.changes(scopes, query, current, matches, refs)
+            later = self._index.searcher(self._zone).changes(scopes, query, current, matches, refs)
             return {refs[id]: self._search.hits(later[id], cited) for id in later}
 
         findings = [

@@ -91,7 +91,5 @@ class AcrossArchives:
         if among is not None:
             also.append(among(_ID) if callable(among) else _ID.in_(inline(among)))
         filters = Filters(also=tuple(also))
-        found = self._index.searcher.search(
-            archives, query, zone=zone, filters=filters, limit=count
-        )
+        found = self._index.searcher(zone).search(archives, query, filters, count)
         return [(match.row, (1 + math.tanh(match.score / 6)) / 2) for match in found]

@@ -144,7 +144,7 @@ class Topic:
         """How likely it is that `new` changes `old`, or 0. The more signs of a change there are,
         the less alike the two need be. `is_best` if `old` is among the very best matches."""
         has_no_subject = len(new.terms) <= _ELLIPTIC_TERMS
-        comes_next = is_best and new.id in _next_ids(old.id)
+        comes_next = is_best and 0 < new.id - old.id <= _NEXT_PLACES
         comes_next &= has_no_subject or near >= _RELATED or old.shares_a_sitting(new)
         if near < _RELATED and not comes_next:
             return 0
@@ -336,7 +336,7 @@ def _alike(
     found = {
         new: old.nearness(new)
         for id, some in later.items()
-        if id in worded or (is_best and id in _next_ids(old.id))
+        if id in worded or (is_best and 0 < id - old.id <= _NEXT_PLACES)
         for new in some
     }
     # The new value may stand a sentence or two from the words that are alike.

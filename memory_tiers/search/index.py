@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
 
@@ -60,11 +61,10 @@ class SearchIndex:
                 self._indexer = Indexer(self._db, self.embedder, chroma, *hooks)
             return self._indexer
 
-    @property
-    def searcher(self) -> "Searcher":
+    def searcher(self, zone: ZoneInfo) -> "Searcher":
         from pagefault.memory_tiers.search.searcher import Searcher
 
-        return Searcher(self._db, self._clock, self.embedder, self.indexer)
+        return Searcher(self._db, self._clock, zone, self.embedder, self.indexer)
 
     def add(self, session: Session, rows: Sequence[ItemRow]) -> None:
         """Rows are of one scope. Their words are searchable at once, and vectors follow."""

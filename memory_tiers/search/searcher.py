@@ -46,18 +46,13 @@ class Searcher:
 
     _db: Database
     _clock: Clock
+    _zone: ZoneInfo
     _embedder: StoreEmbedder
     _indexer: Indexer
     _vectors: dict[str, Floats] = field(default_factory=dict)
 
     def search(
-        self,
-        scopes: Sequence[int],
-        query: str,
-        *,
-        zone: ZoneInfo,
-        filters: Filters = _UNFILTERED,
-        limit: int = 10,
+        self, scopes: Sequence[int], query: str, filters: Filters, limit: int
     ) -> list[Match]:
         """The best matches first. An empty query lists what passes the filters, newest first."""
         if not query.strip():
@@ -67,7 +62,7 @@ class Searcher:
         ranked: list[Ranked] = []
         for effort in _DEPTHS:
             depth = effort.count
-            if found := self._find(scopes, query, zone, filters, (), effort):
+            if found := self._find(scopes, query, filters, (), effort):
                 floor, known = ranked[-1].score if ranked else math.inf, {r.id for r in ranked}
                 best = ranking.ordered(found, ranking.matching, min(depth, limit) + len(known))
                 more = [r._replace(score=min(r.score, floor)) for r in best if r.id not in known]
@@ -81,7 +76,6 @@ class Searcher:
         scopes: Sequence[int],
         query: str,
         *,
-        zone: ZoneInfo,
         limit: int,
         exclude: Collection[int] = (),
         filters: Filters = _UNFILTERED,
@@ -93,7 +87,7 @@ class Searcher:
         effort, wanted = (_DEPTHS[0], ranking.related) if asked else (effort, ranking.relevant)
         ranked: list[Ranked] = []
         for text in filterfalse(is_small_talk, {query, buried_question(query)}):
-            if found := self._find(scopes, text, zone, filters, exclude, effort):
+            if found := self._find(scopes, text, filters, exclude, effort):
                 ranked += ranking.ordered(found, wanted, limit)
         best = {each.id: each for each in sorted(ranked)}
         return self._matches(sorted(best.values(), reverse=True)[:limit])
@@ -154,7 +148,6 @@ class Searcher:
         self,
         scopes: Sequence[int],
         text: str,
-        zone: ZoneInfo,
         filters: Filters,
         exclude: Collection[int],
         effort: Effort,
@@ -164,7 +157,7 @@ class Searcher:
             scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
             if not scopes:
                 return None
-            now = self._clock.now().astimezone(zone)
+            now = self._clock.now().astimezone(self._zone)
             query = parse_query(text, now, Speakers(connection, scopes).meant_by)
         if not (effort.any_date or query.asks):
             query = replace(query, periods=())

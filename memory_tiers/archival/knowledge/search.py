@@ -44,11 +44,11 @@ class KnowledgeSearch:
     def messages(self, query: str, filters: Filters, page: slice) -> list[Match]:
         """By their own words, and by those of the facts and events that were read from them."""
         recall, archive = [self._refs.recall], [self._refs.archive]
-        searcher = self._index.searcher
-        found = searcher.search(recall, query, zone=self._zone, filters=filters, limit=page.stop)
+        searcher = self._index.searcher(self._zone)
+        found = searcher.search(recall, query, filters, page.stop)
         if query.strip() and retention.any_in(self._db, archive):
             limit = len(_KEYED_PLACES)
-            keys = searcher.relevant(archive, query, zone=self._zone, limit=limit, filters=_KEYS)
+            keys = searcher.relevant(archive, query, limit=limit, filters=_KEYS)
             found = self._with_sources(found, keys, filters)
         return found[page]
 
@@ -66,9 +66,7 @@ class KnowledgeSearch:
         if reranks := retention.any_in(self._db, scopes):
             filters = replace(filters, also=(frame.shows(),))
         limit = max(page.stop, _RERANKED if reranks else 0)
-        found = self._index.searcher.search(
-            scopes, query, zone=self._zone, filters=filters, limit=limit
-        )
+        found = self._index.searcher(self._zone).search(scopes, query, filters, limit)
         if reranks and query.strip():
             best, rest = self._reranked(found[:_RERANKED], frame), found[_RERANKED:]
             if hops and self._refs.archive in scopes:
@@ -82,9 +80,7 @@ class KnowledgeSearch:
     ) -> list[Match]:
         """What was learned is searched apart, or the messages behind it would crowd it out. It
         comes first, and then takes every third place."""
-        relevant = partial(
-            self._index.searcher.relevant, query=text, zone=self._zone, exclude=exclude
-        )
+        relevant = partial(self._index.searcher(self._zone).relevant, query=text, exclude=exclude)
         anywhere = partial(relevant, [self._refs.recall, *archives], asked=asked)
         if not retention.any_in(self._db, archives):
             return anywhere(limit=limit)
@@ -127,7 +123,7 @@ class KnowledgeSearch:
             for ref in (key.row.derived_from or ())[-2:]
             if (id := self._refs.id_of(ref)) and scope_of(id) == self._refs.recall
         }
-        sources = self._index.searcher.fetch(wanted, filters)
+        sources = self._index.searcher(self._zone).fetch(wanted, filters)
         for place, source in zip(_KEYED_PLACES, sources, strict=False):
             before, after = found[:place], found[place:]
             if all(match.row.id != source.row.id for match in before):
