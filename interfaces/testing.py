@@ -53,6 +53,7 @@ class ScriptedModel:
         self._lock = forks.lock()
 
     def add(self, *steps: Step) -> None:
+        """Add steps to the end of the script."""
         self._steps.extend(steps)
 
     def stream(self, request: Request) -> Generator[str | Completion]:
@@ -85,12 +86,15 @@ class FakeClock(Clock):
         self.set(start)
 
     def now(self) -> datetime:
+        """The time that the clock shows, in UTC."""
         return self._now
 
     def sleep(self, seconds: float) -> None:
+        """Move the clock on, and return at once."""
         self.advance(seconds=seconds)
 
     def set(self, when: datetime | str) -> None:
+        """Move the clock to this time, which is in UTC unless it names a zone."""
         self._now = moment(when, time_zone("UTC")).astimezone(UTC)
 
     def advance(self, **duration: float) -> None:
