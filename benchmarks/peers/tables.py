@@ -1,13 +1,12 @@
 """Writes the results as Markdown, for docs/measurements.md."""
 
 from collections.abc import Callable
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
 Json = dict[str, Any]
 AROUND = {10: slice(5, 15), 300: slice(275, 325)}
 """The turns that stand for turn 10 and turn 300."""
-GOAL = 1 / 3
 
 
 def markdown(results: Json) -> str:
@@ -16,7 +15,6 @@ def markdown(results: Json) -> str:
             _setting(results),
             "![CPU for a turn as the chat grows](peers/turns.svg)",
             _turns(results),
-            _goal(results),
             _long_chat(results),
             "![Start-up, memory, storage and uncached tokens](peers/costs.svg)",
             _search(results),
@@ -42,22 +40,6 @@ def _turns(results: Json) -> str:
     rows["Start to first request"] = lambda c: f"{median(c['seconds']):.2f} s"
     columns = {name: c | results["starts"][name] for name, c in results["short_turns"].items()}
     return _table("Short turns", columns, rows | _FOOTPRINT)
-
-
-def _goal(results: Json) -> str:
-    cpu = {name: c["cpu_ms"] for name, c in results["short_turns"].items()}
-
-    def over(peer: str, turn: int, average: Callable[[list[float]], float]) -> str:
-        ratio = average(cpu["Pagefault"][AROUND[turn]]) / average(cpu[peer][AROUND[turn]])
-        return f"{ratio:.2f}, {'met' if ratio <= GOAL else 'missed'}"
-
-    rows = {
-        f"Turn {turn}, {average.__name__}s": lambda peer, t=turn, a=average: over(peer, t, a)
-        for turn in AROUND
-        for average in (median, mean)
-    }
-    peers = {name: name for name in cpu if name.startswith("LangGraph")}
-    return _table("Pagefault's CPU over the peer's (goal: at most 1/3)", peers, rows)
 
 
 def _long_chat(results: Json) -> str:

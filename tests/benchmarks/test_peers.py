@@ -85,7 +85,6 @@ def test_the_manual_has_the_tables_of_the_saved_results():
     results = json.loads((ROOT / "docs" / "peers" / "results.json").read_text())
     page = (ROOT / "docs" / "measurements.md").read_text()
 
-    # The manual gives figures, and leaves out the table that holds them against a goal.
-    shown = [part for part in markdown(results).split("\n\n") if "goal" not in part]
+    shown = markdown(results).split("\n\n")
 
     assert "\n\n".join(shown) in page
