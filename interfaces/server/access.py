@@ -58,13 +58,13 @@ class Token:
     created_at: datetime
 
 
+@dataclass(eq=False, repr=False)
 class Tokens:
     """Only a token's hash is stored. It is random and long, so a quick hash is enough."""
 
-    def __init__(self, db: Database, clock: Clock, directory: Directory) -> None:
-        self._db = db
-        self._clock = clock
-        self._directory = directory
+    _db: Database
+    _clock: Clock
+    _directory: Directory
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:
@@ -114,6 +114,7 @@ class Tokens:
         return {agent.uuid: agent.name for agent in agents}
 
 
+@dataclass(eq=False, repr=False)
 class ReachableAgents:
     """Finds the agents that a token reaches. One that is out of reach looks exactly like one that
     does not exist.
@@ -121,17 +122,10 @@ class ReachableAgents:
     A token that reaches an agent may speak for any of its people, and reaches nothing else of
     theirs. One that reaches only a further person's agent speaks for that person alone."""
 
-    def __init__(
-        self,
-        directory: Directory,
-        people: People,
-        inbox: Inbox,
-        open_agent: Callable[[AgentRow], Agent],
-    ) -> None:
-        self._directory = directory
-        self._people = people
-        self._inbox = inbox
-        self._open = open_agent
+    _directory: Directory
+    _people: People
+    _inbox: Inbox
+    _open: Callable[[AgentRow], Agent]
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:

@@ -17,11 +17,9 @@ from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate, Options
 from pagefault.server.history import History
 from pagefault.server.labels import Labels
-from pagefault.server.letta.agent_changes import AgentService
-from pagefault.server.letta.agent_files import AgentFiles
-from pagefault.server.letta.agents import AgentStates
+from pagefault.server.letta.agents import AgentService
 from pagefault.server.letta.runs import Runs
-from pagefault.server.letta.tool_service import ToolService
+from pagefault.server.letta.tools import ToolService
 from pagefault.server.mcp.protocol import add_mcp_route
 from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.openai.intake import Chats
@@ -44,9 +42,12 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         parts.db, parts.directory, parts.manager, parts.assembler, parts.source_tools
     )
     monitor = Monitor(parts.inbox, parts.ledger)
+    view, embedder = parts.assembler.view, parts.index.embedder
     services = [
         agents,
         labels,
+        parts.directory,
+        parts.importer,
         parts.inbox,
         parts.runner,
         history,
@@ -54,11 +55,9 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         tools,
         monitor,
         Bookmarks(parts.db, parts.clock),
-        AgentService(runtime, parts.db, parts.directory, labels, blocks, tools),
-        AgentStates(parts.assembler.view, parts.index.embedder, labels, blocks, tools),
-        AgentFiles(runtime, parts.directory, parts.importer),
+        AgentService(runtime, parts.db, parts.directory, view, embedder, labels, blocks, tools),
         Runs(parts.db, parts.inbox, parts.approvals, parts.runner, agents, history),
-        Chats(agents, parts.inbox, parts.runner, parts.assembler.view),
+        Chats(agents, parts.inbox, parts.runner, view),
     ]
     running_turns = _running_turns(runtime, options.threads)
 

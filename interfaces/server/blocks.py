@@ -30,14 +30,14 @@ class LabelledBlock(Block):
     metadata: dict[str, Any]
 
 
+@dataclass(eq=False, repr=False)
 class BlockService:
     """A limited token reaches the blocks of its agents. Where another agent shares one, the token
     may do to it only what its own agent could: change the value, unless it is read-only."""
 
-    def __init__(self, db: Database, blocks: Blocks, labels: Labels) -> None:
-        self._db = db
-        self._blocks = blocks
-        self._labels = labels
+    _db: Database
+    _blocks: Blocks
+    _labels: Labels
 
     def create(self, access: Access, fields: Mapping[str, Any]) -> LabelledBlock:
         access.require_full("create blocks that belong to no agent")

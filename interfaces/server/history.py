@@ -42,11 +42,11 @@ class StoredMessage(Item):
     is_error: bool
 
 
+@dataclass(eq=False, repr=False)
 class History:
-    def __init__(self, log: ItemLog, inbox: Inbox, ledger: Ledger) -> None:
-        self._log = log
-        self._inbox = inbox
-        self._ledger = ledger
+    _log: ItemLog
+    _inbox: Inbox
+    _ledger: Ledger
 
     def messages(
         self,

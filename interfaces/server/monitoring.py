@@ -207,7 +207,6 @@ def exported_spans() -> Iterator[None]:
     if not any(map(os.environ.get, _ENDPOINTS)):
         yield
         return
-    from opentelemetry import trace
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider

@@ -126,6 +126,6 @@ def frame(data: object, event: str | None = None) -> str:
     return f"event: {event}\ndata: {text}\n\n" if event else f"data: {text}\n\n"
 
 
-def event_stream(frames: AsyncIterator[str]) -> StreamingResponse:
-    unbuffered = {"x-accel-buffering": "no"}
+def event_stream(frames: AsyncIterator[str], **headers: str) -> StreamingResponse:
+    unbuffered = {"x-accel-buffering": "no", **headers}
     return StreamingResponse(frames, media_type="text/event-stream", headers=unbuffered)

@@ -1,4 +1,4 @@
-"""Reads Letta's requests to create and change an agent, and carries them out."""
+"""Reads Letta's requests to create and change an agent."""
 
 import re
 import secrets
@@ -9,26 +9,12 @@ from pydantic import Field, field_validator
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.directory import Directory
-from pagefault.agents.manager import STARTING_BLOCKS
-from pagefault.api.runtime import Runtime
-from pagefault.foundation import lanes
-from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import storable
-from pagefault.memory_tiers.core.blocks import lock_blocks
-from pagefault.server.access import Access
-from pagefault.server.agents import (
-    address_refused,
-    change_settings,
-    create_agent,
-    is_operators_address,
-)
-from pagefault.server.blocks import BlockService
-from pagefault.server.labels import Labels
+from pagefault.server.agents import address_refused, is_operators_address
 from pagefault.server.letta.blocks import NewBlock
 from pagefault.server.letta.fields import Fields, Id
 from pagefault.server.letta.inputs import NewMessage
-from pagefault.server.letta.tool_service import ToolService
 
 _NAME_SUFFIX = re.compile(r"~[0-9a-f]{6}\Z")
 _LARGEST_WINDOW = 10_000_000
@@ -144,71 +130,6 @@ class NewAgent(AgentChange):
             {"role": message.role, "content": message.only_text(), "name": message.name}
             for message in self.initial_message_sequence or ()
         ]
-
-
-class AgentService:
-    """Each request is carried out whole, or not at all."""
-
-    def __init__(
-        self,
-        runtime: Runtime,
-        db: Database,
-        directory: Directory,
-        labels: Labels,
-        blocks: BlockService,
-        tools: ToolService,
-    ) -> None:
-        self._runtime = runtime
-        self._db = db
-        self._directory = directory
-        self._labels = labels
-        self._blocks = blocks
-        self._tools = tools
-
-    def create(self, access: Access, request: NewAgent) -> Agent:
-        """If the request names any blocks, the agent has just those."""
-        opening = request.opening()
-        with self._db.write_in(lanes.NEW_AGENTS):
-            lock_blocks(self._db, request.block_ids or ())
-            name = unused_name(self._directory, request.name or f"agent-{secrets.token_hex(4)}")
-            agent = create_agent(self._runtime, access, name, request.settings())
-            if request.memory_blocks is not None or request.block_ids is not None:
-                self._blocks.drop_unused(agent, STARTING_BLOCKS)
-            made = [
-                self._blocks.create(access, dict(new)).id for new in request.memory_blocks or ()
-            ]
-            for id in (*made, *(request.block_ids or ())):
-                self._blocks.attach(access, agent, id)
-            self._set_tools_and_labels(access, agent, request)
-            if opening:
-                agent.working.reset(opening)
-        return agent
-
-    def update(self, access: Access, agent: Agent, request: AgentChange) -> None:
-        with self._db.write():
-            if request.name not in (None, agent.name, given_name(agent)):
-                access.require_full("rename an agent")
-                agent.update(name=unused_name(self._directory, request.name or ""))
-            change_settings(self._runtime, access, agent, request.settings())
-            if request.block_ids is not None:
-                self._blocks.attach_only(access, agent, request.block_ids)
-            self._set_tools_and_labels(access, agent, request)
-
-    def _set_tools_and_labels(self, access: Access, agent: Agent, request: AgentChange) -> None:
-        if (tools := request.wanted_tools()) is not None:
-            self._tools.attach(access, agent, tools, only=True)
-        approve = tuple(rule.tool_name for rule in request.tool_rules or ())
-        if request.tool_rules is not None and approve != agent.grants.approve:
-            access.require_full("change which calls need approval")
-            agent.grant(approve=list(approve))
-        self._labels.change_agent(
-            agent.row_id,
-            {
-                "description": request.description,
-                "tags": request.tags,
-                "metadata": request.metadata,
-            },
-        )
 
 
 def unused_name(directory: Directory, name: str) -> str:

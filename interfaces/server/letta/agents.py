@@ -1,6 +1,8 @@
 """Agents, and the routes that answer with one."""
 
+import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
@@ -9,18 +11,24 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.directory import Directory
+from pagefault.agents.manager import STARTING_BLOCKS
+from pagefault.api.runtime import Runtime
+from pagefault.foundation import lanes
+from pagefault.foundation.database import Database
+from pagefault.memory_tiers.core.blocks import lock_blocks
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt.view import View
-from pagefault.server.agents import visible_report
+from pagefault.server.access import Access
+from pagefault.server.agents import change_settings, create_agent, visible_report
 from pagefault.server.blocks import BlockService
 from pagefault.server.labels import Labels, agents_tagged
-from pagefault.server.letta.agent_changes import AgentChange, AgentService, NewAgent, given_name
+from pagefault.server.letta.agent_changes import AgentChange, NewAgent, given_name, unused_name
 from pagefault.server.letta.blocks import Block, shown_block
 from pagefault.server.letta.fields import Fields, Id, Paging, contains, has_tags
 from pagefault.server.letta.models import LlmConfig, llm_config
-from pagefault.server.letta.tool_service import ToolService
-from pagefault.server.letta.tools import Tool, shown_tool
+from pagefault.server.letta.tools import Tool, ToolService, shown_tool
 from pagefault.server.routing import Caller, TheAgent, TheAgents, TheBlocks, TheBookmarks, provided
 
 router = APIRouter(prefix="/agents")
@@ -76,24 +84,50 @@ class Reset(Fields):
     tuning = frozenset({"add_default_initial_messages"})
 
 
-class AgentStates:
-    """Describes an agent as Letta does, with its labels, blocks, tools and window."""
+@dataclass(eq=False, repr=False)
+class AgentService:
+    """Creates, changes and describes agents. Each request is carried out whole, or not at all."""
 
-    def __init__(
-        self,
-        open_view: Callable[[int], View],
-        embedder: StoreEmbedder,
-        labels: Labels,
-        blocks: BlockService,
-        tools: ToolService,
-    ) -> None:
-        self._open_view = open_view
-        self._embedder = embedder
-        self._labels = labels
-        self._blocks = blocks
-        self._tools = tools
+    _runtime: Runtime
+    _db: Database
+    _directory: Directory
+    _open_view: Callable[[int], View]
+    _embedder: StoreEmbedder
+    _labels: Labels
+    _blocks: BlockService
+    _tools: ToolService
 
-    def of(self, agent: Agent, ignored: Sequence[str] = ()) -> AgentState:
+    def create(self, access: Access, request: NewAgent) -> Agent:
+        """If the request names any blocks, the agent has just those."""
+        opening = request.opening()
+        with self._db.write_in(lanes.NEW_AGENTS):
+            lock_blocks(self._db, request.block_ids or ())
+            name = unused_name(self._directory, request.name or f"agent-{secrets.token_hex(4)}")
+            agent = create_agent(self._runtime, access, name, request.settings())
+            if request.memory_blocks is not None or request.block_ids is not None:
+                self._blocks.drop_unused(agent, STARTING_BLOCKS)
+            made = [
+                self._blocks.create(access, dict(new)).id for new in request.memory_blocks or ()
+            ]
+            for id in (*made, *(request.block_ids or ())):
+                self._blocks.attach(access, agent, id)
+            self._set_tools_and_labels(access, agent, request)
+            if opening:
+                agent.working.reset(opening)
+        return agent
+
+    def update(self, access: Access, agent: Agent, request: AgentChange) -> None:
+        with self._db.write():
+            if request.name not in (None, agent.name, given_name(agent)):
+                access.require_full("rename an agent")
+                agent.update(name=unused_name(self._directory, request.name or ""))
+            change_settings(self._runtime, access, agent, request.settings())
+            if request.block_ids is not None:
+                self._blocks.attach_only(access, agent, request.block_ids)
+            self._set_tools_and_labels(access, agent, request)
+
+    def state(self, agent: Agent, ignored: Sequence[str] = ()) -> AgentState:
+        """As Letta describes an agent, with its labels, blocks, tools and window."""
         view = self._open_view(agent.memory().conversations.find(MAIN))
         settings, labels = view.setup.settings, self._labels.of_agent(agent.row_id)
         blocks = [shown_block(block) for block in self._blocks.of(agent)]
@@ -121,23 +155,32 @@ class AgentStates:
             ignored=list(ignored),
         )
 
+    def _set_tools_and_labels(self, access: Access, agent: Agent, request: AgentChange) -> None:
+        if (tools := request.wanted_tools()) is not None:
+            self._tools.attach(access, agent, tools, only=True)
+        approve = tuple(rule.tool_name for rule in request.tool_rules or ())
+        if request.tool_rules is not None and approve != agent.grants.approve:
+            access.require_full("change which calls need approval")
+            agent.grant(approve=list(approve))
+        labels = {name: getattr(request, name) for name in ("description", "tags", "metadata")}
+        self._labels.change_agent(agent.row_id, labels)
+
 
 TheService = Annotated[AgentService, provided(AgentService)]
-TheStates = Annotated[AgentStates, provided(AgentStates)]
 
 
-@router.post("/")
-def create_agent(
-    service: TheService, states: TheStates, access: Caller, body: NewAgent, response: Response
+@router.post("/", name="create_agent")
+def add_agent(
+    service: TheService, access: Caller, body: NewAgent, response: Response
 ) -> AgentState:
-    return states.of(service.create(access, body), body.report(response))
+    return service.state(service.create(access, body), body.report(response))
 
 
 @router.get("/")
 def list_agents(
     agents: TheAgents,
     labels: Annotated[Labels, provided(Labels)],
-    states: TheStates,
+    service: TheService,
     bookmarks: TheBookmarks,
     access: Caller,
     query: Annotated[AgentQuery, Query()],
@@ -145,25 +188,20 @@ def list_agents(
     cursor = query.cursor(bookmarks, "asc" if query.ascending else "desc", size=50)
     keep = partial(query.keeps, labels)
     found = agents.page(access, cursor, keep, query.name, agents_tagged(query.tags))
-    return [states.of(agent) for agent in found]
+    return [service.state(agent) for agent in found]
 
 
 @router.get("/{agent_id}")
-def get_agent(states: TheStates, agent: TheAgent) -> AgentState:
-    return states.of(agent)
+def get_agent(service: TheService, agent: TheAgent) -> AgentState:
+    return service.state(agent)
 
 
 @router.patch("/{agent_id}")
 def update_agent(
-    service: TheService,
-    states: TheStates,
-    access: Caller,
-    agent: TheAgent,
-    body: AgentChange,
-    response: Response,
+    service: TheService, access: Caller, agent: TheAgent, body: AgentChange, response: Response
 ) -> AgentState:
     service.update(access, agent, body)
-    return states.of(agent, body.report(response))
+    return service.state(agent, body.report(response))
 
 
 @router.delete("/{agent_id}")
@@ -175,27 +213,27 @@ def delete_agent(access: Caller, agent: TheAgent) -> dict[str, str | list[str]]:
 
 @router.patch("/{agent_id}/reset-messages")
 def reset_messages(
-    states: TheStates, agent: TheAgent, response: Response, body: Reset | None = None
+    service: TheService, agent: TheAgent, response: Response, body: Reset | None = None
 ) -> AgentState:
     """Empties the window. Recall memory keeps every message."""
     agent.working.reset()
-    return states.of(agent, body.report(response) if body else [])
+    return service.state(agent, body.report(response) if body else [])
 
 
 @router.patch("/{agent_id}/core-memory/blocks/attach/{block_id}")
 def attach_block(
-    blocks: TheBlocks, states: TheStates, access: Caller, agent: TheAgent, block_id: Id
+    blocks: TheBlocks, service: TheService, access: Caller, agent: TheAgent, block_id: Id
 ) -> AgentState:
     blocks.attach(access, agent, block_id)
-    return states.of(agent)
+    return service.state(agent)
 
 
 @router.patch("/{agent_id}/core-memory/blocks/detach/{block_id}")
 def detach_block(
-    blocks: TheBlocks, states: TheStates, access: Caller, agent: TheAgent, block_id: Id
+    blocks: TheBlocks, service: TheService, access: Caller, agent: TheAgent, block_id: Id
 ) -> AgentState:
     blocks.detach(access, agent, block_id)
-    return states.of(agent)
+    return service.state(agent)
 
 
 def _messages_in(view: View) -> list[str]:

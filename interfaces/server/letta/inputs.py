@@ -1,7 +1,6 @@
 """Reads the messages that Letta's clients send."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -16,14 +15,6 @@ MESSAGE_DEFAULTS: dict[str, object] = {
     "assistant_message_tool_name": "send_message",
     "assistant_message_tool_kwarg": "message",
 }
-
-
-@dataclass(frozen=True)
-class Decision:
-    id: str
-    """That of an approval, or of the call that waits for it."""
-    approve: bool
-    reason: str = ""
 
 
 class ImageSource(Fields):
@@ -83,12 +74,13 @@ class Verdicts(Fields):
     reason: str | None = None
     otid: str | None = None
 
-    def decisions(self) -> list[Decision]:
+    def verdicts(self) -> list[Verdict]:
+        """An approval's id stands in for that of the call that waits for it."""
         if self.approvals:
-            return [Decision(v.tool_call_id, v.approve, v.reason or "") for v in self.approvals]
-        if self.approval_request_id is None or self.approve is None:
+            return self.approvals
+        if (id := self.approval_request_id) is None or self.approve is None:
             raise PagefaultError("Give approvals, each with its tool_call_id and approve.")
-        return [Decision(self.approval_request_id, self.approve, self.reason or "")]
+        return [Verdict(tool_call_id=id, approve=self.approve, reason=self.reason)]
 
 
 class Send(Fields):
@@ -112,8 +104,8 @@ class Send(Fields):
             raise PagefaultError("Send approvals and messages in separate requests.")
         return self
 
-    def decisions(self) -> list[Decision]:
-        return [d for m in self.messages or () if isinstance(m, Verdicts) for d in m.decisions()]
+    def verdicts(self) -> list[Verdict]:
+        return [v for m in self.messages or () if isinstance(m, Verdicts) for v in m.verdicts()]
 
     def submission(self) -> Submission:
         messages = [message for message in self.messages or () if isinstance(message, NewMessage)]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated
 from uuid import uuid4
@@ -39,31 +39,29 @@ from pagefault.server.routing import (
 router = APIRouter(prefix="/agents/{agent_id}/messages")
 
 
+@dataclass(eq=False, repr=False)
 class RunOutput:
     """One turn in Letta's terms: all at its end, or as a stream while it goes.
 
     Whole messages are read from the store, so they are the ones that a later listing gives."""
 
-    def __init__(
-        self,
-        runs: Runs,
-        history: History,
-        agent: Agent,
-        request: Send,
-        follower: Follower,
-        seen: set[str],
-    ) -> None:
-        self.turn_id = follower.turn_id
-        self._runs = runs
-        self._history = history
-        self._agent = agent
-        self._follower = follower
-        self._request = request
-        self._run_id = f"run-{follower.turn_id}"
-        self._seen = seen
-        self._steps = 0
-        self._streaming: str | None = None
-        """The id under which the text of the current step is going out."""
+    _runs: Runs
+    _history: History
+    _agent: Agent
+    _request: Send
+    _follower: Follower
+    _seen: set[str]
+    _steps: int = 0
+    _streaming: str | None = None
+    """The id under which the text of the current step is going out."""
+
+    @property
+    def turn_id(self) -> str:
+        return self._follower.turn_id
+
+    @property
+    def _run_id(self) -> str:
+        return f"run-{self.turn_id}"
 
     async def answer(self) -> Answer:
         return await asyncio.to_thread(self._ending, await self._follower.reply())
@@ -90,10 +88,8 @@ class RunOutput:
                 for each in due:
                     yield frame(each.model_dump(exclude_none=True))
         except PagefaultError as error:
-            failure = {"error_type": type(error).__name__, "message": str(error)}
-            yield frame(
-                {"message_type": "error_message", "run_id": self._run_id} | failure, "error"
-            )
+            head = {"message_type": "error_message", "run_id": self._run_id}
+            yield frame(head | {"error_type": type(error).__name__, "message": str(error)}, "error")
         yield DONE
 
     def _ending(self, reply: Reply) -> Answer:
@@ -105,10 +101,7 @@ class RunOutput:
                 m for m in messages if not (m.tool_call and m.tool_call.tool_call_id in held)
             ]
             messages += self._wanted([outputs.approval_request(r, self._run_id) for r in waiting])
-        usage = outputs.usage_of(reply, self._steps)
-        return Answer(
-            messages=messages, stop_reason=outputs.stop_reason(reply.stop_reason), usage=usage
-        )
+        return outputs.answer(messages, reply, self._steps)
 
     def _unseen(self, until: ToolCalled | ToolReturned | None) -> list[Message]:
         """What is stored and not yet sent. The store may be ahead of the events, hence `until`."""
@@ -116,7 +109,7 @@ class RunOutput:
         for stored in self._history.of_turn(self._agent, self.turn_id):
             if stored.ref not in self._seen:
                 self._seen.add(stored.ref)
-                messages = list(outputs.messages_of(stored, self._run_id))
+                messages = list(messages_of(stored, self._run_id))
                 if stored.role == "assistant":
                     self._steps += 1
                     if self._streaming:
@@ -144,7 +137,7 @@ class RunOutput:
         return frame({**ping, "date": datetime.now(UTC)})
 
     def _wanted(self, messages: list[Message]) -> list[Message]:
-        return outputs.of_types(messages, self._request.include_return_message_types)
+        return of_types(messages, self._request.include_return_message_types)
 
 
 class MessageQuery(Paging):
@@ -156,9 +149,8 @@ class MessageQuery(Paging):
 
     def messages_cursor(self) -> Cursor:
         """With a limit and no order, Letta gives the newest, oldest first. Programs count on it."""
-        return replace(
-            self.cursor(None), from_the_end=bool(self.limit and not (self.order or self.after))
-        )
+        newest = bool(self.limit and not (self.order or self.after))
+        return replace(self.cursor(None), from_the_end=newest)
 
     def shown(self, stored: StoredMessage, turn: TurnRow | None = None) -> list[Message]:
         run_id = f"run-{turn.uuid}" if turn else None
@@ -223,8 +215,8 @@ def list_messages(
 async def _begin(request: Request, agent: Agent, body: Send) -> RunOutput:
     """Send the message, or let the turn go on whose calls the request decides."""
     runs = service(request, Runs)
-    if decisions := body.decisions():
-        follower, seen = await asyncio.to_thread(runs.decide, agent, decisions)
+    if verdicts := body.verdicts():
+        follower, seen = await asyncio.to_thread(runs.decide, agent, verdicts)
     else:
         follower, seen = await submit(request, agent, body.submission()), set()
     return RunOutput(runs, service(request, History), agent, body, follower, seen)

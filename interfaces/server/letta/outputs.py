@@ -79,8 +79,9 @@ def messages_of(
         "id": f"message-{stored.id}",
         "date": stored.created_at,
         "ref": stored.ref,
+        "run_id": run_id,
+        "otid": otid or stored.id,
     }
-    shared |= {"run_id": run_id, "otid": otid or stored.id}
     if stored.role == "tool":
         status = "error" if stored.is_error else "success"
         result: dict[str, Any] = {"tool_return": stored.text, "tool_call_id": stored.answers or ""}
@@ -114,13 +115,14 @@ def of_types(messages: Iterable[Message], wanted: Collection[str] | None) -> lis
     return [message for message in messages if not wanted or message.message_type in wanted]
 
 
-def stop_reason(cause: str) -> StopReason:
-    return StopReason(stop_reason=_STOP_REASONS.get(cause, cause), cause=cause)
+def stop_reason(cause: str) -> str:
+    return _STOP_REASONS.get(cause, cause)
 
 
-def usage_of(reply: Reply, steps: int) -> UsageStatistics:
+def answer(messages: list[Message], reply: Reply, steps: int) -> Answer:
     used = reply.usage
-    return UsageStatistics(
+    stop = StopReason(stop_reason=stop_reason(reply.stop_reason), cause=reply.stop_reason)
+    usage = UsageStatistics(
         prompt_tokens=used.input_tokens,
         completion_tokens=used.output_tokens,
         total_tokens=used.input_tokens + used.output_tokens,
@@ -129,3 +131,4 @@ def usage_of(reply: Reply, steps: int) -> UsageStatistics:
         step_count=steps,
         run_ids=[f"run-{reply.turn_id}"],
     )
+    return Answer(messages=messages, stop_reason=stop, usage=usage)

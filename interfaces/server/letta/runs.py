@@ -1,6 +1,7 @@
 """Runs, which is what Letta calls turns. A client that lost its connection finds its reply here."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
@@ -19,7 +20,7 @@ from pagefault.runtime.turns.inbox import Inbox
 from pagefault.server.access import Access, ReachableAgents
 from pagefault.server.history import History
 from pagefault.server.letta.fields import Id, Paging
-from pagefault.server.letta.inputs import Decision
+from pagefault.server.letta.inputs import Verdict
 from pagefault.server.letta.outputs import Message, messages_of, stop_reason
 from pagefault.server.routing import Caller, TheAgents, TheBookmarks, TheHistory, provided
 
@@ -53,24 +54,16 @@ class RunQuery(Paging):
         return not wanted or _status(turn.status, turn.stop_reason) in wanted
 
 
+@dataclass(eq=False, repr=False)
 class Runs:
     """Turns across every agent that a token reaches, and the calls in them that await approval."""
 
-    def __init__(
-        self,
-        db: Database,
-        inbox: Inbox,
-        approvals: ApprovalStore,
-        runner: TurnRunner,
-        agents: ReachableAgents,
-        history: History,
-    ) -> None:
-        self._db = db
-        self._inbox = inbox
-        self._approvals = approvals
-        self._runner = runner
-        self._agents = agents
-        self._history = history
+    _db: Database
+    _inbox: Inbox
+    _approvals: ApprovalStore
+    _runner: TurnRunner
+    _agents: ReachableAgents
+    _history: History
 
     def get(self, access: Access, id: str) -> Run:
         agent = self._agents.of_turn(access, id)
@@ -79,7 +72,7 @@ class Runs:
             id=f"run-{turn.id}",
             agent_id=f"agent-{agent.id}",
             status=_status(turn.status, turn.stop_reason),
-            stop_reason=turn.stop_reason and stop_reason(turn.stop_reason).stop_reason,
+            stop_reason=turn.stop_reason and stop_reason(turn.stop_reason),
             created_at=turn.created_at,
             metadata={"error": turn.error} if turn.error else {},
         )
@@ -95,21 +88,20 @@ class Runs:
         turn = self._inbox.find(agent.row_id, turn_id)
         return [row for row in self._approvals.pending(agent.row_id) if row.turn_id == turn.id]
 
-    def decide(self, agent: Agent, decisions: Sequence[Decision]) -> tuple[Follower, set[str]]:
+    def decide(self, agent: Agent, verdicts: Sequence[Verdict]) -> tuple[Follower, set[str]]:
         """Answer calls that wait for approval, all or none, and follow their turn on. Also returns
         the refs of what the turn wrote before it waited, which the caller has seen."""
         with self._db.write():
             calls = [row for row in self._approvals.pending(agent.row_id) if row.turn_id]
             waiting = {id: row for row in calls for id in (row.uuid, row.call_id)}
-            for decision in decisions:
-                if not (row := waiting.get(decision.id)):
+            for verdict in verdicts:
+                id, reason = verdict.tool_call_id, verdict.reason or ""
+                if not (row := waiting.get(id)):
                     raise NotFoundError(
-                        f"No call with the id {one_line(decision.id, 60)!r} waits for approval. "
+                        f"No call with the id {one_line(id, 60)!r} waits for approval. "
                         "It may have been decided or withdrawn. List the agent's approvals."
                     )
-                decided = self._runner.decide(
-                    agent.row_id, row.uuid, decision.approve, decision.reason
-                )
+                decided = self._runner.decide(agent.row_id, row.uuid, verdict.approve, reason)
             turn = self._inbox.get(decided.turn_id or 0)
             seen = {message.ref for message in self._history.of_turn(agent, turn.uuid)}
             return self._runner.follower(turn), seen

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote, unquote
@@ -80,18 +81,12 @@ def serve_stdio(runtime: Runtime, agent: Agent) -> None:
     asyncio.run(talk())
 
 
+@dataclass(eq=False, repr=False)
 class _Handlers:
-    def __init__(
-        self,
-        agents: ReachableAgents,
-        runner: TurnRunner,
-        access_of: Callable[[Context], Access],
-        wait: Callable[[Agent, Follower], Awaitable[Reply]],
-    ) -> None:
-        self._agents = agents
-        self._runner = runner
-        self._access_of = access_of
-        self._wait = wait
+    _agents: ReachableAgents
+    _runner: TurnRunner
+    _access_of: Callable[[Context], Access]
+    _wait: Callable[[Agent, Follower], Awaitable[Reply]]
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server(

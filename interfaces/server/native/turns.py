@@ -44,9 +44,8 @@ class NewTurn(Body):
 async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | StreamingResponse:
     """Accept a message, with images in base64. Returns its turn at once, or streams its events."""
     images = [inline_image(image) for image in body.images]
-    follower = await submit(
-        request, agent, Submission(body.text, body.conversation, images, body.key)
-    )
+    submission = Submission(body.text, body.conversation, images, body.key)
+    follower = await submit(request, agent, submission)
     if body.stream:
         return event_stream(_frames(follower))
     return await asyncio.to_thread(agent.turns.get, follower.turn_id)

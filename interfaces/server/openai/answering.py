@@ -6,7 +6,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from fastapi import Request, Response
@@ -16,7 +16,6 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line, storable
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, TurnEnded
 from pagefault.runtime.turns.following import Follower, Quiet
-from pagefault.server.access import Access
 from pagefault.server.errors import report_ignored
 from pagefault.server.history import unfinished
 from pagefault.server.openai.exchanges import Exchange
@@ -163,24 +162,19 @@ class ChatRequest(BaseModel, extra="allow"):
                 yield name
 
 
-@dataclass(frozen=True)
-class StartedTurn:
-    follower: Follower
-    headers: dict[str, str]
+async def begin(request: Request, body: ChatRequest) -> tuple[Follower, dict[str, str]]:
+    """Returns the turn's follower, and the headers that tell what had no effect."""
 
-
-async def begin(request: Request, access: Access, body: ChatRequest) -> StartedTurn:
     def accept() -> Accepted:
         key = request.headers.get("idempotency-key") or None
         chat = replace(body.chat(), key=key, resent_within=resent_within(request.headers))
-        return service(request, Chats).accept(
-            access, body.model, body.person(request.headers), chat
-        )
+        person = body.person(request.headers)
+        return service(request, Chats).accept(request.state.access, body.model, person, chat)
 
     accepted = await asyncio.to_thread(accept)
     request.state.turn_id = accepted.follower.turn_id
     ignored = [*body.ignored(), *(f"{name}.overflow" for name in accepted.too_long)]
-    return StartedTurn(accepted.follower, report_ignored(ignored))
+    return accepted.follower, report_ignored(ignored)
 
 
 def json_answer(data: object, headers: dict[str, str] | None = None) -> Response:

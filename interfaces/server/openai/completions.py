@@ -14,14 +14,8 @@ from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
 from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.errors import openai_error, status_of
-from pagefault.server.openai.answering import (
-    ChatMessage,
-    ChatRequest,
-    begin,
-    json_answer,
-    pieces,
-    text_of,
-)
+from pagefault.server.openai import answering
+from pagefault.server.openai.answering import ChatMessage, ChatRequest, json_answer, text_of
 from pagefault.server.routing import DONE, KEEP_ALIVE, Caller, TheAgents, event_stream, frame
 
 router = APIRouter()
@@ -52,21 +46,19 @@ def get_model(agents: TheAgents, access: Caller, model: str) -> dict[str, Any]:
 
 
 @router.post("/chat/completions")
-async def create_completion(request: Request, access: Caller, body: CompletionRequest) -> Response:
+async def create_completion(request: Request, body: CompletionRequest) -> Response:
     """Send the whole history. Only what is new in it is stored."""
-    started = await begin(request, access, body)
-    id = f"chatcmpl-{started.follower.turn_id}"
+    follower, headers = await answering.begin(request, body)
+    id = f"chatcmpl-{follower.turn_id}"
     head = {"id": id, "created": int(time.time()), "model": body.model}
     if body.stream:
         counted = bool(body.stream_options and body.stream_options.include_usage)
-        stream = event_stream(_chunks(head, started.follower, counted))
-        stream.headers.update(started.headers)
-        return stream
-    reply = await started.follower.reply()
+        return event_stream(_chunks(head, follower, counted), **headers)
+    reply = await follower.reply()
     message = {"role": "assistant", "content": text_of(reply), "refusal": None}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(reply)}
     rest = {"object": "chat.completion", "choices": [choice], "usage": _usage(reply.usage)}
-    return json_answer(head | rest, started.headers)
+    return json_answer(head | rest, headers)
 
 
 async def _chunks(head: dict[str, Any], follower: Follower, counted: bool) -> AsyncIterator[str]:
@@ -77,7 +69,7 @@ async def _chunks(head: dict[str, Any], follower: Follower, counted: bool) -> As
 
     yield chunk(role="assistant", content="")
     try:
-        async for piece in pieces(follower):
+        async for piece in answering.pieces(follower):
             match piece:
                 case str():
                     yield chunk(content=piece)

@@ -8,7 +8,6 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import partial
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation import lanes
@@ -58,49 +57,39 @@ class Accepted:
     """The instructions that are not wholly in view."""
 
 
+@dataclass(eq=False, repr=False)
 class Chats:
-    def __init__(
-        self,
-        agents: ReachableAgents,
-        inbox: Inbox,
-        runner: TurnRunner,
-        open_view: Callable[[int], View],
-    ) -> None:
-        self._agents = agents
-        self._intake = partial(_Intake, inbox, runner, open_view)
+    _agents: ReachableAgents
+    _inbox: Inbox
+    _runner: TurnRunner
+    _open_view: Callable[[int], View]
 
     def accept(self, access: Access, name: str, person: str | None, chat: Chat) -> Accepted:
         with self._agents.serving(access, name, person, chat.after_turn) as agent:
-            return self._intake(agent, chat).accept()
+            return _Intake(self._inbox, self._runner, self._open_view, agent, chat).accept()
 
 
+@dataclass(eq=False, repr=False)
 class _Intake:
     """Places one request's chat among the agent's conversations, and submits its message."""
 
-    def __init__(
-        self,
-        inbox: Inbox,
-        runner: TurnRunner,
-        open_view: Callable[[int], View],
-        agent: Agent,
-        chat: Chat,
-    ) -> None:
-        self._inbox = inbox
-        self._runner = runner
-        self._open_view = open_view
-        self._agent = agent
-        self._chat = chat
-        self._fingerprint = chat.fingerprint()
-        self._memory = memory = agent.memory()
-        self._db = memory.db
+    _inbox: Inbox
+    _runner: TurnRunner
+    _open_view: Callable[[int], View]
+    _agent: Agent
+    _chat: Chat
+
+    def __post_init__(self) -> None:
+        self._fingerprint = self._chat.fingerprint()
+        self._memory = memory = self._agent.memory()
         self._now = memory.clock.now()
-        self._tree = ExchangeTree(memory, inbox)
+        self._tree = ExchangeTree(memory, self._inbox)
         self._partly_erased = PartlyErased(memory)
 
     def accept(self) -> Accepted:
         """All of it, or nothing."""
-        chat, tree = self._chat, self._tree
-        with self._db.write_in(lanes.agent(self._memory.agent_id)):
+        chat, tree, memory = self._chat, self._tree, self._memory
+        with memory.db.write_in(lanes.agent(memory.agent_id)):
             if turn := self._first_try():
                 return Accepted(self._runner.follower(turn))
             parent, new = (
@@ -112,7 +101,7 @@ class _Intake:
             if parent and (edited := tree.since_edit(parent, known)):
                 return self._branch(tree.parent(edited[0].row), new, edited)
             if parent and not new and tree.is_last(parent) and (turn := tree.turn(parent)):
-                name = self._memory.conversations.name_of(turn.conversation_id)
+                name = memory.conversations.name_of(turn.conversation_id)
                 return self._match_window(self._submit(name, parent), parent)
             return self._branch(parent, new)
 

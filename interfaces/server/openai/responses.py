@@ -17,14 +17,8 @@ from pagefault.runtime.events import Reply
 from pagefault.runtime.model import Usage
 from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.server.errors import openai_error, status_of
-from pagefault.server.openai.answering import (
-    ChatMessage,
-    ChatRequest,
-    begin,
-    json_answer,
-    pieces,
-    text_of,
-)
+from pagefault.server.openai import answering
+from pagefault.server.openai.answering import ChatMessage, ChatRequest, json_answer, text_of
 from pagefault.server.openai.intake import Chat
 from pagefault.server.routing import KEEP_ALIVE, Caller, TheAgents, event_stream, follow, frame
 
@@ -58,17 +52,15 @@ class ResponseRequest(ChatRequest):
 
 
 @router.post("")
-async def create_response(request: Request, access: Caller, body: ResponseRequest) -> Response:
+async def create_response(request: Request, body: ResponseRequest) -> Response:
     """`previous_response_id` continues a conversation. So does resending its history."""
-    started = await begin(request, access, body)
+    follower, headers = await answering.begin(request, body)
     echoed = body.model_dump(include={"instructions", "previous_response_id"})
-    response = _opened(started.follower.turn_id, body.model, time.time()) | echoed
+    response = _opened(follower.turn_id, body.model, time.time()) | echoed
     if body.stream:
-        stream = event_stream(_events(response, started.follower))
-        stream.headers.update(started.headers)
-        return stream
-    reply = await started.follower.reply()
-    return json_answer(_ended(response, reply, text_of(reply)), started.headers)
+        return event_stream(_events(response, follower), **headers)
+    reply = await follower.reply()
+    return json_answer(_ended(response, reply, text_of(reply)), headers)
 
 
 @router.get("/{response_id}")
@@ -101,7 +93,7 @@ async def _events(response: Json, follower: Follower) -> AsyncIterator[str]:
     yield event("response.output_item.added", output_index=0, item=opened)
     yield event("response.content_part.added", part=_part(""), **place)
     try:
-        async for piece in pieces(follower):
+        async for piece in answering.pieces(follower):
             match piece:
                 case str():
                     texts.append(piece)
@@ -112,9 +104,8 @@ async def _events(response: Json, follower: Follower) -> AsyncIterator[str]:
                     ended = _ended(response, piece, text := "".join(texts))
                     yield event("response.output_text.done", text=text, logprobs=[], **place)
                     yield event("response.content_part.done", part=_part(text), **place)
-                    yield event(
-                        "response.output_item.done", output_index=0, item=ended["output"][0]
-                    )
+                    (message,) = ended["output"]
+                    yield event("response.output_item.done", output_index=0, item=message)
                     yield event(f"response.{ended['status']}", response=ended)
     except PagefaultError as error:
         yield event("response.failed", response=_failed(response, str(error)))
