@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from pagefault.cli import commands, output
-from pagefault.cli.base import Group
+from pagefault.cli.base import Group, option
 from pagefault.foundation.errors import PagefaultError, UnknownNameError, printable
 
 INTERRUPTED = 130
@@ -88,14 +88,10 @@ def _print_version(wanted: bool) -> None:
 
 def _root(
     home: Annotated[
-        str | None,
-        typer.Option(metavar="FOLDER", help="The store's folder. Overrides $PAGEFAULT_HOME."),
+        str | None, option("FOLDER", "The store's folder. Overrides $PAGEFAULT_HOME.")
     ] = None,
     version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
+        bool, option("--version", "Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     if home == "":

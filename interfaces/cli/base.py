@@ -42,6 +42,18 @@ class Commands(typer.Typer):
         return members
 
 
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def option(usage: str, help: str, **settings: Any) -> Any:
+    """`usage` reads as in the help: "--limit -n N", "--json", or just "N" for an option that is
+    named after its parameter."""
+    names = usage.split()
+    metavar = None if names[-1].startswith("-") else names.pop()
+    return typer.Option(*names, metavar=metavar, help=help, **settings)
+
+
 @contextmanager
 def open_runtime(
     *, create: bool = False, sets_up: bool = False, **options: Any

@@ -7,87 +7,61 @@ from typing import Annotated, Any
 import typer
 
 from pagefault.cli import output
+from pagefault.cli.base import argument, option
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import one_line
 
 MAIN = "main"
 
-AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="An agent's name or id.")]
-AnyAgent = Annotated[str | None, typer.Argument(metavar="AGENT", help="Only this agent.")]
+AgentName = Annotated[str, argument("AGENT", "An agent's name or id.")]
+AnyAgent = Annotated[str | None, argument("AGENT", "Only this agent.")]
 Ref = Annotated[
     str,
-    typer.Argument(
-        metavar="REF",
-        help="A stored item's short name, such as m12 (a message), s40 (a summary) or a7 (a note).",
+    argument(
+        "REF",
+        "A stored item's short name, such as m12 (a message), s40 (a summary) or a7 (a note).",
     ),
 ]
 
 Conversation = Annotated[
-    str,
-    typer.Option(
-        "--conversation", "-c", metavar="NAME", help="Which of the agent's conversations."
-    ),
+    str, option("--conversation -c NAME", "Which of the agent's conversations.")
 ]
-AnyConversation = Annotated[
-    str | None, typer.Option("--conversation", "-c", metavar="NAME", help="Only this conversation.")
-]
+AnyConversation = Annotated[str | None, option("--conversation -c NAME", "Only this conversation.")]
 After = Annotated[
-    str | None,
-    typer.Option(
-        metavar="DATE", help="From this date or time on, such as '8 May 2023' or yesterday."
-    ),
+    str | None, option("DATE", "From this date or time on, such as '8 May 2023' or yesterday.")
 ]
-Before = Annotated[str | None, typer.Option(metavar="DATE", help="Before this date or time.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag. Repeatable.")]
-Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="How many to show.")]
-PageNumber = Annotated[
-    int, typer.Option("--page", "-p", min=1, metavar="N", help="Which page, counting from 1.")
-]
+Before = Annotated[str | None, option("DATE", "Before this date or time.")]
+Tags = Annotated[list[str] | None, option("--tag TAG", "A tag. Repeatable.")]
+Limit = Annotated[int, option("--limit -n N", "How many to show.", min=1)]
+PageNumber = Annotated[int, option("--page -p N", "Which page, counting from 1.", min=1)]
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite what is already there.")]
+Json = Annotated[bool, option("--json", "Print JSON.")]
+Yes = Annotated[bool, option("--yes -y", "Do not ask for confirmation.")]
+Force = Annotated[bool, option("--force", "Overwrite what is already there.")]
 SourceTools = Annotated[
     bool,
-    typer.Option(
+    option(
         "--allow-source-tools",
-        help="Run tools that clients send as Python source, as you and with no sandbox.",
+        "Run tools that clients send as Python source, as you and with no sandbox.",
     ),
 ]
 
 # The options that set an agent up, in `create`, `chat` and `agents change`.
 Model = Annotated[
     str | None,
-    typer.Option(
-        "--model",
-        "-m",
-        metavar="MODEL",
-        help="The model: anthropic/ID, openai/ID, compatible/ID or local/REPO.",
-    ),
+    option("--model -m MODEL", "The model: anthropic/ID, openai/ID, compatible/ID or local/REPO."),
 ]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The address of the model's server.")
-]
-ContextTokens = Annotated[
-    int | None, typer.Option(metavar="N", help="The size of the context window, in tokens.")
-]
-Instructions = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Text to add to the system prompt.")
-]
+BaseUrl = Annotated[str | None, option("URL", "The address of the model's server.")]
+ContextTokens = Annotated[int | None, option("N", "The size of the context window, in tokens.")]
+Instructions = Annotated[str | None, option("TEXT", "Text to add to the system prompt.")]
 Assignments = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set", metavar="NAME=VALUE", help="Set any setting that 'agents show' lists. Repeatable."
-    ),
+    option("--set NAME=VALUE", "Set any setting that 'agents show' lists. Repeatable."),
 ]
 Tools = Annotated[
     list[str] | None,
-    typer.Option(
-        "--tool",
-        metavar="MODULE:FUNCTION",
-        help="A Python function that the agent may call. Repeatable.",
-    ),
+    option("--tool MODULE:FUNCTION", "A Python function that the agent may call. Repeatable."),
 ]
 
 _MOST_BYTES = limits.MESSAGE_BYTES

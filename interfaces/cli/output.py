@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -105,10 +105,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str 
     for row in cells:
         shown.add_row(*row)
     options = out.options if out.is_terminal else out.options.update_width(_UNWRAPPED)
-    for segments in out.render_lines(shown, options, pad=False):
+    for line in lines_of(out, shown, options):
+        out.print(line, soft_wrap=True)
+
+
+def lines_of(console: Console, shown: RenderableType, options: ConsoleOptions) -> Iterator[Text]:
+    """With no spaces at their ends."""
+    for segments in console.render_lines(shown, options, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
-        out.print(line, soft_wrap=True)
+        yield line
 
 
 def indented(text: Text, columns: int = 2) -> None:
@@ -154,6 +160,10 @@ def show(data: T, as_json: bool, for_people: Callable[[T], object]) -> None:
         print_json(data)
     else:
         for_people(data)
+
+
+def show_line(data: object, as_json: bool, line: str) -> None:
+    show(data, as_json, lambda _: say(line))
 
 
 def show_table(

@@ -3,10 +3,8 @@
 import json
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, open_agent, open_runtime, option
 from pagefault.cli.inputs import AgentName, Json, Yes
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
@@ -17,16 +15,17 @@ if TYPE_CHECKING:
 commands = Commands()
 agents = commands.group("agents", "List, show, change and delete agents.", default="list")
 
+_PROVIDERS = ("anthropic/", "openai/", "compatible/", "local/")
+
 
 @commands.command()
 def create(
-    name: Annotated[str, typer.Argument(metavar="AGENT", help="The new agent's name.")],
+    name: Annotated[str, argument("AGENT", "The new agent's name.")],
     file: Annotated[
         str | None,
-        typer.Option(
-            "--from",
-            metavar="FILE",
-            help="A definition file (TOML) or a preset. If the agent exists, it is updated.",
+        option(
+            "--from FILE",
+            "A definition file (TOML) or a preset. If the agent exists, it is updated.",
         ),
     ] = None,
     model: inputs.Model = None,
@@ -35,10 +34,8 @@ def create(
     instructions: inputs.Instructions = None,
     blocks: Annotated[
         list[str] | None,
-        typer.Option(
-            "--block",
-            metavar="LABEL=TEXT",
-            help="A block of core memory, which the model always sees. Repeatable.",
+        option(
+            "--block LABEL=TEXT", "A block of core memory, which the model always sees. Repeatable."
         ),
     ] = None,
     tools: inputs.Tools = None,
@@ -65,14 +62,12 @@ def create(
             agent = runtime.apply_file(file, name, **given)
         done = "Created" if file is None else f"Applied {file} to"
         line = f"{done} {agent.name}, on {agent.settings.model}."
-        output.show(_described(agent), as_json, lambda _: output.say(line))
+        output.show_line(_described(agent), as_json, line)
 
 
 @commands.command()
 def presets(
-    name: Annotated[
-        str | None, typer.Argument(metavar="PRESET", help="Print this preset's definition file.")
-    ] = None,
+    name: Annotated[str | None, argument("PRESET", "Print this preset's definition file.")] = None,
     as_json: Json = False,
 ) -> None:
     """List the presets for 'create --from', or print one to start your own file from."""
@@ -108,16 +103,14 @@ def show(name: AgentName, as_json: Json = False) -> None:
 @agents.command()
 def change(
     name: AgentName,
-    new_name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Rename the agent.")
-    ] = None,
+    new_name: Annotated[str | None, option("--name NAME", "Rename the agent.")] = None,
     model: inputs.Model = None,
     base_url: inputs.BaseUrl = None,
     context_tokens: inputs.ContextTokens = None,
     instructions: inputs.Instructions = None,
     tools: inputs.Tools = None,
     no_tools: Annotated[
-        bool, typer.Option("--no-tools", help="Remove all the tools that were given with --tool.")
+        bool, option("--no-tools", "Remove all the tools that were given with --tool.")
     ] = False,
     assignments: inputs.Assignments = None,
     as_json: Json = False,
@@ -138,8 +131,7 @@ def change(
         raise PagefaultError("Nothing to change. See 'pagefault agents change --help'.")
     with open_agent(name) as agent:
         agent.update(**given)
-        line = f"Changed {agent.name}: {', '.join(given)}."
-        output.show(_described(agent), as_json, lambda _: output.say(line))
+        output.show_line(_described(agent), as_json, f"Changed {agent.name}: {', '.join(given)}.")
 
 
 @agents.command()
@@ -155,11 +147,7 @@ def delete(name: AgentName, yes: Yes = False) -> None:
             output.say(f"This stays: {place}.")
 
 
-@slash(
-    "/model",
-    "[MODEL [URL]]",
-    choices=lambda chat: ("anthropic/", "openai/", "compatible/", "local/"),
-)
+@slash("/model", "[MODEL [URL]]", choices=lambda chat: _PROVIDERS)
 def _model(chat: Chat, argument: str) -> None:
     """Show the model, or change it and keep all memory."""
     match argument.split(maxsplit=1):
@@ -186,9 +174,8 @@ def _described(agent: "Agent") -> dict[str, Any]:
 
 
 def _print_fields(described: dict[str, Any]) -> None:
-    fields = (
-        described | described["settings"] | {"created_at": output.when(described["created_at"])}
-    )
+    fields = described | described["settings"]
+    fields["created_at"] = output.when(described["created_at"])
     del fields["settings"]
     output.table(("", ""), ((output.plain(n, "cyan"), _as_typed(v)) for n, v in fields.items()))
 

@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from pagefault.cli import output
-from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, one_or_all, open_agent, open_runtime
 from pagefault.cli.inputs import AgentName, AnyAgent, Json
 from pagefault.cli.repl import approving
 from pagefault.cli.repl.slash import Chat, slash
@@ -26,24 +24,15 @@ trust = commands.group(
     default="list",
 )
 
-
-ApprovalId = Annotated[
-    str, typer.Argument(metavar="ID", help="The request's id, from 'pagefault approvals'.")
-]
+ApprovalId = Annotated[str, argument("ID", "The request's id, from 'pagefault approvals'.")]
 
 Source = Annotated[
-    str,
-    typer.Argument(
-        metavar="SOURCE", help='A tool, a document or an agent. "*" matches any characters.'
-    ),
+    str, argument("SOURCE", 'A tool, a document or an agent. "*" matches any characters.')
 ]
 
 
 @approvals.command("list")
-def list_approvals(
-    name: AnyAgent = None,
-    as_json: Json = False,
-) -> None:
+def list_approvals(name: AnyAgent = None, as_json: Json = False) -> None:
     """List what waits for your decision, with its exact arguments. This is the default."""
     with open_runtime() as runtime:
         agents = one_or_all(runtime, name)
@@ -68,9 +57,7 @@ def approve(name: AgentName, id: ApprovalId, as_json: Json = False) -> None:
 def deny(
     name: AgentName,
     id: ApprovalId,
-    reason: Annotated[
-        str, typer.Argument(metavar="REASON", help="Why not. The model is told this.")
-    ] = "",
+    reason: Annotated[str, argument("REASON", "Why not. The model is told this.")] = "",
     as_json: Json = False,
 ) -> None:
     """Deny a request, and print the agent's reply."""

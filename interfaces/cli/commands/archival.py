@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.base import Commands, argument, open_agent, option
 from pagefault.cli.inputs import AgentName, Json, Limit, PageNumber, Ref, Tags
 from pagefault.cli.repl.slash import Chat, slash
 
@@ -22,18 +22,10 @@ facts = commands.group(
     "facts", "List the facts that an agent has learned, and how they changed.", default="list"
 )
 
+Archive = Annotated[str | None, option("NAME", "Use this shared archive, not the agent's own.")]
+DocumentName = Annotated[str, argument("DOCUMENT", "The document's name, path or ref, such as d3.")]
 
-Archive = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Use this shared archive, not the agent's own.")
-]
-DocumentName = Annotated[
-    str, typer.Argument(metavar="DOCUMENT", help="The document's name, path or ref, such as d3.")
-]
-
-
-EntityName = Annotated[
-    str, typer.Argument(metavar="ENTITY", help="A person, place or thing, or 'me' for the user.")
-]
+EntityName = Annotated[str, argument("ENTITY", "A person, place or thing, or 'me' for the user.")]
 
 
 @notes.command("list")
@@ -47,24 +39,21 @@ def list_notes(
     """List archival memory, newest first. This is the default."""
     with open_agent(name) as agent:
         found = agent.archival.search("", tags=tags, limit=limit, offset=(page - 1) * limit)
-    output.show(
-        found,
-        as_json,
-        lambda items: output.print_items(items, "No notes. Try: pagefault notes add"),
-    )
+    empty = "No notes. Try: pagefault notes add"
+    output.show(found, as_json, lambda items: output.print_items(items, empty))
 
 
 @notes.command()
 def add(
     name: AgentName,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The note, or - to read stdin.")],
+    text: Annotated[str, argument("TEXT", "The note, or - to read stdin.")],
     tags: Tags = None,
     as_json: Json = False,
 ) -> None:
     """Save a note to archival memory."""
     with open_agent(name) as agent:
         note = agent.archival.insert(inputs.text_or_stdin(text), tags)
-    output.show(note, as_json, lambda _: output.say(f"Saved as {note.ref}."))
+    output.show_line(note, as_json, f"Saved as {note.ref}.")
 
 
 @notes.command("remove")
@@ -78,9 +67,7 @@ def remove_note(name: AgentName, ref: Ref) -> None:
 @commands.command()
 def ingest(
     name: AgentName,
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH", help="The files or folders to read.")
-    ],
+    paths: Annotated[list[str], argument("PATH", "The files or folders to read.")],
     archive: Archive = None,
     as_json: Json = False,
 ) -> None:
@@ -114,25 +101,20 @@ def remove_document(name: AgentName, document: DocumentName, as_json: Json = Fal
     """Take a document out of memory. The file is left alone."""
     with open_agent(name) as agent:
         removed = agent.archival.remove_document(document)
-    output.show(removed, as_json, lambda d: output.say(f"Removed {d.ref}, {d.name}."))
+    output.show_line(removed, as_json, f"Removed {removed.ref}, {removed.name}.")
 
 
 @facts.command("list")
 def list_facts(
     name: AgentName,
     entity: Annotated[
-        str | None,
-        typer.Argument(metavar="ENTITY", help="Only facts about this person, place or thing."),
+        str | None, argument("ENTITY", "Only facts about this person, place or thing.")
     ] = None,
     as_of: Annotated[
-        str | None,
-        typer.Option(metavar="DATE", help="The facts that held on this date, such as 2026-03-14."),
+        str | None, option("DATE", "The facts that held on this date, such as 2026-03-14.")
     ] = None,
     hops: Annotated[
-        int,
-        typer.Option(
-            min=1, max=2, metavar="N", help="With 2, also the facts about related entities."
-        ),
+        int, option("N", "With 2, also the facts about related entities.", min=1, max=2)
     ] = 1,
     as_json: Json = False,
 ) -> None:
@@ -153,9 +135,7 @@ def timeline(name: AgentName, entity: EntityName, as_json: Json = False) -> None
 @facts.command()
 def restore(
     name: AgentName,
-    ref: Annotated[
-        str, typer.Argument(metavar="REF", help="The ref of a fact that was replaced, such as a7.")
-    ],
+    ref: Annotated[str, argument("REF", "The ref of a fact that was replaced, such as a7.")],
     as_json: Json = False,
 ) -> None:
     """Make an old fact true again, in place of the one that replaced it."""

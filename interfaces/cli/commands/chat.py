@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, open_agent, open_runtime, option
 from pagefault.cli.inputs import MAIN, AgentName, Conversation, Json
 from pagefault.cli.repl.slash import Chat
 from pagefault.foundation.errors import NotFoundError
@@ -19,17 +19,13 @@ if TYPE_CHECKING:
 
 commands = Commands()
 
-
 DEFAULT_AGENT = "assistant"
 
 
 @commands.command()
 def chat(
     name: Annotated[
-        str,
-        typer.Argument(
-            metavar="AGENT", help="The agent's name. It is created if it does not exist."
-        ),
+        str, argument("AGENT", "The agent's name. It is created if it does not exist.")
     ] = DEFAULT_AGENT,
     model: inputs.Model = None,
     base_url: inputs.BaseUrl = None,
@@ -51,20 +47,17 @@ def chat(
 @commands.command()
 def send(
     name: AgentName,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - to read stdin.")],
+    text: Annotated[str, argument("TEXT", "The message, or - to read stdin.")],
     images: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--image", "-i", metavar="FILE", help="An image to send with the message. Repeatable."
-        ),
+        option("--image -i FILE", "An image to send with the message. Repeatable."),
     ] = None,
     conversation: Conversation = MAIN,
     key: Annotated[
         str | None,
-        typer.Option(
-            "--key",
-            metavar="KEY",
-            help="An idempotency key: sending it again prints the first reply and runs nothing.",
+        option(
+            "--key KEY",
+            "An idempotency key: sending it again prints the first reply and runs nothing.",
         ),
     ] = None,
     as_json: Json = False,

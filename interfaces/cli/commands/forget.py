@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_agent
+from pagefault.cli.base import Commands, argument, open_agent, option
 from pagefault.cli.inputs import After, AgentName, Before, Json, Yes
 from pagefault.foundation.errors import ConflictError
 
@@ -15,7 +13,6 @@ if TYPE_CHECKING:
     from pagefault import ErasureReport
 
 commands = Commands()
-
 
 _ITEMS_SHOWN = 20
 _NO_MATCH = "Nothing in its memory matches."
@@ -25,29 +22,20 @@ _NO_MATCH = "Nothing in its memory matches."
 def forget(
     name: AgentName,
     text: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="TEXT", help="The text to erase, in any letter case, or - to read stdin."
-        ),
+        str | None, argument("TEXT", "The text to erase, in any letter case, or - to read stdin.")
     ] = None,
     ref: Annotated[
-        str | None,
-        typer.Option("--ref", metavar="REF", help="Erase one item or document, such as m12."),
+        str | None, option("--ref REF", "Erase one item or document, such as m12.")
     ] = None,
     source: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Erase all that came from this tool, document or agent."),
+        str | None, option("NAME", "Erase all that came from this tool, document or agent.")
     ] = None,
     after: After = None,
     before: Before = None,
-    preview: Annotated[
-        bool, typer.Option("--preview", help="Only show what would be erased.")
-    ] = False,
+    preview: Annotated[bool, option("--preview", "Only show what would be erased.")] = False,
     confirm: Annotated[
         str | None,
-        typer.Option(
-            metavar="TOKEN", help="The token from --preview. Erase exactly what it showed, or fail."
-        ),
+        option("TOKEN", "The token from --preview. Erase exactly what it showed, or fail."),
     ] = None,
     yes: Yes = False,
     as_json: Json = False,

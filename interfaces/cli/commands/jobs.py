@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, one_or_all, open_agent, open_runtime, option
 from pagefault.cli.inputs import AgentName, AnyAgent, Json, Limit, SourceTools
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 commands = Commands()
 jobs = commands.group("jobs", "Add, list, pause and run scheduled jobs.", default="list")
 
-
-JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
+JobName = Annotated[str, argument("JOB", "A job's name or id.")]
 
 _VERBS = ("pause", "resume", "run", "remove", "history")
 
@@ -28,52 +27,40 @@ _VERBS = ("pause", "resume", "run", "remove", "history")
 @jobs.command("list")
 def list_jobs(
     name: AnyAgent = None,
-    everything: Annotated[
-        bool, typer.Option("--all", "-a", help="Also list finished jobs.")
-    ] = False,
+    everything: Annotated[bool, option("--all -a", "Also list finished jobs.")] = False,
     as_json: Json = False,
 ) -> None:
     """List jobs with their next runs. This is the default."""
     with open_runtime() as runtime:
-        agents = one_or_all(runtime, name)
-        _list(agents, everything, as_json)
+        _list(one_or_all(runtime, name), everything, as_json)
 
 
 @jobs.command()
 def add(
     name: AgentName,
-    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="What the agent is to do.")],
+    prompt: Annotated[str, argument("PROMPT", "What the agent is to do.")],
     cron: Annotated[
-        str | None,
-        typer.Option(metavar="LINE", help="Run on a cron schedule, such as '0 8 * * 1-5'."),
+        str | None, option("LINE", "Run on a cron schedule, such as '0 8 * * 1-5'.")
     ] = None,
     every: Annotated[
-        str | None,
-        typer.Option(metavar="INTERVAL", help="Run repeatedly, such as 2h or 'weekday at 8'."),
+        str | None, option("INTERVAL", "Run repeatedly, such as 2h or 'weekday at 8'.")
     ] = None,
     at: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Run once, such as 'in 5m' or 'tomorrow 9:00'."),
+        str | None, option("TIME", "Run once, such as 'in 5m' or 'tomorrow 9:00'.")
     ] = None,
     timezone: Annotated[
-        str | None,
-        typer.Option(metavar="ZONE", help="The schedule's time zone. By default, the agent's."),
+        str | None, option("ZONE", "The schedule's time zone. By default, the agent's.")
     ] = None,
-    job_name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="What to call the job.")
-    ] = None,
+    job_name: Annotated[str | None, option("--name NAME", "What to call the job.")] = None,
     heartbeat: Annotated[
-        bool, typer.Option("--heartbeat", help="Skip the model call while nothing has changed.")
+        bool, option("--heartbeat", "Skip the model call while nothing has changed.")
     ] = False,
     until_done: Annotated[
-        bool, typer.Option("--until-done", help="Stop when the agent marks the goal as reached.")
+        bool, option("--until-done", "Stop when the agent marks the goal as reached.")
     ] = False,
-    max_runs: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop after this many runs.")
-    ] = None,
+    max_runs: Annotated[int | None, option("N", "Stop after this many runs.")] = None,
     webhook: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Also POST the job's messages to this address."),
+        str | None, option("URL", "Also POST the job's messages to this address.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -91,7 +78,7 @@ def add(
             max_runs=max_runs,
             webhook=webhook,
         )
-        output.show(_described(job), as_json, lambda _: output.say(f"Added {_status_line(job)}."))
+        output.show_line(_described(job), as_json, f"Added {_status_line(job)}.")
 
 
 @jobs.command()
@@ -133,10 +120,8 @@ def history(name: AgentName, job: JobName, limit: Limit = 20, as_json: Json = Fa
 
 @commands.command()
 def worker(
-    threads: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many tasks run at once.")
-    ] = 8,
-    once: Annotated[bool, typer.Option("--once", help="Run what is due now, then exit.")] = False,
+    threads: Annotated[int, option("N", "How many tasks run at once.", min=1)] = 8,
+    once: Annotated[bool, option("--once", "Run what is due now, then exit.")] = False,
     allow_source_tools: SourceTools = False,
 ) -> None:
     """Run due jobs, unfinished turns and indexing for all agents, until Ctrl-C or SIGTERM."""

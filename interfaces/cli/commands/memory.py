@@ -4,45 +4,23 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from rich.text import Text
 
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_agent
-from pagefault.cli.inputs import (
-    MAIN,
-    AgentName,
-    AnyConversation,
-    Conversation,
-    Json,
-    Limit,
-    PageNumber,
-    Ref,
-)
+from pagefault.cli.base import Commands, argument, open_agent, option
+from pagefault.cli.inputs import MAIN, AgentName, Conversation, Json, Limit, PageNumber, Ref
 from pagefault.cli.repl.slash import Chat, slash
 
 if TYPE_CHECKING:
-    from pagefault import (
-        Agent,
-        Block,
-        Compacted,
-        Consolidated,
-        ConsolidationEstimate,
-        Item,
-        Page,
-        Revision,
-    )
+    from pagefault import Agent, Block, Consolidated, ConsolidationEstimate, Item, Page, Revision
 
 commands = Commands()
 memory = commands.group(
     "memory", "Show and edit what an agent keeps in its context window.", default="show"
 )
 
-
-Label = Annotated[
-    str, typer.Argument(metavar="LABEL", help="A core memory block's label, such as human.")
-]
-AnyLabel = Annotated[str | None, typer.Argument(metavar="LABEL", help="Only this block.")]
+Label = Annotated[str, argument("LABEL", "A core memory block's label, such as human.")]
+AnyLabel = Annotated[str | None, argument("LABEL", "Only this block.")]
 
 _EDITS_IN_A_CHAT = 10
 _DIFF_STYLES = {"+": "green", "-": "red"}
@@ -68,16 +46,14 @@ def set_block(
     name: AgentName,
     label: Label,
     text: Annotated[
-        str | None, typer.Argument(metavar="TEXT", help="The block's new text, or - to read stdin.")
+        str | None, argument("TEXT", "The block's new text, or - to read stdin.")
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", help="The most characters that the block holds.")
-    ] = None,
+    limit: Annotated[int | None, option("N", "The most characters that the block holds.")] = None,
     description: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Tells the model what the block is for.")
+        str | None, option("TEXT", "Tells the model what the block is for.")
     ] = None,
     read_only: Annotated[
-        bool | None, typer.Option("--read-only/--writable", help="Whether the model may edit it.")
+        bool | None, option("--read-only/--writable", "Whether the model may edit it.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -94,7 +70,7 @@ def set_block(
 def append(
     name: AgentName,
     label: Label,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The line, or - to read stdin.")],
+    text: Annotated[str, argument("TEXT", "The line, or - to read stdin.")],
     as_json: Json = False,
 ) -> None:
     """Add a line to a block of core memory."""
@@ -127,8 +103,7 @@ def undo(
     name: AgentName,
     label: AnyLabel = None,
     version: Annotated[
-        int | None,
-        typer.Argument(metavar="VERSION", help="The edit to undo, from 'memory history'."),
+        int | None, argument("VERSION", "The edit to undo, from 'memory history'.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -141,11 +116,10 @@ def undo(
 def consolidate(
     name: AgentName,
     limit: Annotated[
-        int | None,
-        typer.Option("--limit", "-n", metavar="N", help="Stop after about this many messages."),
+        int | None, option("--limit -n N", "Stop after about this many messages.")
     ] = None,
     estimate: Annotated[
-        bool, typer.Option("--estimate", help="Only estimate the model calls, tokens and cost.")
+        bool, option("--estimate", "Only estimate the model calls, tokens and cost.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -153,7 +127,7 @@ def consolidate(
     with open_agent(name) as agent:
         expected = agent.estimate_consolidation(limit=limit)
         if estimate:
-            output.show(expected, as_json, lambda each: output.say(_in_words(each)))
+            output.show_line(expected, as_json, _in_words(expected))
             return
         if expected.calls:
             output.remark(_in_words(expected))
@@ -173,7 +147,7 @@ def lessons(name: AgentName, as_json: Json = False) -> None:
 def messages(
     name: AgentName,
     limit: Limit = 20,
-    conversation: AnyConversation = None,
+    conversation: inputs.AnyConversation = None,
     as_json: Json = False,
 ) -> None:
     """Show the latest messages in recall memory, oldest first."""
@@ -186,8 +160,7 @@ def messages(
 def task(
     name: AgentName,
     text: Annotated[
-        str | None,
-        typer.Argument(metavar="TEXT", help="A new note, - to read stdin, or '' to clear it."),
+        str | None, argument("TEXT", "A new note, - to read stdin, or '' to clear it.")
     ] = None,
     conversation: Conversation = MAIN,
     as_json: Json = False,
@@ -197,7 +170,7 @@ def task(
         if text is not None:
             agent.working.set_task_note(inputs.text_or_stdin(text), conversation=conversation)
         note = agent.working.task_note(conversation=conversation)
-    output.show({"task_note": note}, as_json, lambda _: output.say(note))
+    output.show_line({"task_note": note}, as_json, note)
 
 
 @memory.command("open")
@@ -228,9 +201,8 @@ def unpin(name: AgentName, ref: Ref, conversation: Conversation = MAIN) -> None:
 @memory.command()
 def compact(name: AgentName, conversation: Conversation = MAIN, as_json: Json = False) -> None:
     """Summarize the conversation so far, to free room in the context window."""
-    with open_agent(name) as agent, output.err.status("Summarizing"):
-        compacted = agent.working.compact(conversation=conversation)
-    output.show(compacted, as_json, _print_compacted)
+    with open_agent(name) as agent:
+        _compact_now(agent, conversation, as_json)
 
 
 @slash("/memory", "[LABEL]", choices=lambda chat: _labels(chat.agent))
@@ -270,9 +242,7 @@ def _open(chat: Chat, argument: str) -> None:
 @slash("/compact")
 def _compact(chat: Chat, argument: str) -> None:
     """Fold the conversation so far into the summary."""
-    with output.err.status("Summarizing"):
-        compacted = chat.agent.working.compact(conversation=chat.conversation)
-    _print_compacted(compacted)
+    _compact_now(chat.agent, chat.conversation)
 
 
 def _edits(agent: "Agent", label: str | None) -> list[tuple[str, "Revision"]]:
@@ -364,7 +334,10 @@ def _print_page(page: "Page") -> None:
         output.remark(f"Page {page.number} of {page.pages}.")
 
 
-def _print_compacted(compacted: "Compacted | None") -> None:
+def _compact_now(agent: "Agent", conversation: str, as_json: bool = False) -> None:
     from pagefault.cli.repl.turns import folded
 
-    output.say(f"{folded(compacted).capitalize()}." if compacted else "There is nothing to fold.")
+    with output.err.status("Summarizing"):
+        compacted = agent.working.compact(conversation=conversation)
+    line = f"{folded(compacted).capitalize()}." if compacted else "There is nothing to fold."
+    output.show_line(compacted, as_json, line)

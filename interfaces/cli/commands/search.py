@@ -2,20 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
-from pagefault.cli import output
-from pagefault.cli.base import Commands, open_agent
-from pagefault.cli.inputs import (
-    After,
-    AgentName,
-    AnyConversation,
-    Before,
-    Json,
-    Limit,
-    PageNumber,
-    Tags,
-)
+from pagefault.cli import inputs, output
+from pagefault.cli.base import Commands, argument, open_agent, option
+from pagefault.cli.inputs import AgentName, AnyConversation, Json, Limit, PageNumber, Tags
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
 
@@ -24,7 +13,6 @@ if TYPE_CHECKING:
 
 commands = Commands()
 
-
 _HITS_IN_A_CHAT = 5
 
 
@@ -32,34 +20,28 @@ _HITS_IN_A_CHAT = 5
 def search(
     name: AgentName,
     words: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="QUERY", help="What to look for. Without it, the newest are listed."
-        ),
+        list[str] | None, argument("QUERY", "What to look for. Without it, the newest are listed.")
     ] = None,
     tier: Annotated[
         Literal["recall", "archival"] | None,
-        typer.Option(
-            "--in",
-            metavar="TIER",
+        option(
+            "--in TIER",
+            "Search only recall (messages) or archival (notes, facts and documents).",
             case_sensitive=False,
-            help="Search only recall (messages) or archival (notes, facts and documents).",
         ),
     ] = None,
-    after: After = None,
-    before: Before = None,
+    after: inputs.After = None,
+    before: inputs.Before = None,
     tags: Tags = None,
     role: Annotated[
         Literal["user", "assistant", "tool", "system"] | None,
-        typer.Option(
-            metavar="ROLE",
+        option(
+            "ROLE",
+            "Only messages of this role: user, assistant, tool or system.",
             case_sensitive=False,
-            help="Only messages of this role: user, assistant, tool or system.",
         ),
     ] = None,
-    speaker: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this person's messages.")
-    ] = None,
+    speaker: Annotated[str | None, option("NAME", "Only this person's messages.")] = None,
     conversation: AnyConversation = None,
     limit: Limit = 10,
     page: PageNumber = 1,

@@ -6,10 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
-import typer
-
 from pagefault.cli import output
-from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.base import Commands, argument, open_runtime, option
 from pagefault.cli.inputs import AgentName, Json, SourceTools
 from pagefault.foundation.progress import ignore_progress
 
@@ -19,37 +17,23 @@ if TYPE_CHECKING:
 commands = Commands()
 tokens = commands.group("tokens", "Create and revoke the server's access tokens.", default="list")
 
-
-TokenName = Annotated[
-    str, typer.Argument(metavar="NAME", help="A name for you to know the token by.")
-]
+TokenName = Annotated[str, argument("NAME", "A name for you to know the token by.")]
 
 
 @commands.command()
 def serve(
     port: Annotated[
-        int,
-        typer.Option(
-            min=0, max=65535, metavar="N", help="The port to listen on. 0 takes a free one."
-        ),
+        int, option("N", "The port to listen on. 0 takes a free one.", min=0, max=65535)
     ] = 8283,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
-    ] = "127.0.0.1",
+    host: Annotated[str, option("ADDRESS", "The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Also accept requests to this host name. Repeatable."),
+        list[str] | None, option("NAME", "Also accept requests to this host name. Repeatable.")
     ] = None,
     allow_origin: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="URL", help="Let this site's pages call the server (CORS). Repeatable."
-        ),
+        list[str] | None, option("URL", "Let this site's pages call the server (CORS). Repeatable.")
     ] = None,
     allow_source_tools: SourceTools = False,
-    threads: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many turns may run at once.")
-    ] = 256,
+    threads: Annotated[int, option("N", "How many turns may run at once.", min=1)] = 256,
 ) -> None:
     """Serve every agent over HTTP, and run their jobs. The access token is $PAGEFAULT_TOKEN."""
     from pagefault.server.access import new_secret
@@ -85,25 +69,22 @@ def list_tokens(as_json: Json = False) -> None:
     rows = [
         (t.name, "all" if t.agents is None else ", ".join(t.agents), t.created_at) for t in found
     ]
-    headings = ("Name", "Agents", "Created")
-    output.show_table(
-        found, as_json, headings, rows, "No tokens. Try: pagefault tokens create NAME"
-    )
+    empty = "No tokens. Try: pagefault tokens create NAME"
+    output.show_table(found, as_json, ("Name", "Agents", "Created"), rows, empty)
 
 
 @tokens.command()
 def create(
     name: TokenName,
     agent: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Limit the token to this agent. Repeatable."),
+        list[str] | None, option("NAME", "Limit the token to this agent. Repeatable.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a token and print it. Only its hash is kept."""
     with _open_tokens(sets_up=not agent) as stored:
         secret = stored.create(name, agent or ())
-    output.show({"name": name, "token": secret}, as_json, lambda made: output.say(made["token"]))
+    output.show_line({"name": name, "token": secret}, as_json, secret)
 
 
 @tokens.command()

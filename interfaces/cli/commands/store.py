@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefault.cli import output
-from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.base import Commands, argument, open_runtime, option
 from pagefault.cli.inputs import Force, Json
 from pagefault.foundation.errors import PagefaultError
 
@@ -19,15 +19,13 @@ if TYPE_CHECKING:
 commands = Commands()
 cluster = commands.group("cluster", "Run on PostgreSQL, Chroma and Temporal.")
 
-
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "bold red"}
 
 
 @commands.command()
 def backup(
     file: Annotated[
-        str | None,
-        typer.Argument(metavar="FILE", help="The file to write. By default, pagefault-TIME.zip."),
+        str | None, argument("FILE", "The file to write. By default, pagefault-TIME.zip.")
     ] = None,
     force: Force = False,
     as_json: Json = False,
@@ -37,14 +35,12 @@ def backup(
         file = f"pagefault-{datetime.now().astimezone():%Y%m%d-%H%M%S}.zip"
     with open_runtime() as runtime:
         made = runtime.backup(file, overwrite=force)
-    output.show(made, as_json, lambda _: output.say(f"Backed up {_contents(made)} to {made.file}."))
+    output.show_line(made, as_json, f"Backed up {_contents(made)} to {made.file}.")
 
 
 @commands.command()
 def restore(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A file that 'pagefault backup' wrote.")
-    ],
+    file: Annotated[str, argument("FILE", "A file that 'pagefault backup' wrote.")],
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -54,19 +50,16 @@ def restore(
 
     with no_new_store_on_failure():
         restored = Runtime.restore(file, overwrite=force)
-    output.show(restored, as_json, lambda _: output.say(f"Restored {_contents(restored)}."))
+    output.show_line(restored, as_json, f"Restored {_contents(restored)}.")
 
 
 @commands.command()
 def doctor(
     repair: Annotated[
-        bool, typer.Option("--repair", help="Rebuild damaged indexes, and finish indexing.")
+        bool, option("--repair", "Rebuild damaged indexes, and finish indexing.")
     ] = False,
     online: Annotated[
-        bool,
-        typer.Option(
-            "--online", help="Also test each model and the embedder with a short request."
-        ),
+        bool, option("--online", "Also test each model and the embedder with a short request.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -86,16 +79,15 @@ def doctor(
 def reindex(
     embedder: Annotated[
         str | None,
-        typer.Option(
-            metavar="MODEL",
-            help="Change the embedding model to local/REPO, openai/ID, compatible/ID or none.",
+        option(
+            "MODEL", "Change the embedding model to local/REPO, openai/ID, compatible/ID or none."
         ),
     ] = None,
     embedder_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The address of the embedding model's server.")
+        str | None, option("URL", "The address of the embedding model's server.")
     ] = None,
     rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Rebuild every index from the stored text.")
+        bool, option("--rebuild", "Rebuild every index from the stored text.")
     ] = False,
 ) -> None:
     """Bring the search indexes up to date, or change the embedder."""
@@ -126,10 +118,7 @@ def start() -> None:
 @cluster.command()
 def move(
     url: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="URL", help="The PostgreSQL database. By default, $PAGEFAULT_DATABASE_URL."
-        ),
+        str | None, argument("URL", "The PostgreSQL database. By default, $PAGEFAULT_DATABASE_URL.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from pagefault.cli import output
-from pagefault.cli.base import Commands, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, open_agent, open_runtime, option
 from pagefault.cli.inputs import AgentName, Force, Json
 
 if TYPE_CHECKING:
@@ -16,21 +14,16 @@ tools = commands.group(
     "imported-tools", "Read and enable tools from an Agent File.", default="list"
 )
 
-
-ToolName = Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")]
+ToolName = Annotated[str, argument("TOOL", "The tool's name.")]
 
 
 @commands.command("import")
 def import_file(
-    file: Annotated[
-        str,
-        typer.Argument(metavar="FILE", help="An Agent File (.af), a zip, a folder or a JSON file."),
-    ],
+    file: Annotated[str, argument("FILE", "An Agent File (.af), a zip, a folder or a JSON file.")],
     agent: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The agent that gets the chats, or a new name for the agent in an Agent File.",
+        option(
+            "NAME", "The agent that gets the chats, or a new name for the agent in an Agent File."
         ),
     ] = None,
     as_json: Json = False,
@@ -47,20 +40,14 @@ def import_file(
 @commands.command()
 def export(
     agents: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="AGENT", help="The agents to export. By default, all."),
+        list[str] | None, argument("AGENT", "The agents to export. By default, all.")
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The file to write. By default, AGENT.af or agents.af.",
-        ),
+        option("--output -o FILE", "The file to write. By default, AGENT.af or agents.af."),
     ] = None,
     no_markdown: Annotated[
-        bool, typer.Option("--no-markdown", help="Do not also write a folder of Markdown.")
+        bool, option("--no-markdown", "Do not also write a folder of Markdown.")
     ] = False,
     force: Force = False,
     as_json: Json = False,
@@ -83,9 +70,8 @@ def list_tools(name: AgentName, as_json: Json = False) -> None:
     with open_agent(name) as agent:
         listed = agent.imported_tools.list()
     rows = ((t.name, "enabled" if t.enabled else "disabled", t.obstacle or "") for t in listed)
-    output.show_table(
-        listed, as_json, ("Tool", "State", "Obstacle"), rows, "No tools came with it."
-    )
+    headings = ("Tool", "State", "Obstacle")
+    output.show_table(listed, as_json, headings, rows, "No tools came with it.")
     if listed and not as_json:
         output.remark("Next: pagefault imported-tools read|enable|disable AGENT TOOL")
 
@@ -95,7 +81,7 @@ def read(name: AgentName, tool: ToolName, as_json: Json = False) -> None:
     """Print a tool's source."""
     with open_agent(name) as agent:
         found = agent.imported_tools.get(tool)
-    output.show(found, as_json, lambda _: output.say(found.source.rstrip()))
+    output.show_line(found, as_json, found.source.rstrip())
 
 
 @tools.command()

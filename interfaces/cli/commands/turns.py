@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
 from rich.text import Text
 
 from pagefault.cli import output
-from pagefault.cli.base import Commands, one_or_all, open_agent, open_runtime
+from pagefault.cli.base import Commands, argument, one_or_all, open_agent, open_runtime, option
 from pagefault.cli.inputs import MAIN, AgentName, AnyAgent, Conversation, Json, Limit
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import NotFoundError
@@ -22,8 +21,7 @@ turns = commands.group(
     default="list",
 )
 
-
-TurnId = Annotated[str, typer.Argument(metavar="ID", help="The turn's id, from 'pagefault turns'.")]
+TurnId = Annotated[str, argument("ID", "The turn's id, from 'pagefault turns'.")]
 
 
 @turns.command("list")
@@ -31,17 +29,12 @@ def list_turns(
     name: AnyAgent = None,
     status: Annotated[
         Literal["queued", "running", "waiting", "done", "parked"] | None,
-        typer.Option(
-            metavar="STATUS",
-            help="Only turns that are queued, running, waiting, done or parked (failed).",
-        ),
+        option("STATUS", "Only turns that are queued, running, waiting, done or parked (failed)."),
     ] = None,
     limit: Limit = 20,
     as_json: Json = False,
 ) -> None:
     """List each agent's latest turns. This is the default."""
-    from pagefault.foundation.tables.work import TurnStatus
-
     with open_runtime() as runtime:
         agents = one_or_all(runtime, name)
         found = [(a.name, turn) for a in agents for turn in a.turns.list(status=status, last=limit)]
@@ -49,9 +42,7 @@ def list_turns(
         output.print_json([{"agent": agent, **vars(turn)} for agent, turn in found])
         return
     for agent, turn in found:
-        stopped = (
-            turn.status == TurnStatus.DONE and turn.stop_reason != "end_turn" and turn.stop_reason
-        )
+        stopped = turn.status == "done" and turn.stop_reason != "end_turn" and turn.stop_reason
         when = output.when(turn.created_at)
         output.heading(turn.id, agent, turn.conversation, when, turn.status, stopped)
         output.indented(output.plain(one_line(turn.text)))
@@ -93,14 +84,12 @@ def cancel(name: AgentName, id: TurnId) -> None:
 @commands.command()
 def context(
     name: AgentName,
-    prompt: Annotated[bool, typer.Option("--prompt", help="Print the prompt itself.")] = False,
+    prompt: Annotated[bool, option("--prompt", "Print the prompt itself.")] = False,
     turn: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="Show what was sent in this turn. 'last' is the latest."),
+        str | None, option("ID", "Show what was sent in this turn. 'last' is the latest.")
     ] = None,
     step: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Which model call of that turn, counting from 1."),
+        int | None, option("N", "Which model call of that turn, counting from 1.")
     ] = None,
     conversation: Conversation = MAIN,
     as_json: Json = False,
@@ -115,20 +104,14 @@ def context(
     if as_json:
         names = ["window", "used", "output", "sections", "refs"] + ["prompt", "tools"] * prompt
         output.print_json({name: getattr(shown, name) for name in names})
-    elif prompt:
-        output.say(shown.prompt)
     else:
-        _print_sections(shown)
+        _print_context(shown, prompt)
 
 
 @slash("/context", "[prompt]", choices=lambda chat: ["prompt"])
 def _context(chat: Chat, argument: str) -> None:
     """Show what fills the window, or the prompt itself."""
-    shown = chat.agent.context(chat.conversation)
-    if argument:
-        output.say(shown.prompt)
-    else:
-        _print_sections(shown)
+    _print_context(chat.agent.context(chat.conversation), bool(argument))
 
 
 def _last_turn(agent: "Agent", conversation: str) -> str:
@@ -137,7 +120,10 @@ def _last_turn(agent: "Agent", conversation: str) -> str:
     raise NotFoundError(f"{agent.name} has had no turn in {conversation!r}. Send a message first.")
 
 
-def _print_sections(shown: "Context") -> None:
+def _print_context(shown: "Context", prompt: bool) -> None:
+    if prompt:
+        output.say(shown.prompt)
+        return
     free = max(shown.window - shown.used - shown.output, 0)
     parts = [(name.replace("_", " "), n, "cyan") for name, n in shown.sections.items() if n]
     parts += [("for the reply", shown.output, "yellow"), ("free", free, "dim")]

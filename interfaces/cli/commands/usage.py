@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from rich.text import Text
 
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, open_runtime
+from pagefault.cli.base import Commands, argument, open_runtime, option
 from pagefault.cli.inputs import After, AnyAgent, Before, Json
 from pagefault.cli.repl.slash import Chat, slash
 from pagefault.foundation.errors import PagefaultError
@@ -21,7 +20,6 @@ usage = commands.group(
     "usage", "Show tokens and cost, and set spending caps and prices.", default="show"
 )
 
-
 _BY = "agent,job,purpose,model"
 
 
@@ -31,10 +29,7 @@ def show(
     after: After = None,
     before: Before = None,
     by: Annotated[
-        str,
-        typer.Option(
-            metavar="LIST", help="Group the lines by any of agent, job, purpose and model."
-        ),
+        str, option("LIST", "Group the lines by any of agent, job, purpose and model.")
     ] = _BY,
     as_json: Json = False,
 ) -> None:
@@ -47,14 +42,12 @@ def show(
 def cap(
     assignments: Annotated[
         list[str],
-        typer.Argument(
-            metavar="NAME=VALUE",
-            help="daily_tokens, daily_usd, monthly_tokens or monthly_usd. The value none lifts it.",
+        argument(
+            "NAME=VALUE",
+            "daily_tokens, daily_usd, monthly_tokens or monthly_usd. The value none lifts it.",
         ),
     ],
-    agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Cap this agent, not the whole store.")
-    ] = None,
+    agent: Annotated[str | None, option("NAME", "Cap this agent, not the whole store.")] = None,
     as_json: Json = False,
 ) -> None:
     """Set spending caps, as in: pagefault usage cap daily_usd=2 monthly_usd=20"""
@@ -66,24 +59,18 @@ def cap(
 
 @usage.command()
 def price(
-    model: Annotated[
-        str | None, typer.Argument(metavar="MODEL", help="The model, as agents name it.")
-    ] = None,
-    input: Annotated[
-        float | None, typer.Option(metavar="USD", help="The price of input tokens.")
-    ] = None,
+    model: Annotated[str | None, argument("MODEL", "The model, as agents name it.")] = None,
+    input: Annotated[float | None, option("USD", "The price of input tokens.")] = None,
     output_rate: Annotated[
-        float | None, typer.Option("--output", metavar="USD", help="The price of output tokens.")
+        float | None, option("--output USD", "The price of output tokens.")
     ] = None,
     cached: Annotated[
-        float | None,
-        typer.Option(metavar="USD", help="The price of input read from the prompt cache."),
+        float | None, option("USD", "The price of input read from the prompt cache.")
     ] = None,
     cache_write: Annotated[
-        float | None,
-        typer.Option(metavar="USD", help="The price of input written to the prompt cache."),
+        float | None, option("USD", "The price of input written to the prompt cache.")
     ] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="Go back to the list price.")] = False,
+    remove: Annotated[bool, option("--remove", "Go back to the list price.")] = False,
     as_json: Json = False,
 ) -> None:
     """Set a model's price in dollars for a million tokens, or list those that you have set."""

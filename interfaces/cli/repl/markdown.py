@@ -1,5 +1,6 @@
 """Markdown for a terminal, whole or while it is still being written."""
 
+from itertools import dropwhile
 from typing import Any, ClassVar
 
 from markdown_it import MarkdownIt
@@ -8,7 +9,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.syntax import Syntax
 from rich.text import Text
 
-from pagefault.cli.output import safe
+from pagefault.cli.output import lines_of, safe
 
 # HTML and images stay as written. Rich would drop the one and hide the address of the other.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
@@ -49,12 +50,7 @@ class _Markdown(rich.Markdown):
 def rendered(console: Console, source: str) -> list[Text]:
     """The lines that the source takes on this console, with no blank one at either end."""
     options = console.options.update_width(min(console.width, _WIDEST))
-    lines: list[Text] = []
-    for segments in console.render_lines(_Markdown(source), options, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        if line or lines:
-            lines.append(line)
+    lines = list(dropwhile(lambda line: not line, lines_of(console, _Markdown(source), options)))
     while lines and not lines[-1]:
         lines.pop()
     return lines

@@ -148,15 +148,8 @@ class Postgres(LocalServer):
         return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": locale}
 
     def _answers(self) -> bool:
-        ask = [
-            str(self._program.resolve().with_name("pg_isready")),
-            "-q",
-            "-h",
-            HOST,
-            "-p",
-            str(self.port),
-        ]
-        return subprocess.call([*ask, "-U", "pagefault", "-d", "postgres"]) == 0
+        ask = [str(self._program.resolve().with_name("pg_isready")), "-q", "-U", "pagefault"]
+        return subprocess.call([*ask, "-h", HOST, "-p", str(self.port), "-d", "postgres"]) == 0
 
 
 class Chroma(LocalServer):
@@ -259,10 +252,8 @@ def _without_root(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         identity = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        yield (
-            Path(f"/proc/self/fd/{descriptor}"),
-            {"cwd": "/", "pass_fds": [descriptor], **identity},
-        )
+        options = {"cwd": "/", "pass_fds": [descriptor], **identity}
+        yield Path(f"/proc/self/fd/{descriptor}"), options
     finally:
         os.close(descriptor)
 
