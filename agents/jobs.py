@@ -1,7 +1,7 @@
 """An agent's jobs, as a program lists, adds and controls them."""
 
-import builtins
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -16,10 +16,9 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.scheduler.posts import Post, Posts
 from pagefault.runtime.scheduler.runs import JobRuns
-from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler.schedule import Duration, Moment, Schedule
 from pagefault.runtime.scheduler.scheduler import Scheduler
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, conversation_of
-from pagefault.runtime.scheduler.times import Duration, Moment
 from pagefault.runtime.turns.approvals import ApprovalStore
 from pagefault.runtime.turns.first_use import FirstUse
 from pagefault.runtime.turns.inbox import Inbox
@@ -145,11 +144,6 @@ class Jobs:
         """The job as it stands now."""
         return self._job(self._store.find(_key(job)))
 
-    def list(self) -> builtins.list[Job]:
-        """The agent's jobs, oldest first, with those that are done."""
-        alive = self._queue.has_worker()
-        return [self._job(row, alive) for row in self._store.all()]
-
     def pause(self, job: Job | str) -> Job:
         """Start no more runs. One that has begun goes on to its end."""
         return self._job(self._store.pause(_key(job)))
@@ -160,7 +154,10 @@ class Jobs:
 
     def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
-        self._end_if_lapsed(self._job_runs.running(self._store.find(_key(job))))
+        # There may be no worker to end a run whose request for approval has lapsed.
+        running = self._job_runs.running(self._store.find(_key(job)))
+        if running and running.turn_id and self._approvals.has_lapsed_for(running.turn_id):
+            self._runner.cancel(self._inbox.get(running.turn_id))
         with self._memory.db.write():
             if running := self._job_runs.running(row := self._store.find(_key(job))):
                 cause = f" It is held up: {running.error}" if running.error else ""
@@ -168,7 +165,7 @@ class Jobs:
             run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
         if wait:
             self._runner.follower(self._inbox.get(run.turn_id or 0)).wait()
-        [ran] = self._runs([self._job_runs.get(run.id) or run])
+        [ran] = self._runs(self._job_runs.get(run.id) or run)
         if (ran.webhook_pending or not wait) and not self._queue.has_worker():
             log.warning(_UNSENT if wait else NO_WORKER)
         return ran
@@ -181,19 +178,19 @@ class Jobs:
         if running and running.turn_id:
             self._runner.cancel(self._inbox.get(running.turn_id))
 
-    def history(self, job: Job | str, *, last: int | None = None) -> builtins.list[JobRun]:
+    def history(self, job: Job | str, *, last: int | None = None) -> list[JobRun]:
         """A job's runs, oldest first. `last` keeps the newest."""
         check_paging(last, 0)
-        return self._runs(self._job_runs.history(self._store.find(_key(job)), last))
+        return list(self._runs(*self._job_runs.history(self._store.find(_key(job)), last)))
 
-    def take_posts(self) -> builtins.list[Post]:
+    def take_posts(self) -> list[Post]:
         """What jobs have told the user since this was last called, in any process."""
         return self._posts.take_unread(self._memory.agent_id)
 
-    def _end_if_lapsed(self, run: JobRunRow | None) -> None:
-        """There may be no worker to end a run whose request for approval has lapsed."""
-        if run and run.turn_id and self._approvals.has_lapsed_for(run.turn_id):
-            self._runner.cancel(self._inbox.get(run.turn_id))
+    def list(self) -> list[Job]:
+        """The agent's jobs, oldest first, with those that are done."""
+        alive = self._queue.has_worker()
+        return [self._job(row, alive) for row in self._store.all()]
 
     def _started(self, row: JobRow) -> Job:
         """A program may well add many jobs before it starts its worker, so it is warned once."""
@@ -215,17 +212,15 @@ class Jobs:
             _clock=self._memory.clock,
         )
 
-    def _runs(self, runs: builtins.list[JobRunRow]) -> builtins.list[JobRun]:
-        unsent = self._posts.awaiting_webhook(self._memory.agent_id)
-        return [self._run(run, run.post_ref in unsent) for run in runs]
-
-    def _run(self, run: JobRunRow, unsent: bool) -> JobRun:
-        text = ""
-        with suppress(NotFoundError):
-            text = self._memory.find(run.post_ref).text if run.post_ref else ""
-        return JobRun(
-            run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error, unsent
-        )
+    def _runs(self, *runs: JobRunRow) -> Iterator[JobRun]:
+        awaiting = self._posts.awaiting_webhook(self._memory.agent_id)
+        for run in runs:
+            text, unsent = "", run.post_ref in awaiting
+            with suppress(NotFoundError):
+                text = self._memory.find(run.post_ref).text if run.post_ref else ""
+            yield JobRun(
+                run.due_at, run.started_at, run.ended_at, run.outcome, text, run.error, unsent
+            )
 
 
 def _key(job: Job | str) -> str:

@@ -24,15 +24,15 @@ from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import View
 from pagefault.runtime.run import Run
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.tooling.output import (
+from pagefault.runtime.tooling.tool import (
     NOTHING_RETURNED,
     UNKNOWN_OUTCOME,
     Change,
     Output,
+    Tool,
     output_of,
     within_limit,
 )
-from pagefault.runtime.tooling.tool import Tool
 from pagefault.runtime.watch import in_background
 from pagefault.runtime.work.queue import LeaseLost, WorkQueue
 
@@ -93,7 +93,8 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
     for call in calls:
         bound = _bind(run, call)
         decision = step.decisions.get(call.id)
-        if isinstance(bound, _Bound) and bound.tool.requires_approval and not step.is_decided(call):
+        is_decided = call.id in step.decisions or call.id in run.turn.in_flight
+        if isinstance(bound, _Bound) and bound.tool.requires_approval and not is_decided:
             held.append(call)
             continue
         yield ToolCalled(call.id, call.name, arguments_of(call) or {})
@@ -116,7 +117,10 @@ def answer(run: Run, calls: Sequence[ToolCall]) -> Generator[Event, None, set[in
     if outside:
         yield from step.run_together(outside)
     if held:
-        step.wait_for_approval(held)
+        with run.commit():
+            for call in held:
+                arguments = arguments_of(call) or {}
+                run.approvals.hold_call(run.memory.agent_id, run.turn, call, arguments)
     yield from map(Notice, step.notices)
     return step.fingerprints
 
@@ -130,18 +134,6 @@ class _Step:
         self._window = run.view.window()
         self._open = calls
         self._tokens = run.view.room(self._window).results
-
-    def is_decided(self, call: ToolCall) -> bool:
-        return call.id in self.decisions or call.id in self._run.turn.in_flight
-
-    def wait_for_approval(self, calls: Sequence[ToolCall]) -> None:
-        run = self._run
-        with run.commit():
-            for call in calls:
-                arguments = arguments_of(call) or {}
-                run.approvals.hold_call(
-                    run.memory.agent_id, run.turn, call.id, call.name, arguments
-                )
 
     def commit(self, call: ToolCall, output: Output) -> ToolReturned:
         share = max(self._tokens // (1 if output.is_page else self._open), _LEAST_TOKENS)

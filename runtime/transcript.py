@@ -19,7 +19,7 @@ from pagefault.runtime.prompt.recall import recall_for
 from pagefault.runtime.prompt.render import message_entry
 from pagefault.runtime.prompt.request import results_for, with_calls, with_unique_ids
 from pagefault.runtime.run import Run
-from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME, Output
+from pagefault.runtime.tooling.tool import UNKNOWN_OUTCOME, Output
 
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
 _WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)

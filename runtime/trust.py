@@ -25,7 +25,7 @@ from pagefault.runtime.events import Notice
 from pagefault.runtime.prompt.render import without_notice
 from pagefault.runtime.run import Run
 from pagefault.runtime.settings import Settings
-from pagefault.runtime.tooling.output import Change, Output
+from pagefault.runtime.tooling.tool import Change, Output
 from pagefault.runtime.turns.approvals import SHORT_ID
 
 HELD_WRITE = "write"
@@ -87,8 +87,12 @@ class Reading:
     ) -> bool:
         # Imported here, since most turns read nothing from outside.
         from pagefault.runtime.tooling.grounding.changes import supports
-        from pagefault.runtime.tooling.grounding.grounds import Grounds, OutsideText
-        from pagefault.runtime.tooling.grounding.passages import agreed_to, passages
+        from pagefault.runtime.tooling.grounding.grounds import (
+            Grounds,
+            OutsideText,
+            agreed_to,
+            passages,
+        )
 
         memory, texts = self._run.memory, [text for text in self._outside if text not in also]
         request = [

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import one_line, storable
-from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.runtime.tooling.tool import Output, Tool, bound, bound_tool
 from pagefault.tools.grants import GrantContext, Grants
 
 if TYPE_CHECKING:

@@ -21,8 +21,7 @@ from pagefault.foundation.credentials.files import is_secret_file, is_secret_wit
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import explained, file_size, located, open_text
 from pagefault.foundation.text import one_line, storable
-from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.runtime.tooling.tool import Output, Tool, bound, bound_tool
 from pagefault.tools.grants import GrantContext, Grants
 
 _TIMEOUT_SECONDS = 60

@@ -17,8 +17,7 @@ from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.model import ToolSchema
-from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import Tool
+from pagefault.runtime.tooling.tool import Output, Tool
 from pagefault.tools.grants import VARIABLE, McpServer
 
 if TYPE_CHECKING:

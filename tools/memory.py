@@ -12,8 +12,7 @@ from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt import render
 from pagefault.runtime.prompt.request import arguments_of, paired
 from pagefault.runtime.prompt.view import open_page
-from pagefault.runtime.tooling.output import Change, Output
-from pagefault.runtime.tooling.tool import Tool, memory_tool
+from pagefault.runtime.tooling.tool import Change, Output, Tool, memory_tool
 from pagefault.tools.search import Names, archival_memory_search, conversation_search
 
 _TRIES = 3

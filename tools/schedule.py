@@ -13,8 +13,7 @@ from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.scheduler.schedule import Schedule, timing
 from pagefault.runtime.scheduler.store import NO_WORKER, JobSpec, JobStore, stop
-from pagefault.runtime.tooling.output import Change, Output
-from pagefault.runtime.tooling.tool import memory_tool
+from pagefault.runtime.tooling.tool import Change, Output, memory_tool
 
 _RUNS_CHECKED = 100
 _WILL_NOT_RING = (

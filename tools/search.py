@@ -16,8 +16,7 @@ from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
 from pagefault.runtime.dispatch import ToolContext
 from pagefault.runtime.prompt.recall import Evidence
-from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import memory_tool
+from pagefault.runtime.tooling.tool import Output, memory_tool
 
 _LAST_PAGE = 200
 _SHORT_HIT_TOKENS, _MOST_IN_VIEW = 55, 25

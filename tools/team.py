@@ -13,8 +13,7 @@ from pagefault.runtime.dispatch import running_call
 from pagefault.runtime.events import Reply, reply_from
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.run import Run
-from pagefault.runtime.tooling.output import Output
-from pagefault.runtime.tooling.tool import Tool, bound, bound_tool
+from pagefault.runtime.tooling.tool import Output, Tool, bound, bound_tool
 from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.turns.inbox import Submission
 from pagefault.tools.grants import GrantContext, Grants

@@ -14,7 +14,7 @@ from pagefault.runtime.prompt.render import EMPTY, NO_REPLY, message_entry, send
 from pagefault.runtime.prompt.request import paired, result_of, with_calls, with_unique_ids
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import View, frame_of
-from pagefault.runtime.tooling.output import UNKNOWN_OUTCOME
+from pagefault.runtime.tooling.tool import UNKNOWN_OUTCOME
 from pagefault.transfer.run import ImportRun
 
 NO_TURN = -1

@@ -129,7 +129,7 @@ class Components:
         # Turns: what starts them, what holds them up, and what runs them.
         self.posts = posts = Posts(db, queue, memory_of)
         self.job_runs = runs = JobRuns(db, clock, queue, posts, ledger, memory_of, settings_of)
-        self.inbox = inbox = Inbox(log, queue, ledger, runs.turn_changed)
+        self.inbox = inbox = Inbox(db, clock, log, queue, ledger, runs.turn_changed)
         self.scheduler = scheduler = Scheduler(
             db, clock, queue, inbox, runs, posts, memory_of, directory.get
         )

@@ -18,9 +18,9 @@ from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.memory_tiers.memory import AgentMemory
-from pagefault.runtime.scheduler import endings, prompt, store
+from pagefault.runtime.scheduler import prompt, store
 from pagefault.runtime.scheduler.posts import Posts
-from pagefault.runtime.scheduler.runs import PATIENCE, JobRuns, core_mark
+from pagefault.runtime.scheduler.runs import PATIENCE, JobRuns, core_mark, in_words, mark_progress
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.scheduler.store import JOBS, conversation_of
 from pagefault.runtime.turns.inbox import Inbox, Submission
@@ -59,7 +59,7 @@ class Scheduler:
                     if job.heartbeat:
                         self._start_if_news(session, job, due_at)
                     elif self.runs.is_over_budget(job):
-                        self._post_without_a_turn(session, job, due_at)
+                        self.runs.skip_over_budget(job, due_at)
                     else:
                         self.start(job, due_at)
                 again = job.next_at
@@ -76,7 +76,7 @@ class Scheduler:
             submission = Submission(text, conversation_of(job), job=job.name)
             turn = self.inbox.accept(memory, submission, tools, followed=followed)
             if job.until_done:
-                endings.mark_progress(memory, job, turn)
+                mark_progress(memory, job, turn)
             run = JobRunRow(job_id=job.id, turn_id=turn.id, due_at=due_at, started_at=now)
             session.add(run)
         return run
@@ -112,15 +112,9 @@ class Scheduler:
             return None
         if self.clock.now() < run.started_at + PATIENCE:
             return run.started_at + PATIENCE
-        text = f"{endings.in_words(job)} is due, but has not begun. {run.error}"
+        text = f"{in_words(job)} is due, but has not begun. {run.error}"
         run.post_ref = self.posts.add(job.agent_id, text, job)
         return None
-
-    def _post_without_a_turn(self, session: Session, job: JobRow, due_at: datetime) -> None:
-        """A turn would leave its message in the window, to be paid for tomorrow."""
-        job.runs += 1
-        session.add(run := JobRunRow(job_id=job.id, due_at=due_at, started_at=self.clock.now()))
-        self.runs.end(job, run, endings.OVER_BUDGET, None)
 
     def _start_if_news(self, session: Session, job: JobRow, due_at: datetime) -> None:
         memory, now = self.memory_of(job.agent_id), self.clock.now()

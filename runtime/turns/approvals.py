@@ -12,6 +12,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.text import checked_text, one_line
 from pagefault.runtime.settings import Settings
@@ -59,12 +60,12 @@ class ApprovalStore:
         return row
 
     def hold_call(
-        self, agent_id: int, turn: TurnRow, call_id: str, tool: str, arguments: dict[str, Any]
+        self, agent_id: int, turn: TurnRow, call: ToolCall, arguments: dict[str, Any]
     ) -> None:
         with self._db.write() as session:
             newest = session.exec(select(func.max(TurnRow.id))).one()
-            place = {"turn_id": turn.id, "call_id": call_id, "newest_turn_id": newest}
-            self.hold(agent_id, CALL, tool, arguments, **place)
+            place = {"turn_id": turn.id, "call_id": call.id, "newest_turn_id": newest}
+            self.hold(agent_id, CALL, call.name, arguments, **place)
             if turn.status != TurnStatus.WAITING:
                 self._inbox.change(
                     turn, status=TurnStatus.WAITING, stop_reason="approval", attempts=0

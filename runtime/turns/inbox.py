@@ -11,6 +11,8 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
 from pagefault.foundation import lanes, limits
+from pagefault.foundation.clock import Clock
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import (
     BusyError,
     ConflictError,
@@ -107,23 +109,17 @@ class Submission:
         return "runtime" if self.job else "tool" if self.outside_source else "user"
 
 
+@dataclass(eq=False, repr=False)
 class Inbox:
-    """Owns the table of turns. `on_job_changed` is called inside the commit that ends a job's
+    """Owns the table of turns. `_on_job_changed` is called inside the commit that ends a job's
     turn, makes it wait, or notes a failure."""
 
-    def __init__(
-        self,
-        log: ItemLog,
-        queue: WorkQueue,
-        ledger: Ledger,
-        on_job_changed: Callable[[TurnRow], None],
-    ) -> None:
-        self._log = log
-        self._db = log.db
-        self._clock = log.clock
-        self._queue = queue
-        self._ledger = ledger
-        self._on_job_changed = on_job_changed
+    _db: Database
+    _clock: Clock
+    _log: ItemLog
+    _queue: WorkQueue
+    _ledger: Ledger
+    _on_job_changed: Callable[[TurnRow], None]
 
     def accept(
         self,

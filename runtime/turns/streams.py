@@ -15,7 +15,7 @@ from weakref import WeakSet
 
 from pagefault.foundation import forks
 from pagefault.runtime.events import Event, TurnEnded
-from pagefault.runtime.tooling.output import caller_loop
+from pagefault.runtime.tooling.tool import caller_loop
 from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.watch import in_background
 

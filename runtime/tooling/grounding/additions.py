@@ -9,8 +9,7 @@ from typing import NamedTuple
 from pagefault.runtime.tooling.grounding import times
 from pagefault.runtime.tooling.grounding import vocabulary as v
 from pagefault.runtime.tooling.grounding.clauses import Clause, Word
-from pagefault.runtime.tooling.grounding.grounds import Grounds
-from pagefault.runtime.tooling.grounding.passages import Passage
+from pagefault.runtime.tooling.grounding.grounds import Grounds, Passage
 
 _OWN_WORDS = 2
 """How many words of its own a model may add to a statement."""

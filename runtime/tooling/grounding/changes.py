@@ -12,9 +12,8 @@ from pagefault.foundation.dates.periods import WEEKDAYS
 from pagefault.runtime.tooling.grounding import additions, times
 from pagefault.runtime.tooling.grounding import vocabulary as v
 from pagefault.runtime.tooling.grounding.clauses import Clause, Gist, clauses
-from pagefault.runtime.tooling.grounding.grounds import Grounds
-from pagefault.runtime.tooling.grounding.passages import Passage
-from pagefault.runtime.tooling.output import Change
+from pagefault.runtime.tooling.grounding.grounds import Grounds, Passage
+from pagefault.runtime.tooling.tool import Change
 
 _UNDATED = v.STANDING | v.INTOLERANCES | {"since", "note", "as"}
 """A line with one of these does not end with the date that it has."""

@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pagefault import PagefaultError
-from pagefault.runtime.scheduler import times
-from pagefault.runtime.scheduler.schedule import Schedule
+from pagefault.runtime.scheduler.schedule import Schedule, duration, in_words
 
 ZONES = ["America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago"]
 moments = st.datetimes(
@@ -128,7 +127,7 @@ def test_a_daily_line_fires_once_on_every_day_of_a_year(now, zone, hour, minute)
 @given(st.integers(1, 10**8))
 def test_a_duration_in_words_reads_back(seconds):
     length = timedelta(seconds=seconds)
-    assert times.duration(times.in_words(length)) == length
+    assert duration(in_words(length)) == length
 
 
 @given(
