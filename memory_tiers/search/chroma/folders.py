@@ -66,7 +66,8 @@ class ChromaFolder:
         from chromadb.config import Settings
 
         settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
-        self._client: Any = chromadb.PersistentClient(path, settings)
+        client: Any = chromadb.PersistentClient(path, settings)
+        self._client = client
         with ExitStack() as on_failure:
             on_failure.callback(self._client.close)
             self._collection: Any = self._client.get_or_create_collection(
