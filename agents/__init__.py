@@ -1,1 +1,1 @@
-"""Agent definitions, and the one place where the parts are wired together."""
+"""Agents: finding, changing and putting one together, and the handle that a program holds."""

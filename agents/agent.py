@@ -15,8 +15,8 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
-from pagefault.agents.toolset.loading import ToolLike
 from pagefault.agents.toolset.source_tools import ImportedTools
+from pagefault.agents.toolset.toolset import ToolLike
 from pagefault.agents.trust import Trust
 from pagefault.agents.turns import Turn, Turns
 from pagefault.agents.working import Working
@@ -46,9 +46,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Namespaces:
-    """Makes `agent.turns`, `agent.jobs` and their like, from the agent's memory or its row's id.
-    Each has owners of its own, which `Agent` need not know."""
+class Factories:
+    """Make `agent.turns`, `agent.jobs` and their like, the parts that are loaded at first use, and
+    other agents' handles. Each has owners of its own, which `Agent` need not know."""
 
     working: Callable[[AgentMemory], Working]
     turns: Callable[[AgentMemory], Turns]
@@ -56,6 +56,9 @@ class Namespaces:
     trust: Callable[[AgentMemory], Trust]
     approvals: Callable[[int], Approvals]
     imported_tools: Callable[[int], ImportedTools]
+    consolidator: Callable[[], "Consolidator"]
+    eraser: Callable[[], "Eraser"]
+    agent: Callable[[AgentRow], "Agent"]
 
 
 class Agent:
@@ -69,16 +72,12 @@ class Agent:
     def __init__(
         self,
         row: AgentRow,
-        *,
         directory: Directory,
         assembler: Assembler,
         manager: AgentManager,
         people: People,
         runner: TurnRunner,
-        namespaces: Namespaces,
-        consolidator: Callable[[], "Consolidator"],
-        eraser: Callable[[], "Eraser"],
-        open_agent: Callable[[AgentRow], "Agent"],
+        make: Factories,
     ) -> None:
         self.id = row.uuid
         self.name = row.name
@@ -89,10 +88,7 @@ class Agent:
         self._manager = manager
         self._people = people
         self._runner = runner
-        self._namespaces = namespaces
-        self._consolidator = consolidator
-        self._eraser = eraser
-        self._open_agent = open_agent
+        self._make = make
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -131,6 +127,7 @@ class Agent:
         images: Sequence[ImageSource] = (),
         key: str | None = None,
     ) -> Reply:
+        """Like `send`, for a program that runs an event loop."""
         events = self.astream(text, conversation=conversation, images=images, key=key)
         return reply_from([event async for event in events])
 
@@ -142,6 +139,7 @@ class Agent:
         images: Sequence[ImageSource] = (),
         key: str | None = None,
     ) -> AsyncGenerator[Event]:
+        """Like `stream`, for `async for`. The message is accepted when iteration begins."""
         message = Submission(text, conversation, images, key)
         return on_event_loop(lambda: self._runner.accept(self.row_id, message))
 
@@ -159,9 +157,10 @@ class Agent:
 
     @property
     def turns(self) -> Turns:
-        return self._namespaces.turns(self.memory())
+        return self._make.turns(self.memory())
 
     def conversations(self) -> list[str]:
+        """The names of its conversations."""
         return self.memory().conversations.names()
 
     def start_conversation(self, name: str) -> None:
@@ -172,12 +171,12 @@ class Agent:
         """This person's own agent, made at first use with this one's model, instructions, persona
         and read-only shares. It is this agent itself for its own `person`, or if it is `shared`."""
         with self._people.serving(self.row_id, person, claim=False) as row:
-            return self._open_agent(row)
+            return self._make.agent(row)
 
     def people(self) -> "dict[str, Agent]":
         """The agents that were made from this one, by person."""
         further = self._directory.further(self.row_id)
-        return {row.settings["person"]: self._open_agent(row) for row in further}
+        return {row.settings["person"]: self._make.agent(row) for row in further}
 
     # Its memory
 
@@ -187,7 +186,7 @@ class Agent:
 
     @property
     def working(self) -> Working:
-        return self._namespaces.working(self.memory())
+        return self._make.working(self.memory())
 
     @property
     def recall(self) -> RecallMemory:
@@ -215,11 +214,11 @@ class Agent:
 
     def consolidate(self, *, limit: int | None = None) -> Consolidated:
         """Learn from every message that is unread, imported ones too, or from about `limit`."""
-        return self._consolidator().consolidate(self.row(), limit)
+        return self._make.consolidator().consolidate(self.row(), limit)
 
     def estimate_consolidation(self, *, limit: int | None = None) -> ConsolidationEstimate:
         """The calls, tokens and dollars that `consolidate` would take. It calls no model."""
-        return self._consolidator().estimate(self.row(), limit)
+        return self._make.consolidator().estimate(self.row(), limit)
 
     def forget(
         self,
@@ -238,8 +237,8 @@ class Agent:
         memory = self.memory()
         target = checked_target(memory.zone, memory.clock.now(), text, ref, source, after, before)
         if preview:
-            return self._eraser().preview(self.row_id, target)
-        return self._eraser().forget(self.row_id, target, confirm)
+            return self._make.eraser().preview(self.row_id, target)
+        return self._make.eraser().forget(self.row_id, target, confirm)
 
     # What it may do, and what it does unattended
 
@@ -250,7 +249,7 @@ class Agent:
 
     @property
     def imported_tools(self) -> ImportedTools:
-        return self._namespaces.imported_tools(self.row_id)
+        return self._make.imported_tools(self.row_id)
 
     @property
     def grants(self) -> Grants:
@@ -262,15 +261,15 @@ class Agent:
 
     @property
     def approvals(self) -> Approvals:
-        return self._namespaces.approvals(self.row_id)
+        return self._make.approvals(self.row_id)
 
     @property
     def trust(self) -> Trust:
-        return self._namespaces.trust(self.memory())
+        return self._make.trust(self.memory())
 
     @property
     def jobs(self) -> Jobs:
-        return self._namespaces.jobs(self.memory())
+        return self._make.jobs(self.memory())
 
     # Changing and deleting it
 
@@ -288,7 +287,7 @@ class Agent:
     def delete(self) -> ErasureReport:
         """Erase the agent with all its memory, except blocks and archives that others share.
         The report names those that it may have written to."""
-        return self._eraser().delete_agent(self.row_id)
+        return self._make.eraser().delete_agent(self.row_id)
 
     # For Pagefault's own server and integrations. These and `row_id` may change in any release.
 

@@ -11,8 +11,7 @@ from typing import Any
 
 from pagefault.agents.assembler import Assembler, Supplied
 from pagefault.agents.directory import Directory
-from pagefault.agents.toolset.loading import LoadedTools, ToolLike, load_all
-from pagefault.agents.toolset.toolset import Toolset
+from pagefault.agents.toolset.toolset import LoadedTools, ToolLike, Toolset, load_all
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import local_zone_name
 from pagefault.foundation.database import Database

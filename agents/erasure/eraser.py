@@ -82,8 +82,10 @@ class Eraser:
                 report = self._erase(self._plan(session, agent_id, target), entry, confirm)
                 session.exec(delete(DroppedErasureRow).filter_by(agent_id=agent_id))
         except BaseException as error:
-            refused = type(error) in (NotFoundError, ConflictError, PagefaultError)
-            self._abandon(lease, refused=refused)
+            self.queue.release(lease)
+            # A request that was refused leaves the journal. Any other waits for the next start.
+            if type(error) in (NotFoundError, ConflictError, PagefaultError):
+                self._end(lease)
             raise
         # An earlier try that failed still has the text in the journal.
         finish_interrupted(self.db, self.queue, self.work)
@@ -113,12 +115,13 @@ class Eraser:
                 if entry := session.get(ErasureRow, lease.target):
                     has_traces = self._resume(session, entry)
         except BaseException:
-            self._abandon(lease, refused=False)
+            self.queue.release(lease)
             raise
         if has_traces:
             self._clear_traces(lease)
         else:
-            self._abandon(lease, refused=True)
+            self.queue.release(lease)
+            self._end(lease)
 
     def _resume(self, session: Session, entry: ErasureRow) -> bool:
         """False if it has nothing to clear, as when an upgrade only asked for a look."""
@@ -139,12 +142,6 @@ class Eraser:
         lease = self.queue.claim(ERASING, entry.id)
         assert lease, "Nobody else has seen this id."
         return lease
-
-    def _abandon(self, lease: Lease, *, refused: bool) -> None:
-        """A request that was refused leaves the journal. Any other waits for the next start."""
-        self.queue.release(lease)
-        if refused:
-            self._end(lease)
 
     def _plan(
         self, session: Session, agent_id: int, target: Target, cutoff: Cutoff | None = None

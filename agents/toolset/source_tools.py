@@ -126,10 +126,12 @@ class ImportedTools:
     _check_fit: Callable[[int], None]
 
     def list(self) -> Sequence[ImportedTool]:
+        """All of them, enabled or not, in order of name."""
         agent = self._directory.get(self._agent_id)
         return [_described(agent, row) for row in self._stored.imported(agent.id)]
 
     def get(self, name: str) -> ImportedTool:
+        """The one of this name, with its source. Raises `NotFoundError` if there is none."""
         tools = {tool.name: tool for tool in self.list()}
         if name not in tools:
             known = ", ".join(tools) or "none"
@@ -151,6 +153,7 @@ class ImportedTools:
             self._check_fit(agent.id)
 
     def disable(self, name: str) -> None:
+        """Take it out of the agent's tools. Its source stays, so it can be enabled again."""
         with self._db.write():
             _remove(self._directory.get(self._agent_id), self.get(name).name, IMPORTED)
 

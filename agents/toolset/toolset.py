@@ -1,16 +1,21 @@
-"""Turns what is stored about an agent's tools into tools: its own, and those of its grants."""
+"""Turns what is stored about an agent's tools into tools: its own, and those of its grants. Its own
+are stored by import path, so that another process can find them."""
 
+import importlib
 import logging
-from collections.abc import Callable, Mapping
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
 
 from pagefault.agents.directory import Directory
-from pagefault.agents.toolset.loading import load
 from pagefault.agents.toolset.source_tools import (
     FROM_SOURCE,
     IMPORTED,
@@ -20,15 +25,21 @@ from pagefault.agents.toolset.source_tools import (
 )
 from pagefault.foundation.clock import time_zone
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import LimitError, NotFoundError, PagefaultError
+from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.agents import AgentRow
+from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.runtime.prompt.setup import Setup
-from pagefault.runtime.tooling.tool import Tool
+from pagefault.runtime.tooling.tool import Tool, as_tool
 from pagefault.tools.grants import GrantContext, Grants, McpServer
-from pagefault.tools.mcp import Listing, McpClients, tools_of
+from pagefault.tools.mcp import Call, Listing, McpClients, tools_of
+from pagefault.tools.memory import MEMORY_TOOLS
 
-if TYPE_CHECKING:
-    from mcp.types import CallToolResult
+ToolLike = Callable[..., Any] | str
+"""A function, a `Tool`, or the import path of either, as "module:name"."""
+LoadedTools = tuple[dict[str, Tool], dict[str, str]]
+"""Tools and their paths, by name. A path is empty if only this process can know the tool."""
+CheckFit = Callable[[int], None]
 
 log = logging.getLogger("pagefault")
 
@@ -61,7 +72,7 @@ class Toolset:
         row: AgentRow,
         tools: dict[str, Tool],
         setup_of: Callable[[AgentRow], Setup],
-        check_fit: Callable[[int], None],
+        check_fit: CheckFit,
     ) -> dict[str, Tool]:
         """These tools and the granted ones. An agent's own tool hides a built-in of its name.
 
@@ -79,7 +90,7 @@ class Toolset:
         tools = tools | {t.name: t for t in grants.built_in_tools(context) if t.name not in taken}
         for name, server in grants.mcp.items():
             listing = (row.mcp_tools or {}).get(name, [])
-            call = partial(self._call_mcp, check_fit, row.id, name, server, listing)
+            call = self._mcp_caller(row.id, name, server, listing, check_fit)
             tools |= tools_of(name, server, listing, call, taken | tools.keys())
         for name, tool in tools.items():
             if any(fnmatchcase(name, pattern) for pattern in grants.approve):
@@ -121,27 +132,71 @@ class Toolset:
             imported = stored.find_imported(agent_id, name)
             return imported_tool(imported) if imported else None
         if name not in supplied and path and path not in self._loaded:
-            self._loaded[path] = load(path)
+            self._loaded[path] = _load(path)
         return supplied.get(name) or self._loaded.get(path)
 
-    def _call_mcp(
-        self,
-        check_fit: Callable[[int], None],
-        agent_id: int,
-        name: str,
-        server: McpServer,
-        stored: Listing,
-        tool: str,
-        arguments: dict[str, Any],
-    ) -> "CallToolResult":
-        result, listing = self._mcp.call(agent_id, name, server, tool, arguments)
-        if listing != stored:
-            try:
-                with self._db.write():
-                    row = self._directory.get(agent_id)
-                    if row.mcp_tools and name in row.mcp_tools:  # It is still granted.
-                        row.mcp_tools = row.mcp_tools | {name: listing}
-                    check_fit(agent_id)
-            except LimitError as error:
-                log.warning("The new tools of %s are left out. %s", name, error)
-        return result
+    def _mcp_caller(
+        self, agent_id: int, name: str, server: McpServer, stored: Listing, check_fit: CheckFit
+    ) -> Call:
+        def call(tool: str, arguments: dict[str, Any]) -> Any:
+            result, listing = self._mcp.call(agent_id, name, server, tool, arguments)
+            if listing != stored:
+                try:
+                    with self._db.write():
+                        row = self._directory.get(agent_id)
+                        if row.mcp_tools and name in row.mcp_tools:  # It is still granted.
+                            row.mcp_tools = row.mcp_tools | {name: listing}
+                        check_fit(agent_id)
+                except LimitError as error:
+                    log.warning("The new tools of %s are left out. %s", name, error)
+            return result
+
+        return call
+
+
+def load_all(given: Iterable[ToolLike] | None) -> LoadedTools:
+    tools: dict[str, Tool] = {}
+    paths = {}
+    for each in [given] if isinstance(given, str) or callable(given) else given or ():
+        tool = _load(each) if isinstance(each, str) else as_tool(each)
+        if tool.name in tools or any(tool.name == ours.name for ours in MEMORY_TOOLS):
+            raise ConflictError(f"Two tools are named {tool.name}. Rename one: @tool(name=...).")
+        tools[tool.name] = tool
+        paths[tool.name] = each if isinstance(each, str) else _path_of(each)
+    return tools, paths
+
+
+def _load(path: str) -> Tool:
+    name, _, folder = path.partition("@")
+    try:
+        found = resolve_name(f"{_package_for(folder)}.{name}" if folder else name)
+    except Exception as error:
+        raise PagefaultError(
+            f"Cannot load the tool {name!r}: {one_line(str(error), 120)}. Write it like "
+            "my_module:my_function, and install the module or put it on PYTHONPATH."
+        ) from error
+    return as_tool(found)
+
+
+def path_beside(folder: Path, path: str) -> str:
+    """The path of a tool that a file in this folder names. A module beside the file comes first."""
+    importlib.invalidate_caches()
+    module = path.replace(":", ".").partition(".")[0]
+    return f"{path}@{folder}" if PathFinder.find_spec(module, [str(folder)]) else path
+
+
+def _package_for(folder: str) -> str:
+    """Each folder is a package of its own, since many agents will have a tools.py."""
+    name = f"_pagefault_tools_{digest_of(os.fsencode(folder))[:12]}"
+    if name not in sys.modules:
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__ = [folder]
+        sys.path.append(folder)  # Its modules may import each other.
+    return name
+
+
+def _path_of(given: Callable[..., Any]) -> str:
+    function = given.function if isinstance(given, Tool) else given
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    reachable = module != "__main__" and getattr(sys.modules.get(module), name, None) is given
+    return f"{module}:{name}" if reachable else ""

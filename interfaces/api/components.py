@@ -9,11 +9,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pagefault.agents.agent import Agent, Namespaces
+from pagefault.agents.agent import Agent, Factories
 from pagefault.agents.approvals import Approvals
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import CONSOLIDATION, schedule_consolidation
-from pagefault.agents.definitions.applying import DefinitionApplier
+from pagefault.agents.definitions import DefinitionApplier
 from pagefault.agents.directory import Directory, payers_of
 from pagefault.agents.erasure.journal import ERASING, finish_interrupted
 from pagefault.agents.jobs import Jobs
@@ -147,7 +147,7 @@ class Components:
         self.doctor = Doctor(
             home, were_exposed, db, clock, index, directory, inbox, caller, assembler.counter
         )
-        self._namespaces = Namespaces(
+        self._factories = Factories(
             working=lambda memory: Working(memory, runner, assembler.view),
             turns=lambda memory: Turns(memory, inbox, runner, ledger, assembler.view),
             jobs=lambda memory: Jobs(
@@ -158,6 +158,9 @@ class Components:
             imported_tools=lambda agent_id: ImportedTools(
                 agent_id, db, directory, self.source_tools, assembler.check_fit
             ),
+            consolidator=lambda: self.consolidator,
+            eraser=lambda: self.eraser,
+            agent=self.agent,
         )
 
         maintenance = Maintenance(queue, clock, log, index)
@@ -172,15 +175,12 @@ class Components:
         """The public handle of this row. Parts are handed this function as `open_agent`."""
         return Agent(
             row,
-            directory=self.directory,
-            assembler=self.assembler,
-            manager=self.manager,
-            people=self.people,
-            runner=self.runner,
-            namespaces=self._namespaces,
-            consolidator=lambda: self.consolidator,
-            eraser=lambda: self.eraser,
-            open_agent=self.agent,
+            self.directory,
+            self.assembler,
+            self.manager,
+            self.people,
+            self.runner,
+            self._factories,
         )
 
     def close(self) -> None:

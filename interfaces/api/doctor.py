@@ -34,6 +34,7 @@ from pagefault.runtime.turns.inbox import Inbox
 from pagefault.runtime.watch import Stopped, Watch
 
 Status = Literal["ok", "warning", "fault"]
+Finding = tuple[Status, str]
 
 _LOW_DISK = 200 * MB
 _PROBE = Request("Answer in one word.", (Message("user", (Text("Ready?"),)),), 16)
@@ -63,60 +64,57 @@ class Doctor:
     counter: TokenCounter
 
     def diagnose(self, repair: bool, online: bool) -> list[Check]:
-        checks = [self._disk(), self._permissions(repair)]
+        checks = [Check("disk", *self._disk()), Check("permissions", *self._permissions(repair))]
         try:
-            checks.append(store := self._store())
+            checks.append(store := Check("store", *self._store()))
             # Repairs write, and writing to a damaged file can lose more of it.
             if store.status == "ok":
-                checks.append(self._keywords(repair))
-                checks.append(self._vectors(repair, online))
-                checks.extend(self._chroma_server())
-                checks.extend(self._models(online))
-                checks.append(self._turns())
-                checks.extend(
-                    Check("erasure", "warning", x) for x in review_dropped(self.db, repair)
-                )
+                checks.append(Check("keywords", *self._keywords(repair)))
+                checks.append(Check("embedder", *self._vectors(repair, online)))
+                checks.extend(Check("chroma", *finding) for finding in self._chroma_server())
+                checks.extend(Check("model", *finding) for finding in self._models(online))
+                checks.append(Check("turns", *self._turns()))
+                for notice in review_dropped(self.db, repair):
+                    checks.append(Check("erasure", "warning", notice))
         except StorageError as error:
             checks.append(Check("store", "fault", str(error)))
-        return [*checks, self._tokenizer()]
+        return [*checks, Check("tokenizer", *self._tokenizer())]
 
-    def _disk(self) -> Check:
+    def _disk(self) -> Finding:
         free = shutil.disk_usage(self.home).free
         if free < _LOW_DISK:
-            return Check("disk", "warning", f"Only {free // MB:,} MB are free. Make some room.")
-        return Check("disk", "ok", f"{free // MB:,} MB are free.")
+            return "warning", f"Only {free // MB:,} MB are free. Make some room."
+        return "ok", f"{free // MB:,} MB are free."
 
-    def _permissions(self, repair: bool) -> Check:
+    def _permissions(self, repair: bool) -> Finding:
         found = exposed_files(self.home)
         if repair:
             for path in found:
                 make_private(path)
         if left := exposed_files(self.home):
             remedy = "Run 'pagefault doctor --repair' as their owner, on a disk that keeps modes."
-            return Check("permissions", "warning", f"Other users may open {_names(left)}. {remedy}")
+            return "warning", f"Other users may open {_names(left)}. {remedy}"
         if mended := found or self.were_exposed:
             detail = f"Other users could open {_names(mended)}. Only the owner can from now on."
-            return Check("permissions", "warning", detail)
-        return Check("permissions", "ok", "Only their owner can open the store's files.")
+            return "warning", detail
+        return "ok", "Only their owner can open the store's files."
 
-    def _store(self) -> Check:
+    def _store(self) -> Finding:
         db = self.db
         if damage := db.damage():
             detail = f"{db.name} is damaged: {one_line(damage[0])}. Restore it from a backup."
-            return Check("store", "fault", detail)
-        return Check("store", "ok", f"{db.name} is sound ({db.size() / MB:,.1f} MB).")
+            return "fault", detail
+        return "ok", f"{db.name} is sound ({db.size() / MB:,.1f} MB)."
 
-    def _keywords(self, repair: bool) -> Check:
+    def _keywords(self, repair: bool) -> Finding:
         if self.index.is_whole():
-            return Check("keywords", "ok", "Every item is in the index.")
+            return "ok", "Every item is in the index."
         if not repair:
-            return Check(
-                "keywords", "fault", f"The index does not match the stored items. {_REPAIR}"
-            )
+            return "fault", f"The index does not match the stored items. {_REPAIR}"
         self.index.indexer.rebuild_keywords()
-        return Check("keywords", "ok", "The index was damaged, and has been rebuilt.")
+        return "ok", "The index was damaged, and has been rebuilt."
 
-    def _vectors(self, repair: bool, online: bool) -> Check:
+    def _vectors(self, repair: bool, online: bool) -> Finding:
         try:
             if online:
                 self.index.embedder.check()
@@ -124,41 +122,34 @@ class Doctor:
                 with suppress(ChromaDown):
                     self.index.indexer.catch_up()
         except ModelError as error:
-            return Check("embedder", "fault", str(error))
+            return "fault", str(error)
         status = self.index.indexer.status()
         if status.error:
-            return Check("embedder", "warning", status.error)
+            return "warning", status.error
         if status.embedder == NONE:
-            return Check("embedder", "ok", "None is set, so search goes by keywords alone.")
+            return "ok", "None is set, so search goes by keywords alone."
         if status.waiting:
-            owed = (
-                f"Items with no vector yet: {status.waiting:,}. 'pagefault reindex' makes them now."
-            )
-            return Check("embedder", "ok", f"{status.embedder}. {owed}")
-        return Check("embedder", "ok", f"{status.embedder}. Every item has its vector.")
+            owed = f"Items with no vector yet: {status.waiting:,}"
+            return "ok", f"{status.embedder}. {owed}. 'pagefault reindex' makes them now."
+        return "ok", f"{status.embedder}. Every item has its vector."
 
-    def _chroma_server(self) -> Iterator[Check]:
+    def _chroma_server(self) -> Iterator[Finding]:
         server = self.index.chroma_server
         address = server and server.address
         try:
             if server:
                 server.ping()
         except ChromaDown as error:
-            yield Check(
-                "chroma", "warning", f"{error} Until then, search scans the vectors in SQL."
-            )
+            yield "warning", f"{error} Until then, search scans the vectors in SQL."
             return
         if left := self.index.indexer.chroma.leftovers():
-            remedy = "Run 'pagefault reindex'" + (
-                "" if address else " with PAGEFAULT_CHROMA_URL set"
-            )
-            yield Check(
-                "chroma", "warning", f"Collections still to be deleted: {left:,}. {remedy}."
-            )
+            where = "" if address else " with PAGEFAULT_CHROMA_URL set"
+            remedy = f"Run 'pagefault reindex'{where}"
+            yield "warning", f"Collections still to be deleted: {left:,}. {remedy}."
         elif address:
-            yield Check("chroma", "ok", f"The server at {address} answers.")
+            yield "ok", f"The server at {address} answers."
 
-    def _models(self, online: bool) -> Iterator[Check]:
+    def _models(self, online: bool) -> Iterator[Finding]:
         users: dict[tuple[str, str | None], list[AgentRow]] = defaultdict(list)
         for row in self.directory.all():
             settings = Settings(**row.settings)
@@ -166,15 +157,13 @@ class Doctor:
             if settings.summary_model:
                 users[settings.summary_model, summary_url(settings)].append(row)
         if not users:
-            yield Check(
-                "model", "ok", f"There are no agents. A new one gets {default_model_name()}."
-            )
+            yield "ok", f"There are no agents. A new one gets {default_model_name()}."
         for (name, url), rows in users.items():
             names = one_line(", ".join(dict.fromkeys(row.name for row in rows)), 60)
             status, detail = self._model(name, url, rows[0].id, online)
-            yield Check("model", status, f"{name}, for {names}: {detail}")
+            yield status, f"{name}, for {names}: {detail}"
 
-    def _model(self, name: str, url: str | None, agent_id: int, online: bool) -> tuple[Status, str]:
+    def _model(self, name: str, url: str | None, agent_id: int, online: bool) -> Finding:
         try:
             model = open_model(name, url)
         except PagefaultError as error:
@@ -195,20 +184,20 @@ class Doctor:
             model.close()
         return "ok", "answers."
 
-    def _turns(self) -> Check:
+    def _turns(self) -> Finding:
         counts = self.inbox.count_unanswered()
         if not counts:
-            return Check("turns", "ok", "Every message has been answered.")
+            return "ok", "Every message has been answered."
         listed = ", ".join(f"{number:,} {state}" for state, number in counts.items())
         if TurnStatus.PARKED in counts:
-            return Check("turns", "warning", f"{listed}. See 'pagefault turns --status parked'.")
-        return Check("turns", "ok", f"{listed}. See 'pagefault turns'.")
+            return "warning", f"{listed}. See 'pagefault turns --status parked'."
+        return "ok", f"{listed}. See 'pagefault turns'."
 
-    def _tokenizer(self) -> Check:
+    def _tokenizer(self) -> Finding:
         if self.counter.exact:
-            return Check("tokenizer", "ok", "tiktoken's vocabulary is loaded.")
+            return "ok", "tiktoken's vocabulary is loaded."
         detail = "tiktoken's vocabulary cannot be downloaded, so counts are a cautious estimate."
-        return Check("tokenizer", "warning", detail)
+        return "warning", detail
 
 
 def _names(paths: list[Path]) -> str:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 from pagefault.agents.agent import Agent
 from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
-from pagefault.agents.toolset.loading import ToolLike
+from pagefault.agents.toolset.toolset import ToolLike
 from pagefault.api.components import Components
 from pagefault.api.doctor import Check
 from pagefault.foundation.clock import Clock
@@ -75,6 +75,7 @@ class Runtime:
         self.close()
 
     def close(self) -> None:
+        """Stop its workers and close the store. Whatever is unfinished can be resumed later."""
         for worker in list(self._workers):
             worker.stop(grace=0)
         self.components.close()
@@ -106,6 +107,7 @@ class Runtime:
         return agent
 
     def agents(self) -> list[Agent]:
+        """Every agent in the store, oldest first."""
         return [self.components.agent(row) for row in self.components.directory.all()]
 
     def import_file(

@@ -175,11 +175,8 @@ class Producer:
 
     async def forward(self, client: Client) -> None:
         """Offer each turn that this process accepts, at once. A sweep finds whatever this drops."""
-        loop, accepted, wake_up = (
-            asyncio.get_running_loop(),
-            set[tuple[str, int]](),
-            asyncio.Event(),
-        )
+        loop, wake_up = asyncio.get_running_loop(), asyncio.Event()
+        accepted: set[tuple[str, int]] = set()
         awaited = {name for name, kind in self._queue.kinds.items() if kind.agents_of}
 
         def note(kind: str, target: int) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from typing import Self
 
 from pagefault.foundation import forks
@@ -24,24 +25,19 @@ Dispatch = Callable[[threading.Event], None]
 log = logging.getLogger("pagefault")
 
 
+@dataclass(eq=False, repr=False)
 class Worker:
     """Runs in the background between `start` and `stop`, or for the length of a `with`."""
 
-    def __init__(
-        self,
-        db: Database,
-        clock: Clock,
-        queue: WorkQueue,
-        temporal_address: str | None,
-        threads: int,
-    ) -> None:
-        if threads < 1:
+    _db: Database
+    _clock: Clock
+    _queue: WorkQueue
+    _temporal_address: str | None
+    _threads: int
+
+    def __post_init__(self) -> None:
+        if self._threads < 1:
             raise PagefaultError(f"A worker needs at least one thread, such as {THREADS}.")
-        self._db = db
-        self._clock = clock
-        self._queue = queue
-        self._temporal_address = temporal_address
-        self._threads = threads
         self._reset()
         forks.in_child(self._reset)
 
@@ -58,6 +54,7 @@ class Worker:
         self.stop()
 
     def start(self) -> Self:
+        """Begin to work in the background, and return at once. Does nothing if it is running."""
         if not self._thread:
             dispatch = self._dispatcher()
             for dead in self._queue.pending([WORKERS]):

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from pagefault import PagefaultError, Runtime, Settings
-from pagefault.agents.definitions.reading import EXAMPLES, presets
+from pagefault.agents.definitions import EXAMPLES, presets
 from tests.support.tools import use
 
 FULL = """

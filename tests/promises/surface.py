@@ -18,7 +18,7 @@ import pagefault
 import pagefault.testing
 from docs import generate as reference
 from pagefault import Runtime, Tool
-from pagefault.agents.definitions.reading import BlockEntry, Definition, JobEntry, presets
+from pagefault.agents.definitions import BlockEntry, Definition, JobEntry, presets
 from pagefault.cli.app import assembled
 from pagefault.cli.repl import loop
 from pagefault.server.app import create_app

@@ -71,9 +71,9 @@ def presets(
     as_json: Json = False,
 ) -> None:
     """List the presets for 'create --from', or print one to start your own file from."""
-    from pagefault.agents.definitions import reading
+    from pagefault.agents import definitions
 
-    found = reading.presets(name)
+    found = definitions.presets(name)
     if as_json:
         output.print_json(found)
     elif name:

@@ -1,1 +1,0 @@
-"""Agents defined in TOML."""
