@@ -10,12 +10,13 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.pagination import Bookmarks
-from pagefault.server import inspector, letta, monitoring, native, openai
+from pagefault.server import letta, monitoring, native, openai
 from pagefault.server.access import ReachableAgents, Tokens
 from pagefault.server.blocks import BlockService
 from pagefault.server.errors import explain_errors
 from pagefault.server.gate import Gate, Options
 from pagefault.server.history import History
+from pagefault.server.inspector import routes as inspector
 from pagefault.server.labels import Labels
 from pagefault.server.letta.agents import AgentService
 from pagefault.server.letta.runs import Runs

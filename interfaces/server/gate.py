@@ -19,7 +19,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import StorageError
 from pagefault.server.access import Access, Tokens, digest_of
 from pagefault.server.errors import refusal
-from pagefault.server.inspector.pages import sign_in_page
+from pagefault.server.inspector.routes import sign_in_page
 
 _OPEN = ("/v1/health/", "/v1/health")
 _HEADERS = {

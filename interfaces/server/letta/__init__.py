@@ -3,7 +3,6 @@
 from fastapi import APIRouter
 
 from pagefault.server.letta import (
-    agent_files,
     agents,
     blocks,
     messages,
@@ -15,5 +14,5 @@ from pagefault.server.letta import (
 )
 
 router = APIRouter(prefix="/v1", tags=["Letta"])
-for module in (models, agents, agent_files, messages, runs, blocks, passages, tools, schedules):
+for module in (models, agents, messages, runs, blocks, passages, tools, schedules):
     router.include_router(module.router)

@@ -1,13 +1,14 @@
-"""Agents, and the routes that answer with one."""
+"""Creates, lists, changes and deletes agents, and imports and exports them as Agent Files."""
 
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from pagefault.agents.agent import Agent
@@ -16,12 +17,14 @@ from pagefault.agents.manager import STARTING_BLOCKS
 from pagefault.api.runtime import Runtime
 from pagefault.foundation import lanes
 from pagefault.foundation.database import Database
+from pagefault.foundation.drafts import scratch_folder
+from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.core.blocks import lock_blocks
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt.view import View
 from pagefault.server.access import Access
-from pagefault.server.agents import change_settings, create_agent, visible_report
+from pagefault.server.agents import change_settings, check_settings, create_agent, visible_report
 from pagefault.server.blocks import BlockService
 from pagefault.server.labels import Labels, agents_tagged
 from pagefault.server.letta.agent_changes import AgentChange, NewAgent, given_name, unused_name
@@ -29,7 +32,16 @@ from pagefault.server.letta.blocks import Block, shown_block
 from pagefault.server.letta.fields import Fields, Id, Paging, contains, has_tags
 from pagefault.server.letta.models import LlmConfig, llm_config
 from pagefault.server.letta.tools import Tool, ToolService, shown_tool
-from pagefault.server.routing import Caller, TheAgent, TheAgents, TheBlocks, TheBookmarks, provided
+from pagefault.server.routing import (
+    Caller,
+    TheAgent,
+    TheAgents,
+    TheBlocks,
+    TheBookmarks,
+    TheRuntime,
+    provided,
+)
+from pagefault.transfer.importer import Importer
 
 router = APIRouter(prefix="/agents")
 
@@ -82,6 +94,34 @@ class AgentQuery(Paging):
 
 class Reset(Fields):
     tuning = frozenset({"add_default_initial_messages"})
+
+
+class Upload(Fields):
+    file: UploadFile
+    name: str | None = None
+    override_name: str | None = None
+    model: str | None = None
+    override_model_handle: str | None = None
+    strip_messages: bool = False
+
+    tuning = frozenset(
+        {"append_copy_suffix", "override_existing_tools", "project_id"}
+        | {"embedding", "override_embedding_handle", "secrets", "env_vars_json"}
+    )
+
+
+class Imported(BaseModel):
+    agent_ids: list[str]
+    skipped: list[str]
+    notes: list[str]
+    ignored: list[str]
+
+
+class ExportQuery(Fields):
+    scrub_messages: bool = False
+    use_legacy_format: bool = False
+
+    tuning = frozenset({"max_steps"})
 
 
 @dataclass(eq=False, repr=False)
@@ -234,6 +274,47 @@ def detach_block(
 ) -> AgentState:
     blocks.detach(access, agent, block_id)
     return service.state(agent)
+
+
+@router.post("/import")
+def import_agents(
+    runtime: TheRuntime,
+    directory: Annotated[Directory, provided(Directory)],
+    importer: Annotated[Importer, provided(Importer)],
+    access: Caller,
+    body: Annotated[Upload, Form(media_type="multipart/form-data")],
+    response: Response,
+) -> Imported:
+    """No address, command or code in the file is used. `skipped` names each."""
+    if body.strip_messages:
+        raise PagefaultError("strip_messages is not supported. Import it, then reset its messages.")
+    name, model = body.name or body.override_name, body.model or body.override_model_handle
+    access.require_full("import agents")
+    check_settings(runtime, access, {"model": model})
+    name = unused_name(directory, name) if name else None
+    report = importer.import_upload(body.file.file, name, model)
+    return Imported(
+        agent_ids=[f"agent-{agent.id}" for agent in report.agents],
+        skipped=list(map(str, report.skipped)),
+        notes=report.notes,
+        ignored=body.report(response),
+    )
+
+
+@router.get("/{agent_id}/export", responses={200: {"content": {"application/json": {}}}})
+def export_agent(
+    runtime: TheRuntime, access: Caller, agent: TheAgent, query: Annotated[ExportQuery, Query()]
+) -> Response:
+    """The whole agent, as `pagefault export` writes it."""
+    if query.scrub_messages or query.use_legacy_format:
+        raise PagefaultError("An export is always whole, and a bundle. Leave out that option.")
+    # The file also names the agent's folders, servers and code.
+    access.require_full("export agents")
+    with scratch_folder(runtime.home) as scratch:
+        report = runtime.export(Path(scratch, "agent.af"), agents=[agent.id], markdown=False)
+        file = Response(report.file.read_bytes(), media_type="application/json")
+    query.report(file)
+    return file
 
 
 def _messages_in(view: View) -> list[str]:

@@ -18,23 +18,14 @@ from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply, Retrying, TextDelta, ToolCalled, ToolReturned, TurnEnded
 from pagefault.runtime.turns.following import Follower, Quiet
+from pagefault.server import routing
 from pagefault.server.history import History, StoredMessage
 from pagefault.server.letta import outputs
 from pagefault.server.letta.fields import Fields, Id, Paging
 from pagefault.server.letta.inputs import MESSAGE_DEFAULTS, Send
 from pagefault.server.letta.outputs import Answer, Message, messages_of, of_types
 from pagefault.server.letta.runs import Run, Runs, TheRuns
-from pagefault.server.routing import (
-    DONE,
-    KEEP_ALIVE,
-    Caller,
-    TheAgent,
-    TheHistory,
-    event_stream,
-    frame,
-    service,
-    submit,
-)
+from pagefault.server.routing import DONE, KEEP_ALIVE, Caller, TheAgent, TheHistory, frame, service
 
 router = APIRouter(prefix="/agents/{agent_id}/messages")
 
@@ -178,7 +169,7 @@ async def send_message(
 @router.post("/stream", response_class=StreamingResponse)
 async def stream_message(request: Request, agent: TheAgent, body: Send) -> StreamingResponse:
     output = await _begin(request, agent, body)
-    body.report(stream := event_stream(output.frames()))
+    body.report(stream := routing.event_stream(output.frames()))
     return stream
 
 
@@ -218,5 +209,5 @@ async def _begin(request: Request, agent: Agent, body: Send) -> RunOutput:
     if verdicts := body.verdicts():
         follower, seen = await asyncio.to_thread(runs.decide, agent, verdicts)
     else:
-        follower, seen = await submit(request, agent, body.submission()), set()
+        follower, seen = await routing.submit(request, agent, body.submission()), set()
     return RunOutput(runs, service(request, History), agent, body, follower, seen)

@@ -15,6 +15,7 @@ from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.runtime.turns.following import Follower, Quiet
 from pagefault.runtime.turns.inbox import Submission
+from pagefault.server import routing
 from pagefault.server.history import StoredMessage
 from pagefault.server.routing import (
     KEEP_ALIVE,
@@ -23,10 +24,7 @@ from pagefault.server.routing import (
     TheAgent,
     TheHistory,
     event_stream,
-    follow,
     frame,
-    inline_image,
-    submit,
 )
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])
@@ -43,9 +41,9 @@ class NewTurn(Body):
 @router.post("/turns", response_model=Turn)
 async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | StreamingResponse:
     """Accept a message, with images in base64. Returns its turn at once, or streams its events."""
-    images = [inline_image(image) for image in body.images]
+    images = [routing.inline_image(image) for image in body.images]
     submission = Submission(body.text, body.conversation, images, body.key)
-    follower = await submit(request, agent, submission)
+    follower = await routing.submit(request, agent, submission)
     if body.stream:
         return event_stream(_frames(follower))
     return await asyncio.to_thread(agent.turns.get, follower.turn_id)
@@ -71,13 +69,13 @@ def get_turn(agent: TheAgent, turn_id: str) -> Turn:
 @router.get("/turns/{turn_id}/reply")
 async def await_reply(request: Request, agent: TheAgent, turn_id: str) -> Reply:
     """Answers when the turn has ended, or waits for an approval."""
-    return await (await follow(request, agent, turn_id)).reply()
+    return await (await routing.follow(request, agent, turn_id)).reply()
 
 
 @router.get("/turns/{turn_id}/events", response_class=StreamingResponse)
 async def follow_turn(request: Request, agent: TheAgent, turn_id: str) -> StreamingResponse:
     """The turn's events from its start. Of one that has ended, only the reply is left."""
-    return event_stream(_frames(await follow(request, agent, turn_id)))
+    return event_stream(_frames(await routing.follow(request, agent, turn_id)))
 
 
 @router.get("/turns/{turn_id}/messages")

@@ -18,7 +18,7 @@ def test_the_page_may_load_only_what_the_server_has(server):
     assert "unsafe" not in page.headers["content-security-policy"]
     files = re.findall(r'(?:href|src)="([^"]+)"', page.text)
     assert {server.http.get(f"/{file}").status_code for file in files} == {200}
-    assert server.http.get("/inspector/pages.py").status_code == 404
+    assert server.http.get("/inspector/routes.py").status_code == 404
     assert server.http.get("/inspector/..%2Fpages.py").status_code == 404
     assert client(server.url).get("/inspector/app.js").status_code == 401
 

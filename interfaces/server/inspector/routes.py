@@ -1,11 +1,18 @@
-"""What the page needs beyond the API, whose Letta shapes are heavy and know no versions. Markdown
-becomes a tree of plain data, from which the page builds its elements."""
+"""Serves the inspector's files, the page that asks for a token, and what the page needs beyond the
+API, whose Letta shapes are heavy and know no versions. Markdown becomes a tree of plain data, from
+which the page builds its elements."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from string import Template
 from typing import Any, TypeAlias
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import FileResponse, HTMLResponse
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from pydantic import BaseModel
@@ -17,7 +24,7 @@ from pagefault.server.agents import create_agent
 from pagefault.server.blocks import LabelledBlock
 from pagefault.server.routing import Body, Caller, TheAgent, TheAgents, TheBlocks, TheRuntime
 
-router = APIRouter(prefix="/inspector")
+router = APIRouter(include_in_schema=False)
 
 Node: TypeAlias = str | list[Any]
 """Text, or a tag followed by its attributes and its children."""
@@ -27,6 +34,16 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "ta
 _PARSER.disable("image")
 _FOLLOWABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _DEEPEST = 30
+
+_STATIC = Path(__file__).parent / "static"
+# Not left to mimetypes, which on Windows asks the registry and may call a script plain text.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_ALWAYS = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+# With no trusted type allowed, the browser itself refuses to parse any string as HTML.
+_POLICY = (
+    f"{_ALWAYS}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
 
 
 class Named(BaseModel, from_attributes=True):
@@ -45,32 +62,66 @@ class Edit(Body):
     if_version: int
 
 
-@router.get("/agents")
+@router.get("/inspector/agents")
 def list_agents(agents: TheAgents, access: Caller) -> list[Named]:
     return [Named.model_validate(agent) for agent in agents.all(access)]
 
 
-@router.post("/agents")
+@router.post("/inspector/agents")
 def add_agent(runtime: TheRuntime, access: Caller, body: AgentForm) -> Named:
     agent = create_agent(runtime, access, body.name, {"model": body.model}, human=body.human)
     return Named.model_validate(agent)
 
 
-@router.get("/agents/{agent_id}/blocks")
+@router.get("/inspector/agents/{agent_id}/blocks")
 def list_blocks(blocks: TheBlocks, agent: TheAgent) -> list[LabelledBlock]:
     return blocks.of(agent)
 
 
-@router.put("/blocks/{block_id}")
+@router.put("/inspector/blocks/{block_id}")
 def edit_block(blocks: TheBlocks, access: Caller, block_id: str, body: Edit) -> LabelledBlock:
     return blocks.update(access, block_id, dict(body))
 
 
-@router.post("/markdown", response_model=None)
+@router.post("/inspector/markdown", response_model=None)
 def parse_markdown(texts: list[str]) -> list[list[Node]]:
     if sum(map(len, texts)) > limits.MARKDOWN_CHARACTERS:
         raise LimitError(f"Send at most {limits.MARKDOWN_CHARACTERS:,} characters at a time.")
     return [_tree_of(storable(text)) for text in texts]
+
+
+@router.get("/")
+def index() -> Response:
+    return HTMLResponse(_read("index.html"), headers={"content-security-policy": _POLICY})
+
+
+@router.get("/inspector/{name:path}")
+def asset(name: str) -> Response:
+    if not (file := _assets().get(name)):
+        raise HTTPException(404)
+    return FileResponse(file, media_type=_TYPES[file.suffix])
+
+
+def sign_in_page(refused: bool) -> Response:
+    """It carries its own style, since no file is served without a token."""
+    style = "".join(_read(f"styles/{name}.css") for name in ("theme", "base", "controls"))
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    page = Template(_read("sign-in.html")).substitute(
+        style=style, logo=_read("logo.svg"), hidden="" if refused else "hidden"
+    )
+    policy = f"{_ALWAYS}; style-src 'sha256-{digest}'"
+    headers = {"content-security-policy": policy, "www-authenticate": "Bearer"}
+    return HTMLResponse(page, 401, headers)
+
+
+@cache
+def _assets() -> dict[str, Path]:
+    files = (file for file in _STATIC.rglob("*") if file.suffix in _TYPES)
+    return {file.relative_to(_STATIC).as_posix(): file for file in files}
+
+
+def _read(name: str) -> str:
+    return (_STATIC / name).read_text(encoding="utf-8")
 
 
 def _tree_of(text: str) -> list[Node]:
