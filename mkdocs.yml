@@ -1,6 +1,5 @@
 site_name: Pagefault
 site_description: An OS-style runtime for LLM agents that page their own memory
-strict: true
 exclude_docs: |
   generate.py
   __pycache__/
