@@ -1,1 +1,0 @@
-"""The parts of migration 0002."""
