@@ -1,11 +1,13 @@
-"""Waiting that a cancellation or a deadline can cut short."""
+"""What a cancellation or a deadline can cut short: a wait, and a request to a model."""
 
+import socket
 import time
 from collections.abc import Callable
-from contextvars import copy_context
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from threading import Thread, active_count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pagefault.foundation.clock import Clock
 
@@ -66,3 +68,60 @@ class Watch:
 def in_background(work: Callable[[], None]) -> None:
     """Work that may hang, and that must not keep the process alive once it is abandoned."""
     Thread(target=copy_context().run, args=(work,), daemon=True).start()
+
+
+class AbortHandle:
+    """Aborts one request from another thread, by shutting down its connection once it has one."""
+
+    def __init__(self) -> None:
+        self.is_aborted = False
+        self._connection: _Connection | None = None
+
+    def abort(self) -> None:
+        """The server sees it at once, also if it has yet to answer, and the reader wakes."""
+        self.is_aborted = True
+        if (connection := self._connection) and connection.handle is self:
+            with suppress(OSError):
+                # Not `SSLSocket`'s own, which would pull the TLS state from under the reader.
+                socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
+
+    def release(self) -> None:
+        """The request is over, and its connection may serve another."""
+        self._connection = None
+
+    def take(self, connection: "_Connection") -> None:
+        self._connection = connection
+        if self.is_aborted:
+            self.abort()
+
+
+current_handle: ContextVar[AbortHandle | None] = ContextVar("current_handle", default=None)
+"""Set in the thread that makes a request."""
+
+
+def trace_connections(request: Any) -> None:
+    """A request hook of httpx."""
+    request.extensions["trace"] = _on_trace
+
+
+def _on_trace(event: str, info: dict[str, Any]) -> None:
+    if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+        stream = info["return_value"]
+        stream.write = _Connection(stream).write
+
+
+class _Connection:
+    """httpx does not say which pooled connection a request has until the answer begins. It is the
+    one that the request is written to."""
+
+    def __init__(self, stream: Any) -> None:
+        self.handle: AbortHandle | None = None
+        self.socket: socket.socket = stream.get_extra_info("socket")
+        self._write: Callable[..., None] = stream.write
+
+    def write(self, *arguments: Any, **options: Any) -> None:
+        if (handle := current_handle.get()) is not self.handle:
+            self.handle = handle
+            if handle:
+                handle.take(self)
+        self._write(*arguments, **options)

@@ -9,13 +9,12 @@ from queue import SimpleQueue
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 from tenacity import Retrying as Attempts
 
-from pagefault.runtime.calls.abort import AbortHandle, current_handle
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.events import Retrying, TextDelta
 from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
 from pagefault.runtime.spending.ledger import Charge
 from pagefault.runtime.spending.meter import Call, Meter
-from pagefault.runtime.watch import Watch, in_background
+from pagefault.runtime.watch import AbortHandle, Watch, current_handle, in_background
 
 _LONGEST_WAIT = 120
 # Other vendors' tokenizers make up to a third more tokens than ours.

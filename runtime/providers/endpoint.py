@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk
-from pagefault.runtime.calls.abort import trace_connections
 from pagefault.runtime.model import TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
+from pagefault.runtime.watch import trace_connections
 
 Json = dict[str, Any]
 
