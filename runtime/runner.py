@@ -216,6 +216,8 @@ class TurnRunner:
         return True
 
     def _run_of(self, turn: TurnRow, lease: Lease | None, setup: Setup | None = None) -> Run:
+        if setup and setup.memory.erasures != self.agents.memory_of(setup.memory.agent_id).erasures:
+            setup = None  # It may hold what was erased, before there was a lease to revoke.
         view = self.agents.view(turn.conversation_id, setup)
         cancelled = partial(self.inbox.is_cancelled, turn.id)
         watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)

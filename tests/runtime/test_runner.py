@@ -11,6 +11,7 @@ import pytest
 from pagefault import Agent
 from pagefault.agents.assembler import Assembler
 from pagefault.runtime.loop import run_turn
+from pagefault.runtime.turns.inbox import Inbox
 from pagefault.testing import ScriptedModel, call
 from tests.support.waiting import eventually
 
@@ -82,6 +83,21 @@ def test_a_send_that_had_to_wait_sees_a_change_made_meanwhile(rt):
         leave.set()
     assert second.result().text == "Two"
     assert "Answer in French." in model.requests[-1].system
+
+
+def test_a_send_does_not_bring_back_what_is_erased_while_it_is_accepted(rt, monkeypatch):
+    model = ScriptedModel(default="Hello")
+    ada = rt.create_agent("ada", model=model, instructions="The door code is zanzibar.")
+    ada.send("Hi")
+    accept = Inbox.accept
+
+    def accept_after_an_erasure(*arguments, **options):
+        ada.forget("zanzibar")
+        return accept(*arguments, **options)
+
+    monkeypatch.setattr(Inbox, "accept", accept_after_an_erasure)
+    reply = ada.send("Hi again")
+    assert "zanzibar" not in model.requests[-1].system + ada.turns.context(reply.turn_id).system
 
 
 def test_a_stream_that_is_read_later_sees_a_change_made_meanwhile(rt):
