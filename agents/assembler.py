@@ -127,7 +127,10 @@ class Assembler:
         )
 
     def view(self, conversation_id: int, setup: Setup | None = None) -> View:
-        setup = setup or self.setup(self._directory.of_conversation(conversation_id))
+        """An earlier `setup` serves unless the agent has changed since, or had a text erased."""
+        row = self._directory.of_conversation(conversation_id)
+        if not (setup and dict(setup.memory.agent_row) == dict(row)):
+            setup = self.setup(row)
         return View(setup, setup.memory.working(conversation_id, self._windows))
 
     def record_observed(self, agent_id: int, observed: Observed) -> None:

@@ -52,6 +52,7 @@ class AgentMemory:
         index: SearchIndex,
         check_fit: Callable[[int], None],
     ) -> None:
+        self.agent_row = agent
         self.agent_id = agent.id
         self.agent_name = agent.name
         self.erasures = agent.erasures

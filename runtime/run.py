@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pagefault.foundation.tables.work import TurnRow
-from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.prompt.setup import Observed, Setup
 from pagefault.runtime.prompt.view import LeasedConversation, View
 from pagefault.runtime.scheduler.runs import JobRuns
@@ -18,7 +17,6 @@ from pagefault.runtime.work.queue import WorkQueue
 class AgentSource(Protocol):
     """Assembles agents, as they are set up now."""
 
-    def memory_of(self, agent_id: int) -> AgentMemory: ...
     def setup_of(self, agent_id: int) -> Setup: ...
     def view(self, conversation_id: int, setup: Setup | None = None) -> View: ...
     def record_observed(self, agent_id: int, observed: Observed) -> None: ...

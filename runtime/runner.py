@@ -43,7 +43,7 @@ MOST_ATTEMPTS = 3
 _POLL_SECONDS = 0.05
 _SLICE_SECONDS = 5.0
 """For how long a worker goes on to a conversation's next turn, before others get the thread."""
-_HEAD_START = timedelta(seconds=1)
+_SHORTEST_REST = timedelta(seconds=1)
 _RETRY_AFTER = timedelta(minutes=1)
 
 log = logging.getLogger("pagefault")
@@ -158,7 +158,7 @@ class TurnRunner:
 
     def _run_in_order(self, lease: Lease, follower: Follower | None) -> Generator[Event]:
         """Run turns until the follower's has ended, or all have, or one must wait."""
-        rest: timedelta | None = _HEAD_START
+        rest: timedelta | None = _SHORTEST_REST
         until = time.monotonic() + _SLICE_SECONDS
         try:
             while turn := self.inbox.next(lease.target):
@@ -172,7 +172,7 @@ class TurnRunner:
                         follower.is_held_up = True
                     break
                 if not (yield from self._attempt(lease, turn, follower)):
-                    rest = max(_HEAD_START, _RETRY_AFTER * turn.attempts**2)
+                    rest = max(_SHORTEST_REST, _RETRY_AFTER * turn.attempts**2)
                     return
             rest = None
         except LeaseLost:
@@ -216,8 +216,6 @@ class TurnRunner:
         return True
 
     def _run_of(self, turn: TurnRow, lease: Lease | None, setup: Setup | None = None) -> Run:
-        if setup and setup.memory.erasures != self.agents.memory_of(setup.memory.agent_id).erasures:
-            setup = None  # It may hold what was erased, before there was a lease to revoke.
         view = self.agents.view(turn.conversation_id, setup)
         cancelled = partial(self.inbox.is_cancelled, turn.id)
         watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)

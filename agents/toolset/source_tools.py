@@ -115,7 +115,7 @@ class ImportedTool:
     """Why it cannot be enabled as it is."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ImportedTools:
     """The tools that came with one agent, as its user manages them."""
 

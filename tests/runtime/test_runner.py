@@ -100,6 +100,21 @@ def test_a_send_does_not_bring_back_what_is_erased_while_it_is_accepted(rt, monk
     assert "zanzibar" not in model.requests[-1].system + ada.turns.context(reply.turn_id).system
 
 
+def test_a_send_loses_a_grant_that_is_revoked_while_it_is_accepted(rt, monkeypatch, tmp_path):
+    ada = rt.create_agent("ada", model=(model := ScriptedModel("Hello")))
+    (notes := tmp_path / "notes").mkdir()
+    ada.grant(read_folders=[notes])
+    accept = Inbox.accept
+
+    def accept_after_a_change(*arguments, **options):
+        ada.grant(read_folders=[])
+        return accept(*arguments, **options)
+
+    monkeypatch.setattr(Inbox, "accept", accept_after_a_change)
+    ada.send("Hi")
+    assert "read_file" not in [tool.name for tool in model.requests[-1].tools]
+
+
 def test_a_stream_that_is_read_later_sees_a_change_made_meanwhile(rt):
     ada = rt.create_agent("ada", model=(model := ScriptedModel("Bonjour")))
     stream = ada.stream("Hi")
