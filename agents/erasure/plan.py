@@ -132,7 +132,8 @@ class Plan:
         asked = select(TurnRow.id, TurnRow.input_ref).where(self.reaches(TurnRow))
         found = [*rows, *((turn, ref, "user") for turn, ref in self.session.exec(asked))]
         ids = ((turn, self.refs.id_of(ref or ""), role) for turn, ref, role in found)
-        return sorted({Step(turn, id, role) for turn, id, role in ids if turn and id})
+        # Imported exchanges count down from zero in each conversation, so theirs name no one turn.
+        return sorted({Step(turn, id, role) for turn, id, role in ids if turn and turn > 0 and id})
 
     def sharers_of(self, block: BlockRow) -> list[int]:
         holders = select(AgentBlockRow.agent_id).filter_by(block_id=block.id)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pagefault import NotFoundError, PagefaultError
+from pagefault import NotFoundError, PagefaultError, Runtime
 from pagefault.testing import call
 from tests.support import mock_provider
 from tests.support.consolidating import NoteTaker, fact
@@ -226,3 +226,18 @@ def test_what_the_agent_may_only_read_stays_and_is_reported(rt):
     assert "'team'" in left and "'wiki'" in left and loose.id in left
     with pytest.raises(PagefaultError, match="read-only"):
         ada.forget(ref=ref)
+
+
+@pytest.mark.sqlite
+def test_after_an_import_a_request_takes_its_own_answer_and_no_other(rt, tmp_path):
+    ada, model = scripted(rt)
+    for name in ("main", "work", "home"):
+        model.add(note(f"Kept from {name}"), f"Answer in {name}")
+        ada.send(f"Question in {name}", conversation=name)
+    rt.export(file := tmp_path / "ada.af", markdown=False)
+    with Runtime(tmp_path / "other", embedder="none") as other:
+        [ada] = other.import_file(file).agents
+        ada.forget(ref="m1")
+        left = [message.text for message in ada.recall.messages(role="assistant") if message.text]
+    assert sorted(left) == ["Answer in home", "Answer in work"]
+    assert files_holding(tmp_path / "other", "in main") == []
