@@ -1,18 +1,6 @@
 """Pagefault: an OS-style runtime for LLM agents that page their own memory."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from pagefault._exports import *  # noqa: F403
-else:
-    # Loaded at first use, so that `pagefault --help` starts without a database library.
-    def __getattr__(name: str) -> Any:
-        if name == "__all__" or not name.startswith("_"):
-            exports = import_module("pagefault._exports")
-            if hasattr(exports, name):
-                return getattr(exports, name)
-        raise AttributeError(f"module 'pagefault' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return list(__getattr__("__all__"))
+# Names are loaded at first use, so that `pagefault --help` starts without a database library.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
