@@ -1,5 +1,6 @@
 """Gathers the commands into one tree, runs one, and turns its failure into a line and a status."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -28,8 +29,10 @@ _HEADINGS = {
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. What a user can fix is one line on stderr."""
+    if args is None:
+        args = sys.argv[1:]
+        gc.set_threshold(20_000)  # The process is ours, and its imports make no garbage.
     root = assembled()
-    args = sys.argv[1:] if args is None else args
     try:
         with output.terminal():
             status = root(args or ["--help"], prog_name="pagefault", standalone_mode=False)
