@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_snake
 from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.pagination import Cursor
+from pagefault.foundation.tables.work import TurnStatus
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.runtime.turns.following import Follower, Quiet
@@ -52,7 +53,7 @@ async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | Strea
 @router.get("/turns")
 def list_turns(
     agent: TheAgent,
-    status: Literal["queued", "running", "waiting", "done", "parked"] | None = None,
+    status: TurnStatus | None = None,
     conversation: str | None = None,
     before: Annotated[str | None, Query(description="The id of a turn.")] = None,
     limit: Limit = 50,
