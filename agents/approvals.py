@@ -62,12 +62,12 @@ class Approvals:
         return self._reply(row) if wait else None
 
     def deny(self, id: str, reason: str = "", *, wait: bool = True) -> Reply | None:
-        """The model is told that you refused, and your `reason`."""
+        """Refuse the request. The model is told so, with your `reason`."""
         row = self._runner.decide(self._agent_id, id, False, reason)
         return self._reply(row) if wait else None
 
     def list(self) -> list[Approval]:
-        """Those that are still open, oldest first."""
+        """The requests that are still open, oldest first."""
         return [self._approval(row) for row in self._store.pending(self._agent_id)]
 
     def _reply(self, row: ApprovalRow) -> Reply | None:

@@ -20,8 +20,10 @@ import typer.main
 import pagefault
 from pagefault import testing
 from pagefault.cli.app import assembled
+from pagefault.foundation.declarations import declaring
 from pagefault.foundation.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from pagefault.runtime.model import Request, ToolSchema
+from pagefault.tools.grants import Grant
 
 REFERENCE = Path(__file__).with_name("reference")
 ROOTS = {
@@ -114,18 +116,28 @@ def results():
 
 
 def python_page():
+    sections = {
+        "Settings and grants": OPTIONS,
+        "Stream events": EVENTS,
+        "Results": results(),
+        "What a scripted model records": RECORDED,
+    }
     yield "# Python reference"
     yield (
         "Import these names from `pagefault`, and those for tests from `pagefault.testing`. Each "
         "heading is an expression that reaches an object: `rt` is a `Runtime`, and `agent` is an "
         "`Agent`. What this page shows keeps working in later releases. Other names may change."
     )
+    yield "For examples, start with [Run an agent from Python](../guides/agents.md)."
+    objects = {path: class_at(path).__name__ if path in ROOTS else path for path in OBJECTS}
+    titles = [*objects.values(), "Functions", *sections, "Errors"]
+    yield " · ".join(f"[{t}](#{t.lower().replace(' ', '-').replace('.', '')})" for t in titles)
     for path, names in OBJECTS.items():
         cls = class_at(path)
         yield f"## {cls.__name__ if path in ROOTS else f'`{path}`'}"
         if cls in CONSTRUCTED:
             yield _code(_signature(f"{path} = {cls.__name__}", cls.__init__, returns=False))
-        yield _prose(cls.__doc__)
+        yield _prose(_own_docstring(cls))
         methods = [name for name in names.split() if inspect.isfunction(getattr(cls, name, None))]
         for name in methods:
             yield from _function(f"{path}.{name}", getattr(cls, name))
@@ -135,12 +147,6 @@ def python_page():
     yield "## Functions"
     for function in FUNCTIONS:
         yield from _function(function.__name__, function)
-    sections = {
-        "Settings and grants": OPTIONS,
-        "Stream events": EVENTS,
-        "Results": results(),
-        "What a scripted model records": RECORDED,
-    }
     for title, classes in sections.items():
         yield f"## {title}"
         for cls in classes:
@@ -194,13 +200,13 @@ def _type(kind):
 
 def _value(value):
     if isinstance(value, str):
-        return f'"{value}"'
+        return repr(value) if '"' in value else f'"{value}"'
     is_plain = value is None or isinstance(value, int | float | tuple | dict | list)
     return repr(value).replace("'", '"') if is_plain else "..."
 
 
 def _fields(cls, names):
-    notes = _attribute_docstrings(cls)
+    notes = {name: grant.about for name, grant in _grants_of(cls)} | _attribute_docstrings(cls)
     return _list(
         (
             f"{name}: {_type(annotation_of(cls, name))}{_default_of(cls, name)}",
@@ -208,6 +214,10 @@ def _fields(cls, names):
         )
         for name in names
     )
+
+
+def _grants_of(cls):
+    return declaring(cls, Grant).items() if cls is pagefault.Grants else ()
 
 
 def _default_of(cls, name):

@@ -126,7 +126,7 @@ class ImportedTools:
     _check_fit: Callable[[int], None]
 
     def list(self) -> Sequence[ImportedTool]:
-        """All of them, enabled or not, in order of name."""
+        """The imported tools, enabled or not, in order of name."""
         agent = self._directory.get(self._agent_id)
         return [_described(agent, row) for row in self._stored.imported(agent.id)]
 

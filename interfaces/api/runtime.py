@@ -89,7 +89,8 @@ class Runtime:
         tools: Iterable[ToolLike] = (),
         **settings: Any,
     ) -> Agent:
-        """`settings` are those of `Settings`. The time zone is this machine's unless given."""
+        """Create an agent. Raises `ConflictError` if the name is taken. `blocks` is its core
+        memory, by label, `tools` are functions to call, and `settings` are those of `Settings`."""
         row = self.components.manager.create(name, blocks or {}, tools, settings | {"model": model})
         return self.components.agent(row)
 

@@ -32,7 +32,7 @@ After = Annotated[
     str | None, option("DATE", "From this date or time on, such as '8 May 2023' or yesterday.")
 ]
 Before = Annotated[str | None, option("DATE", "Before this date or time.")]
-Tags = Annotated[list[str] | None, option("--tag TAG", "A tag. Repeatable.")]
+Tags = Annotated[list[str] | None, option("--tag TAG", "A tag to give or look for. Repeatable.")]
 Limit = Annotated[int, option("--limit -n N", "How many to show.", min=1)]
 PageNumber = Annotated[int, option("--page -p N", "Which page, counting from 1.", min=1)]
 

@@ -66,7 +66,7 @@ class ArchivalMemory:
         derived_from: Iterable[str] = (),
         outside_sources: Iterable[str] = (),
     ) -> Item:
-        """A note that is given an `importance`, from 1 to 5, is ranked and fades like a fact."""
+        """Save a note. With an `importance` from 1 to 5, it is ranked and fades like a fact."""
         text = checked_text("A note", text)
         if not text.strip():
             raise PagefaultError("The note is empty. Give it some text.")
@@ -107,8 +107,8 @@ class ArchivalMemory:
         hops: int = 0,
         archive: str | None = None,
     ) -> list[Hit]:
-        """Best first. An empty query lists what passes the filters, newest first. Facts are those
-        that hold now, or held at `as_of`. `hops` adds facts about related entities."""
+        """Search notes, facts and documents, best first. An empty query lists the newest. Facts
+        are those that hold now, or held at `as_of`. `hops` adds facts about related entities."""
         check_search_paging(limit, offset)
         filters = Filters(
             after=optional_moment(after, self._zone, self._log.clock.now()),
@@ -130,7 +130,7 @@ class ArchivalMemory:
     def items(
         self, *, limit: int | None = None, offset: int = 0, archive: str | None = None
     ) -> list[Item]:
-        """Oldest first, one archive after another."""
+        """List the stored items, oldest first, one archive after another."""
         check_paging(limit, offset)
         readable = in_scopes(*self._archives.readable(archive))
         listed = select(ItemRow).where(readable).order_by(col(ItemRow.id))

@@ -197,7 +197,7 @@ class Blocks:
                 self._revise(session, row, author="user", source="erasure", restores=restores)
 
     def history(self, id: str) -> list[Revision]:
-        """Oldest first."""
+        """Every revision of the block, oldest first."""
         with self._db.read() as session:
             rows = revisions_of(session, block_row(session, id).id)
         earlier, undone = ["", *(row.value for row in rows)], _undone(rows)

@@ -123,7 +123,7 @@ class CoreMemory:
             return self.set(label, value, author=author, source=source)
 
     def history(self, label: str) -> list[Revision]:
-        """Oldest first, each with its author and its diff."""
+        """The revisions of core memory, oldest first, each with its author and its diff."""
         return self._blocks.history(self.get(label).id)
 
     def undo(self, label: str | None = None, version: int | None = None) -> Block:

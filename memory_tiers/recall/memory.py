@@ -27,6 +27,8 @@ from pagefault.memory_tiers.working.conversations import MAIN, Conversations
 
 @dataclass(eq=False, repr=False)
 class RecallMemory:
+    """Every message of every conversation of an agent."""
+
     _log: ItemLog
     _refs: Refs
     _conversations: Conversations
@@ -36,7 +38,7 @@ class RecallMemory:
     def messages(
         self, *, conversation: str | None = None, role: str | None = None, last: int | None = None
     ) -> list[Item]:
-        """Oldest first, from all conversations unless one is named. `last` keeps the newest."""
+        """List messages, oldest first, of one conversation or all. `last` keeps the newest."""
         check_paging(last, 0)
         filters = Filters(role=role, conversation_id=self._id_of(conversation), kinds=("message",))
         mine = select(ItemRow).where(in_scopes(self._refs.recall))
@@ -74,7 +76,7 @@ class RecallMemory:
         tags: Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> list[Hit]:
-        """Best first. An empty query lists what passes the filters, newest first."""
+        """Search past messages, best first. An empty query lists the newest that pass."""
         check_search_paging(limit, offset)
         filters = Filters(
             after=optional_moment(after, self._zone, self._log.clock.now()),

@@ -42,7 +42,7 @@ def create(
     assignments: inputs.Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Create an agent."""
+    """Create an agent. With --from, an agent that exists already is updated."""
     given = inputs.given_settings(
         assignments,
         model=model,

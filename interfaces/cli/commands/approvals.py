@@ -20,7 +20,7 @@ approvals = commands.group(
 )
 trust = commands.group(
     "trust",
-    "Choose which tools, documents and agents may influence core memory unreviewed.",
+    "Trust a tool, document or agent, so that memory edits based on it need no approval.",
     default="list",
 )
 

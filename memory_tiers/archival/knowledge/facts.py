@@ -206,8 +206,8 @@ class Facts:
             return self._store.as_fact(session, self._store.find(session, ref_or_id))
 
     def all(self, *, as_of: When | None = None, past: bool = False) -> list[Fact]:
-        """Those that hold now, or held at `as_of`, in the order in which they began. With `past`,
-        every fact, plan and event."""
+        """The facts that hold now, or held at `as_of`, in the order in which they began. With
+        `past`, every fact, plan and event."""
         mine = col(FactRow.id).between(*id_range(self._refs.archive))
         return self._store.where(mine, *(() if past else [self._time_frame(as_of).holds()]))
 

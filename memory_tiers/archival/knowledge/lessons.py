@@ -45,6 +45,8 @@ class Lesson(Item):
 
 @dataclass(eq=False, repr=False)
 class Lessons:
+    """What repeated successes and failures have taught an agent."""
+
     _log: ItemLog
     _refs: Refs
     _archives: Archives
@@ -90,7 +92,7 @@ class Lessons:
             return bool(lesson and not lesson.failures)
 
     def all(self, *, archive: str | None = None) -> list[Lesson]:
-        """From its own archive and all shared ones, unless one is named."""
+        """The lessons in its own archive and all shared ones, unless one is named."""
         ranges = [col(LessonRow.id).between(*id_range(s)) for s in self._archives.readable(archive)]
         listed = select(ItemRow, LessonRow).join(LessonRow).where(or_(*ranges))
         with self._log.db.read() as session:
