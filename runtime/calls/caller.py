@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
 from tenacity import Retrying as Attempts
 
+from pagefault.foundation.messages import Text, ToolResult
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.events import Retrying, TextDelta
 from pagefault.runtime.model import Completion, Model, Request, TransientError, Usage
@@ -75,7 +76,8 @@ class ModelCaller:
 
 
 def _rough(request: Request) -> Usage:
-    length = len(request.system) + sum(len(message.text) for message in request.messages)
+    texts = [p.text for m in request.messages for p in m.parts if isinstance(p, (Text, ToolResult))]
+    length = len(request.system) + sum(map(len, texts))
     return Usage(int(length / 4 * _MARGIN), request.max_output_tokens)
 
 

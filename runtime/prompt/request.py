@@ -22,7 +22,7 @@ _LATE = {"recalled": 1, "message": 2, "stub": 2}
 
 
 def build_request(setup: Setup, window: Window, cache_key: str) -> Request:
-    messages = [_with_images(setup, message) for message in messages_of(window.entries)]
+    messages = [_with_images(setup, m) if m.parts[1:] else m for m in messages_of(window.entries)]
     tools = tuple(tool.schema for tool in setup.tools.values())
     if not tools:
         messages = _without_calls(messages)
@@ -114,7 +114,7 @@ def _joined(messages: Sequence[Message]) -> Message:
 
 
 def _with_images(setup: Setup, message: Message) -> Message:
-    if len(message.parts) < 2 or not message.images:
+    if not message.images:
         return message
 
     def filled(image: Image) -> Image | Text:
