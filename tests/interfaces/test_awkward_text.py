@@ -11,7 +11,7 @@ from pagefault.testing import ScriptedModel
 AWKWARD = {"surrogate": "caf\ud83d", "long": "x" * 5_000, "nul": "a\x00b"}
 HANDLES = "core working recall archival facts lessons trust turns jobs approvals imported_tools"
 # These end the runtime, take no text, or only wrap another method.
-LEFT_OUT = {"close", "worker", "asend", "astream", "reset", "delete_all"}
+LEFT_OUT = {"close", "worker", "asend", "astream", "reset", "delete_all", "rewrite_history"}
 
 
 def usual_arguments(rt, ada, folder):

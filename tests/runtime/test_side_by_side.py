@@ -282,7 +282,7 @@ def test_a_block_that_is_detached_while_its_edit_is_noticed_fails_no_turn(rt, mo
     ada = rt.create_agent("ada", model=ScriptedModel(default="OK."))
     ada.send("Hello")
     ada.core.set("human", "Name: Sam")
-    right_after(monkeypatch, View, "_standing", partial(ada.core.detach, "human"))
+    right_after(monkeypatch, View, "_always_shown", partial(ada.core.detach, "human"))
 
     assert ada.send("Hi").text == "OK."
 
