@@ -103,10 +103,12 @@ def test_a_child_starts_its_own_mcp_server_and_leaves_its_parents_alone(mock):
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 def test_a_child_loads_the_local_model_for_itself():
     run("run_a_local_model")
 
 
+@pytest.mark.slow
 def test_three_gunicorn_workers_with_preload_store_each_of_300_messages_once(mock, tmp_path):
     create_echo(mock)
     (tmp_path / "web.py").write_text(WEB_APP)

@@ -4,6 +4,7 @@ import random
 import tempfile
 from contextlib import ExitStack, suppress
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -20,6 +21,7 @@ def emit(tokens: int) -> str:
     return prose(tokens)
 
 
+@pytest.mark.slow
 def test_two_thousand_turns_in_a_small_window_all_page_back(ada, mock):
     dice, sent = random.Random(0), []
     mock.window = INPUT_TOKENS
@@ -127,5 +129,5 @@ class Life(RuleBasedStateMachine):
         assert [message.text for message in self.ada.recall.messages(role="user")] == self.sent
 
 
-TestLife = Life.TestCase
+TestLife = pytest.mark.slow(Life.TestCase)
 TestLife.settings = settings(max_examples=25, stateful_step_count=20)

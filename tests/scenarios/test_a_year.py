@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from scenarios import a_year
 from tests.support.consolidating import fact
+
+pytestmark = pytest.mark.slow
 
 
 def test_both_arms_are_scored_on_their_own_answers(mock, monkeypatch, capsys):

@@ -1,4 +1,8 @@
+import pytest
+
 from scenarios import lessons
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_lesson_reaches_the_next_attempt_and_a_second_agent(capsys):

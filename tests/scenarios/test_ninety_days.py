@@ -1,4 +1,8 @@
+import pytest
+
 from scenarios import ninety_days
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_stretch_with_a_kill_downtime_and_a_clock_change_comes_out_right():

@@ -6,6 +6,8 @@ from scenarios.soak import audit, driver
 from scenarios.soak.__main__ import main
 from scenarios.soak.provider import WINDOW, FlakyModel, message
 
+pytestmark = pytest.mark.slow
+
 SENT = 100
 
 

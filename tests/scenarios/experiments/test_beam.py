@@ -8,6 +8,8 @@ import pytest
 from scenarios.experiments import beam
 from tests.support.mock_provider import HttpError, call
 
+pytestmark = pytest.mark.slow
+
 RENT, ORDER = "What is my rent?", "In what order did my news come?"
 
 

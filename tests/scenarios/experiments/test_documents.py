@@ -9,6 +9,8 @@ from scenarios.experiments import documents
 from scenarios.experiments.piles import Question
 from tests.support.mock_provider import call
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_pagefault_reaches_what_lies_beyond_the_window(run, mock):
     trials = documents.design([0.5, 4.0], None, 0, 4096).trials[:6]

@@ -3,7 +3,11 @@
 import re
 from collections import Counter
 
+import pytest
+
 from scenarios.experiments import lookup
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_script_follows_every_depth_of_chain_through_the_real_tools(run, capsys):

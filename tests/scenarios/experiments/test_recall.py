@@ -10,6 +10,8 @@ from scenarios.experiments.histories import Question
 from scenarios.experiments.report import interval
 from tests.support.mock_provider import HttpError, Reply, call
 
+pytestmark = pytest.mark.slow
+
 
 def conversation():
     filler = [{"speaker": "Bo", "text": f"Rain again on day {n}, and wind."} for n in range(400)]
