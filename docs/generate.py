@@ -29,6 +29,7 @@ REFERENCE = Path(__file__).with_name("reference")
 ROOTS = {
     "rt": pagefault.Runtime,
     "agent": pagefault.Agent,
+    "job": pagefault.Job,
     "worker": pagefault.Worker,
     "memory": pagefault.Memory,
     "model": testing.ScriptedModel,
@@ -55,6 +56,7 @@ OBJECTS = {
     "agent.approvals": "list approve deny",
     "agent.trust": "sources add remove",
     "agent.imported_tools": "list get enable disable",
+    "job": "upcoming",
     "worker": "run start stop",
     "memory": "add search get get_all update delete delete_all history forget reset close runtime",
     "model": "add requests",
@@ -111,7 +113,7 @@ def results():
         if inspect.isclass(kind) and dataclasses.is_dataclass(kind) and kind not in found:
             found.add(kind)
             waiting += [annotation_of(kind, name) for name in fields_of(kind)]
-    apart = {*EVENTS, *RECORDED, *ROOTS.values()}
+    apart = {*EVENTS, *RECORDED, pagefault.Worker}
     return sorted(found - apart, key=lambda cls: cls.__name__)
 
 
@@ -128,7 +130,10 @@ def python_page():
         "heading is an expression that reaches an object: `rt` is a `Runtime`, and `agent` is an "
         "`Agent`. What this page shows keeps working in later releases. Other names may change."
     )
-    yield "For examples, start with [Run an agent from Python](../guides/agents.md)."
+    yield (
+        "For examples, start with [Run an agent from Python](../guides/agents.md). The classes of "
+        "`pagefault.integrations` are in [their own guide](../guides/integrations.md)."
+    )
     objects = {path: class_at(path).__name__ if path in ROOTS else path for path in OBJECTS}
     titles = [*objects.values(), "Functions", *sections, "Errors"]
     yield " · ".join(f"[{t}](#{t.lower().replace(' ', '-').replace('.', '')})" for t in titles)

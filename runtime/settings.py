@@ -77,7 +77,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     instructions: Inherited[AnyToken[FreeText[str]]] = ""
     """Text that is added to the system prompt."""
     timezone: Inherited[AnyToken[Code[str]]] = "UTC"
-    """The zone of message times, of dates in queries and of schedules."""
+    """For message times, dates in queries and schedules. A new agent gets this machine's."""
 
     person: NotInherited[Name[Person | None]] = None
     """Whose agent it is. Any other person gets an agent of their own."""
