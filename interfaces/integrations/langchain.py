@@ -68,7 +68,7 @@ class PagefaultMiddleware(AgentMiddleware[Any, Any]):
     ) -> None:
         self._agent = agent
         # A result's artifact, which the model does not see, names the items that it quotes.
-        functions = {"page_in": self._page_in, "conversation_search": self._search}
+        functions: dict[str, Any] = {"page_in": self._page_in, "conversation_search": self._search}
         offered = [
             StructuredTool.from_function(each, name=name, response_format="content_and_artifact")
             for name, each in functions.items()
