@@ -95,6 +95,7 @@ with Runtime(sys.argv[1]) as rt:
 
 @pytest.mark.parametrize("when", ["before", "during"])
 @pytest.mark.parametrize("use", ["ada.send('Hi').text", "ada.archival.search('bees')[0].text"])
+@pytest.mark.slow
 def test_a_request_is_unharmed_by_another_thread_that_imports_httpx(home, mock, use, when):
     """As Chroma does at its first use. The SDK would look into the half-made module."""
     with Runtime(home, embedder="compatible/e", embedder_url=mock.url) as rt:

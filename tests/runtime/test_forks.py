@@ -55,6 +55,7 @@ def assert_answered_once(texts):
 @pytest.mark.parametrize(
     "program", ["parent_closes_first", "child_closes_first", "share_a_conversation", "forked_by_c"]
 )
+@pytest.mark.slow
 def test_every_message_on_both_sides_of_a_fork_is_answered_and_stored_once(mock, program):
     create_echo(mock)
 

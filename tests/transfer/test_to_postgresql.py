@@ -18,6 +18,8 @@ from tests.support.databases import ask
 from tests.support.lived_in import EVERYTHING, Life
 from tests.support.searching import Hashing, best, from_user, new_agent, texts
 
+pytestmark = pytest.mark.slow
+
 ODD = "a dog \0 \ufdd0 \\u0000 ' 犬 🐕"
 
 

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
@@ -25,6 +26,7 @@ def things_of(rt):
     }
 
 
+@pytest.mark.slow
 def test_no_generated_request_causes_a_server_error(server, rt):
     schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
     failures, statuses, lasting = {}, set(), things_of(rt)

@@ -18,6 +18,8 @@ from pagefault.memory_tiers.search.chroma import client, copies
 from pagefault.runtime.work.maintenance import INDEXING, SWEEPING
 from tests.support.searching import Hashing, best, from_user, new_agent, status, texts
 
+pytestmark = pytest.mark.slow
+
 ROWS = 60
 DOG = "a dog barks"
 COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"

@@ -26,6 +26,7 @@ def spent_by_jobs(rt):
     return sum(each.input_tokens + each.output_tokens for each in rt.spending.usage() if each.job)
 
 
+@pytest.mark.slow
 def test_reminders_have_a_daily_budget_by_default_and_the_user_is_told_once(rt, clock, ada, mock):
     set_reminders(ada, mock, *[("every 15m", f"Stretch {n}.") for n in range(20)])
     mine = ada.jobs.add("Report.", at="in 2h")

@@ -19,6 +19,8 @@ from tests.support.searching import Hashing
 from tests.support.serving import serving
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rt(home, temporal_server):

@@ -24,6 +24,8 @@ from pagefault.runtime.model import (
 from pagefault.runtime.providers.local.model import LocalModel
 from tests.support.tiny_model import tiny_gguf
 
+pytestmark = pytest.mark.slow
+
 FIXED = "You are a helpful assistant, who answers briefly and plainly. " * 7
 FIXED_TOKENS = 84
 
