@@ -1,6 +1,6 @@
 """What a turn costs, against an instant mock in another process.
 
-    uv run python -m benchmarks.turn [prompt cpu recall footprint prefix start age]
+    uv run python -m benchmarks.turn [cpu prompt footprint prefix start age] [--locomo FOLDER]
 
 CPU is the whole process's, every thread counted. The mock is scripted, so these figures measure
 the runtime and say nothing of any model.
@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -17,11 +18,15 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, update_wrapper
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import openai
 
+from benchmarks.evidence.chats import Turn
+from benchmarks.evidence.locomo import read_folder
 from pagefault import Agent, Runtime
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.testing import ScriptedModel
@@ -30,7 +35,7 @@ from tests.support.mock_provider import MockProvider, call, mock_process
 VOCABULARY = """garden train letter sister coffee meeting budget winter doctor kitchen project
 weekend museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
 WORDS = VOCABULARY.split()
-ROUND = 5
+BEHIND, IN_WINDOW, WARM_UP, TIMED, ROUND = 3_000, 100, 5, 60, 5
 dice = random.Random(0)
 
 
@@ -59,45 +64,78 @@ def cpu_seconds(
     return clock() - began
 
 
-def bare_call(client: openai.OpenAI, agent: Agent, typed: bool = True) -> Callable[[], str]:
+def bare_call(client: openai.OpenAI, agent: Agent) -> Callable[[], str]:
     """The agent's latest request, as a program with no runtime would send it. The SDK walks
     through typed arguments at some cost, which `extra_body` avoids, as Pagefault does."""
     sent = agent.turns.context(agent.turns.list(last=1)[0].id)
-    messages: Any = [{"role": "system", "content": sent.system}]
+    messages = [{"role": "system", "content": sent.system}]
     messages += [{"role": message.role, "content": message.text} for message in sent.messages]
-    tools: Any = [{"type": "function", "function": vars(tool)} for tool in sent.tools]
+    tools = [{"type": "function", "function": vars(tool)} for tool in sent.tools]
     body = {"messages": messages, "tools": tools}
-    arguments: Any = body if typed else {"messages": [], "extra_body": body}
 
     def send() -> str:
-        chunks = client.chat.completions.create(model="m", stream=True, **arguments)
+        chunks = client.chat.completions.create(
+            model="m", stream=True, messages=[], extra_body=body
+        )
         return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
 
     return send
 
 
-def over_bare(
-    url: str, agent: Agent, turns: int, finish: Callable[[], object] = lambda: None
-) -> str:
-    """Means. All that other threads do meanwhile is ours, as is what `finish` does afterwards."""
-    client, seconds = openai.OpenAI(base_url=url, api_key="none"), {True: 0.0, False: 0.0}
-    bare_call(client, agent)()
+def build_store(home: Path, past: list[Turn], in_window: list[Turn]) -> None:
+    """A default agent with an indexed history. One that is too short is repeated."""
+    with MockProvider() as mock, Runtime(home) as rt:
+        agent = rt.create_agent("ada", model="compatible/m", base_url=mock.url)
+        agent.recall.add(
+            {"role": "user", "name": turn.speaker, "content": turn.text, "created_at": turn.said_at}
+            for turn in islice(cycle(past), BEHIND)
+        )
+        rt.reindex()
+        for message, reply in zip(in_window[::2], in_window[1::2], strict=True):
+            mock.script(reply.text)
+            agent.send(message.text)
+        rt.reindex()
 
-    def bare_round() -> None:
-        for typed in seconds:
-            seconds[typed] += cpu_seconds(bare_call(client, agent, typed), ROUND, time.thread_time)
 
-    began, theirs = time.process_time(), 0.0
-    for _ in range(turns // ROUND):
-        chat(agent, ROUND)
-        theirs += cpu_seconds(bare_round, clock=time.thread_time)
-    finish()
-    a, b, c = (each / turns for each in (time.process_time() - began - theirs, *seconds.values()))
-    size = len(agent.context().messages)
-    return (
-        f"{a * 1e3:.1f} ms over {b * 1e3:.1f} ms = {a / b:.2f}; over {c * 1e3:.1f} ms with "
-        f"ready JSON = {a / c:.2f} ({size} messages in view)"
-    )
+@contextmanager
+def seasoned_agent(
+    url: str, locomo: Path, kept: Path | None
+) -> Iterator[tuple[Runtime, Agent, list[str]]]:
+    """The main case, warmed up, with the messages to time, which it has not seen."""
+    said = [turn for conversation in read_folder(locomo) for turn in conversation.turns]
+    new = WARM_UP + TIMED
+    if len(said) <= IN_WINDOW + new:
+        raise SystemExit(f"{locomo} must hold more than {IN_WINDOW + new} messages.")
+    texts = [turn.text for turn in said[-new:]]
+    with tempfile.TemporaryDirectory() as scratch:
+        built = kept or Path(scratch, "built")
+        if not (built / "pagefault.db").exists():
+            build_store(built, said[: -new - IN_WINDOW], said[-new - IN_WINDOW : -new])
+        with Runtime(shutil.copytree(built, Path(scratch, "home"))) as rt:
+            agent = rt.agent("ada")
+            agent.update(base_url=url)
+            for text in texts[:WARM_UP]:
+                agent.send(text)
+            rt.reindex()
+            yield rt, agent, texts[WARM_UP:]
+
+
+def cpu(url: str, locomo: Path, kept: Path | None) -> str:
+    """A default agent's turn and its indexing, over a bare streamed SDK call with ready JSON"""
+    client = openai.OpenAI(base_url=url, api_key="none")
+    with seasoned_agent(url, locomo, kept) as (rt, agent, texts):
+        bare_call(client, agent)()
+        began, aside, bare = time.process_time(), 0.0, 0.0
+        for first in range(0, TIMED, ROUND):
+            for text in texts[first : first + ROUND]:
+                agent.send(text)
+            # All that other threads do meanwhile is ours.
+            paused = time.thread_time()
+            bare += cpu_seconds(bare_call(client, agent), ROUND, time.thread_time)
+            aside += time.thread_time() - paused
+        rt.reindex()
+        ours = time.process_time() - began - aside
+    return f"{ours / TIMED * 1e3:.1f} ms over {bare / TIMED * 1e3:.2f} ms = {ours / bare:.1f}"
 
 
 def prompt(url: str) -> str:
@@ -107,25 +145,6 @@ def prompt(url: str) -> str:
     body, counter = mock.requests[0].body, TokenCounter()
     fixed = json.dumps([body["messages"][0], body["tools"]], separators=(",", ":"))
     return f"{counter.count(fixed):,} tokens ({'o200k_base' if counter.exact else 'estimated'})"
-
-
-def cpu(url: str) -> str:
-    """Turns 276 to 325, over a bare streamed SDK call"""
-    with fresh_agent(url) as (_, agent):
-        chat(agent, 275)
-        return over_bare(url, agent, 50)
-
-
-def recall(url: str) -> str:
-    """Turns 236 to 365 with automatic recall over 5,000 older messages, and indexing"""
-    with fresh_agent(url) as (rt, agent):
-        agent.recall.add({"role": "user", "content": sentence(8)} for _ in range(5_000))
-        chat(agent, 234)
-        rt.reindex()
-        agent.update(auto_recall=True)
-        chat(agent, 1)
-        # Enough turns to pay for one of the batches in which vectors go to Chroma.
-        return over_bare(url, agent, 130, rt.reindex)
 
 
 def footprint(url: str) -> str:
@@ -218,13 +237,23 @@ def _bytes_in(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("pagefault.db*"))
 
 
-if __name__ == "__main__":
-    measures = {f.__name__: f for f in (prompt, cpu, recall, footprint, prefix, start, age)}
+def main() -> None:
+    measures: dict[str, Any] = {f.__name__: f for f in (cpu, prompt, footprint, prefix, start, age)}
     parser = argparse.ArgumentParser("python -m benchmarks.turn")
     parser.add_argument("measure", nargs="*", help=f"{', '.join(measures)}; by default all")
-    names = parser.parse_args().measure or list(measures)
+    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, for cpu")
+    parser.add_argument("--keep", type=Path, help="a folder for cpu's store, to build it only once")
+    options = parser.parse_args()
+    names = options.measure or list(measures)
     if unknown := [name for name in names if name not in measures]:
         parser.error(f"there is no measure {unknown[0]!r}. Choose from {', '.join(measures)}")
-    with mock_process() as mock_url:
+    if "cpu" in names and not options.locomo:
+        parser.error("cpu needs real messages. Name them with --locomo")
+    measures["cpu"] = update_wrapper(partial(cpu, locomo=options.locomo, kept=options.keep), cpu)
+    with mock_process() as url:
         for name in names:
-            print(f"{measures[name].__doc__}: {measures[name](mock_url)}", flush=True)
+            print(f"{measures[name].__doc__}: {measures[name](url)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
