@@ -5,8 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from pagefault.foundation import limits
@@ -100,17 +98,16 @@ def _text(response: "Response", deadline: float) -> str:
     from w3lib.encoding import html_to_unicode
 
     from pagefault.memory_tiers.archival.documents.chunking import joined
-    from pagefault.memory_tiers.archival.documents.markup import read_page
-    from pagefault.memory_tiers.archival.documents.readers import read_pdf
+    from pagefault.memory_tiers.archival.documents.readers.formats import read
+    from pagefault.memory_tiers.archival.documents.readers.markup import read_page
+    from pagefault.memory_tiers.archival.documents.readers.source import Source
 
     if not response.is_success:
         raise PagefaultError(f"The server answered {response.status_code}. Check the address.")
     header = response.headers.get("content-type", "text/html")
     kind = header.partition(";")[0].strip().lower()
     if kind == "application/pdf":
-        with TemporaryDirectory() as folder:
-            (file := Path(folder, "page.pdf")).write_bytes(body_of(response, deadline))
-            return joined(read_pdf(file))
+        return joined(read(Source("page.pdf", body_of(response, deadline))))
     if not kind.startswith("text/") and not kind.endswith(
         ("json", "xml", "yaml", "toml", "script")
     ):

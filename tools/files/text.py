@@ -18,14 +18,11 @@ def text_of(file: Path) -> str:
     data = disk.read_bytes(file)
     if file.suffix.lower() not in CONVERTED:
         return as_text(BytesIO(data)).read()
-    from tempfile import TemporaryDirectory
-
     from pagefault.memory_tiers.archival.documents.chunking import joined
-    from pagefault.memory_tiers.archival.documents.readers import reader_for
+    from pagefault.memory_tiers.archival.documents.readers.formats import read
+    from pagefault.memory_tiers.archival.documents.readers.source import Source
 
-    with TemporaryDirectory() as folder:  # The readers open a path, and would follow a link.
-        (copy := Path(folder, file.name)).write_bytes(data)
-        return joined(reader_for(copy)(copy))
+    return joined(read(Source(file.name, data)))
 
 
 def masked_by_line(text: str) -> str:

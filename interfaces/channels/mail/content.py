@@ -19,7 +19,7 @@ from w3lib.encoding import resolve_encoding
 from pagefault.channels.adapter import Attachment, Incoming, Outgoing
 from pagefault.channels.mail.senders import raw_values
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.archival.documents.markup import read_page
+from pagefault.memory_tiers.archival.documents.readers.markup import read_page
 from pagefault.memory_tiers.items.blobs import digest_of
 
 _OURS = "<pagefault."

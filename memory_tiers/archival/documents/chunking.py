@@ -42,8 +42,10 @@ class Segment:
     position: str = ""
     """A line or row number, or a JSON path."""
     is_heading: bool = False
-    scanned: bool = False
-    """Stands for a page that is only a picture."""
+    unread: str = ""
+    """If it stands for a part that could not be read, the cause. Its section names the part."""
+    needs: str = ""
+    """The module whose absence left it unread. Once that is installed, the file is read again."""
 
 
 def joined(segments: Iterable[Segment]) -> str:
@@ -94,12 +96,13 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.count = 0
-        self.scanned: list[str] = []
-        """The pages that are only pictures."""
+        self.unread: dict[str, list[str]] = {}
+        """By cause, the parts that could not be read."""
+        self.needs: set[str] = set()
         self._file = file
 
     def fill(self, segments: Iterable[Segment]) -> None:
-        for chunk in chunks(self._noting_scans(segments)):
+        for chunk in chunks(self._noting_unread(segments)):
             self._file.write(json.dumps([chunk.text, chunk.place], ensure_ascii=False).encode())
             self._file.write(b"\n")
             self.count += 1
@@ -111,11 +114,14 @@ class Spool:
         while lines := list(islice(self._file, size)):
             yield [Chunk(*json.loads(line)) for line in lines]
 
-    def _noting_scans(self, segments: Iterable[Segment]) -> Iterator[Segment]:
+    def _noting_unread(self, segments: Iterable[Segment]) -> Iterator[Segment]:
         for segment in segments:
-            if segment.scanned:
-                self.scanned.append(segment.section)
-            yield segment
+            if segment.needs:
+                self.needs.add(segment.needs)
+            if segment.unread:
+                self.unread.setdefault(segment.unread, []).append(segment.section)
+            else:
+                yield segment
 
 
 class _Located(NamedTuple):

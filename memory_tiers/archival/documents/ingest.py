@@ -23,7 +23,8 @@ from pagefault.foundation.tables.memory import DocumentRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.archival.documents.chunking import Segment, Spool
 from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
-from pagefault.memory_tiers.archival.documents.readers import is_for_people, reader_for
+from pagefault.memory_tiers.archival.documents.readers.formats import format_of, read
+from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.versions import (
     OVERTAKEN,
     DocumentWriter,
@@ -122,9 +123,8 @@ class Ingest:
                 self._waiting[path] = NewFile(path, file.name, digest, chunks)
         if sum(len(new.chunks) for new in self._waiting.values()) >= _GROUP_CHUNKS:
             self._store_waiting()
-        if spool.scanned:
-            pages = f"{file.name}, {one_line(', '.join(spool.scanned))}"
-            report.skipped.append(Skipped(pages, "Scanned, with no text. Run OCR on the file."))
+        for cause, parts in spool.unread.items():
+            report.skipped.append(Skipped(f"{file.name}, {one_line(', '.join(parts))}", cause))
 
     def _store_waiting(self) -> None:
         if not self._waiting:
@@ -153,19 +153,19 @@ def _spooled(path: Path) -> Iterator[Spool]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         spool = Spool(file)
         with explained():
-            spool.fill(_without_secrets(path, reader_for(path)(path)))
-        if not spool.count and spool.scanned:
-            raise PagefaultError("It is scanned: its pages are pictures, not text. Run OCR on it.")
+            spool.fill(_without_secrets(Source.at(path)))
+        if not spool.count and spool.unread:
+            raise PagefaultError(next(iter(spool.unread)))
         if not spool.count:
             raise PagefaultError("It is empty, or holds no text.")
         yield spool
 
 
-def _without_secrets(path: Path, segments: Iterable[Segment]) -> Iterator[Segment]:
+def _without_secrets(source: Source) -> Iterator[Segment]:
     """Keeps the secrets in configuration, code and logs out of an archive. A password in someone's
     notes is there to be asked for, so those stay as they are."""
-    rest, context = iter(segments), ""
-    if is_for_people(path):
+    rest, context = read(source), ""
+    if format_of(source).for_people:
         yield from rest
     while window := list(islice(rest, _WINDOW_SEGMENTS)):
         yield from _masked(context, window)

@@ -105,7 +105,7 @@ def test_a_pdf_cites_its_pages(read, tmp_path):
 def test_the_scanned_pages_of_a_pdf_are_named_and_the_others_kept(archival, tmp_path):
     report = archival.ingest(write_pdf(tmp_path / "mixed.pdf", ["Typed.", PICTURE]))
     assert [document.chunks for document in report.added] == [1]
-    assert str(report.skipped[0]).startswith("mixed.pdf, page 2: Scanned")
+    assert str(report.skipped[0]).startswith("mixed.pdf, page 2: It is scanned")
 
 
 @pytest.mark.parametrize(

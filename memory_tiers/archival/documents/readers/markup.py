@@ -4,15 +4,15 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote, urldefrag, urljoin
 from zipfile import ZipFile
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
-from pagefault.foundation.files import ENCODING, open_member, open_text
+from pagefault.foundation.files import ENCODING, as_text, open_member
 from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
+from pagefault.memory_tiers.archival.documents.readers.source import Source
 
 CELL, LINE, PARAGRAPH = " | ", "\n", "\n\n"
 _GAPS = ["", " ", CELL, LINE, PARAGRAPH]
@@ -92,14 +92,14 @@ class _Reader:
         self.end_heading()
 
 
-def read_html(path: Path) -> Iterator[Segment]:
+def read_html(source: Source) -> Iterator[Segment]:
     from w3lib.encoding import html_body_declared_encoding
 
-    with path.open("rb") as file:
+    with source.open() as file:
         start = file.read(4096)
     # An editor that saves a page as UTF-8 leaves its old declaration in place.
     declared = None if start.startswith(BOM_UTF8) else html_body_declared_encoding(start)
-    with open_text(path, ENCODING if declared in (None, "utf-8") else declared) as text:
+    with as_text(source.open(), ENCODING if declared in (None, "utf-8") else declared) as text:
         yield from read_page(text)
 
 
@@ -213,14 +213,14 @@ class _LinkedPage(_Page):
         super().end(tag)
 
 
-def read_docx(path: Path) -> Iterator[Segment]:
+def read_docx(source: Source) -> Iterator[Segment]:
     """With tracked changes accepted."""
-    with path.open("rb") as file:
+    with source.open() as file:
         if file.read(4) == _OLD_CONTAINER:
             raise PagefaultError(
                 "It is encrypted, or in Word's older format. Save it as DOCX without a password."
             )
-    with ZipFile(path) as archive:
+    with source.open() as file, ZipFile(file) as archive:
         parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
         unpacked = sum(part.file_size for part in parts)
         limits.check_size("Unpacked, it", unpacked, limits.UNPACKED_DOCUMENT_BYTES, "Split it.")
