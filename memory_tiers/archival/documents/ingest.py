@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -14,14 +14,14 @@ from sqlmodel import Session, select
 
 from pagefault.foundation import limits
 from pagefault.foundation.credentials import MASK
-from pagefault.foundation.credentials.files import needs_own_grant
 from pagefault.foundation.credentials.masking import secrets_in
-from pagefault.foundation.errors import LimitError, PagefaultError, StorageError
+from pagefault.foundation.errors import PagefaultError, StorageError
 from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import DocumentRow
-from pagefault.foundation.text import one_line, storable
+from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.chunking import Segment, Spool
+from pagefault.memory_tiers.archival.documents.folders import FoundFile, files_at
 from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
 from pagefault.memory_tiers.archival.documents.readers.formats import format_of, read
 from pagefault.memory_tiers.archival.documents.readers.source import Source
@@ -49,17 +49,6 @@ _WINDOW_SEGMENTS = 2000
 # More lines than a private key has.
 _CONTEXT_SEGMENTS = 200
 
-# Hidden files (where keys are kept), Office's lock files, and what programs install or generate.
-_IGNORED_PREFIXES = (".", "~$")
-_IGNORED = {"node_modules", "site-packages", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
-
-
-@dataclass(frozen=True)
-class FoundFile:
-    path: Path
-    name: str
-    """How it is cited: its path from the folder that was named, that folder included."""
-
 
 class Ingest:
     def __init__(self, log: ItemLog, library: Library, scope: int) -> None:
@@ -72,12 +61,16 @@ class Ingest:
     def run(self, paths: PathName | Iterable[PathName]) -> IngestReport:
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         named = [located(path) for path in given]
-        files = [file for path in named for file in _files_at(path)]
+        files = [file for path in named for file in files_at(path)]
+        return self.read(files, alone=None if given is paths else named[0])
+
+    def read(self, files: Sequence[FoundFile | Skipped], alone: Path | None = None) -> IngestReport:
+        """A file that cannot be read is skipped, but the one that was named `alone` raises."""
         for done, file in enumerate(files, 1):
             if isinstance(file, Skipped):
                 self._report.skipped.append(file)
             else:
-                self._ingest_or_skip(file, alone=given is not paths and file.path == named[0])
+                self._ingest_or_skip(file, alone=file.path == alone)
             self._log.progress(Progress("Reading files", done, len(files)))
         self._store_waiting()
         return self._report
@@ -189,42 +182,3 @@ def _masked(context: str, window: list[Segment]) -> Iterator[Segment]:
             yield segment
         elif shown:
             yield replace(segment, text=shown)
-
-
-def _files_at(path: Path) -> Iterator[FoundFile | Skipped]:
-    """The file itself, or those that an ingest takes from a folder."""
-    name = storable(Path(os.path.abspath(path)).name)  # noqa: PTH100 (a link keeps its name)
-    return _walk(path, name, 0, Path(os.path.realpath(path)))
-
-
-def _walk(path: Path, name: str, depth: int, top: Path) -> Iterator[FoundFile | Skipped]:
-    if depth and needs_own_grant(path.absolute(), top):
-        yield Skipped(name, "It is of a kind that holds secrets. Name it by itself to ingest it.")
-        return
-    try:
-        with explained():
-            children = _children(path, depth) if path.is_dir() else None
-    except PagefaultError as error:
-        yield Skipped(name, str(error))
-        return
-    if children is None:
-        yield FoundFile(path, name)
-        return
-    if not children and depth == 0:
-        yield Skipped(name, "The folder is empty, or holds only hidden files.")
-    for child in children:
-        yield from _walk(child, f"{name}/{storable(child.name)}", depth + 1, top)
-
-
-def _children(folder: Path, depth: int) -> list[Path]:
-    if depth and folder.is_symlink():
-        raise PagefaultError("It is a link to a folder. Name it by itself to ingest it.")
-    if depth > limits.FOLDER_DEPTH:
-        raise LimitError(
-            f"It is deeper than the limit of {limits.FOLDER_DEPTH} folders. Name it by itself."
-        )
-    return sorted(
-        child
-        for child in folder.iterdir()
-        if not child.name.startswith(_IGNORED_PREFIXES) and child.name not in _IGNORED
-    )
