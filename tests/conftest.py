@@ -16,7 +16,6 @@ pytest_plugins = [
     "tests.support.cli",
     "tests.support.serving",
     "tests.support.servers",
-    "tests.support.browsing",
     "tests.support.mail",
     "tests.support.slack",
     "tests.support.telegram",

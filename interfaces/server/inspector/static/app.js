@@ -2,25 +2,31 @@
 
 import { client, connection, server } from "./lib/api.js";
 import { fill } from "./lib/dom.js";
+import { draftsOf, dropErasedDrafts } from "./lib/drafts.js";
 import { useZone } from "./lib/format.js";
+import { follow } from "./lib/live.js";
 import { poll } from "./lib/timing.js";
 import { button, empty } from "./parts/controls.js";
 import { showFrame, showWaiting, startFrame } from "./parts/frame.js";
-import { VIEWS } from "./views/index.js";
+import { loadViews, VIEWS } from "./views/index.js";
 import { newAgent } from "./views/new-agent.js";
 
 const main = document.getElementById("view");
+const viewsLoaded = loadViews();
 let visit = new AbortController();
 let agents = [];
 
 /** All that a view knows of where it is. `signal` ends its reads when the reader leaves. */
 function placeOf(agent, view, query, signal) {
+  const drafts = draftsOf(agent);
   const api = client(`v1/agents/${agent.id}`, signal);
-  const conversation = query.get("conversation") ?? "main";
+  const conversation = query.get("conversation") ?? drafts.get("conversation") ?? "main";
+  drafts.set("conversation", conversation);
   const link = (name, more) =>
     `#/${agent.id}/${name}?${new URLSearchParams({ conversation, ...more })}`;
-  const recount = async () => showWaiting((await api.get("/approvals")).length);
-  return { agent, view, query, signal, api, conversation, link, recount };
+  const own = client(`inspector/agents/${agent.id}`, signal);
+  const { settings, may } = agent;
+  return { agent, settings, may, view, query, signal, api, own, conversation, link, drafts };
 }
 
 async function open(signal) {
@@ -32,24 +38,32 @@ async function open(signal) {
     showFrame(agents);
     return newAgent(!agents.length, (agent) => (location.hash = `#/${agent.id}/chat`));
   }
-  const agent = agents.find(isWanted);
-  if (!agent) {
+  const found = agents.find(isWanted);
+  if (!found) {
     showFrame(agents);
     return empty("problem", "No such agent", "It was deleted, or your token does not reach it.");
   }
+  const agent = {};
+  const load = () => client("", signal).get(`inspector/agents/${found.id}`);
+  const recount = await follow({ signal }, load, (now) => {
+    Object.assign(agent, now);
+    dropErasedDrafts(agent);
+    useZone(agent.settings.timezone);
+    showWaiting(agent.waiting);
+  });
   const view = VIEWS.has(name) ? name : "chat";
   const place = placeOf(agent, view, new URLSearchParams(query), signal);
-  document.title = `${VIEWS.get(view).title} · ${place.agent.name} · Pagefault`;
+  document.title = `${VIEWS.get(view).title} · ${agent.name} · Pagefault`;
   showFrame(agents, place);
-  poll(signal, place.recount);
-  const [settings] = await Promise.all([place.api.get("/settings"), place.recount()]);
-  useZone(settings.timezone);
-  return VIEWS.get(view).draw({ ...place, settings });
+  await viewsLoaded;
+  return VIEWS.get(view).draw({ ...place, recount });
 }
 
 async function show() {
   visit.abort();
   const { signal } = (visit = new AbortController());
+  // On a slow link the old view stays for a while, and must not act for the old agent.
+  main.inert = true;
   main.ariaBusy = "true";
   const element = await open(signal).catch((error) => {
     if (connection.state === "down") poll(signal, () => server.get("v1/health/").then(show));
@@ -57,6 +71,7 @@ async function show() {
   });
   if (signal.aborted) return;
   fill(main, element).scrollTop = 0;
+  main.inert = false;
   main.ariaBusy = null;
   // On a phone, this would raise the keyboard over half of the view.
   if (matchMedia("(pointer: fine)").matches) main.querySelector("[data-first]")?.focus();

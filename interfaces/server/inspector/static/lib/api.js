@@ -1,6 +1,9 @@
 // Calls the server. The token travels in a cookie, which no script can read.
 
-/** Fires "change" whenever `state` moves between "up", "down" and "refused". */
+/**
+ * Fires "change" whenever `state` moves between "up", "down" and "refused", and "wrote" after each
+ * request that may have changed something.
+ */
 export const connection = Object.assign(new EventTarget(), { state: "up" });
 
 function report(state) {
@@ -9,34 +12,69 @@ function report(state) {
   connection.dispatchEvent(new Event("change"));
 }
 
-async function request(method, path, { query = {}, body, signal }) {
+export function address(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  const response = await fetch(`${path}?${new URLSearchParams(given)}`, {
-    method,
-    signal,
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify(body),
-  }).catch((error) => {
+  return `${path}?${new URLSearchParams(given)}`;
+}
+
+async function checked(sent, signal) {
+  const response = await sent.catch((error) => {
     if (signal?.aborted) throw error;
     report("down");
     throw new Error("The server does not answer.");
   });
-  report(response.status === 401 ? "refused" : "up");
-  if (response.ok) return response;
+  const { ok, status } = response;
+  report(status === 401 ? "refused" : "up");
+  if (ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  const error = new Error(detail ?? `The server answered with status ${response.status}.`);
-  throw Object.assign(error, { status: response.status });
+  const reason = status === 401 ? "You are signed out. Sign in again, and then retry." : detail;
+  throw Object.assign(new Error(reason ?? `The server answered with status ${status}.`), {
+    status,
+  });
 }
+
+function request(method, path, { query, body, signal }) {
+  const headers = { "content-type": "application/json" };
+  const options = { method, signal, headers, body: JSON.stringify(body) };
+  return checked(fetch(address(path, query), options), signal);
+}
+
+/** `fetch` cannot tell how much of a body has gone. */
+function sendFile(url, file, { onProgress, signal }) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const sending = new XMLHttpRequest();
+    sending.open("POST", url);
+    sending.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
+    sending.onload = () => resolve(new Response(sending.response || null, sending));
+    sending.onerror = reject;
+    sending.onabort = () => reject(signal?.reason);
+    signal?.addEventListener("abort", () => sending.abort());
+    sending.send(file);
+  });
+}
+
+const parsed = async (sent) => {
+  const response = await sent;
+  return response.status === 204 ? null : response.json();
+};
+const written = (sent) => parsed(sent).finally(() => connection.dispatchEvent(new Event("wrote")));
 
 /** The routes under `base`. `signal` ends reads and streams, but never a write. */
 export function client(base, signal) {
-  const json = async (method, path, options) =>
-    (await request(method, base + path, options)).json();
+  const write = (method) => (path, body, query) =>
+    written(request(method, base + path, { body, query }));
   return {
-    get: (path, query) => json("GET", path, { query, signal }),
-    post: (path, body, query) => json("POST", path, { body, query }),
-    put: (path, body) => json("PUT", path, { body }),
-    delete: (path) => json("DELETE", path, {}),
+    get: (path, query) => parsed(request("GET", base + path, { query, signal })),
+    /** A POST that changes nothing. */
+    ask: (path, body, query) => parsed(request("POST", base + path, { body, query, signal })),
+    post: write("POST"),
+    put: write("PUT"),
+    patch: write("PATCH"),
+    delete: (path, query) => write("DELETE")(path, undefined, query),
+    /** Posts a File, a Blob or FormData as the body. `onProgress` gets a share from 0 to 1. */
+    upload: (path, file, { query, ...options } = {}) =>
+      written(checked(sendFile(address(base + path, query), file, options), options.signal)),
     async *events(path) {
       const response = await request("GET", base + path, { signal });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

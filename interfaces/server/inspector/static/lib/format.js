@@ -5,6 +5,8 @@ let timeZone;
 /** Times are shown in the agent's zone, in which it reads dates and runs its jobs. */
 export const useZone = (name) => (timeZone = name);
 
+export const browserZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 const formatter = (options) => new Intl.NumberFormat(undefined, options).format;
 const dated = (options) => (when) =>
   new Date(when).toLocaleString(undefined, { timeZone, ...options });

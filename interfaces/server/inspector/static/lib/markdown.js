@@ -12,7 +12,7 @@ const parseWaiting = coalesced(async () => {
   const batch = [...waiting];
   waiting.clear();
   const texts = batch.map(([, text]) => text);
-  const trees = await server.post("inspector/markdown", texts);
+  const trees = await server.ask("inspector/markdown", texts);
   batch.forEach(([element], index) => {
     fill(element, trees[index].map(build)).classList.remove("verbatim");
   });

@@ -1,10 +1,12 @@
 // The small pieces that views are made of.
 
 import { fill, h } from "../lib/dom.js";
+import { browserZone } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 
 const TOAST_MILLISECONDS = 6000;
 let toastTimer;
+let suggestionLists = 0;
 
 export function toast(text) {
   const element = fill(document.getElementById("toast"), text);
@@ -46,6 +48,21 @@ export function form(kind, work, ...children) {
 
 export const field = (label, name, properties = {}, tag = "input") =>
   h("label", label, h(tag, { name, autocomplete: "off", ...properties }));
+
+/** A field that suggests `options`, and takes any other text too. */
+export function suggesting(label, name, options, properties = {}) {
+  const id = `suggestions-${++suggestionLists}`;
+  const element = field(label, name, { list: id, spellcheck: "false", ...properties });
+  const option = (value) => h("option", { value });
+  element.append(h("datalist", { id }, options.map(option)));
+  return element;
+}
+
+export const zoneField = (value = browserZone(), name = "timezone") =>
+  suggesting("Time zone", name, ["UTC", ...Intl.supportedValuesOf("timeZone")], {
+    value,
+    required: true,
+  });
 
 /** Radio buttons drawn as one bar. `options` is a list of values, each with its label. */
 export function choice(name, options, chosen, onchange) {

@@ -1,25 +1,32 @@
-// The views in the order of the menu. Each takes a place, and resolves to its element.
+// The views in the order of the menu. NAME.js exports a function NAME, which takes a place and
+// resolves to its element. NAME is also its icon. `styles` names the files that it brings.
 
-import { approvals } from "./approvals.js";
-import { chat } from "./chat.js";
-import { core } from "./core.js";
-import { erase } from "./erase.js";
-import { facts } from "./facts.js";
-import { jobs } from "./jobs.js";
-import { prompts } from "./prompts.js";
-import { search } from "./search.js";
-import { spending } from "./spending.js";
-import { summaries } from "./summaries.js";
+import { h } from "../lib/dom.js";
 
 export const VIEWS = new Map([
-  ["chat", { title: "Chat", draw: chat, heading: "Window" }],
-  ["prompts", { title: "Prompts", draw: prompts }],
-  ["summaries", { title: "Summaries", draw: summaries }],
-  ["core", { title: "Core memory", draw: core, heading: "Memory" }],
-  ["search", { title: "Search", draw: search }],
-  ["facts", { title: "Facts", draw: facts }],
-  ["jobs", { title: "Jobs", draw: jobs, heading: "Oversight" }],
-  ["approvals", { title: "Approvals", draw: approvals }],
-  ["spending", { title: "Spending", draw: spending }],
-  ["erase", { title: "Erase", draw: erase }],
+  ["chat", { title: "Chat", heading: "Window", styles: ["chat", "window"] }],
+  ["prompts", { title: "Prompts" }],
+  ["summaries", { title: "Summaries" }],
+  ["core", { title: "Core memory", heading: "Memory", styles: ["memory"] }],
+  ["search", { title: "Search" }],
+  ["facts", { title: "Facts" }],
+  ["jobs", { title: "Jobs", heading: "Oversight" }],
+  ["approvals", { title: "Approvals" }],
+  ["spending", { title: "Spending", styles: ["charts"] }],
+  ["erase", { title: "Erase" }],
 ]);
+
+const addStyle = (name) =>
+  new Promise((onload) => {
+    const href = `inspector/styles/${name}.css`;
+    document.head.append(h("link", { rel: "stylesheet", href, onload, onerror: onload }));
+  });
+
+/** All at the start, since a browser never asks again for a module that once failed to come. */
+export const loadViews = () =>
+  Promise.all(
+    [...VIEWS].flatMap(([name, view]) => [
+      import(`./${name}.js`).then((module) => (view.draw = module[name])),
+      ...(view.styles ?? []).map(addStyle),
+    ]),
+  );
