@@ -50,7 +50,7 @@ OBJECTS = {
     "agent.core": "blocks get set append replace history undo attach detach",
     "agent.working": "summary compact pin pins page_out task_note set_task_note",
     "agent.recall": "search messages add",
-    "agent.archival": """insert search get items delete ingest documents read_document
+    "agent.archival": """insert search get items delete ingest upload documents read_document
         remove_document attach detach shared""",
     "agent.facts": "all about get timeline entities graph add restore",
     "agent.lessons": "all record",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
@@ -34,6 +34,9 @@ from pagefault.memory_tiers.items.item import Hit, Item, Refs, in_scopes, scope_
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import SearchIndex
+
+if TYPE_CHECKING:
+    from pagefault.memory_tiers.archival.documents.uploads import Upload
 
 KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson", "skill")
 
@@ -159,6 +162,16 @@ class ArchivalMemory:
         report = Ingest(self._log, self._library, scope).run(paths)
         self._index.embed_pending(scope)
         return report
+
+    def upload(self, name: str, data: bytes, *, archive: str | None = None) -> "Upload":
+        """Read a file from its bytes, by the suffix of its name. It replaces the archive's document
+        of that name. Raises if it cannot be read."""
+        from pagefault.memory_tiers.archival.documents.uploads import upload
+
+        scope = self._archives.writable(archive)
+        done = upload(self._log, self._library, scope, name, data)
+        self._index.embed_pending(scope)
+        return done
 
     def documents(self, *, archive: str | None = None) -> list[Document]:
         """The documents that have been ingested, one archive after another."""

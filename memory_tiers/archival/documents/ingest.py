@@ -22,7 +22,12 @@ from pagefault.foundation.tables.memory import DocumentRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.chunking import Segment, Spool
 from pagefault.memory_tiers.archival.documents.folders import FoundFile, files_at
-from pagefault.memory_tiers.archival.documents.library import IngestReport, Library, identity
+from pagefault.memory_tiers.archival.documents.library import (
+    IngestReport,
+    Library,
+    identity,
+    is_gone,
+)
 from pagefault.memory_tiers.archival.documents.readers.formats import format_of, read
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.versions import (
@@ -75,6 +80,12 @@ class Ingest:
         self._store_waiting()
         return self._report
 
+    def take_bytes(self, name: str, data: bytes, path: str) -> IngestReport:
+        """For a file that is on no disk here. `path` is what its document is known by."""
+        self._store(Source(name, data), name, path, hashlib.sha256(data).hexdigest())
+        self._store_waiting()
+        return self._report
+
     def _ingest_or_skip(self, file: FoundFile, alone: bool) -> None:
         try:
             self._ingest(file)
@@ -92,7 +103,12 @@ class Ingest:
             with file.path.open("rb") as content:
                 digest = hashlib.file_digest(content, "sha256").hexdigest()
             unwritten = file_mark(file.path)
-        path, report = identity(file.path), self._report
+        self._store(Source.at(file.path), file.name, identity(file.path), digest, unwritten)
+
+    def _store(
+        self, source: Source, name: str, path: str, digest: str, unwritten: str = ""
+    ) -> None:
+        report = self._report
         if path in self._waiting:
             self._store_waiting()
         with self._log.db.read() as session:
@@ -101,23 +117,23 @@ class Ingest:
         if known and known.digest in (digest, unwritten) and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
-        with _spooled(file.path) as spool:
+        with _spooled(source) as spool:
             if known and differs_only_where_erased(self._log, known, spool):
                 report.unchanged.append(self._library.document(known))
-                report.skipped.append(Skipped(f"{file.name}, what was erased", _STAYS_ERASED))
+                report.skipped.append(Skipped(f"{name}, what was erased", _STAYS_ERASED))
                 return
             if known or moved or spool.count > _GROUP_CHUNKS:
                 self._store_waiting()
                 replaces = bool(known and known.digest) or self._follow_move(digest, path)
-                row = DocumentWriter(self._log, self._scope, path).store(file.name, digest, spool)
+                row = DocumentWriter(self._log, self._scope, path).store(name, digest, spool)
                 (report.replaced if replaces else report.added).append(self._library.document(row))
             else:
                 chunks = next(spool.batches(spool.count))
-                self._waiting[path] = NewFile(path, file.name, digest, chunks)
+                self._waiting[path] = NewFile(path, name, digest, chunks)
         if sum(len(new.chunks) for new in self._waiting.values()) >= _GROUP_CHUNKS:
             self._store_waiting()
         for cause, parts in spool.unread.items():
-            report.skipped.append(Skipped(f"{file.name}, {one_line(', '.join(parts))}", cause))
+            report.skipped.append(Skipped(f"{name}, {one_line(', '.join(parts))}", cause))
 
     def _store_waiting(self) -> None:
         if not self._waiting:
@@ -131,7 +147,7 @@ class Ingest:
     def _moved(self, session: Session, digest: str) -> DocumentRow | None:
         """The same bytes at a path that is gone are this document, which keeps its ref."""
         copies = session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all()
-        return next((row for row in copies if not os.path.lexists(row.path or "")), None)
+        return next((row for row in copies if is_gone(row.path or "")), None)
 
     def _follow_move(self, digest: str, path: str) -> bool:
         with self._log.db.write() as session:
@@ -142,11 +158,11 @@ class Ingest:
 
 
 @contextmanager
-def _spooled(path: Path) -> Iterator[Spool]:
+def _spooled(source: Source) -> Iterator[Spool]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         spool = Spool(file)
         with explained():
-            spool.fill(_without_secrets(Source.at(path)))
+            spool.fill(_without_secrets(source))
         if not spool.count and spool.unread:
             raise PagefaultError(next(iter(spool.unread)))
         if not spool.count:

@@ -15,9 +15,11 @@ from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.versions import DocumentWriter
+from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.items.log import ItemLog
 
 DOCUMENT_REF = re.compile(r"d(\d{1,9})(?:\.(\d{1,9}))?")
+_UPLOADED = "upload:"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Document:
     path: str
     chunks: int
     stored_at: datetime
+    version: int
+    """It grows whenever the document is replaced, though not by one."""
 
 
 @dataclass
@@ -93,7 +97,15 @@ class Library:
     def document(self, row: DocumentRow) -> Document:
         shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"
         ref = f"d{row.number}{shared}"
-        return Document(ref, row.name, row.path or "", row.chunks, row.stored_at)
+        version = sequence_of(row.runs[0][0]) if row.runs else 0
+        return Document(ref, row.name, row.path or "", row.chunks, row.stored_at, version)
+
+    def path_for_upload(self, scope: int, name: str) -> str:
+        """That of the document which it replaces. Among several files of its name it picks none."""
+        named = (col(DocumentRow.scope_id) == scope, col(DocumentRow.name) == name)
+        with self._log.db.read() as session:
+            paths = [row.path for row in self._rows(session, *named)]
+        return paths[0] if len(paths) == 1 and paths[0] else _UPLOADED + name
 
     def _row(self, session: Session, which: PathName) -> DocumentRow:
         text = storable(os.fspath(which))
@@ -120,6 +132,11 @@ class Library:
             scope.in_(self._archives.readable(archive)), col(DocumentRow.digest).is_not(None)
         )
         return list(session.exec(whole.where(*conditions).order_by(scope, col(DocumentRow.number))))
+
+
+def is_gone(path: str) -> bool:
+    """Whether a document had a file, which is no longer there."""
+    return not (path.startswith(_UPLOADED) or os.path.lexists(path))
 
 
 def identity(path: Path) -> str:
