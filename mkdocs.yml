@@ -63,6 +63,7 @@ nav:
           - guides/testing.md
       - Serving:
           - guides/server.md
+          - guides/inspector.md
           - guides/clients.md
           - guides/cluster.md
       - Other programs and libraries:
