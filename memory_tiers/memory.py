@@ -44,6 +44,7 @@ from pagefault.memory_tiers.working.conversations import Conversations
 from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
 
 if TYPE_CHECKING:
+    from pagefault.memory_tiers.archival.knowledge.neighbours import Neighbourhoods
     from pagefault.memory_tiers.skills.catalog import Catalog
 
 
@@ -90,6 +91,12 @@ class AgentMemory:
     def facts(self) -> Facts:
         lines = self.core_lines if self.learning.allows("core") else None
         return Facts(self.log, self.refs, self.zone, self.fact_store, lines)
+
+    @cached_property
+    def graph(self) -> "Neighbourhoods":
+        from pagefault.memory_tiers.archival.knowledge.neighbours import Neighbourhoods
+
+        return Neighbourhoods(self.log, self.refs, self.archives, self.library, self.fact_store)
 
     @cached_property
     def lessons(self) -> Lessons:

@@ -49,6 +49,24 @@ class NameRow(Table, table=True):
     """The id of the first among the names that mean the same thing."""
 
 
+class MentionRow(Table, table=True):
+    """A passage of a document names an entity, or goes by its name. Passages meet each other, and
+    the names of facts, by `key`. So a name leaves the store with the last passage that has it."""
+
+    __tablename__ = "entity_mention"
+    __exported__ = NotExported("An import reads the passages for them again.")
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    scope_id: int = Field(primary_key=True, sa_type=BIG_ID)
+    is_title: bool = Field(primary_key=True)
+    key: Derived[str] = Field(primary_key=True)
+    id: int = belongs_to("item", primary_key=True, index=True)
+    name: Derived[str]
+    role: int
+    document: int = Field(sa_type=BIG_ID)
+    """A checksum of the document's name."""
+
+
 class FactRow(Table, table=True):
     __tablename__ = "fact"
     __exported__ = True

@@ -78,6 +78,10 @@ class ScopeRow(Table, table=True):
     id: int = key()
     uuid: Code[str] = public_id()
     last_sequence: int = Field(default=0, sa_type=BIG_ID)
+    unlinked: Annotated[int, NotExported("An import links all passages.")] = Field(
+        default=0, sa_type=BIG_ID
+    )
+    """The passages up to this number have yet to be read for their links."""
 
 
 class ArchiveRow(Table, table=True):

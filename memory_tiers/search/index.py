@@ -70,6 +70,7 @@ class SearchIndex:
         """Rows are of one scope. Their words are searchable at once, and vectors follow."""
         if rows := [row for row in rows if entries.is_searchable(row)]:
             entries.add(session.connection(), rows)
+            _link(session, rows)
             if self.embedder.present:
                 self._on_backlog(scope_of(rows[0].id))
 
@@ -77,18 +78,27 @@ class SearchIndex:
         # Or a vector that is being stored could outlive its entry.
         with self._db.write_in(*{lanes.scope(scope_of(row.id)) for row in rows}):
             entries.remove(session.connection(), [row.id for row in rows])
+            if chunks := [row.id for row in rows if row.kind == "chunk"]:
+                from pagefault.memory_tiers.search.links import table
+
+                table.remove(session.connection(), chunks)
 
     def rewrite(self, session: Session, rows: Sequence[ItemRow]) -> None:
         """Index rows whose text has changed. `purge` gives them new vectors."""
         self.remove(session, rows)
         for row in sorted(filter(entries.is_searchable, rows), key=lambda row: row.id):
             entries.add(session.connection(), [row])
+            _link(session, [row])
 
     def drop_scope(self, session: Session, scope: int) -> None:
         entries.remove_scope(session.connection(), scope)
 
     def embed_pending(self, scope: int) -> None:
         """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
+        from pagefault.memory_tiers.search.links import table
+
+        while table.catch_up(self._db, scope):
+            pass
         try:
             self.indexer.catch_up(scope)
         except ModelError as error:
@@ -108,3 +118,10 @@ class SearchIndex:
         if self._indexer:
             self._indexer.close()
         self.embedder.close()
+
+
+def _link(session: Session, rows: Sequence[ItemRow]) -> None:
+    if chunks := [row for row in rows if row.kind == "chunk"]:
+        from pagefault.memory_tiers.search.links import table
+
+        table.add(session.connection(), chunks)

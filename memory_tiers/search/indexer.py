@@ -131,8 +131,11 @@ class Indexer:
 
     def rebuild(self) -> None:
         """Make keywords, vectors and Chroma's copies afresh from the items."""
+        from pagefault.memory_tiers.search.links import table
+
         with self._db.write() as session:
             entries.rebuild(session)
+            table.rebuild(session)
             for scope in session.scalars(select(col(ScopeRow.id))).all():
                 watermarks.void_vectors(session.connection(), scope)
         self.catch_up(None)

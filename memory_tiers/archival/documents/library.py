@@ -55,13 +55,13 @@ class Library:
 
     def get(self, which: PathName) -> Document:
         with self._log.db.read() as session:
-            return self.document(self._row(session, which))
+            return self.document(self.row(session, which))
 
     def read(self, which: PathName) -> tuple[Document, str]:
         """Its chunks in order, each after its source where that changes."""
         texts, last_source = [], None
         with self._log.db.read() as session:
-            row = self._row(session, which)
+            row = self.row(session, which)
             chunks = select(ItemRow.source, ItemRow.text).order_by(col(ItemRow.id))
             for first, last in row.runs:
                 run = chunks.where(col(ItemRow.id).between(first, last))
@@ -80,7 +80,7 @@ class Library:
 
     def remove(self, which: PathName) -> Document:
         with self._log.db.read() as session:
-            row = self._row(session, which)
+            row = self.row(session, which)
             document, scope = self.document(row), row.scope_id
         DocumentWriter(self._log, self._archives.check_writable(scope), document.path).remove()
         return document
@@ -107,7 +107,7 @@ class Library:
             paths = [row.path for row in self._rows(session, *named)]
         return paths[0] if len(paths) == 1 and paths[0] else _UPLOADED + name
 
-    def _row(self, session: Session, which: PathName) -> DocumentRow:
+    def row(self, session: Session, which: PathName) -> DocumentRow:
         text = storable(os.fspath(which))
         if ref := DOCUMENT_REF.fullmatch(text):
             in_scope = col(DocumentRow.scope_id) == int(ref[2] or self._archives.own)
