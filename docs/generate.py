@@ -51,7 +51,7 @@ OBJECTS = {
     "agent.working": "summary compact pin pins page_out task_note set_task_note",
     "agent.recall": "search messages add",
     "agent.archival": """insert search get items delete ingest upload documents read_document
-        remove_document attach detach shared""",
+        remove_document watched unwatch attach detach shared""",
     "agent.facts": "all about get timeline entities graph add restore",
     "agent.lessons": "all record",
     "agent.skills": "list skipped get files history add export undo remove",

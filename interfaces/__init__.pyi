@@ -29,6 +29,7 @@ from .foundation.files import Skipped as Skipped
 from .foundation.progress import Progress as Progress
 from .memory_tiers.archival.documents.library import Document as Document
 from .memory_tiers.archival.documents.library import IngestReport as IngestReport
+from .memory_tiers.archival.documents.library import WatchedFolder as WatchedFolder
 from .memory_tiers.archival.documents.uploads import Upload as Upload
 from .memory_tiers.archival.knowledge.facts import Fact as Fact
 from .memory_tiers.archival.knowledge.graph import Entity as Entity

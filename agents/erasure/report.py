@@ -215,6 +215,8 @@ def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
     yield from Grants.of(agent.grants).beyond_erasure()
+    for folder in memory.archival.watched():
+        yield f"The files in {folder.path}, which is watched: one that changes is read again, whole"
     if agent.applied:
         yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"

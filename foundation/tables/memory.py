@@ -185,3 +185,36 @@ class DocumentRow(Table, table=True):
     )
     """Changes when another ingest takes the document over, which stops the earlier one."""
     stored_at: datetime = Field(sa_type=Instant)
+
+
+class WatchedFolderRow(Table, table=True):
+    __tablename__ = "watched_folder"
+    __exported__ = NotExported("No imported file may have this machine's folders read.")
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: int = key()
+    scope_id: int = belongs_to("scope")
+    path: Name[str]
+    inode: Code[str] = ""
+    problem: Name[str | None] = None
+    """Why it could not be read at the last look. It quotes nothing but the path."""
+
+
+class WatchedFileRow(Table, table=True):
+    """A file of a watched folder, as it was when it was last read."""
+
+    __tablename__ = "watched_file"
+    __exported__ = NotExported("Its folder is not exported.")
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: int = key()
+    folder_id: int = belongs_to("watched_folder")
+    path: FreeText[str]
+    mark: Code[str] = ""
+    """Its size, time of change and mode."""
+    document: int | None = None
+    """The number of its document, which an erasure may give another path."""
+    wait_until: datetime | None = Field(default=None, sa_type=Instant)
+    """While it is missing or still changing, when the archive will follow."""
+    problems: FreeText[list[list[str]] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    """The name of each part that could not be read, with the cause."""

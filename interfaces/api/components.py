@@ -35,7 +35,7 @@ from pagefault.foundation.home import Servers, prepare_home
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.memory import ScopeRow
+from pagefault.foundation.tables.memory import ScopeRow, WatchedFolderRow
 from pagefault.foundation.tables.notices import DestinationRow
 from pagefault.foundation.tables.work import ApprovalRow, TurnRow
 from pagefault.foundation.tables.working import ConversationRow
@@ -66,6 +66,7 @@ from pagefault.runtime.work.maintenance import (
     INDEXING,
     INGESTING,
     SWEEPING,
+    WATCHING,
     Maintenance,
     begin_ingest,
 )
@@ -124,6 +125,7 @@ class Components:
             progress,
             on_append=partial(schedule_consolidation, queue),
             on_due=partial(queue.schedule, CONSOLIDATION),
+            on_watch=partial(queue.schedule, WATCHING),
             long_write=partial(begin_ingest, queue, clock),
         )
 
@@ -193,7 +195,7 @@ class Components:
             agent=self.agent,
         )
 
-        maintenance = Maintenance(queue, clock, log, index)
+        maintenance = Maintenance(queue, clock, log, index, memory_of)
         queue.register(self._kinds_of_work(maintenance))
 
         # What a process that died has left behind.
@@ -355,6 +357,7 @@ class Components:
             INDEXING: WorkKind(maintenance.index, ScopeRow, workers_only=True),
             SWEEPING: WorkKind(maintenance.sweep),
             INGESTING: WorkKind(maintenance.clear_ingest),
+            WATCHING: WorkKind(maintenance.follow_folder, WatchedFolderRow, recurs=True),
             # These load their code only once there is such work.
             CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
             NOTICES: WorkKind(lambda lease: self._notice_sender.work(lease), DestinationRow),

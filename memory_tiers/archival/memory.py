@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,12 @@ from pagefault.foundation.messages import Origin
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival.archives import Archives
-from pagefault.memory_tiers.archival.documents.library import Document, IngestReport, Library
+from pagefault.memory_tiers.archival.documents.library import (
+    Document,
+    IngestReport,
+    Library,
+    WatchedFolder,
+)
 from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.lessons import remove_outcomes
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
@@ -37,6 +43,9 @@ from pagefault.memory_tiers.search.index import SearchIndex
 
 if TYPE_CHECKING:
     from pagefault.memory_tiers.archival.documents.uploads import Upload
+
+if TYPE_CHECKING:
+    from pagefault.memory_tiers.archival.documents.watching import WatchedFolders
 
 KINDS = ("note", "chunk", "fact", "event", "episode", "reflection", "outcome", "lesson", "skill")
 
@@ -152,16 +161,38 @@ class ArchivalMemory:
             remove_items(self._log, [row])
 
     def ingest(
-        self, paths: PathName | Iterable[PathName], *, archive: str | None = None
+        self,
+        paths: PathName | Iterable[PathName],
+        *,
+        archive: str | None = None,
+        watch: bool = False,
     ) -> IngestReport:
         """Read files and folders, replacing what changed since the last time. A file that cannot
-        be read is in the report's `skipped`, or raises if it is all that `paths` names."""
+        be read is in the report's `skipped`, or raises if it is all that `paths` names. With
+        `watch`, they must be folders, and workers keep the archive in step with them."""
         from pagefault.memory_tiers.archival.documents.ingest import Ingest
 
         scope = self._archives.writable(archive)
-        report = Ingest(self._log, self._library, scope).run(paths)
+        if watch:
+            report = self.folders.watch(paths, scope)
+        else:
+            report = Ingest(self._log, self._library, scope).run(paths)
         self._index.embed_pending(scope)
         return report
+
+    def watched(self, *, archive: str | None = None) -> list[WatchedFolder]:
+        """The folders that are watched, each with what could not be read in it."""
+        return self.folders.all(archive)
+
+    def unwatch(self, folder: PathName, *, archive: str | None = None) -> WatchedFolder:
+        """Stop following this folder. Its documents stay."""
+        return self.folders.unwatch(folder, self._archives.writable(archive))
+
+    @cached_property
+    def folders(self) -> "WatchedFolders":
+        from pagefault.memory_tiers.archival.documents.watching import WatchedFolders
+
+        return WatchedFolders(self._log, self._archives, self._library)
 
     def upload(self, name: str, data: bytes, *, archive: str | None = None) -> "Upload":
         """Read a file from its bytes, by the suffix of its name. It replaces the archive's document

@@ -61,6 +61,8 @@ class ItemLog:
     """Called with the scope and the last row of each append, in its transaction."""
     on_due: Callable[[int, datetime], None]
     """Called with an agent's recall scope and a time at which one of its facts takes effect."""
+    on_watch: Callable[[int, datetime], None]
+    """Called with a folder that is now watched, and the time to look at it."""
     long_write: Callable[[int], AbstractContextManager[object]]
     """Entered, with its number, by a writer who must be cleared up after if it dies."""
 

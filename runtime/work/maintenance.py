@@ -1,15 +1,17 @@
 """The queued work that keeps the memory tiers in order: making vectors, deleting stale Chroma
-collections, and clearing away what a killed ingest left."""
+collections, following watched folders, and clearing away what a killed ingest left."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.errors import ModelError, PagefaultError
+from pagefault.memory_tiers.archival.archives import first_agent_with
 from pagefault.memory_tiers.archival.documents.versions import clear_up_after
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.chroma.client import CHROMA_REST, ChromaDown
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.runtime.work.queue import Lease, WorkQueue
@@ -20,8 +22,11 @@ SWEEPING = "sweeping"
 """The kind of work that deletes stale collections from a Chroma server. Its one target is 0."""
 INGESTING = "ingesting"
 """The kind of work whose target is the writer of a long document."""
+WATCHING = "watching"
+"""The kind of work whose target is a watched folder."""
 
 _INDEX_AGAIN_AFTER = timedelta(minutes=5)
+_LOOK_AGAIN_AFTER = timedelta(minutes=1)
 _CLEAR_AGAIN_AFTER = timedelta(minutes=1)
 
 
@@ -31,6 +36,7 @@ class Maintenance:
     _clock: Clock
     _log: ItemLog
     _index: SearchIndex
+    _memory_of: Callable[[int], AgentMemory]
 
     def index(self, lease: Lease) -> None:
         again = None
@@ -49,6 +55,18 @@ class Maintenance:
             swept = self._index.indexer.chroma.sweep()
         finally:
             self._queue.release(lease, None if swept else self._clock.now() + CHROMA_REST)
+
+    def follow_folder(self, lease: Lease) -> None:
+        from pagefault.memory_tiers.archival.documents.watching import watched_folder
+
+        rest = _LOOK_AGAIN_AFTER
+        try:
+            if not (folder := watched_folder(self._log, lease.target)):
+                self._queue.drop(WATCHING, lease.target)
+            elif agent_id := first_agent_with(self._log.db, folder.scope_id):
+                rest = self._memory_of(agent_id).archival.folders.keep_up(folder)
+        finally:
+            self._queue.release(lease, self._clock.now() + rest)
 
     def clear_ingest(self, lease: Lease) -> None:
         with _until_done(self._queue, self._clock, lease):

@@ -30,6 +30,8 @@ COMMANDS = {
     "context": "context ada",
     "ingest": "ingest ada bees.txt",
     "documents": "documents ada",
+    "ingest --watch": "ingest ada smoking --watch",
+    "documents watched": "documents watched ada",
     "import": "import chat.jsonl --agent ada",
     "forget": "forget ada wasps --preview",
     "skills add": "skills add ada smoking",

@@ -176,6 +176,7 @@ def _watch(rt, eve):
     (letters / "first.txt").write_text("Dear Eve")
     os.utime(letters / "first.txt", (0, 0))
     rt.run_pending()
+    eve.archival.ingest(letters, watch=True)
     eve.jobs.pause(job)
     eve.grant(read_folders=[])
 

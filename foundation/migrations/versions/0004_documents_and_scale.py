@@ -1,8 +1,20 @@
 """What documents, their links, pictures, recordings and large stores keep."""
 
+import sqlalchemy as sa
 from alembic import op
 
-from pagefault.foundation.migrations.first.columns import BIG, BOOL, INT, TEXT, key, owner, required
+from pagefault.foundation.migrations.first.columns import (
+    BIG,
+    BOOL,
+    INT,
+    JSON,
+    TEXT,
+    TIME,
+    key,
+    optional,
+    owner,
+    required,
+)
 
 revision = "0004"
 down_revision = "0003"
@@ -10,6 +22,7 @@ down_revision = "0003"
 
 def upgrade() -> None:
     _link_documents()
+    _watch_folders()
 
 
 def _link_documents() -> None:
@@ -29,3 +42,37 @@ def _link_documents() -> None:
     op.execute(
         "UPDATE scope SET unlinked = last_sequence WHERE id IN (SELECT scope_id FROM document)"
     )
+
+
+def _watch_folders() -> None:
+    op.create_table(
+        "watched_folder",
+        key("id", BIG),
+        required("scope_id", BIG, index=True),
+        required("path", TEXT),
+        required("inode", TEXT),
+        optional("problem", TEXT),
+        sa.PrimaryKeyConstraint("id", name="pk_watched_folder"),
+        *_belonging("watched_folder", scope_id="scope"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "watched_file",
+        key("id", BIG),
+        required("folder_id", BIG, index=True),
+        required("path", TEXT),
+        required("mark", TEXT),
+        optional("document", INT),
+        optional("wait_until", TIME),
+        optional("problems", JSON),
+        sa.PrimaryKeyConstraint("id", name="pk_watched_file"),
+        *_belonging("watched_file", folder_id="watched_folder"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _belonging(table: str, **owners: str) -> list[sa.ForeignKeyConstraint]:
+    return [
+        sa.ForeignKeyConstraint([link], [f"{to}.id"], f"fk_{table}_{link}", ondelete="CASCADE")
+        for link, to in owners.items()
+    ]

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefault.cli import inputs, output
-from pagefault.cli.base import Commands, argument, open_agent, option
+from pagefault.cli.base import Commands, argument, open_agent, open_runtime, option
 from pagefault.cli.inputs import AgentName, Json, Limit, PageNumber, Ref, Tags
 from pagefault.cli.repl.slash import Chat, slash
 
 if TYPE_CHECKING:
-    from pagefault import Fact, IngestReport
+    from pagefault import Fact, IngestReport, WatchedFolder
 
 commands = Commands()
 notes = commands.group(
@@ -26,6 +26,13 @@ Archive = Annotated[str | None, option("NAME", "Use this shared archive, not the
 DocumentName = Annotated[str, argument("DOCUMENT", "The document's name, path or ref, such as d3.")]
 
 EntityName = Annotated[str, argument("ENTITY", "A person, place or thing, or 'me' for the user.")]
+
+
+_WATCHING = ("The worker will follow every change. To stop: pagefault documents unwatch",)
+_NO_WORKER = (
+    "Only a worker follows its changes. Start one with: pagefault worker",
+    "yellow",
+)
 
 
 @notes.command("list")
@@ -69,13 +76,19 @@ def ingest(
     name: AgentName,
     paths: Annotated[list[str], argument("PATH", "The files or folders to read.")],
     archive: Archive = None,
+    watch: Annotated[
+        bool, option("--watch", "Have the worker keep the archive in step with these folders.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Read text, Markdown, code, HTML, PDF, DOCX, CSV and JSON into archival memory."""
-    with open_agent(name) as agent:
-        report = agent.archival.ingest(paths if paths[1:] else paths[0], archive=archive)
-    output.show(report, as_json, _print_ingested)
-    if not (report.added or report.replaced or report.unchanged):
+    with open_runtime() as runtime:
+        named = paths if paths[1:] else paths[0]
+        report = runtime.agent(name).archival.ingest(named, archive=archive, watch=watch)
+        output.show(report, as_json, _print_ingested)
+        if watch:
+            output.remark(*(_WATCHING if runtime.has_worker() else _NO_WORKER))
+    if not (watch or report.added or report.replaced or report.unchanged):
         raise typer.Exit(1)
 
 
@@ -102,6 +115,29 @@ def remove_document(name: AgentName, document: DocumentName, as_json: Json = Fal
     with open_agent(name) as agent:
         removed = agent.archival.remove_document(document)
     output.show_line(removed, as_json, f"Removed {removed.ref}, {removed.name}.")
+
+
+@documents.command()
+def watched(name: AgentName, archive: Archive = None, as_json: Json = False) -> None:
+    """List the folders that `ingest --watch` keeps current, and what could not be read."""
+    with open_runtime() as runtime:
+        folders = runtime.agent(name).archival.watched(archive=archive)
+        output.show(folders, as_json, _print_watched)
+        if folders and not runtime.has_worker():
+            output.remark(*_NO_WORKER)
+
+
+@documents.command()
+def unwatch(
+    name: AgentName,
+    folder: Annotated[str, argument("FOLDER", "A folder that is watched.")],
+    archive: Archive = None,
+    as_json: Json = False,
+) -> None:
+    """Stop following a folder. Its documents stay."""
+    with open_agent(name) as agent:
+        left = agent.archival.unwatch(folder, archive=archive)
+    output.show_line(left, as_json, f"No longer watching {left.path}. Its documents stay.")
 
 
 @facts.command("list")
@@ -170,6 +206,13 @@ def _print_ingested(report: "IngestReport") -> None:
     output.table(("", "", ""), ((how, d.ref, d.name) for how in changes for d in changes[how]))
     output.skipped(report.skipped)
     output.say(", ".join(f"{len(files):,} {how}" for how, files in vars(report).items()) + ".")
+
+
+def _print_watched(folders: Sequence["WatchedFolder"]) -> None:
+    rows = ((each.path, each.archive, each.files, each.problem) for each in folders)
+    empty = "No folder is watched. Try: pagefault ingest --watch"
+    output.table(("Folder", "Archive", "Files", "Problem"), rows, empty)
+    output.skipped([part for each in folders for part in each.skipped])
 
 
 def _until(fact: "Fact") -> object:

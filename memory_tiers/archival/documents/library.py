@@ -42,6 +42,20 @@ class IngestReport:
     skipped: list[Skipped] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class WatchedFolder:
+    """A folder that workers keep an archive in step with."""
+
+    path: str
+    archive: str | None
+    """The shared archive's name, or None for the agent's own."""
+    files: int
+    problem: str | None
+    """Why the folder could not be read at the last look. Its documents are kept meanwhile."""
+    skipped: list[Skipped]
+    """The files, and parts of files, that could not be read."""
+
+
 @dataclass(eq=False, repr=False)
 class Library:
     """Where a method takes `which`, it is a document's ref, name or path."""
