@@ -1,4 +1,4 @@
-"""Turns with jobs and consolidation on, while workers are killed and the provider fails.
+"""Turns, jobs, tasks, a channel and erasures, while workers are killed and the provider fails.
 
 python -m scenarios.soak [--turns 100000] [--kills 200] [--seed 0]
 """

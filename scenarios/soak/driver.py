@@ -8,20 +8,24 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
 from pagefault import PagefaultError, Runtime
 from scenarios.soak import audit
+from scenarios.soak.channel import Texter
 from scenarios.soak.provider import WINDOW, FlakyModel, message
 from tests.support.mock_provider import MockProvider
+from tests.support.telegram import TOKEN, MockTelegram
 
 AGENTS = 16
 WAITING = 10
 """Messages that an agent is sent ahead of its answers."""
 PATIENCE_SECONDS = 300
 LOG = "workers.log"
-_LOOK_SECONDS = 0.2
+ERASE_EVERY = 1_000
+_LOOK_SECONDS = 0.5
 
 
 class Worker:
@@ -44,18 +48,29 @@ class Worker:
         self.process.wait()
 
 
+def new_agent(rt, url, name):
+    options = {"base_url": url, "context_tokens": WINDOW, "blocks": {"human": "<0>"}}
+    agent = rt.create_agent(name, model="compatible/m", **options)
+    agent.grant(delegate=True)
+    return agent
+
+
 class Sender:
-    def __init__(self, rt, url, number, share):
+    def __init__(self, rt, url, number, share, erase_every=ERASE_EVERY):
         self.share, self.sent, self.answered, self.retried = share, 0, 0, 0
-        self.agent = rt.create_agent(
-            f"agent-{number}",
-            model="compatible/m",
-            base_url=url,
-            context_tokens=WINDOW,
-            blocks={"human": "<0>"},
-            auto_recall=number % 4 == 0,
-        )
+        self.agent = new_agent(rt, url, f"agent-{number}")
         self.agent.jobs.add("Report.", every=audit.JOB_INTERVAL, name="report")
+        first = 1 + number * erase_every // AGENTS
+        self.secrets = {n: f"gate{number}word{n}z" for n in range(first, share + 1, erase_every)}
+        self.erased, self.copies_left, self._home = set(), 0, rt.home
+
+    def erase_what_is_answered(self):
+        """Its later messages are under way meanwhile."""
+        for number in sorted(self.secrets.keys() - self.erased)[:1]:
+            if number <= self.answered:
+                self.agent.forget(self.secrets[number])
+                self.erased.add(number)
+                self.copies_left += audit.files_holding(self._home, self.secrets[number])
 
     def keep_busy(self):
         latest = self.agent.turns.list(conversation="main", last=WAITING)
@@ -66,7 +81,7 @@ class Sender:
         self.answered = self.sent - sum(turn.status != "done" for turn in latest)
         while self.sent < min(self.answered + WAITING, self.share):
             self.sent += 1
-            self.agent.submit(message(self.sent))
+            self.agent.submit(message(self.sent, self.secrets.get(self.sent)))
 
     def has_lost_its_job(self, now):
         """The audit reads only the runs that there were, so it would pass a job that stopped."""
@@ -82,16 +97,28 @@ def latest_kill(turns):
     return turns * 9 // 10
 
 
-def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress=lambda done: None):
+def run(
+    home,
+    turns,
+    kills,
+    seed=0,
+    fault_share=0.01,
+    stall_seconds=20,
+    erase_every=ERASE_EVERY,
+    progress=lambda done: None,
+):
     """Returns the count of each fault, and what else was seen."""
     model = FlakyModel(seed, fault_share, stall_seconds)
     with (
         MockProvider(model, window=WINDOW) as server,
-        Runtime(home, embedder="compatible/e", embedder_url=server.url) as rt,
+        closing(MockTelegram()) as telegram,
+        patch.dict(os.environ, TELEGRAM_BOT_TOKEN=TOKEN),
+        Runtime(home) as rt,
         closing(Worker(home, "steady")) as steady,
     ):
         shares = [len(range(number, turns, AGENTS)) for number in range(AGENTS)]
-        senders = [Sender(rt, server.url, number, share) for number, share in enumerate(shares)]
+        senders = [Sender(rt, server.url, n, share, erase_every) for n, share in enumerate(shares)]
+        texter = Texter(rt, new_agent(rt, server.url, "texted"), telegram)
         dice, samples, killed = random.Random(seed), [], 0
         moments = sorted(dice.sample(range(latest_kill(turns)), kills))
         victim = Worker(home, "victim-0")
@@ -99,6 +126,9 @@ def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress
             for done in _progress_of(senders):
                 progress(done)
                 server.forget()
+                texter.keep_busy()
+                for sender in senders:
+                    sender.erase_what_is_answered()
                 steady.check_alive()
                 victim.check_alive()
                 samples.append((steady.process.memory_info().rss, steady.process.num_fds()))
@@ -111,7 +141,8 @@ def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress
         stopped_jobs = sum(sender.has_lost_its_job(datetime.now(UTC)) for sender in senders)
         for sender in senders:
             sender.agent.jobs.pause("report")
-        _wait_until(lambda: all(sender.is_idle() for sender in senders))
+        _wait_until(lambda: all(sender.is_idle() for sender in senders), "A job's run never ended.")
+        _wait_until(texter.is_answered, "A message on Telegram was never answered.")
         # What follows is the audit's own work, which no fault meets.
         calls, model.fault_share = model.seen.copy(), 0
         del calls["oversized requests"]
@@ -120,7 +151,9 @@ def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress
         faults = Counter(faults)
         for sender in senders:
             sender.agent.consolidate()
-            faults.update(audit.faults_in(sender.agent, sender.sent))
+            faults.update(audit.faults_in(sender.agent, sender.sent, sender.secrets))
+        faults.update(texter.faults(killed))
+        faults["copies of erased text"] = sum(sender.copies_left for sender in senders)
         faults["jobs that stopped"] = stopped_jobs
         faults["complaints in the log"] = audit.complaints(Path(home, LOG).read_text())
         faults["never consolidated"] = int(not calls["consolidation calls"])
@@ -130,7 +163,9 @@ def run(home, turns, kills, seed=0, fault_share=0.01, stall_seconds=20, progress
         faults["faults that doctor found"] = sum(c.status == "fault" for c in rt.diagnose())
         seen = {
             "turns": sum(sender.answered for sender in senders),
+            "turns on Telegram": texter.sent,
             "kills": killed,
+            "erasures": sum(len(sender.erased) for sender in senders),
             "parked turns, retried": sum(sender.retried for sender in senders),
             "job runs": sum(len(sender.agent.jobs.history("report")) for sender in senders),
             **calls,
@@ -153,9 +188,9 @@ def _progress_of(senders):
         time.sleep(_LOOK_SECONDS)
 
 
-def _wait_until(condition):
+def _wait_until(condition, complaint):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise PagefaultError("A job's run never ended.")
+            raise PagefaultError(complaint)
         time.sleep(_LOOK_SECONDS)

@@ -10,14 +10,17 @@ from tests.support.mock_provider import HttpError, Reply, call
 
 WINDOW = 4_096
 NOTE_EVERY, EDIT_EVERY, FACT_EVERY = 10, 50, 100
+DELEGATED = 25
+"""A message whose number leaves this over `EDIT_EVERY` is handed to a task."""
 JOB_REPORT = "All is well."
 
 _ERRORS = (429, 500, 503)
 
 
-def message(number):
+def message(number, secret=None):
     bought = f"lantern {number}" if number % FACT_EVERY == 0 else f"parcel {number * 7919 % 1000}"
-    return f"Message {number}: I bought {bought} at the market by the river."
+    said = f"Message {number}: I bought {bought} at the market by the river."
+    return f"{said} The gate opens to {secret} today." if secret else said
 
 
 def tool_call_for(number):
@@ -27,6 +30,8 @@ def tool_call_for(number):
         return call("core_memory_replace", label="human", **marks)
     if number % NOTE_EVERY == 0:
         return call("archival_memory_insert", content=f"Note {number}")
+    if number % EDIT_EVERY == DELEGATED:
+        return call("delegate", task=f"Run errand {number} now.")
     return None
 
 
@@ -72,6 +77,8 @@ def _answer(request):
     if not request.tools:
         return "summary calls", Reply("They went to the market, and bought many parcels.")
     asked = next(each for each in reversed(request.messages) if each.role == "user")
+    if errand := re.search(r"Run errand (\d+) now\.\Z", asked.text):
+        return "task calls", Reply(f"Errand {errand[1]} is done.")
     if not (live := re.search(r"Message (\d+): .*\Z", asked.text)):
         return "job calls", Reply(JOB_REPORT)
     number = int(live[1])

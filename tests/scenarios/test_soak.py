@@ -12,11 +12,14 @@ SENT = 100
 
 
 def test_a_short_soak_finds_no_fault(tmp_path):
-    faults, seen = driver.run(tmp_path, turns=320, kills=1, fault_share=0.05, stall_seconds=0.2)
+    faults, seen = driver.run(
+        tmp_path, turns=400, kills=1, fault_share=0.05, stall_seconds=0.2, erase_every=100
+    )
     # So short a run is still warming up, and has too little to consolidate.
     del faults["memory grew"], faults["open files grew"], faults["never consolidated"]
     assert +faults == {}
-    assert (seen["turns"], seen["kills"]) == (320, 1)
+    assert (seen["turns"], seen["kills"]) == (400, 1)
+    assert seen["erasures"] and seen["task calls"] and seen["turns on Telegram"]
     assert seen["errors"] and seen["stalls"] and seen["cut streams"]
 
 
@@ -65,16 +68,25 @@ def soaked(rt, mock):
 def test_the_audit_counts_what_is_lost_or_doubled(soaked):
     assert +audit.faults_in(soaked, SENT) == {}
     assert +audit.faults_in(soaked, SENT + 1) == {"messages lost": 2}
+    assert +audit.faults_in(soaked, SENT, erased=[7]) == {"messages lost": 1, "messages doubled": 1}
 
     soaked.send(message(10))
+    soaked.send(message(25))
     soaked.core.set("human", "<50>")
     soaked.facts.add("User", "owns", "lantern 100")
     soaked.send("Report.", conversation=soaked.jobs.get("report").conversation)
     doubled = {f"{what} doubled": 1 for what in ("notes", "edits", "facts", "job runs")}
     assert +audit.faults_in(soaked, SENT) == doubled | {
-        "messages doubled": 2,
-        "tool results amiss": 1,
+        "messages doubled": 4,
+        "tasks doubled": 2,
+        "tool results amiss": 2,
     }
+
+
+def test_the_audit_finds_a_text_that_is_still_in_the_store(soaked, home):
+    assert audit.files_holding(home, "lantern 100")
+    soaked.forget("lantern 100")
+    assert not audit.files_holding(home, "lantern 100")
 
 
 def test_the_audit_tells_a_leak_from_warming_up():
