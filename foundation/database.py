@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, overload
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import Executable, insert
 from sqlalchemy.exc import DBAPIError, IntegrityError
@@ -19,7 +18,7 @@ from pagefault.foundation.engines import Engine
 from pagefault.foundation.engines.sqlite import SQLite
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.imports import require_extra
-from pagefault.foundation.prepared import Prepared
+from pagefault.foundation.prepared import Prepared, rows
 from pagefault.foundation.tables import Table
 
 FILE_NAME = "pagefault.db"
@@ -49,8 +48,6 @@ class Database:
         """For `psycopg.connect`, to get a connection outside the pool. It holds the password."""
         self._thread = threading.local()
         self._closed = False
-        self._prepared: WeakKeyDictionary[Executable, dict[tuple[str, ...], Prepared]]
-        self._prepared = WeakKeyDictionary()
         forks.in_child(self._leave_transaction)
         try:
             with self._explained():
@@ -101,7 +98,7 @@ class Database:
     def rows(self, statement: Any, /, **parameters: Any) -> list[Any]:
         """A quick read, for a statement that is kept in a constant. Inside a write, table rows
         still come from its session, so that changes to them are saved."""
-        prepared = self._prepare(statement, parameters)
+        prepared = Prepared.of(statement, self.engine.dialect, parameters)
         if session := getattr(self._thread, "session", None):
             if prepared.loads_rows:
                 return list(session.exec(statement, params=parameters))
@@ -116,8 +113,7 @@ class Database:
         """A quick write, for a statement that is kept in a constant. Gives what it returns."""
         with self.write() as session:
             session.flush()
-            cursor = session.connection().connection.cursor()
-            return self._prepare(statement, parameters).run(cursor, parameters)
+            return rows(session.connection(), statement, **parameters)
 
     def insert(self, row: Table) -> None:
         """A quick write of a new row, which gets its id. Later changes to `row` are not saved."""
@@ -174,12 +170,6 @@ class Database:
 
     def _is_beside_others(self) -> bool:
         return self.engine.has_lanes and getattr(self._thread, "lanes", None) is not None
-
-    def _prepare(self, statement: Executable, parameters: dict[str, Any]) -> Prepared:
-        forms, names = self._prepared.setdefault(statement, {}), tuple(parameters)
-        if names not in forms:
-            forms[names] = Prepared(statement, self.engine.dialect, parameters)
-        return forms[names]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -4,11 +4,42 @@ A turn makes some forty small statements, and a session spends ten times longer 
 SQLite does.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Dialect, Select, inspect
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Executable,
+    Select,
+    TypeDecorator,
+    bindparam,
+    inspect,
+)
 from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import NullType
+
+_compiled: WeakKeyDictionary[Executable, dict[tuple[str, ...], "Prepared"]] = WeakKeyDictionary()
+
+
+def rows(connection: Connection, statement: Executable, /, **parameters: Any) -> list[Any]:
+    """Run a statement that is kept in a constant, in this connection's transaction. Each row is a
+    tuple, or the value of its only column."""
+    prepared = Prepared.of(statement, connection.dialect, parameters)
+    return prepared.run(connection.connection.cursor(), parameters)
+
+
+def among(id: Any, name: str) -> ColumnElement[bool]:
+    """Like `id.in_`, for any number of ids. They are one parameter, so the SQL is always the same,
+    and neither SQLAlchemy nor the database works through it again."""
+    return _Among(id, bindparam(name, type_=_Ids()))
 
 
 class Prepared:
@@ -30,11 +61,18 @@ class Prepared:
         self._dialect = dialect
         self._types = [column.type.dialect_impl(dialect) for column in columns]
         self._readers: list[tuple[int, Callable[[Any], Any]]] | None = None
-        self._shape: Callable[[list[Any]], Any] = tuple if len(columns) > 1 else lambda row: row[0]
+        self._shape: Callable[[Sequence[Any]], Any] = tuple if len(columns) > 1 else itemgetter(0)
         selected = statement.column_descriptions if isinstance(statement, Select) else []
         self.loads_rows = bool(selected) and isinstance(selected[0]["type"], type)
         if self.loads_rows:
             self._shape = _loader(selected[0]["type"], len(selected) > 1)
+
+    @classmethod
+    def of(cls, statement: Executable, dialect: Dialect, example: Mapping[str, Any]) -> "Prepared":
+        forms, form = _compiled.setdefault(statement, {}), (dialect.name, *example)
+        if form not in forms:
+            forms[form] = cls(statement, dialect, example)
+        return forms[form]
 
     def run(self, cursor: DBAPICursor, parameters: Mapping[str, Any]) -> list[Any]:
         cursor.execute(self._sql, self._bound(parameters))
@@ -44,7 +82,7 @@ class Prepared:
             arrived = zip(self._types, cursor.description or (), strict=True)
             readers = (kind.result_processor(self._dialect, column[1]) for kind, column in arrived)
             self._readers = [(place, read) for place, read in enumerate(readers) if read]
-        return [self._read(list(row)) for row in cursor.fetchall()]
+        return list(map(self._read if self._readers else self._shape, cursor.fetchall()))
 
     def _bound(self, parameters: Mapping[str, Any]) -> Sequence[Any] | Mapping[str, Any]:
         values = {**self._constants, **parameters}
@@ -52,19 +90,41 @@ class Prepared:
             values[name] = write(values[name])
         return values if self._order is None else [values[name] for name in self._order]
 
-    def _read(self, row: list[Any]) -> Any:
+    def _read(self, stored: Sequence[Any]) -> Any:
+        row = list(stored)
         for place, read in self._readers or ():
             row[place] = read(row[place])
         return self._shape(row)
 
 
-def _loader(table: type, with_more_columns: bool) -> Callable[[list[Any]], Any]:
+def _loader(table: type, with_more_columns: bool) -> Callable[[Sequence[Any]], Any]:
     mapper: Any = inspect(table)
     names, blank = mapper.columns.keys(), mapper.class_manager.new_instance
 
-    def load(values: list[Any]) -> Any:
+    def load(values: Sequence[Any]) -> Any:
         row = blank()
         vars(row).update(zip(names, values, strict=False))
         return (row, *values[len(names) :]) if with_more_columns else row
 
     return load
+
+
+class _Ids(TypeDecorator[Iterable[int]]):
+    impl = NullType
+    cache_ok = True
+
+    def process_bind_param(self, value: Iterable[int] | None, dialect: Dialect) -> str:
+        listed = json.dumps(list(value or ()))
+        return listed if dialect.name == "sqlite" else f"{{{listed[1:-1]}}}"
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _written(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    id, ids = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"({id} IN (SELECT value FROM json_each({ids})))"
+    return f"({id} = ANY(CAST({ids} AS bigint[])))"

@@ -42,6 +42,12 @@ def id_range(scope: int) -> tuple[int, int]:
     return item_id(scope, 0), item_id(scope + 1, 0) - 1
 
 
+def ends_of(scope: Any) -> tuple[ColumnElement[int], ColumnElement[int]]:
+    """`id_range` in SQL, for a column of scopes."""
+    low = scope * item_id(1, 0)
+    return low, low + id_range(0)[1]
+
+
 def inline(ids: Iterable[int]) -> Any:
     """For `in_`. The ids are written into the statement, which can bind only so many values."""
     return bindparam(None, list(ids), expanding=True, literal_execute=True)

@@ -12,6 +12,8 @@ import numpy as np
 from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
+from pagefault.foundation import prepared
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
@@ -29,17 +31,16 @@ _ID = col(SearchEntryRow.id)
 _COLUMNS = ("id", "place", "sitting", "second", "speaker", "role", "asks", "size", "names", "terms")
 _ROWS = (
     select(*(getattr(SearchEntryRow, name) for name in _COLUMNS), vectors.OF_ENTRY)
-    .where(_ID.in_(bindparam("ids", expanding=True)))
+    .where(among(_ID, "ids"))
     .order_by(_ID)
 )
-BATCH = 10_000
-"""Ids in one statement, well below any database's limit on parameters."""
 
 _NEAREST = 120
 """Vectors that are asked for at the least, since many of the nearest may be excluded."""
 _IN_A_PERIOD = 1000
 _STANDING = 15
 
+_ITEMS = select(col(ItemRow.id)).where(among(ItemRow.id, "ids"))
 _BY_THE_USER = [col(ItemRow.role) == "user"]
 _LAST_VECTOR = (
     select(vectors.ID)
@@ -53,13 +54,7 @@ def _load_pool(
     connection: Connection, ids: Collection[int], comparable: Collection[int], dimensions: int
 ) -> CandidatePool | None:
     """`comparable` are the scopes whose vectors were made by the embedder in use."""
-    ordered = sorted(ids)
-    rows = [
-        row
-        for start in range(0, len(ordered), BATCH)
-        for row in connection.execute(_ROWS, {"ids": ordered[start : start + BATCH]}).all()
-    ]
-    if not rows:
+    if not (rows := prepared.rows(connection, _ROWS, ids=sorted(ids))):
         return None
     *numbers, terms, blobs = zip(*rows, strict=True)
     nothing = bytes(max(1, dimensions))
@@ -128,7 +123,7 @@ class CandidateFinder:
 
     @cached_property
     def _extents(self) -> list[entries.Extent]:
-        return [e for scope in self.scopes if (e := entries.extent(self.connection, scope))]
+        return entries.extents(self.connection, self.scopes)
 
     @cached_property
     def _spans(self) -> dict[int, tuple[int, int]]:
@@ -154,10 +149,11 @@ class CandidateFinder:
         limit, total = self.effort.postings, sum(extent.size for extent in self._extents)
         postings: dict[str, list[int]] = {term: [] for term in wanted}
         holding = dict.fromkeys(wanted, 0.0)
-        for term in wanted:
-            for extent in self._extents:
-                span = (extent.first, extent.last)
-                ids = self._keywords.postings(span, [term], limit)
+        for extent in self._extents:
+            span = (extent.first, extent.last)
+            found = self._keywords.postings_of_each(span, [[term] for term in wanted], limit)
+            ids: Sequence[int]
+            for term, ids in zip(wanted, found, strict=True):
                 # Past the limit, the newest postings show how dense all of them are.
                 read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
                 holding[term] += len(ids) / read
@@ -257,10 +253,7 @@ class CandidateFinder:
         ids = [id for id in ids if id not in self.exclude]
         if not self.conditions:
             return ids
-        item = col(ItemRow.id)
-        passes = select(item).where(*self.conditions)
-        batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
-        return [id for b in batches for id in self.connection.scalars(passes.where(item.in_(b)))]
+        return self.connection.scalars(_ITEMS.where(*self.conditions), {"ids": ids}).all()
 
     def _crowded_out(self, ids: Sequence[int], limit: int) -> bool:
         """Whether excluded entries took the places of others in an answer cut off at `limit`."""

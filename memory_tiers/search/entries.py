@@ -3,16 +3,19 @@ reads. They are written with the item, together with its keywords."""
 
 import re
 import zlib
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, not_, select
 from sqlmodel import Session, col
 
+from pagefault.foundation import prepared
+from pagefault.foundation.database import Database
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
-from pagefault.memory_tiers.items.item import id_range, in_scopes, scope_of, thread_of
+from pagefault.memory_tiers.items.item import ends_of, id_range, in_scopes, scope_of, thread_of
 from pagefault.memory_tiers.search import passages, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
 from pagefault.memory_tiers.search.keywords import keyword_index
@@ -35,14 +38,29 @@ TEXTS = (
 """Each entry with what it takes to cut its item into passages."""
 _INSERT = insert(SearchEntryRow)
 _DELETE = delete(SearchEntryRow).returning(_ID, col(SearchEntryRow.terms))
-_IN_RANGE = select(_ID, col(SearchEntryRow.place)).where(
-    _ID.between(bindparam("low"), bindparam("high"))
+_PLACE = col(SearchEntryRow.place)
+_PREVIOUS = (
+    select(
+        _PLACE, *map(col, (SearchEntryRow.thread, SearchEntryRow.sitting, SearchEntryRow.second))
+    )
+    .where(_ID.between(bindparam("low"), bindparam("high")))
+    .order_by(_ID.desc())
+    .limit(1)
 )
-_OLDEST_FIRST = _IN_RANGE.order_by(_ID)
-_FIRST, _LAST = _OLDEST_FIRST.limit(1), _IN_RANGE.order_by(_ID.desc()).limit(1)
-_PREVIOUS = _LAST.add_columns(
-    col(SearchEntryRow.thread), col(SearchEntryRow.sitting), col(SearchEntryRow.second)
+
+_SCOPE = col(ScopeRow.id)
+_SCOPES = select(_SCOPE).where(among(_SCOPE, "scopes"))
+_IN_SCOPE = _ID.between(*ends_of(_SCOPE))
+_EXTENTS = _SCOPES.add_columns(
+    *(
+        select(column).where(_IN_SCOPE).order_by(order).limit(1).scalar_subquery()
+        for column in (_ID, _PLACE)
+        for order in (_ID, _ID.desc())
+    )
 )
+# Not EXISTS, which PostgreSQL may turn into a join that reads every scope's entries.
+_OUTSIDE = select(_ID).where(_IN_SCOPE, not_(among(_ID, "ids"))).order_by(_ID).limit(1)
+_WITH_OTHERS = _SCOPES.where(_OUTSIDE.scalar_subquery().is_not(None))
 
 
 class Extent(NamedTuple):
@@ -62,9 +80,8 @@ def is_searchable(row: ItemRow) -> bool:
 def add(connection: Connection, rows: Sequence[ItemRow]) -> None:
     """Rows are of one scope, in the order of their ids."""
     scope = scope_of(rows[0].id)
-    earlier = {"low": id_range(scope)[0], "high": rows[0].id - 1}
-    previous = connection.execute(_PREVIOUS, earlier).first()
-    _, last_place, last_thread, sitting, last_second = previous or (0, 0, None, 0, 0)
+    previous = prepared.rows(connection, _PREVIOUS, low=id_range(scope)[0], high=rows[0].id - 1)
+    last_place, last_thread, sitting, last_second = previous[0] if previous else (0, None, 0, 0)
     entries: list[dict[str, Any]] = []
     for place, row in enumerate(rows, last_place + 1):
         thread, second, found = _thread(row), int(row.said_at.timestamp()), terms(row.text)
@@ -129,16 +146,22 @@ def are_whole(session: Session) -> bool:
     return worded == keyword_index(session.connection()).count()
 
 
-def extent(connection: Connection, scope: int) -> Extent | None:
-    first, last = (connection.execute(end, _range(scope)).first() for end in (_FIRST, _LAST))
-    if not first or not last:
-        return None
-    return Extent(scope, first.id, last.id, last.place - first.place + 1)
+def extents(connection: Connection, scopes: Sequence[int]) -> list[Extent]:
+    """Of those that have entries, in the same order."""
+    found = {
+        scope: Extent(scope, first, last, last_place - first_place + 1)
+        for scope, first, last, first_place, last_place in prepared.rows(
+            connection, _EXTENTS, scopes=scopes
+        )
+        if first
+    }
+    return [found[scope] for scope in scopes if scope in found]
 
 
-def any_outside(connection: Connection, scope: int, exclude: Container[int]) -> bool:
-    with connection.execute(_OLDEST_FIRST, _range(scope), execution_options=AS_NEEDED) as rows:
-        return any(id not in exclude for id, _ in rows)
+def holding_others(db: Database, scopes: Sequence[int], exclude: Collection[int]) -> list[int]:
+    """Those of the scopes that have any entry but these."""
+    found = db.rows(_WITH_OTHERS, scopes=scopes, ids=exclude)
+    return [scope for scope in scopes if scope in found]
 
 
 def newest(
@@ -152,11 +175,6 @@ def newest(
         with connection.execute(listed.where(col(SearchEntryRow.scope_id) == scope)) as rows:
             found += islice(((when, id) for when, id in rows), count)
     return [id for _, id in sorted(found, reverse=True)[:count]]
-
-
-def _range(scope: int) -> dict[str, int]:
-    low, high = id_range(scope)
-    return {"low": low, "high": high}
 
 
 def _thread(row: ItemRow) -> int | None:

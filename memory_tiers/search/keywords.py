@@ -1,11 +1,13 @@
 """The keyword index: which entries hold a term, by the database's own full-text search."""
 
+import json
 from collections.abc import Sequence
 from hashlib import blake2b
 
 from sqlalchemy import (
     BigInteger,
     Connection,
+    String,
     bindparam,
     column,
     delete,
@@ -15,7 +17,9 @@ from sqlalchemy import (
     table,
     text,
 )
+from sqlalchemy.types import NullType
 
+from pagefault.foundation import prepared
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search.filters import Conditions, passing
 from pagefault.memory_tiers.search.terms import key
@@ -26,8 +30,10 @@ Span = tuple[int, int]
 """The first and last id of a range within one scope."""
 
 _FTS = table("search_keyword", column("rowid"), column("search_keyword"))
-_FTS_POSTINGS = """SELECT rowid FROM search_keyword
-    WHERE search_keyword MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?"""
+_FTS_OF_EACH = text("""SELECT (SELECT json_group_array(rowid) FROM (
+        SELECT rowid FROM search_keyword WHERE search_keyword MATCH wanted.value
+        AND rowid BETWEEN :low AND :high ORDER BY rowid DESC LIMIT :most
+    )) AS ids FROM json_each(:matches) AS wanted ORDER BY wanted.key""").columns(ids=String)
 
 _PART_TERMS = 40_000
 """A tsvector holds 1 MB of lexemes, and ours have up to 23 bytes. More go in further rows, and a
@@ -51,6 +57,11 @@ _MATCHES = (
 _GIN_POSTINGS = (
     select(_MATCHES.c.holder).order_by(_MATCHES.c.holder.desc()).limit(bindparam("most"))
 )
+_GIN_OF_EACH = text("""SELECT ARRAY(
+        SELECT id + 0 FROM search_keyword WHERE terms @@ match
+        AND id + 0 BETWEEN :low AND :high ORDER BY 1 DESC LIMIT :most
+    ) AS ids FROM unnest(CAST(:matches AS tsquery[])) WITH ORDINALITY AS wanted(match, place)
+    ORDER BY place""").columns(ids=NullType)
 
 
 class SqliteKeywords:
@@ -78,18 +89,23 @@ class SqliteKeywords:
         self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
     ) -> Sequence[int]:
         """The ids of the newest entries that hold all of the terms."""
-        # Terms hold no ASCII punctuation, so quoting keeps them from being read as operators.
-        match = " AND ".join(f'"{term}"' for term in terms)
         if not conditions:
-            # Asked for each term, and SQLAlchemy's part would cost more than the lookup.
-            cursor = self._connection.connection.cursor()
-            cursor.execute(_FTS_POSTINGS, (match, *span, limit))
-            return [id for (id,) in cursor.fetchall()]
+            return self.postings_of_each(span, [terms], limit)[0]
         id = _FTS.c.rowid
         query = select(id).where(
-            _FTS.c.search_keyword.match(match), id.between(*span), *passing(id, conditions)
+            _FTS.c.search_keyword.match(_all_of(terms)), id.between(*span), *passing(id, conditions)
         )
         return self._connection.scalars(query.order_by(id.desc()).limit(limit)).all()
+
+    def postings_of_each(
+        self, span: Span, groups: Sequence[Sequence[str]], limit: int
+    ) -> list[list[int]]:
+        """The same for each group of terms, in one statement."""
+        matches, (low, high) = json.dumps([_all_of(terms) for terms in groups]), span
+        found = prepared.rows(
+            self._connection, _FTS_OF_EACH, matches=matches, low=low, high=high, most=limit
+        )
+        return [sorted(json.loads(ids), reverse=True) for ids in found]
 
     def count(self) -> int:
         """How many entries the index holds, by reading all of it."""
@@ -138,13 +154,21 @@ class PostgresqlKeywords:
     def postings(
         self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
     ) -> Sequence[int]:
+        if not conditions:
+            return self.postings_of_each(span, [terms], limit)[0]
         low, high = span
-        match = " & ".join(_lexeme(low, term) for term in terms)
-        query = _GIN_POSTINGS
-        if conditions:
-            query = query.where(*passing(_MATCHES.c.holder, conditions))
-        wanted = {"match": match, "low": low, "high": high, "most": limit}
+        query = _GIN_POSTINGS.where(*passing(_MATCHES.c.holder, conditions))
+        wanted = {"match": _all_lexemes(low, terms), "low": low, "high": high, "most": limit}
         return self._connection.scalars(query, wanted).all()
+
+    def postings_of_each(
+        self, span: Span, groups: Sequence[Sequence[str]], limit: int
+    ) -> list[list[int]]:
+        low, high = span
+        matches = [_all_lexemes(low, terms) for terms in groups]
+        return prepared.rows(
+            self._connection, _GIN_OF_EACH, matches=matches, low=low, high=high, most=limit
+        )
 
     def count(self) -> int:
         return self._connection.execute(select(func.count(_GIN.c.id.distinct()))).scalar_one()
@@ -166,6 +190,15 @@ def _with_keys(entries: Entries) -> list[tuple[int, str]]:
     return [
         (id, " ".join([terms, *filter(None, map(key, terms.split()))])) for id, terms in entries
     ]
+
+
+def _all_of(terms: Sequence[str]) -> str:
+    # Terms hold no ASCII punctuation, so quoting keeps them from being read as operators.
+    return " AND ".join(f'"{term}"' for term in terms)
+
+
+def _all_lexemes(id: int, terms: Sequence[str]) -> str:
+    return " & ".join(_lexeme(id, term) for term in terms)
 
 
 def _lexeme(id: int, term: str) -> str:

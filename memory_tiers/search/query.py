@@ -7,14 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from difflib import SequenceMatcher
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import func, literal, select
 from sqlmodel import col
 
+from pagefault.foundation import prepared
+from pagefault.foundation.database import Database
 from pagefault.foundation.dates import Days, phrases
 from pagefault.foundation.dates.periods import HOLIDAYS, SEASONS
 from pagefault.foundation.dates.phrases import Phrase, View
-from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.prepared import among
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.item import id_range
@@ -59,13 +64,13 @@ _MOST_SPEAKERS = 200
 _MOST_LOOK_UPS = 3
 _USES = 30
 
-_NEXT_SPEAKER = select(func.min(SearchEntryRow.speaker)).where(
-    col(SearchEntryRow.scope_id) == bindparam("scope"),
-    col(SearchEntryRow.speaker) > bindparam("last"),
-)
+_SPEAKER, _SCOPE = col(SearchEntryRow.speaker), col(ScopeRow.id)
 _TEXTS = select(col(ItemRow.speaker), func.substr(ItemRow.text, 1, 1000)).where(
-    col(ItemRow.id).in_(bindparam("ids", expanding=True))
+    among(ItemRow.id, "ids")
 )
+# Each looks ahead, since one greeting may begin inside another.
+_INTRODUCED = re.compile(rf"(?={INTRODUCTION}(\w+)\b(?!'))")
+_GREETED = re.compile(rf"(?={GREETING}(\w+)\b(?!'))")
 
 
 @dataclass(frozen=True)
@@ -208,9 +213,11 @@ def _readings(phrase: Phrase, today: date) -> list[Days]:
 class Speakers:
     """Which speaker a word of a query means: by name, a short form, a typo or a nickname."""
 
-    def __init__(self, connection: Connection, scopes: Sequence[int]) -> None:
-        self._connection, self._look_ups = connection, 0
-        by_scope = {scope: _speakers(connection, scope) for scope in scopes}
+    def __init__(self, db: Database, scopes: Sequence[int]) -> None:
+        self._db, self._look_ups = db, 0
+        by_scope: dict[int, list[str]] = {scope: [] for scope in scopes}
+        for scope, speaker in db.rows(_speakers(), scopes=scopes):
+            by_scope[scope].append(speaker)
         self._scopes = [scope for scope in scopes if by_scope[scope]]
         self._names = {s: re.findall(r"[^\W\d_]+", fold(s)) for v in by_scope.values() for s in v}
 
@@ -231,24 +238,37 @@ class Speakers:
         if self._look_ups > _MOST_LOOK_UPS or words(name) != [name]:
             return []
         votes: Counter[str] = Counter()
-        for scope in self._scopes:
-            ids = keyword_index(self._connection).postings(id_range(scope), [stem(name)], _USES)
-            for speaker, text in self._connection.execute(_TEXTS, {"ids": ids}):
-                if speaker and re.search(rf"{INTRODUCTION}{name}\b(?!')", fold(text)):
-                    votes[speaker] += 1
-                if len(self._names) == 2 and re.search(rf"{GREETING}{name}\b(?!')", fold(text)):
-                    votes.update(self._names.keys() - {speaker})
+        for speaker, text in self._uses_of(name):
+            if speaker and name in _INTRODUCED.findall(fold(text)):
+                votes[speaker] += 1
+            if len(self._names) == 2 and name in _GREETED.findall(fold(text)):
+                votes.update(self._names.keys() - {speaker})
         return [speaker for speaker, _ in votes.most_common(1)]
 
+    def _uses_of(self, name: str) -> list[tuple[str | None, str]]:
+        with self._db.read() as session:
+            keywords = keyword_index(connection := session.connection())
+            spans = map(id_range, self._scopes)
+            ids = [id for span in spans for id in keywords.postings(span, [stem(name)], _USES)]
+            return prepared.rows(connection, _TEXTS, ids=ids) if ids else []
 
-def _speakers(connection: Connection, scope: int) -> list[str]:
-    """One step through the index for each, where DISTINCT would read every entry."""
-    found = [""]
-    while len(found) <= _MOST_SPEAKERS and (
-        name := connection.scalar(_NEXT_SPEAKER, {"scope": scope, "last": found[-1]})
-    ):
-        found.append(name)
-    return found[1:]
+
+@cache
+def _speakers() -> Any:
+    """Each scope's speakers, by one step through the index for each. DISTINCT would read every
+    entry."""
+
+    def after(scope: Any, speaker: Any) -> Any:
+        later = (col(SearchEntryRow.scope_id) == scope, speaker < _SPEAKER)
+        return select(_SPEAKER).where(*later).order_by(_SPEAKER).limit(1).scalar_subquery()
+
+    first = select(_SCOPE, after(_SCOPE, literal("")).label("name"), literal(1).label("place"))
+    found = first.where(among(_SCOPE, "scopes")).cte(recursive=True)
+    scope, name, place = found.c
+    more = select(scope, after(scope, name), place + 1)
+    found = found.union_all(more.where(name.is_not(None), place < _MOST_SPEAKERS))
+    scope, name, place = found.c
+    return select(scope, name).where(name.is_not(None)).order_by(place)
 
 
 def _resembles(word: str, name: str) -> bool:

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import bindparam
-from sqlmodel import col, select
+from sqlmodel import select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, passages, ranking, watermarks
-from pagefault.memory_tiers.search.candidates import BATCH, CandidateFinder, Effort
+from pagefault.memory_tiers.search.candidates import CandidateFinder, Effort
 from pagefault.memory_tiers.search.changes import ChangeFinder
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.search.features import Features
@@ -37,7 +37,7 @@ _AUTOMATIC = Effort(count=7, reach=3, postings=100, sample=48, any_date=False)
 """It runs before every turn, and shows only the few best."""
 _MOST_EXACT = 4000
 _UNFILTERED = Filters()
-_ITEMS = select(ItemRow).where(col(ItemRow.id).in_(bindparam("ids", expanding=True)))
+_ITEMS = select(ItemRow).where(among(ItemRow.id, "ids"))
 
 
 @dataclass(frozen=True)
@@ -152,13 +152,10 @@ class Searcher:
         exclude: Collection[int],
         effort: Effort,
     ) -> Features | None:
-        with self._db.read() as session:
-            connection = session.connection()
-            scopes = [scope for scope in scopes if entries.any_outside(connection, scope, exclude)]
-            if not scopes:
-                return None
-            now = self._clock.now().astimezone(self._zone)
-            query = parse_query(text, now, Speakers(connection, scopes).meant_by)
+        if not (scopes := entries.holding_others(self._db, scopes, exclude)):
+            return None
+        now = self._clock.now().astimezone(self._zone)
+        query = parse_query(text, now, Speakers(self._db, scopes).meant_by)
         if not (effort.any_date or query.asks):
             query = replace(query, periods=())
         vector = None
@@ -196,10 +193,10 @@ class Searcher:
     def _rows(self, ids: Sequence[int], conditions: Conditions = ()) -> dict[int, ItemRow]:
         if not ids:
             return {}
-        query = _ITEMS.where(*conditions) if conditions else _ITEMS
+        if not conditions:
+            return {row.id: row for row in self._db.rows(_ITEMS, ids=ids)}
         with self._db.read() as session:
-            batches = ({"ids": ids[n : n + BATCH]} for n in range(0, len(ids), BATCH))
-            return {row.id: row for some in batches for row in session.exec(query, params=some)}
+            return {r.id: r for r in session.exec(_ITEMS.where(*conditions), params={"ids": ids})}
 
 
 def _best_passage(row: ItemRow, terms: Sequence[str], cosines: Sequence[float]) -> str:

@@ -20,6 +20,8 @@ _UNSPACED = f"{_HAN}{_HANGUL}\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30f
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|{_LETTER}++(?:[-_./:@+#]{_LETTER}++)*+|[{_EMOJI}]")
+_ASCII_WORD = re.compile(r"[a-z0-9]++(?:[-_./:@+#][a-z0-9]++)*+")
+"""The same for ASCII text, in a third of the time."""
 _JOINER = re.compile(r"[-_./:@+#]")
 _SEPARATOR = re.compile("[/:#]")
 _EXTENSION = re.compile(r"\.[a-z][a-z\d]{1,4}$")
@@ -34,7 +36,7 @@ _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"}
     | {"\u2010": "-"}  # Also what a non-breaking hyphen folds to.
 )
-_CONTRACTION = re.compile(r"(?<=\w)(?:n't|'(?:s|m|d|ll|re|ve))\b")
+_CONTRACTION = re.compile(r"(?=[n'])(?<=\w)(?:n't|'(?:s|m|d|ll|re|ve))\b")
 _STRETCHED = re.compile(r"([a-z])\1{2,}")
 # Arabic and Hebrew write "and", "in", "to" and "the" as the first letters of the next word.
 _PARTICLES = frozenset("وفبكلاובכלמשה")
@@ -52,7 +54,9 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """Folded words. One with inner punctuation, such as an address or a UUID, stays whole."""
-    return _WORD.findall(_CONTRACTION.sub("", fold(text)))
+    if "'" in (text := fold(text)):
+        text = _CONTRACTION.sub("", text)
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
 
 def terms(text: str) -> list[str]:

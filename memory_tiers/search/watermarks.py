@@ -7,7 +7,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from sqlmodel import col
 
-from pagefault.foundation import lanes
+from pagefault.foundation import lanes, prepared
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.search import VectorRow, WatermarkRow
 from pagefault.memory_tiers.items.item import id_range
@@ -37,8 +37,7 @@ _UPDATE = update(WatermarkRow).where(_OF_SCOPE)
 
 
 def read(connection: Connection, scope: int) -> Watermark | None:
-    row = connection.execute(_READ, {"scope": scope}).first()
-    return Watermark(*row) if row else None
+    return next((Watermark(*row) for row in prepared.rows(connection, _READ, scope=scope)), None)
 
 
 def made_by(connection: Connection, scopes: Iterable[int], embedder: str) -> list[Watermark]:
@@ -47,8 +46,7 @@ def made_by(connection: Connection, scopes: Iterable[int], embedder: str) -> lis
 
 
 def current(db: Database, scope: int) -> Watermark | None:
-    with db.read() as session:
-        return read(session.connection(), scope)
+    return next((Watermark(*row) for row in db.rows(_READ, scope=scope)), None)
 
 
 def begin(connection: Connection, scope: int, embedder: str, dimensions: int) -> Watermark:

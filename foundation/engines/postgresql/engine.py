@@ -51,11 +51,10 @@ class PostgreSQL:
         # A child's copy of a socket would keep the connection open after its parent had died.
         forks.before(self._pool.engine.dispose)
         forks.in_child(self._start)
-        self._begin = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED;"
-            f"SET LOCAL idle_in_transaction_session_timeout = {silence * 1000:.0f};"
-            f"SET LOCAL tcp_user_timeout = {silence * 1000:.0f};"
-        )
+        self._limits = [
+            f"set_config('{name}', '{silence * 1000:.0f}', true)"
+            for name in ("idle_in_transaction_session_timeout", "tcp_user_timeout")
+        ]
 
     def migrate(self) -> None:
         with self.reading() as session:
@@ -91,7 +90,8 @@ class PostgreSQL:
             Session(self._pool.engine, expire_on_commit=False) as session,
             self._pulse.kept(connection := _driver(session)),
         ):
-            connection.execute(self._begin + locks, prepare=False)
+            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_calling(*self._limits, *locks)}"
+            connection.execute(begin, prepare=False)
             yield session
             # PostgreSQL would take the commit for a rollback, and report no error.
             if connection.pgconn.transaction_status == TransactionStatus.INERROR:
@@ -99,7 +99,7 @@ class PostgreSQL:
             session.commit()
 
     def add_lanes(self, session: Session, lanes: Collection[str]) -> None:
-        _driver(session).execute(_locks(lanes), prepare=False)
+        _driver(session).execute(_calling(*_locks(lanes)), prepare=False)
 
     def explain(self, error: BaseException) -> Exception | None:
         return faults.explain(error, self.name) if isinstance(error, psycopg.Error) else None
@@ -143,11 +143,16 @@ def _driver(session: Session) -> Connection:
     return cast(Connection, session.connection().connection.driver_connection)
 
 
-def _locks(lanes: Collection[str], mode: str = "") -> str:
+def _locks(lanes: Collection[str], mode: str = "") -> list[str]:
     """In the order of their names, so that two writes never wait for each other."""
     digests = (blake2b(lane.encode(), digest_size=8).digest() for lane in sorted(lanes))
     keys = (int.from_bytes(digest, signed=True) for digest in digests)
-    return "".join(f"SELECT pg_advisory_xact_lock{mode}({key});" for key in keys)
+    return [f"pg_advisory_xact_lock{mode}({key})" for key in keys]
+
+
+def _calling(*functions: str) -> str:
+    """One statement that calls them in this order, as the server fills a row from left to right."""
+    return f"SELECT {', '.join(functions)}"
 
 
 def _stored_version(session: Session) -> str | None:

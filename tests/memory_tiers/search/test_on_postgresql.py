@@ -3,12 +3,12 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import event
 
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies
 from tests.support.databases import ask
 from tests.support.searching import Hashing, best, from_user, new_agent, texts
+from tests.support.statements import postgresql_statements
 
 
 @pytest.fixture
@@ -62,18 +62,18 @@ def test_a_text_with_more_terms_than_a_tsvector_holds_is_found_by_each(home, pos
         assert rt.components.index.is_whole()
 
 
-def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(rt, postgres_url):
+def test_a_search_reads_no_row_of_the_agents_that_hold_the_same_words(
+    rt, postgres_url, monkeypatch
+):
     lines = [from_user(f"tea and cake {n}", "Sam", "2020-01-01", tags=["t"]) for n in range(200)]
     for n in range(30):
         new_agent(rt, f"other {n}").recall.add(lines)
     (recall := new_agent(rt).recall).add(lines[:20])
     rt.reindex()
     ask(postgres_url, "ANALYZE")
-    asked = []
-    with rt.components.db.read() as session:
-        engine = session.get_bind()
-    event.listen(engine, "before_cursor_execute", lambda *call: asked.append(call[2:4]))
-    assert len(recall.search("Did Sam have tea on 1 January 2020?", tags=["t"])) == 10
+    with monkeypatch.context() as patch:
+        asked = postgresql_statements(patch)
+        assert len(recall.search("Did Sam have tea on 1 January 2020?", tags=["t"])) == 10
 
     def most_rows(node):
         read = node["Actual Rows"] + node.get("Rows Removed by Filter", 0)
