@@ -186,9 +186,22 @@ class Agent:
         """The names of its conversations."""
         return self.memory().conversations.names()
 
-    def start_conversation(self, name: str) -> None:
-        """Start it with an empty window, unless it exists. Sending to a new name does so too."""
-        self.memory().conversations.open(name)
+    def start_conversation(self, name: str | None = None) -> str:
+        """Start it with an empty window, unless it exists. Sending to a new name does so too.
+        Returns the name, which is a free one such as "chat-2" if none is given."""
+        return self.memory().conversations.start(name)
+
+    def rename_conversation(self, name: str, to: str) -> None:
+        """A turn that is under way goes on. "main" keeps its name, as do the conversations of jobs,
+        tasks and other agents."""
+        self.memory().conversations.rename(name, to)
+
+    def delete_conversation(
+        self, name: str, *, preview: bool = False, confirm: str | None = None
+    ) -> ErasureReport:
+        """Erase its messages, summaries and tasks as `forget` would, with what was derived from
+        them. Its unfinished turns are stopped. "main" is emptied and stays."""
+        return self._make.eraser().delete_conversation(self.row_id, name, preview, confirm)
 
     def for_person(self, person: str, *, create: bool = True) -> "Agent":
         """This person's own agent, made at first use with this one's model, instructions, persona

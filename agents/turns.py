@@ -75,7 +75,8 @@ class Turns:
             self._runner.cancel(row)
 
     def retry(self, id: str) -> None:
-        """Queue a parked turn again. `wait` for it, or leave it to `run_pending` or a worker."""
+        """Queue a parked turn again, or have one that failed tried now and not later. `wait` for
+        it, or leave it to `run_pending` or a worker."""
         self._inbox.retry(self._answering(id).id)
 
     def drop(self, id: str) -> None:
@@ -83,10 +84,10 @@ class Turns:
         self._inbox.drop(self._answering(id).id)
 
     def context(self, id: str, step: int = 1) -> Context:
-        """Exactly what the model was sent at one step of a turn."""
+        """Exactly what the model was sent at one step of a turn. The last step may be a request
+        that got no answer."""
         row = self._answering(id)
-        calls = self._ledger.calls_of(row.id)
-        sent = [(c.rebuild_id, c.entries or 0) for c in calls if c.rebuild_id]
+        sent = [(call.rebuild_id or 0, call.entries or 0) for call in self._ledger.steps_of(row.id)]
         if not 1 <= step <= len(sent):
             raise NotFoundError(f"That turn has no step {step}. It made {len(sent)}.")
         return as_sent(self._view_of(row.conversation_id), *sent[step - 1])
@@ -118,12 +119,10 @@ class Turns:
 
     def _turn(self, message: TurnRow, conversation: str) -> Turn:
         text, row = message_of_turn(self._memory, message).text, self._inbox.answering(message)
-        # One that failed midway keeps its place, but nobody is running it.
-        status = TurnStatus.QUEUED if row.status == TurnStatus.RUNNING and row.error else row.status
         return Turn(
             message.uuid,
             conversation,
-            status,
+            status_of(row),
             text,
             row.steps,
             row.stop_reason,
@@ -131,3 +130,8 @@ class Turns:
             message.created_at,
             None if row is message else row.uuid,
         )
+
+
+def status_of(row: TurnRow) -> TurnStatus:
+    """One that failed midway keeps its place, but nobody is running it."""
+    return TurnStatus.QUEUED if row.status == TurnStatus.RUNNING and row.error else row.status

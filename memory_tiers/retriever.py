@@ -36,6 +36,7 @@ class Finding:
     """Or else only the next best."""
     repeats: tuple[datetime, ...] = ()
     """When the same was said before."""
+    cosine: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ class Retriever:
             return {refs[id]: self._search.hits(_unrefused(later[id]), cited) for id in later}
 
         findings = [
-            Finding(hit, match.is_relevant, repeats)
+            Finding(hit, match.is_relevant, repeats, match.cosine)
             for hit, (match, repeats) in zip(hits, distinct, strict=True)
         ]
         terms = sorted(content_terms(query[:_LONGEST_COMPARED]))

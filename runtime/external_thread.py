@@ -99,7 +99,7 @@ class ExternalThread:
             return
         leased, last = self._leased, new[-1].message
         request = storable(last.text) if recall and last.role == "user" else ""
-        hits, recalled = recall_for(leased, window, request)
+        hits, recalled, _ = recall_for(leased, window, request)
         room, entries, calls = leased.view.room(window), list[Entry](), 1
         with leased.commit():
             for each in new:

@@ -69,7 +69,10 @@ def last_intact(memory: AgentMemory, summary: ItemRow) -> tuple[ItemRow | None, 
         since += [ref for ref in reversed(covered) if not ref.startswith("s")]
         if not covered or not covered[0].startswith("s"):
             return None, since
-        summary = memory.find(covered[0])
+        try:
+            summary = memory.find(covered[0])
+        except NotFoundError:  # It went with the conversation that this one branched from.
+            return None, since
     return summary, since
 
 

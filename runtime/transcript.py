@@ -33,7 +33,7 @@ def begin(run: Run) -> Iterator[Event]:
     if run.view.is_stale(state, window):
         window = pager.rebuild(run, window.entries)
     row, tokens = _request_row(run, run.turn), run.view.room(window).message
-    hits, entries = recall_for(run, window, row.text, run.turn.input_ref)
+    hits, entries, reasons = recall_for(run, window, row.text, run.turn.input_ref)
     with run.commit():
         if state.arrived:
             entries = run.view.take_arrivals(window) + entries
@@ -41,7 +41,8 @@ def begin(run: Run) -> Iterator[Event]:
         entries += [*about_format, message_entry(run.setup, row, tokens, run.turn.id)]
         run.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
-        run.inbox.change(run.turn, status=TurnStatus.RUNNING, attempts=1, input=None, input_ref=ref)
+        stored = {"input": None, "input_ref": ref, "recalled": reasons}
+        run.inbox.change(run.turn, status=TurnStatus.RUNNING, attempts=1, **stored)
     if hits:
         yield Recalled(tuple(hits))
 
@@ -50,13 +51,13 @@ def add_steering(run: Run, message: TurnRow) -> Iterator[Event]:
     """Move a steering message into recall memory and into this turn, as `begin` does."""
     row, window = _request_row(run, message), run.view.window()
     tokens = run.view.room(window).requests
-    hits, entries = recall_for(run, window, row.text, message.input_ref)
+    hits, entries, reasons = recall_for(run, window, row.text, message.input_ref)
     with run.commit():
         ref = message.input_ref or run.memory.record(row)
         entries.append(message_entry(run.setup, row, tokens, run.turn.id))
         run.working.append(window.rebuild_id, entries)
         run.memory.mark_used(hits)
-        run.inbox.join(message, run.turn, ref)
+        run.inbox.join(message, run.turn, ref, reasons)
     yield Steered(row.text, message.uuid)
     if hits:
         yield Recalled(tuple(hits))

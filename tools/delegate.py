@@ -14,6 +14,7 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.recall.messages import TASK, message_row
+from pagefault.memory_tiers.working.conversations import OF_TASK
 from pagefault.runtime import trust
 from pagefault.runtime.dispatch import running_call
 from pagefault.runtime.events import Notice, Reply, TurnEnded
@@ -74,11 +75,16 @@ Calls in one step run at once. tools limits it to those of yours that you name."
     return _result(run, child, f"{stopped}\n{answer}".strip(), notices, True)
 
 
+def conversation_for(turn: TurnRow, step: str | None, call: ToolCall) -> str:
+    """The name of a task's conversation. `step` is the ref of the message with the call."""
+    return OF_TASK + digest_of(repr((turn.uuid, step, call.id)).encode())[:12]
+
+
 def _turn_for(run: Run, call: ToolCall, task: str, tools: Sequence[str] | None) -> TurnRow:
     """Start the task, unless this call did so before a crash or a wait for approval."""
     mine, inbox, memory, window = run.turn, run.inbox, run.memory, run.view.window()
     step = [e.ref for e in window.of_turn(mine.id) if e.message.calls][-1]
-    conversation = f"task/{digest_of(repr((mine.uuid, step, call.id)).encode())[:12]}"
+    conversation = conversation_for(mine, step, call)
     lineage = inbox.lineage(mine)
     allowed = _allowed(run, tools, may_delegate=len(lineage) < limits.TASK_DEPTH)
     # As its own source, the agent marks these as not the user's words.

@@ -9,6 +9,7 @@ from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.work import UNFINISHED, TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.working.conversations import OF_AGENT
 from pagefault.runtime.dispatch import running_call
 from pagefault.runtime.events import Reply, reply_from
 from pagefault.runtime.prompt.setup import Setup
@@ -57,7 +58,7 @@ def _deliver(run: Run, call: ToolCall, me: str, peer: Setup, message: str, wait:
     mine, inbox, theirs = run.turn, run.inbox, peer.memory
     submission = Submission(
         message,
-        f"agent:{me}"[: limits.NAME_CHARS],
+        (OF_AGENT + me)[: limits.NAME_CHARS],
         # The same after a crash, so that the message arrives once.
         key=digest_of(repr((mine.uuid, mine.steps, call)).encode()),
         outside_source=me,

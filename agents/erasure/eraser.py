@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure import blocks, items, records, skills
+from pagefault.agents.erasure import blocks, conversations, items, records, skills
 from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.erasure.journal import ERASING, Target, finish_interrupted
 from pagefault.agents.erasure.plan import Cutoff, Plan
@@ -94,6 +94,12 @@ class Eraser:
             report.out_of_reach.append(_IN_CHROMA_FILES)
         return report
 
+    def delete_conversation(
+        self, agent_id: int, name_or_id: str, preview: bool, confirm: str | None
+    ) -> ErasureReport:
+        target = conversations.target_of(self.assembler.memory_of(agent_id), name_or_id, self.queue)
+        return self.preview(agent_id, target) if preview else self.forget(agent_id, target, confirm)
+
     def delete_agent(self, agent_id: int) -> ErasureReport:
         with self.db.write() as session:
             memory = self.assembler.memory_of(agent_id)
@@ -153,6 +159,7 @@ class Eraser:
     ) -> ErasureReport:
         """Change the tables. `entry` is the erasure's row in the journal, which a preview lacks."""
         # Each step follows what those before it have marked as removed or edited.
+        conversations.mark(plan)
         items.mark_named(plan)
         items.mark_answers(plan)
         records.drop_reminders(plan, JobStore(plan.memory, self.queue), self.inbox)
@@ -168,6 +175,7 @@ class Eraser:
             items.mark_derived(plan, memory)
         items.apply(plan)
         records.erase(plan, self.inbox, self.approvals, self.directory)
+        conversations.drop(plan, self.queue)
         if confirm is not None and token_of(plan) != confirm:
             raise ConflictError(_CHANGED)
         for memory in (plan.memory, *sharers):

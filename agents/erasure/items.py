@@ -36,7 +36,7 @@ def mark_named(plan: Plan) -> None:
     """Mark what the request itself names."""
     if plan.target.ref:
         _mark_ref(plan, plan.target.ref)
-    elif not plan.target.text:
+    elif not (plan.target.text or plan.target.conversation):
         _mark_by_source_or_time(plan)
     if plan.matcher:
         _erase_text(plan, plan.matcher)

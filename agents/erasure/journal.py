@@ -24,20 +24,22 @@ _logger = logging.getLogger(__name__)
 
 
 class Target(BaseModel, frozen=True, defer_build=True):
-    """What a user asked to have erased: a text, a ref, or else a source, a time range or both."""
+    """What a user asked to have erased: a text, a ref, a conversation, or else a source, a
+    time range or both."""
 
     text: str | None = None
     ref: str | None = None
     source: str | None = None
     after: datetime | None = None
     before: datetime | None = None
+    conversation: int | None = None
 
     def covers(self, when: datetime) -> bool:
         return (not self.after or self.after <= when) and (not self.before or when < self.before)
 
     @property
     def is_period(self) -> bool:
-        return not (self.text or self.ref or self.source)
+        return not (self.text or self.ref or self.source or self.conversation)
 
 
 def checked_target(

@@ -86,6 +86,8 @@ class Plan:
     removed_lines: set[str] = field(default_factory=set)
     """Lines that were taken out of blocks, and the prompts of reminders that were dropped."""
     changed_blocks: list[BlockRow] = field(default_factory=list)
+    conversations: set[int] = field(default_factory=set)
+    """Those that are deleted: the one that the request names, and those of its tasks."""
     dropped_images: set[str] = field(default_factory=set)
     texts_before: dict[int, str] = field(default_factory=dict)
     parts_before: dict[int, tuple[Part, ...]] = field(default_factory=dict)

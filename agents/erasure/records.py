@@ -135,14 +135,15 @@ def _erase_memo_versions(plan: Plan) -> None:
 def _close_turns(plan: Plan, inbox: Inbox, approvals: ApprovalStore) -> None:
     """A turn forgets the messages that are removed, with what it asked to have approved."""
     target, gone = plan.target, {plan.refs.of(row) for row in plan.removed.values()}
-    if not gone and not target.is_period:
+    if not (gone or target.is_period or plan.conversations):
         return
     broken = {step.turn_id for step in plan.steps if step.item in plan.removed}
     closed, unasked = set(), set()
     for turn in plan.rows(TurnRow):
         # A run that has not begun holds only its job's prompt, which stays.
         in_period = target.is_period and target.covers(turn.created_at) and not turn.job
-        lost_request = turn.input_ref in gone or (in_period and plan.had_turn(turn.id))
+        is_named = in_period or turn.conversation_id in plan.conversations
+        lost_request = turn.input_ref in gone or (is_named and plan.had_turn(turn.id))
         if lost_request:
             plan.dropped_images |= images_in(turn.input)
             plan.counts["turn"] += bool(turn.input)

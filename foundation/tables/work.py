@@ -97,6 +97,7 @@ class TurnRow(Table, table=True):
     __table_args__ = (
         UniqueConstraint("conversation_id", "key"),
         Index("ix_turn_status", "conversation_id", "status"),
+        Index("ix_turn_input", "conversation_id", "input_ref"),
         NEVER_REUSE_IDS,
     )
 
@@ -108,6 +109,8 @@ class TurnRow(Table, table=True):
     input: FreeText[tuple[Part, ...] | None] = Field(default=None, sa_type=Parts)
     """The accepted message, until the turn starts and moves it to recall memory."""
     input_ref: Ref[str | None] = None
+    recalled: Code[list[dict[str, Any]] | None] = Field(default=None, sa_type=NULLABLE_JSON)
+    """What automatic recall brought up for the message, and why. It holds places, not words."""
     origin: Code[str] = Field(default="user", sa_column_kwargs={"server_default": "user"})
     speaker: FreeText[str | None] = None
     """Who sent the message, if not the user."""

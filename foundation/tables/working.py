@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from sqlalchemy import JSON, String, UniqueConstraint, false
+from sqlalchemy import JSON, Index, String, UniqueConstraint, false
 from sqlmodel import Field
 
 from pagefault.foundation.declarations import (
@@ -34,7 +34,11 @@ _REBUILT = NotExported("The prompt is rebuilt on import.")
 class ConversationRow(Table, table=True):
     __tablename__ = "conversation"
     __exported__ = True
-    __table_args__ = (UniqueConstraint("agent_id", "name"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("agent_id", "name"),
+        Index("ix_conversation_agent", "agent_id", "delegated", "id"),
+        NEVER_REUSE_IDS,
+    )
 
     id: int = key()
     uuid: Code[str] = public_id()

@@ -15,6 +15,7 @@ from pagefault.server import hooks, letta, monitoring, native, openai
 from pagefault.server.access import ReachableAgents, Tokens
 from pagefault.server.blocks import BlockService
 from pagefault.server.errors import explain_errors
+from pagefault.server.explanations import Explanations
 from pagefault.server.gate import Gate, Options
 from pagefault.server.history import History
 from pagefault.server.inspector import routes as inspector
@@ -26,6 +27,7 @@ from pagefault.server.mcp.protocol import add_mcp_route
 from pagefault.server.monitoring import Monitor, Monitored
 from pagefault.server.openai.intake import Chats
 from pagefault.server.openai.tasks import Tasks
+from pagefault.server.threads import Threads
 
 ROUTERS: list[APIRouter] = [
     native.router,  # First, or Letta's routes would take LABEL/history for a label.
@@ -55,6 +57,8 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
         parts.inbox,
         parts.runner,
         history,
+        Threads(parts.inbox, parts.ledger),
+        Explanations(parts.inbox, parts.ledger, parts.blocks),
         blocks,
         tools,
         monitor,

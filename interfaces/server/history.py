@@ -1,13 +1,14 @@
 """An agent's past as remote callers read it: its messages by page, by turn and by ref, and why a
 turn stopped short."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.messages import ToolCall, ToolResult
+from pagefault.foundation.messages import Image, Message, ToolCall, ToolResult
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
@@ -18,7 +19,7 @@ from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
 from pagefault.runtime.spending.ledger import Ledger
-from pagefault.runtime.turns.inbox import Inbox
+from pagefault.runtime.turns.inbox import Inbox, message_of_turn
 
 _CAUSES = {
     "approval": "waits for the user to approve a tool call. See 'pagefault approvals'",
@@ -59,9 +60,9 @@ class History:
         rows = self._log.page_of_messages(
             memory.conversations.find(conversation),
             cursor,
-            lambda row: keep(_stored_message(memory, row)),
+            lambda row: keep(stored_message(memory, row)),
         )
-        return [_stored_message(memory, row) for row in rows]
+        return [stored_message(memory, row) for row in rows]
 
     def of_turn(self, agent: Agent, turn_id: str) -> list[StoredMessage]:
         """What the agent and its tools have written in a turn so far."""
@@ -71,7 +72,13 @@ class History:
         refs = (
             memory.conversations.refs_written(turn.conversation_id, turn.id, first) if first else []
         )
-        return _found(memory, dict.fromkeys([*refs, turn.reply_ref]))
+        return list(_found(memory, dict.fromkeys([*refs, turn.reply_ref])))
+
+    def image_of_turn(self, agent: Agent, turn_id: str, number: int) -> Image:
+        """Of its message, which need not be stored yet."""
+        memory = agent.memory()
+        turn = self._inbox.find(agent.row_id, turn_id)
+        return _image(memory, message_of_turn(memory, turn), number)
 
     def turns_of(
         self, agent: Agent, conversation: str, messages: Sequence[StoredMessage]
@@ -86,13 +93,19 @@ class History:
 
 def stored_item(agent: Agent, ref_or_id: str) -> StoredMessage:
     memory = agent.memory()
-    return _stored_message(memory, memory.find(ref_or_id))
+    return stored_message(memory, memory.find(ref_or_id))
 
 
-def sources_of(agent: Agent, ref_or_id: str) -> list[StoredMessage]:
+def sources_of(agent: Agent, ref_or_id: str, limit: int | None, offset: int) -> list[StoredMessage]:
     """What an item was made from: for a summary, the one before it and its messages."""
     memory = agent.memory()
-    return _found(memory, memory.find(ref_or_id).derived_from or ())
+    refs = memory.find(ref_or_id).derived_from or ()
+    return list(islice(_found(memory, refs), offset, offset + limit if limit else None))
+
+
+def image_of(agent: Agent, ref_or_id: str, number: int) -> Image:
+    memory = agent.memory()
+    return _image(memory, message_of(memory.find(ref_or_id)), number)
 
 
 def unfinished(reply: Reply) -> str:
@@ -101,15 +114,19 @@ def unfinished(reply: Reply) -> str:
     return f"[The agent {cause}.]" if cause else ""
 
 
-def _found(memory: AgentMemory, refs: Iterable[str | None]) -> list[StoredMessage]:
-    found = []
+def _found(memory: AgentMemory, refs: Iterable[str | None]) -> Iterator[StoredMessage]:
     for ref in filter(None, refs):
         with suppress(NotFoundError):  # It was erased.
-            found.append(_stored_message(memory, memory.find(ref)))
-    return found
+            yield stored_message(memory, memory.find(ref))
 
 
-def _stored_message(memory: AgentMemory, row: ItemRow) -> StoredMessage:
+def _image(memory: AgentMemory, message: Message, number: int) -> Image:
+    if not 1 <= number <= len(images := message.images):
+        raise NotFoundError(f"That message has no image {number}. It has {len(images)}.")
+    return replace(images[number - 1], data=memory.blobs.get(images[number - 1].digest))
+
+
+def stored_message(memory: AgentMemory, row: ItemRow) -> StoredMessage:
     message = message_of(row)
     result = next((part for part in message.parts if isinstance(part, ToolResult)), None)
     return StoredMessage(

@@ -196,6 +196,13 @@ class Blocks:
                 restores = restored or row.version
                 self._revise(session, row, author="user", source="erasure", restores=restores)
 
+    def value_at(self, id: str, when: datetime) -> str | None:
+        """None if the block is younger."""
+        with self._db.read() as session:
+            values = select(RevisionRow.value).filter_by(block_id=block_row(session, id).id)
+            newest = values.order_by(col(RevisionRow.version).desc()).limit(1)
+            return session.exec(newest.where(RevisionRow.created_at <= when)).first()
+
     def history(self, id: str) -> list[Revision]:
         """Every revision of the block, oldest first."""
         with self._db.read() as session:

@@ -137,6 +137,14 @@ class ItemLog:
         rows = select(ItemRow).filter_by(conversation_id=conversation_id, kind="message")
         return cursor.page_of_rows(self.db, rows, keep)
 
+    def messages_beside(self, conversation_id: int, id: int, count: int) -> list[ItemRow]:
+        """So many of a conversation's messages after an id or, for a negative count, before it.
+        Oldest first. No item need have that id."""
+        rows = select(ItemRow).filter_by(conversation_id=conversation_id, kind="message")
+        if count < 0:
+            return self._all(rows.where(id > _ID).order_by(_ID.desc()).limit(-count))[::-1]
+        return self._all(rows.where(id < _ID).order_by(_ID).limit(count))
+
     def stored_uuids(self, uuids: Iterable[str]) -> list[str]:
         """Those of these that some item has."""
         with self.db.read() as session:

@@ -109,6 +109,8 @@ class Match:
     """The part of its text that matched best."""
     is_relevant: bool = True
     """With vectors, a search finds something whatever is asked."""
+    cosine: float = 0.0
+    """Between the query and its nearest passage. 0 if they were not compared."""
 
 
 def parse_query(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:

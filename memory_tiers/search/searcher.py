@@ -185,7 +185,9 @@ class Searcher:
     def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
         rows = self._rows([each.id for each in ranked])
         return [
-            Match(row, score, _best_passage(row, terms, cosines), is_relevant)
+            Match(
+                row, score, _best_passage(row, terms, cosines), is_relevant, max(cosines, default=0)
+            )
             for score, id, is_relevant, terms, cosines in ranked
             if (row := rows.get(id))
         ]

@@ -2,23 +2,34 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any
+from itertools import chain, count, islice
+from typing import Any, Literal
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import bindparam, delete, func, or_
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.foundation import lanes, limits
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import UnknownNameError
+from pagefault.foundation.errors import (
+    ConflictError,
+    NotFoundError,
+    PagefaultError,
+    UnknownNameError,
+)
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
-from pagefault.foundation.text import checked_name
+from pagefault.foundation.text import checked_name, one_line, storable
 
 MAIN = "main"
+OF_JOB, OF_AGENT, OF_TASK = "job/", "agent:", "task/"
+"""How the names begin by which a job, another agent and a delegating call find theirs."""
+
+Kind = Literal["chat", "job", "agent", "task"]
 
 _NAMED = select(ConversationRow.id).filter_by(agent_id=bindparam("agent"), name=bindparam("name"))
 _NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
+_WITH_ID = select(ConversationRow).filter_by(agent_id=bindparam("agent"), uuid=bindparam("uuid"))
 _REBUILDS = select(RebuildRow.id).where(
     RebuildRow.conversation_id == bindparam("conversation"),
     col(RebuildRow.id) >= bindparam("first"),
@@ -49,6 +60,75 @@ class Conversations:
             return id
         raise UnknownNameError.among(self.names(), "conversation", name, "List the conversations.")
 
+    def page(self, limit: int, offset: int = 0, search: str = "") -> list[ConversationRow]:
+        """The main one, then people's, then those of jobs and other agents, then tasks. Within
+        each group the newest is first."""
+        name = col(ConversationRow.name)
+        mine = select(ConversationRow).filter_by(agent_id=self._agent_id)
+        if search:
+            mine = mine.where(name.icontains(storable(search), autoescape=True))
+        newest = mine.order_by(col(ConversationRow.id).desc()).limit(offset + limit)
+        unattended = or_(*(func.substr(name, 1, len(p)) == p for p in (OF_JOB, OF_AGENT)))
+        groups = (
+            mine.filter_by(name=MAIN),
+            newest.filter_by(delegated=False).where(name != MAIN, ~unattended),
+            newest.filter_by(delegated=False).where(unattended),
+            newest.filter_by(delegated=True),
+        )
+        with self._db.read() as session:
+            rows = chain.from_iterable(session.exec(group).all() for group in groups)
+            return list(islice(rows, offset, offset + limit))
+
+    def exists(self, name: str) -> bool:
+        return self._id_of(name) is not None
+
+    def get(self, name_or_id: str) -> ConversationRow:
+        return self._with_id(_checked(name_or_id)) or self.state(name_or_id)
+
+    def with_id(self, uuid: str) -> ConversationRow:
+        """An id outlasts a renaming, and never comes to mean another conversation."""
+        if row := self._with_id(storable(uuid)):
+            return row
+        raise NotFoundError("That conversation has been deleted. Choose another, or start one.")
+
+    def start(self, name: str | None = None) -> str:
+        """Like `open`. Without a name it takes the first of chat-2, chat-3... that is free."""
+        with self._db.write_in(self.lane):
+            if name is None:
+                name = next(free for n in count(2) if not self._id_of(free := f"chat-{n}"))
+            return self.name_of(self.open(name))
+
+    def rename(self, name_or_id: str, to: str) -> None:
+        to = _checked(to).strip()
+        with self._db.write_in(self.lane) as session:
+            row = session.get_one(ConversationRow, self.get(name_or_id).id)
+            if to == row.name:
+                return
+            if is_found_by_name(row):
+                raise PagefaultError(
+                    f"{one_line(row.name, 60)!r} keeps its name, by which jobs, channels or other "
+                    "agents find it. Start another conversation under the name that you want."
+                )
+            if to.startswith((OF_JOB, OF_AGENT, OF_TASK)):
+                raise PagefaultError(
+                    f"Names that begin with {OF_JOB}, {OF_AGENT} or {OF_TASK} are for jobs, other "
+                    "agents and tasks. Choose another."
+                )
+            if self._id_of(to):
+                raise ConflictError(f"There is a conversation {one_line(to, 60)!r} already.")
+            row.name = to
+
+    def drop(self, id: int) -> None:
+        """For erasure, which sees to its items. Its turns and prompts go with it. The main one
+        is begun afresh, since every agent has one."""
+        with self._db.write() as session:
+            old = session.get_one(ConversationRow, id)
+            kept = old.model_dump(include={"id", "uuid", "agent_id", "name", "created_at"})
+            session.exec(delete(ConversationRow).filter_by(id=id))
+            if kept["name"] == MAIN:
+                session.add(ConversationRow(**kept))
+                session.flush()
+
     def open(self, name: str, *, delegated: bool = False) -> int:
         """Find the conversation, or start it."""
         name = _checked(name)
@@ -75,6 +155,16 @@ class Conversations:
     def state(self, name: str) -> ConversationRow:
         with self._db.read() as session:
             return session.get_one(ConversationRow, self.find(name))
+
+    def row(self, id: int) -> ConversationRow:
+        with self._db.read() as session:
+            if row := session.get(ConversationRow, id):
+                return row
+        raise NotFoundError("That conversation has been deleted.")
+
+    def rebuilt_at(self, rebuild_id: int) -> datetime:
+        with self._db.read() as session:
+            return session.get_one(RebuildRow, rebuild_id).created_at
 
     def task_note(self, id: int) -> str:
         with self._db.read() as session:
@@ -114,8 +204,24 @@ class Conversations:
             row = session.get_one(ConversationRow, id)
             row.task_note, row.outside_sources = "", None
 
+    def _with_id(self, uuid: str) -> ConversationRow | None:
+        return self._db.first(_WITH_ID, agent=self._agent_id, uuid=uuid)
+
     def _id_of(self, name: str) -> int | None:
         return self._db.first(_NAMED, agent=self._agent_id, name=name)
+
+
+def kind_of(row: ConversationRow) -> Kind:
+    if row.delegated:
+        return "task"
+    if row.name.startswith(OF_JOB):
+        return "job"
+    return "agent" if row.name.startswith(OF_AGENT) else "chat"
+
+
+def is_found_by_name(row: ConversationRow) -> bool:
+    """Whether Pagefault itself would miss it under another name."""
+    return row.name == MAIN or kind_of(row) != "chat"
 
 
 def _checked(name: str) -> str:

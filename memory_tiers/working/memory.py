@@ -1,8 +1,9 @@
 """Working memory: what one conversation has in view, and the log of how that changed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 from cachetools import LRUCache
@@ -222,6 +223,16 @@ class PromptHistory:
                 rebuild.system_digest = replaced[digest]
             self._blobs.delete(replaced.keys() - replaced.values())
         return sum(old != new for old, new in replaced.items())
+
+    def drop_frames(self, conversation_ids: Collection[int]) -> None:
+        """Delete the system texts and schemas that only these conversations were sent. Once their
+        rebuilds are gone, no erasure would find them."""
+        digests = select(RebuildRow.system_digest, RebuildRow.tools_digest).distinct()
+        digests = digests.where(owned(RebuildRow, self._agent_id))
+        theirs = col(RebuildRow.conversation_id).in_(conversation_ids)
+        with self._db.write() as session:
+            going, staying = ({*chain(*session.exec(digests.where(c)))} for c in (theirs, ~theirs))
+            self._blobs.delete(going - staying)
 
     def rebuild_all(self, is_gone: Callable[[str], bool]) -> None:
         """Have each conversation rebuild its prompt before its next model call, without the pins

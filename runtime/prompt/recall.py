@@ -4,6 +4,7 @@ that bear on a new message."""
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.item import Hit
@@ -15,6 +16,7 @@ from pagefault.memory_tiers.search.passages import around, core
 from pagefault.memory_tiers.search.questions import asks_memory
 from pagefault.memory_tiers.working.memory import Entry, Window
 from pagefault.runtime.prompt import render
+from pagefault.runtime.prompt.reasons import Reason, reasons_for
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import LeasedConversation, has_skills
 
@@ -42,6 +44,7 @@ class _Line:
     hit: Hit
     text: str
     remarks: tuple[str, ...] = ()
+    later_than: str = ""
 
 
 class Evidence:
@@ -70,6 +73,15 @@ class Evidence:
         """The refs of all items whose words stand in `text`."""
         cited = self._results.cited
         return tuple(each for ref in self._lines for each in (ref, *cited.get(ref, ())))
+
+    def reasons(self, message: str) -> list[dict[str, Any]]:
+        """Why each of `hits` came, for this message."""
+        cosines = {finding.hit.ref: round(finding.cosine, 2) for finding in self._results.findings}
+        known = (
+            (line.hit, Reason(similarity=cosines.get(ref, 0), later_than=line.later_than))
+            for ref, line in self._lines.items()
+        )
+        return reasons_for(message, known)
 
     def fill(self, findings: Sequence[Finding], listing: bool = False) -> list[Finding]:
         """Take the first that fit, and return the rest. A `listing` leaves no gaps."""
@@ -138,8 +150,9 @@ class Evidence:
                 line = self._lines.get(hit.ref) or _Line(hit, "")
                 if hit.passage.strip() not in line.text:
                     line = replace(line, text=f"{line.text} {_excerpt(hit, chars, cuts)}".lstrip())
-                if not any(remark.startswith("later") for remark in line.remarks):
-                    line = replace(line, remarks=(*line.remarks, f"later than {finding.hit.ref}"))
+                if not line.later_than:
+                    remarks = (*line.remarks, f"later than {finding.hit.ref}")
+                    line = replace(line, remarks=remarks, later_than=finding.hit.ref)
                 lines.append(line)
         return lines
 
@@ -191,12 +204,12 @@ class Evidence:
 
 def recall_for(
     leased: LeasedConversation, window: Window, text: str, ref: str | None = None
-) -> tuple[list[Hit], list[Entry]]:
-    """What bears on a new message, and the entry that shows it. `ref` names the message itself, if
-    it is stored already."""
+) -> tuple[list[Hit], list[Entry], list[dict[str, Any]] | None]:
+    """What bears on a new message, the entry that shows it, and why each item came. `ref` names
+    the message itself, if it is stored already."""
     setup = leased.setup
     if not setup.settings.auto_recall or not text.strip():
-        return [], []
+        return [], [], None
     tokens = min(setup.recall_tokens, leased.view.room(window).recalled) - _FRAMING_TOKENS
     skills, shows, quotes = "", tuple[str, ...](), tuple[str, ...]()
     if has_skills(setup):
@@ -207,7 +220,7 @@ def recall_for(
         tokens = min(tokens, room - setup.counter.count(skills))
     evidence = _recalled(setup, window, text, tokens, ref)
     if not (hits := evidence.hits) and not skills:
-        return [], []
+        return [], [], None
     entry = leased.view.entry(
         "recalled",
         render.tagged("recalled", "\n".join(filter(None, [evidence.text(), skills]))),
@@ -216,7 +229,7 @@ def recall_for(
         quotes=(*evidence.quotes, *quotes),
         outside_sources=tuple(sorted({source for hit in hits for source in hit.outside_sources})),
     )
-    return hits, [entry]
+    return hits, [entry], evidence.reasons(text) or None
 
 
 def _recalled(

@@ -15,6 +15,7 @@ from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
 from pagefault.foundation.text import checked_text, is_web_address, one_line
 from pagefault.memory_tiers.memory import AgentMemory
+from pagefault.memory_tiers.working.conversations import OF_JOB
 from pagefault.runtime.scheduler.prompt import is_reminder
 from pagefault.runtime.scheduler.schedule import Schedule
 from pagefault.runtime.work.queue import WorkQueue
@@ -54,7 +55,7 @@ class JobSpec:
 
 
 def conversation_of(job: JobRow) -> str:
-    return f"job/{job.name}"
+    return OF_JOB + job.name
 
 
 def stop(job: JobRow, status: str, reason: str | None) -> None:

@@ -27,6 +27,17 @@ _OF_TURN = (
     .where(ModelCallRow.turn_id == bindparam("turn"), ModelCallRow.outcome == ANSWERED)
     .order_by(col(ModelCallRow.id))
 )
+_PROMPTED = (
+    select(ModelCallRow)
+    .where(ModelCallRow.turn_id == bindparam("turn"), col(ModelCallRow.rebuild_id).is_not(None))
+    .order_by(col(ModelCallRow.id))
+)
+_LATEST = (
+    select(ModelCallRow)
+    .where(ModelCallRow.turn_id == bindparam("turn"))
+    .order_by(col(ModelCallRow.id).desc())
+    .limit(1)
+)
 _WITH_TASKS = select(ModelCallRow).where(
     col(ModelCallRow.turn_id).in_(with_tasks(bindparam("turn"))), ModelCallRow.outcome == ANSWERED
 )
@@ -88,6 +99,14 @@ class Ledger:
     def calls_of(self, turn_id: int) -> list[ModelCallRow]:
         """Those that were answered."""
         return self._db.rows(_OF_TURN, turn=turn_id)
+
+    def steps_of(self, turn_id: int) -> list[ModelCallRow]:
+        """The calls that sent the turn's window: those that were answered, and the last."""
+        calls = self._db.rows(_PROMPTED, turn=turn_id)
+        return [call for call in calls if call.outcome == ANSWERED or call is calls[-1]]
+
+    def latest_of(self, turn_id: int) -> ModelCallRow | None:
+        return self._db.first(_LATEST, turn=turn_id)
 
     def first_rebuild(self, turn_id: int) -> int | None:
         """That of the first prompt that the turn sent."""

@@ -75,6 +75,8 @@ class Submission:
     """The name of the job whose run this is."""
     cause_id: int | None = None
     """For a message from another agent, the turn that began the exchange."""
+    conversation_id: str | None = None
+    """In place of the name: this very conversation, whatever it is called now, or none."""
 
     @property
     def origin(self) -> Origin:
@@ -102,7 +104,10 @@ class Inbox(TurnTable):
         digests = [image.digest for image in images]
         output, details = submission.output, _checked_metadata(submission.metadata)
         with self._db.write_in(lanes.agent(memory.agent_id)):
-            conversation_id = memory.conversations.open(submission.conversation)
+            if submission.conversation_id is None:
+                conversation_id = memory.conversations.open(submission.conversation)
+            else:
+                conversation_id = memory.conversations.with_id(submission.conversation_id).id
             for earlier in self._earlier_tries(conversation_id, key, submission.resent_within):
                 if _repeats(message_of_turn(memory, earlier), text, digests):
                     check_same_request(earlier, submission)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func, update
@@ -133,14 +134,20 @@ class TurnTable:
         """An agent's turns, oldest first, each with the name of its conversation."""
         found = select(TurnRow, ConversationRow.name).join(ConversationRow)
         found = found.where(ConversationRow.agent_id == agent_id)
-        if statuses:
-            found = found.where(col(TurnRow.status).in_(statuses))
+        # Naming every status lets the index give the newest of each, so no more are read.
+        found = found.where(col(TurnRow.status).in_(statuses or list(TurnStatus)))
         if conversation is not None:
             found = found.where(ConversationRow.name == conversation)
         if before:
             found = found.where(col(TurnRow.id) < before.id)
         with self._db.read() as session:
             return [*session.exec(found.order_by(col(TurnRow.id).desc()).limit(last))][::-1]
+
+    def asked_by(self, conversation_id: int, refs: Collection[str]) -> list[TurnRow]:
+        """The turns that answer these messages."""
+        theirs = select(TurnRow).filter_by(conversation_id=conversation_id)
+        with self._db.read() as session:
+            return list(session.exec(theirs.where(col(TurnRow.input_ref).in_(refs))))
 
     def conversation_name(self, turn: TurnRow) -> str:
         if (name := self._db.first(_NAME, conversation=turn.conversation_id)) is None:
@@ -162,6 +169,13 @@ class TurnTable:
         """Its next turn, if nobody is running that or about to."""
         is_resting = self._queue.is_resting(TURNS, conversation_id)
         return self.next(conversation_id) if is_resting else None
+
+    def is_being_run(self, conversation_id: int) -> bool:
+        return self._queue.is_held(TURNS, conversation_id)
+
+    def due_at(self, conversation_id: int) -> datetime | None:
+        """When a worker will next try its turns."""
+        return self._queue.due_at(TURNS, conversation_id)
 
     def place_in_exchange(self, turn: TurnRow) -> int:
         """For a message between agents: 1 if it is the first that its request led to, and so on."""
@@ -191,9 +205,9 @@ class TurnTable:
         """The steering messages that wait for this turn, oldest first."""
         return self._db.rows(_STEERING, conversation=turn.conversation_id, turn=turn.id)
 
-    def join(self, message: TurnRow, turn: TurnRow, ref: str) -> None:
+    def join(self, message: TurnRow, turn: TurnRow, ref: str, recalled: Any = None) -> None:
         """The turn has taken the steering message in, stored under this ref."""
-        ended = {"status": TurnStatus.DONE, "stop_reason": JOINED}
+        ended = {"status": TurnStatus.DONE, "stop_reason": JOINED, "recalled": recalled}
         self.change(message, steers_id=turn.id, input=None, input_ref=ref, **ended)
 
     def answering(self, message: TurnRow) -> TurnRow:
@@ -274,7 +288,11 @@ class TurnTable:
             self._wake_parent(turn)
 
     def retry(self, id: int) -> None:
+        """Queue a parked turn again, or end the rest of one that has failed."""
         with self._db.write():
+            if (turn := self.get(id)).error and turn.status in UNFINISHED:
+                self._queue.schedule(TURNS, turn.conversation_id)
+                return
             turn = self._parked(id)
             fresh = {"attempts": 0, "steps": 0, "cancelled": False, "stop_reason": None}
             self.change(turn, status=TurnStatus.QUEUED, error=None, warned_of=None, **fresh)
@@ -303,7 +321,7 @@ class TurnTable:
                 turn.reply_ref = None
             if request:
                 turn.input = turn.input_ref = turn.key = turn.error = None
-                turn.output = turn.details = turn.notices = None
+                turn.output = turn.details = turn.notices = turn.recalled = None
                 if turn.status in (TurnStatus.QUEUED, TurnStatus.PARKED):
                     turn.status, turn.stop_reason = TurnStatus.DONE, "cancelled"
             if turn.status in UNFINISHED:

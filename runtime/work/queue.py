@@ -233,6 +233,9 @@ class WorkQueue:
         """Whether a live process has the work."""
         return not self._is_free(kind, target, self._stored(kind, target) or _State())
 
+    def due_at(self, kind: str, target: int) -> datetime | None:
+        return (self._stored(kind, target) or _State()).due_at
+
     def is_resting(self, kind: str, target: int) -> bool:
         """Whether nobody has the work, and nobody is about to take it."""
         return not (self._stored(kind, target) or _State()).is_pending(self._clock.now())

@@ -21,8 +21,15 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    _page_conversations()
     _link_documents()
     _watch_folders()
+
+
+def _page_conversations() -> None:
+    op.create_index("ix_conversation_agent", "conversation", ["agent_id", "delegated", "id"])
+    op.create_index("ix_turn_input", "turn", ["conversation_id", "input_ref"])
+    op.add_column("turn", optional("recalled", JSON))
 
 
 def _link_documents() -> None:

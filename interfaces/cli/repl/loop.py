@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from rich.text import Text
@@ -189,7 +188,7 @@ def _help(chat: Chat, argument: str) -> None:
 def _new(chat: Chat, name: str) -> None:
     """Start a conversation with an empty window, or go back to one. Memory is kept."""
     taken = chat.agent.conversations()
-    _enter(chat, name or next(free for n in count(2) if (free := f"chat-{n}") not in taken))
+    _enter(chat, chat.agent.start_conversation(name or None))
     if chat.conversation not in taken:
         command = ["pagefault", "chat", chat.agent.name, "-c", chat.conversation]
         output.remark(f"To come back to it another time: {shlex.join(command)}")

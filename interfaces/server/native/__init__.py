@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from pagefault.server.native import documents, jobs, memory, oversight, turns, window
+from pagefault.server.native import conversations, documents, jobs, memory, oversight, turns, window
 
 router = APIRouter(prefix="/v1")
-for module in (turns, window, memory, documents, jobs, oversight):
+for module in (turns, conversations, window, memory, documents, jobs, oversight):
     router.include_router(module.router)

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 from pydantic.alias_generators import to_snake
 
 from pagefault.agents.turns import Turn
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Reply
@@ -36,6 +35,9 @@ router = APIRouter(prefix="/agents/{agent_id}", tags=["Turns"])
 class NewTurn(Body):
     text: str
     conversation: str = MAIN
+    conversation_id: str | None = Field(
+        None, description="In place of the name. If that conversation is gone, none is started."
+    )
     images: list[str] = []
     key: str | None = None
     steer: bool = False
@@ -50,7 +52,14 @@ async def send(request: Request, agent: TheAgent, body: NewTurn) -> Turn | Strea
     images = [routing.inline_image(image) for image in body.images]
     output = await asyncio.to_thread(as_format, body.output)
     submission = Submission(
-        body.text, body.conversation, images, body.key, output, body.metadata, body.steer
+        body.text,
+        body.conversation,
+        images,
+        body.key,
+        output,
+        body.metadata,
+        body.steer,
+        conversation_id=body.conversation_id,
     )
     follower = await routing.submit(request, agent, submission)
     if body.stream:
@@ -92,6 +101,13 @@ def turn_messages(history: TheHistory, agent: TheAgent, turn_id: str) -> list[St
     return history.of_turn(agent, turn_id)
 
 
+@router.get("/turns/{turn_id}/images/{number}", response_class=Response)
+def turn_image(history: TheHistory, agent: TheAgent, turn_id: str, number: int) -> Response:
+    """An image of the turn's message, counted from 1."""
+    image = history.image_of_turn(agent, turn_id, number)
+    return Response(image.data, media_type=image.media_type)
+
+
 @router.post("/turns/{turn_id}/cancel")
 def cancel_turn(agent: TheAgent, turn_id: str) -> Turn:
     agent.turns.cancel(turn_id)
@@ -100,7 +116,7 @@ def cancel_turn(agent: TheAgent, turn_id: str) -> Turn:
 
 @router.post("/turns/{turn_id}/retry")
 def retry_turn(agent: TheAgent, turn_id: str) -> Turn:
-    """Queue a parked turn again."""
+    """Queue a parked turn again, or have one that failed tried now."""
     agent.turns.retry(turn_id)
     return agent.turns.get(turn_id)
 
@@ -110,24 +126,6 @@ def drop_turn(agent: TheAgent, turn_id: str) -> Turn:
     """Give a parked turn up."""
     agent.turns.drop(turn_id)
     return agent.turns.get(turn_id)
-
-
-@router.get("/conversations")
-def list_conversations(agent: TheAgent) -> list[str]:
-    return agent.conversations()
-
-
-@router.get("/transcript")
-def transcript(
-    history: TheHistory,
-    agent: TheAgent,
-    conversation: str = MAIN,
-    before: Annotated[str | None, Query(description="The id of a message.")] = None,
-    limit: Limit = 50,
-) -> list[StoredMessage]:
-    """A conversation's latest messages, oldest first."""
-    cursor = Cursor(before=before, limit=limit, from_the_end=True)
-    return history.messages(agent, cursor, conversation)
 
 
 async def _frames(follower: Follower) -> AsyncIterator[str]:

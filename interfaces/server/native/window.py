@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
+from pagefault.foundation import limits
 from pagefault.foundation.messages import ToolCall
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.events import Compacted
 from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.context import Context
-from pagefault.server.history import StoredMessage, sources_of, stored_item
-from pagefault.server.routing import TheAgent
+from pagefault.server.explanations import CoreEdits, Explanations, Recollection, Step
+from pagefault.server.history import StoredMessage, image_of, sources_of, stored_item
+from pagefault.server.routing import TheAgent, provided
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["The window"])
 
 Number = Annotated[int, Query(ge=1)]
+TheExplanations = Annotated[Explanations, provided(Explanations)]
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class PromptMessage:
 
 
 @dataclass(frozen=True)
-class Window:
-    """In tokens. The fields from `context_window_size_max` on are Letta's names for the same."""
+class WindowMap:
+    """In tokens."""
 
     window: int
     output: int
@@ -37,6 +40,12 @@ class Window:
     sections: dict[str, int]
     refs: tuple[str, ...]
     section_refs: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Window(WindowMap):
+    """The fields from `context_window_size_max` on are Letta's names for the same."""
+
     system: str
     tools: tuple[ToolSchema, ...]
     messages: list[PromptMessage]
@@ -74,6 +83,32 @@ def context(agent: TheAgent, conversation: str = MAIN) -> Window:
     return _window(agent.context(conversation))
 
 
+@router.get("/context/map")
+def context_map(agent: TheAgent, conversation: str = MAIN) -> WindowMap:
+    """The sizes and refs of `/context`, without its texts."""
+    return _map(agent.context(conversation))
+
+
+@router.get("/turns/{turn_id}/steps")
+def steps(explanations: TheExplanations, agent: TheAgent, turn_id: str) -> list[Step]:
+    """The requests that were answered, and the last one whatever came of it."""
+    return explanations.steps(agent, turn_id)
+
+
+@router.get("/turns/{turn_id}/recalled")
+def recalled(explanations: TheExplanations, agent: TheAgent, turn_id: str) -> list[Recollection]:
+    """What automatic recall brought up for the turn's message, and why, as recorded then."""
+    return explanations.recalled(agent, turn_id)
+
+
+@router.get("/turns/{turn_id}/core-edits")
+def core_edits(
+    explanations: TheExplanations, agent: TheAgent, turn_id: str, step: Number = 1
+) -> CoreEdits:
+    """How core memory differs from the system text of one step."""
+    return explanations.core_edits(agent, turn_id, step)
+
+
 @router.get("/turns/{turn_id}/context")
 def past_context(agent: TheAgent, turn_id: str, step: Number = 1) -> Window:
     """Exactly what the model was sent at one step of a turn."""
@@ -104,22 +139,34 @@ def get_item(agent: TheAgent, ref: str) -> StoredMessage:
     return stored_item(agent, ref)
 
 
+@router.get("/items/{ref}/images/{number}", response_class=Response)
+def item_image(agent: TheAgent, ref: str, number: int) -> Response:
+    """One of a message's images, counted from 1."""
+    image = image_of(agent, ref, number)
+    return Response(image.data, media_type=image.media_type)
+
+
 @router.get("/items/{ref}/sources")
-def item_sources(agent: TheAgent, ref: str) -> list[StoredMessage]:
+def item_sources(
+    agent: TheAgent,
+    ref: str,
+    limit: Annotated[int | None, Query(ge=1, le=limits.PAGE_ITEMS)] = None,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> list[StoredMessage]:
     """One level of the tree: for a summary, the summary before it and the messages it covers."""
-    return sources_of(agent, ref)
+    return sources_of(agent, ref, limit, offset)
+
+
+def _map(context: Context) -> WindowMap:
+    sizes = context.window, context.output, context.used, context.sections
+    return WindowMap(*sizes, context.refs, context.section_refs)
 
 
 def _window(context: Context) -> Window:
     tokens = context.sections
     frame = sum(tokens[section] for section in ("system", "core", "summary", "tools"))
     return Window(
-        window=context.window,
-        output=context.output,
-        used=context.used,
-        sections=tokens,
-        refs=context.refs,
-        section_refs=context.section_refs,
+        **vars(_map(context)),
         system=context.system,
         tools=context.tools,
         messages=[PromptMessage(m.role, m.text, m.calls, len(m.images)) for m in context.messages],

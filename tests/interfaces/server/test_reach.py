@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.mock_provider import MockProvider, call
+from tests.support.pictures import picture
 
 SECRET = "zanzibar"
 TIME = {"type": "recurring", "cron_expression": "0 9 * * 1"}
@@ -20,6 +21,7 @@ BODIES = {
     "turns": {"text": "Hello"},
     "jobs": {"prompt": "Hello", "every": "1d"},
     "schedule": {"messages": HELLO, "schedule": TIME},
+    "rename": {"name": "taken"},
     "forget": {"text": "unheard of"},
     "{block_id}": {"value": "Overwritten"},
     "{label}": {"value": "Overwritten"},
@@ -33,7 +35,7 @@ def private(rt, ada, mock, server):
     bob = rt.create_agent(f"{SECRET}-bob", blocks={"human": SECRET}, tools=["textwrap:dedent"])
     bob.grant(approve=["dedent"])
     mock.script(call("dedent", text=SECRET))
-    turn = bob.send(SECRET).turn_id
+    turn = bob.send(SECRET, images=[picture()]).turn_id
     job = bob.jobs.add(SECRET, cron="0 9 * * 1")
     bob.facts.add(SECRET, "is", SECRET)
     [tool] = server.http.get("/v1/tools/?name=dedent").json()
@@ -43,6 +45,8 @@ def private(rt, ada, mock, server):
         "label": "human",
         "turn_id": turn,
         "run_id": turn,
+        "number": "1",
+        "conversation_id": bob.memory().conversations.get("main").uuid,
         "ref": bob.recall.messages()[0].id,
         "memory_id": bob.archival.insert(SECRET).id,
         "job": job.id,
@@ -94,7 +98,7 @@ def test_no_route_lets_a_token_for_one_agent_reach_anothers_data(server, rt, ada
                 assert response.status_code == 404, (method, path, response.text)
             else:
                 assert response.status_code in (200, 403), (method, path, response.text)
-                assert not any(id in response.text for id in {*private.values()} - {"human"})
+                assert not any(id in response.text for id in {*private.values()} - {"human", "1"})
     assert state_of(bob) == before
 
 
