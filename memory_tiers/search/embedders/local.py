@@ -3,10 +3,14 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from cachetools import LRUCache
 
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
@@ -15,6 +19,8 @@ from pagefault.foundation.text import one_line
 
 _LONGEST_TOKENS = 256
 _BATCH_TOKENS = 512
+_MOST_THREADS = 8
+_REMEMBERED = 256
 
 # In order of preference: 8-bit weights rank as well as full ones, in a quarter of the memory.
 _GRAPHS = (
@@ -49,9 +55,10 @@ class OnnxModel:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        # The arena never gives memory back, and spinning threads take cores from the agent.
+        # The arena never gives memory back.
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads that share one small batch spend much of their time on the sharing.
+        options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [declared.name for declared in self._session.get_inputs()]
 
@@ -59,12 +66,20 @@ class OnnxModel:
         tokens = [self._tokenizer.encode(text).ids for text in texts]
         # Texts of like length go together, so that little of a batch is padding.
         waiting = sorted(range(len(texts)), key=lambda i: -len(tokens[i]))
-        vectors: dict[int, Any] = {}
+        order, batches = waiting, []
         while waiting:
             count = _BATCH_TOKENS // max(1, len(tokens[waiting[0]]))
-            batch, waiting = waiting[:count], waiting[count:]
-            vectors.update(zip(batch, self._run([tokens[i] for i in batch]), strict=True))
+            batches.append([tokens[i] for i in waiting[:count]])
+            waiting = waiting[count:]
+        vectors = dict(zip(order, chain.from_iterable(self._run_all(batches)), strict=True))
         return [vectors[i] for i in range(len(texts))]
+
+    def _run_all(self, batches: list[list[list[int]]]) -> list[Any]:
+        if (threads := min(len(batches), os.cpu_count() or 1, _MOST_THREADS)) > 1:
+            # A pool takes no work once the main thread has ended.
+            with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
+                return list(pool.map(self._run, batches))
+        return list(map(self._run, batches))
 
     def _run(self, tokens: list[list[int]]) -> Any:
         import numpy as np
@@ -89,20 +104,32 @@ class LocalEmbedder:
     def __init__(self, source: Path | str, progress: OnProgress) -> None:
         self.name = f"local/{source}"
         self._source, self._progress = source, progress
-        self._loading = forks.lock()
+        self._loading, self._remembering = forks.lock(), forks.lock()
         self._model: OnnxModel | None = None
-        forks.in_child(self.close)  # The model's threads are not there.
+        self._recent: LRUCache[int, Sequence[float]] = LRUCache(_REMEMBERED)
+        forks.in_child(self.close)  # Any threads that its libraries started are not there.
 
     def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """A message comes twice: alone as the query for its turn, and later as an item."""
         with self._loading:
             if self._model is None:
                 source = self._source
-                folder = source if isinstance(source, Path) else _fetch(source, self._progress)
+                held = source if isinstance(source, Path) else _downloaded(source)
+                folder = held or _download(str(source), self._progress)
                 with forks.held_off():
                     self._model = OnnxModel(folder)
             model = self._model
         with forks.held_off():
-            return model.embed(texts)
+            with self._remembering:
+                known = {
+                    text: self._recent[hash(text)] for text in texts if hash(text) in self._recent
+                }
+            new = [text for text in dict.fromkeys(texts) if text not in known]
+            known.update(zip(new, model.embed(new), strict=True))
+            if len(texts) == 1:
+                with self._remembering:
+                    self._recent[hash(texts[0])] = known[texts[0]]
+        return [known[text] for text in texts]
 
     def close(self) -> None:
         self._model = None
@@ -113,8 +140,18 @@ def _graph(folder: Path) -> Path | None:
     return next(graphs, None) if (folder / _TOKENIZER).is_file() else None
 
 
-def _fetch(repository: str, progress: OnProgress) -> Path:
-    """The model's folder in the Hub client's cache. The Hub is asked only if it isn't there."""
+def _downloaded(repository: str) -> Path | None:
+    """The model's folder in the Hub client's cache. The client is slow to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    root = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    with suppress(OSError, ValueError):
+        folder = root / "snapshots" / (root / "refs" / "main").read_text(encoding="utf-8")
+        return folder if _graph(folder) else None
+    return None
+
+
+def _download(repository: str, progress: OnProgress) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import constants
 
@@ -131,9 +168,6 @@ def _fetch(repository: str, progress: OnProgress) -> Path:
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        held = hub.try_to_load_from_cache(repository, _TOKENIZER)
-        if isinstance(held, str) and _graph(Path(held).parent):
-            return Path(held).parent
         files = hub.list_repo_files(repository)
         graph = next((name for name in _GRAPHS if name in files), None)
         if not graph or _TOKENIZER not in files:
