@@ -29,7 +29,7 @@ _NOT_A_WORD = re.compile(r"[A-Za-z0-9]{40,}")
 
 
 class TokenCounter:
-    """Uses tiktoken, or a cautious estimate where its vocabulary cannot be downloaded."""
+    """Uses tiktoken's vocabulary, or a cautious estimate where that cannot be downloaded."""
 
     def __init__(self) -> None:
         self._splits: dict[tuple[int, int, int], list[int]] = {}
@@ -54,7 +54,7 @@ class TokenCounter:
         return sum([self._part(part) for part in message.parts])
 
     def without_delay(self, message: Message) -> int:
-        """Loading the vocabulary would hold a process's first request up by a third of a second.
+        """Loading the vocabulary may mean downloading it, which would hold the first request up.
         A short message is not worth that, so until then it gets the estimate."""
         if self._count or message.images or message.length > _SHORT_CHARS:
             return self.message(message)
@@ -122,11 +122,10 @@ def _with_vocabulary() -> Callable[[str], int] | None:
     loaded: list[Callable[[str], int]] = []
 
     def load() -> None:
-        import tiktoken
+        from pagefault.runtime.calls.vocabulary import Vocabulary
 
         with suppress(Exception):
-            encode = tiktoken.get_encoding("o200k_base").encode_ordinary
-            loaded.append(lambda text: len(encode(text)))
+            loaded.append(Vocabulary.fetch().count)
 
     # The download has no timeout of its own.
     thread = threading.Thread(target=load, daemon=True)
