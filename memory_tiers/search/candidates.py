@@ -18,10 +18,10 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import entries, vectors, watermarks
-from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.features import CandidatePool, Features, Frequencies
 from pagefault.memory_tiers.search.filters import Conditions, passing
 from pagefault.memory_tiers.search.keywords import KeywordIndex, keyword_index
+from pagefault.memory_tiers.search.neighbours import Neighbours
 from pagefault.memory_tiers.search.query import STANDING_TERMS, Query
 from pagefault.memory_tiers.search.terms import key
 from pagefault.memory_tiers.search.vectors import Floats
@@ -35,8 +35,6 @@ _ROWS = (
     .order_by(_ID)
 )
 
-_NEAREST = 120
-"""Vectors that are asked for at the least, since many of the nearest may be excluded."""
 _IN_A_PERIOD = 1000
 _STANDING = 15
 
@@ -87,7 +85,7 @@ class CandidateFinder:
     """Gathers the candidates for one search, inside one read transaction."""
 
     connection: Connection
-    chroma: ChromaIndex
+    neighbours: Neighbours
     embedder: str
     scopes: Sequence[int]
     query: Query
@@ -197,25 +195,9 @@ class CandidateFinder:
                 yield from self._keywords.postings(span, [term], _STANDING, _BY_THE_USER)
 
     def _by_meaning(self, scope: int, mark: Watermark) -> list[int]:
-        """Chroma's answer, and an exact scan of what Chroma does not cover."""
         assert self.vector is not None
-        low, high = self._spans[scope]
-        count = self.effort.count
-        wide = max(3 * count, _NEAREST)
-        wider = wide + len(self.exclude)
-        found: vectors.Similarities = {}
-        near = self.chroma.nearest(self.connection, mark, self.vector, wide)
-        if near and self._crowded_out(near.ids, wide):
-            near = self.chroma.nearest(self.connection, mark, self.vector, wider)
-        if near:
-            allowed = [id for id in near.ids if id not in self.exclude]
-            ids = allowed if self.conditions else allowed[: 3 * count]
-            found = vectors.similarities(self.connection, self.vector, ids, self.conditions)
-            # Where filters or removals leave little of that answer, the best lie outside it.
-            if len(found) >= count // 3:
-                low = near.covered + 1
-        found |= vectors.scan(self.connection, self.vector, (low, high), wider, self.conditions)
-        return self._best(found)
+        wanted = (self.effort.count, self._spans[scope][1], self.exclude, self.conditions)
+        return self._best(self.neighbours.nearest(self.connection, mark, self.vector, *wanted))
 
     def _by_date(self, scope: int, counts: Frequencies, comparable: bool) -> list[int]:
         seeds: list[int] = []

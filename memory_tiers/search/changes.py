@@ -8,10 +8,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 from sqlmodel import col
 
 from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
@@ -19,13 +20,13 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
 from pagefault.memory_tiers.search import entries, passages, vectors
-from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.english import ASKS_TIME, NUMBER_WORDS, SAYS_CHANGE
 from pagefault.memory_tiers.search.filters import Conditions
 from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.neighbours import Neighbours
 from pagefault.memory_tiers.search.query import Match
 from pagefault.memory_tiers.search.terms import content_terms, fold
-from pagefault.memory_tiers.search.vectors import Floats
+from pagefault.memory_tiers.search.vectors import Floats, Nearest
 from pagefault.memory_tiers.search.watermarks import Watermark
 
 _RELATED, _SAME_TOPIC, _SAME_THING, _SAME_EVENT = 0.33, 0.45, 0.6, 0.65
@@ -58,7 +59,8 @@ _ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
 
 _KINDS = ("message", "note")
 _BEST = 3
-_IN_CHROMA = 3
+_SHORTLISTS = (60, 2000)
+"""The longer is read only where too few on the shorter were said later."""
 _NEAREST_TO_BEST, _NEAREST = 20, 4
 _POSTINGS, _TERMS = 10, 8
 _MOST_IN_A_ROW = 5
@@ -70,6 +72,9 @@ _ROLE = func.coalesce(SearchEntryRow.role, "user")
 _IS_NAMED = col(SearchEntryRow.speaker).is_not(None)
 _BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 _LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
+_LATER_AMONG = _LATER.where(
+    _ID.in_(bindparam("ids", expanding=True)) | _ID.between(bindparam("low"), bindparam("high"))
+)
 _TEXTS = (
     entries.TEXTS.add_columns(_SECOND)
     .where(_ID.in_(bindparam("ids", expanding=True)), _BY_A_PERSON)
@@ -189,7 +194,7 @@ class ChangeFinder:
     """Inside one read transaction."""
 
     connection: Connection
-    chroma: ChromaIndex
+    neighbours: Neighbours
     scopes: Sequence[int]
     marks: Sequence[Watermark]
     """Of the scopes whose vectors can be compared."""
@@ -262,35 +267,52 @@ class ChangeFinder:
     def _by_meaning(self, matches: Sequence[Match], best: Container[int]) -> dict[int, list[_Near]]:
         """For each that has a vector, the nearest passages that were said since."""
         own = self._vectors_of(matches)
-        if not (matches := [match for match in matches if match.row.id in own]):
-            return {}
-        queries = np.array(list(own.values()))
-        times = np.array([int(match.row.said_at.timestamp()) for match in matches])
-        near: list[list[_Near]] = [[] for _ in matches]
+        said = {match.row.id: int(match.row.said_at.timestamp()) for match in matches}
+        most = {id: _NEAREST_TO_BEST if id in best else _NEAREST for id in own}
+        near: dict[int, list[_Near]] = {id: [] for id in own}
         for mark in self.marks:
-            query = _LATER.where(self._worth_reading(mark, queries))
-            since = {"since": int(times.min())}
-            rows = self.connection.execute(query, since, execution_options=entries.AS_NEEDED)
-            for part in rows.partitions(vectors.SCAN_ROWS):
-                if not (part := [row for row in part if row[2]]):
-                    continue
-                ids, seconds, blobs = zip(*part, strict=True)
-                found = vectors.unpacked(blobs, mark.dimensions)
-                items = np.repeat(np.arange(len(ids)), found.counts)
-                places = np.arange(len(items)) - found.starts[items]
-                cosines = np.einsum("qd,pd->qp", queries, found.each())
-                cosines *= np.array(seconds)[items] >= times[:, None]
-                cosines *= np.array(ids)[items] != np.array(list(own))[:, None]
-                for some, row in zip(near, cosines, strict=True):
-                    best = np.argsort(-row)[:_NEAREST_TO_BEST]
-                    some += (
-                        _Near(float(row[n]), ids[items[n]], int(places[n]))
-                        for n in best[row[best] >= _RELATED].tolist()
+            found, short = {}, list(own)
+            for count in _SHORTLISTS:
+                if short:
+                    queries, since = (
+                        np.array([own[id] for id in short]),
+                        {i: said[i] for i in short},
                     )
-        return {
-            id: nlargest(_NEAREST_TO_BEST if id in best else _NEAREST, some)
-            for id, some in zip(own, near, strict=True)
-        }
+                    listed, is_cut = self.neighbours.shortlist(
+                        self.connection, mark, queries, count, _RELATED
+                    )
+                    found |= self._said_since(mark, listed, queries, since)
+                    short = [id for id in compress(short, is_cut) if len(found[id]) < most[id]]
+            for id, some in found.items():
+                near[id] += some
+        return {id: nlargest(most[id], some) for id, some in near.items()}
+
+    def _said_since(
+        self, mark: Watermark, listed: Nearest, queries: Floats, since: dict[int, int]
+    ) -> dict[int, list[_Near]]:
+        """`since` has the id and the time of each query's own statement."""
+        near: dict[int, list[_Near]] = {id: [] for id in since}
+        times = np.array(list(since.values()))
+        unlisted = {"low": listed.covered + 1, "high": id_range(mark.scope_id)[1]}
+        wanted = {"ids": listed.ids, "since": int(times.min()), **unlisted}
+        rows = self.connection.execute(_LATER_AMONG, wanted, execution_options=entries.AS_NEEDED)
+        for part in rows.partitions(vectors.SCAN_ROWS):
+            if not (part := [row for row in part if row[2]]):
+                continue
+            ids, seconds, blobs = zip(*part, strict=True)
+            found = vectors.unpacked(blobs, mark.dimensions)
+            items = np.repeat(np.arange(len(ids)), found.counts)
+            places = np.arange(len(items)) - found.starts[items]
+            cosines = np.vecdot(found.each(), queries[:, None])
+            cosines *= np.array(seconds)[items] >= times[:, None]
+            cosines *= np.array(ids)[items] != np.array(list(since))[:, None]
+            for some, row in zip(near.values(), cosines, strict=True):
+                best = np.argsort(-row)[:_NEAREST_TO_BEST]
+                some += (
+                    _Near(float(row[n]), ids[items[n]], int(places[n]))
+                    for n in best[row[best] >= _RELATED].tolist()
+                )
+        return near
 
     def _vectors_of(self, matches: Sequence[Match]) -> dict[int, Floats]:
         """Of the passages that matched."""
@@ -304,15 +326,6 @@ class ChangeFinder:
             cut = passages.cut(row.text, row.kind, row.role)[: len(own)]
             found[row.id] = own[cut.index(passage) if passage in cut else 0]
         return found
-
-    def _worth_reading(self, mark: Watermark, queries: Floats) -> ColumnElement[bool]:
-        low, high = id_range(mark.scope_id)
-        ids: list[int] = []
-        for query in queries[:_IN_CHROMA]:
-            if not (near := self.chroma.nearest(self.connection, mark, query, 60)):
-                break
-            ids, low = [*ids, *near.ids], near.covered + 1
-        return _ID.in_(ids) | _ID.between(low, high) if ids else _ID.between(low, high)
 
     def _by_words(self, earlier: Iterable[Statement]) -> Iterator[int]:
         for old in earlier:

@@ -23,6 +23,7 @@ from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
 from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.neighbours import Neighbours
 from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
 
@@ -68,6 +69,7 @@ class Indexer:
     _on_leftovers: Callable[[], None]
 
     def __post_init__(self) -> None:
+        self.neighbours = Neighbours(self.chroma)
         self._backlog = EmbeddingBacklog(self._db, self._embedder)
         self._stopped = threading.Event()
 
@@ -96,10 +98,10 @@ class Indexer:
         if self.queue_if_behind(scope) and not self.chroma.server:
             self.chroma.step(scope)
 
-    def freshen(self, scope: int, dimensions: int, exclude: Container[int]) -> None:
+    def freshen(self, scope: int, dimensions: int, exclude: Container[int]) -> bool:
         """Embed what is owed before a search. What the search leaves out anyway waits until there
-        is enough for a batch, which is cheaper."""
-        owed = self._backlog.owed_within(scope, dimensions, _PATIENCE)
+        is enough for a batch, which is cheaper. True if the search is to be followed up."""
+        mark, owed = self._backlog.owed_within(scope, dimensions, _PATIENCE)
         if owed is None:
             # Too much to wait for, but with no worker it would never shrink.
             if not self._backlog.is_being_embedded(scope):
@@ -108,6 +110,7 @@ class Indexer:
             left = len(owed)
             while left > 0 and (done := self._backlog.step(scope)):
                 left -= done
+        return owed is None or mark is None or self.chroma.may_hold(mark)
 
     def catch_up(self, scope: int | None = None) -> None:
         """Return when the scope, or every scope, is indexed. May raise `ModelError`, or
@@ -151,6 +154,7 @@ class Indexer:
         with self._db.write() as session:
             keyword_index(session.connection()).purge()
         for scope in scopes:
+            self.neighbours.cache.forget(scope)
             if self._embedder.present:
                 # What it fails to embed is found by its words, until the next full catch-up.
                 with suppress(ModelError):
@@ -210,15 +214,20 @@ class EmbeddingBacklog:
     def owes(self, connection: Connection, scope: int, mark: Watermark | None) -> bool:
         return connection.scalar(_SIZES, {**self._owed(scope, mark), "most": 1}) is not None
 
-    def owed_within(self, scope: int, dimensions: int, terms: int) -> dict[int, int] | None:
-        """The work that each owed id takes, in terms. None if that is more than so many."""
-        mark = self._expect(scope, dimensions)
+    def owed_within(
+        self, scope: int, dimensions: int, terms: int
+    ) -> tuple[Watermark | None, dict[int, int] | None]:
+        """The watermark, and the work that each owed id takes, in terms. None for the work if it
+        is more than so many."""
         with self._db.read() as session:
+            mark = watermarks.read(session.connection(), scope)
             wanted = {**self._owed(scope, mark), "most": terms // _FEWEST_TERMS + 1}
             sizes = session.connection().execute(_SIZES, wanted).all()
+        if self._void_if_changed(mark, dimensions):
+            return self.owed_within(scope, dimensions, terms)
         # A long text repeats its terms.
         work = {id: min(max(n, 2 * n - 60, _FEWEST_TERMS), _MOST_TERMS) for id, n in sizes}
-        return work if sum(work.values()) <= terms else None
+        return mark, work if sum(work.values()) <= terms else None
 
     def is_being_embedded(self, scope: int) -> bool:
         """By another thread of this process."""
@@ -259,15 +268,16 @@ class EmbeddingBacklog:
                 if now and now.generation == mark.generation:
                     bare = connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]})
                     _replace(connection, {*bare} & {*rows}, made)
+                    # No cache or copy looks behind what it covers.
+                    watermarks.void_copies(self._db, scope)
 
-    def _expect(self, scope: int, dimensions: int) -> Watermark | None:
+    def _void_if_changed(self, mark: Watermark | None, dimensions: int) -> bool:
         """Vectors of another length mean that another model now answers to the same name."""
-        mark = watermarks.current(self._db, scope)
-        if mark and mark.embedder == self._embedder.name and mark.dimensions != dimensions:
-            with self._db.write_in(lanes.scope(scope)) as session:
-                watermarks.void_vectors(session.connection(), scope)
-            return None
-        return mark
+        if not mark or mark.embedder != self._embedder.name or mark.dimensions == dimensions:
+            return False
+        with self._db.write_in(lanes.scope(mark.scope_id)) as session:
+            watermarks.void_vectors(session.connection(), mark.scope_id)
+        return True
 
     def _embed(self, scope: int, rows: _Texts) -> dict[int, Floats]:
         """The vectors of each item's passages."""
@@ -277,7 +287,7 @@ class EmbeddingBacklog:
         # Servers limit the texts in one request.
         parts = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
         made = np.concatenate([self._embedder.embed(scope, part) for part in parts])
-        self._expect(scope, made.shape[1])
+        self._void_if_changed(watermarks.current(self._db, scope), made.shape[1])
         ends = np.cumsum([len(some) for some in cut.values()])
         return dict(zip(cut, np.split(made, ends[:-1]), strict=True))
 

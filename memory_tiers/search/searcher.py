@@ -131,11 +131,11 @@ class Searcher:
         """For these ids among what the query `found`, best first, the later statements that may
         change each."""
         with self._db.read() as session:
-            connection, chroma = session.connection(), self._indexer.chroma
+            connection, neighbours = session.connection(), self._indexer.neighbours
             marks = watermarks.made_by(connection, scopes, self._embedder.name)
             # While vectors are being made afresh, scopes may differ in their length.
             marks = [mark for mark in marks if mark.dimensions == marks[0].dimensions]
-            finder = ChangeFinder(connection, chroma, scopes, marks, filters.conditions())
+            finder = ChangeFinder(connection, neighbours, scopes, marks, filters.conditions())
             later = finder.find(query[:LONGEST_QUERY], found, ids)
         rows = {match.row.id: match.row for match in found}
         rows |= self._rows([*{new.id for some in later.values() for new in some} - rows.keys()])
@@ -158,18 +158,17 @@ class Searcher:
         query = parse_query(text, now, Speakers(self._db, scopes).meant_by)
         if not (effort.any_date or query.asks):
             query = replace(query, periods=())
-        vector = None
+        vector, large = None, []
         if self._embedder.present and not self._embedder.resting:
             with suppress(ModelError):
                 if query.text not in self._vectors:
                     self._vectors[query.text] = self._embedder.embed(scopes[0], [query.text])[0]
                 vector = self._vectors[query.text]
-                for scope in scopes:
-                    self._indexer.freshen(scope, len(vector), exclude)
+                large = [s for s in scopes if self._indexer.freshen(s, len(vector), exclude)]
         with self._db.read() as session:
             found = CandidateFinder(
                 session.connection(),
-                self._indexer.chroma,
+                self._indexer.neighbours,
                 self._embedder.name,
                 scopes,
                 query,
@@ -178,7 +177,7 @@ class Searcher:
                 exclude,
                 effort,
             ).candidates()
-        for scope in scopes:
+        for scope in large:
             self._indexer.follow_up(scope)
         return found
 

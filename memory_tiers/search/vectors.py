@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
@@ -19,10 +19,11 @@ Similarities = dict[int, float]
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
 BY_ID = ROWS.where(ID.in_(bindparam("ids", expanding=True)))
+_IN_SPAN = ROWS.where(ID.between(bindparam("low"), bindparam("high"))).order_by(ID)
 # For a join, PostgreSQL may choose to read the vectors of every scope.
 OF_ENTRY = select(col(VectorRow.vector)).where(col(SearchEntryRow.id) == ID).scalar_subquery()
-SCAN_ROWS = 2048
-_BLOCK = 256
+SCAN_ROWS = 1024
+_AT_ONCE = 256
 _LEADING = 3
 _BY_CHANCE = 0.05
 """The best of many passages is nearer than one would be, whatever the query."""
@@ -58,18 +59,55 @@ class Passages(NamedTuple):
         return unit(sums)
 
     def cosines(self, query: Floats) -> Floats:
-        """Of each passage. A block at a time stays in the processor's cache."""
-        found = np.empty(len(self.packed), np.float32)
-        for start in range(0, len(found), _BLOCK):
-            block = self.packed[start : start + _BLOCK].astype(np.float32)
-            lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
-            found[start : start + _BLOCK] = cosine(block, query) / np.maximum(lengths, 1e-12)
-        return found
+        """Of each passage."""
+        return np.concatenate([np.vecdot(part, query) / _lengths(part) for part in self.parts()])
+
+    def parts(self) -> Iterator[Floats]:
+        """So few at a time stay in the processor's cache. Multiply them by `vecdot` and not by `@`,
+        for which BLAS wakes a pool of spinning threads."""
+        for start in range(0, len(self.packed), _AT_ONCE):
+            yield self.packed[start : start + _AT_ONCE].astype(np.float32)
+
+
+class Block(NamedTuple):
+    """Some items, ready to be scanned."""
+
+    ids: NDArray[np.int64]
+    passages: Passages
+    lengths: Floats
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Any]], dimensions: int) -> "Block":
+        ids, blobs = zip(*rows, strict=True)
+        passages = unpacked(blobs, dimensions)
+        return cls(np.array(ids), passages, np.concatenate([*map(_lengths, passages.parts())]))
+
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in (self.ids, *self.passages, self.lengths))
+
+    def followed_by(self, more: "Block") -> "Block":
+        pairs = zip(self.passages, more.passages, strict=True)
+        passages = Passages(*map(np.concatenate, pairs))
+        return Block(np.append(self.ids, more.ids), passages, np.append(self.lengths, more.lengths))
+
+    def nearest(self, queries: Floats) -> Floats:
+        """For each query, the cosine of each item's nearest passage."""
+        products = [np.vecdot(part, queries[:, None]) for part in self.passages.parts()]
+        cosines = np.concatenate(products, axis=1) / self.lengths
+        return np.maximum.reduceat(cosines, self.passages.starts, axis=1)
+
+    def scores(self, queries: Floats) -> Floats:
+        return self.nearest(queries) - _BY_CHANCE * np.log(self.passages.counts, dtype=np.float32)
+
+
+def _lengths(vectors: Floats) -> Floats:
+    lengths: Floats = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-12)
+    return lengths
 
 
 def unit(vectors: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    scaled: Floats = vectors * (1 / np.maximum(lengths, 1e-12))[:, None]
+    scaled: Floats = vectors * (1 / _lengths(vectors))[:, None]
     return scaled
 
 
@@ -103,7 +141,8 @@ def similarities(
     connection: Connection, query: Floats, ids: Collection[int], conditions: Conditions = ()
 ) -> Similarities:
     """How near each of these items is that has a vector and passes."""
-    rows = connection.execute(ROWS.where(ID.in_(ids), *passing(ID, conditions))).all()
+    wanted = BY_ID.where(*passing(ID, conditions)) if conditions else BY_ID
+    rows = connection.execute(wanted, {"ids": list(ids)}).all()
     return dict(_best(rows, query, len(rows)))
 
 
@@ -116,14 +155,18 @@ def scan(
     return {id: cos for part in rows.partitions(SCAN_ROWS) for id, cos in _best(part, query, count)}
 
 
-def _best(rows: Sequence[Row[Any, Any]], query: Floats, count: int) -> Iterator[tuple[int, float]]:
+def read(connection: Connection, span: Span, dimensions: int) -> Iterator[Block]:
+    bounds = {"low": span[0], "high": span[1]}
+    rows = connection.execute(_IN_SPAN, bounds, execution_options=AS_NEEDED)
+    return (Block.of(part, dimensions) for part in rows.partitions(SCAN_ROWS))
+
+
+def _best(rows: Sequence[Sequence[Any]], query: Floats, count: int) -> Iterator[tuple[int, float]]:
     if rows:
-        ids, blobs = zip(*rows, strict=True)
-        passages = unpacked(blobs, len(query))
-        nearest = np.maximum.reduceat(passages.cosines(query), passages.starts)
-        cosines = nearest - _BY_CHANCE * np.log(passages.counts)
-        best = np.argsort(-cosines)[:count]
-        yield from zip([ids[i] for i in best.tolist()], cosines[best].tolist(), strict=True)
+        block = Block.of(rows, len(query))
+        scores = block.scores(query[None])[0]
+        best = np.argsort(-scores)[:count]
+        yield from zip(block.ids[best].tolist(), scores[best].tolist(), strict=True)
 
 
 def cosine(matrix: Floats, query: Floats) -> Floats:

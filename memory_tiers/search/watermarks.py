@@ -64,8 +64,8 @@ def advance(connection: Connection, mark: Watermark, **ids: int) -> None:
 
 
 def void_copies(db: Database, scope: int, generation: str | None = None) -> None:
-    """From now on no process trusts what Chroma holds for this scope. With a `generation`, only
-    if that is still the scope's."""
+    """From now on no process trusts what Chroma or its own cache holds for this scope. With a
+    `generation`, only if that is still the scope's."""
     void = _UPDATE.where(col(WatermarkRow.generation) == generation) if generation else _UPDATE
     fresh = {"generation": uuid4().hex, "in_chroma": id_range(scope)[0]}
     with db.write_in(lanes.scope(scope)) as session:

@@ -19,8 +19,13 @@ from pagefault.memory_tiers.search.chroma.server import ChromaServer, void_colle
 from pagefault.memory_tiers.search.vectors import Floats, Nearest
 from pagefault.memory_tiers.search.watermarks import Watermark
 
-FIRST_ROWS = 2000
-"""A scope with fewer vectors is scanned about as fast as Chroma answers."""
+FIRST_ROWS = 25_000
+"""A scope with fewer vectors is scanned in memory about as fast as Chroma answers, and is read in
+less time than Chroma takes to load."""
+_FIRST_ROWS_ON_A_SERVER = 2000
+"""Fewer, since a cluster's next search is seldom in the process that has just read the scope."""
+_MOST_NUMBERS = 10_000_000
+"""Long vectors make a scope large sooner."""
 LATER_ROWS = 250
 _BATCH = 1000
 
@@ -42,10 +47,14 @@ class ChromaIndex:
         self, connection: Connection, mark: Watermark, query: Floats, count: int
     ) -> Nearest | None:
         """None if SQL must answer for the whole scope."""
-        if self._copies and _may_be_large(mark):
+        if self._copies and self.may_hold(mark):
             with suppress(ChromaDown):
                 return self._copies.nearest(connection, mark, query, count)
         return None
+
+    def may_hold(self, mark: Watermark) -> bool:
+        """Whether the scope can be large enough for a copy."""
+        return bool(self._copies) and mark.embedded - mark.start >= self._first_rows(mark)
 
     def is_behind(self, connection: Connection, mark: Watermark) -> bool:
         return self._due_after(connection, mark) is not None
@@ -69,7 +78,7 @@ class ChromaIndex:
 
     def check(self, scope: int) -> None:
         """Look at the copy, so that damage is found. May raise `ChromaDown`."""
-        if self._copies and (mark := watermarks.current(self._db, scope)):
+        if self._copies and (mark := watermarks.current(self._db, scope)) and self.may_hold(mark):
             self._copies.check(mark)
 
     def discard(self, scope: int) -> bool:
@@ -102,18 +111,18 @@ class ChromaIndex:
 
     def _due_after(self, connection: Connection, mark: Watermark) -> int | None:
         """Where the copy ends, if enough vectors have come since."""
-        if not self._copies or not _may_be_large(mark):
+        if not self._copies or not self.may_hold(mark):
             return None
         covered = self._copies.covered(connection, mark)
-        enough = LATER_ROWS if covered > mark.start else FIRST_ROWS
+        enough = LATER_ROWS if covered > mark.start else self._first_rows(mark)
         if mark.embedded - covered < enough:
             return None
         last = _tail(mark, covered).with_only_columns(vectors.ID).offset(enough - 1).limit(1)
         return None if connection.scalar(last) is None else covered
 
-
-def _may_be_large(mark: Watermark) -> bool:
-    return mark.embedded - mark.start >= FIRST_ROWS
+    def _first_rows(self, mark: Watermark) -> int:
+        most = _FIRST_ROWS_ON_A_SERVER if self.server else _MOST_NUMBERS // mark.dimensions
+        return min(FIRST_ROWS, most)
 
 
 def _tail(mark: Watermark, after: int) -> Select[int, bytes]:

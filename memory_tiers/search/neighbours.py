@@ -1,0 +1,159 @@
+"""Finds the items of a scope that are nearest to a vector.
+
+Chroma makes the shortlist for a large scope, and an exact scan in memory for any other. Either may
+name items that have since been removed, so SQL has the last word.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from pagefault.foundation import forks
+from pagefault.memory_tiers.search import vectors
+from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
+from pagefault.memory_tiers.search.filters import Conditions
+from pagefault.memory_tiers.search.vectors import Block, Floats, Nearest, Similarities
+from pagefault.memory_tiers.search.watermarks import Watermark
+
+CACHE_BYTES = 48_000_000
+"""For all scopes together: about 120,000 passages of the default embedder's."""
+_FROM_CHROMA = 120
+"""Vectors that are asked for at the least, since many of the nearest may be excluded."""
+_QUERIES_FOR_CHROMA = 3
+_WIDENINGS = (2, 16, 128)
+
+
+class Neighbours:
+    def __init__(self, chroma: ChromaIndex) -> None:
+        self._chroma = chroma
+        self.cache = VectorCache()
+
+    def nearest(
+        self,
+        connection: Connection,
+        mark: Watermark,
+        query: Floats,
+        count: int,
+        last: int,
+        exclude: Collection[int],
+        conditions: Conditions,
+    ) -> Similarities:
+        """The `count` nearest that pass and are not excluded, up to the id `last`, among others."""
+        wide, found, covered = max(3 * count, _FROM_CHROMA), {}, mark.start
+        near = self._chroma.nearest(connection, mark, query, wide)
+        if near and len(near.ids) == wide and len(_without(near.ids, exclude)) < count:
+            near = self._chroma.nearest(connection, mark, query, wide + len(exclude))
+        if near:
+            ids = _without(near.ids, exclude)[: None if conditions else 3 * count]
+            found = vectors.similarities(connection, query, ids, conditions)
+            # Where filters or removals leave little of that answer, the best lie outside it.
+            if len(found) >= count // 3:
+                covered = near.covered
+        else:
+            all_ids, (scores,) = self._scored(connection, mark, [query], by_chance=True)
+            scores[(all_ids > last) | np.isin(all_ids, list(exclude))] = -np.inf
+            for most in (count * times for times in _WIDENINGS):
+                ids = _best(all_ids, scores, most, floor=-np.inf)
+                found = vectors.similarities(connection, query, ids, conditions)
+                if len(found) >= count or len(ids) < most:
+                    covered = mark.embedded
+                    break
+        if covered < last:
+            rest = (covered + 1, last)
+            found |= vectors.scan(connection, query, rest, wide + len(exclude), conditions)
+        return found
+
+    def shortlist(
+        self, connection: Connection, mark: Watermark, queries: Floats, count: int, floor: float
+    ) -> tuple[Nearest, list[bool]]:
+        """For each query, so many items that have a passage nearer than `floor`, and whether a
+        longer list would hold more. Chroma is asked only for the first few."""
+        asked = queries[:_QUERIES_FOR_CHROMA]
+        answers = [self._chroma.nearest(connection, mark, query, count) for query in asked]
+        if found := [answer for answer in answers if answer]:
+            lists, covered = [answer.ids for answer in found], found[-1].covered
+            is_cut = [False] * len(queries)
+        else:
+            ids, scores = self._scored(connection, mark, list(queries), by_chance=False)
+            lists, covered = [_best(ids, row, count, floor) for row in scores], mark.embedded
+            is_cut = [len(some) == count for some in lists]
+        return Nearest([*{*chain.from_iterable(lists)}], covered), is_cut
+
+    def _scored(
+        self, connection: Connection, mark: Watermark, queries: Sequence[Floats], by_chance: bool
+    ) -> tuple[NDArray[np.int64], Floats]:
+        """Every embedded item of the scope, with a row of scores for each query."""
+        matrix = np.array(queries)
+        ids, scores = [np.empty(0, np.int64)], [np.empty((len(matrix), 0), np.float32)]
+        for block in self.cache.blocks(connection, mark):
+            ids.append(block.ids)
+            scores.append(block.scores(matrix) if by_chance else block.nearest(matrix))
+        return np.concatenate(ids), np.concatenate(scores, axis=1)
+
+
+class _Held(NamedTuple):
+    generation: str
+    covered: int
+    blocks: tuple[Block, ...]
+
+    @property
+    def size(self) -> int:
+        return 1000 + sum(block.size for block in self.blocks)
+
+
+class VectorCache:
+    """The vectors of the scopes that were searched last. Within a generation they are only added
+    or removed, by whichever process, so the watermark says what is left to read."""
+
+    def __init__(self) -> None:
+        self._lock = forks.lock()
+        self._empty()
+        forks.in_child(self._empty)  # Another thread may have been changing it.
+
+    def blocks(self, connection: Connection, mark: Watermark) -> Iterator[Block]:
+        """Up to the watermark. What does not fit in the cache is read again each time."""
+        with self._lock:
+            held = self._held.get(mark.scope_id)
+        if not held or held.generation != mark.generation:
+            held = _Held(mark.generation, mark.start, ())
+        yield from held.blocks
+        if held.covered >= mark.embedded:
+            return
+        fits = True
+        for block in vectors.read(connection, (held.covered + 1, mark.embedded), mark.dimensions):
+            yield block
+            if fits := fits and held.size + block.size <= CACHE_BYTES:
+                held = held._replace(covered=int(block.ids[-1]), blocks=_joined(held.blocks, block))
+        with self._lock:
+            self._held[mark.scope_id] = held._replace(covered=mark.embedded) if fits else held
+
+    def forget(self, scope: int) -> None:
+        with self._lock:
+            self._held.pop(scope, None)
+
+    def _empty(self) -> None:
+        self._held: LRUCache[int, _Held] = LRUCache(CACHE_BYTES, lambda held: held.size)
+
+
+def _joined(blocks: tuple[Block, ...], new: Block) -> tuple[Block, ...]:
+    """A turn adds a few rows, and each block costs a search some time of its own."""
+    if blocks and len(blocks[-1].ids) + len(new.ids) <= vectors.SCAN_ROWS:
+        return (*blocks[:-1], blocks[-1].followed_by(new))
+    return (*blocks, new)
+
+
+def _best(ids: NDArray[np.int64], scores: Floats, count: int, floor: float) -> list[int]:
+    """Of equals, the newest."""
+    least = np.partition(scores, -count)[-count] if count < len(scores) else floor
+    places = np.flatnonzero((scores >= least) & (scores > floor))
+    best: list[int] = ids[places[np.argsort(scores[places], kind="stable")[-count:]]].tolist()
+    return best
+
+
+def _without(ids: Sequence[int], exclude: Collection[int]) -> list[int]:
+    return [id for id in ids if id not in exclude]
