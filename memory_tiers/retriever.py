@@ -105,7 +105,7 @@ class Retriever:
         """Everything that holds the phrase, newest first."""
         scopes = self._archives.readable() if archived else [self._refs.recall]
         if archived:
-            filters = replace(filters, also=(self._search.shown_now(as_of),))
+            filters = replace(filters, also=self._search.shown_now(scopes, as_of))
         return self._listed(self._index.searcher(self._zone).containing(scopes, phrase, filters))
 
     def items(self, refs: Iterable[str], filters: Filters) -> SearchResults:
@@ -134,7 +134,7 @@ class Retriever:
         id_of = {hit.ref: match.row.id for hit, match in zip(hits, matches, strict=True)}
         # A change counts wherever it was told, but not past the time that the search was for.
         scopes = [self._refs.recall, *archives]
-        current = Filters(before=before, also=(self._search.shown_now(as_of),))
+        current = Filters(before=before, also=self._search.shown_now(archives, as_of))
 
         def changes(findings: Sequence[Finding]) -> dict[str, list[Hit]]:
             refs = {id_of[finding.hit.ref]: finding.hit.ref for finding in findings}

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from pagefault.memory_tiers.search.query import Query
@@ -103,7 +103,8 @@ class CandidatePool:
         `adjoins` marks are really that many places away."""
         padded = np.zeros((len(values) + len(OFFSETS) - 1, *values.shape[1:]), values.dtype)
         padded[-OFFSETS[0] : len(values) - OFFSETS[0]] = values
-        return np.moveaxis(sliding_window_view(padded, len(OFFSETS), 0), -1, 1)
+        shape = (len(values), len(OFFSETS), *values.shape[1:])
+        return as_strided(padded, shape, (padded.strides[0], *padded.strides), writeable=False)
 
     @cached_property
     def adjoins(self) -> Column:
@@ -185,11 +186,15 @@ class Features:
     @cached_property
     def words_around(self) -> Column:
         """Each term counts once, for less the further away it was said."""
-        found = np.zeros(len(self.pool))
-        for matches, rarity in zip(self._matches.T.astype(np.float32), self.rarity, strict=True):
-            if matches.any():
-                found += rarity * (self.pool.around(matches).T * self._context.T).max(0)
-        return found
+        size, (rows, terms) = len(self.pool), self._matches.nonzero()
+        # Few entries hold a term, so each of those lends it to the entries that it is context for.
+        near = rows[:, None] - OFFSETS
+        inside = near.clip(0, size - 1)
+        weights = self._context[inside, OFFSETS - OFFSETS[0]] * (near == inside)
+        lent = weights * self._matches[rows, terms, None].astype(np.float32)
+        best = np.zeros((len(self.rarity), size), np.float32)
+        np.maximum.at(best.ravel(), (terms[:, None] * size + inside).ravel(), lent.ravel())
+        return np.asarray((best * self.rarity[:, None]).sum(0))
 
     @cached_property
     def cosines(self) -> Column:

@@ -10,11 +10,13 @@ from functools import cache
 from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.imports import import_sdk, require_extra
 from pagefault.foundation.text import is_header_name, is_header_value
-from pagefault.runtime.model import SilentError, TransientError, UnreachableError
+from pagefault.runtime.model import RejectedError, SilentError, TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 from pagefault.runtime.providers.vendors import Vendor, environment
 from pagefault.runtime.watch import trace_connections
@@ -82,7 +84,10 @@ class Endpoint:
 
         Plain JSON goes both ways: the SDKs' typed methods walk the whole history at each request
         and build a model of each event, which costs more than the rest of a turn."""
-        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
+        try:
+            content = to_json(body)
+        except PydanticSerializationError as error:
+            raise RejectedError("The request holds a lone surrogate. Remove it.") from error
         # A cloud's client moves the model's name from the body into the path.
         sent: Json = {"body": body} if self.vendor and self.vendor.cloud else {"content": content}
         if seconds:

@@ -15,7 +15,7 @@ from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow
-from pagefault.foundation.tables.jobs import JobRow, JobRunRow
+from pagefault.foundation.tables.jobs import JobEventRow, JobRow, JobRunRow
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.scheduler import prompt, store
@@ -77,13 +77,20 @@ class Scheduler:
             self.queue.release(lease, again)
 
     def start(
-        self, job: JobRow, due_at: datetime, *, news: Sequence[str] = (), followed: bool = False
+        self,
+        job: JobRow,
+        due_at: datetime,
+        *,
+        news: Sequence[str] = (),
+        events: Sequence[JobEventRow] = (),
+        followed: bool = False,
     ) -> JobRunRow:
-        """Call it inside the write that read `job`."""
+        """Call it inside the write that read `job`, and its `events` if they have been read."""
         with self.db.write() as session:
             now, memory = self.clock.now(), self.memory_of(job.agent_id)
             job.runs += 1
-            events = Events(memory, job).for_next_run() if Schedule.of(job).is_trigger else []
+            if not events and Schedule.of(job).is_trigger:
+                events = Events(memory, job).for_next_run()
             answers = self._answers(memory, job)
             text = prompt.for_run(job, due_at, now, news, [event.ref for event in events])
             submission = Submission(text, conversation_of(job), job=job.name)
@@ -138,7 +145,7 @@ class Scheduler:
             return
         if events.count_waiting() > len(taken):
             job.next_at = now
-        self.start(job, now)
+        self.start(job, now, events=taken)
 
     def _remind_beside(self, job: JobRow, run: JobRunRow) -> datetime | None:
         """While a run is held up, its reminder's later times still come. Returns the next."""

@@ -98,9 +98,13 @@ class KnowledgeSearch:
         found = [*learned[:3], *(match for third in thirds for match in third if match)]
         return [match for match in found if match.row.id not in exclude][:limit]
 
-    def shown_now(self, as_of: datetime | None) -> ColumnElement[bool]:
-        """Holds for the items that have not expired or been superseded."""
-        return TimeFrame(self._clock.now(), as_of).shows()
+    def shown_now(
+        self, archives: Sequence[int], as_of: datetime | None
+    ) -> tuple[ColumnElement[bool], ...]:
+        """What an item must pass not to have expired or been superseded, if any here can be."""
+        if not retention.any_in(self._db, archives):
+            return ()
+        return (TimeFrame(self._clock.now(), as_of).shows(),)
 
     def hits(
         self, found: Sequence[Match], cited: dict[str, tuple[str, ...]] | None = None
