@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from pagefault.agents.consolidation.consolidator import Consolidator
     from pagefault.agents.erasure.eraser import Eraser
     from pagefault.agents.skills import Skills
+    from pagefault.memory_tiers.learned import LearnedFeed
 
 
 @dataclass(frozen=True)
@@ -246,6 +247,12 @@ class Agent:
         from pagefault.agents.skills import Skills
 
         return Skills(self.memory(), self._manager)
+
+    @property
+    def learned(self) -> "LearnedFeed":
+        from pagefault.memory_tiers.learned import LearnedFeed
+
+        return LearnedFeed(self.memory())
 
     def context(self, conversation: str = MAIN) -> Context:
         """What is in the window now: tokens by section, and the prompt itself."""

@@ -24,6 +24,7 @@ from pagefault.channels.manager import Channels
 from pagefault.cli.app import assembled
 from pagefault.foundation.declarations import declaring
 from pagefault.foundation.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
+from pagefault.memory_tiers.learned import LearnedFeed
 from pagefault.runtime.model import Request, ToolSchema
 from pagefault.tools.grants import Grant
 
@@ -52,7 +53,8 @@ OBJECTS = {
     "agent.recall": "search messages add",
     "agent.archival": """insert search get items delete ingest upload documents read_document
         remove_document watched unwatch attach detach shared""",
-    "agent.facts": "all about get timeline entities graph add restore",
+    "agent.facts": "all latest about get timeline entities graph add correct end withdraw restore",
+    "agent.learned": "list get undo",
     "agent.lessons": "all record",
     "agent.skills": "list skipped get files history add export undo remove",
     "agent.turns": "list get wait cancel retry drop context",
@@ -67,7 +69,7 @@ OBJECTS = {
     "clock": "now set advance sleep",
 }
 """The methods and attributes of each object, by the expression that reaches it."""
-IMPORTED_LATE = {"Channels": Channels, "Skills": Skills}
+IMPORTED_LATE = {"LearnedFeed": LearnedFeed, "Channels": Channels, "Skills": Skills}
 FUNCTIONS = [pagefault.tool, testing.call]
 OPTIONS = [pagefault.Settings, pagefault.Grants, pagefault.McpServer]
 EVENTS = typing.get_args(pagefault.Event)

@@ -14,6 +14,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.library import Library
 from pagefault.memory_tiers.archival.knowledge import retention
+from pagefault.memory_tiers.archival.knowledge.amendments import Amendments
 from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.episodes import Episodes
 from pagefault.memory_tiers.archival.knowledge.facts import Facts, FactStore
@@ -88,9 +89,13 @@ class AgentMemory:
         return LearningPolicy.of(self._settings)
 
     @cached_property
-    def facts(self) -> Facts:
+    def amendments(self) -> Amendments:
         lines = self.core_lines if self.learning.allows("core") else None
-        return Facts(self.log, self.refs, self.zone, self.fact_store, lines)
+        return Amendments(self.log, self.refs, lines)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.log, self.refs, self.zone, self.fact_store, self.amendments)
 
     @cached_property
     def graph(self) -> "Neighbourhoods":

@@ -1,13 +1,14 @@
 """Blocks as remote callers reach them: with tags and metadata, and only as far as a token goes."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.manager import STARTING_BLOCKS
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.errors import ForbiddenError, NotFoundError
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import (
@@ -66,6 +67,22 @@ class BlockService:
         with self._db.write():
             self._check_change(access, id, only_value=True)
             return self._labelled(self._blocks.undo(id, version))
+
+    @contextmanager
+    def guarding(self, access: Access, id: str | None) -> Iterator[None]:
+        """A write that may change this block's value, if it names one."""
+        with self._db.write():
+            if id:
+                self._check_change(access, id, only_value=True)
+            yield
+
+    def refusal(self, access: Access, id: str) -> str | None:
+        """Why the token may not change the block's value, if it may not."""
+        try:
+            self._check_change(access, id, only_value=True)
+        except ForbiddenError as error:
+            return str(error)
+        return None
 
     def delete(self, access: Access, id: str) -> None:
         with self._db.write():

@@ -212,9 +212,10 @@ class ArchivalMemory:
         """The whole text, with its citations, of the document with this ref, name or path."""
         return self._library.read(document)[1]
 
-    def remove_document(self, document: PathName) -> Document:
-        """Remove the document with this ref, name or path. The file itself is left alone."""
-        return self._library.remove(document)
+    def remove_document(self, document: PathName, *, if_version: int | None = None) -> Document:
+        """Remove the document with this ref, name or path. The file itself is left alone. With
+        `if_version`, it raises `ConflictError` if the document has been replaced since."""
+        return self._library.remove(document, if_version)
 
     def attach(self, archive: str, *, read_only: bool | None = None) -> None:
         """Share the named archive with every other agent that attaches it. The first creates it

@@ -7,7 +7,7 @@ from datetime import datetime
 from difflib import unified_diff
 from typing import Any
 
-from sqlalchemy import bindparam, delete
+from sqlalchemy import and_, bindparam, delete
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import Select
@@ -80,6 +80,13 @@ class Revision:
     """For an undo, the version that it took back."""
     can_undo: bool
     """False for the first version, an erasure, and an edit that has been taken back."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    revision: Revision
+    is_overlapped: bool
+    """It stands, but a later edit is in the way of taking it back."""
 
 
 @dataclass(eq=False, repr=False)
@@ -300,6 +307,32 @@ def revisions_of(session: Session, block_id: int) -> Sequence[RevisionRow]:
     return session.exec(of_block.order_by(col(RevisionRow.version))).all()
 
 
+def edits_below(db: Database, block: Block, version: int, most: int) -> list[Edit]:
+    """The edits before this version, newest first, without undos and what erasure has emptied.
+    It reads no more of the history than it needs."""
+    number = col(RevisionRow.version)
+    mine = col(RevisionRow.block_id) == (row_id_of(db, block.id) or 0)
+    is_edit = (col(RevisionRow.restores).is_(None), col(RevisionRow.undoes).is_(None))
+    edits = select(RevisionRow, _Earlier.value).where(
+        *(mine, number < version, *is_edit),
+        _Earlier.block_id == RevisionRow.block_id,
+        _Earlier.version == RevisionRow.version - 1,
+        _Earlier.value != RevisionRow.value,
+    )
+    with db.read() as session:
+        if not (found := session.exec(edits.order_by(number.desc()).limit(most)).all()):
+            return []
+        later = select(RevisionRow).where(mine, number > found[-1][0].version, ~and_(*is_edit))
+        undone = _undone(session.exec(later.order_by(number)).all())
+    return [
+        Edit(
+            _as_revision(row, earlier, row.version in undone),
+            row.version not in undone and reverted(earlier, row.value, block.value) is None,
+        )
+        for row, earlier in found
+    ]
+
+
 def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:
     """The one that an undo takes back, unless it is given another."""
     undone = _undone(revisions)
@@ -381,10 +414,10 @@ def _check_limit(row: BlockRow) -> None:
 
 
 def _as_revision(row: RevisionRow, earlier: str, is_undone: bool) -> Revision:
-    diff, sources = _diff(earlier, row.value), tuple(row.outside_sources or ())
+    diff, sources = diff_of(earlier, row.value), tuple(row.outside_sources or ())
     made = row.version, row.value, row.author, row.source, row.created_at
     return Revision(*made, diff, sources, row.undoes, _is_change(row) and not is_undone)
 
 
-def _diff(old: str, new: str) -> str:
+def diff_of(old: str, new: str) -> str:
     return "\n".join(list(unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])

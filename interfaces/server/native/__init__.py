@@ -2,8 +2,18 @@
 
 from fastapi import APIRouter
 
-from pagefault.server.native import conversations, documents, jobs, memory, oversight, turns, window
+from pagefault.server.native import (
+    conversations,
+    documents,
+    graph,
+    jobs,
+    knowledge,
+    memory,
+    oversight,
+    turns,
+    window,
+)
 
 router = APIRouter(prefix="/v1")
-for module in (turns, conversations, window, memory, documents, jobs, oversight):
+for module in (turns, conversations, window, memory, knowledge, graph, documents, jobs, oversight):
     router.include_router(module.router)

@@ -1,4 +1,4 @@
-"""The history of core blocks, search over recall and archival memory, facts, and erasure."""
+"""The history of core blocks, search over recall and archival memory, and erasure."""
 
 from typing import Annotated
 
@@ -7,9 +7,6 @@ from pydantic import Field
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation import limits
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
-from pagefault.memory_tiers.archival.knowledge.graph import Entity
-from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
 from pagefault.memory_tiers.core.blocks import Revision
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.agents import visible_report
@@ -77,33 +74,6 @@ def search_recall(agent: TheAgent, search: Annotated[RecallSearch, Query()]) -> 
 @router.get("/archival")
 def search_archival(agent: TheAgent, search: Annotated[ArchivalSearch, Query()]) -> list[Hit]:
     return agent.archival.search(**dict(search))
-
-
-@router.get("/facts")
-def list_facts(agent: TheAgent, as_of: str | None = None, past: bool = False) -> list[Fact]:
-    """Those that hold now, or held at `as_of`. With `past`, all that ever held."""
-    return agent.facts.all(as_of=as_of, past=past)
-
-
-@router.get("/facts/timeline")
-def timeline(agent: TheAgent, entity: str) -> list[Fact]:
-    return agent.facts.timeline(entity)
-
-
-@router.post("/facts/{ref}/restore")
-def restore_fact(agent: TheAgent, ref: str) -> Fact:
-    """Undo a supersession."""
-    return agent.facts.restore(ref)
-
-
-@router.get("/entities")
-def list_entities(agent: TheAgent) -> list[Entity]:
-    return agent.facts.entities()
-
-
-@router.get("/lessons")
-def list_lessons(agent: TheAgent) -> list[Lesson]:
-    return agent.lessons.all()
 
 
 @router.post("/forget")

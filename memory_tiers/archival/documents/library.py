@@ -2,24 +2,27 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, func, or_, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName, Skipped, located
 from pagefault.foundation.tables.memory import DocumentRow, ItemRow
-from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.archival.archives import Archives
-from pagefault.memory_tiers.archival.documents.versions import DocumentWriter
-from pagefault.memory_tiers.items.item import sequence_of
+from pagefault.foundation.text import checked_name, one_line, storable
+from pagefault.memory_tiers.archival.archives import Archives, SharedArchive
+from pagefault.memory_tiers.archival.documents.versions import DocumentWriter, version_of
+from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.items.log import ItemLog
 
 DOCUMENT_REF = re.compile(r"d(\d{1,9})(?:\.(\d{1,9}))?")
 _UPLOADED = "upload:"
+_SCOPE = col(DocumentRow.scope_id)
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,34 @@ class Library:
                     last_source = source
             return self.document(row), "\n\n".join(texts)
 
+    def page(self, query: str, archive: str | None, limit: int, offset: int) -> list[Document]:
+        """The last one stored first. Each word of `query` must be part of the name."""
+        check_paging(limit, offset)
+        words = checked_name("A filter", query).split() if query.strip() else ()
+        newest = (col(DocumentRow.stored_at).desc(), col(DocumentRow.number).desc(), _SCOPE)
+        # SQLite folds the case of ASCII alone, so a pattern does the matching.
+        named = (col(DocumentRow.name).regexp_match(f"(?i){re.escape(word)}") for word in words)
+        listed = self._whole(archive).where(*named).order_by(*newest).limit(limit).offset(offset)
+        with self._log.db.read() as session:
+            return [self.document(row) for row in session.exec(listed)]
+
+    def passages(self, which: PathName, limit: int, offset: int) -> tuple[Document, list[ItemRow]]:
+        """Some of its chunks, in order."""
+        check_paging(limit, offset)
+        id = col(ItemRow.id)
+        with self._log.db.read() as session:
+            row = self.row(session, which)
+            ids = select(id).where(or_(*(id.between(*run) for run in row.runs))).order_by(id)
+            found = session.exec(ids.limit(limit).offset(offset)).all()
+            return self.document(row), self._log.get_many(found)
+
+    def with_archives(
+        self, documents: Iterable[Document]
+    ) -> list[tuple[Document, SharedArchive | None]]:
+        """Each with the shared archive that holds it, if one does."""
+        shares = {str(share.scope): share for share in self._archives.shared()}
+        return [(each, shares.get(each.ref.partition(".")[2])) for each in documents]
+
     def containing(self, chunk: ItemRow) -> Document | None:
         named = col(DocumentRow.name) == (chunk.details or {}).get("document")
         with self._log.db.read() as session:
@@ -92,11 +123,12 @@ class Library:
                     return self.document(row)
         return None
 
-    def remove(self, which: PathName) -> Document:
+    def remove(self, which: PathName, if_version: int | None = None) -> Document:
         with self._log.db.read() as session:
             row = self.row(session, which)
             document, scope = self.document(row), row.scope_id
-        DocumentWriter(self._log, self._archives.check_writable(scope), document.path).remove()
+        writer = DocumentWriter(self._log, self._archives.check_writable(scope), document.path)
+        writer.remove(if_version)
         return document
 
     def recount(self, row: DocumentRow) -> None:
@@ -111,8 +143,7 @@ class Library:
     def document(self, row: DocumentRow) -> Document:
         shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"
         ref = f"d{row.number}{shared}"
-        version = sequence_of(row.runs[0][0]) if row.runs else 0
-        return Document(ref, row.name, row.path or "", row.chunks, row.stored_at, version)
+        return Document(ref, row.name, row.path or "", row.chunks, row.stored_at, version_of(row))
 
     def path_for_upload(self, scope: int, name: str) -> str:
         """That of the document which it replaces. Among several files of its name it picks none."""
@@ -141,11 +172,12 @@ class Library:
     def _rows(
         self, session: Session, *conditions: ColumnElement[bool], archive: str | None = None
     ) -> list[DocumentRow]:
-        scope = col(DocumentRow.scope_id)
-        whole = select(DocumentRow).where(
-            scope.in_(self._archives.readable(archive)), col(DocumentRow.digest).is_not(None)
-        )
-        return list(session.exec(whole.where(*conditions).order_by(scope, col(DocumentRow.number))))
+        whole = self._whole(archive).where(*conditions)
+        return list(session.exec(whole.order_by(_SCOPE, col(DocumentRow.number))))
+
+    def _whole(self, archive: str | None) -> SelectOfScalar[DocumentRow]:
+        readable = _SCOPE.in_(self._archives.readable(archive))
+        return select(DocumentRow).where(readable, col(DocumentRow.digest).is_not(None))
 
 
 def is_gone(path: str) -> bool:

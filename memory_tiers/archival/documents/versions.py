@@ -17,6 +17,7 @@ from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.memory_tiers.items.erased import ERASED, fits
+from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.items.log import ItemLog
 
 if TYPE_CHECKING:
@@ -33,6 +34,11 @@ _LAST_NUMBER = select(func.max(DocumentRow.number)).where(
 
 def at_path(session: Session, scope: int, path: str) -> DocumentRow | None:
     return session.exec(_AT_PATH, params={"scope": scope, "path": path}).first()
+
+
+def version_of(row: DocumentRow) -> int:
+    """The number of its first chunk, which no other version has."""
+    return sequence_of(row.runs[0][0]) if row.runs else 0
 
 
 def _chunk_rows(session: Session, run: list[int]) -> list[ItemRow]:
@@ -134,8 +140,10 @@ class DocumentWriter:
                 row.stored_at = self._log.clock.now()
         return row
 
-    def remove(self) -> None:
+    def remove(self, if_version: int | None = None) -> None:
         with self._taking_over(0), self._write() as (_, row):
+            if if_version not in (None, version_of(row)):
+                raise ConflictError(f"{row.name} was replaced since you saw it. Read it again.")
             row.runs, row.loose_runs = [], row.runs
             row.digest, row.chunks = None, 0
 

@@ -13,7 +13,7 @@ from itertools import pairwise
 from sqlalchemy import func
 from sqlmodel import col, or_, select
 
-from pagefault.foundation.errors import LimitError, NotFoundError
+from pagefault.foundation.errors import ConflictError, LimitError, NotFoundError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, retention
@@ -27,7 +27,7 @@ from pagefault.memory_tiers.archival.knowledge.supersession import (
 )
 from pagefault.memory_tiers.core.blocks import Block, Revision
 from pagefault.memory_tiers.core.memory import CoreMemory
-from pagefault.memory_tiers.items.item import Refs, id_range, least_trusted
+from pagefault.memory_tiers.items.item import Refs, id_range, least_trusted, outside_sources_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.terms import content_terms
 
@@ -65,6 +65,30 @@ class FactChange:
             return None
         new, count = re.subn(rf"(?<!\w){value}(?!\w)", lambda _: self.new.value.name, line)
         return new if count == 1 else None
+
+    def amend(self, line: str) -> str | None:
+        """Also of a line that opens with the old fact, and goes on to something else."""
+        if (rewritten := self.rewrite(line)) is not None:
+            return rewritten
+        who = f"{re.escape(self.subject)}:? " if self.subject else "(?:(?:the )?user )?"
+        relation, value = re.escape(self.old.fact.relation), re.escape(self.old.value.name)
+        goes_on = "" if self.new.fact.ended else "|, not | with | and "
+        opening = rf"(?i)(\W*)({who}{relation}:? (?:an? |the )?){value}(?=[.;]?$|[.;] {goes_on})"
+        if not (found := re.match(opening, line)):
+            return None
+        rest = line[found.end() :]
+        if not self.new.fact.ended:
+            return found[1] + found[2] + self.new.value.name + rest
+        if not (rest := rest.lstrip(".; ")):
+            return ""
+        # Without its subject, the rest would seem to be about the user.
+        return None if self.subject else found[1] + rest
+
+    @property
+    def note(self) -> str:
+        """Stands beside a line that only a model could rewrite."""
+        text = self.new.item.text
+        return text if self.new.fact.ended else f"{text}, not {self.old.value.name}"
 
 
 @dataclass(eq=False, repr=False)
@@ -153,7 +177,7 @@ class CoreLines:
         room = min(_MOST_CHARS - taken, int(block.limit * _FULLEST) - len(block.value))
         history, chosen = self._core.history(_HUMAN), []
         for each in missing:
-            sources, text = each.item.derived_from or (), each.item.text
+            sources, text = each.item.derived_from or [self._refs.of(each.item)], each.item.text
             was_added = any(edit.source in sources and text in edit.value for edit in history)
             if not was_added and len(text) < room:
                 room -= len(text) + 1
@@ -177,6 +201,36 @@ class CoreLines:
         is_due = FOR_CORE in (restored.item.tags or ()) and restored.since <= self._log.clock.now()
         if human and is_due and not _is_stated(restored, human.value.split("\n")):
             self._append(restored)
+
+    def follow_user(self, old: StoredFact, new: StoredFact, undoing: bool) -> None:
+        """The next turn must not go by a line that the user has just made untrue. So where one
+        cannot be rewritten here, the change is noted below it, and consolidation is called."""
+        change, source = self.change(old, new), self._refs.of(new.item)
+        for block in self.editable():
+            stale = {n: line for n, line in numbered(block).items() if change.outdates(line)}
+            before = dict(self._rewritten_for(old, block)) if undoing and stale else {}
+            edits = {
+                number: text
+                for number, line in stale.items()
+                if (text := before.get(line) or change.amend(line)) is not None
+            }
+            if self.edit(block, edits, source, stale=True) and edits.keys() == stale.keys():
+                continue
+            block = self._core.get(block.label)
+            if stale and change.note not in block.value and not outside_sources_of(old.item):
+                self._write(block, f"{block.value}\n{change.note}", source)
+                self._log.on_due(self._refs.recall, self._log.clock.now())
+
+    def take_back(self, *facts: StoredFact) -> None:
+        """Undo the edits that the user's own changes brought about, as far as they still stand."""
+        values = {self._refs.of(each.item): each.value.name.casefold() for each in facts}
+        for block in self.editable():
+            for edit in reversed(self._core.history(block.label)):
+                # In a shared block, the same ref may name another agent's fact.
+                value = values.get(edit.source or "")
+                if value and value in edit.diff.casefold() and edit.can_undo:
+                    with suppress(ConflictError, LimitError), self._log.db.savepoint():
+                        self._core.undo(block.label, edit.version)
 
     def _human(self) -> Block | None:
         return next((block for block in self.editable() if block.label == _HUMAN), None)

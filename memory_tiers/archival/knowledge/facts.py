@@ -1,28 +1,46 @@
 """Facts in time: a subject, a relation and a value, with the span in which they held."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
+from zlib import crc32
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import func
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import limits
-from pagefault.foundation.errors import NotFoundError, PagefaultError
+from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import checked_name, checked_text, one_line
 from pagefault.memory_tiers.archival.knowledge import claims, graph, names, relations, supersession
+from pagefault.memory_tiers.archival.knowledge.amendments import Amendments
 from pagefault.memory_tiers.archival.knowledge.claims import Claim
-from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY, TimeFrame, mark_used
-from pagefault.memory_tiers.archival.knowledge.supersession import FACT_ROWS, StoredFact
-from pagefault.memory_tiers.items.fields import When, end_of, expiry_of, optional_moment
-from pagefault.memory_tiers.items.item import MAY_BE_OUTSIDE, Item, Refs, id_range, origin_of
+from pagefault.memory_tiers.archival.knowledge.supersession import FACT_ROWS, Status, StoredFact
+from pagefault.memory_tiers.items.fields import (
+    When,
+    check_paging,
+    end_of,
+    expiry_of,
+    optional_moment,
+)
+from pagefault.memory_tiers.items.item import (
+    MAY_BE_OUTSIDE,
+    Item,
+    Refs,
+    id_range,
+    origin_of,
+)
 from pagefault.memory_tiers.items.log import ItemLog
+
+_SUBJECT = aliased(NameRow)
+# A key is folded in any script, which SQL's own lower() is not.
+_WORDING = col(_SUBJECT.key) + " " + func.lower(FactRow.relation) + " " + col(NameRow.key)
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,11 @@ class Fact(Item):
     superseded_by: str | None
     superseded_at: datetime | None
     restored_at: datetime | None
+    expires_at: datetime | None
+    status: Status
+    """As of now. Those that are "current" are the ones that `facts.all()` lists."""
+    version: str
+    """It changes whenever the fact does. Give it as `if_version` to change only what you saw."""
 
 
 @dataclass(frozen=True)
@@ -113,10 +136,7 @@ class FactStore:
         with self._log.db.read() as session:
             found = session.exec(listed.order_by(*first).limit(most)).all()
             stored = sorted((StoredFact(*rows) for rows in found), key=lambda each: each.item.id)
-            # The session keeps a row only while something refers to it.
-            subjects = {each.fact.subject_id for each in stored}
-            _loaded = session.exec(select(NameRow).where(col(NameRow.id).in_(subjects))).all()
-            return [self.as_fact(session, each) for each in stored]
+            return self.as_facts(session, stored)
 
     def names_another(self, word: str) -> bool:
         """Whether the word is the proper name of a known entity other than the user."""
@@ -136,6 +156,12 @@ class FactStore:
             raise NotFoundError(f"{ref_or_id} is a {row.kind}, not a fact. List the facts first.")
         return StoredFact(*rows)
 
+    def as_facts(self, session: Session, stored: Sequence[StoredFact]) -> list[Fact]:
+        # The session keeps a row only while something refers to it.
+        subjects = {each.fact.subject_id for each in stored}
+        _loaded = session.exec(select(NameRow).where(col(NameRow.id).in_(subjects))).all()
+        return [self.as_fact(session, each) for each in stored]
+
     def as_fact(self, session: Session, stored: StoredFact) -> Fact:
         fact, until = stored.fact, stored.retention.held_until
         # A plan supersedes nothing until its day.
@@ -153,6 +179,9 @@ class FactStore:
             superseded_by=self._refs.of_archived(successor) if successor else None,
             superseded_at=fact.superseded_at if successor else None,
             restored_at=fact.restored_at,
+            expires_at=stored.retention.expires_at,
+            status=(status := stored.status_at(self._log.clock.now())),
+            version=_version(stored, status),
         )
 
     def _added(self, session: Session, stored: StoredFact) -> Learned:
@@ -169,8 +198,7 @@ class Facts:
     _refs: Refs
     _zone: ZoneInfo
     _store: FactStore
-    _lines: CoreLines | None
-    """Those of core memory, if it follows the facts."""
+    _amendments: Amendments
 
     def add(
         self,
@@ -197,8 +225,74 @@ class Facts:
             importance=importance,
             expires_at=expiry_of(expires_at, self._zone, now),
         )
-        learned = self._store.learn(claim, ())
-        return (learned.added or learned.confirmed)[0]
+        with self._log.db.write() as session:
+            learned = self._store.learn(claim, ())
+            fact = (learned.added or learned.confirmed)[0]
+            if learned.superseded:
+                self._amendments.follow_added(session, self._store.find(session, fact.ref))
+            return fact
+
+    def correct(
+        self,
+        ref_or_id: str,
+        value: str | None = None,
+        *,
+        subject: str | None = None,
+        relation: str | None = None,
+        since: When | None = None,
+        if_version: str | None = None,
+    ) -> Fact:
+        """Put right a fact that was wrong. It stays on record as withdrawn, and the one returned
+        takes its place, from the same time unless `since` is given. Core memory follows."""
+        with self._log.db.write() as session:
+            stored, fact = self._to_change(session, ref_or_id, if_version)
+            was = Claim(
+                *(fact.subject, fact.relation, fact.value, stored.since),
+                seems_single=stored.fact.single,
+                ended=fact.ended,
+                importance=fact.importance,
+                expires_at=fact.expires_at,
+                event=stored.is_event,
+                date=fact.text.partition(fact.value)[2] if stored.is_event else "",
+            )
+            given = {"subject": subject, "relation": relation, "value": value}
+            changes: dict[str, Any] = {
+                name: checked_name(f"A fact's {name}", text).strip()
+                for name, text in given.items()
+                if text is not None
+            }
+            if moment := optional_moment(since, self._zone, self._log.clock.now()):
+                day = f"on {moment.astimezone(self._zone).date()}"
+                changes |= {"since": moment, "date": day if stored.is_event else ""}
+            if (claim := replace(was, **changes)) == was:
+                return fact
+            return self._store.as_fact(session, self._amendments.correct(session, stored, claim))
+
+    def end(self, ref_or_id: str, *, at: When | None = None, if_version: str | None = None) -> Fact:
+        """Say that a fact held until now, or until `at`. A plan is called off. Core memory
+        follows."""
+        with self._log.db.write() as session:
+            stored, fact = self._to_change(session, ref_or_id, if_version)
+            now = self._log.clock.now()
+            until = optional_moment(at, self._zone, now) or now
+            if fact.ended or fact.status not in ("current", "planned"):
+                raise PagefaultError(f"{fact.ref} does not hold, so it cannot end. Withdraw it.")
+            if fact.status == "planned" and (stored.is_event or until <= stored.since):
+                self._amendments.withdraw(session, stored)
+            elif (end_of(at, self._zone, now) or now) < stored.since:
+                began = stored.since.astimezone(self._zone).date()
+                raise PagefaultError(f"It began on {began}. End it later, or withdraw it.")
+            else:
+                self._amendments.end(session, stored, max(until, stored.since))
+            return self._store.as_fact(session, stored)
+
+    def withdraw(self, ref_or_id: str, *, if_version: str | None = None) -> Fact:
+        """Say that a fact never held. It stays on record, what it had replaced holds again, and
+        core memory follows."""
+        with self._log.db.write() as session:
+            stored, _ = self._to_change(session, ref_or_id, if_version)
+            self._amendments.withdraw(session, stored)
+            return self._store.as_fact(session, stored)
 
     def get(self, ref_or_id: str) -> Fact:
         """The fact, plan or event with this ref or id, whether or not it still holds."""
@@ -210,6 +304,35 @@ class Facts:
         `past`, every fact, plan and event."""
         mine = col(FactRow.id).between(*id_range(self._refs.archive))
         return self._store.where(mine, *(() if past else [self._time_frame(as_of).holds()]))
+
+    def latest(
+        self,
+        query: str = "",
+        *,
+        when: Literal["current", "planned", "past"] | None = None,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> list[Fact]:
+        """One page of facts, the last one learned first. Each word of `query` must be part of the
+        subject, the relation or the value. `before` is the ref that ended the page before."""
+        check_paging(limit, 0)
+        frame = self._time_frame(None)
+        planned = ~frame.hides() & (col(RetentionRow.held_from) > frame.now)
+        times = {"current": frame.holds(), "planned": planned, "past": ~(frame.holds() | planned)}
+        if when not in (None, *times):
+            raise PagefaultError(f"when must be one of: {', '.join(times)}.")
+        low, high = id_range(self._refs.archive)
+        if not low < (end := self._refs.id_of(before) or 0 if before else high) <= high:
+            raise NotFoundError(f"{one_line(before or '', 60)!r} is not the ref of a fact.")
+        words = checked_name("A filter", query).casefold().split() if query.strip() else ()
+        listed = FACT_ROWS.join(_SUBJECT, col(_SUBJECT.id) == FactRow.subject_id).where(
+            col(FactRow.id).between(low, end - 1),
+            (col(ItemRow.kind) == "fact") | ~col(FactRow.ended),
+            *([times[when]] if when else []),
+            *(_WORDING.contains(word, autoescape=True) for word in words),
+        )
+        with self._log.db.read() as session:
+            return self._store.as_facts(session, supersession.newest(session, listed, limit))
 
     def about(self, entity: str, *, hops: int = 1, as_of: When | None = None) -> list[Fact]:
         """What holds of an entity, and with `hops=2` of the entities that it is related to."""
@@ -227,27 +350,14 @@ class Facts:
             start, naming = self._entity(session, entity)
             return self._store.where(graph.touching(start) | col(FactRow.id).in_(naming))
 
-    def restore(self, ref_or_id: str) -> Fact:
+    def restore(self, ref_or_id: str, *, if_version: str | None = None) -> Fact:
         """Undo a supersession. The fact holds again, what had replaced it does not, and core
         memory follows."""
         with self._log.db.write() as session:
-            stored, now = self._store.find(session, ref_or_id), self._log.clock.now()
-            if not self._store.as_fact(session, stored).superseded_by:
+            stored, fact = self._as_seen(session, ref_or_id, if_version)
+            if not fact.superseded_by:
                 raise PagefaultError(f"{ref_or_id} is not superseded, so there is nothing to undo.")
-            slot = supersession.slot_of(session, stored.fact)
-            history = supersession.history(session, slot)
-            for other in history:
-                if other.item.id == stored.fact.superseded_by:
-                    other.fact.outlasts = 0
-            # A plan for a later day has replaced nothing, and stands.
-            begun = [f for f in history if f.since <= now or f.is_event or f.is_void]
-            stored.fact.outlasts = max(f.item.id for f in begun)
-            stored.fact.restored_at = now
-            supersession.relink(session, [slot], now)
-            if self._lines:
-                undone = [f for f in history if f.fact.superseded_by == stored.item.id]
-                self._lines.follow_restore(stored, [f for f in undone if f.is_void])
-                self._log.on_due(self._refs.recall, max(now, stored.since))
+            self._amendments.restore(session, stored)
             return self._store.as_fact(session, stored)
 
     def entities(self) -> list[Entity]:
@@ -259,6 +369,20 @@ class Facts:
         """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3."""
         with self._log.db.read() as session:
             return graph.node_link(session, self._refs)
+
+    def _as_seen(self, session: Session, ref: str, version: str | None) -> tuple[StoredFact, Fact]:
+        fact = self._store.as_fact(session, stored := self._store.find(session, ref))
+        if version not in (None, fact.version):
+            raise ConflictError(f"{fact.ref} has changed since you saw it. Read it again.")
+        return stored, fact
+
+    def _to_change(self, session: Session, ref: str, seen: str | None) -> tuple[StoredFact, Fact]:
+        stored, fact = self._as_seen(session, ref, seen)
+        if stored.is_record:
+            raise PagefaultError(f"{fact.ref} only records a withdrawal. Restore that fact.")
+        if stored.is_void:
+            raise ConflictError(f"{fact.ref} has been withdrawn. Restore it first.")
+        return stored, fact
 
     def _entity(self, session: Session, name: str) -> tuple[list[int], list[int]]:
         """The entity, if it is some fact's whole subject or value, and the facts that name it."""
@@ -274,3 +398,10 @@ class Facts:
     def _time_frame(self, as_of: When | None) -> TimeFrame:
         now = self._log.clock.now()
         return TimeFrame(now, end_of(as_of, self._zone, now))
+
+
+def _version(stored: StoredFact, status: Status) -> str:
+    fact, held = stored.fact, stored.retention
+    times = (held.held_from, held.held_until, held.expires_at, fact.restored_at)
+    state = (stored.item.text, status, fact.confirmations, [t and t.timestamp() for t in times])
+    return f"{crc32(ascii(state).encode()):08x}"

@@ -16,7 +16,7 @@ from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.retention import LearningPolicy
 from pagefault.memory_tiers.items.fields import checked_origin
-from pagefault.memory_tiers.items.item import Item, Refs, derived_row, id_range, scope_of
+from pagefault.memory_tiers.items.item import Item, Refs, derived_row, id_range, item_id, scope_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.terms import terms
@@ -97,6 +97,14 @@ class Lessons:
         listed = select(ItemRow, LessonRow).join(LessonRow).where(or_(*ranges))
         with self._log.db.read() as session:
             return [self._lesson(*rows) for rows in session.exec(listed.order_by(col(ItemRow.id)))]
+
+    def latest(self, scope: int, below: int, most: int) -> list[Lesson]:
+        """Those of one archive whose number is below this, newest first."""
+        id = col(LessonRow.id)
+        listed = select(ItemRow, LessonRow).join(LessonRow).order_by(id.desc()).limit(most)
+        with self._log.db.read() as session:
+            found = session.exec(listed.where(id > item_id(scope, 0), id < item_id(scope, below)))
+            return [self._lesson(*rows) for rows in found]
 
     def _as_seen_from(self, scope: int, ref: str) -> str:
         """To another agent, our refs would name its own messages."""

@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import delete, exists
+from sqlalchemy import ColumnElement, delete, exists
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
+from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge.relations import ALIAS
 
 USER = "User"
@@ -87,12 +88,27 @@ def regroup(session: Session, entities: Collection[int]) -> list[int]:
     links = select(FactRow.subject_id, FactRow.value_id).where(
         col(FactRow.subject_id).in_(groups), FactRow.relation == ALIAS, ~col(FactRow.ended)
     )
-    for one, other in session.exec(links).all():
+    for one, other in session.exec(links.where(~_is_withdrawn())).all():
         joined = groups[one] | groups[other]
         groups.update(dict.fromkeys(joined, joined))
     for row in rows:
         row.entity = min(groups[row.id])
     return list(groups)
+
+
+def _is_withdrawn() -> ColumnElement[bool]:
+    """By a later record that stands. Which fact ends which is not known until names are grouped."""
+    record = aliased(FactRow)
+    return exists().where(
+        col(record.value_id) == FactRow.value_id,
+        col(record.subject_id) == FactRow.subject_id,
+        col(record.relation) == ALIAS,
+        col(record.ended),
+        col(record.id) > FactRow.id,
+        col(record.id) > FactRow.outlasts,
+        col(ItemRow.id) == record.id,
+        col(ItemRow.kind) == "event",
+    )
 
 
 def drop_unused(session: Session, ids: Iterable[int]) -> None:

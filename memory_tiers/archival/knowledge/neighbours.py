@@ -107,6 +107,13 @@ class Neighbourhoods:
         has_more = max(len(ids), len(entities), len(found)) > page.stop
         return Neighbours(facts, entities[page], self._documents(found[page]), has_more)
 
+    def passages(self, which: PathName, name: str, *, limit: int = 3) -> list[Item]:
+        """The first passages of a document that have this name."""
+        with self._log.db.read() as session:
+            runs = self._library.row(session, which).runs
+            ids = table.holders_within(session.connection(), runs, key_of(name), limit)
+            return [self._refs.item(row) for row in self._log.get_many(ids)]
+
     def _linked_scopes(self) -> list[int]:
         for scope in (scopes := self._archives.readable()):
             table.catch_up(self._log.db, scope)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlmodel import Session, col, or_, select
 
@@ -14,6 +14,7 @@ from pagefault.memory_tiers.archival.knowledge import names, relations
 
 KINDS = ("fact", "event")
 """Of the items that have a subject, a relation and a value. An event is no lasting state."""
+Status = Literal["current", "planned", "event", "superseded", "expired", "withdrawn"]
 _INSTANT = timedelta(seconds=1)
 
 
@@ -55,6 +56,22 @@ class StoredFact:
         until = self.retention.held_until
         return until is not None and until <= self.since
 
+    @property
+    def is_record(self) -> bool:
+        """It only says that another was called off or withdrawn."""
+        return self.is_event and self.fact.ended
+
+    def status_at(self, now: datetime) -> Status:
+        """It is "current" exactly when `TimeFrame.holds` does."""
+        until, expiry = self.retention.held_until, self.retention.expires_at
+        if self.is_void:
+            return "withdrawn"
+        if expiry and expiry <= now and not (until and until <= expiry):
+            return "expired"
+        if until and until <= now:
+            return "superseded"
+        return "planned" if self.since > now else "event" if self.is_event else "current"
+
     def holds_at(self, when: datetime) -> bool:
         until = self.retention.held_until
         return self.since <= when and (until is None or when < until)
@@ -89,6 +106,12 @@ def history(session: Session, slot: Slot) -> list[StoredFact]:
     return sorted(found, key=lambda stored: (stored.since, stored.item.id))
 
 
+def newest(session: Session, facts: Any, most: int) -> list[StoredFact]:
+    """Of a selection from `FACT_ROWS`, the last ones learned."""
+    found = session.exec(facts.order_by(col(FactRow.id).desc()).limit(most))
+    return [StoredFact(*rows) for rows in found]
+
+
 def successor_of(session: Session, old: StoredFact) -> StoredFact:
     return StoredFact(*session.exec(FACT_ROWS.where(FactRow.id == old.fact.superseded_by)).one())
 
@@ -97,7 +120,7 @@ def relink(session: Session, slots: Iterable[Slot], now: datetime) -> None:
     """Give each fact in these slots its successor, and so the time until which it held."""
     for slot in set(slots):
         facts = history(session, slot)
-        withdrawing = [f for f in facts if f.is_plan or f.fact.outlasts or _calls_off(f)]
+        withdrawing = [f for f in facts if f.is_plan or f.fact.outlasts or f.is_record]
         standing = []
         for old in facts:
             if new := next((f for f in withdrawing if _withdraws(f, old)), None):
@@ -117,6 +140,13 @@ def relink_names(session: Session, ids: Sequence[int], now: datetime) -> None:
     ends = or_(col(FactRow.subject_id).in_(ids), col(FactRow.value_id).in_(ids))
     facts = session.exec(select(FactRow).where(ends)).all()
     relink(session, [slot_of(session, fact) for fact in facts], now)
+
+
+def regroup_alias(session: Session, stored: StoredFact, now: datetime) -> None:
+    """For a fact that was withdrawn or restored. If it is an alias, its names part or join."""
+    if stored.fact.relation == relations.ALIAS:
+        entities = {session.get_one(NameRow, stored.fact.subject_id).entity, stored.value.entity}
+        relink_names(session, names.regroup(session, entities), now)
 
 
 def remove_facts(session: Session, rows: Sequence[ItemRow], now: datetime) -> None:
@@ -147,10 +177,6 @@ def _link(old: StoredFact, new: StoredFact | None, until: datetime | None, now: 
         old.fact.superseded_by, old.fact.superseded_at = successor, now if new else None
 
 
-def _calls_off(stored: StoredFact) -> bool:
-    return stored.is_event and stored.fact.ended
-
-
 def _decided_at(stored: StoredFact) -> datetime:
     return stored.fact.restored_at or stored.item.said_at
 
@@ -160,12 +186,12 @@ def _withdraws(new: StoredFact, old: StoredFact) -> bool:
     if new is old:
         return False
     if old.item.id <= new.fact.outlasts and (old.since, old.item.id) > (new.since, new.item.id):
-        return _calls_off(old) or (not old.is_event and _contradict(new, old))
+        return old.is_record or (not old.is_event and _contradict(new, old))
     if new.item.id <= old.fact.outlasts or not may_end(new.item, old.item):
         return False
-    if _calls_off(new):
+    if new.is_record:
         is_meant = (new.value.entity, new.since) == (old.value.entity, old.since)
-        return is_meant and new.item.id > old.item.id and not _calls_off(old)
+        return is_meant and new.item.id > old.item.id and not old.is_record
     are_plans = all(f.is_plan and not (f.is_event or f.fact.ended) for f in (new, old))
     return are_plans and old.fact.confirmed_at < new.item.said_at and new.since <= old.since
 

@@ -130,6 +130,15 @@ def all_holders(
     return list(map(Holder._make, connection.execute(found.limit(limit)).all()))
 
 
+def holders_within(
+    connection: Connection, runs: Sequence[list[int]], key: str, limit: int
+) -> list[int]:
+    """The ids of the first passages of one document that have the key."""
+    inside = or_(*(_ID.between(first, last) for first, last in runs[:200]))
+    found = select(_ID).where(*_in([scope_of(runs[0][0])]), key == _KEY, inside)
+    return list(connection.scalars(found.distinct().order_by(_ID).limit(limit)))
+
+
 def names_from(
     connection: Connection, scopes: Collection[int], start: str, limit: int
 ) -> list[str]:

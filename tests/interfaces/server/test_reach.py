@@ -54,6 +54,8 @@ def private(rt, ada, mock, server):
         "schedule_id": job.id,
         "approval_id": bob.approvals.list()[0].id,
         "tool_id": tool["id"],
+        "document": bob.archival.upload("a.md", SECRET.encode()).document.ref,
+        "change_id": bob.learned.list()[0].id,
     }
 
 
