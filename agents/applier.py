@@ -81,6 +81,19 @@ class DefinitionApplier:
                 )
                 return self._update(self._directory.get(row.id), wanted, settings, tools, listings)
 
+    def create_confined(
+        self,
+        wanted: Definition,
+        name: str,
+        blocks: Mapping[str, BlockLike],
+        overrides: Mapping[str, Any],
+    ) -> Agent:
+        """A new agent, for someone who may not grant it anything."""
+        settings = wanted.given(Settings) | dict(overrides)
+        with self._db.write():
+            row = self._manager.create(name, blocks, (), settings)
+            return self._update(row, wanted.confined(), settings, [], {})
+
     def ensure(
         self,
         name: str,

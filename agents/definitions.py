@@ -15,7 +15,7 @@ from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName, explained, file_size, located, open_text
 from pagefault.foundation.keys import Examples, Texts, checked, misplaced
 from pagefault.runtime.settings import Settings
-from pagefault.tools.grants import GRANT_EXAMPLES, Grants
+from pagefault.tools.grants import GRANT_EXAMPLES, GRANTS, Grants
 
 _PRESETS = Path(__file__).with_name("presets")
 _SETTINGS = {
@@ -127,6 +127,15 @@ class Definition(Grants, frozen=True):
         }
         return super().anchored(base).model_copy(update={"jobs": self.jobs | jobs})
 
+    def withheld(self) -> dict[str, str]:
+        """Its grants that reach outside memory, as a user is shown them."""
+        return {name: text for name, text in self.in_words().items() if not GRANTS[name].restricts}
+
+    def confined(self) -> Self:
+        """Without those grants, and without tools."""
+        kept = self.model_fields_set - {*self.withheld(), "tools"}
+        return self.model_construct(**{name: getattr(self, name) for name in kept})
+
     def given(self, kind: type[BaseModel]) -> dict[str, Any]:
         """Those of the `Settings`, or of the `Grants`, that the file names."""
         return self.model_dump(include=self.model_fields_set & kind.model_fields.keys())
@@ -144,6 +153,11 @@ def presets(name: str | None = None) -> list[Preset]:
     files = [_preset(name)] if name else sorted(_PRESETS.glob("*.toml"))
     texts = {file.stem: file.read_text("utf-8") for file in files}
     return [Preset(n, text.partition("\n")[0].lstrip("# "), text) for n, text in texts.items()]
+
+
+def read_preset(name: str) -> Definition:
+    """Never a file, whatever the name."""
+    return read_definition(_preset(name))
 
 
 def find_definition(path: PathName) -> Path:

@@ -43,7 +43,7 @@ OBJECTS = {
     "rt": """create_agent agent agents apply_file run_pending worker has_worker import_file export
         backup restore reindex diagnose close home""",
     "rt.blocks": "create get list update history undo delete",
-    "rt.channels": "add get list check invite_owner pair allow revoke remove",
+    "rt.channels": "add get list check invite_owner pair refuse allow revoke remove",
     "rt.spending": "usage daily caps set_caps set_price",
     "agent": """send stream asend astream submit conversations context page update grant consolidate
         estimate_consolidation for_person people forget delete id name created_at settings tools

@@ -1,11 +1,13 @@
 """Imports a file: tells its format by its content, and hands it to that format's reader."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from io import StringIO
 from itertools import chain, islice
+from pathlib import Path
 from typing import IO, Any
 
 from pydantic import ValidationError
@@ -67,22 +69,27 @@ class Importer:
 
     def import_file(self, path: PathName, agent_name: str | None) -> ImportReport:
         file, run = located(path), ImportRun(self.db, self.directory, self.manager, agent_name)
-        skipped = run.report.skipped
-        try:
-            if os.path.isdir(file):  # noqa: PTH112 (pathlib may raise)
-                agents = homes.read(self.log, self.assembler, self.queue, run, file)
-                if agents:
-                    return self._finish(run, agents)
-            found = records(file, skipped)
-            first = list(islice(found, _RECORDS_TRIED))
-            agents = self._reader_for(first)(run, chain(first, found)) if first else []
-            if not agents:
-                cause = str(skipped[0]) if skipped else "It is empty, or has no messages."
-                raise PagefaultError(cause)
-        except StorageError:
-            raise
-        except PagefaultError as error:
-            raise type(error)(f"Cannot import {file}: {error}") from error
+        with _importing(file):
+            is_folder = os.path.isdir(file)  # noqa: PTH112 (pathlib may raise)
+            agents = (
+                homes.read(self.log, self.assembler, self.queue, run, file) if is_folder else []
+            )
+            agents = agents or self._read(run, *_opened(run, file))
+        return self._finish(run, agents)
+
+    def import_copy(self, file: Path, into: str | None) -> ImportReport:
+        """A file that someone sent. Old chats go `into` that agent, and an Agent File makes new
+        agents under its own names. No message shows where the copy is."""
+        run = ImportRun(self.db, self.directory, self.manager, None)
+        with _importing(file.name):
+            first, rest = _opened(run, file)
+            if first and not any(map(_is_agent_file, first)):
+                if into is None:
+                    raise PagefaultError(
+                        "It is no Agent File. For old chats, create an agent first."
+                    )
+                run.agent_name = into
+            agents = self._read(run, first, rest)
         return self._finish(run, agents)
 
     def import_upload(
@@ -95,6 +102,12 @@ class Importer:
             raise PagefaultError("The upload is not an Agent File. Send a .af file.")
         run = ImportRun(self.db, self.directory, self.manager, agent_name, model)
         return self._finish(run, self._read_agent_files(run, found))
+
+    def _read(self, run: ImportRun, first: list[Record], rest: Iterator[Record]) -> list[AgentRow]:
+        if first and (agents := self._reader_for(first)(run, chain(first, rest))):
+            return agents
+        skipped = run.report.skipped
+        raise PagefaultError(str(skipped[0]) if skipped else "It is empty, or has no messages.")
 
     def _reader_for(self, first: list[Record]) -> Reader:
         """The most particular format is tried first."""
@@ -140,6 +153,22 @@ class Importer:
             for scope in self.assembler.memory(agent).scopes():
                 self.index.embed_pending(scope)
         return run.report
+
+
+@contextmanager
+def _importing(name: PathName) -> Iterator[None]:
+    try:
+        yield
+    except StorageError:
+        raise
+    except PagefaultError as error:
+        raise type(error)(f"Cannot import {name}: {error}") from error
+
+
+def _opened(run: ImportRun, file: Path) -> tuple[list[Record], Iterator[Record]]:
+    """The records that tell its format, and the rest."""
+    found = records(file, run.report.skipped)
+    return list(islice(found, _RECORDS_TRIED)), found
 
 
 def _is_agent_file(record: Record) -> bool:

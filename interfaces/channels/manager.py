@@ -101,14 +101,15 @@ class Channels:
         the agent itself, they get an agent of their own."""
         row = self._find(agent, platform)
         with self._db.write():
-            if not (waiting := self._contacts.with_code(row, code)):
-                raise NotFoundError(
-                    f"Nobody is waiting with the code {one_line(code, 20)!r}. A code is good for "
-                    "an hour, after which they can write again."
-                )
-            contact = self._admit(row, waiting.sender, owner)
+            contact = self._admit(row, self._waiting(row, code).sender, owner)
             self._outbox.add_for(contact, contact.agent_id or 0, text=WELCOME)
             return self._contact(contact)
+
+    def refuse(self, agent: str, platform: str, code: str) -> None:
+        """Turn away the stranger who was given this code. They are not told, and may ask again."""
+        row = self._find(agent, platform)
+        with self._db.write():
+            self.revoke(agent, platform, self._waiting(row, code).sender)
 
     def allow(self, agent: str, platform: str, id: str, *, owner: bool = False) -> Contact:
         """As `pair`, for someone's id on the platform or their mail address."""
@@ -133,6 +134,14 @@ class Channels:
 
     def _find(self, agent: str, platform: str) -> ChannelRow:
         return self._store.find(self._directory.find(agent).id, platform.strip().lower())
+
+    def _waiting(self, row: ChannelRow, code: str) -> ContactRow:
+        if waiting := self._contacts.with_code(row, code):
+            return waiting
+        raise NotFoundError(
+            f"Nobody is waiting with the code {one_line(code, 20)!r}. A code is good for "
+            "an hour, after which they can write again."
+        )
 
     def _admit(self, row: ChannelRow, sender: str, owner: bool) -> ContactRow:
         if known := self._contacts.find(row, sender):

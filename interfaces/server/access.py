@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -42,6 +42,9 @@ class Access:
 
     def reaches(self, agent_id: str) -> bool:
         return self.agents is None or agent_id in self.agents
+
+    def narrowed(self, agent_ids: Iterable[str]) -> "Access":
+        return Access(frozenset(filter(self.reaches, map(storable, agent_ids))))
 
     def require_full(self, action: str) -> None:
         if not self.is_full:

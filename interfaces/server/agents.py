@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.definitions import read_preset
 from pagefault.agents.erasure.report import ErasureReport, names_a_share
 from pagefault.api.runtime import Runtime
 from pagefault.foundation.declarations import declaring
-from pagefault.foundation.errors import ForbiddenError, PagefaultError
+from pagefault.foundation.errors import ConflictError, ForbiddenError, PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import KINDS, anyone_may_name, default_model_name
@@ -43,6 +44,21 @@ def create_agent(
     return runtime.create_agent(name, blocks=blocks, **settings)
 
 
+def create_from_preset(
+    runtime: Runtime,
+    access: Access,
+    preset: str,
+    name: str,
+    settings: Mapping[str, Any],
+    **blocks: str,
+) -> Agent:
+    """As `create_agent`. It gets none of the preset's grants."""
+    access.require_full("create agents")
+    check_settings(runtime, access, settings)
+    wanted = read_preset(preset)
+    return runtime.components.definitions.create_confined(wanted, name, blocks, settings)
+
+
 def visible_report(access: Access, report: ErasureReport) -> ErasureReport:
     """What is out of reach names other agents, the server's files, and other people's blocks that
     hold the text. So a limited token is told only of the agent's own shares."""
@@ -64,6 +80,27 @@ def change_settings(
     if changes := {name: value for name, value in changes.items() if now.get(name, ...) != value}:
         check_settings(runtime, access, changes)
         agent.update(**changes)
+
+
+def change_seen_settings(
+    runtime: Runtime,
+    access: Access,
+    agent: Agent,
+    changes: Mapping[str, Any],
+    seen: Mapping[str, Any],
+) -> None:
+    """Only if each of these settings still has the value that the caller has `seen`."""
+    check_settings(runtime, access, changes)
+    with runtime.components.db.write():
+        now = shown_settings(agent)
+        if stale := [name for name in changes if now[name] != seen.get(name, ...)]:
+            raise ConflictError(f"{', '.join(stale)} changed meanwhile. Read the settings again.")
+        change_settings(runtime, access, agent, changes)
+
+
+def changeable_settings(access: Access) -> list[str]:
+    names = Settings.model_fields if access.is_full else _FOR_ANY_TOKEN
+    return [name for name in names if name not in OWNERS_ONLY]
 
 
 def check_settings(runtime: Runtime, access: Access, changes: Mapping[str, Any]) -> None:

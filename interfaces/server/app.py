@@ -18,6 +18,8 @@ from pagefault.server.errors import explain_errors
 from pagefault.server.explanations import Explanations
 from pagefault.server.gate import Gate, Options
 from pagefault.server.history import History
+from pagefault.server.inspector import agents as inspector_agents
+from pagefault.server.inspector import reach, transfer
 from pagefault.server.inspector import routes as inspector
 from pagefault.server.labels import Labels
 from pagefault.server.letta.agents import AgentService
@@ -34,6 +36,9 @@ ROUTERS: list[APIRouter] = [
     letta.router,
     openai.router,
     hooks.router,
+    inspector_agents.router,
+    reach.router,
+    transfer.router,
     inspector.router,
     monitoring.router,
 ]

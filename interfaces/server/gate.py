@@ -7,7 +7,7 @@ import secrets
 import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -22,8 +22,11 @@ from pagefault.runtime.scheduler.schedule import HOOKS
 from pagefault.server.access import Access, Tokens, digest_of
 from pagefault.server.errors import refusal
 from pagefault.server.inspector.routes import sign_in_page
+from pagefault.server.inspector.transfer import IMPORT
 
 _OPEN = ("/v1/health/", "/v1/health")
+_SIGN_OUT = "/inspector/sign-out"
+_LINK = re.compile(r"/\?token=([^\s&#]+)")
 _HEADERS = {
     "content-security-policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -96,7 +99,9 @@ class Gate:
         if _is_hook(request.scope):  # Its route checks the signature.
             return _refuse_if_large(request)
         if path == "/" and (linked := request.query_params.get("token")):
-            return await self._sign_in(request, linked)
+            return await self._sign_in(request, _token_in(linked))
+        if (request.method, path) == ("POST", _SIGN_OUT):
+            return _sign_out(request)
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         secret = bearer if scheme.lower() == "bearer" else request.cookies.get(_cookie(request))
         if not (access := await self._access_of(secret)):
@@ -123,6 +128,18 @@ class Gate:
     def _is_ours(self, name: str) -> bool:
         # Rebinding DNS takes a name, so an exposed server may answer at any of its addresses.
         return name in self._names or is_loopback(name) or (self._exposed and bool(_address(name)))
+
+
+def _token_in(pasted: str) -> str:
+    """People paste the whole link too."""
+    link = _LINK.search(pasted)
+    return unquote(link[1]) if link else pasted.strip()
+
+
+def _sign_out(request: Request) -> Response:
+    response = Response(status_code=204)
+    response.delete_cookie(_cookie(request))
+    return response
 
 
 def _ask_for_token(request: Request) -> Response:
@@ -155,6 +172,8 @@ def _is_hook(scope: Scope) -> bool:
 
 
 def _most_bytes(scope: Scope) -> int:
+    if scope["path"] == IMPORT:
+        return limits.EXPORT_BYTES
     return limits.EVENT_BYTES if _is_hook(scope) else limits.BODY_BYTES
 
 

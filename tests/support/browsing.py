@@ -26,6 +26,9 @@ def visitor(tab, server):
         if tab.url == "about:blank":
             tab.goto(f"{server.url}/?token={token}")
         if view:
+            expect(tab.locator("main:not([inert]) > :not(noscript)")).to_be_visible()
+            if (opener := tab.get_by_role("button", name="Menu")).is_visible():
+                opener.click()
             menu = tab.get_by_role("navigation", name="Views")
             menu.get_by_role("link", name=view).click()
             expect(tab).to_have_title(re.compile(f"^{view} · "))

@@ -15,14 +15,12 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
-from pydantic import BaseModel
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError
 from pagefault.foundation.text import storable
-from pagefault.server.agents import create_agent, shown_settings
 from pagefault.server.blocks import LabelledBlock
-from pagefault.server.routing import Body, Caller, TheAgent, TheAgents, TheBlocks, TheRuntime
+from pagefault.server.routing import Body, Caller, TheAgent, TheBlocks
 
 router = APIRouter(include_in_schema=False)
 
@@ -46,53 +44,9 @@ _POLICY = (
 )
 
 
-class Named(BaseModel, from_attributes=True):
-    id: str
-    name: str
-
-
-class Standing(Named):
-    """What every view needs to know of its agent."""
-
-    settings: dict[str, Any]
-    erasures: int
-    waiting: int
-    """How many approvals."""
-    may: dict[str, bool]
-
-
-class AgentForm(Body):
-    name: str
-    model: str | None = None
-    human: str = ""
-
-
 class Edit(Body):
     value: str
     if_version: int
-
-
-@router.get("/inspector/agents")
-def list_agents(agents: TheAgents, access: Caller) -> list[Named]:
-    return [Named.model_validate(agent) for agent in agents.all(access)]
-
-
-@router.post("/inspector/agents")
-def add_agent(runtime: TheRuntime, access: Caller, body: AgentForm) -> Named:
-    agent = create_agent(runtime, access, body.name, {"model": body.model}, human=body.human)
-    return Named.model_validate(agent)
-
-
-@router.get("/inspector/agents/{agent_id}")
-def get_agent(access: Caller, agent: TheAgent) -> Standing:
-    return Standing(
-        id=agent.id,
-        name=agent.name,
-        settings=shown_settings(agent),
-        erasures=agent.row().erasures,
-        waiting=len(agent.approvals.list()),
-        may={"everything": access.is_full},
-    )
 
 
 @router.get("/inspector/agents/{agent_id}/blocks")

@@ -1,5 +1,7 @@
 // Calls the server. The token travels in a cookie, which no script can read.
 
+const SAVING_MILLISECONDS = 60_000;
+
 /**
  * Fires "change" whenever `state` moves between "up", "down" and "refused", and "wrote" after each
  * request that may have changed something.
@@ -75,6 +77,14 @@ export function client(base, signal) {
     /** Posts a File, a Blob or FormData as the body. `onProgress` gets a share from 0 to 1. */
     upload: (path, file, { query, ...options } = {}) =>
       written(checked(sendFile(address(base + path, query), file, options), options.signal)),
+    /** Has the browser save the answer as a file of this name. Resolves to its headers. */
+    async download(path, name, query) {
+      const response = await request("GET", base + path, { query });
+      const href = URL.createObjectURL(await response.blob());
+      Object.assign(document.createElement("a"), { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), SAVING_MILLISECONDS);
+      return response.headers;
+    },
     async *events(path) {
       const response = await request("GET", base + path, { signal });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

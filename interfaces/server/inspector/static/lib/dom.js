@@ -61,6 +61,16 @@ function keeping(old, change) {
   return fresh;
 }
 
+/** A function that gives the focus to the successor of the control in `root` that has it now. */
+export function focusKeeper(root) {
+  const [key] = [...controlsIn(root)].find(([, each]) => each === document.activeElement) ?? [];
+  return () => {
+    const successor = controlsIn(root).get(key);
+    successor?.focus();
+    return successor === document.activeElement;
+  };
+}
+
 /** For when the focused control has gone: the next Tab goes on from here, not from the top. */
 export function holdFocus(element) {
   if (!element.hasAttribute("tabindex")) element.tabIndex = -1;

@@ -3,7 +3,13 @@
 let timeZone;
 
 /** Times are shown in the agent's zone, in which it reads dates and runs its jobs. */
-export const useZone = (name) => (timeZone = name);
+export function useZone(name) {
+  try {
+    timeZone = Intl.DateTimeFormat(undefined, { timeZone: name }).resolvedOptions().timeZone;
+  } catch {
+    timeZone = "UTC"; // The server knows zones that are newer than the browser.
+  }
+}
 
 export const browserZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
 

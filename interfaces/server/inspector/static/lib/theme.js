@@ -11,5 +11,10 @@ export function themeButton() {
     root.dataset.theme = root.dataset.theme === other ? "" : other;
     localStorage.setItem("theme", root.dataset.theme);
   };
-  return h("button.quiet", { onclick }, icon("theme"), h("span", "Light or dark"));
+  return h(
+    "button.quiet",
+    { onclick, title: "Light or dark" },
+    icon("theme"),
+    h("span", "Light or dark"),
+  );
 }

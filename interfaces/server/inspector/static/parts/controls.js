@@ -73,15 +73,34 @@ export function choice(name, options, chosen, onchange) {
   return h(".choice", { role: "radiogroup", "aria-label": name }, options.map(option));
 }
 
+/** Radio buttons drawn as cards. `options` is a list of values, each with its label and a line. */
+export function cards(legend, name, options, chosen, onchange) {
+  const option = ([value, label, about]) => {
+    const input = { type: "radio", name, value, checked: value === chosen };
+    const radio = h("input", { ...input, onchange: () => onchange?.(value) });
+    return h("label", radio, h("strong", label), h("span.muted", about));
+  };
+  return h("fieldset", h("legend", legend), h(".cards", options.map(option)));
+}
+
 export const page = (title, about, ...children) =>
   h(".page.stack", h("header", h("h1", title), h("p.muted", about)), children);
+
+/** A titled part of a page, with its explanation beside it where there is room. */
+export const section = (title, about, ...children) =>
+  h(
+    "section.topic",
+    { "aria-label": title },
+    h("header", h("h2", title), h("p.muted", about)),
+    h(".card.stack", children),
+  );
 
 export const empty = (picture, title, advice, ...children) =>
   h(".empty", icon(picture), h("h2", title), h("p.muted", advice), children);
 
 export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, text);
 
-const failure = (error) => h("p.note.bad", { role: "alert" }, error.message);
+export const failure = (error) => h("p.note.bad", { role: "alert" }, error.message);
 
 export const table = (headings, rows) =>
   h(

@@ -14,6 +14,8 @@ export const VIEWS = new Map([
   ["approvals", { title: "Approvals" }],
   ["spending", { title: "Spending", styles: ["charts"] }],
   ["erase", { title: "Erase" }],
+  ["settings", { title: "Settings", heading: "Agent", styles: ["settings"] }],
+  ["transfer", { title: "Import and export", needsFullToken: true }],
 ]);
 
 const addStyle = (name) =>
