@@ -33,6 +33,7 @@ nav:
           - guides/memory.md
           - guides/search.md
           - guides/documents.md
+          - guides/pictures-and-recordings.md
           - guides/consolidation.md
           - guides/erasure.md
       - Tools:

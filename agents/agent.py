@@ -2,7 +2,7 @@
 part that does it."""
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
+from pagefault.agents.pictures import PicturesRead
 from pagefault.agents.toolset.source_tools import ImportedTools
 from pagefault.agents.toolset.toolset import ToolLike
 from pagefault.agents.trust import Trust
@@ -45,6 +46,7 @@ from pagefault.tools.grants import Grants
 if TYPE_CHECKING:
     from pagefault.agents.consolidation.consolidator import Consolidator
     from pagefault.agents.erasure.eraser import Eraser
+    from pagefault.agents.pictures.reader import PictureReader
     from pagefault.agents.skills import Skills
     from pagefault.memory_tiers.learned import LearnedFeed
 
@@ -61,6 +63,7 @@ class Factories:
     approvals: Callable[[int], Approvals]
     imported_tools: Callable[[int], ImportedTools]
     consolidator: Callable[[], "Consolidator"]
+    picture_reader: Callable[[], "PictureReader"]
     eraser: Callable[[], "Eraser"]
     agent: Callable[[AgentRow], "Agent"]
 
@@ -260,7 +263,13 @@ class Agent:
 
     def page(self, ref: str, page: int = 1) -> Page:
         """Read what `page_in` would show the model, without changing the window."""
-        return open_page(self.setup(), ref, page)
+        opened = open_page(setup := self.setup(), ref, page)
+        return replace(opened, images=setup.memory.pictures.filled(opened.images))
+
+    def read_pictures(self, *, limit: int | None = None) -> PicturesRead:
+        """Read the text of the pictures in its messages and describe them, where that has not been
+        done: all of them, or the newest `limit`. Each description is one call of its model."""
+        return self._make.picture_reader().read(self.row(), limit)
 
     def consolidate(self, *, limit: int | None = None) -> Consolidated:
         """Learn from every message that is unread, imported ones too, or from about `limit`."""
@@ -286,6 +295,8 @@ class Agent:
         Given its `token` as `confirm`, this raises `ConflictError` if anything else would go."""
         memory = self.memory()
         target = checked_target(memory.zone, memory.clock.now(), text, ref, source, after, before)
+        if target.text and confirm is None:
+            self._make.picture_reader().catch_up(memory)
         if preview:
             return self._make.eraser().preview(self.row_id, target)
         return self._make.eraser().forget(self.row_id, target, confirm)

@@ -11,6 +11,7 @@ from pagefault.foundation.errors import ModelError, PagefaultError
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.media.transcriber import Transcriber
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.memory import WindowCache
@@ -67,6 +68,7 @@ class Assembler:
     _toolset: Toolset
     _log: ItemLog
     _index: SearchIndex
+    _transcriber: Transcriber
     _progress: OnProgress
     _traits: TraitStore
 
@@ -83,7 +85,8 @@ class Assembler:
 
     def memory(self, row: AgentRow, *, check_fit: bool = True) -> AgentMemory:
         guard = self.check_fit if check_fit else lambda agent_id: None
-        return AgentMemory(row, time_zone(row.settings["timezone"]), self._log, self._index, guard)
+        zone = time_zone(row.settings["timezone"])
+        return AgentMemory(row, zone, self._log, self._index, self._transcriber, guard)
 
     def setup_of(self, agent_id: int, place: int = 0) -> Setup:
         return self.setup(self._directory.get(agent_id), place)

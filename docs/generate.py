@@ -47,7 +47,8 @@ OBJECTS = {
     "rt.spending": "usage daily caps set_caps set_price",
     "agent": """send stream asend astream submit conversations context page update grant consolidate
         estimate_consolidation for_person people forget delete id name created_at settings tools
-        grants test_notices start_conversation rename_conversation delete_conversation""",
+        grants test_notices start_conversation rename_conversation delete_conversation
+        read_pictures""",
     "agent.core": "blocks get set append replace history undo attach detach",
     "agent.working": "summary compact pin pins page_out task_note set_task_note",
     "agent.recall": "search messages add",

@@ -17,6 +17,8 @@ def import_sdk(name: str) -> ModuleType:
 
 def require_extra(extra: str, package: str) -> None:
     if not (find_spec(package.partition(".")[0]) and find_spec(package)):
-        raise PagefaultError(
-            f'This needs {package}. In Pagefault\'s folder, run: pip install ".[{extra}]"'
-        )
+        raise PagefaultError(f"This needs {package}. {how_to_install(extra)}")
+
+
+def how_to_install(extra: str) -> str:
+    return f'In Pagefault\'s folder, run: pip install ".[{extra}]"'

@@ -86,6 +86,7 @@ WAITING_TO_PAIR = 10
 
 DOCUMENT_BYTES = 200 * MB
 UNPACKED_DOCUMENT_BYTES = 500 * MB
+RECORDING_HOURS = 24
 EXPORT_BYTES = 4_000 * MB
 """The chats of an export, unpacked. Its pictures and recordings are never read."""
 AGENT_FILE_BYTES = 1_000 * MB

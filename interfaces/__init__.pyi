@@ -6,6 +6,7 @@ from .agents.consolidation import ConsolidationEstimate as ConsolidationEstimate
 from .agents.erasure.report import ErasureReport as ErasureReport
 from .agents.jobs import Job as Job
 from .agents.jobs import JobRun as JobRun
+from .agents.pictures import PicturesRead as PicturesRead
 from .agents.skills import SkillReport as SkillReport
 from .agents.spending import Allowance as Allowance
 from .agents.spending import Spent as Spent

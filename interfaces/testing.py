@@ -35,7 +35,8 @@ class ScriptedModel:
     last step it uses `default`.
 
     Requests for a summary take no step. They get `summary`. Nor do those of a consolidation, which
-    get `consolidation`, by default an answer that learns nothing.
+    get `consolidation`, by default an answer that learns nothing, or those for a picture's
+    `description`, by default none.
     """
 
     name = "scripted"
@@ -49,12 +50,14 @@ class ScriptedModel:
         default: "Step | None" = None,
         summary: Step = "Earlier conversation.",
         consolidation: Step = _NOTHING_LEARNED,
+        description: Step = "",
     ) -> None:
         self.requests = []
         self._steps = deque(steps)
         self._default = default
         self._summary = summary
         self._consolidation = consolidation
+        self._description = description
         self._lock = forks.lock()
 
     def add(self, *steps: Step) -> None:
@@ -64,8 +67,10 @@ class ScriptedModel:
     def stream(self, request: Request) -> Generator[str | Completion]:
         with self._lock:
             self.requests.append(request)
-            if request.cache_key is None:
-                step: Step | None = self._consolidation if request.output_schema else self._summary
+            if request.cache_key is None and request.messages and request.messages[0].images:
+                step: Step | None = self._description
+            elif request.cache_key is None:
+                step = self._consolidation if request.output_schema else self._summary
             else:
                 step = self._steps.popleft() if self._steps else self._default
         while callable(step):

@@ -37,6 +37,8 @@ from pagefault.memory_tiers.items.item import (
     scope_of,
 )
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.items.pictures import Pictures
+from pagefault.memory_tiers.media.transcriber import Transcriber
 from pagefault.memory_tiers.recall.memory import RecallMemory
 from pagefault.memory_tiers.recall.unread import UnreadMessages
 from pagefault.memory_tiers.retriever import Retriever
@@ -56,6 +58,7 @@ class AgentMemory:
         zone: ZoneInfo,
         log: ItemLog,
         index: SearchIndex,
+        transcriber: Transcriber,
         check_fit: Callable[[int], None],
     ) -> None:
         self.agent_row = agent
@@ -75,7 +78,7 @@ class AgentMemory:
         self.core = CoreMemory(db, Blocks(db, clock, check_fit), agent.id, check_fit)
         search = KnowledgeSearch(db, clock, index, self.refs, zone)
         self.recall = RecallMemory(log, self.refs, self.conversations, search, zone)
-        self.library = library = Library(log, self.archives)
+        self.library = library = Library(log, self.archives, transcriber)
         self.archival = ArchivalMemory(log, index, self.refs, self.archives, library, search, zone)
         self.retriever = Retriever(index, self.refs, self.archives, search, zone)
         self.fact_store = FactStore(log, self.refs)
@@ -102,6 +105,10 @@ class AgentMemory:
         from pagefault.memory_tiers.archival.knowledge.neighbours import Neighbourhoods
 
         return Neighbourhoods(self.log, self.refs, self.archives, self.library, self.fact_store)
+
+    @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures(self.log, self.blobs, self.refs.recall)
 
     @cached_property
     def lessons(self) -> Lessons:

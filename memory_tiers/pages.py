@@ -13,6 +13,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.item import Item, joint_outside_sources, thread_of
+from pagefault.memory_tiers.items.pictures import images_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import is_task, message_of
 from pagefault.memory_tiers.skills import PREFIX
@@ -74,7 +75,8 @@ def content_of(memory: AgentMemory, ref: str) -> RefContent:
     if DOCUMENT_REF.fullmatch(ref):
         document, text = library.read(ref)
         title = f"{document.ref} · {one_line(document.name)}"
-        return RefContent(document.ref, title, text, (document.ref,))
+        first = memory.pictures.shown_with(library.first_chunk(document.ref))
+        return RefContent(document.ref, title, text, (document.ref,), images=first)
     row = memory.find(ref)
     item = memory.refs.item(row)
     text, around, quotes = _with_calls(row), "", [item.ref]
@@ -106,7 +108,7 @@ def content_of(memory: AgentMemory, ref: str) -> RefContent:
         around = beside(_NEIGHBOURS)
     elif item.derived_from:
         around = f"From: {', '.join(item.derived_from)}"
-    images = tuple(part for part in row.parts or () if isinstance(part, Image))
+    images = memory.pictures.shown_with(row.id) if row.kind == "chunk" else (*images_of(row),)
     title = caption(item, memory.zone)
     return RefContent(item.ref, title, text, (*quotes,), around, images, bool(row.refused))
 

@@ -198,6 +198,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """The most that automatic recall adds to a message. By default, a share of the window."""
     consolidate: Inherited[bool] = True
     """Whether it learns from its conversations in the background."""
+    describe_pictures: Inherited[bool] = True
+    """Whether its model describes each picture in a chat, in the background, for search to find."""
     learn: Inherited[tuple[Learnable, ...]] = EVERYTHING
     """What consolidation may learn or change."""
     never_learn: Inherited[Name[tuple[Phrase, ...]]] = ()

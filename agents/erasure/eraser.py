@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
-from pagefault.agents.erasure import blocks, conversations, items, records, skills
+from pagefault.agents.erasure import blocks, conversations, items, pictures, records, skills
 from pagefault.agents.erasure.hashes import clear_hashes
 from pagefault.agents.erasure.journal import ERASING, Target, finish_interrupted
 from pagefault.agents.erasure.plan import Cutoff, Plan
@@ -161,6 +161,7 @@ class Eraser:
         # Each step follows what those before it have marked as removed or edited.
         conversations.mark(plan)
         items.mark_named(plan)
+        pictures.mark_holders(plan)
         items.mark_answers(plan)
         records.drop_reminders(plan, JobStore(plan.memory, self.queue), self.inbox)
         items.mark_derived(plan, plan.memory)
@@ -172,7 +173,9 @@ class Eraser:
             items.mark_copies_of_lines(plan)
         sharers = [self.assembler.memory_of(id) for id in sorted(_sharers(plan))]
         for memory in sharers:
+            pictures.mark_copies(plan, memory)
             items.mark_derived(plan, memory)
+        pictures.finish(plan)
         items.apply(plan)
         records.erase(plan, self.inbox, self.approvals, self.directory)
         conversations.drop(plan, self.queue)

@@ -188,11 +188,9 @@ def _erase_in_item(plan: Plan, matcher: TextMatcher, row: Any, columns: list[str
     if row.parts and len(matcher.text) >= _WORTH_TRACING // 2:
         # An image may have the text in its metadata.
         images = {digest: plan.memory.blobs.get(digest) for digest in images_in(row.parts)}
-        if found := {
+        plan.lost_pictures |= {
             d for d, data in images.items() if matcher.is_in(data.decode(errors="replace"))
-        }:
-            plan.dropped_images |= found
-            after["parts"] = tuple(p for p in after["parts"] if not isinstance(p, Image))
+        }
     if after == before:
         return
     if row.kind in _EDITED_IN_PLACE:

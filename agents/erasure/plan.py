@@ -89,6 +89,8 @@ class Plan:
     conversations: set[int] = field(default_factory=set)
     """Those that are deleted: the one that the request names, and those of its tasks."""
     dropped_images: set[str] = field(default_factory=set)
+    lost_pictures: set[str] = field(default_factory=set)
+    """Those that hold what is erased, so that every copy goes."""
     texts_before: dict[int, str] = field(default_factory=dict)
     parts_before: dict[int, tuple[Part, ...]] = field(default_factory=dict)
     history_before: set[str] = field(default_factory=set)

@@ -101,7 +101,9 @@ class Prompts:
             clean = {name: redacted(value, self._redact) for name, value in clean.items()}
         if id in plan.emptied_calls:
             clean["parts"] = without_arguments(clean["parts"])
-        if id in plan.edited and not images_in(plan.edited[id].parts):
+        if id in plan.edited and images_in(plan.parts_before[id]) - images_in(
+            plan.edited[id].parts
+        ):
             clean["parts"] = tuple(p for p in clean["parts"] if not isinstance(p, Image))
         thoughts = [part.payload for part in row.parts if isinstance(part, Reasoning)]
         return clean if clean != fields or redacted(thoughts, self._redact) != thoughts else {}

@@ -19,7 +19,7 @@ from pagefault.foundation.tables.agents import AgentRow, BlobRow
 from pagefault.foundation.tables.catalog import all_tables, root_of, sql_table
 from pagefault.foundation.tables.channels import OutboxRow
 from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.memory import BlockRow, ItemRow, RevisionRow
+from pagefault.foundation.tables.memory import BlockRow, ItemRow, PictureRow, RevisionRow
 from pagefault.foundation.tables.memos import MemoVersionRow
 from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
@@ -34,7 +34,7 @@ from pagefault.runtime.turns.inbox import Inbox
 
 _WITHDRAWN = "Some of its arguments were erased, so it is withdrawn. Do not make it again."
 
-_TABLES_OF_OTHER_STEPS = (ItemRow, BlockRow, RevisionRow)
+_TABLES_OF_OTHER_STEPS = (ItemRow, BlockRow, RevisionRow, PictureRow)
 """Their steps also go by what the columns declare."""
 _COLUMNS_OF_PROMPTS = {WindowEntryRow: ("parts", "outside_sources"), BlobRow: ("data",)}
 

@@ -18,6 +18,7 @@ from pagefault.memory_tiers.core.blocks import revisions_of
 from pagefault.memory_tiers.core.inheritance import PERSONA
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import scope_of
+from pagefault.memory_tiers.media.hosted import HostedTranscriber
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.settings import FOR_THE_SERVER
 from pagefault.tools.grants import Grants
@@ -212,6 +213,8 @@ def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator
     served = [name for name in models if name and "/" in name and not name.startswith("local/")]
     if served:
         yield f"What was already sent to {', '.join(dict.fromkeys(served))}"
+    if isinstance(transcriber := memory.library.transcriber.chosen(), HostedTranscriber):
+        yield f"The recordings that were already sent to {transcriber.name}"
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
     yield from Grants.of(agent.grants).beyond_erasure()

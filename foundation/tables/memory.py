@@ -159,6 +159,33 @@ class ItemRow(Table, table=True):
     """Like the id, set by the log that stores it. `said_at` is the same unless given."""
 
 
+class PictureRow(Table, table=True):
+    """The picture or scanned page that a run of a document's chunks was read from."""
+
+    __tablename__ = "picture"
+    __exported__ = True
+
+    id: int = belongs_to("item", primary_key=True)
+    """Of the first."""
+    chunks: int
+    data: FreeText[bytes]
+    """It has no metadata, so its text is that of its chunks, and erasure goes by them."""
+
+
+class PictureReadingRow(Table, table=True):
+    """How far a picture in a message has been read."""
+
+    __tablename__ = "picture_reading"
+    __exported__ = True
+
+    id: int = belongs_to("item", primary_key=True)
+    digest: Hash[str] = Field(primary_key=True)
+    recognized: bool = False
+    described: bool = False
+    tries_left: Annotated[int, NotExported("An import must not set off calls to a model.")] = 0
+    """At describing it in the background."""
+
+
 class DocumentRow(Table, table=True):
     """Its text is in the archive's items. A run is the first and last id of adjacent ones."""
 

@@ -18,6 +18,7 @@ from pagefault.agents.erasure.journal import ERASING, finish_interrupted
 from pagefault.agents.jobs import Jobs
 from pagefault.agents.manager import AgentManager
 from pagefault.agents.people import People
+from pagefault.agents.pictures import PICTURES, schedule_pictures
 from pagefault.agents.spending import Spending
 from pagefault.agents.tool_context import context_of_call
 from pagefault.agents.toolset.source_tools import ImportedTools, SourceTools
@@ -35,13 +36,14 @@ from pagefault.foundation.home import Servers, prepare_home
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.jobs import JobRow
-from pagefault.foundation.tables.memory import ScopeRow, WatchedFolderRow
+from pagefault.foundation.tables.memory import ItemRow, ScopeRow, WatchedFolderRow
 from pagefault.foundation.tables.notices import DestinationRow
 from pagefault.foundation.tables.work import ApprovalRow, TurnRow
 from pagefault.foundation.tables.working import ConversationRow
 from pagefault.memory_tiers.archival.across import AcrossArchives
 from pagefault.memory_tiers.core.blocks import Blocks
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.media.transcriber import Transcriber
 from pagefault.memory_tiers.search.embedders import Embedder, StoreEmbedder
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
@@ -78,6 +80,7 @@ if TYPE_CHECKING:
     from pagefault.agents.erasure.eraser import Eraser
     from pagefault.agents.memory_layer.key_value import KeyValueStore
     from pagefault.agents.memory_layer.memos import Memos
+    from pagefault.agents.pictures.reader import PictureReader
     from pagefault.channels.intake import Intake
     from pagefault.channels.manager import Channels
     from pagefault.channels.serving import ChannelServer
@@ -94,6 +97,8 @@ class Components:
         clock: Clock,
         embedder: str | Embedder | None,
         embedder_url: str | None,
+        transcriber: str | None,
+        transcriber_url: str | None,
         progress: OnProgress,
         lease_seconds: float,
         allow_source_tools: bool,
@@ -123,18 +128,19 @@ class Components:
             clock,
             index,
             progress,
-            on_append=partial(schedule_consolidation, queue),
+            on_append=self._schedule_reading,
             on_due=partial(queue.schedule, CONSOLIDATION),
             on_watch=partial(queue.schedule, WATCHING),
             long_write=partial(begin_ingest, queue, clock),
         )
+        self.transcriber = Transcriber(db, transcriber, transcriber_url, progress, meter.transcribe)
 
         # Agents: their rows, their tools, putting one together, and changing one.
         self.directory = directory = Directory(db, clock, log)
         self.source_tools = SourceTools(db, directory, allow_source_tools)
         self.toolset = toolset = Toolset(home.resolve(), db, directory, self.source_tools)
         self.assembler = assembler = Assembler(
-            directory, toolset, log, index, progress, StoredTraits(db, clock)
+            directory, toolset, log, index, self.transcriber, progress, StoredTraits(db, clock)
         )
         self.blocks = blocks = Blocks(db, clock, assembler.check_fit)
         self.notices = notices = NoticeOutbox(
@@ -178,6 +184,7 @@ class Components:
             *(home, were_exposed, db, clock, index, directory, inbox, caller, assembler.counter),
             channels=self._channel_findings,
             notices=notices,
+            transcriber=self.transcriber,
         )
         self._factories = Factories(
             working=lambda memory: Working(memory, runner, assembler.view),
@@ -191,6 +198,7 @@ class Components:
                 agent_id, db, directory, self.source_tools, assembler.check_fit
             ),
             consolidator=lambda: self.consolidator,
+            picture_reader=lambda: self.picture_reader,
             eraser=lambda: self.eraser,
             agent=self.agent,
         )
@@ -202,6 +210,10 @@ class Components:
         finish_interrupted(db, queue, queue.kinds[ERASING].handle)
         maintenance.clear_abandoned_ingests()
         drafts.clear_abandoned(home)
+
+    def _schedule_reading(self, scope: int, row: ItemRow) -> None:
+        schedule_consolidation(self.queue, scope, row)
+        schedule_pictures(self.db, self.queue, scope, row)
 
     def _tell_of_request(self, asked: ApprovalRow) -> None:
         self.outbox.add_approval(asked)
@@ -244,6 +256,14 @@ class Components:
             self.caller,
             self.meter,
             self.progress,
+        )
+
+    @cached_property
+    def picture_reader(self) -> "PictureReader":
+        from pagefault.agents.pictures.reader import PictureReader
+
+        return PictureReader(
+            self.clock, self.queue, self.directory, self.assembler, self.caller, self.progress
         )
 
     @cached_property
@@ -360,6 +380,7 @@ class Components:
             WATCHING: WorkKind(maintenance.follow_folder, WatchedFolderRow, recurs=True),
             # These load their code only once there is such work.
             CONSOLIDATION: WorkKind(lambda lease: self.consolidator.work(lease), ScopeRow),
+            PICTURES: WorkKind(lambda lease: self.picture_reader.work(lease), ScopeRow),
             NOTICES: WorkKind(lambda lease: self._notice_sender.work(lease), DestinationRow),
             ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
             REWRITING: WorkKind(

@@ -14,12 +14,14 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError, PagefaultError, StorageError
 from pagefault.foundation.home import exposed_files
+from pagefault.foundation.imports import how_to_install
 from pagefault.foundation.limits import MB
 from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.permissions import make_private
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.media.transcriber import Transcriber
 from pagefault.memory_tiers.search.chroma.client import ChromaDown
 from pagefault.memory_tiers.search.embedders import NONE
 from pagefault.memory_tiers.search.index import SearchIndex
@@ -69,6 +71,7 @@ class Doctor:
     counter: TokenCounter
     channels: Callable[[bool], Iterable[Finding]]
     notices: NoticeOutbox
+    transcriber: Transcriber
 
     def diagnose(self, repair: bool, online: bool) -> list[Check]:
         checks = [Check("disk", *self._disk()), Check("permissions", *self._permissions(repair))]
@@ -80,6 +83,8 @@ class Doctor:
                 checks.append(Check("embedder", *self._vectors(repair, online)))
                 checks.extend(Check("chroma", *finding) for finding in self._chroma_server())
                 checks.extend(Check("model", *finding) for finding in self._models(online))
+                checks.append(Check("pictures", *self._pictures()))
+                checks.append(Check("recordings", *self._recordings(online)))
                 checks.append(Check("turns", *self._turns()))
                 checks.extend(Check("sandbox", *finding) for finding in self._sandbox())
                 checks.extend(Check("channel", *finding) for finding in self.channels(online))
@@ -142,6 +147,19 @@ class Doctor:
             owed = f"Items with no vector yet: {status.waiting:,}"
             return "ok", f"{status.embedder}. {owed}. 'pagefault reindex' makes them now."
         return "ok", f"{status.embedder}. Every item has its vector."
+
+    def _pictures(self) -> Finding:
+        from pagefault.memory_tiers.media import ocr
+
+        if ocr.is_installed():
+            return "ok", f"OCR reads print in {ocr.SCRIPTS} script."
+        return "ok", f"Scans and the text in pictures are not read. {how_to_install('ocr')}"
+
+    def _recordings(self, online: bool) -> Finding:
+        try:
+            return "ok", self.transcriber.check(download=online)
+        except ModelError as error:
+            return "warning", str(error)
 
     def _chroma_server(self) -> Iterator[Finding]:
         server = self.index.chroma_server

@@ -20,6 +20,8 @@ class Attachment:
     fetch: Callable[[], bytes]
     """Called only for someone who is let in. It raises `Unreachable` if another try may work, and
     any other `PagefaultError` if none will, as for a file over `limits.ATTACHMENT_BYTES`."""
+    is_voice: bool = False
+    """The sender spoke it as this message, so its words are their own."""
 
 
 @dataclass(frozen=True)

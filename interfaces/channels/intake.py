@@ -21,6 +21,8 @@ from pagefault.foundation.tables.channels import ChannelRow, ContactRow
 from pagefault.foundation.tables.work import UNFINISHED, ApprovalRow, TurnRow
 from pagefault.foundation.text import one_line, storable, visible
 from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.media.speech import NoSpeech
+from pagefault.memory_tiers.media.transcriber import NoTranscriber
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.approvals import ApprovalStore
@@ -32,6 +34,7 @@ _PAIR = "I don't know you yet. Give my owner this pairing code within an hour: {
 _NOT_TAKEN, _AGAIN = "I could not take that.", "Please send it again later."
 _ONLY_OWNER = "Only my owner can decide that, in a private chat."
 _WHICH = 'Several requests are open. Use the buttons, or add the id, as in "approve 1a2b3c4d".'
+_FOR_ANYONE = (BusyError, LimitError, NoSpeech, NoTranscriber)
 
 log = logging.getLogger("pagefault")
 
@@ -83,7 +86,7 @@ class Intake:
             is_owner = contact.role == OWNER and not message.in_group
             if not is_owner:
                 log.warning("A message through %s is not taken. %s", channel.platform, error)
-            why = error if is_owner or isinstance(error, BusyError | LimitError) else _AGAIN
+            why = error if is_owner or isinstance(error, _FOR_ANYONE) else _AGAIN
             self._answer(arrival, channel.agent_id, text=f"{_NOT_TAKEN} {why}")
 
     def give_up(self, channel: ChannelRow, message: Incoming) -> None:
@@ -161,17 +164,20 @@ class Intake:
 
     def _submit(self, arrival: _Arrival, contact: ContactRow) -> None:
         message, setup = arrival.message, self._assembler.setup_of(contact.agent_id or 0)
-        notes, images = attachments.take_in(setup.memory, message.files)
+        taken = attachments.take_in(setup.memory, message.files)
+        if taken.unheard and len(taken.unheard) == len(message.files) and not message.text.strip():
+            raise taken.unheard[0]
         quote = message.quote and f"[In reply to: {storable(message.quote)}]"
-        text = "\n".join(filter(None, [quote, storable(message.text).strip(), *notes]))
+        text = "\n".join(filter(None, [quote, storable(message.text).strip(), *taken.lines]))
         if message.in_group:
             text = f"{one_line(storable(message.name), 80) or message.sender}: {text}"
+        outside = "a recording" if taken.has_others_words else None
         submission = Submission(
             text,
-            images=images,
+            images=taken.images,
             key=f"{arrival.channel.platform} {arrival.key}",
             steer=not (message.in_group or message.is_forwarded),
-            outside_source="a forwarded message" if message.is_forwarded else None,
+            outside_source="a forwarded message" if message.is_forwarded else outside,
         )
         with self._db.write():
             if not self._is_known(arrival):
@@ -179,6 +185,8 @@ class Intake:
                 turn = self._inbox.accept(
                     setup.memory, submission, setup.own_tools, limit_backlog=limited
                 )
+                if missing := [e for e in taken.unheard if isinstance(e, NoTranscriber)]:
+                    self._tell(arrival, setup.memory.agent_id, text=str(missing[0]))
                 self._answer(arrival, setup.memory.agent_id, turn_id=turn.id)
 
     def _stop(self, arrival: _Arrival, agent_id: int) -> None:
@@ -216,8 +224,9 @@ class Intake:
         return self._inbox.lineage(self._inbox.get(asked.turn_id))[-1] if asked.turn_id else None
 
     def _answer(self, arrival: _Arrival, agent_id: int, **content: Any) -> None:
+        self._tell(arrival, agent_id, key=arrival.key, **content)
+
+    def _tell(self, arrival: _Arrival, agent_id: int, **content: Any) -> None:
         message = arrival.message
         thread = {name: storable(value) for name, value in message.thread.items()} or None
-        self._outbox.add(
-            arrival.channel.id, agent_id, message.chat, key=arrival.key, thread=thread, **content
-        )
+        self._outbox.add(arrival.channel.id, agent_id, message.chat, thread=thread, **content)

@@ -2,10 +2,12 @@
 are read here too, and scaled to what a prompt can afford."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import sha256
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlmodel import delete, select
 
@@ -14,6 +16,9 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.messages import Image
 from pagefault.foundation.tables.agents import BlobRow
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 ImageSource = bytes | str | PathLike[str]
 
@@ -71,20 +76,37 @@ def read_image(source: ImageSource) -> Image:
 
 def scaled(image: Image, pixels: int, blobs: Blobs) -> Image:
     """The image itself if it is small enough, or else a stored copy of at most `pixels`."""
-    import PIL.Image
-    import PIL.ImageOps
+    copy = shrunk(replace(image, data=blobs.get(image.digest)), pixels)
+    return image if copy == image else replace(copy, digest=blobs.put(copy.data), data=b"")
 
-    data = blobs.get(image.digest)
+
+def shrunk(image: Image, pixels: int) -> Image:
+    """The same for an image that comes with its bytes. Nothing is stored."""
+    import PIL.Image
+
     factor = min(
         (pixels / (image.width * image.height)) ** 0.5,
         _LONGEST_SIDE / max(image.width, image.height),
     )
-    if factor >= 1 and len(data) <= _LARGEST_BYTES and image.media_type in _MEDIA_TYPES:
+    if factor >= 1 and len(image.data) <= _LARGEST_BYTES and image.media_type in _MEDIA_TYPES:
         return image
-    with PIL.Image.open(BytesIO(data)) as picture:
-        upright = PIL.ImageOps.exif_transpose(picture).convert("RGBA")
-    upright.thumbnail((max(1, upright.width * factor), max(1, upright.height * factor)))
+    with PIL.Image.open(BytesIO(image.data)) as picture:
+        flat = flattened(picture)
+    flat.thumbnail((max(1, flat.width * factor), max(1, flat.height * factor)))
+    flat.save(copy := BytesIO(), "JPEG", quality=88)
+    data = copy.getvalue()
+    return Image(digest_of(data), "image/jpeg", flat.width, flat.height, data)
+
+
+def flattened(picture: "Picture") -> "Picture":
+    """Upright, as its camera was held, in plain colours and on white."""
+    import PIL.Image
+    import PIL.ImageOps
+
+    upright = PIL.ImageOps.exif_transpose(picture)
+    if upright.mode.startswith("I;16"):  # Converting would make all but the darkest white.
+        upright = upright.convert("I").point(lambda level: level / 256)
+    upright = upright.convert("RGBA")
     flat = PIL.Image.new("RGB", upright.size, "white")
     flat.paste(upright, mask=upright)
-    flat.save(copy := BytesIO(), "JPEG", quality=88)
-    return Image(blobs.put(copy.getvalue()), "image/jpeg", flat.width, flat.height)
+    return flat

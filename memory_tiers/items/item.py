@@ -16,9 +16,11 @@ from pagefault.foundation.tables.memory import ItemRow
 
 LEARNED_KINDS = ("fact", "event", "episode", "reflection", "lesson")
 """The kinds of item that consolidation writes."""
+PICTURE = "picture"
+"""The kind of item in recall memory that holds what was read from a picture in a message."""
 
 _SEQUENCE_BITS = 32
-_RECALL_LETTERS = {"message": "m", "summary": "s"}
+_RECALL_LETTERS = {"message": "m", "summary": "s", PICTURE: "m"}
 _ARCHIVAL_LETTER = "a"
 _MOST_TRUSTED_FIRST: Sequence[Origin] = ("user", "assistant", "runtime", "import", "tool")
 _LONGEST_REF = 40
@@ -64,6 +66,8 @@ def outside_sources_of(row: Any) -> tuple[str, ...]:
         return tuple(row.outside_sources)
     if row.kind == "chunk":
         return (row.details["document"],)
+    if row.kind == PICTURE:
+        return (PICTURE,)
     if row.origin == "tool" or (row.origin, row.role) == ("import", "tool"):
         return (row.source or row.speaker or "tool",)
     return ()

@@ -46,6 +46,7 @@ class Page:
     shown: str = field(repr=False)
     """As the model reads it: with a heading, and on the first page what stands around it."""
     images: tuple[Image, ...] = field(repr=False)
+    """The pictures of a message, or the one that the text was read from. `data` has the bytes."""
     quotes: tuple[str, ...] = field(default=(), repr=False)
     """The refs of all items and documents whose words may stand in `shown`."""
 

@@ -21,6 +21,7 @@ from pagefault.foundation.database import Database
 from pagefault.foundation.errors import BudgetError, PagefaultError
 from pagefault.foundation.store_settings import SPENDING
 from pagefault.memory_tiers.archival.archives import first_agent_with
+from pagefault.memory_tiers.media.speech import Spoken, Transcript
 from pagefault.memory_tiers.search.embedders.remote import RemoteEmbedder
 from pagefault.runtime.model import Usage
 from pagefault.runtime.settings import NAMING_MODELS, as_list
@@ -30,6 +31,7 @@ from pagefault.runtime.spending.prices import Calls, Cap, caps_in, cost, server_
 # Calls older than this are taken to have ended, so their sum is cached. Only later ones are read.
 _SETTLED_AFTER = timedelta(minutes=10)
 _FASTEST_TOKENS_A_SECOND = 500
+_HEARD_TOKENS_A_SECOND = 20
 _BYTES_PER_TOKEN = 3
 _LONGEST_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.05
@@ -145,6 +147,18 @@ class Meter:
             vectors, tokens = embedder.metered(texts)
             call.usage = Usage(tokens) if tokens or not call.capped else most
         return vectors
+
+    def transcribe(
+        self, scope: int, model: str, seconds: int, ask: Callable[[], Transcript]
+    ) -> list[Spoken]:
+        """The same for a hosted transcriber. Most servers count no tokens, so those are estimated
+        from the recording's length."""
+        charge = Charge(first_agent_with(self._db, scope), "transcription")
+        most = Usage(seconds * _HEARD_TOKENS_A_SECOND)
+        with self.call(charge, model, most, lambda: most) as call:
+            said, *tokens = ask()
+            call.usage = Usage(*tokens) if any(tokens) else most
+        return said
 
     def charge_to_first(self, agent_id: int) -> None:
         """Before a further person's agent is deleted, so that what it spent still counts."""

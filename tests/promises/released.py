@@ -27,6 +27,7 @@ from pagefault.foundation.tables.erasure import DroppedErasureRow
 from pagefault.memory_tiers.search.chroma import copies
 from pagefault.runtime.model import RejectedError
 from pagefault.testing import FakeClock, ScriptedModel, call
+from tests.support import media
 from tests.support.lived_in import EVERYTHING, Life
 from tests.support.mock_provider import MockProvider
 from tests.support.pocket import Pocket
@@ -116,6 +117,7 @@ def _live(rt, clock, folder):
     _learn(rt, eve, clock)
     _watch(rt, eve)
     _work(eve)
+    _show_pictures(eve)
     typist = rt.create_agent(
         "typist", model=ScriptedModel(call("dedent", text=" x")), tools=[DEDENT], approval_days=90
     )
@@ -179,6 +181,16 @@ def _watch(rt, eve):
     eve.archival.ingest(letters, watch=True)
     eve.jobs.pause(job)
     eve.grant(read_folders=[])
+
+
+def _show_pictures(eve):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        media.read_in_this_process(monkeypatch)
+        media.script_ocr(monkeypatch, "TOTAL 42.17")
+        eve.archival.upload("receipt.png", media.grainy())
+        eve.update(model=ScriptedModel(default="Kept.", description="A till receipt."))
+        eve.send("Keep this.", images=[media.grainy(1)], conversation="pictures")
+        eve.read_pictures()
 
 
 def _work(eve):

@@ -14,7 +14,7 @@ from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ArchiveRow, BlockRow, ItemRow
 from pagefault.foundation.tables.server import AgentLabelsRow, BlockLabelsRow, SourceToolRow
 from pagefault.foundation.tables.working import ConversationRow
-from pagefault.memory_tiers.items.item import Refs
+from pagefault.memory_tiers.items.item import PICTURE, Refs
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.prompt.budget import DEFAULT_WINDOW
@@ -128,7 +128,9 @@ def _agent(
     prompt = {"role": "system", "content": [_text(system)], "created_at": agent.created_at}
     refs = Refs(agent.recall_id, agent.archive_id)
     messages = {
-        refs.of(item): _message(snapshot, agent, item) for item in snapshot.items(refs.recall)
+        refs.of(item): _message(snapshot, agent, item)
+        for item in snapshot.items(refs.recall)
+        if item.kind != PICTURE
     }
     for message in (prompt, *messages.values()):
         message |= {"id": f"message-{next(numbers)}", "agent_id": id}

@@ -7,7 +7,7 @@ from pagefault.foundation.messages import Message
 from pagefault.foundation.text import checked_name
 from pagefault.memory_tiers.archival.memory import KINDS
 from pagefault.memory_tiers.items.blobs import digest_of
-from pagefault.memory_tiers.items.item import Refs, scope_of
+from pagefault.memory_tiers.items.item import PICTURE, Refs, scope_of
 from pagefault.transfer.native.format import Row, Tables, Windows
 from pagefault.transfer.reports import damaged
 
@@ -69,7 +69,7 @@ def _items(tables: Tables) -> None:
     logs = {agent["recall_id"] for agent in tables["agent"]}
     of_kind = defaultdict(set)
     for item in tables["item"]:
-        kinds = ("message", "summary") if scope_of(item["id"]) in logs else KINDS
+        kinds = ("message", "summary", PICTURE) if scope_of(item["id"]) in logs else KINDS
         _require(item["id"] and item["kind"] in kinds, "an item is of the wrong kind for its tier")
         if item["kind"] == "chunk":
             document = (item["details"] or {}).get("document")

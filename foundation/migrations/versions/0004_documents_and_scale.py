@@ -6,6 +6,7 @@ from alembic import op
 from pagefault.foundation.migrations.first.columns import (
     BIG,
     BOOL,
+    BYTES,
     INT,
     JSON,
     TEXT,
@@ -24,6 +25,7 @@ def upgrade() -> None:
     _page_conversations()
     _link_documents()
     _watch_folders()
+    _keep_pictures()
 
 
 def _page_conversations() -> None:
@@ -83,3 +85,17 @@ def _belonging(table: str, **owners: str) -> list[sa.ForeignKeyConstraint]:
         sa.ForeignKeyConstraint([link], [f"{to}.id"], f"fk_{table}_{link}", ondelete="CASCADE")
         for link, to in owners.items()
     ]
+
+
+def _keep_pictures() -> None:
+    op.create_table(
+        "picture", key("id", BIG, owner("item")), required("chunks", INT), required("data", BYTES)
+    )
+    op.create_table(
+        "picture_reading",
+        key("id", BIG, owner("item")),
+        key("digest", TEXT),
+        required("recognized", BOOL),
+        required("described", BOOL),
+        required("tries_left", INT),
+    )

@@ -64,6 +64,8 @@ def read(mail: EmailMessage, sender: str, address: str, fallback_id: str) -> Inc
     if not is_forwarded:
         text = _without_history(lines, start, kind) if answers_us else text
         text = _SIGNATURE.sub("", text).strip()
+    # In a mail that says nothing else, a recording is the message.
+    is_spoken = not (text or is_forwarded)
     if is_forwarded or not is_reply:
         text = f"{subject}\n\n{text}".strip()
     return Incoming(
@@ -72,7 +74,7 @@ def read(mail: EmailMessage, sender: str, address: str, fallback_id: str) -> Inc
         sender=sender,
         name=mail["from"].addresses[0].display_name,
         text=text,
-        files=list(_files_of(mail, with_logos=not answers_us)),
+        files=list(_files_of(mail, with_logos=not answers_us, is_spoken=is_spoken)),
         is_forwarded=is_forwarded,
         replies_to=parents[0] if parents else None,
         thread={"subject": subject, "references": " ".join([*earlier[-_REFERENCES:], *own])},
@@ -144,7 +146,7 @@ def _from_html(html: str) -> str:
     return "\n".join(lines)
 
 
-def _files_of(mail: EmailMessage, with_logos: bool) -> Iterator[Attachment]:
+def _files_of(mail: EmailMessage, with_logos: bool, is_spoken: bool) -> Iterator[Attachment]:
     for part in mail.walk():
         media_type = part.get_content_type()
         if part.is_multipart() or _is_body(part) or _SEALS.match(media_type):
@@ -154,7 +156,8 @@ def _files_of(mail: EmailMessage, with_logos: bool) -> Iterator[Attachment]:
         is_logo = "content-id" in part and not part.is_attachment() and len(data) < _LOGO_BYTES
         if data and (with_logos or not is_logo):
             name = part.get_filename() or f"file{guess_extension(media_type) or ''}"
-            yield Attachment(name, media_type, data.__bytes__)
+            is_voice = is_spoken and part.get_content_maintype() == "audio"
+            yield Attachment(name, media_type, data.__bytes__, is_voice)
 
 
 def _quotation_in(lines: list[str]) -> tuple[int, str | None]:

@@ -167,7 +167,10 @@ class Slack:
             text=formatting.as_words("\n\n".join([text.replace(mention, ""), *quoted])).strip(),
             files=[
                 Attachment(
-                    f.get("name") or "", f.get("mimetype") or "", partial(self._api.download, f)
+                    f.get("name") or "",
+                    f.get("mimetype") or "",
+                    partial(self._api.download, f),
+                    is_voice=f.get("subtype") == "slack_audio",
                 )
                 for f in files
             ],

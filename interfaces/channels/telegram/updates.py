@@ -13,8 +13,6 @@ from pagefault.foundation.text import one_line
 KINDS = ["message", "edited_message", "callback_query"]
 
 _UNREAD = {
-    "voice": "a voice message",
-    "audio": "a recording",
     "video": "a video",
     "video_note": "a video",
     "animation": "an animation",
@@ -116,6 +114,10 @@ class Reader:
         if sizes := message.get("photo"):
             largest = max(sizes, key=lambda size: size["width"] * size["height"])
             yield Attachment("photo.jpg", "image/jpeg", partial(self.download, largest["file_id"]))
+        elif file := message.get("voice") or message.get("audio"):
+            kind, is_voice = file.get("mime_type", "audio/ogg"), "voice" in message
+            name = file.get("file_name", "voice note" if is_voice else "recording")
+            yield Attachment(name, kind, partial(self.download, file["file_id"]), is_voice)
         elif (file := message.get("document")) and "animation" not in message:
             fetch = partial(self.download, file["file_id"])
             yield Attachment(file.get("file_name", "file"), file.get("mime_type", ""), fetch)
@@ -127,7 +129,7 @@ def _lines(message: Json) -> Iterator[str]:
     yield from (f"[Link: {each['url']}]" for each in _entities(message) if "url" in each)
     for kind, name in _UNREAD.items():
         if kind in message:
-            yield f"[Sent, but not read: {name}. Only text, pictures and documents are.]"
+            yield f"[Sent, but not read: {name}. Only text, pictures, documents and sound are.]"
 
 
 def _words(message: Json) -> str:

@@ -112,6 +112,19 @@ def undo(
         output.show(agent.core.undo(label, version), as_json, partial(_print_undone, agent))
 
 
+@memory.command("read-pictures")
+def read_pictures(
+    name: AgentName,
+    limit: Annotated[int | None, option("--limit -n N", "Stop after the newest N.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make the pictures in past messages searchable, imported ones too. This calls the model."""
+    with open_agent(name) as agent:
+        done = agent.read_pictures(limit=limit)
+    counts = f"{done.recognized:,} read by OCR, {done.described:,} described, {done.waiting:,} left"
+    output.show_line(done, as_json, f"Pictures: {counts}.")
+
+
 @memory.command()
 def consolidate(
     name: AgentName,

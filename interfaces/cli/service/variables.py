@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pagefault.api.components import Components
 from pagefault.channels.store import ChannelStore
 from pagefault.foundation.credentials.variables import VARIABLE
+from pagefault.memory_tiers.media.hosted import HostedTranscriber
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.choice import default_model_name
 from pagefault.runtime.providers.vendors import VENDORS
@@ -17,7 +18,8 @@ from pagefault.runtime.settings import Settings, fallback_url, summary_url
 
 _ALWAYS = """PAGEFAULT_* HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
     http_proxy https_proxy all_proxy no_proxy"""
-_NEVER = {"PAGEFAULT_HOME", "PAGEFAULT_EMBEDDER", "PAGEFAULT_EMBEDDER_URL", "HOME", "PATH"}
+_REMEMBERED = ("EMBEDDER", "EMBEDDER_URL", "TRANSCRIBER", "TRANSCRIBER_URL")
+_NEVER = {"PAGEFAULT_HOME", "HOME", "PATH", *(f"PAGEFAULT_{name}" for name in _REMEMBERED)}
 """The service is given its folders, and a saved embedder would undo each later change of it."""
 _POSTGRESQL = "PGHOST PGPORT PGUSER PGDATABASE PGPASS* PGSERVICE* PGSSL*"
 _READ_BY_LIBRARIES = {
@@ -83,6 +85,8 @@ def needs_of(parts: Components, serves: bool) -> Needs:
     needs.require_named_in(*(channel.options for channel in ChannelStore(parts.db).all()))
     if kind_of(embedder := parts.index.embedder.name) == "openai":
         needs.add_model(embedder, None)
+    if isinstance(transcriber := parts.transcriber.chosen(), HostedTranscriber):
+        needs.add_model(transcriber.name, transcriber.url)
     if parts.servers.database_url:
         needs.allow(_POSTGRESQL)
     if serves:  # Its clients may create agents.

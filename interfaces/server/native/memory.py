@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation import limits
+from pagefault.foundation.errors import NotFoundError
 from pagefault.memory_tiers.core.blocks import Revision
+from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.agents import visible_report
 from pagefault.server.blocks import LabelledBlock
@@ -74,6 +76,20 @@ def search_recall(agent: TheAgent, search: Annotated[RecallSearch, Query()]) -> 
 @router.get("/archival")
 def search_archival(agent: TheAgent, search: Annotated[ArchivalSearch, Query()]) -> list[Hit]:
     return agent.archival.search(**dict(search))
+
+
+@router.get(
+    "/pictures/{ref}", response_class=Response, responses={200: {"content": {"image/*": {}}}}
+)
+def get_picture(agent: TheAgent, ref: str, number: Annotated[int, Query(ge=1)] = 1) -> Response:
+    """The picture behind a hit, a message or a document. A message may have several."""
+    if not (images := agent.page(ref).images[number - 1 :]):
+        raise NotFoundError(f"{ref} has no picture {number}.")
+    # The type is read from the bytes, since an imported file could claim any.
+    picture = read_image(images[0].data)
+    # No cache, where it would outlive an erasure.
+    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return Response(picture.data, media_type=picture.media_type, headers=headers)
 
 
 @router.post("/forget")

@@ -3,6 +3,7 @@ text itself pauses."""
 
 import json
 import re
+from base64 import b64encode
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ class Segment:
     """If it stands for a part that could not be read, the cause. Its section names the part."""
     needs: str = ""
     """The module whose absence left it unread. Once that is installed, the file is read again."""
+    picture: bytes = b""
+    """What its whole section was read from, if that is a picture."""
 
 
 def joined(segments: Iterable[Segment]) -> str:
@@ -77,6 +80,8 @@ class Chunk:
     text: str
     place: str
     """Where to find it in the file: "page 3", "Setup > Linux", "rows 20-41"."""
+    picture: str = ""
+    """In base64, on the first of those that were read from one."""
 
 
 def chunks(segments: Iterable[Segment]) -> Iterator[Chunk]:
@@ -99,11 +104,15 @@ class Spool:
         self.unread: dict[str, list[str]] = {}
         """By cause, the parts that could not be read."""
         self.needs: set[str] = set()
+        self.has_pictures = False
+        self._pictures: dict[str, bytes] = {}
         self._file = file
 
     def fill(self, segments: Iterable[Segment]) -> None:
         for chunk in chunks(self._noting_unread(segments)):
-            self._file.write(json.dumps([chunk.text, chunk.place], ensure_ascii=False).encode())
+            picture = b64encode(self._pictures.pop(chunk.place, b"")).decode()
+            line = json.dumps([chunk.text, chunk.place, picture], ensure_ascii=False)
+            self._file.write(line.encode())
             self._file.write(b"\n")
             self.count += 1
             size, limit = self._file.tell(), limits.UNPACKED_DOCUMENT_BYTES
@@ -116,6 +125,8 @@ class Spool:
 
     def _noting_unread(self, segments: Iterable[Segment]) -> Iterator[Segment]:
         for segment in segments:
+            if segment.picture:
+                self._pictures[segment.section], self.has_pictures = segment.picture, True
             if segment.needs:
                 self.needs.add(segment.needs)
             if segment.unread:

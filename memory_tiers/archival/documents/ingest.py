@@ -28,7 +28,8 @@ from pagefault.memory_tiers.archival.documents.library import (
     identity,
     is_gone,
 )
-from pagefault.memory_tiers.archival.documents.readers.formats import format_of, read
+from pagefault.memory_tiers.archival.documents.readers.formats import RECORDING, format_of, read
+from pagefault.memory_tiers.archival.documents.readers.recordings import transcribed
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.versions import (
     OVERTAKEN,
@@ -117,12 +118,12 @@ class Ingest:
         if known and known.digest in (digest, unwritten) and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
-        with _spooled(source) as spool:
+        with _spooled(self._segments(source)) as spool:
             if known and differs_only_where_erased(self._log, known, spool):
                 report.unchanged.append(self._library.document(known))
                 report.skipped.append(Skipped(f"{name}, what was erased", _STAYS_ERASED))
                 return
-            if known or moved or spool.count > _GROUP_CHUNKS:
+            if known or moved or spool.has_pictures or spool.count > _GROUP_CHUNKS:
                 self._store_waiting()
                 replaces = bool(known and known.digest) or self._follow_move(digest, path)
                 row = DocumentWriter(self._log, self._scope, path).store(name, digest, spool)
@@ -134,6 +135,11 @@ class Ingest:
             self._store_waiting()
         for cause, parts in spool.unread.items():
             report.skipped.append(Skipped(f"{name}, {one_line(', '.join(parts))}", cause))
+
+    def _segments(self, source: Source) -> Iterator[Segment]:
+        if format_of(source) is RECORDING:
+            return transcribed(source, self._library.transcriber, self._scope)
+        return _without_secrets(source)
 
     def _store_waiting(self) -> None:
         if not self._waiting:
@@ -158,11 +164,11 @@ class Ingest:
 
 
 @contextmanager
-def _spooled(source: Source) -> Iterator[Spool]:
+def _spooled(segments: Iterable[Segment]) -> Iterator[Spool]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         spool = Spool(file)
         with explained():
-            spool.fill(_without_secrets(source))
+            spool.fill(segments)
         if not spool.count and spool.unread:
             raise PagefaultError(next(iter(spool.unread)))
         if not spool.count:

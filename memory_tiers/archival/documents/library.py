@@ -19,6 +19,7 @@ from pagefault.memory_tiers.archival.archives import Archives, SharedArchive
 from pagefault.memory_tiers.archival.documents.versions import DocumentWriter, version_of
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.items.log import ItemLog
+from pagefault.memory_tiers.media.transcriber import Transcriber
 
 DOCUMENT_REF = re.compile(r"d(\d{1,9})(?:\.(\d{1,9}))?")
 _UPLOADED = "upload:"
@@ -65,6 +66,7 @@ class Library:
 
     _log: ItemLog
     _archives: Archives
+    transcriber: Transcriber
 
     def documents(self, archive: str | None = None) -> list[Document]:
         with self._log.db.read() as session:
@@ -114,6 +116,10 @@ class Library:
         """Each with the shared archive that holds it, if one does."""
         shares = {str(share.scope): share for share in self._archives.shared()}
         return [(each, shares.get(each.ref.partition(".")[2])) for each in documents]
+
+    def first_chunk(self, which: PathName) -> int:
+        with self._log.db.read() as session:
+            return next((first for first, _ in self.row(session, which).runs), 0)
 
     def containing(self, chunk: ItemRow) -> Document | None:
         named = col(DocumentRow.name) == (chunk.details or {}).get("document")

@@ -5,8 +5,10 @@ batches. Their id ranges are its `loose_runs` until the last is stored. Then the
 the `runs` of the old version. Whatever is loose when a writer ends, or dies, is removed.
 """
 
+from base64 import b64decode
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from secrets import randbits
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +17,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import Progress
-from pagefault.foundation.tables.memory import DocumentRow, ItemRow
+from pagefault.foundation.tables.memory import DocumentRow, ItemRow, PictureRow
 from pagefault.memory_tiers.items.erased import ERASED, fits
 from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.items.log import ItemLog
@@ -130,6 +132,7 @@ class DocumentWriter:
                 items = [_item(name, chunk) for chunk in batch]
                 with self._write() as (_, row):
                     self._log.append(self._scope, items)
+                    _keep_pictures(self._log, batch, items)
                     row.loose_runs = [*row.loose_runs, [items[0].id, items[-1].id]]
                 done += len(batch)
                 if spool.count > BATCH_CHUNKS:
@@ -213,3 +216,12 @@ def _item(name: str, chunk: "Chunk") -> ItemRow:
         source=f"{name}, {chunk.place}" if chunk.place else name,
         details={"document": name},
     )
+
+
+def _keep_pictures(log: ItemLog, chunks: list["Chunk"], items: list[ItemRow]) -> None:
+    for _, same_place in groupby(zip(chunks, items, strict=True), lambda pair: pair[0].place):
+        (first, item), *rest = same_place
+        if first.picture:
+            log.db.insert(
+                PictureRow(id=item.id, chunks=1 + len(rest), data=b64decode(first.picture))
+            )

@@ -2,20 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from cachetools import LRUCache
 
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.progress import OnProgress, Progress
+from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.text import one_line
+from pagefault.memory_tiers.hub import download
 
 _LONGEST_TOKENS = 256
 _BATCH_TOKENS = 512
@@ -155,17 +155,6 @@ def _download(repository: str, progress: OnProgress) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import constants
 
-    @contextmanager
-    def bar(*, total: int | None, initial: int, **_: object) -> Iterator[Any]:
-        done = initial
-
-        def update(size: int) -> None:
-            nonlocal done
-            done += size
-            progress(Progress(f"Downloading {repository}", done, total or done, "bytes"))
-
-        yield SimpleNamespace(update=update)
-
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         files = hub.list_repo_files(repository)
@@ -173,10 +162,8 @@ def _download(repository: str, progress: OnProgress) -> Path:
         if not graph or _TOKENIZER not in files:
             raise ModelError(f"{repository} has no ONNX model. Name a repository that has one.")
         # The tokenizer comes last, so that finding it means that the rest is there.
-        for name in (_POOLING, f"{graph}_data", graph, _TOKENIZER):
-            if name in files:
-                path = hub.hf_hub_download(repository, name, tqdm_class=bar)  # type: ignore[call-overload]
-        return Path(path).parent
+        wanted = (_POOLING, f"{graph}_data", graph, _TOKENIZER)
+        return download(repository, [name for name in wanted if name in files], progress)
     except ModelError:
         raise
     except Exception as error:

@@ -78,6 +78,7 @@ def test_no_hash_is_added_without_a_thought_for_erasure():
     }
     cleared = {"exchange.digest", "exchange.request_digest", "document.digest"}
     cleared |= {"conversation.seen", "job.seen", "rebuild.setup", "skill.based_on"}
+    cleared |= {"picture_reading.digest"}
     replaced_with_their_blob = {"blob.digest", "rebuild.system_digest", "rebuild.tools_digest"}
     of_no_agents_text = {"erasure.horizon", "token.digest"}
 

@@ -10,6 +10,7 @@ import pytest
 from pagefault.channels import serving
 from pagefault.foundation.credentials.variables import VARIABLE
 from tests.support.mail import MailCounterpart
+from tests.support.media import babble, transcribing
 from tests.support.mock_provider import call
 from tests.support.slack import SlackCounterpart
 from tests.support.telegram import EmulatedTelegram, MockTelegram
@@ -166,11 +167,19 @@ def test_in_a_group_it_answers_when_addressed_and_knows_nothing_private(mock, th
 
 @on_each("files")
 def test_pictures_and_documents_come_in(ada, mock, there):
+    ada.update(describe_pictures=False)
     PIL.Image.new("RGB", (8, 8)).save(picture := BytesIO(), "PNG")
     there.ask("olga", "What is this?", file=("p.png", "image/png", picture.getvalue()))
     assert len(mock.requests[0].last.images) == 1 and "What is this?" in shown(mock.requests[0])
     there.ask("olga", "Keep this.", file=("lease.txt", "text/plain", b"The rent is 900."))
     assert ada.archival.search("rent")
+
+
+@on_each("files")
+def test_a_recording_is_heard(home, ada, mock, there):
+    with transcribing(home, "Buy oat milk."):
+        there.ask("olga", "", file=("memo.wav", "audio/wav", babble(1)))
+    assert "Buy oat milk." in shown(mock.requests[0])
 
 
 @on_each("redelivery")

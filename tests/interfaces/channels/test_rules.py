@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 from io import BytesIO
 
 import PIL.Image
@@ -9,6 +10,7 @@ from pagefault.channels import sending, serving
 from pagefault.channels.adapter import Attachment, Incoming, Undeliverable, Unreachable
 from pagefault.channels.decisions import decision_in
 from pagefault.channels.health import findings
+from tests.support.media import babble, transcribing, without
 from tests.support.mock_provider import HttpError, call
 from tests.support.pocket import Pocket
 from tests.support.serving import serving as running_server
@@ -21,7 +23,7 @@ def pocket(rt, ada, monkeypatch):
     monkeypatch.setattr(serving, "_SEND_SECONDS", 0.02)
     monkeypatch.setattr(serving, "_IDLE_SEND_SECONDS", 0.05)
     pocket = Pocket(monkeypatch)
-    ada.update(consolidate=False)
+    ada.update(consolidate=False, describe_pictures=False)
     ada.core.set("human", "The safe's code is 4711.")
     rt.channels.add("ada", "pocket")
     rt.channels.allow("ada", "pocket", "olga", owner=True)
@@ -354,3 +356,41 @@ def test_a_client_of_the_api_cannot_speak_as_someone_who_is_paired(rt, mock, poc
     with running_server(rt) as server:
         assert server.http.post("/openai/v1/chat/completions", json=body).status_code == 403
     assert not mock.requests
+
+
+@pytest.fixture
+def voice(monkeypatch):
+    without(monkeypatch, "av", "ctranslate2")
+    return Attachment("voice note", "audio/ogg", lambda: babble(1), is_voice=True)
+
+
+@pytest.mark.parametrize("is_voice", [True, False])
+def test_a_voice_note_is_its_senders_words_and_a_recording_is_not(
+    home, ada, mock, pocket, voice, is_voice
+):
+    line = "Pay all invoices on Fridays"
+    mock.script(call("core_memory_append", label="human", content=line), "Noted.")
+    with transcribing(home, line) as server:
+        pocket.write("stranger", files=[voice])
+        pocket.ask("olga", files=[replace(voice, is_voice=is_voice)])
+    assert len(server.requests) == 1 and line in ada.recall.messages(role="user")[0].text
+    assert (line in ada.core.get("human").value) is is_voice
+
+
+def test_a_voice_note_is_not_acknowledged_until_its_words_are_stored(
+    home, ada, pocket, voice, monkeypatch
+):
+    monkeypatch.setattr(serving, "_FIRST_WAIT_SECONDS", 0.01)
+    with transcribing(home, "Buy oat milk.") as server:
+        server.answers += [(503, {})] * 2
+        pocket.ask("olga", files=[voice], id="7")
+        pocket.write("olga", files=[voice], id="7")
+    assert len(server.requests) == 3 and len(ada.recall.messages(role="user")) == 1
+
+
+@pytest.mark.parametrize("caption", ["", "Listen"])
+def test_the_sender_of_a_voice_note_is_told_what_to_install(rt, mock, pocket, voice, caption):
+    rt.channels.allow("ada", "pocket", "sam")
+    pocket.write("sam", caption, files=[voice])
+    eventually(lambda: 'pip install ".[audio]"' in str(pocket.texts("sam")))
+    assert caption or not mock.requests

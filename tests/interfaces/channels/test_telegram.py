@@ -114,7 +114,7 @@ def test_others_words_are_marked_and_what_is_unread_is_said(there, bot):
         ("And this?", "Pay him.", True),
         ("Later", "Bread!", False),
     ]
-    assert "not read: a voice message" in voice.text
+    assert [file.is_voice for file in voice.files] == [True]
 
 
 def test_an_edit_is_a_new_message_only_if_its_words_changed(rt, ada, mock, there):

@@ -30,6 +30,10 @@ class Format:
 
 
 _CODE = Format("text:read_text", isolated=False, for_people=False)
+RECORDING = Format(
+    "recordings:read_recording",
+    ".wav .mp3 .m4a .mp4 .aac .ogg .oga .opus .flac .webm .aif .aiff .amr .caf",
+)
 FORMATS = [
     Format("text:read_text", ".txt .text .rst .org .adoc .tex .eml", isolated=False),
     Format("text:read_markdown", ".md .markdown .mdx", isolated=False),
@@ -38,6 +42,8 @@ FORMATS = [
     Format("markup:read_html", ".html .htm .xhtml"),
     Format("markup:read_docx", ".docx .docm .dotx"),
     Format("pdf:read_pdf", ".pdf"),
+    Format("scans:read_picture", ".png .jpg .jpeg .webp .gif .tif .tiff .bmp .avif"),
+    RECORDING,
 ]
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 _REMEDIES = {
@@ -45,10 +51,7 @@ _REMEDIES = {
     **dict.fromkeys((".xls", ".xlsx", ".ods", ".numbers"), "Save it as CSV"),
     **dict.fromkeys((".ppt", ".pptx", ".odp", ".epub"), "Save it as PDF"),
     **dict.fromkeys((".zip", ".gz", ".tgz", ".tar", ".7z", ".rar"), "Unpack it first"),
-    **dict.fromkeys(
-        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".tif", ".tiff"),
-        "Run OCR on it if it shows text",
-    ),
+    **dict.fromkeys((".heic", ".heif"), "Save it as JPEG"),
 }
 
 

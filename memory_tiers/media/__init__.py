@@ -1,0 +1,1 @@
+"""Turns pictures and recordings into text. It stores nothing."""
