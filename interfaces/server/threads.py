@@ -130,12 +130,12 @@ class Threads:
         """The newest messages, or those before, after or around a ref. `at` also decides which
         conversation is read."""
         erasures, memory = agent.row().erasures, agent.memory()
-        state = _holding(memory, at) if at else memory.conversations.get(conversation)
-        # First, so that a turn which ends meanwhile is at worst still shown as running.
+        state = _wanted(memory, conversation, at)
+        # First, so that a message which is stored meanwhile is not missed by both.
         open_turns = self._open_turns(memory, state)
         rows, has_earlier, has_later = _page(memory, state.id, limit, before, after, at)
         asked = self._inbox.asked_by(state.id, _requests(memory, rows, has_earlier))
-        turns = sorted(({t.id: t for t in (*asked, *open_turns)}).values(), key=lambda t: t.id)
+        turns = sorted({t.id: t for t in (*open_turns, *asked)}.values(), key=lambda t: t.id)
         return Thread(
             conversation_of(memory, state),
             [self._message(memory, row, turns) for row in rows],
@@ -227,9 +227,9 @@ def conversations_of(agent: Agent, limit: int, offset: int, search: str) -> list
     return [conversation_of(memory, r) for r in memory.conversations.page(limit, offset, search)]
 
 
-def conversation_named(agent: Agent, name_or_id: str) -> Conversation:
+def conversation_named(agent: Agent, name_or_id: str, at: str | None = None) -> Conversation:
     memory = agent.memory()
-    return conversation_of(memory, memory.conversations.get(name_or_id))
+    return conversation_of(memory, _wanted(memory, name_or_id, at))
 
 
 def without_own_messages(report: ErasureReport) -> ErasureReport:
@@ -237,10 +237,14 @@ def without_own_messages(report: ErasureReport) -> ErasureReport:
     return replace(report, items=[i for i in report.items if i.kind not in ("message", "summary")])
 
 
+def _wanted(memory: AgentMemory, name_or_id: str, at: str | None) -> ConversationRow:
+    return _holding(memory, at) if at else memory.conversations.get(name_or_id)
+
+
 def _holding(memory: AgentMemory, ref: str) -> ConversationRow:
     row = memory.find(ref)
     if not row.conversation_id:
-        raise PagefaultError(f"{one_line(ref, 60)} is in no conversation. Name a message.")
+        raise NotFoundError(f"{one_line(ref, 60)} is in no conversation. Name a message.")
     return memory.conversations.row(row.conversation_id)
 
 

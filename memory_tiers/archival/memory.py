@@ -194,13 +194,16 @@ class ArchivalMemory:
 
         return WatchedFolders(self._log, self._archives, self._library)
 
-    def upload(self, name: str, data: bytes, *, archive: str | None = None) -> "Upload":
+    def upload(
+        self, name: str, data: bytes, *, archive: str | None = None, replace: bool = True
+    ) -> "Upload":
         """Read a file from its bytes, by the suffix of its name. It replaces the archive's document
-        of that name. Raises if it cannot be read."""
+        of that name or, without `replace`, is named like "plan (2).md".
+        Raises if it cannot be read."""
         from pagefault.memory_tiers.archival.documents.uploads import upload
 
         scope = self._archives.writable(archive)
-        done = upload(self._log, self._library, scope, name, data)
+        done = upload(self._log, self._library, scope, name, data, replace)
         self._index.embed_pending(scope)
         return done
 

@@ -56,8 +56,11 @@ class Conversations:
             return list(session.exec(mine.order_by(col(ConversationRow.id))))
 
     def find(self, name: str) -> int:
+        """By its name, or else by its id."""
         if id := self._id_of(_checked(name)):
             return id
+        if row := self._with_id(storable(name)):
+            return row.id
         raise UnknownNameError.among(self.names(), "conversation", name, "List the conversations.")
 
     def page(self, limit: int, offset: int = 0, search: str = "") -> list[ConversationRow]:

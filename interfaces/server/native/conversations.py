@@ -21,6 +21,7 @@ from pagefault.server.threads import (
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Conversations"])
 
+Which = Annotated[str, Query(description="Its name or its id.")]
 Ref = Annotated[str | None, Query(description="A message's ref, such as m12.")]
 
 
@@ -53,6 +54,12 @@ def page_of_conversations(
     return conversations_of(agent, limit, offset, search)
 
 
+@router.get("/conversations/find")
+def find_conversation(agent: TheAgent, conversation: Which = MAIN, at: Ref = None) -> Conversation:
+    """With `at`, the one that holds that message."""
+    return conversation_named(agent, conversation, at)
+
+
 @router.post("/conversations")
 def start_conversation(agent: TheAgent, body: NewConversation) -> Conversation:
     """Unless it exists. Without a name it gets a free one."""
@@ -79,7 +86,7 @@ def delete_conversation(
 def thread(
     threads: Annotated[Threads, provided(Threads)],
     agent: TheAgent,
-    conversation: Annotated[str, Query(description="Its name or its id.")] = MAIN,
+    conversation: Which = MAIN,
     before: Ref = None,
     after: Ref = None,
     at: Ref = None,

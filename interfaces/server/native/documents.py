@@ -69,9 +69,10 @@ def upload_document(
     data: Annotated[bytes, Depends(_body)],
     name: Annotated[str, Query(description="Its suffix says how it is read.")],
     archive: str | None = None,
+    replace: Annotated[bool, Query(description="If false, a taken name gets a number.")] = True,
 ) -> Uploaded:
     """The body is the file itself. It replaces the archive's document of the same name."""
-    done = agent.archival.upload(name, data, archive=archive)
+    done = agent.archival.upload(name, data, archive=archive, replace=replace)
     return Uploaded(done.outcome, _shown(agent, done.document)[0], done.unread)
 
 

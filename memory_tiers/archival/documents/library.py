@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain, count
 from pathlib import Path
 
 from sqlalchemy import ColumnElement
@@ -150,6 +151,16 @@ class Library:
         shared = "" if row.scope_id == self._archives.own else f".{row.scope_id}"
         ref = f"d{row.number}{shared}"
         return Document(ref, row.name, row.path or "", row.chunks, row.stored_at, version_of(row))
+
+    def name_beside(self, scope: int, name: str, digest: str) -> str:
+        """The name itself or, if a document with other content has it, one like "plan (2).md"."""
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122 - It is no path.
+        names = chain([name], (f"{stem} ({number}){suffix}" for number in count(2)))
+        others = col(DocumentRow.scope_id) == scope, col(DocumentRow.digest) != digest
+        with self._log.db.read() as session:
+            return next(
+                n for n in names if not self._rows(session, *others, col(DocumentRow.name) == n)
+            )
 
     def path_for_upload(self, scope: int, name: str) -> str:
         """That of the document which it replaces. Among several files of its name it picks none."""

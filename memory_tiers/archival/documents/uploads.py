@@ -1,6 +1,7 @@
 """Documents that come as bytes with a name, and have no file on this machine."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Literal
 
 from pagefault.foundation import limits
@@ -20,11 +21,15 @@ class Upload:
     """The parts of it that were left out, and why."""
 
 
-def upload(log: ItemLog, library: Library, scope: int, name: str, data: bytes) -> Upload:
+def upload(
+    log: ItemLog, library: Library, scope: int, name: str, data: bytes, replace: bool
+) -> Upload:
     name = " ".join(checked_name("A document's name", name).split())
     if not isinstance(data, bytes):
         raise PagefaultError(f"A document's content must be bytes, not {type(data).__name__}.")
     limits.check_size(name, len(data), limits.DOCUMENT_BYTES, "Split it.")
+    if not replace:
+        name = library.name_beside(scope, name, sha256(data).hexdigest())
     path = library.path_for_upload(scope, name)
     try:
         report = Ingest(log, library, scope).take_bytes(name, data, path)

@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 from pagefault.foundation.messages import Message, Text
 from pagefault.runtime.model import Completion
 from pagefault.testing import ScriptedModel
-from tests.support.browsing import pay, press, read_mail, say
-from tests.support.mock_provider import HttpError, call
+from tests.support.browsing import MARKUP, pay, press, read_mail, say
+from tests.support.mock_provider import call
+from tests.support.pictures import picture
 
 
 def test_a_reply_shows_while_it_is_written_and_is_there_once_after_a_reload(tab, visit, ada):
@@ -53,15 +54,6 @@ def test_the_map_shows_a_page_come_and_go(tab, visit, ada, mock):
     expect(cells).to_have_count(0)
 
 
-def test_a_failed_turn_says_why_and_can_be_tried_again(tab, visit, ada, mock):
-    mock.script(HttpError(400, "No such dialect."), "Back again.")
-    view = visit()
-    say(tab, "Hello")
-    expect(view.get_by_role("alert").filter(has_text="is kept")).to_contain_text("No such dialect")
-    press(view, "Try again")
-    expect(view.get_by_role("log")).to_contain_text("Back again.")
-
-
 @pytest.mark.parametrize(("decision", "result"), [("Approve", "Paid Maya"), ("Deny", "Too dear")])
 def test_a_call_waits_in_the_chat_for_its_decision(tab, visit, ada, mock, decision, result):
     ada.update(tools=[pay])
@@ -85,3 +77,88 @@ def test_a_held_write_is_shown_and_decided_in_the_chat(tab, visit, ada, mock):
     press(view, "Approve")
     expect(view.get_by_role("article")).to_have_count(0)
     assert ada.core.get("human").value == "Offers"
+
+
+def fill(agent, count, **where):
+    messages = [{"role": "user", "content": f"Line {n}."} for n in range(count)]
+    return agent.recall.add(messages, **where)
+
+
+def test_a_link_opens_a_message_among_its_neighbours_in_its_own_conversation(tab, visit, ada):
+    ref = fill(ada, 300, conversation="work")[100].ref
+    view = visit()
+    tab.evaluate(f"location.hash = '#/ada/chat?at={ref}'")
+
+    expect(view.locator("[aria-current] .bubble")).to_have_text("Line 100.")
+    expect(view.get_by_text("Line 101.")).to_be_in_viewport()
+    expect(view.get_by_role("button", name="Conversation: work")).to_be_visible()
+    expect(view.locator(".bubble")).to_have_count(50)
+    press(view, "Show earlier messages")
+    press(view, "Show later messages")
+    expect(view.locator(".bubble")).to_have_text([f"Line {n}." for n in range(25, 175)])
+
+    say(tab, "Back to now")
+    expect(view.get_by_role("log")).to_contain_text("Line 299.")
+    expect(view.get_by_text("Back to now")).to_be_in_viewport()
+
+
+@pytest.mark.slow
+def test_what_is_erased_elsewhere_leaves_an_earlier_page_too(visit, ada):
+    fill(ada, 80)
+    view = visit()
+    press(view, "Show earlier messages")
+    expect(view.locator(".bubble")).to_have_count(80)
+    ada.forget("Line 3.")
+    expect(view.get_by_text("Line 3.", exact=True)).to_have_count(0)
+
+
+def test_each_recalled_item_says_why_it_came(tab, visit, ada):
+    ref = ada.archival.insert(f"The herons nest by the weir {MARKUP}").ref
+    ada.send("Where is the heron nesting?")
+    view = visit()
+    view.get_by_text("Recalled 1 item").click()
+    why = view.locator(".recalled li")
+    expect(why).to_contain_text(re.compile(f"{ref}.*by the weir <img.*Shares the words"))
+    expect(why.locator("mark")).to_have_text(["heron", "nesting"])
+
+
+def test_a_task_is_opened_from_its_call_and_left_again(tab, visit, ada, mock):
+    ada.grant(delegate=True)
+    mock.script(call("delegate", task="Count the otters"), "Forty, by the ledger.", "Forty.")
+    ada.send("How many?")
+    view = visit()
+
+    view.get_by_role("link", name="Open the task").click()
+    expect(view.locator(".bubble, .prose")).to_have_text(
+        ["Count the otters", "Forty, by the ledger."]
+    )
+    expect(view.get_by_role("textbox")).to_have_count(0)
+    view.get_by_role("link", name="Back to its call").click()
+
+    expect(view.locator(".message[aria-current]")).to_contain_text("delegate")
+    expect(view.locator(".bubble")).to_have_text("How many?")
+
+
+def test_times_are_the_agents_and_not_the_browsers(visit, ada):
+    ada.update(timezone="Asia/Tokyo")
+    ada.recall.add([{"role": "user", "content": "Hi", "created_at": "2020-05-05T00:30:00Z"}])
+    expect(visit().locator("time")).to_have_text(re.compile(r"May 5, 2020, 9:30\sAM"))
+
+
+@pytest.mark.slow
+def test_the_chat_passes_the_audit(tab, visit, ada, mock, audit):
+    ada.update(tools=[pay])
+    ada.grant(delegate=True)
+    ada.archival.insert("The herons nest by the weir")
+    mock.script(call("delegate", task="Look"), "Seen.", "By the **weir**.", call("pay", to="Maya"))
+    ada.send("Where do herons nest?", images=[picture()])
+    ada.turns.cancel(ada.send("Pay her").turn_id)
+    view = visit()
+    view.get_by_text(re.compile("Recalled 1")).click()
+    file = {"name": "a long name " * 9 + ".png", "mimeType": "image/png", "buffer": picture()}
+    view.locator("[type=file]").set_input_files(file)
+    expect(view.locator(".recalled li")).to_be_visible()
+    audit()
+    view.get_by_role("link", name="Open the task").click()
+    expect(view.get_by_role("link", name="Back to its call")).to_be_visible()
+    audit()

@@ -3,9 +3,14 @@
 import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { badge, button, loader } from "./controls.js";
+import { dialog } from "./dialog.js";
 
 export const refButton = (place, ref) =>
-  h("button.ref", { type: "button", title: `Open ${ref}`, onclick: () => open(place, ref) }, ref);
+  h(
+    "button.ref",
+    { type: "button", title: `Open ${ref}`, onclick: () => openRef(place, ref) },
+    ref,
+  );
 
 /** One line that says what an item is and where it came from. */
 export const caption = (place, item) =>
@@ -18,35 +23,24 @@ export const caption = (place, item) =>
     item.tags.map((tag) => badge(tag)),
   );
 
-async function open(place, ref) {
-  const body = h(".stack");
+export function openRef(place, ref) {
+  const body = h(".stack", h("p.muted", "Opening…"));
   const show = loader(body, async (number) => {
     const page = await place.api.get(`/pages/${encodeURIComponent(ref)}`, { page: number });
+    const link = (view, query, label) =>
+      h("a", { href: place.link(view, query), onclick: () => sheet.close() }, label);
     return [
       h("pre.verbatim", { tabindex: 0 }, page.shown),
       h(
         ".row",
         number > 1 && button("Previous page", () => show(number - 1)),
         number < page.pages && button("Next page", () => show(number + 1)),
-        h("a.push", { href: place.link("erase", { ref }) }, "Erase it…"),
+        h("span.push"),
+        /^m\d+$/.test(ref) && link("chat", { at: ref }, "Show in Chat"),
+        link("erase", { ref }, "Erase it…"),
       ),
     ];
   });
-  const title = h("h2", `${ref}, as the model would page it in`);
-  const sheet = h(
-    "dialog.card",
-    { "aria-label": ref, closedby: "any", onclose: () => sheet.remove() },
-    h(
-      ".stack",
-      h(
-        ".row",
-        title,
-        button("Close", () => sheet.close(), "push"),
-      ),
-      body,
-    ),
-  );
-  await show(1);
-  place.signal.addEventListener("abort", () => sheet.close());
-  document.body.appendChild(sheet).showModal();
+  const sheet = dialog(place, `${ref}, as the model would page it in`, body);
+  return show(1);
 }

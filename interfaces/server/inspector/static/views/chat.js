@@ -1,142 +1,156 @@
-// Chat beside the map of the window. The store is the truth: events only say when to read it again.
+// A conversation beside the map of its window.
 
-import { fill, h, keyedList } from "../lib/dom.js";
-import { words } from "../lib/format.js";
-import { markdown } from "../lib/markdown.js";
-import { coalesced, poll } from "../lib/timing.js";
+import { fill, h, keyedList, region } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { follow } from "../lib/live.js";
+import { coalesced } from "../lib/timing.js";
 import { approvalCard } from "../parts/approval.js";
+import { commandIn } from "../parts/commands.js";
 import { composer } from "../parts/composer.js";
 import { badge, button, empty, toast } from "../parts/controls.js";
-import { conversationPicker } from "../parts/conversations.js";
-import { transcript, userBubble } from "../parts/transcript.js";
+import { conversationPicker, inConversation, startConversation } from "../parts/conversations.js";
+import { isMoving, liveReply } from "../parts/live-reply.js";
+import { threadOf } from "../parts/thread.js";
+import { transcript } from "../parts/transcript.js";
 import { windowMap } from "../parts/window-map.js";
 
-const RECENT_TURNS = 20;
-const isMoving = (turn) => ["queued", "running"].includes(turn.status) && !turn.error;
-const isStuck = (turn) => turn.status === "parked" || (turn.status === "queued" && turn.error);
+export const chat = (place) => inConversation(place, draw);
 
-export async function chat(place) {
-  const { api, conversation } = place;
+async function draw(place, conversation) {
+  const { api } = place;
+  const [where, isTask] = [{ conversation: conversation.id }, conversation.kind === "task"];
+  const element = h(".chat");
+  const thread = threadOf(api, conversation.id, place.query.get("at"));
+  const sync = coalesced(async () => (await followed)());
   const map = windowMap(place);
-  const stored = transcript(place);
+  const messages = transcript(place, !isTask && send);
+  const live = liveReply(place, sync);
+  const commands = (text) => commandIn(text, place, { fold, retry });
+  const actions = { zone: element, send, stop, commandIn: commands };
+  const writing = isTask ? null : composer(place, conversation, actions);
   const greeting = empty("chat", "Say hello", "Tell it about yourself, and watch the window fill.");
-  const [live, queued, stuck, asks] = [h(".live"), h(".stack"), h(".stack"), h(".stack")];
-  const [notice, remark] = [h("p.note", { role: "status" }), h("p.note", { role: "status" })];
-  const stop = button("Stop", () => api.post(`/turns/${following}/cancel`));
-  let following = null;
+  const [model, asks, parked, way] = [badge(), h(".stack"), h("p.note.warn"), h(".row.way-back")];
+  const earlier = button("Show earlier messages", () => thread.earlier().then(redraw), "more");
+  const later = h(
+    ".row.pager",
+    button("Show later messages", showLater, "more"),
+    h("a", { href: place.link("chat") }, "Go to the latest"),
+  );
+  let page, inView;
 
-  const sync = coalesced(async () => {
-    const turns = await api.get("/turns", { conversation, limit: RECENT_TURNS });
-    const [messages, context, approvals] = await Promise.all([
-      stored.fetchPage(),
-      api.get("/context", { conversation }),
-      api.get("/approvals"),
-    ]);
-    stored.update(messages, context);
-    map.update(context);
-    greeting.hidden = messages.length + turns.length > 0;
-    const said = messages.findLast(({ role }) => role === "user")?.text;
-    showQueued(turns.filter((turn) => turn.status === "queued" && turn.text !== said));
-    showStuck(turns.filter(isStuck));
-    showAsks(approvals.filter((each) => (each.conversation ?? each.written_in) === conversation));
-    remark.hidden = turns.some(isStuck);
-    const next = turns.find(({ status }) => !["done", "parked"].includes(status));
-    if (!following && next && isMoving(next)) follow(next.id);
-    stop.hidden = !following;
-  });
-
-  const showQueued = keyedList(queued, {
-    key: (turn) => turn.id,
-    draw: (turn) => h(".message.user", userBubble(turn.text), h(".caption", "queued")),
-  });
-  const showStuck = keyedList(stuck, {
-    key: (turn) => turn.id + turn.status + turn.error,
-    draw: (turn) => stuckTurn(api, turn, sync),
-  });
   const showAsks = keyedList(asks, {
     key: (approval) => approval.id,
-    draw: (approval) => approvalCard(place, approval, () => (fill(notice), sync())),
+    draw: (approval) => approvalCard(place, approval, sync),
   });
+  const showParked = region(parked, (refs) => parkedOutOfSight(place, refs));
+  const showWay = region(way, (origin) => wayBack(place, origin, page.wait && stop));
 
-  async function follow(id) {
-    following = id;
-    const draft = draftIn(live);
-    try {
-      for await (const event of api.events(`/turns/${id}/events`)) {
-        if (event.type === "text_delta") {
-          draft.add(event.text, stored.last());
-          continue;
-        }
-        if (event.type === "notice") fill(notice, event.text);
-        else fill(remark, remarkOn(event));
-        await sync();
-        draft.clear();
-      }
-    } catch {
-      // The turn goes on without us, and the next poll picks it up again.
-    }
-    fill(live);
-    following = null;
-    stop.hidden = true;
+  async function load() {
+    const wanted = [thread.load(), api.get("/context/map", where), api.get("/approvals")];
+    return Promise.all(wanted);
   }
 
-  async function send({ text, key }) {
-    const turn = await api.post("/turns", { text, key, conversation });
-    fill(notice);
+  function show([latest, context, approvals]) {
+    [page, inView] = [latest, new Set(context.refs)];
+    thread.update(page);
+    map.update(context);
+    fill(model, place.agent.settings.model);
+    showAsks(
+      approvals.filter((each) => (each.conversation ?? each.written_in) === conversation.name),
+    );
+    if (writing) writing.update(page.turns, isMoving(page.wait));
+    else showWay({ ...page.delegated_by, isMoving: isMoving(page.wait) });
+    redraw();
+  }
+
+  function redraw() {
+    messages.update(thread, page.wait, inView);
+    live.update(page, thread);
+    greeting.hidden = thread.messages.length + thread.turns.size > 0;
+    [earlier.hidden, later.hidden] = [!thread.hasEarlier, !thread.hasLater];
+    const unseen = page.turns.filter(
+      ({ status, ref }) => status === "parked" && !thread.holds(ref),
+    );
+    showParked(unseen.map(({ ref }) => ref).filter(Boolean));
+  }
+
+  async function showLater() {
+    const last = messages.stored.lastElementChild;
+    await thread.later().then(redraw);
+    last.scrollIntoView({ block: "center" });
+  }
+
+  async function send(message) {
     scroller.scrollTop = 0;
-    if (!following) follow(turn.id);
-    sync().catch(() => {});
+    await api.post("/turns", { ...message, conversation_id: conversation.id });
+    await sync().catch(() => {});
+    if (thread.hasLater && !place.signal.aborted) location.hash = place.link("chat");
+  }
+
+  function stop() {
+    return api.post(`/turns/${page.wait.turn_id}/cancel`);
+  }
+
+  async function retry() {
+    const failed = page.turns.filter(
+      (turn) => turn.error && turn.status !== "done" && !turn.joined,
+    );
+    for (const { id } of failed) await api.post(`/turns/${id}/retry`);
+    if (!failed.length) toast("No message has failed.");
   }
 
   async function fold() {
-    const folded = await api.post("/working/compact", undefined, { conversation });
+    const folded = await api.post("/working/compact", undefined, where);
     if (!folded) toast("There is nothing to fold yet.");
-    await sync();
   }
 
-  const thread = h(".thread", greeting, stored.elements, live, queued, stuck, asks, notice, remark);
-  const scroller = h(".scroller", thread);
-  const [picker] = await Promise.all([conversationPicker(place), sync()]);
-  poll(place.signal, sync);
-  const title = [h("h1", place.agent.name), badge(place.settings.model), picker];
-  const header = h("header.row", title, button("Fold into summary", fold, "quiet.push"));
-  return h(".chat", header, scroller, composer(place, send, stop), map.element);
+  const shown = [earlier, messages.stored, later, live.elements, asks, messages.pending];
+  const scroller = h(".scroller", h(".thread", greeting, shown, writing?.outgoing, parked));
+  const followed = follow(place, load, show);
+  await followed;
+  bringIntoView(messages.stored.querySelector("[aria-current]"));
+  const skip = writing && button("Skip to the message box", () => writing.box.focus(), "skip");
+  const top = header(place, model, fold);
+  return fill(element, top, skip, scroller, writing ? writing.element : way, map.element);
 }
 
-/** The reply that is being written, until the store has it. */
-function draftIn(element) {
-  let text, prose;
-  const clear = () => {
-    [text, prose] = ["", undefined];
-    fill(element, h(".working", { role: "img", "aria-label": "Working" }, h("i"), h("i"), h("i")));
+function header(place, model, fold) {
+  const action = (picture, label, work, kind) => {
+    const element = button([icon(picture), h("span", label)], work, kind);
+    return Object.assign(element, { title: label, ariaLabel: label });
   };
-  const add = (more, lastStored) => {
-    text += more;
-    if (lastStored?.role === "assistant" && lastStored.text.startsWith(text)) return;
-    fill(element, (prose = markdown(text, prose)));
-  };
-  clear();
-  return { add, clear };
-}
-
-function remarkOn(event) {
-  if (event.type === "error") return event.detail;
-  if (event.type === "retrying") return `${event.reason} Trying again.`;
-  const reason = event.reply?.stop_reason;
-  if (reason && !["end_turn", "approval"].includes(reason)) return `Stopped: ${words(reason)}.`;
-}
-
-function stuckTurn(api, turn, onChanged) {
-  const act = (label, verb) =>
-    button(label, () => api.post(`/turns/${turn.id}/${verb}`).then(onChanged));
-  const parked = turn.status === "parked";
   return h(
-    ".note.bad.stack",
-    { role: "alert" },
-    h("p", turn.error, " Your message is kept", parked ? "." : ", and will be tried again."),
-    h(
-      ".row",
-      parked ? [act("Try again", "retry"), act("Give up", "drop")] : act("Give up", "cancel"),
-    ),
+    "header.row",
+    h("h1.clipped", place.agent.name),
+    model,
+    conversationPicker(place),
+    action("plus", "New conversation", () => startConversation(place), "quiet"),
+    action("summaries", "Fold into summary", fold, "quiet.push"),
   );
+}
+
+function parkedOutOfSight(place, refs) {
+  const link = (at) => [" ", h("a", { href: place.link("chat", { at }) }, at)];
+  const what = `${count(refs.length, "other message")} here got no answer:`;
+  return refs.length > 0 && [what, refs.map(link)];
+}
+
+function wayBack(place, { conversation, ref, isMoving }, stop) {
+  const href = ref && place.link("chat", { conversation, at: ref });
+  return [
+    h("span.muted", "A task that the agent delegated to itself. It takes no messages."),
+    href && h("a.push", { href }, "Back to its call"),
+    isMoving && button("Stop", stop),
+  ];
+}
+
+/** Once it is on the page, and so has a size. */
+function bringIntoView(message) {
+  const observer = new ResizeObserver(() => {
+    if (!message.isConnected) return;
+    message.scrollIntoView({ block: "center" });
+    observer.disconnect();
+  });
+  if (message) observer.observe(message);
 }

@@ -4,7 +4,10 @@
 import { h } from "../lib/dom.js";
 
 export const VIEWS = new Map([
-  ["chat", { title: "Chat", heading: "Window", styles: ["chat", "window"] }],
+  [
+    "chat",
+    { title: "Chat", heading: "Window", styles: ["chat", "composer", "conversations", "window"] },
+  ],
   ["prompts", { title: "Prompts" }],
   ["summaries", { title: "Summaries" }],
   ["core", { title: "Core memory", heading: "Memory", styles: ["memory"] }],
