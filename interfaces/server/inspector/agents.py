@@ -129,5 +129,8 @@ def get_agent(agent: TheAgent) -> Standing:
 
 
 @router.patch("/agents/{agent_id}/settings")
-def edit_settings(runtime: TheRuntime, access: Caller, agent: TheAgent, body: SettingsEdit) -> None:
+def edit_settings(
+    runtime: TheRuntime, access: Caller, agent: TheAgent, body: SettingsEdit
+) -> dict[str, Any]:
     change_seen_settings(runtime, access, agent, body.changes, body.seen)
+    return shown_settings(agent)

@@ -93,6 +93,8 @@ function route() {
   return { wanted, view: VIEWS.has(name) ? name : "chat", query: new URLSearchParams(query) };
 }
 
+// A module that failed to come is only asked for again by a new page.
+const retry = () => viewsLoaded.then(show, () => location.reload());
 const firstField = () => main.querySelector("[data-first]");
 
 async function show() {
@@ -108,8 +110,8 @@ async function show() {
   let hasFailed = false;
   const element = await open(next, signal).catch((error) => {
     hasFailed = true;
-    if (connection.state === "down") poll(signal, () => server.get("v1/health/").then(show));
-    return empty("problem", "This could not be shown", error.message, button("Try again", show));
+    if (connection.state === "down") poll(signal, () => server.get("v1/health/").then(retry));
+    return empty("problem", "This could not be shown", error.message, button("Try again", retry));
   });
   if (signal.aborted) return;
   fill(main, element).scrollTop = 0;
@@ -128,7 +130,7 @@ async function show() {
 async function onSignedIn() {
   const before = JSON.stringify(permissions);
   permissions = await server.get("inspector/permissions");
-  if (shown.hasFailed || JSON.stringify(permissions) !== before) show();
+  if (shown.hasFailed || JSON.stringify(permissions) !== before) retry();
 }
 
 startFrame(onSignedIn);

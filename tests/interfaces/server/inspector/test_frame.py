@@ -111,6 +111,7 @@ def stored_in(tab):
     return tab.evaluate("JSON.stringify(localStorage)")
 
 
+@pytest.mark.slow
 def test_signing_out_drops_the_token_and_the_drafts(tab, visit, ada):
     visit("Settings").get_by_label("Instructions").fill("zanzibar")
     assert "zanzibar" in stored_in(tab)
@@ -196,13 +197,13 @@ def test_200_agents_are_paged_searched_and_chosen_by_keyboard(tab, visit, link, 
     before, sheet = tab.url, tab.get_by_role("dialog")
     tab.get_by_role("button", name="Agent: ada").press("Enter")
     names = sheet.get_by_role("link")
-    expect(names).to_have_count(20)
+    expect(names).to_have_count(10)
     for _ in range(2):
         tab.keyboard.press("ArrowDown")
     expect(names.nth(1)).to_be_focused()
     assert tab.url == before
     press(sheet, "Next")
-    expect(names.first).to_have_text("clerk 19")
+    expect(names.first).to_have_text("clerk 9")
     audit()
 
     with link.stalled("query=7&", answers=True):
@@ -214,7 +215,7 @@ def test_200_agents_are_paged_searched_and_chosen_by_keyboard(tab, visit, link, 
     tab.keyboard.press("Enter")
     expect(tab).to_have_title("Settings · clerk 177 · Pagefault")
     expect(tab.get_by_role("button", name="Agent: clerk 177")).to_be_focused()
-    assert max(sizes) == 21
+    assert max(sizes) == 11
 
 
 def test_the_first_tab_stop_skips_to_the_message_box(tab, visit, ada):
@@ -251,6 +252,7 @@ def test_a_long_name_leaves_the_menu_in_reach_on_a_phone(tab, visit, ada, audit)
     expect(tab.get_by_role("navigation", name="Views")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_redrawn_list_keeps_focus_typed_text_and_open_parts(tab, visit, ada):
     visit("Import and export")
     tab.evaluate("""async () => {
@@ -271,6 +273,7 @@ def test_a_redrawn_list_keeps_focus_typed_text_and_open_parts(tab, visit, ada):
     expect(tab.get_by_label("a", exact=True)).to_have_value("abc")
 
 
+@pytest.mark.slow
 def test_the_theme_follows_the_system_until_the_other_is_chosen(tab, visit, ada):
     def is_dark():
         colour = tab.evaluate("getComputedStyle(document.body).backgroundColor")

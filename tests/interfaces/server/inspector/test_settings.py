@@ -127,13 +127,14 @@ def test_a_proposed_skill_is_shown_whole_and_holds_only_for_its_text(tab, visit,
 
     mock.script(call("save_skill", name="tea", old="water", instructions="milk"))
     ada.send("Improve tea")
-    expect(skills.get_by_role("article")).to_contain_text("Boil milk.")
+    expect(skills.locator("del, ins")).to_have_text(["Boil water.", "Boil milk."])
     make_skill(shelf, "tea", body="Newer.")
     press(skills, "Approve")
-    expect(tab.locator("body")).to_contain_text("changed")
+    expect(tab.locator("#toast")).to_contain_text("changed")
     assert ada.skills.get("tea").instructions == "Newer."
 
 
+@pytest.mark.slow
 def test_an_agent_is_deleted_only_by_its_name(tab, visit, rt, ada):
     rt.create_agent("bob")
     ada.archival.attach("handbook")

@@ -6,7 +6,7 @@ import { failure } from "./controls.js";
 import { dialog } from "./dialog.js";
 import { pagedList } from "./paged-list.js";
 
-const PAGE = 20;
+const PAGE = 10;
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
 
 /** `place` is where the reader is, if that is with an agent. The view stays the same. */

@@ -3,6 +3,13 @@
 import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { badge, button, toast } from "./controls.js";
+import { diff } from "./diff.js";
+
+/** The reason for changing a skill ends with the diff. */
+function drawReason({ tool, reason }) {
+  const [words] = tool === "save_skill" ? reason.split("\n@@", 1) : [reason];
+  return [words && h("p.muted.verbatim", words), diff(reason.slice(words.length))];
+}
 
 export function approvalCard(place, approval, onDecided) {
   const reason = h("input", { placeholder: "Why not? (optional)", "aria-label": "Why not?" });
@@ -24,7 +31,7 @@ export function approvalCard(place, approval, onDecided) {
       h("time.push", moment(approval.created_at)),
     ),
     h(".caption", `Lapses ${moment(approval.lapses_at)}`),
-    approval.reason && h("p.muted.verbatim", approval.reason),
+    drawReason(approval),
     h("dl", Object.entries(approval.arguments).map(argument)),
     h(
       ".row",

@@ -31,6 +31,11 @@ export async function settingsForm(place) {
   function edit(name, text) {
     if (text === textOf(saved[name])) delete edits[name];
     else edits[name] = { seen: saved[name], ...edits[name], text };
+    keep();
+  }
+
+  function keep() {
+    drafts.set("settings", Object.keys(edits).length ? edits : undefined);
     show();
   }
 
@@ -46,7 +51,6 @@ export async function settingsForm(place) {
       if (note.textContent !== warning) fill(note, warning);
     }
     const isEdited = Object.keys(edits).length > 0;
-    drafts.set("settings", isEdited ? edits : undefined);
     bar.classList.toggle("edited", isEdited);
     fill(state, isEdited ? "Not saved yet" : "All is saved");
     useMine.hidden = editor.elements.timezone.value === browserZone();
@@ -58,14 +62,13 @@ export async function settingsForm(place) {
     const each = (pick) => Object.fromEntries(sent.map(([name, mine]) => [name, pick(mine, name)]));
     const changes = each(({ text }, name) => valueOf(name, text));
     const write = () => place.own.patch("/settings", { changes, seen: each(({ seen }) => seen) });
-    await unlessChanged(write, acknowledge);
-    await refresh();
+    saved = await unlessChanged(write, acknowledge);
     for (const [name, { text }] of sent) {
       const typedSince = edits[name]?.text ?? text;
       delete edits[name];
       if (typedSince !== text) edit(name, typedSince);
     }
-    show();
+    keep();
     toast("Saved the settings.");
   }
 
@@ -74,13 +77,13 @@ export async function settingsForm(place) {
     await refresh();
     for (const [name, mine] of Object.entries(edits))
       if (mine.seen !== saved[name]) edits[name] = { ...mine, seen: saved[name], warned: true };
-    show();
+    keep();
   }
 
   function discard() {
     for (const name of Object.keys(edits)) delete edits[name];
     fill(problem);
-    show();
+    keep();
   }
 
   const takeMine = () => {

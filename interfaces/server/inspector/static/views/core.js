@@ -4,9 +4,9 @@ import { server } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
 import { badge, button, empty, form, inParts, page, toast } from "../parts/controls.js";
+import { diff } from "../parts/diff.js";
 
 const AUTHORS = { user: "You", assistant: "The agent", runtime: "Background work" };
-const CHANGES = { "+": "ins", "-": "del" };
 
 export async function core(place) {
   const blocks = await server.get(`inspector/agents/${place.agent.id}/blocks`);
@@ -85,10 +85,6 @@ async function blockCard(api, block) {
 }
 
 function drawRevision(revision, takeBack) {
-  const lines = revision.diff.split("\n");
-  const hunks = lines.slice(lines.findIndex((line) => line.startsWith("@@")) + 1).filter(Boolean);
-  const drawLine = (line) =>
-    h(CHANGES[line[0]] ?? "span", line.startsWith("@@") ? "⋯" : line.slice(1));
   return h(
     ".revision",
     h(
@@ -102,6 +98,6 @@ function drawRevision(revision, takeBack) {
       revision.can_undo &&
         button(`Take back v${revision.version}`, () => takeBack(revision), "quiet.push"),
     ),
-    hunks.length > 0 && h(".diff.verbatim", hunks.map(drawLine)),
+    diff(revision.diff),
   );
 }
