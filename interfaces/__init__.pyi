@@ -39,6 +39,7 @@ from .memory_tiers.core.blocks import Block as Block
 from .memory_tiers.core.blocks import Revision as Revision
 from .memory_tiers.items.item import Hit as Hit
 from .memory_tiers.items.item import Item as Item
+from .memory_tiers.items.item import Link as Link
 from .memory_tiers.learned import Change as Change
 from .memory_tiers.skills.catalog import Skill as Skill
 from .runtime.events import Compacted as Compacted

@@ -143,6 +143,9 @@ def print_items(items: Sequence["Item"], empty: str, query: str = "") -> None:
         if words:
             excerpt.highlight_regex(rf"(?i)\b(?:{'|'.join(words)})", "bold yellow")
         indented(excerpt)
+        for link in getattr(item, "via", ()):
+            start = " ".join(filter(None, [link.ref, link.source]))
+            indented(plain(f"Linked from {one_line(start)} by {one_line(link.name)}", "dim"))
     if not shown:
         remark(empty)
 

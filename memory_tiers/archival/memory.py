@@ -117,10 +117,12 @@ class ArchivalMemory:
         kinds: Iterable[str] = (),
         as_of: When | None = None,
         hops: int = 0,
+        links: bool = True,
         archive: str | None = None,
     ) -> list[Hit]:
         """Search notes, facts and documents, best first. An empty query lists the newest. Facts
-        are those that hold now, or held at `as_of`. `hops` adds facts about related entities."""
+        are those that hold now, or held at `as_of`. `hops` adds facts about related entities.
+        `links` adds the passages of documents that the best matches lead to, with their `via`."""
         check_search_paging(limit, offset)
         filters = Filters(
             after=optional_moment(after, self._zone, self._log.clock.now()),
@@ -136,6 +138,7 @@ class ArchivalMemory:
             slice(offset, offset + limit),
             end_of(as_of, self._zone, self._log.clock.now()),
             hops,
+            links,
         )
         return self._search.hits(found)
 

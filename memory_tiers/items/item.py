@@ -155,6 +155,15 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A step on the way to a hit: the item that it led from, and the name that the two share."""
+
+    ref: str
+    source: str | None
+    name: str
+
+
+@dataclass(frozen=True)
 class Hit(Item):
     score: float
     """Higher is better. Comparable only within one search."""
@@ -165,6 +174,8 @@ class Hit(Item):
     """For a fact, the span in which it held. It has no end while nothing supersedes it."""
     validity: str = ""
     """What a model reads after a fact's text: when it held, and what it replaced."""
+    via: tuple[Link, ...] = ()
+    """The links that led to it, from the match that they start at. Empty for a direct match."""
 
 
 @dataclass(frozen=True)
@@ -191,8 +202,8 @@ class Refs:
     def item(self, row: ItemRow) -> Item:
         return Item(**self._fields(row))
 
-    def hit(self, row: ItemRow, score: float, passage: str = "") -> Hit:
-        return Hit(**self._fields(row), score=score, passage=passage or row.text)
+    def hit(self, row: ItemRow, score: float, passage: str = "", via: tuple[Link, ...] = ()) -> Hit:
+        return Hit(**self._fields(row), score=score, passage=passage or row.text, via=via)
 
     def _fields(self, row: ItemRow) -> dict[str, Any]:
         return {

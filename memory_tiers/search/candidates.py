@@ -4,7 +4,7 @@ cost that hardly depends on how many there are."""
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
 
@@ -114,6 +114,14 @@ class CandidateFinder:
         background = self._background([e for e in self._extents if e.scope in marks], dimensions)
         vector = None if background is None else self.vector
         return Features(self.query, found, eligible, counts, vector, background)
+
+    def beside(self, found: Features, ids: Collection[int]) -> Features | None:
+        """Further entries, measured like those that were found."""
+        dimensions = 0 if self.vector is None else len(self.vector)
+        if not (pool := _load_pool(self.connection, ids, self._comparable(), dimensions)):
+            return None
+        eligible = np.isin(pool.id, self._passing(pool.id.tolist()))
+        return replace(found, pool=pool, eligible=eligible, cached={})
 
     @cached_property
     def _keywords(self) -> KeywordIndex:

@@ -97,8 +97,7 @@ class SearchIndex:
         """Make the vectors that a bulk write owes. If the embedder fails, they stay queued."""
         from pagefault.memory_tiers.search.links import table
 
-        while table.catch_up(self._db, scope):
-            pass
+        table.catch_up(self._db, scope)
         try:
             self.indexer.catch_up(scope)
         except ModelError as error:

@@ -102,6 +102,14 @@ class Query:
 
 
 @dataclass(frozen=True)
+class Step:
+    """A link that was followed: from which item, and by which name."""
+
+    row: ItemRow
+    name: str
+
+
+@dataclass(frozen=True)
 class Match:
     row: ItemRow
     score: float = 0.0
@@ -111,6 +119,7 @@ class Match:
     """With vectors, a search finds something whatever is asked."""
     cosine: float = 0.0
     """Between the query and its nearest passage. 0 if they were not compared."""
+    via: tuple[Step, ...] = ()
 
 
 def parse_query(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:

@@ -222,8 +222,12 @@ def scores(f: Features) -> Column:
     return np.asarray(weighted + unfitted(f))
 
 
+def exact_bonus(f: Features) -> Column:
+    return _EXACT * exact(f)
+
+
 def unfitted(f: Features) -> Column:
-    whole = _ALL_WORDS * all_words(f) + _EXACT * exact(f)
+    whole = _ALL_WORDS * all_words(f) + exact_bonus(f)
     return np.asarray(whole + _ONLY_ASKS * only_asks(f))
 
 
@@ -252,7 +256,7 @@ def related(f: Features) -> Column:
         return np.zeros(len(f.pool), dtype=bool)
     touches = (f.words_around > 0) | (f.cosines >= _RELATED_COSINE) | (date(f) > 0)
     touches = (touches | (standing(f) > 0)) & _says_something(f)
-    inexact = scores(f) - _EXACT * exact(f)
+    inexact = scores(f) - exact_bonus(f)
     # An earlier asking matches better than any answer can.
     answers = f.eligible & ~only_asks(f)
     near_best = scores(f) >= inexact[answers].max(initial=-np.inf) - _RELATED_WITHIN

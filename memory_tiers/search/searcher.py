@@ -1,14 +1,16 @@
 """The one search of recall and archival memory, asked for or automatic."""
 
 import math
-from collections.abc import Collection, Container, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from sqlmodel import select
 
+from pagefault.foundation import prepared
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
@@ -29,6 +31,9 @@ from pagefault.memory_tiers.search.ranking import Ranked
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.memory_tiers.search.vectors import Floats
 
+if TYPE_CHECKING:
+    from pagefault.memory_tiers.search.links.walk import Walk
+
 _DEPTHS = [
     Effort(count, reach=4, postings=max(count, 500), sample=128) for count in (60, 500, 4000)
 ]
@@ -36,6 +41,8 @@ _DEPTHS = [
 _AUTOMATIC = Effort(count=7, reach=3, postings=100, sample=48, any_date=False)
 """It runs before every turn, and shows only the few best."""
 _MOST_EXACT = 4000
+_LEADING = 10
+_LEAD_TO_PASSAGES = ("chunk", "note", "fact", "event")
 _UNFILTERED = Filters()
 _ITEMS = select(ItemRow).where(among(ItemRow.id, "ids"))
 
@@ -52,24 +59,31 @@ class Searcher:
     _vectors: dict[str, Floats] = field(default_factory=dict)
 
     def search(
-        self, scopes: Sequence[int], query: str, filters: Filters, limit: int
+        self, scopes: Sequence[int], query: str, filters: Filters, limit: int, links: bool = False
     ) -> list[Match]:
-        """The best matches first. An empty query lists what passes the filters, newest first."""
+        """The best matches first, and with `links` the passages of documents that they lead to. An
+        empty query lists what passes the filters, newest first."""
         if not query.strip():
             with self._db.read() as session:
                 ids = entries.newest(session.connection(), scopes, filters, limit)
             return self._matches([Ranked(0.0, id, True, (), ()) for id in ids])
         ranked: list[Ranked] = []
+        first, most = None, max(limit, _LEADING if links else 0)
         for effort in _DEPTHS:
             depth = effort.count
             if found := self._find(scopes, query, filters, (), effort):
+                first = first or found
                 floor, known = ranked[-1].score if ranked else math.inf, {r.id for r in ranked}
-                best = ranking.ordered(found, ranking.matching, min(depth, limit) + len(known))
+                best = ranking.ordered(found, ranking.matching, min(depth, most) + len(known))
                 more = [r._replace(score=min(r.score, floor)) for r in best if r.id not in known]
                 ranked += more[: depth - len(ranked)]
             if not len(ranked) == depth < limit:
                 break
-        return self._matches(ranked[:limit])
+        matches = self._matches(ranked[:most])
+        if links and first and _has_a_passage(matches):
+            with self._walk(scopes, first, filters, (), _LEAD_TO_PASSAGES) as walk:
+                return walk.merged(query, matches, limit)
+        return matches[:limit]
 
     def relevant(
         self,
@@ -86,11 +100,18 @@ class Searcher:
         effort = replace(_AUTOMATIC, count=max(_AUTOMATIC.count, limit // 2))
         effort, wanted = (_DEPTHS[0], ranking.related) if asked else (effort, ranking.relevant)
         ranked: list[Ranked] = []
-        for text in filterfalse(is_small_talk, {query, buried_question(query)}):
+        last = None
+        for text in filterfalse(is_small_talk, dict.fromkeys([query, buried_question(query)])):
             if found := self._find(scopes, text, filters, exclude, effort):
                 ranked += ranking.ordered(found, wanted, limit)
+                last = text, found
         best = {each.id: each for each in sorted(ranked)}
-        return self._matches(sorted(best.values(), reverse=True)[:limit])
+        matches = self._matches(sorted(best.values(), reverse=True)[:limit])
+        if last and _has_a_passage(matches):
+            # A fact or a note among these may no longer hold, so only passages lead on.
+            with self._walk(scopes, last[1], filters, exclude, ("chunk",)) as walk:
+                return walk.merged(last[0], matches, limit, only_relevant=not asked)
+        return matches
 
     def containing(self, scopes: Sequence[int], phrase: str, filters: Filters) -> list[Match]:
         """All that hold the phrase in any letter case, newest first."""
@@ -181,6 +202,35 @@ class Searcher:
             self._indexer.follow_up(scope)
         return found
 
+    @contextmanager
+    def _walk(
+        self,
+        scopes: Sequence[int],
+        found: Features,
+        filters: Filters,
+        exclude: Collection[int],
+        kinds: Container[str],
+    ) -> Iterator["Walk"]:
+        from pagefault.memory_tiers.search.links import table
+        from pagefault.memory_tiers.search.links.walk import Walk
+
+        for scope in scopes:
+            table.catch_up(self._db, scope, table.BATCHES_WHILE_WAITING)
+        with self._db.read() as session:
+            connection = session.connection()
+            finder = CandidateFinder(
+                connection,
+                self._indexer.chroma,
+                self._embedder.name,
+                scopes,
+                found.query,
+                found.vector,
+                filters.conditions(),
+                exclude,
+                _AUTOMATIC,
+            )
+            yield Walk(finder, found, lambda ids: prepared.rows(connection, _ITEMS, ids=ids), kinds)
+
     def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
         rows = self._rows([each.id for each in ranked])
         return [
@@ -198,6 +248,11 @@ class Searcher:
             return {row.id: row for row in self._db.rows(_ITEMS, ids=ids)}
         with self._db.read() as session:
             return {r.id: r for r in session.exec(_ITEMS.where(*conditions), params={"ids": ids})}
+
+
+def _has_a_passage(matches: Sequence[Match]) -> bool:
+    """If not, links are left alone, and so an agent without documents pays nothing for them."""
+    return any(match.row.kind == "chunk" for match in matches[:_LEADING])
 
 
 def _best_passage(row: ItemRow, terms: Sequence[str], cosines: Sequence[float]) -> str:

@@ -199,6 +199,9 @@ class Evidence:
             about = f"{hit.ref} · {one_line(hit.label)}"
         else:
             about = caption(hit, self._zone)
+        if hit.via:
+            # Only the last name is this item's own text, which an erasure here would follow.
+            about += f" · linked from {hit.via[-1].ref} by {one_line(hit.via[-1].name, 60)}"
         return f"[{' · '.join((about, *line.remarks))}] {line.text}{hit.validity}"
 
 

@@ -34,6 +34,7 @@ class RecallSearch(Search):
 
 class ArchivalSearch(Search):
     kinds: list[str] = []
+    links: bool = Field(True, description="Also the passages that the best matches lead to.")
     as_of: str | None = None
 
 

@@ -116,7 +116,7 @@ class Neighbourhoods:
 
     def _linked_scopes(self) -> list[int]:
         for scope in (scopes := self._archives.readable()):
-            table.catch_up(self._log.db, scope)
+            table.catch_up(self._log.db, scope, table.BATCHES_WHILE_WAITING)
         return scopes
 
     def _documents(self, found: Sequence[Holder]) -> list[LinkedDocument]:

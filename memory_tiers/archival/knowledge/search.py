@@ -16,7 +16,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
 from pagefault.memory_tiers.archival.knowledge.validity import Validity, validity
-from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Refs, scope_of
+from pagefault.memory_tiers.items.item import LEARNED_KINDS, Hit, Link, Refs, scope_of
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.search.query import Match, find_periods
@@ -60,13 +60,14 @@ class KnowledgeSearch:
         page: slice,
         as_of: datetime | None,
         hops: int,
+        links: bool = True,
     ) -> list[Match]:
         graph.check_hops(hops)
         frame = self._time_frame(query, as_of)
         if reranks := retention.any_in(self._db, scopes):
             filters = replace(filters, also=(frame.shows(),))
         limit = max(page.stop, _RERANKED if reranks else 0)
-        found = self._index.searcher(self._zone).search(scopes, query, filters, limit)
+        found = self._index.searcher(self._zone).search(scopes, query, filters, limit, links)
         if reranks and query.strip():
             best, rest = self._reranked(found[:_RERANKED], frame), found[_RERANKED:]
             if hops and self._refs.archive in scopes:
@@ -114,9 +115,11 @@ class KnowledgeSearch:
         facts = validity(self._db, self._refs, self._zone, self._clock.now(), rows)
         if cited is not None:
             cited |= {self._refs.of_archived(id): held.quotes for id, held in facts.items()}
-        return [
-            _dated(self._refs.hit(m.row, m.score, m.passage), facts.get(m.row.id)) for m in found
-        ]
+        return [_dated(self._hit(match), facts.get(match.row.id)) for match in found]
+
+    def _hit(self, match: Match) -> Hit:
+        via = tuple(Link(self._refs.of(step.row), step.row.source, step.name) for step in match.via)
+        return self._refs.hit(match.row, match.score, match.passage, via)
 
     def _with_sources(
         self, found: list[Match], keys: Sequence[Match], filters: Filters

@@ -15,7 +15,8 @@ from pagefault.memory_tiers.search.english import STOP_WORDS, TIME_WORDS
 from pagefault.memory_tiers.search.terms import fold
 
 LONGEST_READ = 2000
-MOST_WORDS = 14
+MOST_WORDS = 10
+"""Of a key. A citation cuts a long heading short, and this is less than it keeps."""
 _MOST_NAMES = 64
 _LONGEST_NAME = 120
 
@@ -83,7 +84,8 @@ def words_of(text: str) -> list[str]:
 def key_of(name: str) -> str:
     """Equal for the spellings of a name: "The Café's" and "cafe", "INV-2041" and "inv_2041"."""
     words = words_of(name)
-    return " ".join(words[1:] if len(words) > 1 and words[0] in _ARTICLES else words)
+    start = len(words) > 1 and words[0] in _ARTICLES
+    return " ".join(words[start : start + MOST_WORDS])
 
 
 def is_file(key: str) -> bool:

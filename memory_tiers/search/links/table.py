@@ -1,9 +1,9 @@
 """The owner of the table of mentions. It is written with the items, like their keywords."""
 
 import json
+import math
 import zlib
 from collections.abc import Collection, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -11,30 +11,30 @@ from sqlalchemy import (
     String,
     bindparam,
     delete,
-    exists,
     func,
     insert,
     or_,
     select,
+    text,
     true,
     update,
 )
-from sqlalchemy.orm import aliased
 from sqlmodel import Session, col
 
-from pagefault.foundation import lanes
+from pagefault.foundation import lanes, prepared
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.knowledge import MentionRow
 from pagefault.foundation.tables.memory import ItemRow, ScopeRow
 from pagefault.memory_tiers.items.item import id_range, inline, item_id, scope_of, sequence_of
 from pagefault.memory_tiers.search.links.mentions import Role, document_of, named_in, titles_of
 
-COMMON = 40
+COMMON = 24
 """No more passages than this are read for one key, so a name that is everywhere costs little."""
 _BATCH = 1000
+BATCHES_WHILE_WAITING = 5
+"""What a read catches up on, in a second or two."""
 
 _ID, _KEY, _IS_TITLE = col(MentionRow.id), col(MentionRow.key), col(MentionRow.is_title)
-_IN_SCOPE = col(MentionRow.scope_id) == bindparam("scope")
 _UNLINKED = select(col(ScopeRow.unlinked)).where(col(ScopeRow.id) == bindparam("scope"))
 
 
@@ -46,6 +46,49 @@ class Holder(NamedTuple):
     role: int
     document: int
     name: str
+
+    @property
+    def is_title(self) -> bool:
+        return self.role >= Role.HEADING
+
+
+_FIELDS = select(*(getattr(MentionRow, field) for field in Holder._fields))
+_SAME = (
+    col(MentionRow.scope_id) == bindparam("scope"),
+    true() == _IS_TITLE,
+    bindparam("key") == _KEY,
+    col(MentionRow.document) == bindparam("document"),
+)
+_LAST = select(_ID).where(*_SAME).order_by(_ID.desc()).limit(1)
+_AMONG = _FIELDS.where(*_SAME, prepared.among(_ID, "ids"))
+
+# Written out, since each must go key by key, and a planner would rather read the whole scope.
+_OF_KEY = "scope_id = :scope AND is_title = :titles AND m.key = k.value"
+_HOLDERS = {
+    "sqlite": text(
+        f"""SELECT m.key, m.id, role, document, name
+        FROM json_each(:keys) k CROSS JOIN entity_mention m WHERE {_OF_KEY} AND m.id <= coalesce(
+            (SELECT id FROM entity_mention m WHERE {_OF_KEY} ORDER BY id LIMIT 1 OFFSET :most - 1),
+            :last)"""
+    ).columns(*_FIELDS.selected_columns),
+    "postgresql": text(
+        f"""SELECT h.* FROM json_array_elements_text(CAST(:keys AS json)) k(value), LATERAL (
+            SELECT key, id, role, document, name FROM entity_mention m
+            WHERE {_OF_KEY} AND id <= :last ORDER BY id LIMIT :most) h"""
+    ).columns(*_FIELDS.selected_columns),
+}
+# No key has a character between a space and "!".
+_BEGINNING = {
+    dialect: text(
+        f"""SELECT value FROM {keys} WHERE (
+            SELECT 1 FROM entity_mention m WHERE scope_id = :scope AND is_title = true
+            AND m.key >= k.value AND m.key < k.value || '!' LIMIT 1) = 1"""
+    ).columns(value=String)
+    for dialect, keys in {
+        "sqlite": "json_each(:keys) k",
+        "postgresql": "json_array_elements_text(CAST(:keys AS json)) k(value)",
+    }.items()
+}
 
 
 def document_number(row: ItemRow) -> int:
@@ -83,20 +126,20 @@ def rebuild(session: Session) -> None:
     session.execute(update(ScopeRow).values(unlinked=0))
 
 
-def catch_up(db: Database, scope: int) -> bool:
-    """Link a batch of the passages that were stored without links. False if there were none."""
-    if not any(db.rows(_UNLINKED, scope=scope)):
-        return False
-    with db.write_in(lanes.scope(scope)) as session:
-        last, id = session.scalar(_UNLINKED, {"scope": scope}) or 0, col(ItemRow.id)
-        older = select(ItemRow).where(id.between(item_id(scope, 0), item_id(scope, last)))
-        batch = older.filter_by(kind="chunk").order_by(id.desc()).limit(_BATCH)
-        rows = session.scalars(batch).all()
-        remove(session.connection(), [row.id for row in rows])
-        add(session.connection(), rows)
-        left = sequence_of(rows[-1].id) - 1 if len(rows) == _BATCH else 0
-        session.execute(update(ScopeRow).filter_by(id=scope).values(unlinked=left))
-    return True
+def catch_up(db: Database, scope: int, batches: float = math.inf) -> None:
+    """Link the passages that were stored before there were links, the newest first."""
+    while batches > 0 and any(db.rows(_UNLINKED, scope=scope)):
+        batches -= 1
+        with db.write_in(lanes.scope(scope)) as session:
+            last, id = session.scalar(_UNLINKED, {"scope": scope}) or 0, col(ItemRow.id)
+            older = select(ItemRow).where(id.between(item_id(scope, 0), item_id(scope, last)))
+            batch = older.filter_by(kind="chunk").order_by(id.desc()).limit(_BATCH)
+            rows = session.scalars(batch).all()
+            # An erasure may have rewritten some, with their links.
+            remove(session.connection(), [row.id for row in rows])
+            add(session.connection(), rows)
+            left = sequence_of(rows[-1].id) - 1 if len(rows) == _BATCH else 0
+            session.execute(update(ScopeRow).filter_by(id=scope).values(unlinked=left))
 
 
 def holders(
@@ -104,22 +147,30 @@ def holders(
 ) -> list[Holder]:
     """For each key, the first `COMMON` passages that go by it, or else that name it."""
     wanted = {"keys": json.dumps(list(keys)), "titles": titles, "last": id_range(scope)[1]}
-    rows = connection.execute(_holders(connection.dialect.name), {"scope": scope, **wanted})
-    return list(map(Holder._make, rows.all()))
+    statement = _HOLDERS[connection.dialect.name]
+    rows = prepared.rows(connection, statement, scope=scope, most=COMMON, **wanted)
+    return list(map(Holder._make, rows))
 
 
 def beginning_titles(connection: Connection, scope: int, starts: Collection[str]) -> list[str]:
     """Those of these words with which some title begins."""
     wanted = {"scope": scope, "keys": json.dumps(list(starts))}
-    return list(connection.scalars(_beginning(connection.dialect.name), wanted).all())
+    return prepared.rows(connection, _BEGINNING[connection.dialect.name], **wanted)
 
 
-def among(
-    connection: Connection, ids: Collection[int], keys: Collection[str], *, titles: bool
-) -> list[Holder]:
-    """Like `holders`, but of these passages, however common the keys are."""
-    wanted = {"ids": list(ids), "keys": list(keys), "titles": titles}
-    return list(map(Holder._make, connection.execute(_AMONG, wanted).all()))
+def span(connection: Connection, title: Holder) -> tuple[int, int]:
+    """From this passage to the last of its document that goes by the same title."""
+    last = prepared.rows(connection, _LAST, **_same(title))
+    return title.id, last[0] if last else title.id
+
+
+def among(connection: Connection, title: Holder, ids: Collection[int]) -> list[Holder]:
+    """Those of these passages that go by the same title in the same document."""
+    return list(map(Holder._make, prepared.rows(connection, _AMONG, **_same(title), ids=ids)))
+
+
+def _same(title: Holder) -> dict[str, Any]:
+    return {"scope": scope_of(title.id), "key": title.key, "document": title.document}
 
 
 def all_holders(
@@ -162,37 +213,3 @@ def keys_within(connection: Connection, runs: Sequence[list[int]]) -> list[tuple
 def _in(scopes: Collection[int]) -> tuple[Any, ...]:
     """Naming both values lets the primary key serve."""
     return col(MentionRow.scope_id).in_(scopes), _IS_TITLE.in_([True, False])
-
-
-_FIELDS = select(*(getattr(MentionRow, field) for field in Holder._fields))
-_HOLDERS = _FIELDS.where(bindparam("titles") == _IS_TITLE)
-_AMONG = _HOLDERS.where(
-    _ID.in_(bindparam("ids", expanding=True)), _KEY.in_(bindparam("keys", expanding=True))
-)
-
-
-def _listed(dialect: str) -> Any:
-    """The keys as a column, so that one statement serves any number of them."""
-    keys = bindparam("keys", type_=String)
-    if dialect == "sqlite":
-        return func.json_each(keys).table_valued("value").c.value
-    return func.json_array_elements_text(func.json(keys)).table_valued("value").c.value
-
-
-@cache
-def _holders(dialect: str) -> Any:
-    key, other = _listed(dialect), aliased(MentionRow)
-    same = select(col(other.id)).filter_by(
-        scope_id=bindparam("scope"), is_title=bindparam("titles"), key=key
-    )
-    last = same.order_by(col(other.id)).offset(COMMON - 1).limit(1).correlate(key.table)
-    within = func.coalesce(last.scalar_subquery(), bindparam("last")) >= _ID
-    return _HOLDERS.where(_IN_SCOPE, key == _KEY, within)
-
-
-@cache
-def _beginning(dialect: str) -> Any:
-    start = _listed(dialect)
-    # No key has a character between a space and "!".
-    begins = (start <= _KEY, start.concat("!") > _KEY)
-    return select(start).where(exists().where(_IN_SCOPE, true() == _IS_TITLE, *begins))
