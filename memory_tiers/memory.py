@@ -47,7 +47,7 @@ from pagefault.memory_tiers.working.conversations import Conversations
 from pagefault.memory_tiers.working.memory import WindowCache, WorkingMemory
 
 if TYPE_CHECKING:
-    from pagefault.memory_tiers.archival.knowledge.neighbours import Neighbourhoods
+    from pagefault.memory_tiers.archival.neighbours import Neighbourhoods
     from pagefault.memory_tiers.skills.catalog import Catalog
 
 
@@ -102,7 +102,7 @@ class AgentMemory:
 
     @cached_property
     def graph(self) -> "Neighbourhoods":
-        from pagefault.memory_tiers.archival.knowledge.neighbours import Neighbourhoods
+        from pagefault.memory_tiers.archival.neighbours import Neighbourhoods
 
         return Neighbourhoods(self.log, self.refs, self.archives, self.library, self.fact_store)
 

@@ -64,7 +64,7 @@ class MentionRow(Table, table=True):
     name: Derived[str]
     role: int
     document: int = Field(sa_type=BIG_ID)
-    """A checksum of the document's name."""
+    """The scope, with a checksum of the document's name."""
 
 
 class FactRow(Table, table=True):

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from pagefault.agents.agent import Agent
-from pagefault.memory_tiers.archival.knowledge.surroundings import GraphWalk, Node, Surroundings
+from pagefault.memory_tiers.archival.surroundings import GraphWalk, Node, Surroundings
 from pagefault.server.routing import TheAgent
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Knowledge"])

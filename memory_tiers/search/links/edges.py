@@ -10,7 +10,6 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.search.english import STOP_WORDS
 from pagefault.memory_tiers.search.links import mentions, table
 from pagefault.memory_tiers.search.links.mentions import MOST_WORDS, Mention, Role
@@ -33,14 +32,11 @@ _SPLIT, _FAMOUS = 0.3, 0.1
 number of passages that name the same title."""
 _NEVER_FIRST = frozenset({"the", "a", "an", "and", "or", "was"})
 
-Document = tuple[int, int]
-
 
 class Edge(NamedTuple):
     strength: float
     """From 0 to 1."""
     to: Holder
-    document: Document
 
 
 @dataclass
@@ -48,7 +44,7 @@ class _Text:
     words: list[str]
     names: dict[str, Mention]
     titles: dict[str, Mention] = field(default_factory=dict)
-    document: Document | None = None
+    document: int | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -57,8 +53,8 @@ class Edges:
 
     _connection: Connection
     _scopes: Sequence[int]
-    _titled: dict[str, list[Holder]] = field(default_factory=dict)
-    _naming: dict[str, list[Holder]] = field(default_factory=dict)
+    _titled: dict[str, Sequence[Holder]] = field(default_factory=dict)
+    _naming: dict[str, Sequence[Holder]] = field(default_factory=dict)
 
     def of_query(self, query: str) -> list[Edge]:
         """Only to titles. Keywords find the passages that name what it names."""
@@ -79,22 +75,27 @@ class Edges:
 
     def _to_titles(self, text: _Text, titles: Mapping[str, float]) -> Iterator[Edge]:
         for key, certainty in titles.items():
-            documents = [_document(each) for each in self._titled[key]]
+            titled = self._titled[key]
             fame = max(len(self._naming[key]), 1) ** _FAMOUS
-            strength = certainty / fame / len(set(documents)) ** _SPLIT
-            for each, document in zip(self._titled[key], documents, strict=True):
+            strength = certainty / fame / len({each.document for each in titled}) ** _SPLIT
+            for each in titled:
                 # Within a document, "see Maintenance" leads to that section.
-                if document != text.document or key not in text.titles:
-                    yield Edge(strength * _CERTAINTY[each.role], each, document)
+                if each.document != text.document or key not in text.titles:
+                    yield Edge(strength * _CERTAINTY[each.role], each)
 
     def _to_names(self, text: _Text) -> Iterator[Edge]:
         for key, (_, _, role) in (text.names | text.titles).items():
-            if len(naming := self._naming[key]) < COMMON:
-                others = [(each, d) for each in naming if (d := _document(each)) != text.document]
-                split = max(len({document for _, document in others}), 1) ** _SPLIT
-                for each, document in others:
-                    certainty = _CERTAINTY[role] * _CERTAINTY[each.role]
-                    yield Edge(_SHARED * certainty / split, each, document)
+            naming = self._naming[key]
+            # Two sentences that begin alike share no name.
+            others = [
+                each
+                for each in (naming if len(naming) < COMMON else ())
+                if each.document != text.document and not role == each.role == Role.OPENER
+            ]
+            if others:
+                split = len({each.document for each in others}) ** _SPLIT
+                strength = _SHARED * _CERTAINTY[role] / split
+                yield from [Edge(strength * _CERTAINTY[each.role], each) for each in others]
 
     def _titles_in(self, texts: Sequence[_Text]) -> list[dict[str, float]]:
         """Any run of words may be a title. Longer ones are tried only where a title begins so."""
@@ -124,23 +125,27 @@ class Edges:
         placed = {key[key.find("/") :] for key in links if key.find("/") > 0}
         return found | {key: 1 for key in links if key not in placed}
 
-    def _load(self, known: dict[str, list[Holder]], keys: Collection[str], titles: bool) -> None:
+    def _load(
+        self, known: dict[str, Sequence[Holder]], keys: Collection[str], titles: bool
+    ) -> None:
         if not (wanted := [key for key in keys if key not in known]):
             return
         found = defaultdict(list)
         for scope in self._scopes:
             for each in table.holders(self._connection, scope, wanted, titles=titles):
                 found[each.key].append(each)
-        known.update({key: found[key] for key in wanted})
+        known |= dict.fromkeys(wanted, ()) | found
 
 
 def _read(text: str, row: ItemRow | None = None) -> _Text:
     text = text[: mentions.LONGEST_READ]
     names = mentions.named_in(text, mentions.document_of(row) if row else "")
-    read = _Text(mentions.words_of(text), {each.key: each for each in names})
+    read = _Text(
+        mentions.words_of(mentions.without_paths(text)), {each.key: each for each in names}
+    )
     if row and row.kind == "chunk":
         read.titles = {each.key: each for each in mentions.titles_of(row)}
-        read.document = scope_of(row.id), table.document_number(row)
+        read.document = table.document_number(row)
     return read
 
 
@@ -152,7 +157,3 @@ def _runs(words: Sequence[str], begun: Collection[str]) -> Iterator[tuple[int, i
                 yield start, end, " ".join(words[start:end])
         if word not in STOP_WORDS:
             yield start, start + 1, word
-
-
-def _document(holder: Holder) -> Document:
-    return scope_of(holder.id), holder.document

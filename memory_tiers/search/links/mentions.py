@@ -62,6 +62,7 @@ _LINK = re.compile(
     r"""\]\(<([^<>\n]+)>|\]\(([^()\s]+)|href=["']([^"'\n]+)|^\[[^\[\]\n]+\]: +(\S+)""", re.MULTILINE
 )
 _FILE = re.compile(r"(?<![\w./:@%-])[\w./%-]+\.[a-z][a-z\d]{1,3}(?![\w@(/])")
+_PATH = re.compile(rf"https?://\S+|{_FILE.pattern}")
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z\d]{0,7}$")
 _ELSEWHERE = re.compile(r"[a-z]+:|//")
 
@@ -86,6 +87,11 @@ def key_of(name: str) -> str:
     words = words_of(name)
     start = len(words) > 1 and words[0] in _ARTICLES
     return " ".join(words[start : start + MOST_WORDS])
+
+
+def without_paths(text: str) -> str:
+    """The words of a path or an address name no title: "index" in b/index.md."""
+    return _PATH.sub(" | ", text)
 
 
 def is_file(key: str) -> bool:

@@ -92,7 +92,7 @@ _BEGINNING = {
 
 
 def document_number(row: ItemRow) -> int:
-    return zlib.crc32(document_of(row).encode())
+    return item_id(scope_of(row.id), zlib.crc32(document_of(row).encode()))
 
 
 def add(connection: Connection, chunks: Sequence[ItemRow]) -> None:

@@ -19,7 +19,7 @@ from pagefault.memory_tiers.search.candidates import CandidateFinder
 from pagefault.memory_tiers.search.features import Column, Features
 from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.links import table
-from pagefault.memory_tiers.search.links.edges import Document, Edge, Edges
+from pagefault.memory_tiers.search.links.edges import Edge, Edges
 from pagefault.memory_tiers.search.query import Match, Step
 
 _SEEDS = (3, 1)
@@ -159,16 +159,16 @@ class Walk:
     ) -> list[tuple[float, Edge]]:
         """A link leads to one passage of a document. Best first."""
         valued = [(value(edge), edge) for edge in edges if self._measures[edge.to.id]]
-        best: dict[Document, tuple[float, Edge]] = {}
+        best: dict[int, tuple[float, Edge]] = {}
         for each in sorted(valued, key=lambda each: (-each[0], each[1].to.id, each[1].to.key)):
-            best.setdefault(each[1].document, each)
+            best.setdefault(each[1].to.document, each)
         return list(best.values())
 
     def _narrowed(self, edges: Sequence[Edge], missing: Column) -> list[Edge]:
         """The strongest, and into a long document only those to its likeliest passages."""
-        groups: dict[tuple[Document, str, bool], list[Edge]] = defaultdict(list)
+        groups: dict[tuple[int, str, bool], list[Edge]] = defaultdict(list)
         for edge in sorted(edges, key=self._promise):
-            groups[edge.document, edge.to.key, edge.to.is_title].append(edge)
+            groups[edge.to.document, edge.to.key, edge.to.is_title].append(edge)
         kept, documents, long = [], set(), 0
         for (document, _, is_title), some in groups.items():
             documents.add(document)

@@ -16,7 +16,7 @@ from pagefault.memory_tiers.archival.documents.library import Document, Library
 from pagefault.memory_tiers.archival.knowledge import graph, names
 from pagefault.memory_tiers.archival.knowledge.facts import Fact, FactStore
 from pagefault.memory_tiers.items.fields import check_search_paging
-from pagefault.memory_tiers.items.item import Item, Refs, id_range, scope_of
+from pagefault.memory_tiers.items.item import Item, Refs, id_range
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import holds
 from pagefault.memory_tiers.search.links import table
@@ -124,7 +124,7 @@ class Neighbourhoods:
         grouped = defaultdict(list)
         for each in found:
             if each.id in rows:
-                grouped[scope_of(each.id), each.document].append(each)
+                grouped[each.document].append(each)
         return [
             LinkedDocument(
                 document,
