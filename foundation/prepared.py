@@ -29,9 +29,15 @@ from sqlalchemy.types import NullType
 _compiled: WeakKeyDictionary[Executable, dict[tuple[str, ...], "Prepared"]] = WeakKeyDictionary()
 
 
-def rows(connection: Connection, statement: Executable, /, **parameters: Any) -> list[Any]:
+def rows(
+    connection: Connection, statement: Any, /, *conditions: ColumnElement[bool], **parameters: Any
+) -> list[Any]:
     """Run a statement that is kept in a constant, in this connection's transaction. Each row is a
-    tuple, or the value of its only column."""
+    tuple, or the value of its only column. Further conditions make it another statement each
+    time, which only SQLAlchemy's own cache can recognize."""
+    if conditions:
+        found = connection.execute(statement.where(*conditions), parameters)
+        return list(found.scalars() if len(found.keys()) == 1 else found)
     prepared = Prepared.of(statement, connection.dialect, parameters)
     return prepared.run(connection.connection.cursor(), parameters)
 

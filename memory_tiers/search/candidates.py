@@ -158,15 +158,23 @@ class CandidateFinder:
         for extent in self._extents:
             span = (extent.first, extent.last)
             found = self._keywords.postings_of_each(span, [[term] for term in wanted], limit)
-            ids: Sequence[int]
+            kept = self._passing_of([ids for ids in found if len(ids) < limit], extent.scope)
             for term, ids in zip(wanted, found, strict=True):
                 # Past the limit, the newest postings show how dense all of them are.
                 read = 1 if len(ids) < limit else (span[1] - ids[-1] + 1) / (span[1] - span[0] + 1)
                 holding[term] += len(ids) / read
-                if (ids and self.conditions) or self._crowded_out(ids, limit):
-                    ids = self._newest_holding([term], extent.scope, limit)
-                postings[term] += ids
+                if len(ids) == limit and (self.conditions or self._crowded_out(ids, limit)):
+                    postings[term] += self._newest_holding([term], extent.scope, limit)
+                else:
+                    postings[term] += [id for id in ids if id in kept] if self.conditions else ids
         return postings, Frequencies(total + 1, holding)
+
+    def _passing_of(self, lists: Iterable[Sequence[int]], scope: int) -> set[int]:
+        """One statement filters the postings of all the rarer terms."""
+        last = self._spans[scope][1]
+        if self.conditions and (ids := {id for some in lists for id in some if id <= last}):
+            return set(prepared.rows(self.connection, _ITEMS, *self.conditions, ids=ids))
+        return set()
 
     def _by_words_together(
         self, postings: Mapping[str, Sequence[int]], counts: Frequencies
@@ -243,7 +251,7 @@ class CandidateFinder:
         ids = [id for id in ids if id not in self.exclude]
         if not self.conditions:
             return ids
-        return self.connection.scalars(_ITEMS.where(*self.conditions), {"ids": ids}).all()
+        return prepared.rows(self.connection, _ITEMS, *self.conditions, ids=ids)
 
     def _crowded_out(self, ids: Sequence[int], limit: int) -> bool:
         """Whether excluded entries took the places of others in an answer cut off at `limit`."""

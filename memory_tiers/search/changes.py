@@ -15,7 +15,9 @@ import numpy as np
 from sqlalchemy import Connection, bindparam, func, select
 from sqlmodel import col
 
+from pagefault.foundation import prepared
 from pagefault.foundation.dates.periods import MONTHS, WEEKDAYS
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
@@ -77,7 +79,7 @@ _LATER_AMONG = _LATER.where(
 )
 _TEXTS = (
     entries.TEXTS.add_columns(_SECOND)
-    .where(_ID.in_(bindparam("ids", expanding=True)), _BY_A_PERSON)
+    .where(among(_ID, "ids"), _BY_A_PERSON)
     .where(col(ItemRow.kind).in_(_KINDS))
 )
 
@@ -95,6 +97,10 @@ class Statement:
         """In time, and from the same mouth where that is known."""
         is_later = (other.second, other.id) > (self.second, self.id)
         return is_later and (not self.speaker or other.speaker in (None, self.speaker))
+
+    def may_be_changed_by(self, later: "Statement") -> bool:
+        """A quick test, which most pairs fail. `Topic.change` needs one of these two signs."""
+        return later.says_change or (self._may_hold_a_value and later._may_hold_a_value)
 
     def shares_a_sitting(self, later: "Statement") -> bool:
         return later.second - self.second <= entries.SITTING_SECONDS
@@ -120,7 +126,7 @@ class Statement:
     def values(self) -> dict[str, set[str]]:
         """By what they measure: money, days, or cards in "10 project cards"."""
         found, folded = defaultdict(set), self._without_hashes
-        for value in _VALUES.finditer(folded) if _ANY_VALUE.search(folded) else ():
+        for value in _VALUES.finditer(folded) if self._may_hold_a_value else ():
             kind = "money" if value["price"] else str(value.lastgroup)
             for measure in content_terms(value["counted"]) if value["count"] else [kind]:
                 found[measure].add(value[0])
@@ -131,6 +137,10 @@ class Statement:
         """Its numbers, whatever they measure, but for those of days and times."""
         dated = " ".join(value for what in _NOT_AMOUNTS for value in self.values.get(what, ()))
         return set(_DIGITS.findall(self._without_hashes)) - set(_DIGITS.findall(dated))
+
+    @cached_property
+    def _may_hold_a_value(self) -> bool:
+        return bool(_ANY_VALUE.search(fold(self.passage)))
 
     @cached_property
     def _without_hashes(self) -> str:
@@ -250,6 +260,7 @@ class ChangeFinder:
                 for id in _next_ids(end.id)
                 for new in later.get(id, ())
                 if end.is_followed_by(new) and end.shares_a_sitting(new)
+                if end.may_be_changed_by(new)
                 if new.is_brief and topic.change(end, new, 0, is_best=True)
             }
             for some in found.values():
@@ -258,7 +269,7 @@ class ChangeFinder:
         return found
 
     def _statements(self, ids: Iterable[int]) -> dict[int, list[Statement]]:
-        rows = self.connection.execute(_TEXTS.where(*self.conditions), {"ids": list(ids)})
+        rows = prepared.rows(self.connection, _TEXTS, *self.conditions, ids=ids)
         return {
             id: [Statement(id, second, speaker, each) for each in passages.cut(text, kind, role)]
             for id, speaker, kind, role, text, second in rows
@@ -346,8 +357,8 @@ def _alike(
     is_best: bool,
 ) -> Iterator[tuple[Statement, float]]:
     """Later statements with their nearness: by vectors where that is known, or else by words."""
-    found = {
-        new: old.nearness(new)
+    found: dict[Statement, float | None] = {
+        new: None
         for id, some in later.items()
         if id in worded or (is_best and 0 < id - old.id <= _NEXT_PLACES)
         for new in some
@@ -357,4 +368,6 @@ def _alike(
         found.update(dict.fromkeys(later.get(id, [])[max(passage - 2, 0) : passage + 2], _RELATED))
     for cosine, id, passage in near:
         found.update(dict.fromkeys(later.get(id, [])[passage : passage + 1], cosine))
-    return (pair for pair in found.items() if old.is_followed_by(pair[0]))
+    for new, nearness in found.items():
+        if old.is_followed_by(new) and old.may_be_changed_by(new):
+            yield new, old.nearness(new) if nearness is None else nearness

@@ -70,8 +70,8 @@ ABOUT_MEMORY = re.compile(
 POLITE_REQUEST = re.compile(r"\b(?:can|could|would|will) you\b|\byou (?:suggest|recommend)")
 FILLERS = _set("a an the that so just really very also again well please thanks ok okay hi hey btw")
 SAYS_CHANGE = re.compile(
-    r"\b(?:now|actually|instead|anymore|no longer|these days|make (?:it|that)|correction|updated"
-    r"|new(?= (?:\w+ ){1,2}(?:is|of|\d))"
+    r"\b(?=\w)(?:now|actually|instead|anymore|no longer|these days|make (?:it|that)|correction"
+    r"|updated|new(?= (?:\w+ ){1,2}(?:is|of|\d))"
     r"|(?:chang|mov|rais|increas|decreas|reduc|postpon|reschedul|revis|replac|upgrad)(?:ed|ing)"
     r"|(?:switch|lower|bump|dropp|extend|push|shift|adjust|cancell?|stopp|doubl|halv)ed"
     r"|cut|quit|left|sold|upped|switching|went (?:up|down)|(?:up|down) to(?= \W?\d)|got a new"
