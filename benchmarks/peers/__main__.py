@@ -16,28 +16,32 @@ from benchmarks.evidence.chats import Conversation
 from benchmarks.evidence.locomo import read_folder
 from benchmarks.peers import chats, environments, searches
 from benchmarks.peers.processes import ROOT
-from benchmarks.peers.tables import Json, markdown
+from benchmarks.peers.tables import Json, markdown, turns
 from tests.support.mock_provider import MockProvider
 
 
-def measure(scratch: Path, conversations: list[Conversation]) -> Json:
+def measure(scratch: Path, conversations: list[Conversation], only_turns: bool) -> Json:
     announce("Installing the peers")
     environments.keep_peers_private(scratch)
-    langgraph, mem0 = (environments.install(name, scratch) for name in ("langgraph", "mem0"))
-    results: Json = {"versions": environments.versions(langgraph, mem0)}
+    langgraph, results = environments.install("langgraph", scratch), Json()
     # This process serves the mock and is never measured. LangGraph sends its summary as one
     # more user message, which OpenAI accepts.
     with MockProvider(window=chats.WINDOW, alternates=False) as mock:
-        announce("Search")  # First, since it alone can fail for want of a download.
-        searchers = searches.contenders(mock.url, mem0)
-        results["search"] = searches.search(searchers, conversations, scratch / "search")
-        bare, *agents = chats.contenders(mock, langgraph)
+        if not only_turns:
+            mem0 = environments.install("mem0", scratch)
+            results["versions"] = environments.versions(langgraph, mem0)
+            announce("Search")  # First, since it alone can fail for want of a download.
+            searchers = searches.contenders(mock.url, mem0)
+            results["search"] = searches.search(searchers, conversations, scratch / "search")
+        everyone = chats.contenders(mock, langgraph)
+        said = [turn.text for conversation in conversations for turn in conversation.turns]
         announce("Short turns")
-        results["short_turns"] = chats.short_turns(mock, [bare, *agents], scratch / "short")
+        results["short_turns"] = chats.short_turns(mock, everyone, said, scratch / "short")
         announce("Starts")
-        results["starts"] = chats.starts(mock, [bare, *agents], scratch / "starts")
-        announce("A long chat")
-        results["long_chat"] = chats.long_chat(mock, agents, scratch / "long")
+        results["starts"] = chats.starts(mock, everyone, scratch / "starts")
+        if not only_turns:
+            announce("A long chat")
+            results["long_chat"] = chats.long_chat(mock, everyone[1:], scratch / "long")
         assert not mock.rejections, mock.rejections
     return {"machine": machine(), **results}
 
@@ -60,8 +64,9 @@ def announce(step: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, to score search")
+    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, for real messages")
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "peers", help="a folder")
+    parser.add_argument("--only-turns", action="store_true", help="print one table, save nothing")
     options = parser.parse_args()
 
     conversations = read_folder(options.locomo) if options.locomo else [searches.made_up()]
@@ -71,7 +76,10 @@ def main() -> None:
         parser.error(f"cannot make the folder {options.out}: {error.strerror}")
     saved = options.out.resolve() / "results.json"
     with tempfile.TemporaryDirectory() as scratch:
-        results = measure(Path(scratch), conversations)
+        results = measure(Path(scratch), conversations, options.only_turns)
+        if options.only_turns:
+            print(turns(results))
+            return
         saved.write_text(json.dumps(results) + "\n")
         print(markdown(results), flush=True)
         announce("Charts")

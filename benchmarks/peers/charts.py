@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from matplotlib import rcParams
 from matplotlib.axes import Axes
@@ -16,7 +16,6 @@ SMOOTHED_TURNS = 25
 COLOURS = {
     "Bare SDK call": "#8a8f98",
     "Pagefault": "#1c5fb8",
-    "Pagefault, recall on": "#6aa5e8",
     "LangGraph": "#c2571a",
     "LangGraph, tuned": "#e8a060",
 }
@@ -38,9 +37,9 @@ def turns(results: Json) -> Figure:
         cpu = figures["cpu_ms"]
         starts = range(0, len(cpu), SMOOTHED_TURNS)
         middles = [start + (SMOOTHED_TURNS + 1) / 2 for start in starts]
-        medians = [median(cpu[start : start + SMOOTHED_TURNS]) for start in starts]
-        axes.plot(middles, medians, "o-", color=COLOURS[name], label=name, markersize=4)
-    axes.set_title(f"CPU for a turn, in ms (medians of {SMOOTHED_TURNS} turns)")
+        means = [mean(cpu[start : start + SMOOTHED_TURNS]) for start in starts]
+        axes.plot(middles, means, "o-", color=COLOURS[name], label=name, markersize=4)
+    axes.set_title(f"CPU for a turn, in ms (means of {SMOOTHED_TURNS} turns)")
     axes.set(xlabel="Turn", xlim=(0, None), ylim=(0, None))
     axes.grid(axis="y", alpha=0.3)
     axes.legend(frameon=False)

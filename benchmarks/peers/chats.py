@@ -1,13 +1,15 @@
-"""Three measures of a chat: short turns, starting up, and a chat that outgrows its window."""
+"""Three measures of a chat: its turns, starting up, and a chat that outgrows its window."""
 
 import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 from benchmarks.peers.processes import Contender, ask_each, running
 from benchmarks.peers.traffic import Traffic
-from benchmarks.turn import fresh_agent, sentence
+from benchmarks.turn import BEHIND, fresh_agent, sentence
+from pagefault.memory_tiers.search.embedders import DEFAULT
 from tests.support.mock_provider import DEFAULT_TEXT, MockProvider, call
 
 WINDOW = 32_000
@@ -28,29 +30,30 @@ def contenders(mock: MockProvider, langgraph: Path) -> list[Contender]:
         "system": request.system,
         "tools": request.body["tools"],
         "window": WINDOW,
+        "embedder": DEFAULT.removeprefix("local/"),
         "room": WINDOW - request.max_output_tokens - request.tokens,
     }
     return [
         Contender("Bare SDK call", ours, "bare_chat", same),
-        Contender("Pagefault", ours, "pagefault_chat", same | {"auto_recall": False}),
-        Contender("Pagefault, recall on", ours, "pagefault_chat", same | {"auto_recall": True}),
+        Contender("Pagefault", ours, "pagefault_chat", same),
         Contender("LangGraph", langgraph, "langgraph_chat", same | {"tuned": False}),
         Contender("LangGraph, tuned", langgraph, "langgraph_chat", same | {"tuned": True}),
     ]
 
 
-def short_turns(mock: MockProvider, contenders: list[Contender], folder: Path) -> Figures:
-    """The window never fills, so all send the same messages. The mock reads only the last."""
+def short_turns(
+    mock: MockProvider, contenders: list[Contender], said: list[str], folder: Path
+) -> Figures:
+    """The last of what was `said` are the turns. The rest, repeated if need be, is the history."""
+    if len(said) <= SHORT_TURNS:
+        raise SystemExit(f"The conversations must hold more than {SHORT_TURNS} messages.")
     with running(contenders, folder) as processes:
+        ask_each(processes, "add", list(islice(cycle(said[:-SHORT_TURNS]), BEHIND)))
         mock.instant = True
-        turns = [ask_each(processes, "send", sentence()) for _ in range(SHORT_TURNS)]
+        turns = [ask_each(processes, "send", text) for text in said[-SHORT_TURNS:]]
         mock.instant = False
         resident = {process.name: process.resident_bytes() for process in processes}
-        for process in processes:
-            assert all(turn[process.name].value == DEFAULT_TEXT for turn in turns)
-            process.ask("send", sentence())
-            in_view = len(mock.requests[-1].messages)
-            assert in_view == 2 * SHORT_TURNS + 1, f"{process.name} sent {in_view} messages"
+    assert all(answer.value == DEFAULT_TEXT for turn in turns for answer in turn.values())
     return {
         process.name: {
             "cpu_ms": [round(turn[process.name].cpu_ms, 2) for turn in turns],
@@ -63,7 +66,9 @@ def short_turns(mock: MockProvider, contenders: list[Contender], folder: Path) -
 
 
 def starts(mock: MockProvider, contenders: list[Contender], folder: Path) -> Figures:
-    """From a new process to its request's arrival. The first round only creates the stores."""
+    """From a new process to its request's arrival. The first round only warms the caches."""
+    with running(contenders, folder) as processes:
+        ask_each(processes, "add", [sentence()])  # Or there would be nothing to search.
     arrivals: list[float] = []
     mock.respond = lambda request: arrivals.append(time.perf_counter())
     seconds: dict[str, list[float]] = {contender.name: [] for contender in contenders}

@@ -16,6 +16,8 @@ REQUIREMENTS = {
         "langchain>=1.7,<2",
         "langchain-openai>=1.8,<2",
         "orjson>=3,<4",  # Its SQLite store imports this without declaring it.
+        "fastembed>=0.10,<0.11",
+        "sqlean.py>=3.47,<4",
         _SAME_SDK,
     ],
     "mem0": [

@@ -1,12 +1,12 @@
 """Writes the results as Markdown, for docs/measurements.md."""
 
 from collections.abc import Callable
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 Json = dict[str, Any]
-AROUND = {10: slice(5, 15), 300: slice(275, 325)}
-"""The turns that stand for turn 10 and turn 300."""
+AROUND = {10: slice(2, 17), 300: slice(275, 325)}
+"""The turns that stand for turn 10 and turn 300. A mean counts the work done in batches."""
 
 
 def markdown(results: Json) -> str:
@@ -14,7 +14,7 @@ def markdown(results: Json) -> str:
         [
             _setting(results),
             "![CPU for a turn as the chat grows](peers/turns.svg)",
-            _turns(results),
+            turns(results),
             _long_chat(results),
             "![Start-up, memory, storage and uncached tokens](peers/costs.svg)",
             _search(results),
@@ -31,9 +31,9 @@ def _setting(results: Json) -> str:
     )
 
 
-def _turns(results: Json) -> str:
+def turns(results: Json) -> str:
     def typical(measure: str, turn: int) -> Callable[[Json], str]:
-        return lambda c: f"{median(c[measure][AROUND[turn]]):.1f} ms"
+        return lambda c: f"{mean(c[measure][AROUND[turn]]):.1f} ms"
 
     rows = {f"CPU, turn {turn}": typical("cpu_ms", turn) for turn in AROUND}
     rows |= {f"Wall time, turn {turn}": typical("wall_ms", turn) for turn in AROUND}

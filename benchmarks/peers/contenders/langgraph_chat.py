@@ -1,8 +1,11 @@
-"""LangChain's agent on LangGraph: SQLite checkpoints, summarization, and memory in a store."""
+"""LangChain's agent on LangGraph: SQLite checkpoints, summarization, and memory in a store,
+which keeps every message and is searched at each turn."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Annotated, Any
+from uuid import uuid4
 
+import sqlean
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import ModelRequest, SummarizationMiddleware, dynamic_prompt
 from langchain_core.tools import StructuredTool
@@ -10,11 +13,14 @@ from langchain_openai import ChatOpenAI
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph.message import _messages_delta_reducer
+from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
 
+from benchmarks.peers.contenders import embedding
 from benchmarks.peers.contenders.serving import serve
 
-BLOCKS = ("blocks",)
+BLOCKS, MESSAGES = ("blocks",), ("messages",)
+RECALLED, BATCH = 5, 64
 THREAD = {"configurable": {"thread_id": "ada"}}
 
 
@@ -31,12 +37,21 @@ class LangGraphChat:
         tools: list[Any],
         room: int,
         tuned: bool,
+        embedder: str,
         **_: object,
     ) -> None:
         self._system, self._tuned = system, tuned
         self._prompt, self._first_id = "", None
         self._open = ExitStack()
-        self._store = self._open.enter_context(SqliteStore.from_conn_string(f"{home}/store.db"))
+        dense = embedding.load(embedder)
+        index = {
+            "dims": embedding.DIMENSIONS,
+            "embed": lambda texts: [vector.tolist() for vector in dense.embed(texts)],
+            "fields": ["text"],
+        }
+        # Its vectors need an extension, which not every Python's own sqlite3 can load.
+        store = sqlean.connect(f"{home}/store.db", check_same_thread=False, isolation_level=None)
+        self._store = SqliteStore(self._open.enter_context(closing(store)), index=index)
         self._store.setup()
         model = ChatOpenAI(
             model="m", base_url=url, api_key="none", streaming=True, stream_usage=True
@@ -55,10 +70,21 @@ class LangGraphChat:
             store=self._store,
         )
 
+    def add(self, texts: list[str]) -> None:
+        puts = [PutOp(MESSAGES, uuid4().hex, {"text": text}) for text in texts]
+        for start in range(0, len(puts), BATCH):
+            self._store.batch(puts[start : start + BATCH])
+
     def send(self, text: str) -> str:
-        message = {"messages": [{"role": "user", "content": text}]}
+        """What is found goes into the message, which leaves the prompt's prefix as it is."""
+        found = self._store.search(MESSAGES, query=text, limit=RECALLED)
+        content = "\n".join([*(item.value["text"] for item in found), text])
+        message = {"messages": [{"role": "user", "content": content}]}
         state = self._agent.invoke(message, THREAD, durability="exit" if self._tuned else None)
-        return state["messages"][-1].text
+        reply = state["messages"][-1].text
+        for said in (text, reply):  # Apart, or the shorter would be padded to the other's length.
+            self.add([said])
+        return reply
 
     def close(self) -> None:
         self._open.close()
@@ -76,7 +102,7 @@ class LangGraphChat:
         return StructuredTool(name=name, description=description, args_schema=parameters, func=body)
 
     def _append(self, label: str, content: str) -> str:
-        self._store.put(BLOCKS, label, {"text": f"{self._block(label)}\n{content}"})
+        self._store.put(BLOCKS, label, {"text": f"{self._block(label)}\n{content}"}, index=False)
         return "Saved."
 
     def _block(self, label: str) -> str:

@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from fastembed import SparseTextEmbedding, TextEmbedding
-from fastembed.common.model_description import ModelSource, PoolingType
+from fastembed import SparseTextEmbedding
 from mem0 import Memory
 from mem0.utils.spacy_models import get_nlp_lemma
 from spacy.lang.en import STOP_WORDS
 
+from benchmarks.peers.contenders import embedding
 from benchmarks.peers.contenders.serving import serve
-
-DIMENSIONS = 384
 
 
 class Mem0Search:
@@ -20,16 +18,7 @@ class Mem0Search:
         self._memory: Any = None
         if not get_nlp_lemma():
             raise SystemExit("Mem0 would rank worse without spaCy's en_core_web_sm. See the docs.")
-        TextEmbedding.add_custom_model(
-            embedder,
-            PoolingType.MEAN,
-            normalization=True,
-            sources=ModelSource(hf=embedder),
-            dim=DIMENSIONS,
-            model_file="onnx/model_quantized.onnx",
-        )
-        # By default its idle threads spin, which would count as Mem0's CPU.
-        self._dense = TextEmbedding(embedder, threads=1)
+        self._dense = embedding.load(embedder)
         # All that BM25 would download is a list of stop words.
         self._sparse = SparseTextEmbedding(
             "Qdrant/bm25", specific_model_path=home, stopwords=STOP_WORDS
@@ -37,7 +26,7 @@ class Mem0Search:
 
     def begin(self, name: str) -> None:
         self.close()
-        vectors = {"path": str(self._home / name), "embedding_model_dims": DIMENSIONS}
+        vectors = {"path": str(self._home / name), "embedding_model_dims": embedding.DIMENSIONS}
         self._memory = Memory.from_config(
             {
                 "llm": {"config": {"api_key": "none", "openai_base_url": self._url}},
