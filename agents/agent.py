@@ -271,13 +271,16 @@ class Agent:
         done: all of them, or the newest `limit`. Each description is one call of its model."""
         return self._make.picture_reader().read(self.row(), limit)
 
-    def consolidate(self, *, limit: int | None = None) -> Consolidated:
-        """Learn from every message that is unread, imported ones too, or from about `limit`."""
-        return self._make.consolidator().consolidate(self.row(), limit)
+    def consolidate(self, *, limit: int | None = None, documents: bool = False) -> Consolidated:
+        """Learn from every message that is unread, imported ones too, or from about `limit`.
+        With `documents`, also draw facts from the unread passages in the agent's own archive."""
+        return self._make.consolidator().consolidate(self.row(), limit, documents)
 
-    def estimate_consolidation(self, *, limit: int | None = None) -> ConsolidationEstimate:
+    def estimate_consolidation(
+        self, *, limit: int | None = None, documents: bool = False
+    ) -> ConsolidationEstimate:
         """The calls, tokens and dollars that `consolidate` would take. It calls no model."""
-        return self._make.consolidator().estimate(self.row(), limit)
+        return self._make.consolidator().estimate(self.row(), limit, documents)
 
     def forget(
         self,

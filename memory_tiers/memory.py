@@ -84,7 +84,7 @@ class AgentMemory:
         self.fact_store = FactStore(log, self.refs)
         self.core_lines = CoreLines(log, self.refs, self.core)
         self.episodes = Episodes(log, self.refs, zone)
-        self.unread = UnreadMessages(db, agent.id, self.refs.recall)
+        self.unread = UnreadMessages(db, agent.id, self.refs.recall, self.refs.archive)
         self._settings = agent.settings
 
     @cached_property

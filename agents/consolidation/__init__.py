@@ -37,6 +37,7 @@ class ConsolidationEstimate:
     usage: Usage
     cost: float | None
     """In dollars, if the model has a known price."""
+    passages: int = 0
 
 
 @dataclass
@@ -47,11 +48,15 @@ class Consolidated:
     confirmed: list[Fact] = field(default_factory=list)
     superseded: list[Fact] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
-    """What the model proposed, and no message supports."""
+    """What the model proposed, and no message or passage supports."""
     episodes: list[Item] = field(default_factory=list)
     reflections: list[Item] = field(default_factory=list)
     tidied: list[str] = field(default_factory=list)
     """The labels of the core blocks that were edited."""
     waiting: int = 0
-    """Messages that are still unread."""
+    """Messages that are still unread, and passages if documents were asked for."""
     usage: Usage = field(default_factory=Usage)
+    passages: int = 0
+    """Of documents, if they were asked for."""
+    declined: list[str] = field(default_factory=list)
+    """The refs of the passages that the model refused to read."""

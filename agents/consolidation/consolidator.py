@@ -12,6 +12,7 @@ from typing import ParamSpec, TypeVar
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.consolidation import CONSOLIDATION, PAUSE, Consolidated, ConsolidationEstimate
 from pagefault.agents.consolidation.batches import MOST_MESSAGES
+from pagefault.agents.consolidation.documents import DocumentReader
 from pagefault.agents.consolidation.extraction import Extractor
 from pagefault.agents.consolidation.maintenance import reflect, tidy
 from pagefault.agents.consolidation.run import ConsolidationRun
@@ -76,7 +77,9 @@ class Consolidator:
         finally:
             self._queue.release(lease, again)
 
-    def consolidate(self, agent: AgentRow, limit: int | None) -> Consolidated:
+    def consolidate(
+        self, agent: AgentRow, limit: int | None, documents: bool = False
+    ) -> Consolidated:
         check_paging(limit, 0)
         while not (lease := self._queue.claim(CONSOLIDATION, agent.recall_id)):
             time.sleep(_POLL_SECONDS)
@@ -84,7 +87,10 @@ class Consolidator:
         try:
             run = self._begin(agent, lease)
             done = _consolidate(run, _EVERY_BACKLOG, limit, self._progress)
-            again = _note_success(run, again if done.waiting else None)
+            messages_wait = bool(done.waiting)
+            if documents:
+                _read_documents(run, done, limit, self._progress)
+            again = _note_success(run, again if messages_wait else None)
             return done
         finally:
             self._queue.release(lease, again)
@@ -98,14 +104,21 @@ class Consolidator:
             learned, rows = learned + more, rows[count:]
         return learned
 
-    def estimate(self, agent: AgentRow, limit: int | None) -> ConsolidationEstimate:
+    def estimate(
+        self, agent: AgentRow, limit: int | None, documents: bool = False
+    ) -> ConsolidationEstimate:
         check_paging(limit, 0)
         run, now = self._begin(agent), self._clock.now()
         messages, calls, usage = Extractor(run).estimate(_EVERY_BACKLOG, limit)
+        passages = 0
+        if documents:
+            left = None if limit is None else limit - messages
+            passages, more_calls, more_usage = DocumentReader(run).estimate(left)
+            calls, usage = calls + more_calls, usage + more_usage
         server = server_of(run.model.name, run.settings.model_dump())
         priced = Calls(run.model.name, server, now, usage, calls)
         dollars = cost(priced, self._meter.policy()) if calls else 0.0
-        return ConsolidationEstimate(messages, calls, usage, dollars)
+        return ConsolidationEstimate(messages, calls, usage, dollars, passages)
 
     def _begin(self, agent: AgentRow, lease: Lease | None = None) -> ConsolidationRun:
         write = partial(self._queue.fenced, lease) if lease else self._db.write_in
@@ -165,6 +178,18 @@ def _consolidate(
     done.tidied = _retried(tidy, run)
     done.waiting, done.usage = max(total - done.messages, 0), run.usage
     return done
+
+
+def _read_documents(
+    run: ConsolidationRun, done: Consolidated, limit: int | None, progress: OnProgress
+) -> None:
+    reader = DocumentReader(run)
+    total = reader.unread()
+    while limit is None or done.messages + done.passages < limit:
+        if not _retried(reader.read_next, done):
+            break
+        progress(Progress("Reading documents", min(done.passages, total), total))
+    done.waiting, done.usage = done.waiting + reader.unread(), run.usage
 
 
 def _extract_next(

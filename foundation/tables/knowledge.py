@@ -150,6 +150,7 @@ class ConsolidationRow(Table, table=True):
     agent_id: int = belongs_to("agent", primary_key=True)
     live: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     imported: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
+    passages: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     reflected: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     tidied: Annotated[int, Link("item")] = Field(default=0, sa_type=BIG_ID)
     tidied_at: datetime | None = Field(default=None, sa_type=Instant)

@@ -21,6 +21,7 @@ from pagefault.memory_tiers.archival.documents.library import (
     WatchedFolder,
 )
 from pagefault.memory_tiers.archival.knowledge import retention
+from pagefault.memory_tiers.archival.knowledge.drawn import release_passages
 from pagefault.memory_tiers.archival.knowledge.lessons import remove_outcomes
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch
 from pagefault.memory_tiers.archival.knowledge.supersession import remove_facts
@@ -240,6 +241,7 @@ class ArchivalMemory:
 def remove_items(log: ItemLog, rows: Sequence[ItemRow]) -> None:
     """Remove items of any kind, and keep the facts, entities and lessons that remain right."""
     with log.db.write() as session:
+        release_passages(log, rows)
         remove_facts(session, rows, log.clock.now())
         remove_outcomes(log, rows)
         log.remove(session, rows)

@@ -73,6 +73,12 @@ def outside_sources_of(row: Any) -> tuple[str, ...]:
     return ()
 
 
+def is_from_document(item: "ItemRow | Item") -> bool:
+    """Whether it is a fact that was drawn from passages. Any other rests on messages."""
+    sources = item.derived_from if (item.kind, item.origin) == ("fact", "import") else None
+    return bool(sources and item.outside_sources and sources[0].startswith(_ARCHIVAL_LETTER))
+
+
 def least_trusted(origins: Iterable[Origin]) -> Origin:
     weakest = max(origins, key=_MOST_TRUSTED_FIRST.index)
     # Search skips whatever has the runtime as its origin.
@@ -150,7 +156,7 @@ class Item:
         """Who said it or where it is from. What was learned shows its kind."""
         if self.kind not in LEARNED_KINDS:
             return self.speaker or self.role or self.source or self.kind
-        is_outside = self.origin == "tool" and self.source
+        is_outside = (self.origin == "tool" or is_from_document(self)) and self.source
         return f"{self.kind} from {self.source}" if is_outside else self.kind
 
 

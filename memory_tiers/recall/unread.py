@@ -1,4 +1,4 @@
-"""How far consolidation has read an agent's messages, and which are still unread."""
+"""How far consolidation has read an agent's messages and documents, and which are still unread."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,10 +24,11 @@ _ID = col(ItemRow.id)
 
 
 class UnreadMessages:
-    def __init__(self, db: Database, agent_id: int, recall: int) -> None:
+    def __init__(self, db: Database, agent_id: int, recall: int, archive: int) -> None:
         self._db = db
         self._agent_id = agent_id
         self._low, self._high = id_range(recall)
+        self._archive = id_range(archive)
 
     def state(self) -> ConsolidationRow:
         """The agent's watermarks and failures, as they are stored now."""
@@ -57,6 +58,16 @@ class UnreadMessages:
             unread = select(ItemRow).where(*self._unread(backlog), after < _ID)
             return session.exec(unread.order_by(_ID).limit(most)).all(), end or 0
 
+    def count_passages(self) -> int:
+        with self._db.read() as session:
+            return session.exec(select(func.count(_ID)).where(*self._unread_passages())).one()
+
+    def oldest_passages(self, most: int, after: int = 0) -> Sequence[ItemRow]:
+        """Of the documents in the agent's own archive. A new version of one has new ids."""
+        with self._db.read() as session:
+            unread = select(ItemRow).where(*self._unread_passages(), after < _ID)
+            return session.exec(unread.order_by(_ID).limit(most)).all()
+
     def activity(self) -> tuple[datetime | None, datetime | None]:
         """Past the live watermark: when the first summary was stored, and the user last spoke."""
         start = max(self._low, self.state().live + 1)
@@ -65,6 +76,10 @@ class UnreadMessages:
         with self._db.read() as session:
             compacted = session.exec(new.where(ItemRow.kind == "summary").limit(1)).first()
             return compacted, session.exec(spoken.order_by(_ID.desc()).limit(1)).first()
+
+    def _unread_passages(self) -> list[Any]:
+        low, high = self._archive
+        return [_ID.between(max(low, self.state().passages + 1), high), ItemRow.kind == "chunk"]
 
     def _unread(self, backlog: Backlog) -> list[Any]:
         """Summaries, notices and recalled text have the runtime as origin, and are never read."""

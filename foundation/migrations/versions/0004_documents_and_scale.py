@@ -47,6 +47,7 @@ def _link_documents() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_entity_mention_id", "entity_mention", ["id"])
+    op.add_column("consolidation", required("passages", BIG, server_default="0"))
     op.add_column("scope", required("unlinked", BIG, server_default="0"))
     op.execute(
         "UPDATE scope SET unlinked = last_sequence WHERE id IN (SELECT scope_id FROM document)"

@@ -129,8 +129,11 @@ def read_pictures(
 def consolidate(
     name: AgentName,
     limit: Annotated[
-        int | None, option("--limit -n N", "Stop after about this many messages.")
+        int | None, option("--limit -n N", "Stop after about this many messages and passages.")
     ] = None,
+    documents: Annotated[
+        bool, option("--documents", "Also draw facts from the agent's own documents.")
+    ] = False,
     estimate: Annotated[
         bool, option("--estimate", "Only estimate the model calls, tokens and cost.")
     ] = False,
@@ -138,13 +141,14 @@ def consolidate(
 ) -> None:
     """Extract facts and events from past messages now, imported ones too. This calls the model."""
     with open_agent(name) as agent:
-        expected = agent.estimate_consolidation(limit=limit)
+        expected = agent.estimate_consolidation(limit=limit, documents=documents)
         if estimate:
             output.show_line(expected, as_json, _in_words(expected))
             return
         if expected.calls:
             output.remark(_in_words(expected))
-        output.show(agent.consolidate(limit=limit), as_json, _print_consolidated)
+        done = agent.consolidate(limit=limit, documents=documents)
+        output.show(done, as_json, _print_consolidated)
 
 
 @memory.command()
@@ -315,11 +319,16 @@ def _print_section(title: str, about: str, body: Text) -> None:
         output.indented(body)
 
 
+def _amount(read: "ConsolidationEstimate | Consolidated") -> str:
+    passages = f" and {output.count(read.passages, 'passage')}" if read.passages else ""
+    return output.count(read.messages, "message") + passages
+
+
 def _in_words(expected: "ConsolidationEstimate") -> str:
     tokens = expected.usage.input_tokens + expected.usage.output_tokens
     price = f" (${max(expected.cost, 0.01):,.2f})" if expected.cost else ""
     return (
-        f"Estimate: {output.count(expected.messages, 'message')} to read, in "
+        f"Estimate: {_amount(expected)} to read, in "
         f"{output.count(expected.calls, 'call')} and about {tokens:,} tokens{price}."
     )
 
@@ -335,10 +344,11 @@ def _print_consolidated(done: "Consolidated") -> None:
     }
     rows = [(change, item.ref, item.text) for change, items in changes.items() for item in items]
     rows += [("Unsupported", "", text) for text in done.dropped]
+    rows += [("Declined", ref, "") for ref in done.declined]
     output.table(("", "", ""), [*rows, *(("Tidied", "", label) for label in done.tidied)])
     tokens = done.usage.input_tokens + done.usage.output_tokens
     left = f" Still unread: {done.waiting:,}." if done.waiting else ""
-    output.say(f"Read {output.count(done.messages, 'message')} for {tokens:,} tokens.{left}")
+    output.say(f"Read {_amount(done)} for {tokens:,} tokens.{left}")
 
 
 def _print_page(page: "Page") -> None:

@@ -18,6 +18,7 @@ from sqlmodel import Session, col, select
 from pagefault.foundation.errors import ConflictError
 from pagefault.foundation.progress import Progress
 from pagefault.foundation.tables.memory import DocumentRow, ItemRow, PictureRow
+from pagefault.memory_tiers.archival.knowledge.drawn import release_passages
 from pagefault.memory_tiers.items.erased import ERASED, fits
 from pagefault.memory_tiers.items.item import sequence_of
 from pagefault.memory_tiers.items.log import ItemLog
@@ -196,7 +197,9 @@ class DocumentWriter:
             with self._write() as (session, row):
                 if not row.loose_runs:
                     return
-                self._log.remove(session, _chunk_rows(session, row.loose_runs[-1]))
+                chunks = _chunk_rows(session, row.loose_runs[-1])
+                release_passages(self._log, chunks)
+                self._log.remove(session, chunks)
                 row.loose_runs = row.loose_runs[:-1]
 
     def clean_up(self) -> None:

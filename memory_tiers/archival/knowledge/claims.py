@@ -14,6 +14,7 @@ from pagefault.memory_tiers.archival.knowledge.supersession import StoredFact
 from pagefault.memory_tiers.items.item import (
     Refs,
     derived_row,
+    is_from_document,
     joint_outside_sources,
     least_trusted,
     scope_of,
@@ -78,7 +79,7 @@ def enter(
         if claim.event:
             known = [f for f in known if abs(f.since - claim.since) < _A_DAY]
         alike = [f for f in known if (f.value.entity, f.fact.ended) == (value.entity, fact.ended)]
-        rivals = [f for f in known if f not in alike]
+        rivals = [f for f in known if f not in alike and not is_from_document(item)]
         # "I moved this month" must not be ended by what was said of the old home on the 10th.
         earlier = (f.fact.confirmed_at for f in rivals if f.fact.confirmed_at <= item.said_at)
         claim = replace(claim, since=max([claim.since, *earlier]))

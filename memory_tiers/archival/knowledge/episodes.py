@@ -51,8 +51,8 @@ class Episodes:
 
     def to_reflect_on(self, after: int, most: int) -> list[tuple[ItemRow, int]]:
         """The facts, events and episodes past an id, each with its importance. Never reflections,
-        which would feed on themselves, nor a tool's text. The latest episode waits, since its
-        sitting may go on."""
+        which would feed on themselves, nor the text of a tool or a document. The latest episode
+        waits, since its sitting may go on."""
         (low, high), latest = id_range(self._refs.archive), self.latest()
         new = (
             select(ItemRow, RetentionRow.importance)
@@ -61,6 +61,7 @@ class Episodes:
                 _ID.between(max(low, after + 1), latest.id - 1 if latest else high),
                 col(ItemRow.kind).in_(["fact", "event", "episode"]),
                 ItemRow.origin != "tool",
+                (col(ItemRow.origin) != "import") | col(ItemRow.outside_sources).is_(None),
                 ~TimeFrame(self._log.clock.now()).hides(),
             )
         )

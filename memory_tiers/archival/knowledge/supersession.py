@@ -11,6 +11,7 @@ from sqlmodel import Session, col, or_, select
 from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import names, relations
+from pagefault.memory_tiers.items.item import is_from_document
 
 KINDS = ("fact", "event")
 """Of the items that have a subject, a relation and a value. An event is no lasting state."""
@@ -167,7 +168,9 @@ def remove_facts(session: Session, rows: Sequence[ItemRow], now: datetime) -> No
 
 
 def may_end(new: ItemRow, old: ItemRow) -> bool:
-    """What a tool or a page says never overrules what a person said."""
+    """What a tool, a page or a document says never overrules what a person said."""
+    if is_from_document(new):
+        return is_from_document(old)
     return new.origin != "tool" or old.origin == "tool"
 
 
@@ -201,6 +204,9 @@ def _contradict(new: StoredFact, old: StoredFact) -> bool:
 
 
 def _ends(new: StoredFact, old: StoredFact) -> bool:
+    # The order in which files were read does not say which of them is right.
+    if is_from_document(new.item):
+        return False
     if new.item.id <= old.fact.outlasts or not may_end(new.item, old.item):
         return False
     return _contradict(new, old)
