@@ -84,7 +84,7 @@ class Doctor:
                 checks.extend(Check("chroma", *finding) for finding in self._chroma_server())
                 checks.extend(Check("model", *finding) for finding in self._models(online))
                 checks.append(Check("pictures", *self._pictures()))
-                checks.append(Check("recordings", *self._recordings(online)))
+                checks.append(Check("recordings", *self._recordings()))
                 checks.append(Check("turns", *self._turns()))
                 checks.extend(Check("sandbox", *finding) for finding in self._sandbox())
                 checks.extend(Check("channel", *finding) for finding in self.channels(online))
@@ -155,9 +155,9 @@ class Doctor:
             return "ok", f"OCR reads print in {ocr.SCRIPTS} script."
         return "ok", f"Scans and the text in pictures are not read. {how_to_install('ocr')}"
 
-    def _recordings(self, online: bool) -> Finding:
+    def _recordings(self) -> Finding:
         try:
-            return "ok", self.transcriber.check(download=online)
+            return "ok", self.transcriber.check()
         except ModelError as error:
             return "warning", str(error)
 

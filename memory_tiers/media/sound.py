@@ -3,7 +3,7 @@
 import wave
 from collections.abc import Iterator
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ _CONTAINERS = "wav,mp3,mov,ogg,flac,matroska,aac,aiff,amr,caf"
 _FRAME = RATE // 10
 _SILENCE = 0.0005
 """About -66 dB, far below a whisper."""
+_MOST_BAD_FRAMES = 20
 _DAMAGED = "It is damaged or is not a recording. Save it again, as MP3 or WAV."
 
 
@@ -73,7 +74,7 @@ def _decoded(file: IO[bytes]) -> Iterator[Samples]:
             if not container.streams.audio:
                 raise PagefaultError("It has no sound.")
             resampler, kind = av.AudioResampler("fltp", "mono", RATE), None
-            for frame in container.decode(audio=0):
+            for frame in _frames(container):
                 # Recordings that were joined may change their rate midway.
                 if kind != (kind := (frame.sample_rate, frame.layout.name, frame.format.name)):
                     resampler = av.AudioResampler("fltp", "mono", RATE)
@@ -81,6 +82,19 @@ def _decoded(file: IO[bytes]) -> Iterator[Samples]:
                     yield np.nan_to_num(part.to_ndarray()[0].astype(np.float32))
     except av.FFmpegError as error:
         raise PagefaultError(_DAMAGED) from error
+
+
+def _frames(container: Any) -> Iterator[Any]:
+    """Sound files often have a stray tag or a bad frame, which players pass over."""
+    import av
+
+    bad = 0
+    for packet in container.demux(audio=0):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if (bad := bad + 1) > _MOST_BAD_FRAMES:
+                raise
 
 
 def _loudness(samples: Samples) -> Samples:

@@ -75,7 +75,7 @@ class Transcriber:
             raise NoTranscriber(f"Recordings need a transcriber. {how_to_install('audio')}")
         return prepare(model, self._progress)
 
-    def check(self, download: bool) -> str:
+    def check(self) -> str:
         """What becomes of a recording, in words. Raises `ModelError` if something is amiss."""
         from pagefault.memory_tiers.media.whisper_weights import converted_folder
 
@@ -84,8 +84,7 @@ class Transcriber:
             return f"They are sent to {chosen.name}."
         if not is_installed():
             return f"They are not transcribed. {how_to_install('audio')}"
-        folder = self.prepare(chosen) if download else converted_folder(chosen)
-        when = "" if folder.is_dir() else ", which is downloaded at first use"
+        when = "" if converted_folder(chosen).is_dir() else ", which is fetched at first use"
         return f"They are transcribed on this machine by {chosen}{when}."
 
     def transcribe(self, scope: int, suffix: str, file: IO[bytes]) -> Iterator[Spoken]:

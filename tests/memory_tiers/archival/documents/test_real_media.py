@@ -98,6 +98,12 @@ def test_each_format_is_heard(listener, suffix, container, codec):
     assert listener.archival.search("dentist")
 
 
+def test_a_stray_tag_between_two_joined_recordings_loses_neither(listener):
+    halves = (media.encoded(wav(spoken(text)), "mp3", "libmp3lame") for text in (KEY, DENTIST))
+    listener.archival.upload("joined.mp3", (b"TAG" + bytes(125)).join(halves))
+    assert listener.archival.search("garden") and listener.archival.search("dentist")
+
+
 @pytest.mark.parametrize("sound", ["silence", "hiss", "knocks"])
 def test_no_words_are_made_up(listener, sound):
     samples = np.random.default_rng(0).normal(0, 60 * (sound != "silence"), 8 * media.RATE)
