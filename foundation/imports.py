@@ -1,5 +1,6 @@
 """Imports that are put off, because they are slow or may not be installed."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -13,6 +14,13 @@ def import_sdk(name: str) -> ModuleType:
         # as it would be while another thread opens Chroma.
         import_module("httpx")
     return import_module(name)
+
+
+def account_headers(sdk: str) -> list[str]:
+    """What an SDK adds from the environment, which is meant for its own vendor alone."""
+    custom = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").splitlines()
+    names = [line.partition(":")[0].strip() for line in custom if ":" in line]
+    return ["OpenAI-Organization", "OpenAI-Project", *names]
 
 
 def require_extra(extra: str, package: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pagefault.foundation.errors import ModelError, PagefaultError
-from pagefault.foundation.imports import import_sdk
+from pagefault.foundation.imports import account_headers, import_sdk
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.media.speech import Spoken, Transcript, is_made_up
 
@@ -58,8 +58,7 @@ class HostedTranscriber:
 
     def _ask(self, file: tuple[str, bytes]) -> Any:
         openai = import_sdk("openai")
-        # The SDK adds these from the environment, and they are for OpenAI alone.
-        private = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        private = dict.fromkeys(account_headers("openai"), openai.omit)
         with openai.OpenAI(
             api_key=self.key(),
             base_url=self.url,

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from pagefault.foundation.errors import PagefaultError
 
-_NO_SPEECH, _UNSURE = 0.6, -1.0
-_GUESSING = -1.5
+NO_SPEECH, _UNSURE = 0.6, -1.0
 _REPETITIVE = 2.4
 
 
@@ -30,7 +29,7 @@ class Transcript(NamedTuple):
 
 def is_made_up(no_speech: float, log_probability: float) -> bool:
     """By a Whisper model's own estimates, with the thresholds of its makers."""
-    return log_probability < (_UNSURE if no_speech > _NO_SPEECH else _GUESSING)
+    return no_speech > NO_SPEECH and log_probability < _UNSURE
 
 
 def is_stuck(text: str) -> bool:

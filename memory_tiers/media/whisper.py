@@ -12,13 +12,14 @@ import numpy as np
 from pagefault.foundation import forks
 from pagefault.memory_tiers.media import sound
 from pagefault.memory_tiers.media.sound import RATE, Samples
-from pagefault.memory_tiers.media.speech import Spoken, is_made_up, is_stuck
+from pagefault.memory_tiers.media.speech import NO_SPEECH, Spoken, is_made_up, is_stuck
 from pagefault.memory_tiers.media.whisper_weights import TOKENIZER
 
 # What every Whisper model was trained on.
 _WINDOW_SECONDS, _FOURIER, _HOP = 30, 400, 160
 _TICK_SECONDS = 0.02
 _SHORTEST_REST_SECONDS = 2
+_CLEAR_LANGUAGE = 0.8
 
 
 def transcribe(folder: Path, file: IO[bytes]) -> Iterator[Spoken]:
@@ -52,7 +53,11 @@ class _Model:
         whisper, prompt = self._whisper, ["<|startoftranscript|>"]
         heard = whisper.encode(self._as_input(_spectrogram(samples, whisper.n_mels)))
         if whisper.is_multilingual:
-            prompt += [whisper.detect_language(heard)[0][0][0], "<|transcribe|>"]
+            language, certainty = whisper.detect_language(heard)[0][0]
+            prompt += [language, "<|transcribe|>"]
+            # It writes words for knocks and beeps with confidence, but is unsure of their language.
+            if certainty < _CLEAR_LANGUAGE and self._no_speech(heard, prompt) > NO_SPEECH:
+                return [], _WINDOW_SECONDS
         for options in ({}, {"no_repeat_ngram_size": 4, "repetition_penalty": 1.1}):
             [result] = whisper.generate(
                 heard, [prompt], return_scores=True, return_no_speech_prob=True, **options
@@ -63,6 +68,10 @@ class _Model:
         if is_made_up(result.no_speech_prob, result.scores[0]):
             return [], _WINDOW_SECONDS
         return [each for each in said if each.start < len(samples) / RATE], end
+
+    def _no_speech(self, heard: Any, prompt: list[str]) -> float:
+        briefly = {"beam_size": 1, "max_length": 8, "return_no_speech_prob": True}
+        return float(self._whisper.generate(heard, [prompt], **briefly)[0].no_speech_prob)
 
     def _timed(self, tokens: list[int]) -> tuple[list[Spoken], float]:
         """Times and words take turns."""

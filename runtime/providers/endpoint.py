@@ -1,7 +1,6 @@
 """A server that one of the two SDKs talks to: its address, its key and its stream of events."""
 
 import json
-import os
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,7 +13,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.imports import import_sdk, require_extra
+from pagefault.foundation.imports import account_headers, import_sdk, require_extra
 from pagefault.foundation.text import is_header_name, is_header_value
 from pagefault.runtime.model import RejectedError, SilentError, TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
@@ -203,7 +202,7 @@ class Endpoint:
         # llama.cpp hangs up after a stream without saying so, and without TLS connecting is cheap.
         headers = {"Connection": "close"} if url.scheme == "http" else {}
         if self.kind != self.sdk:
-            headers |= dict.fromkeys(_account_headers(self.sdk), sdk.omit)
+            headers |= dict.fromkeys(account_headers(self.sdk), sdk.omit)
         settings = {
             # The SDKs would put the path after the query.
             "base_url": url._replace(query="").geturl() or None,
@@ -285,10 +284,3 @@ def _stream_class(sdk: Any) -> type:
                     yield event
 
     return TolerantStream
-
-
-def _account_headers(sdk: str) -> list[str]:
-    """What an SDK adds from the environment, which is meant for its own vendor alone."""
-    custom = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").splitlines()
-    names = [line.partition(":")[0].strip() for line in custom if ":" in line]
-    return ["OpenAI-Organization", "OpenAI-Project", *names]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pagefault.foundation import forks
 from pagefault.foundation.errors import ModelError
-from pagefault.foundation.imports import import_sdk
+from pagefault.foundation.imports import account_headers, import_sdk
 from pagefault.foundation.text import one_line
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ class RemoteEmbedder:
         key = os.environ.get(self._key_variable)
         if self._is_openai and not key:
             raise ModelError(f"The embedder {self.name} needs a key. Set OPENAI_API_KEY.")
-        # The SDK adds these from the environment, and they are for OpenAI alone.
-        private = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
+        private = dict.fromkeys(account_headers("openai"), openai.omit)
         with self._connecting:
             # No retries here: a search goes on by keywords, and the backlog is tried again.
             self._client = self._client or openai.OpenAI(

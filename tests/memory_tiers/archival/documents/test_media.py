@@ -133,6 +133,7 @@ def test_columns_of_prose_are_read_one_after_the_other():
 def test_a_recording_is_cited_by_time_and_charged(rt, home, ada, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai-alone")
     monkeypatch.setenv("OPENAI_ORG_ID", "org-for-openai-alone")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: for-openai-alone")
     monkeypatch.setenv("PAGEFAULT_API_KEY", "for-this-server")
     with transcribing(home, "Good morning.", "Any news?", "The key is under the pot.") as server:
         ada.archival.upload("Call with Kim.opus", babble(1))

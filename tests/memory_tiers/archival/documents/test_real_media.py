@@ -104,14 +104,14 @@ def test_a_stray_tag_between_two_joined_recordings_loses_neither(listener):
     assert listener.archival.search("garden") and listener.archival.search("dentist")
 
 
-@pytest.mark.parametrize("sound", ["silence", "hiss", "knocks"])
+@pytest.mark.parametrize("sound", ["silence", "hiss", "knocks", "gusts"])
 def test_no_words_are_made_up(listener, sound):
     samples = np.random.default_rng(0).normal(0, 60 * (sound != "silence"), 8 * media.RATE)
     if sound == "knocks":
         samples[30_000:31_500] *= 100
         samples[90_000:95_000] *= 40
     with pytest.raises(PagefaultError, match="No speech"):
-        listener.archival.upload("room.wav", wav(samples))
+        listener.archival.upload("room.wav", media.babble(6) if sound == "gusts" else wav(samples))
 
 
 def test_a_playlist_opens_no_other_file(listener, tmp_path):
