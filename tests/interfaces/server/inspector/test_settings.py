@@ -135,14 +135,16 @@ def test_a_proposed_skill_is_shown_whole_and_holds_only_for_its_text(tab, visit,
 
 
 @pytest.mark.slow
-def test_an_agent_is_deleted_only_by_its_name(tab, visit, rt, ada):
+def test_an_agent_is_deleted_only_by_its_name(tab, visit, link, rt, ada):
     rt.create_agent("bob")
     ada.archival.attach("handbook")
     press(visit("Settings"), "Delete agent…")
     tab.keyboard.type("bob\n")
     expect(tab.get_by_role("dialog")).to_contain_text("nothing was deleted")
     tab.get_by_label("Type its name").fill("ada")
-    press(tab, "Delete for good")
+    with link.stalled(rf"v1/agents/{ada.id}\??$", answers=True):
+        press(tab, "Delete for good")
+        expect(tab.get_by_role("main")).to_contain_text("No such agent")
     expect(tab.get_by_role("dialog", name="What remains")).to_contain_text("'handbook'")
     expect(tab).to_have_title("Chat · bob · Pagefault")
     assert [agent.name for agent in rt.agents()] == ["bob"]

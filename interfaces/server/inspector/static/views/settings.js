@@ -27,9 +27,11 @@ function askToDelete(place) {
   async function work({ typed }) {
     if (typed.trim() !== name.trim())
       throw new Error("That is not its name, so nothing was deleted.");
+    const here = location.hash;
     const { remains } = await place.api.delete("");
     dropDrafts(id);
-    if (!place.signal.aborted) location.replace("#/");
+    // The view may be gone though the reader has not moved, if a poll saw the deletion first.
+    if (location.hash === here) location.replace("#/");
     toast(`Deleted ${name}.`);
     const left = h(
       "ul",
