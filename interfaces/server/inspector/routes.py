@@ -59,6 +59,11 @@ def edit_block(blocks: TheBlocks, access: Caller, block_id: str, body: Edit) -> 
     return blocks.update(access, block_id, dict(body))
 
 
+@router.get("/inspector/limits")
+async def stated_limits() -> dict[str, int]:
+    return {"upload_bytes": limits.BODY_BYTES}
+
+
 @router.post("/inspector/markdown", response_model=None)
 def parse_markdown(texts: list[str]) -> list[list[Node]]:
     if sum(map(len, texts)) > limits.MARKDOWN_CHARACTERS:

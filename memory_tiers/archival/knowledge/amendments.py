@@ -78,7 +78,7 @@ class Amendments:
         old.fact.confirmed_at = min(old.fact.confirmed_at, at)
         subject = session.get_one(NameRow, old.fact.subject_id).name
         relation = relations.as_written(old.fact.relation, old.item.text)
-        claim = Claim(subject, relation, old.value.name, at, ended=True)
+        claim = Claim(subject, relation, old.value_as_said, at, ended=True)
         ending, is_new = claims.enter(self._log, self._refs, claim, ())
         if is_new:
             self._derive(session, ending, old)

@@ -247,7 +247,7 @@ class Facts:
         with self._log.db.write() as session:
             stored, fact = self._to_change(session, ref_or_id, if_version)
             was = Claim(
-                *(fact.subject, fact.relation, fact.value, stored.since),
+                *(fact.subject, fact.relation, stored.value_as_said, stored.since),
                 seems_single=stored.fact.single,
                 ended=fact.ended,
                 importance=fact.importance,

@@ -1,5 +1,6 @@
 """Which fact ends which. It follows from the facts alone, so it can always be worked out again."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -56,6 +57,13 @@ class StoredFact:
         """It was called off, undone or corrected, and so never held."""
         until = self.retention.held_until
         return until is not None and until <= self.since
+
+    @property
+    def value_as_said(self) -> str:
+        """With the article that its name has lost."""
+        said = re.search(rf" ((?:an?|the) {re.escape(self.value.name)})", self.item.text)
+        is_ours = said and not self.fact.relation.endswith(f" {said[1].split()[0]}")
+        return said[1] if said and is_ours else self.value.name
 
     @property
     def is_record(self) -> bool:

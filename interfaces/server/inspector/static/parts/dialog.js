@@ -21,12 +21,19 @@ export function dialog(place, title, ...children) {
 
 /**
  * Asks before `work` is done, and resolves to whether it was. `work` gets the fields among
- * `children` by name. What it throws is shown in the sheet, which stays open.
+ * `children` by name. What it throws is shown in the sheet, which stays open. But one that is
+ * given `onStale` is about a version, and closes if that is no longer the server's.
  */
-export function confirm(place, { title, action, danger = false, work }, ...children) {
+export function confirm(place, { title, action, danger = false, work, onStale }, ...children) {
   const submit = async (fields) => {
-    await work?.(fields);
-    sheet.close("done");
+    try {
+      await work?.(fields);
+      sheet.close("done");
+    } catch (error) {
+      if (!onStale || error.status !== 409) throw error;
+      onStale(error.message);
+      sheet.close();
+    }
   };
   const cancel = button("Cancel", () => sheet.close(), "push");
   const buttons = h(".row", cancel, h(danger ? "button.danger" : "button.primary", action));

@@ -1,84 +1,89 @@
-// Facts on a timeline: when each held, and what took its place.
+// Facts on a timeline: when each held, what took its place, and the user's own changes.
 
-import { fill, h } from "../lib/dom.js";
-import { day, words } from "../lib/format.js";
-import { button, empty, field, inParts, page } from "../parts/controls.js";
-import { refButton } from "../parts/refs.js";
+import { h } from "../lib/dom.js";
+import { day } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { button, choice, empty, page, toast } from "../parts/controls.js";
+import { endOf, statement } from "../parts/fact.js";
+import { addFact, change, correctFact, endFact } from "../parts/fact-forms.js";
+import { filters } from "../parts/filters.js";
+import { pagedList } from "../parts/paged-list.js";
 
 const DAY = 86_400_000;
+const PAGE = 30;
+const TIMES = [
+  ["", "All"],
+  ["current", "Current"],
+  ["planned", "Planned"],
+  ["past", "Past"],
+];
 
 export async function facts(place) {
-  const chart = h(".stack");
-  const oninput = ({ target }) => draw(target.value);
-  const filter = field("Filter", "filter", {
-    type: "search",
-    placeholder: "A name or a word",
-    oninput,
+  const { wanted, set, search } = filters(place, ["query", "when"], () => list.restart());
+  const advice = "The agent draws facts from conversations that have gone quiet. You can add one.";
+  const list = await pagedList(place, {
+    load: async ({ last, limit }) =>
+      onTimeline(await place.api.get("/facts/latest", { ...wanted, before: last?.ref, limit })),
+    key: (fact) => fact.ref,
+    draw: (fact) => row(place, fact, () => list.refresh()),
+    none: empty("facts", "No facts to show", advice),
+    size: PAGE,
+    list: h("ul.card.rows", { "aria-label": "Facts" }),
   });
-  let all;
-
-  async function reload() {
-    all = await place.api.get("/facts", { past: true });
-    filter.hidden = !all.length;
-    draw(filter.control.value);
-  }
-
-  function draw(wanted) {
-    const shown = all.filter(({ text }) => text.toLowerCase().includes(wanted.toLowerCase()));
-    const advice = "The agent draws facts from its conversations once they have gone quiet.";
-    if (shown.length) fill(chart, timeline(place, shown, reload));
-    else if (all.length) fill(chart, empty("facts", "No fact matches", "Try a shorter word."));
-    else fill(chart, empty("facts", "No facts yet", advice));
-  }
-
-  await reload();
-  const about = "What the agent holds to be true, and when. A newer fact ends the one it replaces.";
-  return page("Facts", about, filter, chart);
+  return page(
+    "Facts",
+    "What the agent holds to be true, and when. Your changes reach its next turn.",
+    h(
+      ".row.toolbar",
+      search("Filter", "Filter"),
+      choice("Show", TIMES, wanted.when, (when) => set({ when })),
+      button([icon("plus"), "Add a fact"], () => addFact(place), "primary"),
+    ),
+    list.element,
+  );
 }
 
-function span({ kind, held_from: from, held_until: until }) {
-  if (until && Date.parse(until) < Date.parse(from)) return "withdrawn";
-  if (kind === "event") return "event";
-  if (until) return `${day(from)} to ${day(until)}`;
-  return `${Date.parse(from) > Date.now() ? "planned from" : "since"} ${day(from)}`;
-}
-
-function timeline(place, facts, onChanged) {
-  const times = facts
-    .flatMap((fact) => [fact.held_from, fact.held_until ?? []].flat())
-    .map(Date.parse);
-  const start = times.reduce((a, b) => Math.min(a, b));
-  const latest = times.reduce((a, b) => Math.max(a, b), Date.now());
-  const length = Math.max(latest - start, DAY) * 1.05;
+/** Gives each fact its stretch of one scale, and the first that scale's dates. */
+function onTimeline(facts) {
+  // By the day, so that the drawing stays the same from one poll to the next.
+  const tomorrow = Math.ceil(Date.now() / DAY) * DAY;
+  const times = facts.slice(0, PAGE).flatMap((fact) => [fact.held_from, endOf(fact) ?? []].flat());
+  const start = Math.min(...times.map(Date.parse), tomorrow - DAY);
+  const length = Math.max(Math.max(...times.map(Date.parse), tomorrow) - start, 7 * DAY) * 1.05;
   const along = (when) => (Date.parse(when) - start) / length;
+  return facts.map((fact, index) => {
+    const from = along(fact.held_from);
+    const until = fact.kind === "event" ? from : endOf(fact) ? along(endOf(fact)) : 1;
+    const axis = index === 0 && [day(start), day(start + length / 2), "onward"];
+    return { ...fact, from, until: Math.max(from, until), axis };
+  });
+}
 
-  function row(fact) {
-    const { held_from: from, held_until: until } = fact;
-    const restore = () => place.api.post(`/facts/${fact.ref}/restore`).then(onChanged);
-    const relation = `${fact.ended ? "no longer " : ""}${words(fact.relation)} `;
-    const isEvent = fact.kind === "event";
-    const end = Math.max(along(from), until ? along(until) : isEvent ? along(from) + 0.01 : 1);
-    return h(
-      fact.superseded_by ? ".fact.past" : ".fact",
-      h(
-        "div",
-        isEvent ? h("p", fact.text) : h("p", h("span.muted", relation), h("strong", fact.value)),
-        h(
-          ".caption",
-          refButton(place, fact.ref),
-          span(fact),
-          fact.superseded_by && button("Restore", restore, "link"),
-        ),
-      ),
-      h(".track", h("i", { "--from": along(from), "--until": end })),
-    );
-  }
-
-  const ticks = () =>
-    [day(start), day(start + length / 2), "onward"].map((text) => h("span", text));
-  const subject = ([name, about]) => {
-    const ordered = [...Map.groupBy(about, (fact) => fact.relation).values()].flat();
-    return h("section.card", h(".fact", h("h2", name), h(".axis", ticks())), inParts(ordered, row));
+function row(place, fact, refresh) {
+  const action = (label, work) => {
+    const element = button(label, work, "quiet");
+    element.ariaLabel = `${label}: ${fact.text}`;
+    return element;
   };
-  return inParts([...Map.groupBy(facts, (fact) => fact.subject)], subject, 20);
+  const direct = (verb, done) => async () => {
+    await change(place, fact, verb, {}, refresh);
+    toast(done);
+  };
+  const ticks = fact.axis && fact.axis.map((text) => h("span", text));
+  const isOpen = ["current", "planned", "event"].includes(fact.status);
+  const canEnd = fact.status === "current" && !fact.ended;
+  return h(
+    "li.fact",
+    { "data-status": fact.status },
+    ticks && h(".axis", { "aria-hidden": "true" }, ticks),
+    statement(place, fact),
+    h(".track", h("i", { "--from": fact.from, "--until": fact.until })),
+    h(
+      ".actions",
+      fact.status !== "withdrawn" && action("Correct", () => correctFact(place, fact, refresh)),
+      canEnd && action("End", () => endFact(place, fact, refresh)),
+      isOpen && !canEnd && action("Withdraw", direct("withdraw", "Withdrawn.")),
+      fact.superseded_by && action("Restore", direct("restore", "Restored.")),
+    ),
+  );
 }

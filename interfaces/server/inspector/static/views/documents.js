@@ -1,0 +1,146 @@
+// The documents that the agent can search: to upload, to read with their citations, and to remove.
+
+import { server } from "../lib/api.js";
+import { h, region } from "../lib/dom.js";
+import { count, moment, number } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { follow, unlessChanged } from "../lib/live.js";
+import { badge, button, empty, form, page, toast } from "../parts/controls.js";
+import { confirm } from "../parts/dialog.js";
+import { filters } from "../parts/filters.js";
+import { pagedList } from "../parts/paged-list.js";
+import { passage } from "../parts/passage.js";
+import { uploader } from "../parts/uploads.js";
+
+const PASSAGES = 8;
+
+export const documents = (place) => (place.query.has("open") ? reading(place) : shelf(place));
+
+async function shelf(place) {
+  const { wanted, search } = filters(place, ["query"], () => list.restart());
+  const advice = "The agent searches what you upload, and cites the page that it used.";
+  const [archives, limits, list] = await Promise.all([
+    place.api.get("/archives"),
+    server.get("inspector/limits"),
+    pagedList(place, {
+      load: ({ offset, limit }) => place.api.get("/documents", { ...wanted, offset, limit }),
+      key: (document) => document.ref,
+      draw: (document) => row(place, document, () => list.refresh()),
+      none: empty("documents", "No documents to show", advice),
+      size: 30,
+      list: h("ul.card.rows", { "aria-label": "Documents" }),
+    }),
+  ]);
+  const writable = archives.filter((each) => !each.read_only).map((each) => each.name);
+  return page(
+    "Documents",
+    "Files that the agent can search and read, in its own archive and in shared ones.",
+    uploader(place, writable, limits.upload_bytes),
+    h(".row.toolbar", search("Filter", "Part of a name")),
+    list.element,
+  );
+}
+
+const about = (document) =>
+  h(
+    ".caption",
+    h("span.mono", document.ref),
+    h("span", count(document.chunks, "passage")),
+    h("time", moment(document.stored_at)),
+    document.archive && badge(`Shared: ${document.archive}`),
+    document.read_only && badge("Read-only", "warn"),
+  );
+
+const row = (place, document, refresh) =>
+  h(
+    "li.document",
+    { "data-section": "pages" },
+    h("span.mark", icon("documents")),
+    h(
+      "div",
+      h("a", { href: place.link("documents", { open: document.ref }) }, document.name),
+      about(document),
+    ),
+    removal(place, document, refresh),
+  );
+
+function removal(place, document, refresh, onRemoved) {
+  async function work() {
+    const seen = { if_version: document.version };
+    await unlessChanged(() => place.api.delete(`/documents/${document.ref}`, seen), refresh);
+    toast(`Removed ${document.name}.`);
+    onRemoved?.();
+  }
+  const who = document.archive ? `Every agent that shares ${document.archive}` : "The agent";
+  const ask = () =>
+    confirm(
+      place,
+      { title: `Remove ${document.name}?`, action: "Remove", danger: true, work, onStale: toast },
+      h("p", `${who} will no longer find it. What was said or learned from it stays.`),
+    );
+  const element = button("Remove", ask, "quiet");
+  element.ariaLabel = `Remove ${document.name}`;
+  return !document.read_only && element;
+}
+
+async function reading(place) {
+  const open = place.query.get("open");
+  const at = Math.max(1, parseInt(place.query.get("page")) || 1);
+  const element = h(".page.stack.reading");
+  const back = () => h("a.back", { href: place.link("documents") }, "← Documents");
+
+  const load = () =>
+    place.api
+      .get(`/documents/${encodeURIComponent(open)}`, {
+        limit: PASSAGES,
+        offset: (at - 1) * PASSAGES,
+      })
+      .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+  function draw(found) {
+    if (!found) return [back(), empty("documents", "No such document", "It has been removed.")];
+    const { document, passages } = found;
+    const leave = () => (location.hash = place.link("documents"));
+    return [
+      back(),
+      h("header", h("h1", document.name), about(document)),
+      h(
+        ".row",
+        h("a", { href: place.link("graph", { document: document.ref }) }, "See it in the graph"),
+        h(
+          "span.push",
+          removal(place, document, () => refresh(), leave),
+        ),
+      ),
+      passages.length > 0 &&
+        h(
+          "article.card.rows",
+          passages.map((each) => passage(place, each)),
+        ),
+      pager(place, open, at, Math.ceil(document.chunks / PASSAGES)),
+    ];
+  }
+
+  const refresh = await follow(place, load, region(element, draw));
+  return element;
+}
+
+function pager(place, open, at, pages) {
+  const turnTo = (page) => (location.hash = place.link("documents", { open, page }));
+  const step = (label, page) =>
+    Object.assign(
+      button(label, () => turnTo(page)),
+      { disabled: page < 1 || page > pages },
+    );
+  const box = { type: "number", name: "page", min: 1, max: pages, value: at, required: true };
+  return (
+    Math.max(at, pages) > 1 &&
+    form(
+      "row.pager",
+      ({ page }) => turnTo(page),
+      step("Previous", Math.min(at - 1, pages)),
+      h("label.page-number", "Part", h("input", box), `of ${number(pages)}`),
+      step("Next", at + 1),
+    )
+  );
+}
