@@ -50,6 +50,11 @@ class Pictures:
         with self._log.db.read() as session:
             return session.exec(covering).first()
 
+    def beginning_at(self, chunks: Iterable[int]) -> set[int]:
+        """Those of the chunks that are the first of a picture."""
+        with self._log.db.read() as session:
+            return set(session.exec(select(PictureRow.id).where(col(PictureRow.id).in_([*chunks]))))
+
     def shown_with(self, chunk: int) -> tuple[Image, ...]:
         return (read_image(row.data),) if (row := self.behind(chunk)) else ()
 

@@ -44,6 +44,8 @@ class Passage:
     source: str | None
     """How it is cited."""
     text: str
+    has_picture: bool
+    """It begins the text of a picture, which is at /pictures/REF."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def read_document(agent: TheAgent, document: Ref, limit: Limit = 10, offset: Off
     """Some of its passages, in order."""
     memory = agent.memory()
     found, rows = memory.library.passages(document, limit, offset)
-    passages = [Passage(memory.refs.of(row), row.source, row.text) for row in rows]
+    pictured = memory.pictures.beginning_at(row.id for row in rows)
+    passages = [Passage(memory.refs.of(r), r.source, r.text, r.id in pictured) for r in rows]
     return Reading(_shown(agent, found)[0], passages)
 
 

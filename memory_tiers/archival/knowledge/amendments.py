@@ -111,7 +111,9 @@ class Amendments:
         supersession.regroup_alias(session, stored, now)
         if self._lines:
             undone = [f for f in history if f.fact.superseded_by == stored.item.id]
-            self._lines.follow_restore(stored, [f for f in undone if f.is_void])
+            undone = [f for f in undone if f.is_void]
+            self._lines.take_back(*undone)
+            self._lines.follow_restore(stored, undone)
             self._log.on_due(self._refs.recall, max(now, stored.since))
 
     def take_back(self, session: Session, stored: StoredFact) -> None:

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from pagefault.foundation import limits
 from tests.support.browsing import MARKUP, press
+from tests.support.media import grainy, script_ocr
 
 LONG = "\n\n".join(f"# Part {n}\n\n{f'Words of part {n}. ' * 40}" for n in range(1, 21)).encode()
 DROP = """(files) => {
@@ -61,6 +62,16 @@ def test_a_document_is_read_in_parts_with_citations_and_follows_the_store(visit,
 
 
 @pytest.mark.slow
+def test_a_picture_is_shown_with_its_words(visit, ada, monkeypatch):
+    script_ocr(monkeypatch, "TOTAL 42.17")
+    ada.archival.upload("receipt.png", grainy(size=(48, 32)))
+    view = visit("Documents")
+    view.get_by_role("link", name="receipt.png").click()
+    expect(view.get_by_role("article")).to_contain_text("TOTAL 42.17")
+    expect(view.get_by_role("img")).to_have_js_property("naturalWidth", 48)
+
+
+@pytest.mark.slow
 def test_a_document_that_was_replaced_meanwhile_is_not_removed(visit, tab, ada):
     ada.archival.upload("a.md", b"Seen")
     view = visit("Documents")
@@ -97,7 +108,7 @@ def test_shares_are_marked_and_anyone_can_use_it(visit, audit, server, rt, ada):
     expect(view.get_by_role("option")).to_have_text(["Its own archive", "team"])
     view.get_by_label("Into").select_option("team")
     choose(view, **{MARKUP + "x" * 99: b"Hello", "empty": b""})
-    expect(listed(view, "Documents")).to_contain_text(["Shared: team", "Shared: handbookRead-only"])
+    expect(listed(view, "Documents")).to_contain_text(["Shared: handbookRead-only", "Shared: team"])
     expect(view.get_by_role("button", name="Remove")).to_have_count(1)
     audit()
     view.get_by_role("link", name="rules.md").click()

@@ -42,6 +42,12 @@ def test_any_part_of_a_fact_can_be_corrected(agent, change, text):
     assert held(agent) == [text] == [f"{fact.subject} {fact.relation} {fact.value}"]
 
 
+def test_a_value_keeps_its_article(agent):
+    cold = agent.facts.correct(agent.facts.add("Sam", "has", "a cold").ref, since="2030-11-01")
+    agent.facts.end(cold.ref)
+    assert [cold.text, *held(agent)] == ["Sam has a cold", "Sam no longer has a cold"]
+
+
 def test_an_ended_fact_held_until_then_though_it_was_said_again_later(agent, berlin):
     agent.facts.add("I", "lives in", "Berlin")
     ended = agent.facts.end(berlin.ref, at="2030-06-01")
@@ -101,6 +107,16 @@ def test_core_memory_follows_at_once_and_keeps_what_else_it_says(
     agent.facts.end(berlin.ref)
     assert agent.core.get("human").value == ended
     agent.learned.undo(agent.learned.list(kind="fact")[0].id)
+    assert (agent.core.get("human").value, held(agent)) == (line, [berlin.text])
+
+
+@pytest.mark.parametrize("line", ["Lives in Berlin", "Home: Berlin, near the park"])
+@pytest.mark.parametrize("change", [("correct", "Oslo"), ("end",), ("withdraw",)])
+def test_restoring_a_fact_puts_core_memory_back(agent, berlin, line, change):
+    agent.core.set("human", line)
+    getattr(agent.facts, change[0])(berlin.ref, *change[1:])
+    assert agent.core.get("human").value != line
+    agent.facts.restore(berlin.ref)
     assert (agent.core.get("human").value, held(agent)) == (line, [berlin.text])
 
 

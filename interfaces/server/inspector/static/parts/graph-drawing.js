@@ -84,8 +84,8 @@ function branch({ node, href, about, isPast, weight, onOpen }, { x, y, side, pat
   const target = { x: side > 0 ? -22 : -room - 30, y: -23, width: room + 52, height: 46, rx: 12 };
   const link = shape(
     "a",
-    { href, "aria-label": `${node.name}, ${node.kind}: ${about}`, "data-key": key },
-    shape("title", {}, `${node.name}\n${about}`),
+    { href, "data-key": key },
+    shape("title", {}, `${node.name}, ${node.kind}: ${about}`),
     shape(
       "g",
       { transform: `translate(${x} ${y})` },
@@ -102,11 +102,11 @@ function branch({ node, href, about, isPast, weight, onOpen }, { x, y, side, pat
       role: "button",
       tabindex: 0,
       transform: `translate(${chip})`,
-      "aria-label": `What links ${node.name}`,
       onclick: onOpen,
       onkeydown: (event) =>
         ["Enter", " "].includes(event.key) && (event.preventDefault(), onOpen()),
     },
+    shape("title", {}, `What links ${node.name}`),
     shape("circle", { class: "target", r: 20 }),
     shape("circle", { r: 11 }),
     shape("text", {}, String(weight)),

@@ -140,5 +140,7 @@ function finder(place) {
     oninput: () => search().catch((error) => place.signal.aborted || toast(error.message)),
   });
   const walkToFirst = () => search().then(() => found.querySelector("a")?.click());
-  return form("stack.finder", walkToFirst, box, found, status);
+  // Or the focus would come back to the box, and not to the drawing.
+  found.onclick = () => box.blur();
+  return form("stack.node-search", walkToFirst, box, found, status);
 }

@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { badge, button, choice, empty, page, toast } from "../parts/controls.js";
-import { drawDiff } from "../parts/diff.js";
+import { diff } from "../parts/diff.js";
 import { filters } from "../parts/filters.js";
 import { pagedList } from "../parts/paged-list.js";
 import { refButton } from "../parts/refs.js";
@@ -55,10 +55,10 @@ function entry(place, change) {
   const undo = button("Undo", takeBack, "push");
   undo.ariaLabel = `Undo ${kind.label.toLowerCase()}: ${change.title}`;
 
-  const diff = drawDiff(change.diff);
-  if (diff && diff.children.length > 8) {
-    diff.classList.add("long");
-    diff.tabIndex = 0;
+  const lines = diff(change.diff);
+  if (lines && lines.children.length > 8) {
+    lines.classList.add("long");
+    lines.tabIndex = 0;
   }
   return h(
     change.undone ? "li.undone" : "li",
@@ -77,7 +77,7 @@ function entry(place, change) {
         ),
         change.undone ? h("span.push", badge("Taken back")) : !change.obstacle && undo,
       ),
-      diff || h("p", change.title),
+      lines || h("p", change.title),
       h(
         ".caption",
         change.ref && refButton(place, change.ref),
