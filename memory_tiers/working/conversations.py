@@ -18,6 +18,7 @@ from pagefault.foundation.errors import (
     PagefaultError,
     UnknownNameError,
 )
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.foundation.text import checked_name, one_line, storable
 
@@ -30,6 +31,9 @@ Kind = Literal["chat", "job", "agent", "task"]
 _NAMED = select(ConversationRow.id).filter_by(agent_id=bindparam("agent"), name=bindparam("name"))
 _NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
 _WITH_ID = select(ConversationRow).filter_by(agent_id=bindparam("agent"), uuid=bindparam("uuid"))
+_OWNERS = select(ConversationRow.id, ConversationRow.agent_id).where(
+    among(ConversationRow.id, "ids")
+)
 _REBUILDS = select(RebuildRow.id).where(
     RebuildRow.conversation_id == bindparam("conversation"),
     col(RebuildRow.id) >= bindparam("first"),
@@ -232,8 +236,4 @@ def _checked(name: str) -> str:
 
 
 def agents_of(db: Database, conversations: Collection[int]) -> dict[int, int]:
-    if not conversations:
-        return {}
-    owners = select(ConversationRow.id, ConversationRow.agent_id)
-    with db.read() as session:
-        return dict(session.exec(owners.where(col(ConversationRow.id).in_(conversations))).all())
+    return dict(db.rows(_OWNERS, ids=conversations)) if conversations else {}

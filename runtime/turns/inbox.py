@@ -46,6 +46,7 @@ _QUEUED = select(func.count(col(TurnRow.id))).filter_by(
 _DUE = select(func.count(col(WorkRow.target))).where(
     col(WorkRow.due_at) <= bindparam("now"), col(WorkRow.kind) + "" == TURNS
 )
+_WAITING = select(_QUEUED.scalar_subquery(), _DUE.scalar_subquery())
 _DUE_OF_AGENT = _DUE.join(ConversationRow, col(ConversationRow.id) == WorkRow.target).where(
     col(ConversationRow.agent_id) == bindparam("agent")
 )
@@ -166,17 +167,19 @@ class Inbox(TurnTable):
         return [turn for turn in latest if abs(now - turn.created_at) <= within]
 
     def _check_room(self, agent_id: int, conversation: int) -> None:
-        if (self._db.first(_QUEUED, conversation=conversation) or 0) >= limits.QUEUED_TURNS:
+        now = self._clock.now()
+        [(queued, backlog)] = self._db.rows(_WAITING, conversation=conversation, now=now)
+        if queued >= limits.QUEUED_TURNS:
             raise BusyError(
                 f"This conversation has {limits.QUEUED_TURNS} messages waiting, which is the "
                 "limit. Send this one again when some have been answered."
             )
-        if (backlog := self.backlog()) >= limits.QUEUED_CONVERSATIONS:
+        if backlog >= limits.QUEUED_CONVERSATIONS:
             raise BusyError(
                 f"{limits.QUEUED_CONVERSATIONS:,} conversations are waiting, which is the limit. "
                 "Send this message again in a moment."
             )
-        share, now = limits.QUEUED_CONVERSATIONS_OF_AGENT, self._clock.now()
+        share = limits.QUEUED_CONVERSATIONS_OF_AGENT
         if (
             backlog >= share
             and (self._db.first(_DUE_OF_AGENT, agent=agent_id, now=now) or 0) >= share

@@ -20,6 +20,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.engines import StoreTime
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.catalog import owned, sql_table
 from pagefault.foundation.tables.work import WorkRow
@@ -39,6 +40,7 @@ _LAPSED = not_(col(WorkRow.held_until).between(StoreTime(), StoreTime() + 3_600)
 _EXTENDED = {"held_until": StoreTime() + bindparam("seconds")}
 
 _STATE = select(WorkRow.due_at, WorkRow.holder, _FENCE, _LAPSED).where(*_THIS)
+_FENCES = select(_TARGET, _FENCE).where(bindparam("k") == _KIND, among(_TARGET, "ids"))
 _SET_AFTER = select(WorkRow).where(col(WorkRow.set_at) > bindparam("after"))
 _CHANGE = update(WorkRow).where(*_THIS)
 _TAKE = _CHANGE.values(_EXTENDED)
@@ -219,9 +221,7 @@ class WorkQueue:
 
     def fences(self, kind: str, targets: Collection[int]) -> dict[int, int]:
         """By target, how often the work has been claimed."""
-        wanted = select(WorkRow.target, WorkRow.fence).filter_by(kind=kind)
-        with self._db.read() as session:
-            return dict(session.exec(wanted.where(col(WorkRow.target).in_(targets))).all())
+        return dict(self._db.rows(_FENCES, k=kind, ids=targets))
 
     def count_held(self, kind: str) -> int:
         """How many pieces of this kind live processes have."""

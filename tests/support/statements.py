@@ -1,15 +1,35 @@
 """Records the SQL that reaches a database's driver, by whichever way it was written."""
 
+import psycopg
+
+from pagefault.foundation.engines import sqlite
+
+
+def sqlite_statements(monkeypatch):
+    """A list that gains each statement of the connections that are opened from now on."""
+    asked, configure = [], sqlite._configure
+
+    def traced(connection, record):
+        configure(connection, record)
+        # What the keyword index runs for itself comes as comments.
+        connection.set_trace_callback(lambda sql: sql.startswith("--") or asked.append((sql, None)))
+
+    monkeypatch.setattr(sqlite, "_configure", traced)
+    return asked
+
 
 def postgresql_statements(monkeypatch):
     """A list that gains each statement with its parameters."""
-    import psycopg
+    asked, execute, commit = [], psycopg.Cursor.execute, psycopg.Connection.commit
 
-    asked, execute = [], psycopg.Cursor.execute
-
-    def noted(cursor, query, params=None, **options):
-        asked.append((query, params))
+    def executed(cursor, query, params=None, **options):
+        asked.extend((each, params) for each in query.split(";"))
         return execute(cursor, query, params, **options)
 
-    monkeypatch.setattr(psycopg.Cursor, "execute", noted)
+    def committed(connection):
+        asked.append(("COMMIT", None))
+        commit(connection)
+
+    monkeypatch.setattr(psycopg.Cursor, "execute", executed)
+    monkeypatch.setattr(psycopg.Connection, "commit", committed)
     return asked

@@ -12,6 +12,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
@@ -31,6 +32,7 @@ _HALF_LIFE = timedelta(days=90)
 _PLAN_PENALTY = 1.5
 """What holds comes before a plan that matches about as well."""
 _ID, _FROM, _UNTIL = col(RetentionRow.id), col(RetentionRow.held_from), col(RetentionRow.held_until)
+_BY_ID = select(RetentionRow).where(among(_ID, "ids"))
 _ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
 
 
@@ -144,7 +146,7 @@ def mark_used(log: ItemLog, ids: Iterable[int]) -> None:
 
 
 def of(session: Session, ids: Iterable[int]) -> dict[int, RetentionRow]:
-    return {row.id: row for row in session.exec(select(RetentionRow).where(_ID.in_(list(ids))))}
+    return {row.id: row for row in session.exec(_BY_ID, params={"ids": ids})}
 
 
 def any_in(db: Database, scopes: Sequence[int]) -> bool:

@@ -5,9 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from pagefault.foundation.database import Database
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.knowledge import FactRow, RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge.supersession import (
@@ -19,6 +21,10 @@ from pagefault.memory_tiers.archival.knowledge.supersession import (
 from pagefault.memory_tiers.items.item import Refs, outside_sources_of
 
 _MOST_EARLIER_VALUES = 3
+_BY_ID = FACT_ROWS.where(among(FactRow.id, "ids"))
+_ENDED_BY = FACT_ROWS.where(FactRow.superseded_by == bindparam("id")).order_by(
+    col(RetentionRow.held_from).desc()
+)
 
 
 class Validity(NamedTuple):
@@ -38,7 +44,7 @@ def validity(
         return {}
     worded = {}
     with db.read() as session:
-        for found in session.exec(FACT_ROWS.where(col(FactRow.id).in_(ids))).all():
+        for found in session.exec(_BY_ID, params={"ids": ids}).all():
             stored = StoredFact(*found)
             remarks = [Validity(_when(session, stored, refs, zone, now))]
             if not (stored.is_event or stored.is_void):
@@ -97,8 +103,7 @@ def _earlier_values(
 ) -> Validity:
     earlier: list[StoredFact] = []
     while len(earlier) < _MOST_EARLIER_VALUES:
-        ended = FACT_ROWS.where(FactRow.superseded_by == stored.item.id)
-        latest_first = session.exec(ended.order_by(col(RetentionRow.held_from).desc())).all()
+        latest_first = session.exec(_ENDED_BY, params={"id": stored.item.id}).all()
         shown = [old for found in latest_first if _may_be_cited(old := StoredFact(*found))]
         if not shown:
             break

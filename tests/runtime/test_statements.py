@@ -1,0 +1,53 @@
+"""How many SQL statements a turn takes, with BEGIN and COMMIT. On a server, each is a trip."""
+
+import pytest
+
+from pagefault import Runtime
+from pagefault.testing import ScriptedModel
+from tests.support.searching import Hashing, from_user
+from tests.support.statements import postgresql_statements, sqlite_statements
+
+WORDS = "kite garden sister letter coffee budget winter doctor museum ticket recipe bicycle"
+
+
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.sqlite), "postgresql"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def statements(kind, monkeypatch):
+    return (sqlite_statements if kind == "sqlite" else postgresql_statements)(monkeypatch)
+
+
+@pytest.fixture
+def ada(kind, statements, request, home):
+    url = request.getfixturevalue("postgres_url") if kind == "postgresql" else None
+    # Long leases, so that no renewal falls inside a count.
+    with Runtime(home, embedder=Hashing(), database_url=url, lease_seconds=3_000) as rt:
+        yield rt.create_agent("ada", model=ScriptedModel(default="OK."))
+
+
+def counted(statements, agent, text):
+    statements.clear()
+    agent.send(text)
+    # Events go to other machines from a thread of their own, whenever that wakes.
+    return sum("pg_notify" not in sql and "synchronous_commit" not in sql for sql, _ in statements)
+
+
+def test_a_turn_with_nothing_to_recall(kind, statements, ada):
+    ada.send("I have a kite.")
+
+    assert counted(statements, ada, "I have a garden.") <= {"sqlite": 1, "postgresql": 1}[kind]
+
+
+def test_a_turn_that_recalls_takes_no_more_for_more_words(kind, statements, ada):
+    ada.recall.add(
+        from_user(f"I like my {word}.", f"Sam {n}") for n, word in enumerate(WORDS.split())
+    )
+    ada.send("I have a kite.")
+
+    few, many = (counted(statements, ada, f"I like my {words}.") for words in ("kite", WORDS))
+
+    assert many <= few
+    assert few <= {"sqlite": 1, "postgresql": 1}[kind]
