@@ -115,13 +115,22 @@ class Database:
             session.flush()
             return rows(session.connection(), statement, **parameters)
 
-    def insert(self, row: Table) -> None:
+    def run_alone(self, statement: Executable, /, **parameters: Any) -> list[Any]:
+        """Like `run`, for a change to one row that depends on nothing else. Unless it joins a
+        write, the statement is its own transaction and waits for no lane."""
+        if getattr(self._thread, "session", None):
+            return self.run(statement, **parameters)
+        prepared = Prepared.of(statement, self.engine.dialect, parameters)
+        with self._explained(), self.engine.autocommitting() as cursor:
+            return prepared.run(cursor, parameters)
+
+    def insert(self, row: Table, *, alone: bool = False) -> None:
         """A quick write of a new row, which gets its id. Later changes to `row` are not saved."""
         statement, names = _insertion(type(row))
         values = {name: vars(row)[name] for name in names}
         if values["id"] is None:
             del values["id"]
-        (vars(row)["id"],) = self.run(statement, **values)
+        (vars(row)["id"],) = (self.run_alone if alone else self.run)(statement, **values)
 
     def add(self, row: Table) -> None:
         """Write a new row of a table that has no rule to keep, such as labels."""

@@ -2,7 +2,7 @@
 
 A plain `Database.write` has the whole store to itself. A `write_in` must hold the lane of all that
 it reads and then changes, and so must the writes that join it. What agents share is locked by the
-code that owns it.
+code that owns it. A `run_alone` holds nothing but its one row, so it may run beside any write.
 
 So that no two writes wait for each other, one that locks more as it goes keeps to this order:
 `NEW_AGENTS`, agents' lanes, rows of blocks, rows of agents, shared scopes. It adds the lane of a

@@ -42,6 +42,9 @@ class Engine(Protocol):
     def writing(self, lanes: Collection[str] | None) -> AbstractContextManager[Session]:
         """A session that holds these lanes, or the whole store, and commits at the end."""
 
+    def autocommitting(self) -> AbstractContextManager[DBAPICursor]:
+        """For one statement that writes, and is committed as it ends."""
+
     def add_lanes(self, session: Session, lanes: Collection[str]) -> None: ...
 
     def explain(self, error: BaseException) -> Exception | None:

@@ -98,6 +98,11 @@ class SQLite:
             yield session
             session.commit()
 
+    @contextmanager
+    def autocommitting(self) -> Iterator[DBAPICursor]:
+        with self._write_lock, closing(self._pool.raw_connection()) as connection:
+            yield connection.cursor()
+
     def add_lanes(self, session: Session, lanes: Collection[str]) -> None:
         """The one writer holds every lane already."""
 

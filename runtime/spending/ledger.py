@@ -84,13 +84,11 @@ class Ledger:
             outcome=outcome,
             created_at=when or self._clock.now(),
         )
-        with self._db.write_in():
-            self._db.insert(row)
+        self._db.insert(row, alone=True)
         return row.id
 
     def settle(self, id: int, usage: Usage, outcome: str) -> None:
-        with self._db.write_in():
-            self._db.run(_SETTLE, call=id, outcome=outcome, **vars(usage))
+        self._db.run_alone(_SETTLE, call=id, outcome=outcome, **vars(usage))
 
     def move(self, agent_id: int, to: int) -> None:
         with self._db.write() as session:

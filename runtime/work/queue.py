@@ -5,7 +5,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -242,7 +242,7 @@ class WorkQueue:
 
     def claim(self, kind: str, target: int, *, if_pending: bool = False) -> Lease | None:
         """Take the work unless someone has it, even if it is not due. Release it when done."""
-        if not self._is_free(kind, target, self._stored(kind, target) or _State()):
+        if self.is_held(kind, target):
             return None  # Those who poll must not keep writers waiting.
         lease = None
         try:
@@ -269,7 +269,7 @@ class WorkQueue:
     def release(self, lease: Lease, again: datetime | None = None) -> None:
         """If the store cannot be written, the lease lapses by itself."""
         try:
-            with suppress(PagefaultError), self._db.write_in(lanes.work(lease.kind, lease.target)):
+            with suppress(PagefaultError), self._lane_of(lease) if again else nullcontext():
                 if self._change(lease, holder=None) and again:
                     self.schedule(lease.kind, lease.target, again)
         finally:
@@ -277,7 +277,7 @@ class WorkQueue:
 
     def put_off(self, lease: Lease, until: datetime) -> None:
         """Release work that has failed, and have it due no sooner, so that nobody spins on it."""
-        with suppress(PagefaultError):
+        with suppress(PagefaultError), self._lane_of(lease):
             self._change(lease, holder=None, due_at=until, set_at=self._clock.now())
         self._held.discard(lease)
 
@@ -320,8 +320,10 @@ class WorkQueue:
 
     def _change(self, lease: Lease, **fields: object) -> bool:
         this = {"k": lease.kind, "t": lease.target, "f": lease.fence}
-        with self._db.write_in(lanes.work(lease.kind, lease.target)):
-            return not self._is_left(lease) and bool(self._db.run(_CHANGE_MINE, **this, **fields))
+        return not self._is_left(lease) and bool(self._db.run_alone(_CHANGE_MINE, **this, **fields))
+
+    def _lane_of(self, lease: Lease) -> AbstractContextManager[object]:
+        return self._db.write_in(lanes.work(lease.kind, lease.target))
 
     def _is_left(self, lease: Lease) -> bool:
         return bool(self._of_parents) and lease in self._of_parents

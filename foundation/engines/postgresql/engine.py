@@ -98,6 +98,11 @@ class PostgreSQL:
                 raise StorageError(f"A write to {self.name} failed, and was undone. Try again.")
             session.commit()
 
+    @contextmanager
+    def autocommitting(self) -> Iterator[DBAPICursor]:
+        with self._writers.entered(), closing(self._pool.engine.raw_connection()) as connection:
+            yield connection.cursor()
+
     def add_lanes(self, session: Session, lanes: Collection[str]) -> None:
         _driver(session).execute(_calling(*_locks(lanes)), prepare=False)
 
