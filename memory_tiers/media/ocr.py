@@ -28,6 +28,7 @@ _MODELS = {
     "Rec": "PP-OCRv6_rec_small.onnx",
 }
 _MOST_PIXELS = 4_000_000
+_STRIP_ROWS = 1_200
 _SHORT_SIDE, _MOST_ENLARGED = 736, 2
 _LEAST_SCORE = 0.8
 _WORD_LENGTH = 2.5
@@ -72,8 +73,30 @@ def is_installed() -> bool:
 
 def read(picture: "Image") -> Reading:
     require_extra("ocr", LIBRARY)
+    parts = [_read(strip) for strip in _strips(flattened(picture))]
+    return Reading("\n".join(p.text for p in parts if p.text), sum(p.unread for p in parts))
+
+
+def _strips(picture: "Image") -> Iterator["Image"]:
+    """The model overlooks text in a very long picture, such as a scrolled screenshot. So that is
+    cut where a row is plainest, which is between lines."""
+    import numpy as np
+
+    top, (width, height) = 0, picture.size
+    most = max(2 * width, _STRIP_ROWS)
+    while height - top > 1.25 * most:
+        start = top + most * 3 // 4
+        band = np.asarray(picture.crop((0, start, width, top + most)).convert("L"), np.float32)
+        busy = np.convolve(np.abs(np.diff(band)).sum(axis=1), np.ones(9), "valid")
+        cut = start + int(busy.argmin()) + 4
+        yield picture.crop((0, top, width, cut))
+        top = cut
+    yield picture.crop((0, top, width, height))
+
+
+def _read(picture: "Image") -> Reading:
     read, unread = [], 0
-    for run, score in _recognized(_sized(flattened(picture))):
+    for run, score in _recognized(_sized(picture)):
         length = abs(run.along) / run.height
         # Letters that it does not know are left out, with full confidence in the rest.
         is_whole = length <= _WIDEST_LETTER * (len(run.text) + 1) and not _GREEK.search(run.text)
@@ -130,7 +153,6 @@ def _by_column(rows: list[list[Run]]) -> Iterator[list[Run]]:
 
 
 def _sized(picture: "Image") -> "Image":
-    """By area, since a limit on the longer side would blur a long receipt or screenshot."""
     width, height = picture.size
     enlarged = min(max(1, _SHORT_SIDE / min(width, height)), _MOST_ENLARGED)
     factor = min(enlarged, (_MOST_PIXELS / (width * height)) ** 0.5)

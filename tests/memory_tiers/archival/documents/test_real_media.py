@@ -66,6 +66,15 @@ def test_a_receipt_in_a_chat_is_found_and_erased_by_its_total(rt, home, reader):
     assert not any(photo[900:940] in f.read_bytes() for f in home.rglob("*") if f.is_file())
 
 
+def test_a_long_screenshot_is_read_to_its_end(reader):
+    screenshot = PIL.Image.new("RGB", (620, 7000), "white")
+    for top in (850, 6000):
+        screenshot.paste(printed(RECEIPT), (0, top))
+    reader.archival.upload("long.png", saved(screenshot))
+    lines = reader.archival.search("42.17")[0].text.splitlines()
+    assert lines == 2 * [" ".join(row).strip() for row in RECEIPT]
+
+
 @pytest.mark.parametrize("words", ["Оплатить до пятницы", "مرحبا بالعالم", "Καλημέρα κόσμε"])
 def test_a_script_that_it_cannot_read_is_named(reader, words):
     font = ImageFont.truetype("DejaVuSans.ttf", 30)
