@@ -107,7 +107,12 @@ class Searcher:
                 last = text, found
         best = {each.id: each for each in sorted(ranked)}
         matches = self._matches(sorted(best.values(), reverse=True)[:limit])
-        if last and _has_a_passage(matches):
+        # A mere remark recalls what it is about, and nothing further.
+        if (
+            last
+            and (asked or last[1].query.asks or last[1].query.requests)
+            and _has_a_passage(matches)
+        ):
             # A fact or a note among these may no longer hold, so only passages lead on.
             with self._walk(scopes, last[1], filters, exclude, ("chunk",)) as walk:
                 return walk.merged(last[0], matches, limit, only_relevant=not asked)

@@ -76,6 +76,8 @@ class Edges:
     def _to_titles(self, text: _Text, titles: Mapping[str, float]) -> Iterator[Edge]:
         for key, certainty in titles.items():
             titled = self._titled[key]
+            if key in text.titles and text.titles[key].role == Role.HEADING:
+                certainty = _IN_PASSING  # Many manuals have a section "Cleaning".
             fame = max(len(self._naming[key]), 1) ** _FAMOUS
             strength = certainty / fame / len({each.document for each in titled}) ** _SPLIT
             for each in titled:

@@ -148,7 +148,8 @@ def _names(text: str) -> Iterator[Mention]:
         name = " ".join(words).removesuffix("'s").removesuffix("’s")
         yield _mention(name, Role.OPENER if opens and len(words) == 1 else Role.NAME)
         if len(parts := _BETWEEN_NAMES.split(name)) > 1:
-            yield from (_mention(part, Role.NAME) for part in parts)
+            yield _mention(parts[0], Role.OPENER if opens and " " not in parts[0] else Role.NAME)
+            yield from (_mention(part, Role.NAME) for part in parts[1:])
         if opens and len(words) > 2:  # "Called Ana Silva"
             yield _mention(name.partition(" ")[2], Role.OPENER)
 

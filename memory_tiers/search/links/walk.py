@@ -137,14 +137,15 @@ class Walk:
             return np.asarray(_LINKED + _WORDS * features.held @ weights + _MEANING * near)
 
         def share(edge: Edge) -> float:
-            measure = self._measures[edge.to.id]
-            assert measure
+            measure = self._measured(edge)
             return _below_one(edge.strength * float(fits(measure.features)[measure.row]))
 
         onward = [edge for edge in edges if edge.to.id not in behind]
         for place, (part, edge) in enumerate(self._best_of_each(onward, share)):
             known = self._reached.get(edge.to.id) or self._own(edge.to.id)
             is_worth_showing = start.is_relevant and part >= _RELEVANT and place < _MOST_RELEVANT
+            # Two steps from a match is far, unless it holds something that was asked.
+            is_worth_showing &= not start.via or bool(self._measured(edge).held @ missing)
             score, via = (
                 start.score * part * _CROWDING**place,
                 (*start.via, Step(seed, edge.to.name)),
@@ -204,6 +205,11 @@ class Walk:
         if outside and (more := self._finder.beside(self._found, outside)):
             for row in np.flatnonzero(more.eligible).tolist():
                 self._measures[int(more.pool.id[row])] = _Measure(more, row)
+
+    def _measured(self, edge: Edge) -> _Measure:
+        measure = self._measures[edge.to.id]
+        assert measure, "The filters let it pass."
+        return measure
 
     def _missing_after(self, id: int) -> Column:
         before, measure = self._reached[id].missing, self._measures[id]

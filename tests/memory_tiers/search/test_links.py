@@ -162,6 +162,11 @@ def test_the_model_is_shown_linked_passages_unasked_and_when_it_searches(rt, ing
         assert "linked from a1 by Ines Okafor] # Ines Okafor\nCall 555-0142." in shown
 
 
+def test_a_remark_recalls_no_linked_passage(ada, chain):
+    found = ada.memory().retriever.recalled("The leaking kitchen tap got repaired", [], 5, False)
+    assert [finding.hit.source for finding in found.findings] == ["docs/1.md, Repairs"]
+
+
 def test_passages_that_were_stored_without_links_gain_them(ada, chain):
     expected = linked(ada)
     with ada.memory().db.write() as session:
@@ -181,3 +186,17 @@ def test_an_agent_without_documents_never_walks(ada, monkeypatch):
     ada.archival.insert(f"{REPAIR}thanks to Ines Okafor.")
     assert ada.archival.search(QUESTION)
     ada.send(QUESTION)
+
+
+def test_odd_text_is_linked_without_error(ada, ingest):
+    odd = [
+        "[[" * 400,
+        "](" * 400,
+        "A" * 799,
+        "A. " * 260,
+        "a/" * 399,
+        "[x](%00/%ff.md) [[#]] \\ ' %",
+    ]
+    ingest({f"{n}.md": f"{REPAIR}{each}" for n, each in enumerate(odd)})
+    for each in odd:
+        assert ada.archival.search(f"{QUESTION} {each}")
