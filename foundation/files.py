@@ -18,6 +18,13 @@ PathName = str | os.PathLike[str]
 
 # UTF-8, with or without a byte-order mark.
 ENCODING = "utf-8-sig"
+# With the rare code pages of DOS, old Macs and mainframes to choose from, short texts are misread.
+_ENCODINGS = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253
+    cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc_jp iso2022_jp gb18030 big5 cp949""".split()  # noqa: SIM905
+_DECLARED_ONLY = {"cp1257", "cp1258", "cp866", "koi8-u", "mac-roman"} | {
+    f"iso8859-{part}" for part in (2, 3, 4, 5, 6, 7, 8, 10, 13, 14, 15, 16)
+}
+_SAMPLE_BYTES = 16_000_000
 
 _LONGEST_NAME = 255
 _NOT_IN_A_FILE_NAME = re.compile(r"[^\w-]+")
@@ -67,18 +74,35 @@ def is_zip(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def open_text(path: Path, encoding: str = ENCODING) -> IO[str]:
-    return as_text(path.open("rb"), encoding)
+def decoded(file: IO[bytes], declared: str | None = None) -> IO[str]:
+    """Text that a person saved, in whichever encoding. Every line end is read as a newline."""
+    import chardet
+
+    candidates = [*_ENCODINGS, declared] if declared in _DECLARED_ONLY else _ENCODINGS
+    found = chardet.detect(
+        file.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=candidates
+    )["encoding"]
+    file.seek(0)
+    text = io.TextIOWrapper(file, ENCODING if found in (None, "ascii") else found)
+    if found is None and b"\0" in text.buffer.read(1024):
+        text.close()
+        raise PagefaultError("It is binary, or its encoding is not known. Save it as UTF-8 text.")
+    text.seek(0)
+    return text
 
 
-def as_text(file: IO[bytes], encoding: str = ENCODING) -> IO[str]:
-    """Every kind of line end is read as a newline."""
+def open_text(path: Path) -> IO[str]:
+    return as_text(path.open("rb"))
+
+
+def as_text(file: IO[bytes]) -> IO[str]:
+    """For formats that must be UTF-8. Every kind of line end is read as a newline."""
     binary = b"\0" in file.read(1024)
     file.seek(0)
     if binary:
         file.close()
         raise PagefaultError("It is binary, or its encoding is not UTF-8. Save it as UTF-8 text.")
-    return io.TextIOWrapper(file, encoding)
+    return io.TextIOWrapper(file, ENCODING)
 
 
 def open_member(archive: ZipFile, member: ZipInfo) -> IO[bytes]:

@@ -87,6 +87,10 @@ WAITING_TO_PAIR = 10
 DOCUMENT_BYTES = 200 * MB
 UNPACKED_DOCUMENT_BYTES = 500 * MB
 RECORDING_HOURS = 24
+READER_SECONDS = 120
+"""For one page, or for a whole document of a kind that is converted at once."""
+READER_MEMORY_BYTES = 3_000 * MB
+ATTACHMENT_DEPTH = 10
 EXPORT_BYTES = 4_000 * MB
 """The chats of an export, unpacked. Its pictures and recordings are never read."""
 AGENT_FILE_BYTES = 1_000 * MB

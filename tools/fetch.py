@@ -1,9 +1,9 @@
 """A tool that fetches a page as text, from allowed hosts only."""
 
-import io
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from email.message import Message
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,23 @@ HEADERS = {"User-Agent": "Pagefault (an agent's page reader)"}
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 _EMPTY = "It has no text. It may be made by scripts, which are not run."
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_SUFFIXES = {
+    "application/pdf": ".pdf",
+    "application/epub+zip": ".epub",
+    "application/msword": ".doc",
+    "application/rtf": ".rtf",
+    "text/rtf": ".rtf",
+    "message/rfc822": ".eml",
+    "application/vnd.ms-excel": ".xls",
+    "application/vnd.ms-powerpoint": ".ppt",
+    "application/vnd.oasis.opendocument.text": ".odt",
+    "application/vnd.oasis.opendocument.spreadsheet": ".ods",
+    "application/vnd.oasis.opendocument.presentation": ".odp",
+    f"{_OFFICE}.wordprocessingml.document": ".docx",
+    f"{_OFFICE}.spreadsheetml.sheet": ".xlsx",
+    f"{_OFFICE}.presentationml.presentation": ".pptx",
+}
 _MOST_ADDRESSES, _CONNECT_SECONDS = 4, 10
 
 
@@ -98,22 +115,33 @@ def _text(response: "Response", deadline: float) -> str:
     from w3lib.encoding import html_to_unicode
 
     from pagefault.memory_tiers.archival.documents.chunking import joined
-    from pagefault.memory_tiers.archival.documents.readers.formats import read
-    from pagefault.memory_tiers.archival.documents.readers.markup import read_page
+    from pagefault.memory_tiers.archival.documents.readers.formats import is_document, read
     from pagefault.memory_tiers.archival.documents.readers.source import Source
 
     if not response.is_success:
         raise PagefaultError(f"The server answered {response.status_code}. Check the address.")
     header = response.headers.get("content-type", "text/html")
     kind = header.partition(";")[0].strip().lower()
-    if kind == "application/pdf":
-        return joined(read(Source("page.pdf", body_of(response, deadline))))
+    name = _file_name(response, kind)
+    if "html" not in kind and is_document(name):
+        return joined(read(Source(name, body_of(response, deadline))))
     if not kind.startswith("text/") and not kind.endswith(
         ("json", "xml", "yaml", "toml", "script")
     ):
         raise PagefaultError(f"It is {one_line(kind, 60)}, not text. Try another page.")
     _, text = html_to_unicode(header, body_of(response, deadline))
-    return joined(read_page(io.StringIO(text), str(response.url))) if "html" in kind else text
+    if "html" not in kind:
+        return text
+    return joined(read(Source("page.html", text.encode("utf-8-sig"), address=str(response.url))))
+
+
+def _file_name(response: "Response", kind: str) -> str:
+    """Many servers call any download a stream of bytes, and only its name says more."""
+    if suffix := _SUFFIXES.get(kind):
+        return f"page{suffix}"
+    disposition = Message()
+    disposition["Content-Disposition"] = response.headers.get("content-disposition", "")
+    return disposition.get_filename() or response.url.path
 
 
 def body_of(response: "Response", deadline: float) -> bytes:

@@ -203,6 +203,8 @@ class DocumentRow(Table, table=True):
     name: FreeText[str] = ""
     digest: Hash[str | None] = None
     """Of the file's bytes. None unless a whole version is stored."""
+    reader: Code[str | None] = None
+    """The version of the reader that stored it, then any modules that the reader lacked."""
     chunks: int = 0
     runs: Annotated[list[list[int]], Link("item")] = Field(default_factory=list, sa_type=JSON)
     loose_runs: Annotated[list[list[int]], Link("item")] = Field(default_factory=list, sa_type=JSON)

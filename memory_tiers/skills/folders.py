@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from pagefault.foundation import limits
 from pagefault.foundation.credentials.files import needs_own_grant
 from pagefault.foundation.errors import LimitError, PagefaultError
-from pagefault.foundation.files import Skipped, explained, file_size, open_text
+from pagefault.foundation.files import Skipped, decoded, explained, file_size
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.skills import format
@@ -104,7 +104,7 @@ def _read(file: str, folder: str, root: str, state: object) -> FolderSkill | Ski
     try:
         remedy = "Move the details into other files."
         limits.check_size(FILE, file_size(Path(file)), limits.SKILL_BYTES, remedy)
-        with open_text(Path(file)) as opened:
+        with decoded(Path(file).open("rb")) as opened:
             text = opened.read()
         manifest = format.read(text, Path(folder).name)
     except PagefaultError as error:

@@ -4,7 +4,15 @@ import docx
 from fpdf import FPDF
 from PIL import Image
 
+from pagefault.memory_tiers.archival.documents.chunking import chunks
+from pagefault.memory_tiers.archival.documents.readers import formats
+from pagefault.memory_tiers.archival.documents.readers.source import Source
+
 PICTURE = object()
+
+
+def chunks_of(path):
+    return list(chunks(formats.read(Source.at(path))))
 
 
 def write(path, text, encoding="utf-8"):

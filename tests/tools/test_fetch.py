@@ -85,8 +85,17 @@ def test_links_are_kept_whole_once_and_as_text(handy, site):
         f"First <http://{site.host}/a%20b?x=1&y=%3C2%3E>, again here run bad https://e.org/ <b>",
         "Card <http://cdn.e.org/x/c>",
         "Next",
-        "code",
+        "```\ncode\n```",
     ]
+
+
+def test_a_download_is_read_by_its_type_or_its_name(handy, site):
+    rtf = rb"{\rtf1 Tea at nine.\par}"
+    site.pages["/a"] = (200, {"Content-Type": "application/rtf"}, rtf)
+    site.pages["/b.RTF"] = (200, {"Content-Type": "application/octet-stream"}, rtf)
+    assert (
+        fetch(handy, site, "/a").strip() == fetch(handy, site, "/b.RTF").strip() == "Tea at nine."
+    )
 
 
 PRIVATE = """127.0.0.1 127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1

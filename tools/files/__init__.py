@@ -66,7 +66,7 @@ def search_files(folders: Folders, pattern: str, path: str = "", glob: str = "")
 def read_file(
     folders: Folders, path: str, start_line: int | None = None, end_line: int | None = None
 ) -> Output:
-    """Read a text, PDF or Word file, or some of its lines."""
+    """Read a text, PDF or Office file, or some of its lines."""
     from pagefault.tools.files.text import some_lines, text_of
 
     with explained():

@@ -16,7 +16,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.files import as_text, explained
 from pagefault.foundation.text import one_line
 from pagefault.tools.files import disk
-from pagefault.tools.files.text import CONVERTED
+from pagefault.tools.files.text import is_converted
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _MOST_NAMED = 10
@@ -71,7 +71,7 @@ def edit(file: Path, old: str, new: str, replace_all: bool) -> str:
 
 
 def _check_not_document(file: Path) -> None:
-    if file.suffix.lower() in CONVERTED:
+    if is_converted(file):
         raise PagefaultError("Text would destroy this document. Write to a new .md file.")
 
 

@@ -11,7 +11,7 @@ import regex
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import as_text
+from pagefault.foundation.files import decoded
 from pagefault.foundation.patterns import compile_bounded
 from pagefault.tools.files import disk
 from pagefault.tools.files.folders import Folders
@@ -75,7 +75,7 @@ def _paths(folders: Folders, tops: Sequence[Path], glob: str) -> Iterator[str]:
 def _text(path: str) -> str:
     """Empty for a file that `read_file` would not show as text."""
     with suppress(OSError, PagefaultError, UnicodeDecodeError):
-        return as_text(BytesIO(disk.read_bytes(Path(path)))).read()
+        return decoded(BytesIO(disk.read_bytes(Path(path)))).read()
     return ""
 
 

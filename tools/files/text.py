@@ -7,17 +7,21 @@ from pathlib import Path
 from pagefault.foundation.credentials import MASK
 from pagefault.foundation.credentials.masking import secrets_in
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import as_text
+from pagefault.foundation.files import decoded
 from pagefault.tools.files import disk
 
-# Any other file is shown as it is written, so that the model can write it back.
-CONVERTED = (".pdf", ".docx")
+
+def is_converted(file: Path) -> bool:
+    """Any other file is shown as it is written, so that the model can write it back."""
+    from pagefault.memory_tiers.archival.documents.readers.formats import is_document
+
+    return is_document(file.name)
 
 
 def text_of(file: Path) -> str:
     data = disk.read_bytes(file)
-    if file.suffix.lower() not in CONVERTED:
-        return as_text(BytesIO(data)).read()
+    if not is_converted(file):
+        return decoded(BytesIO(data)).read()
     from pagefault.memory_tiers.archival.documents.chunking import joined
     from pagefault.memory_tiers.archival.documents.readers.formats import read
     from pagefault.memory_tiers.archival.documents.readers.source import Source

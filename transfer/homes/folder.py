@@ -18,7 +18,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.credentials.files import is_secret_file
 from pagefault.foundation.credentials.masking import masked
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import Skipped, explained, file_size, open_text
+from pagefault.foundation.files import Skipped, decoded, explained, file_size
 from pagefault.foundation.text import storable
 from pagefault.memory_tiers.skills.catalog import distinct
 from pagefault.memory_tiers.skills.folders import FolderSkill
@@ -103,7 +103,7 @@ class Folder:
 
     def text(self, path: Path, limit: int = limits.NOTES_BYTES) -> str:
         self.check(path, limit)
-        with open_text(path) as file:
+        with decoded(path.open("rb")) as file:
             return file.read()
 
     @contextmanager

@@ -24,6 +24,7 @@ down_revision = "0003"
 def upgrade() -> None:
     _page_conversations()
     _link_documents()
+    _note_readers()
     _watch_folders()
     _keep_pictures()
 
@@ -52,6 +53,10 @@ def _link_documents() -> None:
     op.execute(
         "UPDATE scope SET unlinked = last_sequence WHERE id IN (SELECT scope_id FROM document)"
     )
+
+
+def _note_readers() -> None:
+    op.add_column("document", optional("reader", TEXT))
 
 
 def _watch_folders() -> None:

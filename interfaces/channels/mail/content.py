@@ -7,7 +7,6 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate
 from html import escape
-from io import StringIO
 from itertools import groupby
 from mimetypes import guess_extension
 from typing import cast
@@ -19,7 +18,8 @@ from w3lib.encoding import resolve_encoding
 from pagefault.channels.adapter import Attachment, Incoming, Outgoing
 from pagefault.channels.mail.senders import raw_values
 from pagefault.foundation.text import one_line, storable
-from pagefault.memory_tiers.archival.documents.readers.markup import read_page
+from pagefault.memory_tiers.archival.documents.readers import formats
+from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.items.blobs import digest_of
 
 _OURS = "<pagefault."
@@ -34,8 +34,6 @@ _SIGNATURE = re.compile(
 )
 _SEALS = re.compile(r"application/(x-)?(pkcs7|pgp)-signature")
 _LOGO_BYTES = 15_000
-_QUOTE_OPENS, _QUOTE_CLOSES = "\ufdd0", "\ufdd1"
-"""Unicode keeps these for a program's own use."""
 _LINES_OF_CONTEXT = 3
 _LINES_SEARCHED, _LINE_CHARS = 1000, 300
 
@@ -135,15 +133,8 @@ def _text_of(part: EmailMessage) -> str:
 
 def _from_html(html: str) -> str:
     """With quotations marked by ">", as in a plain mail."""
-    html = re.sub(r"(?i)(?=<blockquote\b)", f"<p>{_QUOTE_OPENS}</p>", html)
-    html = re.sub(r"(?i)(?<=</blockquote>)", f"<p>{_QUOTE_CLOSES}</p>", html)
-    page = "".join(segment.text for segment in read_page(StringIO(html), "about:blank"))
-    lines, depth = [], 0
-    for line in page.split("\n"):
-        depth = max(depth + line.count(_QUOTE_OPENS) - line.count(_QUOTE_CLOSES), 0)
-        line = line.replace(_QUOTE_OPENS, "").replace(_QUOTE_CLOSES, "")
-        lines.append(f"> {line}".rstrip() if depth else line)
-    return "\n".join(lines)
+    page = Source("mail.html", html.encode("utf-8-sig", "replace"), address="about:blank")
+    return "".join(segment.text for segment in formats.read(page))
 
 
 def _files_of(mail: EmailMessage, with_logos: bool, is_spoken: bool) -> Iterator[Attachment]:

@@ -81,7 +81,7 @@ def ingest(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Read text, Markdown, code, HTML, PDF, DOCX, CSV and JSON into archival memory."""
+    """Read documents, spreadsheets, slides, mail, text and code into archival memory."""
     with open_runtime() as runtime:
         named = paths if paths[1:] else paths[0]
         report = runtime.agent(name).archival.ingest(named, archive=archive, watch=watch)

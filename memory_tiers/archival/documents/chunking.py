@@ -6,7 +6,7 @@ import re
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -15,6 +15,7 @@ from pagefault.foundation.text import one_line, storable
 
 # The embedder reads 256 tokens. Bytes track tokens across scripts better than characters do.
 CHUNK_BYTES = 800
+HEADER_BYTES = CHUNK_BYTES // 2
 
 # Best first. An unindented line after a blank one starts a paragraph, or a definition in code.
 _BREAKS = [
@@ -49,14 +50,21 @@ class Segment:
     """The module whose absence left it unread. Once that is installed, the file is read again."""
     picture: bytes = b""
     """What its whole section was read from, if that is a picture."""
+    header: str = ""
+    """For a row of a table, the line that opens a chunk which begins with this row."""
+
+    def within(self, place: str) -> "Segment":
+        """As part of a file that holds several, such as a mail with attachments."""
+        return replace(self, section=f"{place} > {self.section}" if self.section else place)
 
 
 def joined(segments: Iterable[Segment]) -> str:
     """The whole text, which must be no longer than a message may be."""
     texts, size = [], 0
     for segment in segments:
-        texts.append(segment.text)
-        size += len(segment.text)
+        text = f"[Not read: {segment.section}. {segment.unread}]\n" if segment.unread else ""
+        texts.append(text := text or segment.text)
+        size += len(text)
         limits.check_size("Its text", size, limits.MESSAGE_BYTES, "Ingest it instead.")
     return "".join(texts)
 
@@ -136,7 +144,7 @@ class Spool:
 
 
 class _Located(NamedTuple):
-    """A segment that has a position, and where in the section its text lies."""
+    """A segment that has a position or a header, and where in the section its text lies."""
 
     start: int
     end: int
@@ -158,7 +166,7 @@ class _Pending:
         text = storable(segment.text).replace("\0", "")
         if text.strip():
             self.has_body = self.has_body or not segment.is_heading
-            if segment.position:
+            if segment.position or segment.header:
                 start = self._offset + len(self._text)
                 self._located.append(_Located(start, start + len(text.rstrip()), segment))
         self._text += text
@@ -167,17 +175,24 @@ class _Pending:
         """Cut off chunks until at most `keep` characters are left."""
         start = 0
         while len(self._text) - start > keep:
-            end = start + _cut(self._text[start : start + CHUNK_BYTES + 1])
+            header = self._header_at(self._offset + start)
+            room = CHUNK_BYTES - len(header.encode())
+            end = start + _cut(self._text[start : start + room + 1], room)
             span = self._span(self._offset + end)
             if text := _trimmed(self._text[start:end]):
-                yield Chunk(text, ", ".join(filter(None, (self.section, span))))
+                yield Chunk(header + text, ", ".join(filter(None, (self.section, span))))
             start = end
         self._text = self._text[start:]
         self._offset += start
 
+    def _header_at(self, start: int) -> str:
+        first = self._located[0] if self._located else None
+        return storable(first.segment.header) if first and first.start <= start else ""
+
     def _span(self, end: int) -> str:
         """The lines, rows or paths up to `end`. Forgets those that no later chunk has."""
         covered = [each.segment for each in self._located if each.start < end]
+        covered = [segment for segment in covered if segment.position]
         while self._located and self._located[0].end <= end:
             self._located.popleft()
         if not covered:
@@ -188,9 +203,9 @@ class _Pending:
         return f"{unit}s {first}-{last}" if unit else f"{first} to {last}"
 
 
-def _cut(text: str) -> int:
+def _cut(text: str, room: int) -> int:
     """How many characters go into the next chunk."""
-    fits = len(text.encode()[:CHUNK_BYTES].decode(errors="ignore"))
+    fits = len(text.encode()[:room].decode(errors="ignore"))
     if fits == len(text):
         return fits
     for pattern in _BREAKS:

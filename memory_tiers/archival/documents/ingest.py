@@ -4,8 +4,6 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
@@ -13,8 +11,6 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from pagefault.foundation import limits
-from pagefault.foundation.credentials import MASK
-from pagefault.foundation.credentials.masking import secrets_in
 from pagefault.foundation.errors import PagefaultError, StorageError
 from pagefault.foundation.files import PathName, Skipped, explained, file_size, located
 from pagefault.foundation.progress import Progress
@@ -28,7 +24,13 @@ from pagefault.memory_tiers.archival.documents.library import (
     identity,
     is_gone,
 )
-from pagefault.memory_tiers.archival.documents.readers.formats import RECORDING, format_of, read
+from pagefault.memory_tiers.archival.documents.readers.formats import (
+    RECORDING,
+    format_of,
+    is_outdated,
+    read,
+    stamp,
+)
 from pagefault.memory_tiers.archival.documents.readers.recordings import transcribed
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.versions import (
@@ -51,9 +53,6 @@ _COPIES = (
 )
 
 _IN_MEMORY_BYTES = 4 * limits.MB
-_WINDOW_SEGMENTS = 2000
-# More lines than a private key has.
-_CONTEXT_SEGMENTS = 200
 
 
 class Ingest:
@@ -115,10 +114,13 @@ class Ingest:
         with self._log.db.read() as session:
             known = at_path(session, self._scope, path)
             moved = None if known else self._moved(session, digest)
-        if known and known.digest in (digest, unwritten) and not known.loose_runs:
+        # A document that was partly erased is known by `unwritten`, and is never read again.
+        is_current = known and known.digest == digest and not is_outdated(source, known.reader)
+        if known and (is_current or known.digest == unwritten) and not known.loose_runs:
             report.unchanged.append(self._library.document(known))
             return
         with _spooled(self._segments(source)) as spool:
+            reader = stamp(source, spool.needs)
             if known and differs_only_where_erased(self._log, known, spool):
                 report.unchanged.append(self._library.document(known))
                 report.skipped.append(Skipped(f"{name}, what was erased", _STAYS_ERASED))
@@ -126,20 +128,21 @@ class Ingest:
             if known or moved or spool.has_pictures or spool.count > _GROUP_CHUNKS:
                 self._store_waiting()
                 replaces = bool(known and known.digest) or self._follow_move(digest, path)
-                row = DocumentWriter(self._log, self._scope, path).store(name, digest, spool)
+                writer = DocumentWriter(self._log, self._scope, path)
+                row = writer.store(name, digest, spool, reader)
                 (report.replaced if replaces else report.added).append(self._library.document(row))
             else:
                 chunks = next(spool.batches(spool.count))
-                self._waiting[path] = NewFile(path, name, digest, chunks)
+                self._waiting[path] = NewFile(path, name, digest, chunks, reader)
         if sum(len(new.chunks) for new in self._waiting.values()) >= _GROUP_CHUNKS:
             self._store_waiting()
         for cause, parts in spool.unread.items():
-            report.skipped.append(Skipped(f"{name}, {one_line(', '.join(parts))}", cause))
+            report.skipped.append(Skipped(f"{name}, {one_line(', '.join(parts), 500)}", cause))
 
     def _segments(self, source: Source) -> Iterator[Segment]:
         if format_of(source) is RECORDING:
             return transcribed(source, self._library.transcriber, self._scope)
-        return _without_secrets(source)
+        return read(source)
 
     def _store_waiting(self) -> None:
         if not self._waiting:
@@ -174,33 +177,3 @@ def _spooled(segments: Iterable[Segment]) -> Iterator[Spool]:
         if not spool.count:
             raise PagefaultError("It is empty, or holds no text.")
         yield spool
-
-
-def _without_secrets(source: Source) -> Iterator[Segment]:
-    """Keeps the secrets in configuration, code and logs out of an archive. A password in someone's
-    notes is there to be asked for, so those stay as they are."""
-    rest, context = read(source), ""
-    if format_of(source).for_people:
-        yield from rest
-    while window := list(islice(rest, _WINDOW_SEGMENTS)):
-        yield from _masked(context, window)
-        context = "".join(segment.text for segment in window[-_CONTEXT_SEGMENTS:])
-
-
-def _masked(context: str, window: list[Segment]) -> Iterator[Segment]:
-    """A secret may span segments, and be known by an earlier one."""
-    text = context + "".join(segment.text for segment in window)
-    ahead, end = secrets_in(text)[::-1], len(context)
-    for segment in window:
-        parts, done, end = [], end, end + len(segment.text)
-        while ahead and (secret := ahead[-1]).start < end:
-            if secret.start >= done:
-                parts += [text[done : secret.start], secret.quote, MASK, secret.quote]
-            done = max(done, secret.end)
-            if secret.end > end:
-                break
-            ahead.pop()
-        if (shown := "".join([*parts, text[done:end]])) == segment.text:
-            yield segment
-        elif shown:
-            yield replace(segment, text=shown)

@@ -74,6 +74,7 @@ class NewFile(NamedTuple):
     name: str
     digest: str
     chunks: list["Chunk"]
+    reader: str | None = None
 
 
 def add_together(log: ItemLog, scope: int, files: Collection[NewFile]) -> list[DocumentRow]:
@@ -91,6 +92,7 @@ def add_together(log: ItemLog, scope: int, files: Collection[NewFile]) -> list[D
                 path=file.path,
                 name=file.name,
                 digest=file.digest,
+                reader=file.reader,
                 chunks=len(run),
                 runs=[[run[0].id, run[-1].id]],
                 stored_at=run[0].stored_at,
@@ -126,7 +128,7 @@ class DocumentWriter:
         self._writer = writer or str(randbits(62))
         self._row: DocumentRow | None = None
 
-    def store(self, name: str, digest: str, spool: "Spool") -> DocumentRow:
+    def store(self, name: str, digest: str, spool: "Spool", reader: str) -> DocumentRow:
         with self._taking_over(spool.count):
             done = 0
             for batch in spool.batches(BATCH_CHUNKS):
@@ -141,7 +143,7 @@ class DocumentWriter:
             with self._write() as (_, row):
                 row.runs, row.loose_runs = row.loose_runs, row.runs
                 row.name, row.digest, row.chunks = name, digest, spool.count
-                row.stored_at = self._log.clock.now()
+                row.reader, row.stored_at = reader, self._log.clock.now()
         return row
 
     def remove(self, if_version: int | None = None) -> None:

@@ -14,6 +14,8 @@ class Source:
     content: Path | bytes
     depth: int = 0
     """How many other files it lies within."""
+    address: str | None = None
+    """Where a web page came from, so that its links can be given in full."""
 
     @classmethod
     def at(cls, path: Path) -> "Source":

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from pagefault.foundation import json_stream
-from pagefault.foundation.files import as_text
+from pagefault.foundation.files import decoded
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
 from pagefault.memory_tiers.archival.documents.readers.source import Source
+from pagefault.memory_tiers.archival.documents.readers.tables import keeping_headers
 
 _LONGEST_PIECE = 1 << 14
 _WINDOW_LINES = 2000
@@ -26,6 +27,10 @@ def read_text(source: Source) -> Iterator[Segment]:
 
 
 def read_markdown(source: Source) -> Iterator[Segment]:
+    return keeping_headers(_outlined(source))
+
+
+def _outlined(source: Source) -> Iterator[Segment]:
     outline = Outline()
     for lines, headings in _windows(source):
         for number, line in enumerate(lines):
@@ -37,7 +42,7 @@ def read_markdown(source: Source) -> Iterator[Segment]:
 
 def _lines(source: Source) -> Iterator[str]:
     """A very long line comes in pieces."""
-    with as_text(source.open()) as text:
+    with decoded(source.open()) as text:
         while line := text.readline(_LONGEST_PIECE):
             yield line
 
@@ -71,7 +76,7 @@ def read_json(source: Source) -> Iterator[Segment]:
     """JSON and JSON Lines, as indented keys and values that cite their path."""
     # For each open container, the key or index that is being read. JSON Lines count as an array.
     steps: list[str | int] = [] if source.suffix == ".json" else [-1]
-    with as_text(source.open()) as text:
+    with decoded(source.open()) as text:
         for depth, event, value in json_stream.events(text):
             if event == "map_key":
                 steps[-1] = value

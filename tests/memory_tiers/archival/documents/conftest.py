@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.documents import chunks_of
+
 
 @pytest.fixture
 def archival(ada):
@@ -15,3 +17,9 @@ def read(archival):
         return archival.read_document(path)
 
     return ingest_and_read
+
+
+@pytest.fixture
+def text_of():
+    """What would be stored of a file, without the citations."""
+    return lambda path: "\n".join(chunk.text for chunk in chunks_of(path))

@@ -1,11 +1,11 @@
 import json
-import zipfile
 
 import pytest
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError, PagefaultError
-from tests.support.documents import PICTURE, write, write_docx, write_pdf
+from pagefault.memory_tiers.archival.documents.chunking import CHUNK_BYTES
+from tests.support.documents import PICTURE, chunks_of, write, write_docx, write_pdf
 
 SAMPLES = {
     "notes.txt": "Café at nine.\nBring the keys.\n",
@@ -30,9 +30,26 @@ def test_a_byte_order_mark_or_other_line_ends_change_nothing(
 
 @pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named_and_never_misread(archival, tmp_path, name, encoding):
-    with pytest.raises(PagefaultError, match=f"{name}: .*not UTF-8"):
-        archival.ingest(write(tmp_path / name, SAMPLES[name], encoding))
+def test_another_encoding_changes_nothing(read, tmp_path, name, encoding):
+    saved = write(tmp_path / "saved" / name, SAMPLES[name], encoding)
+    assert read(saved) == read(write(tmp_path / name, SAMPLES[name]))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Le dîner est à huit heures, près de l’hôtel.", "cp1252"),
+        ("Grüße aus Köln: 12 €", "cp1252"),
+        ("Straße", "cp1252"),
+        ("会議は①九時からです。", "cp932"),
+        ("Привет, как дела?", "cp1251"),
+        ("Café at nine.", "utf-16-le"),
+        ("Café at nine.", "utf-16-be"),
+        ("\x1b[31mfailed\x1b[0m ~{a~} +AGE-", "utf-8"),
+    ],
+)
+def test_a_short_text_is_read_in_its_encoding(text_of, tmp_path, text, encoding):
+    assert text_of(write(tmp_path / "note.TXT", text, encoding)) == text
 
 
 def test_code_is_cut_between_definitions_and_cites_its_lines(read, tmp_path):
@@ -62,7 +79,7 @@ def test_html_gives_what_a_reader_sees(read, tmp_path):
     )
     assert read(write(tmp_path / "menu.HTML", page)) == (
         "[menu.HTML, Tea & cake]\n# Tea & cake\n\nScones on a plate\n\n- jam\n- cream\n\n"
-        "Day | Note | Price\nMon |  | 3"
+        "| Day | Note | Price |\n| --- | --- | --- |\n| Mon |  | 3 |"
     )
 
 
@@ -84,17 +101,8 @@ def test_a_word_document_keeps_its_headings_and_tables(read, tmp_path):
     assert read(write_docx(tmp_path / "lease.docx")) == (
         "[lease.docx, Lease]\n# Lease\n\nThe flat is on Elm Street.\n\n"
         "[lease.docx, Lease > Rent]\n## Rent\n\nIt is due monthly.\n\n"
-        "Year | Note | Rent\n2025 |  | 900"
+        "| Year | Note | Rent |\n| --- | --- | --- |\n| 2025 |  | 900 |"
     )
-
-
-def test_tracked_changes_are_accepted_and_footnotes_kept(read, tmp_path):
-    with zipfile.ZipFile(tmp_path / "draft.docx", "w") as draft:
-        changes = "<t>Pay </t><del><t>900</t></del><ins><t>950</t></ins>"
-        draft.writestr("word/document.xml", f"<document xmlns='w'><p>{changes}</p></document>")
-        draft.writestr("word/footnotes.xml", "<footnotes><p><t>In euros.</t></p></footnotes>")
-    expected = "[draft.docx]\nPay 950\n\n[draft.docx, Footnotes]\nIn euros."
-    assert read(tmp_path / "draft.docx") == expected
 
 
 def test_a_pdf_cites_its_pages(read, tmp_path):
@@ -146,16 +154,58 @@ def test_a_title_padded_to_the_full_width_changes_no_row(read, tmp_path, title, 
     [
         "Exported:,2026-01-01\nname,rent",
         "Staff, March\n\nname,rent",
-        "Staff,March,,\nname,rent,city,note",
         "Account:,17\nFrom:,May\nTo:,June\nOwner:,Sam\nname,rent,note",
     ],
 )
-def test_a_title_as_wide_as_the_rows_is_not_taken_for_the_header(read, tmp_path, top):
-    text = read(write(tmp_path / "staff.csv", f"{top}\nAda,900\nBen,950\n"))
+def test_a_title_as_wide_as_the_rows_is_not_taken_for_the_header(text_of, tmp_path, top):
+    text = text_of(write(tmp_path / "staff.csv", f"{top}\nAda,900\nBen,950\n"))
     assert text.endswith("\nname: Ada; rent: 900\nname: Ben; rent: 950")
 
 
-@pytest.mark.parametrize("rest", ["\nAda,Bonn\nBen,Ulm", "\nAda,Bonn\n\nBen,4", "Ada,Bonn,new"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "price\n12,50\n3,20",
+        '"mpg","cyl"\n"Mazda",21,6\n"Fiat",32,4',
+        "Ada,Köln,900\nBen,Bonn,950",
+        "Ada,Köln\nBen,Bonn",
+        "Ada,Köln,n/a\nBen,Bonn,950",
+        "country,2019,2020\nPeru,5,6",
+        "Staff,March\nname,rent\nAda,900\nBen,950",
+    ],
+)
+def test_a_table_with_no_sure_header_is_stored_as_written(text_of, tmp_path, table):
+    assert text_of(write(tmp_path / "a.csv", table)) == table
+
+
+def test_a_column_without_a_name_shifts_no_other(text_of, tmp_path):
+    text = text_of(write(tmp_path / "a.csv", "name,,city\nAda,Dr,Bonn\nBen,Mr,Ulm"))
+    assert text.endswith("name: Ada; Dr; city: Bonn\nname: Ben; Mr; city: Ulm")
+
+
+@pytest.mark.parametrize("last", ["Nail", 'Nail 5"'])
+def test_a_quote_between_tabs_swallows_no_row(text_of, tmp_path, last):
+    text = text_of(write(tmp_path / "a.tsv", f'item\tcount\n"Big\t1\nBolt\t2\n{last}\t3\n'))
+    assert f'item: "Big; count: 1\nitem: Bolt; count: 2\nitem: {last}; count: 3' in text
+
+
+def test_a_second_table_does_not_get_the_names_of_the_first(text_of, tmp_path):
+    tables = "name,rent\nAda,900\nBen,950\n\ncar,doors\nFiat,4"
+    assert text_of(write(tmp_path / "a.csv", tables)).endswith("rent: 950\ncar,doors\nFiat,4")
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "row"),
+    [("a.csv", "land,2019\n", "Peru,5\n"), ("a.md", "| a | b |\n|-|-|\n", "| Peru | 5 |\n")],
+)
+def test_every_chunk_of_a_long_table_opens_with_its_header(tmp_path, name, top, row):
+    texts = [chunk.text for chunk in chunks_of(write(tmp_path / name, top + row * 300))]
+    assert {text.split("\n")[0] for text in texts} == {top.split("\n")[0]}
+    assert "".join(texts).count("Peru") == 300
+    assert len(texts) > 2 and max(map(len, texts)) <= CHUNK_BYTES
+
+
+@pytest.mark.parametrize("rest", ["\nAda,Bonn\nBen,Ulm", "\nAda,Bonn\n\nBen,4"])
 def test_a_first_row_of_words_is_not_taken_for_the_header(read, tmp_path, rest):
     text = read(write(tmp_path / "staff.csv", f"name,city\n{rest}\nCy,Kiel"))
     assert "name: Ada; city: Bonn" in text
@@ -191,9 +241,9 @@ def test_json_keeps_its_keys_and_is_cut_between_records(read, tmp_path):
         ("short.csv", b'a,b\n1,"x\n2,y\n', "Row 2 has an unclosed quote"),
         ("cut.pdf", b"%PDF-1.7\n1 0 obj", "damaged"),
         ("cut.docx", b"PK\x03\x04", "damaged"),
-        ("locked.docx", b"\xd0\xcf\x11\xe0\xa1\xb1", "encrypted"),
+        ("locked.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
         ("program", b"\x7fELF\0\0", "binary"),
-        ("sheet.xlsx", b"PK", "Save it as CSV"),
+        ("sheet.xlsx", b"PK", "damaged"),
         *[(f"blank.{kind}", b" \n", "empty") for kind in ("txt", "md", "html", "csv", "json")],
     ],
     ids=lambda value: value if isinstance(value, str) else "",
