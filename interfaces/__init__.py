@@ -3,4 +3,13 @@
 import lazy_loader
 
 # Names are loaded at first use, so that `pagefault --help` starts without a database library.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        return _load(name)
+    from pagefault.foundation.imports import importing
+
+    with importing():
+        return globals().setdefault(name, _load(name))

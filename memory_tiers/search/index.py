@@ -12,6 +12,7 @@ from pagefault.foundation import forks, lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError, StorageError
+from pagefault.foundation.imports import import_numpy, importing
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import scope_of
@@ -53,8 +54,10 @@ class SearchIndex:
     def indexer(self) -> "Indexer":
         with self._loading:
             if not self._indexer:
-                from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
-                from pagefault.memory_tiers.search.indexer import Indexer
+                with importing():
+                    import_numpy()
+                    from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
+                    from pagefault.memory_tiers.search.indexer import Indexer
 
                 chroma = ChromaIndex(self._db, self._folder, self.chroma_server)
                 hooks = (self._progress, self._on_backlog, self._on_leftovers)
@@ -62,9 +65,10 @@ class SearchIndex:
             return self._indexer
 
     def searcher(self, zone: ZoneInfo) -> "Searcher":
+        indexer = self.indexer
         from pagefault.memory_tiers.search.searcher import Searcher
 
-        return Searcher(self._db, self._clock, zone, self.embedder, self.indexer)
+        return Searcher(self._db, self._clock, zone, self.embedder, indexer)
 
     def add(self, session: Session, rows: Sequence[ItemRow]) -> None:
         """Rows are of one scope. Their words are searchable at once, and vectors follow."""

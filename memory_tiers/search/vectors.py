@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
+from pagefault.foundation import prepared
+from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.search.entries import AS_NEEDED
 from pagefault.memory_tiers.search.filters import Conditions, passing
@@ -18,7 +20,7 @@ Similarities = dict[int, float]
 
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
-BY_ID = ROWS.where(ID.in_(bindparam("ids", expanding=True)))
+BY_ID = ROWS.where(among(ID, "ids"))
 _IN_SPAN = ROWS.where(ID.between(bindparam("low"), bindparam("high"))).order_by(ID)
 # For a join, PostgreSQL may choose to read the vectors of every scope.
 OF_ENTRY = select(col(VectorRow.vector)).where(col(SearchEntryRow.id) == ID).scalar_subquery()
@@ -141,8 +143,11 @@ def similarities(
     connection: Connection, query: Floats, ids: Collection[int], conditions: Conditions = ()
 ) -> Similarities:
     """How near each of these items is that has a vector and passes."""
-    wanted = BY_ID.where(*passing(ID, conditions)) if conditions else BY_ID
-    rows = connection.execute(wanted, {"ids": list(ids)}).all()
+    if conditions:
+        filtered = BY_ID.where(*passing(ID, conditions))
+        rows: Sequence[Any] = connection.execute(filtered, {"ids": ids}).all()
+    else:
+        rows = prepared.rows(connection, BY_ID, ids=ids)
     return dict(_best(rows, query, len(rows)))
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Generator
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING
 
 from pagefault import (
@@ -22,7 +22,7 @@ from pagefault import (
     TurnEnded,
 )
 from pagefault.cli import output
-from pagefault.cli.repl.screens import LiveScreen, PlainScreen, Screen, is_live
+from pagefault.cli.repl.screens import PlainScreen, Screen, is_live
 from pagefault.foundation.tables.work import TurnStatus
 from pagefault.foundation.text import one_line
 from pagefault.runtime.events import stopped
@@ -53,9 +53,7 @@ def show_turn(
     events: Generator[Event], keyboard: "Keyboard | None" = None, *, as_json: bool = False
 ) -> Reply:
     """Ctrl-C closes the events, which cancels the turn. The terminal is free again on return."""
-    live = is_live() and not as_json
-    shown = LiveScreen(keyboard).shown() if live else nullcontext(PlainScreen(as_json))
-    with shown as screen, closing(events):
+    with _screen(keyboard, as_json) as screen, closing(events):
         reply = _play(events, screen)
     if reply.stop_reason != "end_turn":
         output.remark(stopped(reply.stop_reason), "yellow")
@@ -68,6 +66,14 @@ def retried(agent: Agent, turn: Turn) -> Generator[Event]:
     if turn.status == TurnStatus.PARKED:
         agent.turns.retry(turn.id)
     return agent.turns.follow(turn.id)
+
+
+def _screen(keyboard: "Keyboard | None", as_json: bool) -> AbstractContextManager[Screen]:
+    if as_json or not is_live():
+        return nullcontext(PlainScreen(as_json))
+    from pagefault.cli.repl.live import LiveScreen
+
+    return LiveScreen(keyboard).shown()
 
 
 def _play(events: Generator[Event], screen: Screen) -> Reply:

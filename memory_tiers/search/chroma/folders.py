@@ -15,12 +15,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from sqlalchemy import Connection
 
 from pagefault.foundation import forks
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.imports import importing
 from pagefault.foundation.permissions import PRIVATE_FILE, PRIVATE_FOLDER, make_private
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search import watermarks
@@ -62,8 +62,9 @@ class ChromaFolder:
             # Until it has answered once: a crash while loading is then not repeated.
             self._seal_path.unlink()
 
-        import chromadb
-        from chromadb.config import Settings
+        with importing():
+            import chromadb
+            from chromadb.config import Settings
 
         settings = Settings(anonymized_telemetry=False, chroma_api_impl=_EMBEDDED)
         client: Any = chromadb.PersistentClient(path, settings)
@@ -200,6 +201,8 @@ class ChromaFolders:
             self._open.move_to_end(scope)
             return self._open[scope][0]
         self._release(scope)
+        from filelock import FileLock
+
         with ExitStack() as held:
             try:
                 self._root.mkdir(PRIVATE_FOLDER, exist_ok=True)
