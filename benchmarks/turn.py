@@ -148,23 +148,14 @@ def prompt(url: str) -> str:
 
 
 def footprint(url: str) -> str:
-    """Bytes stored for a short turn, vectors aside, and resident memory with default settings"""
+    """Bytes stored for a short turn, vectors aside"""
     with fresh_agent(url) as (rt, _):
         rt.close()
         empty = _bytes_in(rt.home)
         with Runtime(rt.home) as again:
             chat(again.agent("ada"), 900)
         stored = (_bytes_in(rt.home) - empty) / 900
-        work = (
-            "a.update(auto_recall=True); [a.send('Which garden?') for _ in range(20)];"
-            "import psutil; print(psutil.Process().memory_info().rss)"
-        )
-        small = int(_python(_opened(rt.home, work))) / 1e6
-        with Runtime(rt.home) as again:
-            chat(again.agent("ada"), 200)  # Past the 2,000 items at which Chroma opens.
-            again.reindex()
-        large = int(_python(_opened(rt.home, work))) / 1e6
-    return f"{stored:,.0f} bytes a turn, {small:.0f} MB resident, {large:.0f} MB with Chroma"
+    return f"{stored:,.0f} bytes"
 
 
 def prefix(url: str) -> str:

@@ -237,14 +237,13 @@ class CandidateFinder:
         return seeds
 
     def _background(self, extents: Sequence[entries.Extent], dimensions: int) -> Floats | None:
-        ends = {e.first: self.connection.scalar(_LAST_VECTOR, e._asdict()) for e in extents}
         ids = {
             first + (last - first) * i // (self.effort.sample - 1)
-            for first, last in ends.items()
-            if last
+            for first, end in ((extent.first, extent.last) for extent in extents)
+            for last in prepared.rows(self.connection, _LAST_VECTOR, first=first, last=end)
             for i in range(self.effort.sample)
         }
-        rows = self.connection.execute(vectors.BY_ID, {"ids": list(ids)}).all() if ids else []
+        rows = prepared.rows(self.connection, vectors.BY_ID, ids=ids) if ids else []
         return vectors.unpacked([blob for _, blob in rows], dimensions).whole() if rows else None
 
     def _passing(self, ids: Sequence[int]) -> Sequence[int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, func, select
@@ -74,9 +74,8 @@ _ROLE = func.coalesce(SearchEntryRow.role, "user")
 _IS_NAMED = col(SearchEntryRow.speaker).is_not(None)
 _BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 _LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
-_LATER_AMONG = _LATER.where(
-    _ID.in_(bindparam("ids", expanding=True)) | _ID.between(bindparam("low"), bindparam("high"))
-)
+_LATER_AMONG = _LATER.where(among(_ID, "ids"))
+_LATER_BETWEEN = _LATER.where(_ID.between(bindparam("low"), bindparam("high")))
 _TEXTS = (
     entries.TEXTS.add_columns(_SECOND)
     .where(among(_ID, "ids"), _BY_A_PERSON)
@@ -304,10 +303,7 @@ class ChangeFinder:
         """`since` has the id and the time of each query's own statement."""
         near: dict[int, list[_Near]] = {id: [] for id in since}
         times = np.array(list(since.values()))
-        unlisted = {"low": listed.covered + 1, "high": id_range(mark.scope_id)[1]}
-        wanted = {"ids": listed.ids, "since": int(times.min()), **unlisted}
-        rows = self.connection.execute(_LATER_AMONG, wanted, execution_options=entries.AS_NEEDED)
-        for part in rows.partitions(vectors.SCAN_ROWS):
+        for part in self._later(mark, listed, int(times.min())):
             if not (part := [row for row in part if row[2]]):
                 continue
             ids, seconds, blobs = zip(*part, strict=True)
@@ -325,11 +321,20 @@ class ChangeFinder:
                 )
         return near
 
+    def _later(self, mark: Watermark, listed: Nearest, since: int) -> Iterator[Sequence[Any]]:
+        yield prepared.rows(self.connection, _LATER_AMONG, ids=listed.ids, since=since)
+        if listed.covered < mark.embedded:
+            rest = {"low": listed.covered + 1, "high": mark.embedded, "since": since}
+            rows = self.connection.execute(
+                _LATER_BETWEEN, rest, execution_options=entries.AS_NEEDED
+            )
+            yield from rows.partitions(vectors.SCAN_ROWS)
+
     def _vectors_of(self, matches: Sequence[Match]) -> dict[int, Floats]:
         """Of the passages that matched."""
         lengths = {mark.scope_id: mark.dimensions for mark in self.marks}
         ids = [match.row.id for match in matches if scope_of(match.row.id) in lengths]
-        blobs = dict(self.connection.execute(vectors.BY_ID, {"ids": ids}).all()) if ids else {}
+        blobs = dict(prepared.rows(self.connection, vectors.BY_ID, ids=ids)) if ids else {}
         found = {}
         for match in (match for match in matches if match.row.id in blobs):
             row, passage = match.row, match.passage

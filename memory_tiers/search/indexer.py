@@ -5,16 +5,16 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from sqlalchemy import Connection, Row, and_, bindparam, delete, exists, func, insert, select
+from sqlalchemy import Connection, and_, bindparam, delete, exists, func, insert, select
 from sqlmodel import col
 
-from pagefault.foundation import forks, lanes
+from pagefault.foundation import forks, lanes, prepared
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError
+from pagefault.foundation.prepared import among
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
@@ -31,7 +31,7 @@ _PATIENCE = 20_000
 """How much of a backlog, in terms, a search waits for. It takes a few seconds."""
 _WORTH_A_BATCH = 250
 
-_Text = Row[int, str | None, str, str | None, Any]
+_Text = tuple[int, str | None, str, str | None, str]
 """An id, with its speaker, kind, role and text."""
 _Texts = Sequence[_Text]
 
@@ -46,7 +46,7 @@ _SIZES = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("mos
 _TEXTS = entries.TEXTS.where(_OWED).order_by(_ID).limit(_BATCH)
 _BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
 _STORED = vectors.ROWS.where(vectors.ID.between(bindparam("low"), bindparam("high")))
-_DROP = delete(VectorRow).where(vectors.ID.in_(bindparam("ids", expanding=True)))
+_DROP = delete(VectorRow).where(among(vectors.ID, "ids"))
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ class EmbeddingBacklog:
             return {id: n for id, n in session.connection().execute(query) if n}
 
     def owes(self, connection: Connection, scope: int, mark: Watermark | None) -> bool:
-        return connection.scalar(_SIZES, {**self._owed(scope, mark), "most": 1}) is not None
+        return bool(prepared.rows(connection, _SIZES, **self._owed(scope, mark), most=1))
 
     def owed_within(
         self, scope: int, dimensions: int, terms: int
@@ -222,7 +222,7 @@ class EmbeddingBacklog:
         with self._db.read() as session:
             mark = watermarks.read(session.connection(), scope)
             wanted = {**self._owed(scope, mark), "most": terms // _FEWEST_TERMS + 1}
-            sizes = session.connection().execute(_SIZES, wanted).all()
+            sizes = prepared.rows(session.connection(), _SIZES, **wanted)
         if self._void_if_changed(mark, dimensions):
             return self.owed_within(scope, dimensions, terms)
         # A long text repeats its terms.
@@ -240,7 +240,9 @@ class EmbeddingBacklog:
         with lock:
             with self._db.read() as session:
                 mark = watermarks.read(session.connection(), scope)
-                rows = _batch(session.connection().execute(_TEXTS, self._owed(scope, mark)).all())
+                rows = _batch(
+                    prepared.rows(session.connection(), _TEXTS, **self._owed(scope, mark))
+                )
                 if not rows:
                     return 0
                 is_ours = mark is not None and mark.embedder == self._embedder.name
@@ -258,7 +260,7 @@ class EmbeddingBacklog:
                 if not mark or mark.embedder != self._embedder.name:
                     return
                 behind = {"low": mark.start, "high": mark.embedded}
-                rows = _batch(session.connection().execute(_BARE, behind).all())
+                rows = _batch(prepared.rows(session.connection(), _BARE, **behind))
             if not rows:
                 return
             made = self._embed(scope, rows)
@@ -266,7 +268,7 @@ class EmbeddingBacklog:
                 connection = session.connection()
                 now = watermarks.read(connection, scope)
                 if now and now.generation == mark.generation:
-                    bare = connection.execute(_BARE, {"low": rows[0][0], "high": rows[-1][0]})
+                    bare = prepared.rows(connection, _BARE, low=rows[0][0], high=rows[-1][0])
                     _replace(connection, {*bare} & {*rows}, made)
                     # No cache or copy looks behind what it covers.
                     watermarks.void_copies(self._db, scope)
@@ -304,7 +306,7 @@ class EmbeddingBacklog:
             mark = watermarks.read(connection, scope)
             # Items may have changed, and another process been at work, while the embedder ran.
             owed = self._owed(scope, mark)
-            now = connection.execute(_TEXTS, {**owed, "high": rows[-1][0]}).all()
+            now = prepared.rows(connection, _TEXTS, low=owed["low"], high=rows[-1][0])
             if owed != self._owed(scope, seen) or not now or not set(now) <= set(rows):
                 return
             if not mark or mark.embedder != self._embedder.name:
@@ -329,7 +331,7 @@ def _batch(rows: _Texts) -> _Texts:
 def _lacking(connection: Connection, rows: _Texts, mark: Watermark) -> _Texts:
     """A watermark is put back to index long items by passage. The short ones keep their vectors,
     which may have cost money."""
-    stored = connection.execute(_STORED, {"low": rows[0][0], "high": rows[-1][0]})
+    stored = prepared.rows(connection, _STORED, low=rows[0][0], high=rows[-1][0])
     counts = {id: len(blob) // mark.dimensions for id, blob in stored}
     return [row for row in rows if counts.get(row[0]) != len(_passages(row))]
 
@@ -337,6 +339,6 @@ def _lacking(connection: Connection, rows: _Texts, mark: Watermark) -> _Texts:
 def _replace(connection: Connection, rows: Iterable[_Text], made: dict[int, Floats]) -> None:
     """`rows` still have the text that was embedded."""
     if ids := [row[0] for row in rows if row[0] in made]:
-        connection.execute(_DROP, {"ids": ids})
+        prepared.rows(connection, _DROP, ids=ids)
         new = [{"id": id, "vector": vectors.packed(made[id])} for id in ids]
         connection.execute(insert(VectorRow), new)

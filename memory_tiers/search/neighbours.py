@@ -6,6 +6,7 @@ name items that have since been removed, so SQL has the last word.
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
+from mmap import ACCESS_COPY, PAGESIZE, mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,12 @@ from pagefault.memory_tiers.search.filters import Conditions
 from pagefault.memory_tiers.search.vectors import Block, Floats, Nearest, Similarities
 from pagefault.memory_tiers.search.watermarks import Watermark
 
-CACHE_BYTES = 48_000_000
-"""For all scopes together: about 120,000 passages of the default embedder's."""
+CACHE_BYTES = 40_000_000
+"""For all scopes together: about 100,000 passages of the default embedder's."""
 _FROM_CHROMA = 120
 """Vectors that are asked for at the least, since many of the nearest may be excluded."""
 _QUERIES_FOR_CHROMA = 3
+_FEW_ROWS = 256
 _WIDENINGS = (2, 16, 128)
 
 
@@ -103,7 +105,7 @@ class _Held(NamedTuple):
 
     @property
     def size(self) -> int:
-        return 1000 + sum(block.size for block in self.blocks)
+        return PAGESIZE + sum(block.size for block in self.blocks)
 
 
 class VectorCache:
@@ -142,9 +144,17 @@ class VectorCache:
 
 def _joined(blocks: tuple[Block, ...], new: Block) -> tuple[Block, ...]:
     """A turn adds a few rows, and each block costs a search some time of its own."""
-    if blocks and len(blocks[-1].ids) + len(new.ids) <= vectors.SCAN_ROWS:
-        return (*blocks[:-1], blocks[-1].followed_by(new))
-    return (*blocks, new)
+    if blocks and len(blocks[-1].ids) + len(new.ids) <= _FEW_ROWS:
+        blocks, new = blocks[:-1], blocks[-1].followed_by(new)
+    passages = new.passages._replace(packed=_off_heap(new.passages.packed))
+    return (*blocks, new._replace(passages=passages))
+
+
+def _off_heap(packed: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Each thread's heap would keep what the cache lets go, up to the size of the cache."""
+    copy = np.frombuffer(mmap(-1, packed.nbytes, access=ACCESS_COPY), np.int8).reshape(packed.shape)
+    copy[:] = packed
+    return copy
 
 
 def _best(ids: NDArray[np.int64], scores: Floats, count: int, floor: float) -> list[int]:

@@ -143,11 +143,7 @@ def similarities(
     connection: Connection, query: Floats, ids: Collection[int], conditions: Conditions = ()
 ) -> Similarities:
     """How near each of these items is that has a vector and passes."""
-    if conditions:
-        filtered = BY_ID.where(*passing(ID, conditions))
-        rows: Sequence[Any] = connection.execute(filtered, {"ids": ids}).all()
-    else:
-        rows = prepared.rows(connection, BY_ID, ids=ids)
+    rows = prepared.rows(connection, BY_ID, *passing(ID, conditions), ids=ids)
     return dict(_best(rows, query, len(rows)))
 
 

@@ -1,11 +1,14 @@
 """Start-up pays for every module that it imports."""
 
+import gc
+import os
 import subprocess
 import sys
 
 import pytest
 
 from pagefault import Runtime
+from pagefault.foundation.imports import importing
 
 PLAIN_TURN = """
 import sys
@@ -61,6 +64,46 @@ def test_a_plain_turn_imports_nothing_that_only_other_work_needs(home, mock):
     printed = subprocess.check_output([sys.executable, "-c", PLAIN_TURN, home], text=True)
     assert len(mock.requests) == 1
     assert not LOADED_AT_FIRST_USE.intersection(printed.split())
+
+
+COMMAND = """
+import sys
+from pagefault.cli import main
+assert main(["send", "ada", "Which pet do I have?"]) == 0
+print(*sys.modules)
+"""
+HEAVY = {
+    *("alembic", "anthropic", "apprise", "chromadb", "dulwich", "fastapi", "filelock"),
+    *("genai_prices", "huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2"),
+    *("jsonschema", "markdown_it", "mcp", "opentelemetry", "prompt_toolkit", "xllamacpp", "yaml"),
+    # Documents, pictures and recordings.
+    *("av", "ctranslate2", "cv2", "lxml", "openpyxl", "PIL", "pypdfium2", "rapidocr"),
+}
+
+
+@pytest.mark.sqlite
+def test_the_send_command_recalls_by_meaning_without_a_library_that_it_does_not_need(home, mock):
+    with Runtime(home) as rt:
+        ada = rt.create_agent("ada", model="openai/gpt-6-luna", base_url=mock.url)
+        ada.recall.add([{"role": "user", "content": "My dog is called Biscuit."}])
+        assert ada.recall.search("pet")  # The embedder is downloaded by now.
+    settings = os.environ | {"PAGEFAULT_HOME": str(home), "OPENAI_API_KEY": "for-the-mock"}
+    printed = subprocess.check_output([sys.executable, "-c", COMMAND], text=True, env=settings)
+    assert "Biscuit" in str(mock.requests[0].body)
+    assert not (HEAVY | LOADED_AT_FIRST_USE).intersection(printed.split())
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_a_large_import_leaves_the_collector_as_it_was(was_on):
+    (gc.enable if was_on else gc.disable)()
+    frozen = gc.get_freeze_count()
+    try:
+        with pytest.raises(ImportError), importing():
+            assert not gc.isenabled()
+            raise ImportError
+        assert (gc.isenabled(), gc.get_freeze_count()) == (was_on, frozen)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.sqlite

@@ -4,10 +4,8 @@ Each scope has a folder of its own, since deleting the folder is the only way to
 forget. One process at a time holds it. The others, and any failure, fall back on SQL.
 """
 
-import ctypes
 import json
 import shutil
-import sys
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
@@ -17,7 +15,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from pagefault.foundation import forks
+from pagefault.foundation import forks, heap
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.imports import importing
@@ -34,7 +32,7 @@ _INDEX: Any = {"hnsw": HNSW | {"sync_threshold": 2000}}
 
 OPEN_FOLDERS = 8
 ROWS_FOR_AN_OPENING = 400_000
-"""Opening a folder takes about a second, roughly as long as scanning so many vectors in SQL."""
+"""Opening a folder takes about a second, roughly as long as reading so many vectors from SQL."""
 _STILL_FILLING = 1000
 """A folder that lacks so many vectors is about to be added to again."""
 
@@ -89,7 +87,7 @@ class ChromaFolder:
     def close(self) -> None:
         self._collection = None
         self._client.close()
-        _return_freed_memory()
+        heap.return_freed_memory()  # Each opening starts new threads.
 
     def _seal(self) -> None:
         if (state := self._state()) != self._sealed:
@@ -103,12 +101,6 @@ class ChromaFolder:
         stats = {file.name: file.stat() for file in self.path.glob("*/*")}
         files = {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
         return {"covers": self._covers, "files": files}
-
-
-def _return_freed_memory() -> None:
-    """Each opening starts new threads, and glibc keeps what a thread has freed in its own heap."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 class ChromaFolders:

@@ -72,6 +72,19 @@ def test_a_small_scope_makes_no_chroma_folder(home):
     assert not (home / "chroma").exists()
 
 
+def test_a_folder_of_a_scope_that_now_counts_as_small_is_left_shut_but_erased(
+    home, large, monkeypatch
+):
+    large.close()
+    monkeypatch.setattr(copies, "FIRST_ROWS", 2 * ROWS)
+    with Runtime(home, embedder=Hashing()) as rt:
+        rt.reindex()
+        assert best(rt.agent("ada").recall, "hound") == DOG
+        assert list(home.glob("chroma/*/")) and not held(home)
+        rt.agent("ada").forget("barks")
+        assert not list(home.glob("chroma/*/"))
+
+
 def test_a_folder_that_was_closed_is_used_again(home, large):
     large.close()
     [before] = home.glob("chroma/*/*/")

@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from pagefault import Runtime
+from pagefault.memory_tiers.search.embedders.local import OnnxModel
 from pagefault.testing import ScriptedModel
 from tests.support.searching import apart, best, new_agent, status
 
@@ -53,6 +54,18 @@ def test_what_is_relevant_is_recalled_unasked(runtime, question):
 @pytest.mark.parametrize("text", SMALL_TALK + UNRELATED)
 def test_small_talk_and_other_topics_recall_nothing(runtime, text):
     assert recalled(runtime, text) == []
+
+
+def test_a_message_that_was_a_query_is_not_embedded_again(home, monkeypatch):
+    seen, embed = [], OnnxModel.embed
+    monkeypatch.setattr(OnnxModel, "embed", lambda self, new: seen.extend(new) or embed(self, new))
+    with Runtime(home) as rt:
+        agent = new_agent(rt)
+        agent.recall.add(apart("I drive a blue Skoda."))
+        agent.send("My dog is called Biscuit.")
+        rt.reindex()
+        assert seen.count("My dog is called Biscuit.") == 1
+        assert best(agent.recall, "pet") == "My dog is called Biscuit."
 
 
 def test_a_model_in_a_folder_works_like_one_from_the_hub(runtime, home):
