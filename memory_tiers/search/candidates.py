@@ -2,11 +2,10 @@
 cost that hardly depends on how many there are."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, product
+from itertools import chain, combinations, islice, product
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, select
@@ -197,12 +196,12 @@ class CandidateFinder:
         return ids
 
     def _by_words(self, postings: Mapping[str, Sequence[int]], counts: Frequencies) -> list[int]:
-        scores: dict[int, float] = defaultdict(float)
-        for term, ids in postings.items():
-            weight = counts.rarity(term) * (1 if term in self.query.terms else 0.5)
-            for id in set(ids):
-                scores[id] += weight
-        return self._best(scores)
+        weights = [counts.rarity(t) * (1 if t in self.query.terms else 0.5) for t in postings]
+        sizes = np.fromiter(map(len, postings.values()), np.intp)
+        holders = np.fromiter(chain.from_iterable(postings.values()), np.int64)
+        ids, which = np.unique(holders, return_inverse=True)
+        scores = np.bincount(which, np.repeat(weights, sizes))
+        return self._first(ids[np.argsort(scores, kind="stable")[::-1]].tolist())
 
     def _standing(self) -> Iterator[int]:
         """A rule such as "Always use metres" shares little with the requests that it governs."""
@@ -261,4 +260,4 @@ class CandidateFinder:
         return [id for _, id in heapq.nlargest(self.effort.count, allowed)]
 
     def _first(self, ids: Iterable[int]) -> list[int]:
-        return [id for id in ids if id not in self.exclude][: self.effort.count]
+        return list(islice((id for id in ids if id not in self.exclude), self.effort.count))

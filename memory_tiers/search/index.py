@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from pagefault.memory_tiers.search.indexer import Indexer
     from pagefault.memory_tiers.search.searcher import Searcher
 
+_WAIT_FOR_REPLY = timedelta(minutes=1)
+"""So that a worker indexes a message and its reply in one go."""
+
 _logger = logging.getLogger(__name__)
 
 
@@ -38,7 +42,7 @@ class SearchIndex:
         home: Path,
         chroma_url: str | None,
         progress: OnProgress,
-        on_backlog: Callable[[int], None],
+        on_backlog: Callable[..., None],
         on_leftovers: Callable[[], None],
     ) -> None:
         self.embedder = embedder
@@ -76,7 +80,9 @@ class SearchIndex:
             entries.add(session.connection(), rows)
             _link(session, rows)
             if self.embedder.present:
-                self._on_backlog(scope_of(rows[0].id))
+                awaits_reply = rows[-1].role == rows[-1].origin == "user"
+                at = self._clock.now() + _WAIT_FOR_REPLY if awaits_reply else None
+                self._on_backlog(scope_of(rows[0].id), at)
 
     def remove(self, session: Session, rows: Sequence[ItemRow]) -> None:
         # Or a vector that is being stored could outlive its entry.
