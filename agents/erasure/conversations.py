@@ -62,7 +62,7 @@ def drop(plan: Plan, queue: WorkQueue) -> None:
     ids = [state.id for state in going]
     shown = select(WindowEntryRow.parts).join(RebuildRow)
     for parts in session.exec(shown.where(col(RebuildRow.conversation_id).in_(ids))):
-        plan.dropped_images |= images_in(parts)
+        plan.dropped_images |= images_in(tuple(parts))
     plan.counts["conversation"] += sum(not state.delegated for state in going)
     plan.counts["task"] += sum(state.delegated for state in going)
     PromptHistory(memory.db, memory.blobs, memory.agent_id).drop_frames(ids)

@@ -29,8 +29,12 @@ class Recollection:
     """Those of the message that it has too."""
     similarity: float | None
     """The cosine between its vector and the message's, if they were compared."""
-    later_than: str | None
+    later_than: str | None = None
     """The recalled item that it may change, and came along with."""
+    linked_from: str | None = None
+    """The item from which a link led to it."""
+    linked_by: str | None = None
+    """The name that the two share."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +107,11 @@ def _recollection(memory: AgentMemory, reason: dict[str, Any], said: str) -> Rec
     try:
         item = memory.refs.item(memory.find(reason["ref"]))
     except NotFoundError:
-        return Recollection(reason["ref"], "", None, [], None, None)
+        return Recollection(reason["ref"], "", None, [], None)
     # Which words it shared would tell what was erased from it.
-    places = reason.get("words", ()) if said and ERASED not in item.text else ()
+    is_whole = ERASED not in item.text
+    places = reason.get("words", ()) if said and is_whole else ()
+    name = item.text[slice(*reason.get("linked_by", (0, 0)))] if is_whole else ""
     return Recollection(
         item.ref,
         item.label,
@@ -113,4 +119,6 @@ def _recollection(memory: AgentMemory, reason: dict[str, Any], said: str) -> Rec
         [said[start:end] for start, end in places],
         reason.get("similarity"),
         reason.get("later_than"),
+        reason.get("linked_from"),
+        name or None,
     )

@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Literal
 
 from pagefault.agents.agent import Agent
-from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.turns import status_of
 from pagefault.foundation.errors import NotFoundError, PagefaultError
 from pagefault.foundation.messages import Image, Message
@@ -19,29 +18,22 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import is_task, message_of
-from pagefault.memory_tiers.working.conversations import Kind, is_found_by_name, kind_of
 from pagefault.runtime.prompt.render import without_notice
 from pagefault.runtime.spending.ledger import UNCONFIRMED, Ledger
 from pagefault.runtime.turns.inbox import Inbox
+from pagefault.server.conversations import (
+    Conversation,
+    conversation_holding,
+    conversation_of,
+    find_conversation,
+    last_message,
+)
 from pagefault.server.history import StoredMessage, stored_message
 from pagefault.tools.delegate import conversation_for, delegate
 
 _LONGEST_TEXT = 40_000
 _LONGEST_RESULT = 4_000
-_EXCERPT_CHARS = 100
 _MOST_PARKED = 20
-
-
-@dataclass(frozen=True)
-class Conversation:
-    id: str
-    name: str
-    kind: Kind
-    keeps_name: bool
-    """Pagefault finds it by its name, so it cannot be renamed."""
-    last_text: str
-    """The first words of its latest message."""
-    last_at: datetime
 
 
 @dataclass(frozen=True)
@@ -130,7 +122,7 @@ class Threads:
         """The newest messages, or those before, after or around a ref. `at` also decides which
         conversation is read."""
         erasures, memory = agent.row().erasures, agent.memory()
-        state = _wanted(memory, conversation, at)
+        state = find_conversation(memory, conversation, at)
         # First, so that a message which is stored meanwhile is not missed by both.
         open_turns = self._open_turns(memory, state)
         rows, has_earlier, has_later = _page(memory, state.id, limit, before, after, at)
@@ -168,7 +160,7 @@ class Threads:
         most = _LONGEST_RESULT if row.role == "tool" else _LONGEST_TEXT
         text = without_notice(row.text).lstrip() if row.origin == "runtime" else row.text
         return ThreadMessage(
-            **vars(stored) | {"text": text[:most]},
+            **vars(replace(stored, text=text[:most])),
             is_cut=len(text) > most,
             images=_pictures(message_of(row).images),
             tasks=tasks,
@@ -196,7 +188,7 @@ class Threads:
     def _wait(self, memory: AgentMemory, conversation_id: int) -> Wait | None:
         if not (turn := self._inbox.next(conversation_id)):
             return None
-        last, call = _latest(memory, conversation_id), self._ledger.latest_of(turn.id)
+        last, call = last_message(memory, conversation_id), self._ledger.latest_of(turn.id)
         since = max([turn.created_at, *(row.stored_at for row in last)])
         if turn.status == TurnStatus.WAITING:
             return Wait(turn.uuid, "approval", [], since)
@@ -208,44 +200,6 @@ class Threads:
         if call and turn.status == TurnStatus.RUNNING and (tools := _unanswered(memory, last)):
             return Wait(turn.uuid, "tool", tools, since)
         return Wait(turn.uuid, "model", [], max(since, call.created_at) if call else since)
-
-
-def conversation_of(memory: AgentMemory, row: ConversationRow) -> Conversation:
-    last = _latest(memory, row.id)
-    return Conversation(
-        row.uuid,
-        row.name,
-        kind_of(row),
-        is_found_by_name(row),
-        one_line(without_notice(last[0].text), _EXCERPT_CHARS) if last else "",
-        last[0].said_at if last else row.created_at,
-    )
-
-
-def conversations_of(agent: Agent, limit: int, offset: int, search: str) -> list[Conversation]:
-    memory = agent.memory()
-    return [conversation_of(memory, r) for r in memory.conversations.page(limit, offset, search)]
-
-
-def conversation_named(agent: Agent, name_or_id: str, at: str | None = None) -> Conversation:
-    memory = agent.memory()
-    return conversation_of(memory, _wanted(memory, name_or_id, at))
-
-
-def without_own_messages(report: ErasureReport) -> ErasureReport:
-    """For a conversation's deletion. They are counted, and may be a great many."""
-    return replace(report, items=[i for i in report.items if i.kind not in ("message", "summary")])
-
-
-def _wanted(memory: AgentMemory, name_or_id: str, at: str | None) -> ConversationRow:
-    return _holding(memory, at) if at else memory.conversations.get(name_or_id)
-
-
-def _holding(memory: AgentMemory, ref: str) -> ConversationRow:
-    row = memory.find(ref)
-    if not row.conversation_id:
-        raise NotFoundError(f"{one_line(ref, 60)} is in no conversation. Name a message.")
-    return memory.conversations.row(row.conversation_id)
 
 
 def _page(
@@ -276,10 +230,6 @@ def _id_of(memory: AgentMemory, ref: str) -> int:
     raise PagefaultError(f"{one_line(ref, 60)!r} is no ref. Give one such as m12.")
 
 
-def _latest(memory: AgentMemory, conversation_id: int) -> list[ItemRow]:
-    return memory.log.messages_beside(conversation_id, id_range(memory.refs.recall)[1], -1)
-
-
 def _requests(memory: AgentMemory, rows: Sequence[ItemRow], has_earlier: bool) -> list[str]:
     """The refs of the messages that these answer. A page may begin in the middle of a turn."""
     first = rows[0] if has_earlier and rows else None
@@ -295,7 +245,7 @@ def _unanswered(memory: AgentMemory, last: Sequence[ItemRow]) -> list[str]:
     if not last or last[0].role == "user":
         return []
     step = (
-        last if last[0].role == "assistant" else memory.log.messages_before(*last, "assistant", 1)
+        last if last[0].role == "assistant" else memory.log.messages_before(last[0], "assistant", 1)
     )
     if not step:
         return []
@@ -308,7 +258,7 @@ def _delegated_by(memory: AgentMemory, state: ConversationRow) -> Origin | None:
     first = memory.log.messages_beside(state.id, 0, 1) if state.delegated else []
     with suppress(NotFoundError):
         for ref in (ref for row in first if is_task(row) for ref in row.derived_from or ()):
-            return Origin(_holding(memory, ref).name, ref)
+            return Origin(conversation_holding(memory, ref).name, ref)
     return None
 
 

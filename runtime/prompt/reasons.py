@@ -23,6 +23,10 @@ class Reason(TypedDict, total=False):
     """The cosine between their vectors."""
     later_than: str
     """The item that it may change, and came along with."""
+    linked_from: str
+    """The item from which a link led to it."""
+    linked_by: tuple[int, int]
+    """Where its own text has the name that the two share."""
 
 
 def reasons_for(message: str, hits: Iterable[tuple[Hit, Reason]]) -> list[dict[str, Any]]:
@@ -34,6 +38,14 @@ def reasons_for(message: str, hits: Iterable[tuple[Hit, Reason]]) -> list[dict[s
     for hit, known in hits:
         held = content_terms(hit.passage[:_LONGEST_COMPARED])
         shared = [place for place, terms in said if not held.isdisjoint(terms)][:_MOST_WORDS]
-        reason = {"ref": hit.ref, "words": shared, **known}
+        reason = {"ref": hit.ref, "words": shared, **known, **_link(hit)}
         reasons.append({name: value for name, value in reason.items() if value})
     return reasons
+
+
+def _link(hit: Hit) -> Reason:
+    if not hit.via:
+        return {}
+    last = hit.via[-1]
+    name = re.search(re.escape(last.name), hit.text, re.IGNORECASE)
+    return {"linked_from": last.ref, "linked_by": name.span() if name else (0, 0)}

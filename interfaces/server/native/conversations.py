@@ -8,16 +8,15 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation.pagination import Cursor
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.server.agents import visible_report
-from pagefault.server.history import StoredMessage
-from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheHistory, provided
-from pagefault.server.threads import (
+from pagefault.server.conversations import (
     Conversation,
-    Thread,
-    Threads,
     conversation_named,
     conversations_of,
     without_own_messages,
 )
+from pagefault.server.history import StoredMessage
+from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheHistory, provided
+from pagefault.server.threads import Thread, Threads
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Conversations"])
 

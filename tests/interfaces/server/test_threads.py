@@ -3,10 +3,12 @@
 import pytest
 from sqlalchemy import event
 
+from pagefault import Runtime
 from pagefault.foundation.tables.work import TurnRow
 from tests.support.mock_provider import HttpError, call
 from tests.support.pictures import picture
-from tests.support.serving import openai_client
+from tests.support.searching import Hashing, new_agent
+from tests.support.serving import openai_client, serving
 
 ADA = "/v1/agents/ada"
 
@@ -124,6 +126,16 @@ def test_why_an_item_was_recalled_is_kept_and_gives_away_nothing_erased(get, ada
     assert get(f"/turns/{turn}/recalled")[0]["words"] == []
     ada.forget(ref=ref)
     assert get(f"/turns/{turn}/recalled")[0]["text"] is None
+
+
+def test_an_item_that_shares_no_word_is_explained_by_its_similarity(home):
+    with Runtime(home, embedder=Hashing()) as rt, serving(rt) as server:
+        ada = new_agent(rt, consolidate=False)
+        for note in ("dog", *(f"filler{n}" for n in range(30))):
+            ada.archival.insert(note)
+        turn = ada.send("hound").turn_id
+        why = server.http.get(f"{ADA}/turns/{turn}/recalled").json()[0]
+    assert (why["text"], why["words"]) == ("dog", []) and why["similarity"] > 0.9
 
 
 def test_the_request_that_failed_is_a_step(http, get, mock):

@@ -79,6 +79,6 @@ def audit(tab):
 
 @pytest.fixture
 def ada(ada):
-    """Consolidation in the server's worker would take steps from the script."""
-    ada.update(consolidate=False)
+    """Background work in the server would take steps from the script."""
+    ada.update(consolidate=False, describe_pictures=False)
     return ada

@@ -162,3 +162,14 @@ def test_the_chat_passes_the_audit(tab, visit, ada, mock, audit):
     view.get_by_role("link", name="Open the task").click()
     expect(view.get_by_role("link", name="Back to its call")).to_be_visible()
     audit()
+
+
+@pytest.mark.slow
+def test_an_item_that_came_by_a_link_names_it(visit, ada):
+    ada.archival.upload("film.md", b"# Salt Harbour\n\nA film directed by Odile Marchetti.")
+    ada.archival.upload("person.md", b"# Odile Marchetti\n\nShe grew up in Trieste.")
+    ada.send("Where was the director of Salt Harbour born?")
+    view = visit()
+    view.locator(".recalled summary").click()
+    linked = view.locator(".recalled li").filter(has_text="Trieste")
+    expect(linked).to_contain_text("Linked from a1 by Odile Marchetti")

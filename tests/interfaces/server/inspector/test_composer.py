@@ -83,6 +83,34 @@ def test_on_a_slow_link_messages_keep_their_order_and_their_agent(tab, visit, rt
     assert sent(bob) == []
 
 
+@pytest.mark.slow
+def test_messages_that_came_back_together_go_again_one_by_one(tab, visit, ada, box, link):
+    view, held = visit(), []
+    tab.route(SENDING, lambda route: held.append((route, route.fetch())), times=1)
+    with link.stalled("/thread"):
+        for text in ("Again", "Again"):
+            say(tab, text)
+        eventually(lambda: tab.title() and held)
+        held[0][0].abort()
+        expect(box).to_have_value("Again\nAgain")
+        box.press("Enter")
+    expect(view.locator(".prose")).to_have_text(["OK.", "OK."])
+    assert sent(ada) == ["Again", "Again"]
+
+
+@pytest.mark.slow
+def test_nothing_goes_to_the_old_conversation_while_a_new_one_is_started(tab, visit, ada, link):
+    view = visit()
+    with link.stalled(r"/conversations\?"):
+        say(tab, "/new")
+        expect(tab.locator("main")).to_have_attribute("inert", "")
+        tab.keyboard.type("Too soon\n")
+    expect(view.get_by_role("button", name="Conversation: chat-2")).to_be_visible()
+    say(tab, "/new chat-2")
+    expect(tab.locator("main:not([inert]) textarea")).to_be_focused()
+    assert sent(ada) == []
+
+
 def test_no_command_goes_to_the_model(tab, visit, ada, box):
     view = visit()
     for text, advice in (("/undo", "Core memory"), ("/nwe", "put a space before it")):

@@ -24,6 +24,7 @@ def enter(tab, name):
 def test_a_conversation_is_started_renamed_and_deleted(tab, visit, ada, mock):
     mock.script(call("core_memory_append", label="human", content="Keeps bees"))
     view = visit()
+    view.get_by_role("textbox").fill("A draft for main")
     press(view, "New conversation")
     expect(picker(tab, "chat-2")).to_be_visible()
     say(tab, "I keep bees")
@@ -42,6 +43,7 @@ def test_a_conversation_is_started_renamed_and_deleted(tab, visit, ada, mock):
     expect(question).to_contain_text("block human Keeps bees")
     press(question, "Delete")
     expect(picker(tab, "main")).to_be_visible()
+    expect(view.get_by_role("textbox")).to_have_value("A draft for main")
     assert (ada.conversations(), ada.core.get("human").value) == (["main"], "")
 
 

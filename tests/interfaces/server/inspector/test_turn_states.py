@@ -110,7 +110,8 @@ def test_old_turns_are_marked_where_they_stand_and_keep_their_actions(tab, visit
 
 @pytest.mark.slow
 def test_a_turn_of_more_steps_than_a_page_is_marked_at_its_end(visit, ada, mock):
-    ada.update(max_steps=27)
+    mock.window = 32_000
+    ada.update(max_steps=27, context_tokens=mock.window)
     mock.script(*(call("conversation_search", query=f"word{n}") for n in range(27)))
     ada.send("Look")
     view = visit()

@@ -21,8 +21,7 @@ const namesOf = (attachments) => attachments.map(({ file }) => `${file.name} ${f
  * key then, so that sending it again is safe even if only the answer was lost.
  */
 export function composer(place, conversation, { zone, send, stop, commandIn }) {
-  const draftName = `message to ${conversation.id}`;
-  const draft = place.drafts.get(draftName);
+  const draft = place.drafts.get("messages")?.[conversation.id];
   const files = tray(conversation.id, zone);
   const outgoing = h(".messages");
   const problem = h("p.note.bad", { role: "alert" });
@@ -37,7 +36,8 @@ export function composer(place, conversation, { zone, send, stop, commandIn }) {
       text,
       names,
     }));
-    place.drafts.set(draftName, text ? { text, unconfirmed: tried } : undefined);
+    const mine = { [conversation.id]: text ? { text, unconfirmed: tried } : undefined };
+    place.drafts.set("messages", { ...place.drafts.get("messages"), ...mine });
   }
 
   function settle(message) {
@@ -74,6 +74,7 @@ export function composer(place, conversation, { zone, send, stop, commandIn }) {
   function enqueue(text, attachments) {
     const [names, status] = [namesOf(attachments), h("span.badge", "sending")];
     const again = unconfirmed.find((each) => each.text === text && each.names === names);
+    unconfirmed = unconfirmed.filter((each) => each !== again);
     const shown = lines([text, ...attachments.map(({ file }) => file.name)]);
     const element = h(".message.user.pending", userBubble(shown), h(".caption", status));
     const steer = !modes.hidden && mode === "steer";
@@ -87,11 +88,21 @@ export function composer(place, conversation, { zone, send, stop, commandIn }) {
       element,
     };
     const settled = new Promise((resolve) => (message.onSettled = resolve));
-    [box.value, unconfirmed] = ["", []];
-    files.set([]);
     sending.push(message);
     outgoing.append(element);
     line = line.then(() => (deliver(message), settled));
+  }
+
+  /** Messages that came back together go again one by one, each under its own key. */
+  function sendAll(text) {
+    for (const earlier of unconfirmed) {
+      if (earlier.names || !text.startsWith(`${earlier.text}\n`)) break;
+      enqueue(earlier.text, []);
+      text = text.slice(earlier.text.length + 1);
+    }
+    if (text.trim() || files.all().length) enqueue(text, files.all());
+    [box.value, unconfirmed] = ["", []];
+    files.set([]);
   }
 
   async function run(command, text) {
@@ -112,7 +123,7 @@ export function composer(place, conversation, { zone, send, stop, commandIn }) {
     try {
       const command = commandIn(text);
       if (command) await run(command, text);
-      else if (text.trim() || files.all().length) enqueue(text, files.all());
+      else sendAll(text);
     } catch (error) {
       fill(problem, error.message);
     }

@@ -85,8 +85,20 @@ const open = (place, conversation, view = place.view) =>
 
 /** Goes back to it, if there is one of that name. */
 export async function startConversation(place, name) {
-  const started = await place.api.post("/conversations", { name });
-  if (!place.signal.aborted) open(place, started.name, "chat");
+  // On a slow link, what is typed next must not go to the conversation that is being left.
+  const [view, focused] = [document.querySelector("main"), document.activeElement];
+  let started;
+  view.inert = true;
+  try {
+    started = await place.api.post("/conversations", { name });
+  } finally {
+    const from = location.hash;
+    if (started && !place.signal.aborted) open(place, started.name, "chat");
+    if (location.hash === from && !place.signal.aborted) {
+      view.inert = false;
+      focused.focus();
+    }
+  }
 }
 
 export function conversationPicker(place) {
@@ -133,7 +145,7 @@ function row(place, conversation, onChosen) {
       h("span.title", h("b.clipped", name), KINDS[kind] && badge(KINDS[kind])),
       h(
         "span.muted.clipped",
-        `${moment(conversation.last_at)} · ${conversation.last_text || "No text yet"}`,
+        [moment(conversation.last_at), conversation.last_text].filter(Boolean).join(" · "),
       ),
     ),
     !conversation.keeps_name && action("Rename", rename),
@@ -163,6 +175,7 @@ async function remove(place, { id, name }) {
   }
 
   async function work() {
+    const { [id]: _, ...others } = place.drafts.get("messages") ?? {};
     await place.api.post(path, { confirm: token }).catch(async (error) => {
       if (error.status !== 409) throw error;
       await preview();
@@ -170,6 +183,9 @@ async function remove(place, { id, name }) {
         "It has changed meanwhile, so nothing was deleted. This is what would go now.",
       );
     });
+    // An erasure drops all drafts, but those for other conversations are no part of this one.
+    await place.recount();
+    place.drafts.set("messages", others);
     toast(`${name === "main" ? "Emptied" : "Deleted"} “${name}”.`);
     if (name === place.conversation) open(place, "main");
   }

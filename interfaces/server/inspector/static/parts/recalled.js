@@ -22,9 +22,12 @@ function entry(place, item) {
   );
 }
 
-function reasons(place, { words, similarity, later_than: earlier }) {
+function reasons(place, item) {
+  const { words, similarity, later_than: earlier, linked_from: origin, linked_by: name } = item;
   const marked = words.flatMap((word) => [" ", h("mark", word)]);
   const known = [
+    origin &&
+      h("span", "Linked from ", refButton(place, origin), name && [" by ", h("mark", name)]),
     words.length > 0 && h("span", "Shares the words", marked),
     similarity && h("span", `Similarity of meaning ${similarity.toFixed(2)}`),
     earlier && h("span", "Said later than ", refButton(place, earlier), ", and may change it"),

@@ -116,17 +116,18 @@ async function draw(place, conversation) {
 }
 
 function header(place, model, fold) {
-  const action = (picture, label, work, kind) => {
-    const element = button([icon(picture), h("span", label)], work, kind);
-    return Object.assign(element, { title: label, ariaLabel: label });
+  // Where there is little room, only the verb shows.
+  const action = (picture, verb, rest, work, kind) => {
+    const element = button([icon(picture), h("span", verb, h("span.rest", rest))], work, kind);
+    return Object.assign(element, { title: verb + rest, ariaLabel: verb + rest });
   };
   return h(
     "header.row",
     h("h1.clipped", place.agent.name),
     model,
     conversationPicker(place),
-    action("plus", "New conversation", () => startConversation(place), "quiet"),
-    action("summaries", "Fold into summary", fold, "quiet.push"),
+    action("plus", "New", " conversation", () => startConversation(place), "quiet"),
+    action("summaries", "Fold", " into summary", fold, "quiet.push"),
   );
 }
 

@@ -37,11 +37,9 @@ function node(place, item, open = false) {
   const calls = (item.calls ?? []).map((call) => `${call.name}(${call.arguments})`);
   const text = h("p.verbatim", [item.text, ...calls].join("\n").trim());
   if (item.kind !== "summary") {
-    const inChat = h("a", { href: place.link("chat", { at: item.ref }) }, "Show in Chat");
-    const line = caption(place, item);
-    line.append(inChat);
+    // A long one scrolls, which the keyboard must be able to do.
     if (item.text.length > 400) text.tabIndex = 0;
-    return h(".leaf", line, text);
+    return h(".leaf", caption(place, item), text);
   }
   const sources = unfolding("branch", `Covers ${coverage(item)}`, () => covered(place, item));
   sources.open = open;
