@@ -1,8 +1,10 @@
 """How fast ingesting is beside the embedder alone, and how its cost grows with the input.
 
-    uv run python benchmarks/ingest.py [--chunks 1000] [--megabytes 4]
+    uv run python benchmarks/ingest.py [--chunks 1000] [--megabytes 4] [--readers]
 
-The text is synthetic Markdown. Times are CPU seconds, which other programs disturb least.
+With --readers, it measures only the reader of each kind of file, in this process.
+
+The text is synthetic. Times are CPU seconds, which other programs disturb least.
 """
 
 import argparse
@@ -17,6 +19,9 @@ from tempfile import TemporaryDirectory
 
 from pagefault import Runtime
 from pagefault.foundation.progress import ignore_progress
+from pagefault.memory_tiers.archival.documents.chunking import chunks
+from pagefault.memory_tiers.archival.documents.readers.formats import format_of
+from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.search.embedders import DEFAULT
 from pagefault.memory_tiers.search.embedders.local import LocalEmbedder
 from pagefault.memory_tiers.search.english import STOP_WORDS
@@ -24,6 +29,12 @@ from pagefault.testing import ScriptedModel
 
 PARAGRAPH_BYTES = 600
 PARAGRAPHS_IN_A_FILE = 20
+LINES = {".csv": 3000, ".html": 2000, ".docx": 2000, ".xlsx": 2000, ".pdf": 200, ".mbox": 100}
+TEMPLATES = {
+    ".csv": "{},900\n",
+    ".html": "<p>{}</p>\n",
+    ".mbox": "From a Mon Jan 5 09:00:00 2026\nSubject: Rent\n\n{}\n\n",
+}
 
 
 class TimedEmbedder:
@@ -74,6 +85,65 @@ def in_a_new_process(paragraphs: int, in_a_file: int) -> tuple[float, ...]:
         return pool.submit(ingest, paragraphs, in_a_file, "none").result()
 
 
+def write_sample(path: Path, count: int) -> Path:
+    """With so many lines of text, or rows."""
+    import docx
+    import openpyxl
+    from fpdf import FPDF
+
+    lines = [f"Entry {number} of the ledger was paid in full in May." for number in range(count)]
+    match path.suffix:
+        case ".docx":
+            document = docx.Document()
+            end = document.add_paragraph()
+            for line in lines:
+                end.insert_paragraph_before(line)
+            document.save(str(path))
+        case ".xlsx":
+            sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+            for row in enumerate(lines):
+                sheet.append(row)
+            book.save(path)
+        case ".pdf":
+            (pdf := FPDF()).set_font("helvetica")
+            for number, line in enumerate(lines):
+                if not number % 50:
+                    pdf.add_page()
+                pdf.text(10, 10 + number % 50 * 5, line)
+            pdf.output(str(path))
+        case suffix:
+            path.write_text("".join(TEMPLATES[suffix].format(line) for line in lines))
+    return path
+
+
+def read(path: Path) -> tuple[float, float]:
+    """CPU seconds once its library is loaded, and peak memory in MB."""
+    reader = format_of(Source.at(path)).run
+    list(reader(Source.at(path.with_stem("first"))))
+    cpu = time.process_time()
+    assert sum(1 for _ in chunks(reader(Source.at(path))))
+    cpu = time.process_time() - cpu
+    # ru_maxrss would count the parent's peak too.
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return cpu, int(peak) / 1024
+
+
+def readers() -> None:
+    with TemporaryDirectory() as scratch:
+        for suffix, count in LINES.items():
+            write_sample(Path(scratch, f"first{suffix}"), 10)
+            results = []
+            for size in (count, count * 10):
+                path = write_sample(Path(scratch, f"{size}{suffix}"), size)
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    results.append(pool.submit(read, path).result())
+            (cpu, peak), (cpu_10, peak_10) = results
+            print(
+                f"{suffix}, {count:,} lines and ten times that: {cpu:.2f} s to {cpu_10:.2f} s "
+                f"({cpu_10 / cpu:.1f}x), peak memory {peak:.0f} MB to {peak_10:.0f} MB"
+            )
+
+
 def beside_the_embedder(chunks: int, in_a_file: int) -> str:
     embedder = TimedEmbedder()
     cpu, wall, _ = ingest(chunks, in_a_file, embedder)
@@ -87,7 +157,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, default=1000, help="to embed")
     parser.add_argument("--megabytes", type=float, default=4, help="of the smaller input")
+    parser.add_argument("--readers", action="store_true")
     options = parser.parse_args()
+    if options.readers:
+        readers()
+        return
 
     # With no embedder, whose steady cost would hide any growth in ours.
     small = int(options.megabytes * 1e6 / PARAGRAPH_BYTES)

@@ -153,8 +153,8 @@ def _amend_open_document(root: Any, shared: list[Any]) -> None:
                 template = LOWERED if offset.startswith(("sub", "-")) else RAISED
                 templates[_attribute(setting.getparent(), "name")] = template
     for span in root.iter("{*}span"):
-        if template := templates.get(_attribute(span, "style-name")):
-            _mark([span], template)
+        if (style := _attribute(span, "style-name")) in templates:
+            _mark([span], templates[style])
     _number_lists(root, shared)
     for note in root.iter("{*}annotation"):
         etree.strip_elements(note, "{*}creator", "{*}date", "{*}creator-initials")

@@ -130,7 +130,8 @@ def _line(run: list[Glyph], all_rules: list[Rule]) -> _Line:
 
 
 def _text(glyphs: list[Glyph]) -> str:
-    parts, body = [], glyphs[0]
+    parts: list[str] = []
+    body = glyphs[0]
     for _, group in groupby(glyphs, lambda glyph: (glyph.left, glyph.right, glyph.baseline)):
         first, *rest = group
         text = "".join([first.text, *(each.text for each in rest)])

@@ -101,7 +101,7 @@ def _parsed(data: bytes) -> EmailMessage:
         raise LimitError("Its parts nest too deeply. Save the innermost mail by itself.") from None
     if parts > limits.MAIL_PARTS:
         raise LimitError(f"It has more than the limit of {limits.MAIL_PARTS:,} parts. Split it.")
-    return cast(EmailMessage, mail)
+    return mail
 
 
 def _header(mail: EmailMessage, name: str) -> str:

@@ -58,14 +58,14 @@ def _read_binary(source: Source) -> Iterator[Segment]:
     from pagefault.memory_tiers.archival.documents.readers.web import read_markup
 
     data = source.read()
-    kind = "ppt" if anydoc.format_from_bytes(data) == "ppt" else "doc"
+    has_slides = anydoc.format_from_bytes(data) == "ppt"
     try:
-        page = Document.from_bytes(data, kind).to_html()
+        page = Document.from_bytes(data, "ppt" if has_slides else "doc").to_html()
     except Exception as error:
         if re.search("(?i)encrypt|password", str(error)):
             raise PagefaultError(packages.ENCRYPTED) from None
         raise
-    if kind == "doc":
+    if not has_slides:
         yield from read_markup(_numbered(page, data), Outline())
         return
     for number, slide in enumerate(page.split("<hr />"), 1):

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 from io import BytesIO
@@ -80,7 +80,8 @@ def _rows(sheet: CalamineSheet, can_merge: bool) -> Iterator[Row]:
     merged = sheet.merged_cell_ranges if can_merge else None
     ends = {first: last[0] for first, last in merged or [] if last[0] > first[0]}
     above: dict[int, tuple[str, int]] = {}
-    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, values in enumerate(rows):
         cells = [_shown(value) for value in values]
         if not any(cells):
             continue

@@ -136,10 +136,12 @@ def _header(rows: list[Row]) -> Row | None:
             if all(row.cells) and below[0].number == row.number + 1:
                 return None  # Two rows of names, or a first row of data with words for figures.
             continue
-        # R leaves out the name of its first column, so that every row is wider than the header.
-        if 2 * sum(len(each.cells) > len(row.cells) for each in below) > len(below):
+        # R leaves out the name of its first column, so that its rows are wider than the header.
+        if any(len(each.cells) > len(row.cells) for each in below):
             continue
         is_known = 2 * sum(bool(_COLUMN_WORDS.fullmatch(name)) for name in names) >= len(names)
+        if not is_known and _resembles_data(row, below):
+            return None
         named = [at for at in figures if _names_any(row, {at})]
         # Under a row that was passed over, this one may be the first of the data.
         is_first = not any(len(each.cells) >= width for each in rows[:index])
@@ -147,6 +149,13 @@ def _header(rows: list[Row]) -> Row | None:
             return None
         return row if len(named) >= max(len(figures) - 1, 1) or (is_known and is_first) else None
     return None
+
+
+def _resembles_data(row: Row, below: list[Row]) -> bool:
+    """Names are written in one style, and do not come again in their own column."""
+    styles = {cell[0].isupper() for cell in row.cells if cell[:1].lower() != cell[:1].upper()}
+    pairs = (pair for each in below for pair in zip(row.cells, each.cells, strict=False))
+    return len(styles) > 1 or any(name and name == cell for name, cell in pairs)
 
 
 def _columns_of_figures(rows: list[Row]) -> set[int]:
@@ -210,10 +219,10 @@ def _rows(text: IO[str], separator: str, quoted: bool) -> Iterator[Row]:
         if lines:
             raise PagefaultError(f"Row {number + 1} has an unclosed quote. Close or remove it.")
 
-    number, quoting = 0, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    number, quote = 0, '"' if quoted else None
     try:
         for row in csv.reader(
-            noting(), delimiter=separator, skipinitialspace=True, quoting=quoting
+            noting(), delimiter=separator, skipinitialspace=True, quotechar=quote
         ):
             number += 1
             cells = [cell.strip() for cell in row]

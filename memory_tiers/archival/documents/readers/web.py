@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from io import BytesIO
+from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
@@ -175,6 +176,8 @@ def _simplify(root: Any) -> None:
             ".//annotation[@encoding='application/x-tex']"
         )
         _replace(formula, f"${(tex or _tex(formula)).strip()}$")
+    for table in list(root.iter("table")):
+        _untangle(table)
     for element in list(root.iter(etree.Element)):
         style = element.get("style", "").replace(" ", "").lower()
         if element.tag == "sup" or "vertical-align:super" in style:
@@ -224,6 +227,22 @@ def _number(items: Any) -> None:
         number = _count(item, "value", number)
         item.text = f"{numeral(number, style)}. {item.text or ''}"
         number += step
+
+
+def _untangle(table: Any) -> None:
+    """A Markdown table has one line for each cell, so it can hold no page and no other table."""
+    rows = table.xpath("tr | */tr")
+    cells = [row.xpath("td | th") for row in rows]
+    has_header = any(cell.tag == "th" for row in cells for cell in row)
+    holds_page = next(table.iterdescendants("table", "h1", "h2", "h3"), None) is not None
+    is_layout = table.get("role") == "presentation" or (holds_page and not has_header)
+    if is_layout or next(table.iterancestors("table"), None) is not None:
+        for row in [] if is_layout else cells:
+            for cell in row:
+                _wrap(cell, "{};" if cell is row[-1] else "{} /")
+        groups = table.xpath("thead | tbody | tfoot | caption")
+        for element in (table, *groups, *rows, *chain.from_iterable(cells)):
+            element.tag = "div"
 
 
 def _repeat_down(table: Any) -> None:

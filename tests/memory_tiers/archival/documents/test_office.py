@@ -184,6 +184,14 @@ def test_a_workbook_cites_sheets_and_rows_and_keeps_dates_formulas_and_hidden_ro
         ("<ol start=2><li>Rent<li>Pets</ol><p>4. Keys", "2. Rent\n3. Pets\n\n4. Keys"),
         ("<ol type=a><li>Rent<li value=4>Pets</ol>", "- a. Rent\n- d. Pets"),
         ("<title>Lease</title><p>See <a href='b.html'>it</a>", "# Lease\n\nSee [it](b.html)"),
+        (
+            "<table><tr><td>Menu<td><h2>Fees</h2><table><tr><td><td>a<tr><td>b<td>1</table></table>",
+            "Menu\n## Fees\n\n|  | a |\n| --- | --- |\n| b | 1 |",
+        ),
+        (
+            "<table><tr><th>k<th>v<tr><td>x<td><table><tr><td>1<td>2<tr><td>3<td>4</table></table>",
+            "| k | v |\n| --- | --- |\n| x | 1 / 2; 3 / 4; |",
+        ),
         ("<body>One.</body></html><p>Two.", "One.\n\nTwo."),
         (
             "<table><tr><th><th>Debit<th>Credit<tr><td rowspan=2>Jan<td>5<td><tr><td><td>7</table>",

@@ -170,6 +170,8 @@ def test_a_title_as_wide_as_the_rows_is_not_taken_for_the_header(text_of, tmp_pa
         "Ada,Köln,900\nBen,Bonn,950",
         "Ada,Köln\nBen,Bonn",
         "Ada,Köln,n/a\nBen,Bonn,950",
+        "Ada,Bonn,pending\nBen,Ulm,950",
+        "mpg,cyl\nMazda,21,6\nFiat,32,",
         "country,2019,2020\nPeru,5,6",
         "Staff,March\nname,rent\nAda,900\nBen,950",
     ],
