@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from io import BytesIO
 
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
@@ -20,6 +19,8 @@ from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow, PictureReadingRow
 from pagefault.foundation.text import storable
+from pagefault.memory_tiers.archival.documents.readers import formats
+from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.items.blobs import shrunk
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.media import ocr
@@ -188,15 +189,12 @@ def _opened(memory: AgentMemory, reading: PictureReadingRow) -> tuple[ItemRow, I
 
 
 def _recognize(memory: AgentMemory, reading: PictureReadingRow, commit: Commit) -> bool:
-    import PIL.Image
-
     if not (opened := _opened(memory, reading)):
         return False
     message, image = opened
     try:
-        with PIL.Image.open(BytesIO(image.data)) as picture:
-            text = ocr.read(picture).text
-    except Exception as error:  # One picture, or a broken install, must not hold up the rest.
+        text = "".join(part.text for part in formats.read(Source("picture.png", image.data)))
+    except PagefaultError as error:  # One picture, or a broken install, must not hold up the rest.
         log.warning("OCR failed on the picture in %s: %s", memory.refs.of(message), error)
         return False
     with commit():

@@ -87,13 +87,6 @@ class Transcriber:
         when = "" if converted_folder(chosen).is_dir() else ", which is fetched at first use"
         return f"They are transcribed on this machine by {chosen}{when}."
 
-    def transcribe(self, scope: int, suffix: str, file: IO[bytes]) -> Iterator[Spoken]:
-        if isinstance(chosen := self.chosen(), HostedTranscriber):
-            return self.upload(chosen, scope, suffix, file)
-        from pagefault.memory_tiers.media.whisper import transcribe
-
-        return transcribe(self.prepare(chosen), file)
-
     def upload(
         self, server: HostedTranscriber, scope: int, suffix: str, file: IO[bytes]
     ) -> Iterator[Spoken]:

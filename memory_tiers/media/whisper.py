@@ -27,6 +27,7 @@ def transcribe(folder: Path, file: IO[bytes]) -> Iterator[Spoken]:
     for start, samples in sound.pieces(file, _WINDOW_SECONDS):
         yield Spoken(start, "")
         while not sound.is_steady(samples):
+            yield Spoken(start, "")
             silent = sound.onset(samples)
             start, samples = start + silent / RATE, samples[silent:]
             with forks.held_off():

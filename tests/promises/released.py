@@ -185,7 +185,6 @@ def _watch(rt, eve):
 
 def _show_pictures(eve):
     with pytest.MonkeyPatch.context() as monkeypatch:
-        media.read_in_this_process(monkeypatch)
         media.script_ocr(monkeypatch, "TOTAL 42.17")
         eve.archival.upload("receipt.png", media.grainy())
         eve.update(model=ScriptedModel(default="Kept.", description="A till receipt."))

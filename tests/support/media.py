@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from pagefault import Runtime
+from pagefault.memory_tiers.archival.documents.readers import isolation
 from pagefault.memory_tiers.media import ocr
 
 RECEIPT = [
@@ -102,11 +103,10 @@ def without(monkeypatch, *libraries):
 
 
 def script_ocr(monkeypatch, text):
-    """Every picture then reads so. The list that is returned gets each that is read."""
-    seen = []
+    """Every picture then reads so."""
+    read_in_this_process(monkeypatch)
     monkeypatch.setattr(ocr, "is_installed", lambda: True)
-    monkeypatch.setattr(ocr, "read", lambda picture: seen.append(picture) or ocr.Reading(text, 0))
-    return seen
+    monkeypatch.setattr(ocr, "read", lambda picture: ocr.Reading(text, 0))
 
 
 @contextmanager
@@ -142,6 +142,7 @@ def transcribing(home, *sentences):
 
 def read_in_this_process(monkeypatch):
     """So that what a test has scripted or hidden holds for the readers too."""
+    monkeypatch.setattr(isolation, "_is_child", True)
 
 
 def scanned_pdf(typed, scan):

@@ -1,8 +1,11 @@
 """Reads a recording as what is said in it, cited by time."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 from pagefault.memory_tiers.archival.documents.chunking import Segment
+from pagefault.memory_tiers.archival.documents.readers.isolation import isolated
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.media.speech import NoSpeech, Spoken, clock_time
 from pagefault.memory_tiers.media.transcriber import Transcriber
@@ -12,8 +15,18 @@ _LONG_PAUSE_SECONDS = 30
 
 def transcribed(source: Source, transcriber: Transcriber, scope: int) -> Iterator[Segment]:
     """What a server takes for it is charged to the scope's agent."""
+    if isinstance(chosen := transcriber.chosen(), str):
+        yield from isolated(partial(_heard_here, transcriber.prepare(chosen)), source)
+        return
     with source.open() as file:
-        yield from _segments(transcriber.transcribe(scope, source.suffix, file))
+        yield from _segments(transcriber.upload(chosen, scope, source.suffix, file))
+
+
+def _heard_here(model: Path, source: Source) -> Iterator[Segment]:
+    from pagefault.memory_tiers.media.whisper import transcribe
+
+    with source.open() as file:
+        yield from _segments(transcribe(model, file))
 
 
 def read_recording(source: Source) -> Iterator[Segment]:
