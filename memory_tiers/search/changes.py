@@ -8,11 +8,10 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation import prepared
@@ -28,7 +27,7 @@ from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.neighbours import Neighbours
 from pagefault.memory_tiers.search.query import Match
 from pagefault.memory_tiers.search.terms import content_terms, fold
-from pagefault.memory_tiers.search.vectors import Floats, Nearest
+from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
 
 _RELATED, _SAME_TOPIC, _SAME_THING, _SAME_EVENT = 0.33, 0.45, 0.6, 0.65
@@ -61,24 +60,19 @@ _ANY_VALUE = re.compile(rf"\d|day|{NUMBER_WORDS}")
 
 _KINDS = ("message", "note")
 _BEST = 3
-_SHORTLISTS = (60, 2000)
-"""The longer is read only where too few on the shorter were said later."""
 _NEAREST_TO_BEST, _NEAREST = 20, 4
 _POSTINGS, _TERMS = 10, 8
 _MOST_IN_A_ROW = 5
 
 _ID, _SECOND = col(SearchEntryRow.id), col(SearchEntryRow.second)
-# The assistant's later words repeat old values as often as they bring new ones. In a chat between
-# two people, though, one of them has its role, and a name.
-_ROLE = func.coalesce(SearchEntryRow.role, "user")
-_IS_NAMED = col(SearchEntryRow.speaker).is_not(None)
-_BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
-_LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(_BY_A_PERSON, bindparam("since") <= _SECOND)
+_LATER = select(_ID, _SECOND, vectors.OF_ENTRY).where(
+    entries.BY_A_PERSON, bindparam("since") <= _SECOND
+)
 _LATER_AMONG = _LATER.where(among(_ID, "ids"))
 _LATER_BETWEEN = _LATER.where(_ID.between(bindparam("low"), bindparam("high")))
 _TEXTS = (
     entries.TEXTS.add_columns(_SECOND)
-    .where(among(_ID, "ids"), _BY_A_PERSON)
+    .where(among(_ID, "ids"), entries.BY_A_PERSON)
     .where(col(ItemRow.kind).in_(_KINDS))
 )
 
@@ -276,34 +270,13 @@ class ChangeFinder:
 
     def _by_meaning(self, matches: Sequence[Match], best: Container[int]) -> dict[int, list[_Near]]:
         """For each that has a vector, the nearest passages that were said since."""
-        own = self._vectors_of(matches)
+        if not (own := self._vectors_of(matches)):
+            return {}
+        queries = np.array(list(own.values()))
         said = {match.row.id: int(match.row.said_at.timestamp()) for match in matches}
-        most = {id: _NEAREST_TO_BEST if id in best else _NEAREST for id in own}
-        near: dict[int, list[_Near]] = {id: [] for id in own}
-        for mark in self.marks:
-            found, short = {}, list(own)
-            for count in _SHORTLISTS:
-                if short:
-                    queries, since = (
-                        np.array([own[id] for id in short]),
-                        {i: said[i] for i in short},
-                    )
-                    listed, is_cut = self.neighbours.shortlist(
-                        self.connection, mark, queries, count, _RELATED
-                    )
-                    found |= self._said_since(mark, listed, queries, since)
-                    short = [id for id in compress(short, is_cut) if len(found[id]) < most[id]]
-            for id, some in found.items():
-                near[id] += some
-        return {id: nlargest(most[id], some) for id, some in near.items()}
-
-    def _said_since(
-        self, mark: Watermark, listed: Nearest, queries: Floats, since: dict[int, int]
-    ) -> dict[int, list[_Near]]:
-        """`since` has the id and the time of each query's own statement."""
-        near: dict[int, list[_Near]] = {id: [] for id in since}
-        times = np.array(list(since.values()))
-        for part in self._later(mark, listed, int(times.min())):
+        times = np.array([said[id] for id in own])
+        near: list[list[_Near]] = [[] for _ in own]
+        for mark, part in self._worth_reading(queries, times.tolist()):
             if not (part := [row for row in part if row[2]]):
                 continue
             ids, seconds, blobs = zip(*part, strict=True)
@@ -312,23 +285,31 @@ class ChangeFinder:
             places = np.arange(len(items)) - found.starts[items]
             cosines = np.vecdot(found.each(), queries[:, None])
             cosines *= np.array(seconds)[items] >= times[:, None]
-            cosines *= np.array(ids)[items] != np.array(list(since))[:, None]
-            for some, row in zip(near.values(), cosines, strict=True):
-                best = np.argsort(-row)[:_NEAREST_TO_BEST]
+            cosines *= np.array(ids)[items] != np.array(list(own))[:, None]
+            for some, row in zip(near, cosines, strict=True):
+                nearest = np.argsort(-row)[:_NEAREST_TO_BEST]
                 some += (
                     _Near(float(row[n]), ids[items[n]], int(places[n]))
-                    for n in best[row[best] >= _RELATED].tolist()
+                    for n in nearest[row[nearest] >= _RELATED].tolist()
                 )
-        return near
+        return {
+            id: nlargest(_NEAREST_TO_BEST if id in best else _NEAREST, some)
+            for id, some in zip(own, near, strict=True)
+        }
 
-    def _later(self, mark: Watermark, listed: Nearest, since: int) -> Iterator[Sequence[Any]]:
-        yield prepared.rows(self.connection, _LATER_AMONG, ids=listed.ids, since=since)
-        if listed.covered < mark.embedded:
-            rest = {"low": listed.covered + 1, "high": mark.embedded, "since": since}
-            rows = self.connection.execute(
-                _LATER_BETWEEN, rest, execution_options=entries.AS_NEEDED
+    def _worth_reading(
+        self, queries: Floats, times: list[int]
+    ) -> Iterator[tuple[Watermark, Sequence[Any]]]:
+        connection, since = self.connection, min(times)
+        for mark in self.marks:
+            ids, covered = self.neighbours.stated_since(
+                connection, mark, queries, times, _NEAREST_TO_BEST, _RELATED
             )
-            yield from rows.partitions(vectors.SCAN_ROWS)
+            yield mark, prepared.rows(connection, _LATER_AMONG, ids=ids, since=since)
+            if covered < mark.embedded:
+                rest = {"low": covered + 1, "high": mark.embedded, "since": since}
+                rows = connection.execute(_LATER_BETWEEN, rest, execution_options=entries.AS_NEEDED)
+                yield from ((mark, part) for part in rows.partitions(vectors.SCAN_ROWS))
 
     def _vectors_of(self, matches: Sequence[Match]) -> dict[int, Floats]:
         """Of the passages that matched."""

@@ -30,6 +30,11 @@ _BATCH = 1000
 _NAME = re.compile(r'\b[a-z]+ (?!I\b)[A-ZÀ-Þ"“]')
 
 _ID = col(SearchEntryRow.id)
+# The assistant's later words repeat old values as often as they bring new ones. In a chat between
+# two people, though, one of them has its role, and a name.
+_ROLE = func.coalesce(SearchEntryRow.role, "user")
+_IS_NAMED = col(SearchEntryRow.speaker).is_not(None)
+BY_A_PERSON = (_ROLE == "user") | ((_ROLE == "assistant") & _IS_NAMED)
 TEXTS = (
     select(_ID, col(ItemRow.speaker), col(ItemRow.kind), col(ItemRow.role))
     .add_columns(func.substr(ItemRow.text, 1, passages.LONGEST_TEXT))

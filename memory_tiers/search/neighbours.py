@@ -4,8 +4,7 @@ Chroma makes the shortlist for a large scope, and an exact scan in memory for an
 name items that have since been removed, so SQL has the last word.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Iterator, Sequence
 from mmap import ACCESS_COPY, PAGESIZE, mmap
 from typing import NamedTuple
 
@@ -57,7 +56,7 @@ class Neighbours:
             if len(found) >= count // 3:
                 covered = near.covered
         else:
-            all_ids, (scores,) = self._scored(connection, mark, [query], by_chance=True)
+            all_ids, (scores,) = self._scored(connection, mark, lambda b: b.scores(query[None]))
             scores[(all_ids > last) | np.isin(all_ids, list(exclude))] = -np.inf
             for most in (count * times for times in _WIDENINGS):
                 ids = _best(all_ids, scores, most, floor=-np.inf)
@@ -70,31 +69,35 @@ class Neighbours:
             found |= vectors.scan(connection, query, rest, wide + len(exclude), conditions)
         return found
 
-    def shortlist(
-        self, connection: Connection, mark: Watermark, queries: Floats, count: int, floor: float
-    ) -> tuple[Nearest, list[bool]]:
-        """For each query, so many items that have a passage nearer than `floor`, and whether a
-        longer list would hold more. Chroma is asked only for the first few."""
+    def stated_since(
+        self,
+        connection: Connection,
+        mark: Watermark,
+        queries: Floats,
+        times: Sequence[int],
+        count: int,
+        floor: float,
+    ) -> Nearest:
+        """For each query and its time, the `count` nearest above `floor` that a person has said
+        since, among others. Chroma knows no times, and is asked for only the first few queries."""
         asked = queries[:_QUERIES_FOR_CHROMA]
-        answers = [self._chroma.nearest(connection, mark, query, count) for query in asked]
-        if found := [answer for answer in answers if answer]:
-            lists, covered = [answer.ids for answer in found], found[-1].covered
-            is_cut = [False] * len(queries)
-        else:
-            ids, scores = self._scored(connection, mark, list(queries), by_chance=False)
-            lists, covered = [_best(ids, row, count, floor) for row in scores], mark.embedded
-            is_cut = [len(some) == count for some in lists]
-        return Nearest([*{*chain.from_iterable(lists)}], covered), is_cut
+        answers = (self._chroma.nearest(connection, mark, query, 3 * count) for query in asked)
+        if found := list(filter(None, answers)):
+            return Nearest([id for near in found for id in near.ids], found[-1].covered)
+        since = np.array(times)[:, None]
+        ids, scores = self._scored(
+            connection, mark, lambda b: np.where(b.stated >= since, b.nearest(queries), -np.inf)
+        )
+        # With some to spare: a statement is nearest to itself, and others may have been removed.
+        best = {id for row in scores for id in _best(ids, row, count + count // 2, floor)}
+        return Nearest(list(best), mark.embedded)
 
     def _scored(
-        self, connection: Connection, mark: Watermark, queries: Sequence[Floats], by_chance: bool
+        self, connection: Connection, mark: Watermark, score: Callable[[Block], Floats]
     ) -> tuple[NDArray[np.int64], Floats]:
         """Every embedded item of the scope, with a row of scores for each query."""
-        matrix = np.array(queries)
-        ids, scores = [np.empty(0, np.int64)], [np.empty((len(matrix), 0), np.float32)]
-        for block in self.cache.blocks(connection, mark):
-            ids.append(block.ids)
-            scores.append(block.scores(matrix) if by_chance else block.nearest(matrix))
+        scored = [(block.ids, score(block)) for block in self.cache.blocks(connection, mark)]
+        ids, scores = zip(*scored or [(np.empty(0, np.int64), np.empty((1, 0)))], strict=True)
         return np.concatenate(ids), np.concatenate(scores, axis=1)
 
 

@@ -11,7 +11,7 @@ from sqlmodel import col
 from pagefault.foundation import prepared
 from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
-from pagefault.memory_tiers.search.entries import AS_NEEDED
+from pagefault.memory_tiers.search.entries import AS_NEEDED, BY_A_PERSON
 from pagefault.memory_tiers.search.filters import Conditions, passing
 from pagefault.memory_tiers.search.keywords import Span
 
@@ -21,7 +21,12 @@ Similarities = dict[int, float]
 ID = col(VectorRow.id)
 ROWS = select(ID, col(VectorRow.vector))
 BY_ID = ROWS.where(among(ID, "ids"))
-_IN_SPAN = ROWS.where(ID.between(bindparam("low"), bindparam("high"))).order_by(ID)
+_STATED = select(col(SearchEntryRow.second)).where(col(SearchEntryRow.id) == ID, BY_A_PERSON)
+_IN_SPAN = (
+    ROWS.add_columns(_STATED.scalar_subquery())
+    .where(ID.between(bindparam("low"), bindparam("high")))
+    .order_by(ID)
+)
 # For a join, PostgreSQL may choose to read the vectors of every scope.
 OF_ENTRY = select(col(VectorRow.vector)).where(col(SearchEntryRow.id) == ID).scalar_subquery()
 SCAN_ROWS = 1024
@@ -77,21 +82,25 @@ class Block(NamedTuple):
     ids: NDArray[np.int64]
     passages: Passages
     lengths: Floats
+    stated: NDArray[np.float64]
+    """When a person said each, or else NaN. Empty unless the rows have that too."""
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[Any]], dimensions: int) -> "Block":
-        ids, blobs = zip(*rows, strict=True)
+        ids, blobs, *stated = zip(*rows, strict=True)
         passages = unpacked(blobs, dimensions)
-        return cls(np.array(ids), passages, np.concatenate([*map(_lengths, passages.parts())]))
+        lengths = np.concatenate([*map(_lengths, passages.parts())])
+        return cls(np.array(ids), passages, lengths, np.array(stated, np.float64).ravel())
 
     @property
     def size(self) -> int:
-        return sum(array.nbytes for array in (self.ids, *self.passages, self.lengths))
+        return sum(array.nbytes for array in (self.ids, *self.passages, self.lengths, self.stated))
 
     def followed_by(self, more: "Block") -> "Block":
         pairs = zip(self.passages, more.passages, strict=True)
         passages = Passages(*map(np.concatenate, pairs))
-        return Block(np.append(self.ids, more.ids), passages, np.append(self.lengths, more.lengths))
+        lengths, stated = np.append(self.lengths, more.lengths), np.append(self.stated, more.stated)
+        return Block(np.append(self.ids, more.ids), passages, lengths, stated)
 
     def nearest(self, queries: Floats) -> Floats:
         """For each query, the cosine of each item's nearest passage."""

@@ -62,7 +62,7 @@ def test_what_does_not_fit_in_the_cache_is_read_again(home, monkeypatch, rows_re
     monkeypatch.setattr(vectors, "SCAN_ROWS", 20)
     with Runtime(home, embedder=Hashing()) as rt:
         dimensions = len(Hashing().embed(["dog"])[0])
-        monkeypatch.setattr(neighbours, "CACHE_BYTES", PAGESIZE + 50 * (dimensions + 20))
+        monkeypatch.setattr(neighbours, "CACHE_BYTES", PAGESIZE + 50 * (dimensions + 28))
         ada, bob = fill(rt), fill(rt, "bob")
         for agent, rows in ((ada, 61), (ada, 21), (bob, 61), (ada, 61)):
             rows_read.clear()
