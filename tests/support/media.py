@@ -118,6 +118,7 @@ def transcribing(home, *sentences):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
             server.requests.append((self.path, self.headers, body))
+            server.meanwhile()
             segments = [{"start": 40 * n, "text": text} for n, text in enumerate(sentences)]
             heard = {"text": " ".join(sentences), "segments": segments}
             status, answer = server.answers.pop(0) if server.answers else (200, heard)
@@ -130,7 +131,7 @@ def transcribing(home, *sentences):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answers = [], []
+        server.requests, server.answers, server.meanwhile = [], [], lambda: None
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         Runtime(home, transcriber="compatible/whisper", transcriber_url=server.url).close()

@@ -1,6 +1,7 @@
 """What is Telegram's own. The rest is in test_contract.py."""
 
 import logging
+import subprocess
 import time
 import traceback
 from contextlib import closing
@@ -14,6 +15,8 @@ from pagefault import PagefaultError
 from pagefault.channels import telegram
 from pagefault.channels.adapter import Incoming, Outgoing, Undeliverable, Unreachable
 from pagefault.channels.telegram.formatting import parts_of
+from tests.support.cli import COMMAND
+from tests.support.media import babble, transcribing
 from tests.support.telegram import BOT, GROUP, TOKEN, Refusal, as_seen, user
 from tests.support.waiting import eventually
 
@@ -228,3 +231,24 @@ def test_errors_say_what_to_do_and_never_hold_the_token(rt, ada, there, bot, cap
         with pytest.raises(PagefaultError, match=why):
             rt.channels.add("ada", "telegram", **there.options)
     assert not rt.channels.list()
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite
+def test_a_voice_note_outlasts_a_kill_while_it_is_transcribed(rt, home, ada, there):
+    rt.channels.add("ada", "telegram", **there.options)
+    rt.channels.allow("ada", "telegram", there.id_of("olga"), owner=True)
+    there.files["spoken"] = babble(1)
+    there.write("olga", "", voice={"file_id": "spoken", "mime_type": "audio/ogg"})
+    with transcribing(home, "Buy oat milk.") as server:
+        with subprocess.Popen([*COMMAND, "worker"]) as worker:
+            server.meanwhile = worker.kill
+            try:
+                worker.wait(120)
+            finally:
+                worker.kill()
+        assert len(server.requests) == 1 and not ada.recall.messages()
+        with rt.worker():
+            eventually(lambda: there.texts("olga"))
+    [said] = ada.recall.messages(role="user")
+    assert said.text.endswith("Buy oat milk.")
