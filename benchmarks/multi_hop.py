@@ -87,7 +87,7 @@ def measure(data: Conversation, embedder: Remembering, work: Path) -> None:
     for question, rankings in zip(data.questions, baselines(data, embedder), strict=True):
         for way, ranking in rankings.items():
             recalls[way].append(question.recall(map(str, ranking[:BEST])))
-    with Runtime(work / "store") as rt:
+    with Runtime(work / "store", embedder=embedder.name) as rt:  # Queries are really embedded.
         ours, searching = search(rt.agent("reader"), data.questions)
     ingesting = added_to_ingesting(work / "timed", files[:TIMED_FILES])
 

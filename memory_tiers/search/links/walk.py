@@ -25,6 +25,8 @@ from pagefault.memory_tiers.search.query import Match, Step
 _SEEDS = (3, 1)
 """For each hop, how many of the best five it starts from."""
 _BEST = 5
+_LEAST_SEED = 0.5
+"""Of the best score. What a weaker match leads to would hardly be seen."""
 _NAMED = 0.5
 """Of the best score, what a passage gains if the query names its title."""
 _LINKED, _WORDS, _MEANING = 0.75, 0.6, 0.3
@@ -95,7 +97,8 @@ class Walk:
         done: set[int] = set()
         for count in _SEEDS:
             best = sorted(self._reached, key=lambda id: (self._total(id), id))[::-1][:_BEST]
-            self._fetch(best)
+            least = _LEAST_SEED * max(self._reached[id].score for id in best) if best else 0
+            self._fetch(best := [id for id in best if self._reached[id].score >= least])
             rows = (self._rows.get(id) for id in best if id not in done)
             seeds = [row for row in rows if row and row.kind in self._kinds][:count]
             done.update(row.id for row in seeds)

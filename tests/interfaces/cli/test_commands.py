@@ -68,6 +68,17 @@ def test_compacting_keeps_the_messages(cli, ada):
     assert "Hello" in cli("memory", "messages", "ada").out
 
 
+def test_search_says_what_led_to_a_hit_and_documents_can_be_consolidated(cli, ada, tmp_path):
+    (tmp_path / "1.md").write_text("The figs came from Ines Okafor.")
+    (tmp_path / "2.md").write_text("# Ines Okafor\nCall 555-0142.")
+    ada.archival.ingest([tmp_path / "1.md", tmp_path / "2.md"])
+    assert "Linked from a1 1.md by Ines Okafor" in cli("search", "ada", "figs").out
+    via = [hit["via"] for hit in cli("search", "ada", "figs", "--json").json]
+    assert via == [[], [{"ref": "a1", "source": "1.md", "name": "Ines Okafor"}]]
+    estimate = cli("memory", "consolidate", "ada", "--documents", "--estimate")
+    assert "0 messages and 2 passages to read, in 1 call" in estimate.out
+
+
 def test_search_covers_both_tiers_with_filters_and_pages(cli, ada):
     days = [f"2025-03-0{day}" for day in (1, 2, 3)]
     ada.recall.add({"role": "user", "content": f"figs on {d}", "created_at": d} for d in days)
