@@ -84,6 +84,7 @@ def fill(agent, count, **where):
     return agent.recall.add(messages, **where)
 
 
+@pytest.mark.slow
 def test_a_link_opens_a_message_among_its_neighbours_in_its_own_conversation(tab, visit, ada):
     ref = fill(ada, 300, conversation="work")[100].ref
     view = visit()
@@ -122,6 +123,7 @@ def test_each_recalled_item_says_why_it_came(tab, visit, ada):
     expect(why.locator("mark")).to_have_text(["heron", "nesting"])
 
 
+@pytest.mark.slow
 def test_a_task_is_opened_from_its_call_and_left_again(tab, visit, ada, mock):
     ada.grant(delegate=True)
     mock.script(call("delegate", task="Count the otters"), "Forty, by the ledger.", "Forty.")
@@ -139,6 +141,7 @@ def test_a_task_is_opened_from_its_call_and_left_again(tab, visit, ada, mock):
     expect(view.locator(".bubble")).to_have_text("How many?")
 
 
+@pytest.mark.slow
 def test_times_are_the_agents_and_not_the_browsers(visit, ada):
     ada.update(timezone="Asia/Tokyo")
     ada.recall.add([{"role": "user", "content": "Hi", "created_at": "2020-05-05T00:30:00Z"}])

@@ -27,6 +27,7 @@ def sent(agent):
     return [turn.text for turn in agent.turns.list()]
 
 
+@pytest.mark.slow
 def test_a_draft_is_kept_for_its_own_conversation(tab, visit, ada, box):
     view = visit()
     box.fill("Half a thought")
@@ -125,6 +126,7 @@ def test_no_command_goes_to_the_model(tab, visit, ada, box):
     assert (turn.conversation, turn.text) == ("Trip to Porto", "/etc/hosts is empty")
 
 
+@pytest.mark.slow
 def test_the_box_is_a_few_keys_away_however_long_the_chat(tab, visit, ada, box):
     ada.recall.add([{"role": "user", "content": f"Line {n}"} for n in range(60)])
     visit().get_by_role("button", name="Fold into summary").focus()
@@ -151,6 +153,7 @@ def test_pictures_are_picked_pasted_or_dropped_and_then_shown(tab, visit, ada, m
     assert str(mock.requests[0].body).count("data:image/png") == 3
 
 
+@pytest.mark.slow
 def test_a_dropped_file_becomes_a_document_and_replaces_none(tab, visit, ada, box):
     ada.archival.upload("plan.md", b"The old plan")
     view = visit()

@@ -23,6 +23,7 @@ def test_any_past_step_shows_its_exact_prompt(visit, ada, mock):
     assert texts.first.text_content() == sent.system
 
 
+@pytest.mark.slow
 def test_a_failed_turn_shows_the_request_that_failed(visit, ada, mock):
     mock.script(call("conversation_search", query="tea"), HttpError(400, "No such dialect."))
     with pytest.raises(ModelError):

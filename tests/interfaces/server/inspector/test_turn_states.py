@@ -120,18 +120,20 @@ def test_a_turn_of_more_steps_than_a_page_is_marked_at_its_end(visit, ada, mock)
 
 
 def test_the_same_text_twice_during_a_stall_is_shown_as_queued(tab, visit, ada, stalling):
+    ada.recall.add([{"role": "assistant", "content": "Earlier. " * 900}])
     view = visit()
     for _ in range(3):
         say(tab, "Hello?")
     waiting = view.get_by_role("list", name="Waiting messages").get_by_role("listitem")
     expect(view.get_by_role("log").locator(".bubble")).to_have_text(["Hello?"])
     expect(waiting.locator(".badge")).to_have_text(["queued", "queued"])
+    expect(waiting.last).to_be_in_viewport(ratio=1)
     press(waiting.last, "Cancel")
     expect(waiting.locator(".badge")).to_have_text(["queued", "cancelled"])
 
     stalling.go.set()
     expect(view.get_by_role("log").locator(".bubble")).to_have_count(3)
-    expect(view.locator(".prose")).to_have_count(2)
+    expect(view.locator(".prose").last).to_have_text("Two.")
 
 
 @pytest.mark.slow
