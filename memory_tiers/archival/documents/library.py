@@ -107,7 +107,7 @@ class Library:
         id = col(ItemRow.id)
         with self._log.db.read() as session:
             row = self.row(session, which)
-            ids = select(id).where(or_(*(id.between(*run) for run in row.runs))).order_by(id)
+            ids = select(id).where(or_(*(id.between(a, b) for a, b in row.runs))).order_by(id)
             found = session.exec(ids.limit(limit).offset(offset)).all()
             return self.document(row), self._log.get_many(found)
 

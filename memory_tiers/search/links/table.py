@@ -186,7 +186,7 @@ def holders_within(
 ) -> list[int]:
     """The ids of the first passages of one document that have the key."""
     inside = or_(*(_ID.between(first, last) for first, last in runs[:200]))
-    found = select(_ID).where(*_in([scope_of(runs[0][0])]), key == _KEY, inside)
+    found = select(_ID).where(*_in([scope_of(runs[0][0])]), _KEY.in_([key]), inside)
     return list(connection.scalars(found.distinct().order_by(_ID).limit(limit)))
 
 
