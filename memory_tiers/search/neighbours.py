@@ -97,7 +97,9 @@ class Neighbours:
     ) -> tuple[NDArray[np.int64], Floats]:
         """Every embedded item of the scope, with a row of scores for each query."""
         scored = [(block.ids, score(block)) for block in self.cache.blocks(connection, mark)]
-        ids, scores = zip(*scored or [(np.empty(0, np.int64), np.empty((1, 0)))], strict=True)
+        if not scored:
+            return np.empty(0, np.int64), np.empty((1, 0), np.float32)
+        ids, scores = zip(*scored, strict=True)
         return np.concatenate(ids), np.concatenate(scores, axis=1)
 
 

@@ -225,7 +225,7 @@ class Searcher:
             connection = session.connection()
             finder = CandidateFinder(
                 connection,
-                self._indexer.chroma,
+                self._indexer.neighbours,
                 self._embedder.name,
                 scopes,
                 found.query,

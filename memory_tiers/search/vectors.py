@@ -97,8 +97,8 @@ class Block(NamedTuple):
         return sum(array.nbytes for array in (self.ids, *self.passages, self.lengths, self.stated))
 
     def followed_by(self, more: "Block") -> "Block":
-        pairs = zip(self.passages, more.passages, strict=True)
-        passages = Passages(*map(np.concatenate, pairs))
+        packed = np.concatenate([self.passages.packed, more.passages.packed])
+        passages = Passages(packed, np.append(self.passages.counts, more.passages.counts))
         lengths, stated = np.append(self.lengths, more.lengths), np.append(self.stated, more.stated)
         return Block(np.append(self.ids, more.ids), passages, lengths, stated)
 
@@ -109,7 +109,8 @@ class Block(NamedTuple):
         return np.maximum.reduceat(cosines, self.passages.starts, axis=1)
 
     def scores(self, queries: Floats) -> Floats:
-        return self.nearest(queries) - _BY_CHANCE * np.log(self.passages.counts, dtype=np.float32)
+        by_chance = (_BY_CHANCE * np.log(self.passages.counts)).astype(np.float32)
+        return self.nearest(queries) - by_chance
 
 
 def _lengths(vectors: Floats) -> Floats:
@@ -118,8 +119,7 @@ def _lengths(vectors: Floats) -> Floats:
 
 
 def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors * (1 / _lengths(vectors))[:, None]
-    return scaled
+    return vectors * np.reciprocal(_lengths(vectors))[:, None]
 
 
 def checked(answer: Sequence[Sequence[float]], texts: int) -> Floats:
