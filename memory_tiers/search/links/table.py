@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import sqlmodel
 from sqlalchemy import (
     Connection,
     String,
@@ -35,7 +36,7 @@ BATCHES_WHILE_WAITING = 5
 """What a read catches up on, in a second or two."""
 
 _ID, _KEY, _IS_TITLE = col(MentionRow.id), col(MentionRow.key), col(MentionRow.is_title)
-_UNLINKED = select(col(ScopeRow.unlinked)).where(col(ScopeRow.id) == bindparam("scope"))
+_UNLINKED = sqlmodel.select(ScopeRow.unlinked).where(col(ScopeRow.id) == bindparam("scope"))
 
 
 class Holder(NamedTuple):
