@@ -8,6 +8,7 @@ from typing import Any
 
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.tables.work import ApprovalRow
+from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.runtime.events import Reply
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.approvals import ApprovalStore
@@ -40,6 +41,12 @@ class Approval:
     """From then on it can no longer be approved."""
     written_in: str | None
     """For a held write, the conversation in which it was tried."""
+    job: str | None
+    """The job whose run asked for it."""
+    input_ref: str | None
+    """The message that began the turn."""
+    outside_sources: tuple[str, ...]
+    """The tools, documents and other agents that it drew on."""
 
 
 @dataclass(eq=False, repr=False)
@@ -66,9 +73,14 @@ class Approvals:
         row = self._runner.decide(self._agent_id, id, False, reason)
         return self._reply(row) if wait else None
 
-    def list(self) -> list[Approval]:
+    def count(self) -> int:
+        """How many requests are still open."""
+        return self._store.count(self._agent_id)
+
+    def list(self, *, limit: int | None = None, offset: int = 0) -> list[Approval]:
         """The requests that are still open, oldest first."""
-        return [self._approval(row) for row in self._store.pending(self._agent_id)]
+        check_paging(limit, offset)
+        return [self._approval(row) for row in self._store.pending(self._agent_id, limit, offset)]
 
     def _reply(self, row: ApprovalRow) -> Reply | None:
         if row.turn_id is None:
@@ -81,11 +93,12 @@ class Approvals:
         return self._runner.follower(turn).wait()
 
     def _approval(self, row: ApprovalRow) -> Approval:
-        turn_id = conversation = None
+        turn_id = conversation = job = input_ref = None
         with suppress(NotFoundError):  # A held write may outlive its conversation.
             turn = self._inbox.root(row.turn_id or row.written_in or 0)
             conversation = self._inbox.conversation_name(turn)
             turn_id = turn.uuid if row.turn_id else None
+            job, input_ref = turn.job, turn.input_ref
         return Approval(
             row.uuid,
             row.kind,
@@ -97,4 +110,7 @@ class Approvals:
             row.created_at,
             row.lapses_at,
             None if row.turn_id else conversation,
+            job,
+            input_ref,
+            tuple(row.outside_sources or ()),
         )

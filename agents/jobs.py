@@ -13,6 +13,7 @@ from pagefault.foundation.dates import moment
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.files import PathName
 from pagefault.foundation.tables.jobs import JobRow, JobRunRow
+from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.fields import When, check_paging
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.runtime.runner import TurnRunner
@@ -72,6 +73,18 @@ class Job:
     @property
     def once_at(self) -> datetime | None:
         return None if self._times.every_seconds else self._times.at
+
+    @property
+    def trigger(self) -> str | None:
+        """What sets it off, if no time does: a "change" in a folder, or a "webhook"."""
+        return "change" if self._times.on_change else "webhook" if self.hook_path else None
+
+    @property
+    def version(self) -> str:
+        """It changes with the job's status and definition. Give it as `if_version` to act only on
+        the job that you saw."""
+        what = self.prompt, self.heartbeat, self.until_done, self.max_runs
+        return digest_of(ascii((*what, self.schedule, self.timezone, self.status)).encode())[:16]
 
     def upcoming(self, count: int = 3, *, after: When | None = None) -> list[datetime]:
         """The next times on its schedule, in its time zone, whatever its status."""
@@ -166,22 +179,32 @@ class Jobs:
         """The job as it stands now."""
         return self._job(self._store.find(_key(job)))
 
-    def pause(self, job: Job | str) -> Job:
+    def pause(self, job: Job | str, *, if_version: str | None = None) -> Job:
         """Start no more runs. One that has begun goes on to its end."""
-        return self._job(self._store.pause(_key(job)))
+        with self._memory.db.write():
+            row = self._store.pause(self._seen(job, if_version).uuid)
+        return self._job(row)
 
-    def resume(self, job: Job | str) -> Job:
+    def resume(self, job: Job | str, *, if_version: str | None = None) -> Job:
         """Put a job back on its schedule. It skips the runs that it missed meanwhile."""
-        return self._started(self._store.resume(_key(job)))
+        with self._memory.db.write():
+            row = self._store.resume(self._seen(job, if_version).uuid)
+        return self._started(row)
 
-    def run(self, job: Job | str, *, wait: bool = True) -> JobRun:
+    def set_timezone(self, job: Job | str, timezone: str, *, if_version: str | None = None) -> Job:
+        """Read its schedule in another time zone, so that "at 8" is 8 o'clock there."""
+        with self._memory.db.write():
+            row = self._store.set_zone(self._seen(job, if_version).uuid, timezone)
+        return self._job(row)
+
+    def run(self, job: Job | str, *, wait: bool = True, if_version: str | None = None) -> JobRun:
         """Run it now, beside its schedule. With `wait=False` the run is left to a worker."""
         # There may be no worker to end a run whose request for approval has lapsed.
         running = self._job_runs.running(self._store.find(_key(job)))
         if running and running.turn_id and self._approvals.has_lapsed_for(running.turn_id):
             self._runner.cancel(self._inbox.get(running.turn_id))
         with self._memory.db.write():
-            if running := self._job_runs.running(row := self._store.find(_key(job))):
+            if running := self._job_runs.running(row := self._seen(job, if_version)):
                 cause = f" It is held up: {running.error}" if running.error else ""
                 raise ConflictError(f"A run of {row.name} is under way. Wait for it to end.{cause}")
             run = self._scheduler.start(row, self._memory.clock.now(), followed=wait)
@@ -192,27 +215,41 @@ class Jobs:
             log.warning(_UNSENT if wait else NO_WORKER)
         return ran
 
-    def remove(self, job: Job | str) -> None:
+    def remove(self, job: Job | str, *, if_version: str | None = None) -> None:
         """Delete a job, and cancel a run that has begun. Its posts stay in recall memory."""
         with self._memory.db.write():
-            running = self._job_runs.running(row := self._store.find(_key(job)))
+            running = self._job_runs.running(row := self._seen(job, if_version))
             self._store.remove(row)
         if running and running.turn_id:
             self._runner.cancel(self._inbox.get(running.turn_id))
 
-    def history(self, job: Job | str, *, last: int | None = None) -> list[JobRun]:
-        """A job's runs, oldest first. `last` keeps the newest."""
-        check_paging(last, 0)
-        return list(self._runs(*self._job_runs.history(self._store.find(_key(job)), last)))
+    def history(self, job: Job | str, *, last: int | None = None, offset: int = 0) -> list[JobRun]:
+        """A job's runs, oldest first. `last` keeps the newest, after skipping `offset` of them."""
+        check_paging(last, offset)
+        return list(self._runs(*self._job_runs.history(self._store.find(_key(job)), last, offset)))
 
     def take_posts(self) -> list[Post]:
         """What jobs have told the user since this was last called, in any process."""
         return self._posts.take_unread(self._memory.agent_id)
 
+    def latest(self, *, limit: int = 50, offset: int = 0) -> list[Job]:
+        """One page of jobs, the last one added first. Those that are done come after the rest."""
+        check_paging(limit, offset)
+        alive = self._queue.has_worker()
+        return [self._job(row, alive) for row in self._store.latest(limit, offset)]
+
     def list(self) -> list[Job]:
         """The agent's jobs, oldest first, with those that are done."""
         alive = self._queue.has_worker()
         return [self._job(row, alive) for row in self._store.all()]
+
+    def _seen(self, job: Job | str, version: str | None) -> JobRow:
+        row = self._store.find(_key(job))
+        if version is not None and version != self._job(row).version:
+            raise ConflictError(
+                f"{row.name} was changed meanwhile, so nothing was done. Check it, and try again."
+            )
+        return row
 
     def _started(self, row: JobRow) -> Job:
         """A program may well add many jobs before it starts its worker, so it is warned once."""

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -62,9 +62,8 @@ class TextMatcher:
             return self._pattern.search(value) is not None
         return bool(redacted(value, self.erase) != value)
 
-    def place_in(self, text: str) -> int:
-        """Where it first stands, or 0."""
-        return found.start() if (found := self._pattern.search(text)) else 0
+    def spans_in(self, text: str) -> Iterator[tuple[int, int]]:
+        return (found.span() for found in self._pattern.finditer(text))
 
     def erase(self, text: str) -> str:
         return self._pattern.sub(ERASED, text)

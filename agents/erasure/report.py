@@ -4,15 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from sqlmodel import Session, col, select
 
+from pagefault.foundation.messages import ToolCall
 from pagefault.foundation.tables.agents import AgentRow, further_agents
 from pagefault.foundation.tables.channels import ChannelRow, ContactRow
 from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.knowledge import SkillRow
-from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
+from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import revisions_of
 from pagefault.memory_tiers.core.inheritance import PERSONA
@@ -28,8 +30,11 @@ if TYPE_CHECKING:  # Every program imports the report's types, and few need the 
     from pagefault.agents.erasure.plan import Plan
 
 _ONLY_READ = "which this agent may only read"
-_BEFORE_MATCH = 60
+_AROUND_MATCH = 60
+_LONGEST_MATCH = 300
 _IN_SHARE = "to the shared"
+
+Marks = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class ErasedItem:
     """True if all of it goes, and False if only a part does."""
     text: str
     """In a preview, its first words or those around the match. Otherwise it is empty."""
+    marks: tuple[tuple[int, int], ...] = ()
+    """Where each match starts and ends in `text`."""
 
 
 @dataclass(frozen=True)
@@ -64,22 +71,26 @@ class ErasureReport:
 
 
 def report_of(plan: "Plan", preview: bool, sharers: list[str], embedder: str) -> ErasureReport:
-    def shown(text: str) -> str:
-        start = max(plan.matcher.place_in(text) - _BEFORE_MATCH, 0) if plan.matcher else 0
-        return one_line("…" * bool(start) + text[start:], 100) if preview else ""
+    def shown(text: str) -> tuple[str, Marks]:
+        return _excerpt(text, plan.matcher) if preview else ("", ())
+
+    def wording(id: int, row: ItemRow) -> str:
+        parts = plan.parts_before.get(id, row.parts) or ()
+        calls = (f"{p.name}({p.arguments})" for p in parts if isinstance(p, ToolCall))
+        return " ".join([plan.texts_before[id], *calls])
 
     items = [
         ErasedItem(
             plan.refs.of(row),
             row.kind,
             id in plan.removed or id in plan.emptied,
-            shown(plan.texts_before[id]),
+            *shown(wording(id, row)),
         )
         for id, row in sorted((plan.removed | plan.edited).items())
         if scope_of(id) in plan.scopes
     ]
     items += [
-        ErasedItem(label, "block", False, shown("\n".join(lines)))
+        ErasedItem(label, "block", False, *shown("\n".join(lines)))
         for label, lines in plan.lines_before.items()
     ]
     counts = dict(Counter(item.kind for item in items) + plan.counts)
@@ -94,6 +105,19 @@ def report_of(plan: "Plan", preview: bool, sharers: list[str], embedder: str) ->
         left.append(f"What these agents made of the memory they share: {', '.join(sharers)}")
     left += _elsewhere(plan.session, plan.memory, embedder)
     return ErasureReport(preview, items, counts, left, remains, token_of(plan) if preview else None)
+
+
+def _excerpt(text: str, matcher: "TextMatcher | None") -> tuple[str, Marks]:
+    line = " ".join(text.split())
+    if not matcher or not (first := next(matcher.spans_in(line), None)):
+        return one_line(text, 100), ()
+    start = max(first[0] - _AROUND_MATCH, 0)
+    end = min(first[1], first[0] + _LONGEST_MATCH) + _AROUND_MATCH
+    lead = "…" * bool(start)
+    shift = len(lead) - start
+    within = takewhile(lambda span: span[0] < end, matcher.spans_in(line))
+    marks = tuple((low + shift, min(high, end) + shift) for low, high in within)
+    return lead + line[start:end] + "…" * (end < len(line)), marks
 
 
 def token_of(plan: "Plan") -> str:

@@ -36,6 +36,7 @@ class JobRow(Table, table=True):
     __table_args__ = (
         UniqueConstraint("agent_id", "name"),
         Index("ix_job_setter", "agent_id", "set_by", "created_at"),
+        Index("ix_job_status", "agent_id", "status", "id"),
         NEVER_REUSE_IDS,
     )
 

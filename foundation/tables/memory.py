@@ -126,6 +126,13 @@ class ItemRow(Table, table=True):
             "id",
             sqlite_where=text("conversation_id IS NOT NULL"),
         ),
+        Index(
+            "ix_item_summary",
+            "kind",
+            "id",
+            sqlite_where=text("kind = 'summary'"),
+            postgresql_where=text("kind = 'summary'"),
+        ),
     )
 
     id: int = Field(

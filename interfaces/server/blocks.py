@@ -8,17 +8,21 @@ from typing import Any
 from pagefault.agents.agent import Agent
 from pagefault.agents.manager import STARTING_BLOCKS
 from pagefault.foundation.database import Database
-from pagefault.foundation.errors import ForbiddenError, NotFoundError
+from pagefault.foundation.errors import ForbiddenError, LimitError, NotFoundError
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import (
     Block,
     Blocks,
+    Revision,
     changing_block,
     holders_of,
     page_of_blocks,
+    revisions_below,
     row_id_of,
+    value_of,
 )
+from pagefault.memory_tiers.core.reverting import combined
 from pagefault.server.access import Access
 from pagefault.server.labels import Labels
 
@@ -29,6 +33,13 @@ _OWN_FIELDS = ("label", "value", "limit", "description", "read_only", "if_versio
 class LabelledBlock(Block):
     tags: list[str]
     metadata: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Merge:
+    value: str
+    version: int
+    """The one that it is now an edit of."""
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +78,18 @@ class BlockService:
         with self._db.write():
             self._check_change(access, id, only_value=True)
             return self._labelled(self._blocks.undo(id, version))
+
+    def revisions(self, access: Access, id: str, before: int | None, limit: int) -> list[Revision]:
+        block = self.get(access, id)
+        return revisions_below(self._db, block, before or block.version + 1, limit)
+
+    def merge(self, access: Access, id: str, value: str, begun_at: int) -> Merge:
+        """Carry an edit of an earlier version over to the present one. It stores nothing."""
+        block = self.get(access, id)
+        if len(value) > block.limit:
+            raise LimitError(f"Shorten your text to {block.limit:,} characters first.")
+        base = value_of(self._db, block, begun_at)
+        return Merge(combined(base, value, block.value), block.version)
 
     @contextmanager
     def guarding(self, access: Access, id: str | None) -> Iterator[None]:

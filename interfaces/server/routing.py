@@ -81,6 +81,7 @@ TheBookmarks = Annotated[Bookmarks, provided(Bookmarks)]
 TheHistory = Annotated[History, provided(History)]
 TheRuntime = Annotated[Runtime, provided(Runtime)]
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
+Offset = Annotated[int, Query(ge=0, le=1_000_000)]
 
 
 async def submit(request: Request, agent: Agent, submission: Submission) -> Follower:

@@ -119,11 +119,13 @@ class ArchivalMemory:
         as_of: When | None = None,
         hops: int = 0,
         links: bool = True,
+        past: bool = False,
         archive: str | None = None,
     ) -> list[Hit]:
         """Search notes, facts and documents, best first. An empty query lists the newest. Facts
         are those that hold now, or held at `as_of`. `hops` adds facts about related entities.
-        `links` adds the passages of documents that the best matches lead to, with their `via`."""
+        `links` adds the passages of documents that the best matches lead to, with their `via`.
+        `past` adds what was superseded, withdrawn or has expired."""
         check_search_paging(limit, offset)
         filters = Filters(
             after=optional_moment(after, self._zone, self._log.clock.now()),
@@ -140,6 +142,7 @@ class ArchivalMemory:
             end_of(as_of, self._zone, self._log.clock.now()),
             hops,
             links,
+            past,
         )
         return self._search.hits(found)
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from difflib import unified_diff
 from typing import Any
 
-from sqlalchemy import and_, bindparam, delete
+from sqlalchemy import and_, bindparam, delete, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import Select
@@ -331,6 +331,31 @@ def edits_below(db: Database, block: Block, version: int, most: int) -> list[Edi
         )
         for row, earlier in found
     ]
+
+
+def revisions_below(db: Database, block: Block, version: int, most: int) -> list[Revision]:
+    """A page of the history, newest first."""
+    number = col(RevisionRow.version)
+    mine = select(RevisionRow).filter_by(block_id=row_id_of(db, block.id) or 0)
+    takes_back = or_(col(RevisionRow.restores).is_not(None), col(RevisionRow.undoes).is_not(None))
+    with db.read() as session:
+        newest = mine.where(number < version).order_by(number.desc()).limit(most + 1)
+        if not (rows := session.exec(newest).all()):
+            return []
+        later = mine.where(number >= rows[-1].version, takes_back).order_by(number)
+        undone = _undone(session.exec(later).all())
+    earlier = [*(row.value for row in rows[1:]), ""]
+    return [
+        _as_revision(row, old, row.version in undone)
+        for row, old in zip(rows[:most], earlier, strict=False)
+    ]
+
+
+def value_of(db: Database, block: Block, version: int) -> str:
+    with db.read() as session:
+        if row := session.get(RevisionRow, (row_id_of(db, block.id), version)):
+            return row.value
+    raise NotFoundError(f"Block {block.label!r} has no version {version}.")
 
 
 def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:

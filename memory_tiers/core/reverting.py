@@ -19,6 +19,15 @@ def reverted(before: str, after: str, current: str) -> str | None:
     return None if lines is None else "\n".join(lines)
 
 
+def combined(base: str, mine: str, theirs: str) -> str:
+    """Two edits of `base` as one text. If they overlap, the new lines of `mine` go at the end."""
+    if (both := reverted(mine, base, theirs)) is not None:
+        return both
+    known = {*base.split("\n"), *theirs.split("\n")}
+    added = [line for line in mine.split("\n") if line not in known]
+    return "\n".join([theirs, *added] if theirs else added)
+
+
 def _merged(old: list[str], new: list[str], now: list[str], *, by_line: bool) -> list[str] | None:
     kept, rewritten = _places(new, now)
     result = [[piece] for piece in now] + [[]]

@@ -174,6 +174,11 @@ def newest(
 ) -> list[int]:
     second = col(SearchEntryRow.second)
     listed = select(second, _ID).where(*passing(_ID, filters.conditions()))
+    # So that the index leads straight to a day long past.
+    if filters.after:
+        listed = listed.where(second >= int(filters.after.timestamp()))
+    if filters.before:
+        listed = listed.where(second <= int(filters.before.timestamp()))
     listed = listed.order_by(second.desc(), _ID.desc()).execution_options(**AS_NEEDED)
     found: list[tuple[int, int]] = []
     for scope in scopes:

@@ -74,11 +74,11 @@ class JobRuns:
         with self.db.read() as session:
             return session.get(JobRunRow, id)
 
-    def history(self, job: JobRow, last: int | None) -> list[JobRunRow]:
+    def history(self, job: JobRow, last: int | None, offset: int = 0) -> list[JobRunRow]:
         """Oldest first."""
         newest = select(JobRunRow).filter_by(job_id=job.id).order_by(col(JobRunRow.id).desc())
         with self.db.read() as session:
-            return list(session.exec(newest.limit(last)))[::-1]
+            return list(session.exec(newest.limit(last).offset(offset or None)))[::-1]
 
     def running(self, job: JobRow) -> JobRunRow | None:
         return next((run for run in self.history(job, 1) if run.outcome == "running"), None)

@@ -119,6 +119,17 @@ class JobStore:
                 if job.next_at:
                     self._queue.schedule(JOBS, job.id, job.next_at)
 
+    def set_zone(self, name: str, zone: str) -> JobRow:
+        """Its times are read again in this zone, which it keeps whatever the agent's becomes."""
+        with self._db.write():
+            job = self.find(name)
+            job.own_zone = False
+            follow_zone(job, job.timezone, time_zone(zone).key, self._clock.now())
+            job.own_zone = True
+            if job.next_at:
+                self._queue.schedule(JOBS, job.id, job.next_at)
+        return job
+
     def remove(self, job: JobRow) -> None:
         with self._db.write() as session:
             session.delete(job)
@@ -135,6 +146,18 @@ class JobStore:
 
     def all(self) -> list[JobRow]:
         return self._where()
+
+    def latest(self, limit: int, offset: int) -> list[JobRow]:
+        """Newest first, but those that are done come last."""
+        newest = select(JobRow).where(JobRow.agent_id == self._agent_id)
+        newest = newest.order_by(col(JobRow.id).desc())
+        with self._db.read() as session:
+            rows = [
+                row
+                for status in ("active", "paused", "done")
+                for row in session.exec(newest.where(JobRow.status == status).limit(offset + limit))
+            ]
+        return sorted(rows, key=lambda row: (row.status == "done", -row.id))[offset:][:limit]
 
     def reminders(self) -> list[JobRow]:
         """The jobs that the agent set itself, and that are not done."""

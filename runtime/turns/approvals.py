@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, func
 from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from pagefault.foundation import lanes
 from pagefault.foundation.clock import Clock
@@ -79,8 +80,17 @@ class ApprovalStore:
         if any(row.approved is None for row in self._db.rows(_WITH_TASKS, turn=turn.id)):
             self._inbox.change(turn, status=TurnStatus.WAITING, stop_reason="approval", attempts=0)
 
-    def pending(self, agent_id: int) -> list[ApprovalRow]:
-        return [row for row in self._undecided(agent_id) if not self.has_lapsed(row)]
+    def pending(
+        self, agent_id: int, limit: int | None = None, offset: int = 0
+    ) -> list[ApprovalRow]:
+        oldest = self._open(agent_id).order_by(col(ApprovalRow.id)).limit(limit).offset(offset)
+        with self._db.read() as session:
+            return list(session.exec(oldest))
+
+    def count(self, agent_id: int) -> int:
+        counted = select(func.count()).select_from(self._open(agent_id).subquery())
+        with self._db.read() as session:
+            return session.exec(counted).one()
 
     def has_lapsed(self, row: ApprovalRow) -> bool:
         return row.approved is None and row.lapses_at <= self._clock.now()
@@ -165,6 +175,10 @@ class ApprovalStore:
 
     def _deadline(self, agent_id: int) -> datetime:
         return self._clock.now() + timedelta(days=self._settings_of(agent_id).approval_days)
+
+    def _open(self, agent_id: int) -> SelectOfScalar[ApprovalRow]:
+        mine = _UNDECIDED.filter_by(agent_id=agent_id)
+        return mine.where(ApprovalRow.lapses_at > self._clock.now())
 
     def _undecided(self, agent_id: int) -> list[ApprovalRow]:
         with self._db.read() as session:

@@ -27,12 +27,21 @@ def upgrade() -> None:
     _note_readers()
     _watch_folders()
     _keep_pictures()
+    _page_summaries_and_jobs()
 
 
 def _page_conversations() -> None:
     op.create_index("ix_conversation_agent", "conversation", ["agent_id", "delegated", "id"])
     op.create_index("ix_turn_input", "turn", ["conversation_id", "input_ref"])
     op.add_column("turn", optional("recalled", JSON))
+
+
+def _page_summaries_and_jobs() -> None:
+    only = sa.text("kind = 'summary'")
+    op.create_index(
+        "ix_item_summary", "item", ["kind", "id"], sqlite_where=only, postgresql_where=only
+    )
+    op.create_index("ix_job_status", "job", ["agent_id", "status", "id"])
 
 
 def _link_documents() -> None:

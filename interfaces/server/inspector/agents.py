@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from pagefault.agents.agent import Agent
@@ -18,11 +18,9 @@ from pagefault.server.agents import (
     known_models,
     shown_settings,
 )
-from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheAgents, TheRuntime
+from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheAgents, TheRuntime
 
 router = APIRouter(prefix="/inspector", include_in_schema=False)
-
-Offset = Annotated[int, Query(ge=0, le=1_000_000)]
 
 _AGENTS_FOR_MODELS = 50
 
@@ -124,7 +122,7 @@ def get_agent(agent: TheAgent) -> Standing:
         name=agent.name,
         settings=shown_settings(agent),
         erasures=agent.row().erasures,
-        waiting=len(agent.approvals.list()),
+        waiting=agent.approvals.count(),
     )
 
 

@@ -10,8 +10,7 @@ from fastapi import APIRouter
 from pagefault.channels.contacts import WAITING
 from pagefault.channels.manager import Contact
 from pagefault.foundation.files import Skipped
-from pagefault.server.inspector.agents import Offset
-from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheRuntime
+from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheRuntime
 from pagefault.tools.grants import GRANTS
 
 router = APIRouter(prefix="/inspector/agents/{agent_id}", include_in_schema=False)

@@ -19,8 +19,6 @@ from markdown_it.tree import SyntaxTreeNode
 from pagefault.foundation import limits
 from pagefault.foundation.errors import LimitError
 from pagefault.foundation.text import storable
-from pagefault.server.blocks import LabelledBlock
-from pagefault.server.routing import Body, Caller, TheAgent, TheBlocks
 
 router = APIRouter(include_in_schema=False)
 
@@ -42,21 +40,6 @@ _POLICY = (
     f"{_ALWAYS}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
-
-
-class Edit(Body):
-    value: str
-    if_version: int
-
-
-@router.get("/inspector/agents/{agent_id}/blocks")
-def list_blocks(blocks: TheBlocks, agent: TheAgent) -> list[LabelledBlock]:
-    return blocks.of(agent)
-
-
-@router.put("/inspector/blocks/{block_id}")
-def edit_block(blocks: TheBlocks, access: Caller, block_id: str, body: Edit) -> LabelledBlock:
-    return blocks.update(access, block_id, dict(body))
 
 
 @router.get("/inspector/limits")

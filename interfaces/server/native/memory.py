@@ -1,5 +1,6 @@
 """The history of core blocks, search over recall and archival memory, and erasure."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -13,7 +14,7 @@ from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.agents import visible_report
 from pagefault.server.blocks import LabelledBlock
-from pagefault.server.routing import Body, Caller, TheAgent, TheBlocks
+from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheBlocks
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Memory"])
 
@@ -35,6 +36,7 @@ class RecallSearch(Search):
 class ArchivalSearch(Search):
     kinds: list[str] = []
     links: bool = Field(True, description="Also the passages that the best matches lead to.")
+    past: bool = Field(False, description="Also what was superseded, withdrawn or has expired.")
     as_of: str | None = None
 
 
@@ -94,6 +96,10 @@ def get_picture(agent: TheAgent, ref: str, number: Annotated[int, Query(ge=1)] =
 
 
 @router.post("/forget")
-def forget(access: Caller, agent: TheAgent, body: Erasure) -> ErasureReport:
-    """Erase every copy, for good. A `preview` changes nothing."""
-    return visible_report(access, agent.forget(**dict(body)))
+def forget(
+    access: Caller, agent: TheAgent, body: Erasure, limit: Limit | None = None, offset: Offset = 0
+) -> ErasureReport:
+    """Erase every copy, for good. A `preview` changes nothing. `limit` and `offset` choose which
+    `items` the report lists, not which are erased."""
+    report = visible_report(access, agent.forget(**dict(body)))
+    return replace(report, items=report.items[offset:][:limit])

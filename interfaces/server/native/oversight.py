@@ -1,36 +1,32 @@
 """What an agent asks its user to approve, how it is set up, and what it spends."""
 
-from dataclasses import dataclass
-from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from pagefault.agents.approvals import Approval
-from pagefault.agents.spending import Allowance, Spending, Spent
 from pagefault.server.agents import change_settings, shown_settings
-from pagefault.server.routing import Body, Caller, TheAgent, TheRuntime
+from pagefault.server.oversight import ShownApproval, Spend, shown_approvals, spend_of
+from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheRuntime
 
 router = APIRouter(tags=["Oversight"])
 
 Days = Annotated[int, Query(ge=1, le=366)]
+Lines = Annotated[
+    int | None,
+    Query(ge=1, description="Past this many, `totals` are by purpose and model alone."),
+]
 
 
 class Denial(Body):
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Spend:
-    totals: list[Spent]
-    days: dict[date, list[Spent]]
-    caps: list[Allowance]
-
-
 @router.get("/agents/{agent_id}/approvals")
-def list_approvals(agent: TheAgent) -> list[Approval]:
-    """Calls that wait for a decision, and writes that are held for review."""
-    return agent.approvals.list()
+def list_approvals(
+    agent: TheAgent, limit: Limit | None = None, offset: Offset = 0
+) -> list[ShownApproval]:
+    """Calls that wait for a decision, and writes that are held for review. Oldest first."""
+    return shown_approvals(agent, limit, offset)
 
 
 @router.post("/agents/{agent_id}/approvals/{approval_id}/approve")
@@ -59,20 +55,15 @@ def update_settings(
 
 
 @router.get("/agents/{agent_id}/usage")
-def agent_usage(runtime: TheRuntime, access: Caller, agent: TheAgent, days: Days = 30) -> Spend:
-    """The last `days`: in all, day by day, and against the agent's caps."""
-    return _spend(runtime.spending, agent.id, days, named=access.is_full)
+def agent_usage(
+    runtime: TheRuntime, access: Caller, agent: TheAgent, days: Days = 30, lines: Lines = None
+) -> Spend:
+    """The last `days`: in all, day by day, and against the caps. Only an unlimited token is shown
+    the caps on the whole store."""
+    return spend_of(runtime.spending, access, agent.id, days, lines)
 
 
 @router.get("/usage")
-def store_usage(runtime: TheRuntime, access: Caller, days: Days = 30) -> Spend:
+def store_usage(runtime: TheRuntime, access: Caller, days: Days = 30, lines: Lines = None) -> Spend:
     access.require_full("read what the whole store has spent")
-    return _spend(runtime.spending, None, days)
-
-
-def _spend(spending: Spending, agent: str | None, days: int, named: bool = True) -> Spend:
-    daily = spending.daily(agent, days=days)
-    caps = [cap for cap in spending.caps(agent) if agent is None or cap.agent]
-    # An agent's spending includes that of its further people, whose names a token may not reach.
-    by = ["agent", "job", "purpose", "model"] if named else ["purpose", "model"]
-    return Spend(spending.usage(agent, after=str(min(daily)), by=by), daily, caps)
+    return spend_of(runtime.spending, access, None, days, lines)

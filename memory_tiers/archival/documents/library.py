@@ -122,6 +122,14 @@ class Library:
         with self._log.db.read() as session:
             return next((first for first, _ in self.row(session, which).runs), 0)
 
+    def place_of(self, chunk: ItemRow, document: Document) -> int:
+        """Which of the document's passages it is, from 1."""
+        id = col(ItemRow.id)
+        with self._log.db.read() as session:
+            runs = self.row(session, document.ref).runs
+            up_to = or_(*(id.between(first, min(last, chunk.id)) for first, last in runs))
+            return session.exec(select(func.count(id)).where(up_to)).one()
+
     def containing(self, chunk: ItemRow) -> Document | None:
         named = col(DocumentRow.name) == (chunk.details or {}).get("document")
         with self._log.db.read() as session:

@@ -61,10 +61,11 @@ class KnowledgeSearch:
         as_of: datetime | None,
         hops: int,
         links: bool = True,
+        past: bool = False,
     ) -> list[Match]:
         graph.check_hops(hops)
         frame = self._time_frame(query, as_of)
-        if reranks := retention.any_in(self._db, scopes):
+        if (reranks := retention.any_in(self._db, scopes)) and not past:
             filters = replace(filters, also=(frame.shows(),))
         limit = max(page.stop, _RERANKED if reranks else 0)
         found = self._index.searcher(self._zone).search(scopes, query, filters, limit, links)

@@ -31,6 +31,14 @@ export const dollars = formatter({
 
 export const day = dated({ dateStyle: "medium" });
 export const moment = dated({ dateStyle: "medium", timeStyle: "short" });
+/** In this zone, which it names. */
+export function zoned(when, zone) {
+  try {
+    return `${dated({ dateStyle: "medium", timeStyle: "short", timeZone: zone })(when)} (${zone})`;
+  } catch {
+    return zoned(when, "UTC");
+  }
+}
 /** For a date with no time, which is the same day everywhere. */
 export const calendarDay = dated({ month: "short", day: "numeric", timeZone: "UTC" });
 

@@ -1,22 +1,17 @@
 // Everything that waits for the user's decision.
 
-import { h, keyedList } from "../lib/dom.js";
-import { coalesced, poll } from "../lib/timing.js";
-import { approvalCard } from "../parts/approval.js";
+import { approvalCard, occasion } from "../parts/approval.js";
 import { empty, page } from "../parts/controls.js";
+import { pagedList } from "../parts/paged-list.js";
 
 export async function approvals(place) {
-  const list = h(".stack");
-  const none = empty("approvals", "Nothing is waiting", "The agent needs no decision from you.");
-  const show = keyedList(list, {
+  const list = await pagedList(place, {
+    load: ({ offset, limit }) => place.api.get("/approvals", { offset, limit }),
     key: (approval) => approval.id,
-    draw: (approval) => approvalCard(place, approval, sync),
+    draw: (each) => approvalCard(place, each, () => list.refresh(), occasion(place, each)),
+    none: empty("approvals", "Nothing is waiting", "The agent needs no decision from you."),
+    size: 20,
   });
-  const sync = coalesced(async () => {
-    none.hidden = show(await place.api.get("/approvals")).length > 0;
-  });
-  await sync();
-  poll(place.signal, sync);
   const about = "Calls that need your consent, and writes to memory that drew on outside text.";
-  return page("Approvals", about, none, list);
+  return page("Approvals", about, list.element);
 }

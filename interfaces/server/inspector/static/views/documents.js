@@ -85,7 +85,8 @@ function removal(place, document, refresh, onRemoved) {
 
 async function reading(place) {
   const open = place.query.get("open");
-  const at = Math.max(1, parseInt(place.query.get("page")) || 1);
+  const sought = parseInt(place.query.get("passage"));
+  const at = Math.max(1, parseInt(place.query.get("page")) || Math.ceil(sought / PASSAGES) || 1);
   const element = h(".page.stack.reading");
   const back = () => h("a.back", { href: place.link("documents") }, "← Documents");
 
@@ -115,13 +116,20 @@ async function reading(place) {
       passages.length > 0 &&
         h(
           "article.card.rows",
-          passages.map((each) => passage(place, each)),
+          passages.map((each, index) =>
+            Object.assign(passage(place, each), {
+              ariaCurrent: (at - 1) * PASSAGES + index + 1 === sought ? "true" : null,
+            }),
+          ),
         ),
       pager(place, open, at, Math.ceil(document.chunks / PASSAGES)),
     ];
   }
 
   const refresh = await follow(place, load, region(element, draw));
+  requestAnimationFrame(() =>
+    element.querySelector("[aria-current]")?.scrollIntoView({ block: "center" }),
+  );
   return element;
 }
 

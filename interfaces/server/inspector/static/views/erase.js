@@ -1,10 +1,15 @@
 // Erasure. Only what has just been previewed can be erased.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { badge, button, choice, empty, field, form, inParts, page } from "../parts/controls.js";
+import { follow } from "../lib/live.js";
+import { badge, button, choice, empty, field, form, page } from "../parts/controls.js";
+import { bounds, checkOrder, dayFields } from "../parts/days.js";
+import { marked } from "../parts/marked.js";
 import { refButton } from "../parts/refs.js";
 
+const PAGE = 30;
+const CHANGED = "Memory has changed since the preview, so nothing was erased here. Look again.";
 const KINDS = Object.entries({
   text: "A text",
   ref: "One item",
@@ -20,38 +25,74 @@ export async function erase(place) {
     text: field("Text to erase", "text", {
       ...required,
       placeholder: "A name, a number, a phrase",
+      // A spelling checker may send it elsewhere.
+      spellcheck: "false",
+      "data-first": true,
     }),
     ref: field("Ref", "ref", { ...required, value: ref, placeholder: "m12" }),
     source: field("Source", "source", {
       ...required,
       placeholder: "A tool, a document or an import",
     }),
-    time: [field("After", "after", { type: "date" }), field("Before", "before", { type: "date" })],
+    time: dayFields(),
   };
-  const choose = (kind) => fill(inputs, fields[kind], h("button.primary", "Preview"));
+  const hint = h("p.caption");
+  /** What the form last asked for. It is kept nowhere else, not even as a draft. */
+  let asked = null;
+  let isErasing = false;
 
-  async function preview({ Erase: _kind, ...given }) {
-    const target = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
-    await show(target);
+  function choose(kind) {
+    const zone = place.settings.timezone;
+    fill(hint, `Both days are included, in ${zone}.`).hidden = kind !== "time";
+    return fill(inputs, fields[kind], h("button.primary", "Preview"));
   }
 
-  async function show(target, notice) {
-    const planned = await place.api.post("/forget", { ...target, preview: true });
+  async function preview({ Erase: kind, ...given }) {
+    checkOrder(given);
+    await show((asked = kind === "time" ? bounds(given) : given));
+  }
+
+  async function show(target, { offset = 0, seen, isChanged } = {}) {
+    const query = { offset, limit: PAGE + 1 };
+    const planned = await place.api.ask("/forget", { ...target, preview: true }, query);
+    if (target !== asked) return;
+    if (seen && seen !== planned.token) return show(target, { isChanged: true });
+    const turn = (label, to) =>
+      button(label, () => show(target, { offset: to, seen: planned.token }));
+    const pager = h(
+      ".row.pager",
+      offset > 0 && turn("Previous", offset - PAGE),
+      planned.items.length > PAGE && turn("Next", offset + PAGE),
+    );
     const commit = button("Erase for good", () => confirm(target, planned.token), "danger");
-    fill(outcome, notice, drawReport(place, planned, commit));
+    const notice = isChanged && h(".note.warn", { role: "alert" }, CHANGED);
+    const controls = { commit, pager: pager.hasChildNodes() && pager };
+    // The focus must not stay on a button that now stands for something else.
+    (isChanged ? fill : refill)(outcome, notice, drawReport(place, planned, controls));
   }
 
   async function confirm(target, token) {
+    isErasing = true;
     try {
-      const report = await place.api.post("/forget", { ...target, confirm: token });
-      for (const input of inputs.querySelectorAll("input")) input.value = "";
+      const report = await place.api.post("/forget", { ...target, confirm: token }, { limit: 1 });
+      asked = null;
+      for (const each of Object.values(fields).flat()) each.control.value = "";
+      history.replaceState(null, "", place.link("erase"));
       fill(outcome, drawReport(place, report));
     } catch (error) {
       if (error.status !== 409) throw error;
-      const changed = "Memory has changed since the preview, so nothing was erased. Look again.";
-      await show(target, h(".note", { role: "alert" }, changed));
+      await show(target, { isChanged: true });
+    } finally {
+      isErasing = false;
     }
   }
+
+  // A preview reads all of memory, so it is made again only after an erasure, whose text it may show.
+  await follow(
+    place,
+    () => place.agent.erasures,
+    () => asked && !isErasing && show(asked, { isChanged: true }).catch(() => fill(outcome)),
+  );
 
   const first = ref ? "ref" : "text";
   const question = form(
@@ -59,13 +100,18 @@ export async function erase(place) {
     preview,
     choice("Erase", KINDS, first, choose),
     choose(first),
+    hint,
   );
-  question.addEventListener("input", () => fill(outcome));
+  question.addEventListener("input", () => ((asked = null), fill(outcome)));
   const about = "Removes every copy, and what was derived from it. You see what will go first.";
   return page("Erase", about, question, outcome);
 }
 
-function drawReport(place, { preview, items, counts, remains, out_of_reach: left }, commit) {
+function drawReport(
+  place,
+  { preview, items, counts, remains, out_of_reach: left },
+  { commit, pager } = {},
+) {
   const tally = Object.entries(counts).filter(([, amount]) => amount);
   const places = (title, lines) =>
     lines.length > 0 &&
@@ -81,7 +127,7 @@ function drawReport(place, { preview, items, counts, remains, out_of_reach: left
   if (!tally.length && staying)
     return h("section.card.stack", h("h2", "Nothing that this agent may erase"), staying);
   if (!tally.length) return empty("erase", "Nothing matches", "This agent holds no copy of it.");
-  const item = ({ ref, kind, removed, text }) =>
+  const item = ({ ref, kind, removed, text, marks }) =>
     h(
       ".leaf",
       h(
@@ -90,7 +136,7 @@ function drawReport(place, { preview, items, counts, remains, out_of_reach: left
         h("strong", kind),
         removed ? badge("removed", "bad") : badge("edited", "warn"),
       ),
-      h("p.verbatim", text),
+      marked(text, marks),
     );
   return h(
     "section.card.stack",
@@ -99,7 +145,8 @@ function drawReport(place, { preview, items, counts, remains, out_of_reach: left
       ".row",
       tally.map(([kind, amount]) => badge(`${kind}: ${number(amount)}`)),
     ),
-    preview && h("div", inParts(items, item)),
+    preview && h("div", items.slice(0, PAGE).map(item)),
+    pager,
     staying,
     places(
       "Out of reach",

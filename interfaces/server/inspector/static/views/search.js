@@ -1,73 +1,118 @@
-// One query over recall and archival memory, side by side.
+// One query over messages, summaries and archival memory.
 
+import { address } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { button, empty, field, form, loader, page } from "../parts/controls.js";
-import { caption } from "../parts/refs.js";
+import { day } from "../lib/format.js";
+import { badge, field, form, page } from "../parts/controls.js";
+import { bounds, checkOrder, dayFields } from "../parts/days.js";
+import { dialog } from "../parts/dialog.js";
+import { filters } from "../parts/filters.js";
+import { marked } from "../parts/marked.js";
+import { pagedList } from "../parts/paged-list.js";
+import { caption, refButton } from "../parts/refs.js";
 
-const PAGE = 10;
-const EXCERPT = 500;
 const TIERS = {
-  recall: ["Recall", "Every message and summary"],
-  archival: ["Archival", "Notes, documents, facts and episodes"],
+  messages: { title: "Messages", about: "Of every conversation", size: 10 },
+  archival: { title: "Archival", about: "Notes, documents, facts and episodes", size: 10 },
+  summaries: { title: "Summaries", about: "The latest, and those of the best matches", size: 4 },
+};
+const STATUSES = {
+  current: ["Current", "good"],
+  planned: ["Planned", "warn"],
+  superseded: ["Superseded", "warn"],
+  expired: ["Expired", "warn"],
+  withdrawn: ["Withdrawn", "warn"],
 };
 
 export async function search(place) {
-  const tiers = Object.keys(TIERS).map((tier) => results(place, tier));
-  const run = (filters) => Promise.all(tiers.map(({ show }) => show(filters)));
-  await run({ query: "" });
+  const restart = () => Promise.all(tiers.map((tier) => tier.restart()));
+  const { wanted, set } = filters(place, ["query", "from", "to"], restart);
+  const tiers = await Promise.all(Object.keys(TIERS).map((tier) => results(place, tier, wanted)));
+  const [messages, archival, summaries] = tiers.map(({ element }) => element);
+  const box = { type: "search", "data-first": true, placeholder: "Words, or a question" };
   return page(
     "Search",
-    "Everything on disk, found as the agent finds it. With no query, the newest comes first.",
+    `What the agent was told and has stored, even if it no longer holds. With no query, the newest
+      comes first. Dates are in ${place.settings.timezone}.`,
     form(
       "row.fields",
-      run,
-      field("Query", "query", {
-        type: "search",
-        "data-first": true,
-        placeholder: "Words, or a question",
-      }),
-      field("After", "after", { type: "date" }),
-      field("Before", "before", { type: "date" }),
+      (fields) => (checkOrder(fields), set(fields)),
+      field("Query", "query", { ...box, maxlength: 1000, value: wanted.query }),
+      dayFields(wanted),
       h("button.primary", "Search"),
     ),
-    h(
-      ".columns",
-      tiers.map(({ element }) => element),
-    ),
+    h(".columns", messages, h(".stack.tiers", archival, summaries)),
   );
 }
 
-function results(place, tier) {
-  const [title, about] = TIERS[tier];
-  const list = h(".stack");
+async function results(place, tier, wanted) {
+  const { title, about, size } = TIERS[tier];
+  const none = h("p.note");
+  let known = { hits: [] };
 
-  async function load(filters, offset = 0) {
-    const hits = await place.api.get(`/${tier}`, { ...filters, offset, limit: PAGE });
-    if (!hits.length && !offset) {
-      if (!Object.values(filters).some(Boolean)) return empty("search", "Nothing here yet", about);
-      return empty("search", "Nothing found", "Try other words, or a wider span of time.");
-    }
-    const showMore = async () => more.replaceWith(...(await load(filters, offset + PAGE)));
-    const more = button("Show more", showMore, "more");
-    const cards = hits.map((hit) =>
-      h("article.card.hit", caption(place, hit), h("p.verbatim", marked(hit.text, filters.query))),
-    );
-    return hits.length === PAGE ? [...cards, more] : cards;
+  // A search may cost a call to an embedder, so it is repeated only if memory has changed.
+  async function load({ offset, limit }) {
+    const asked = { query: wanted.query, ...bounds(wanted), offset, limit };
+    const last = known;
+    const refs = last.hits.map(({ ref }) => ref);
+    const { version, statuses } = await place.own.ask("/search/standing", { refs });
+    const key = JSON.stringify([asked, version]);
+    if (key !== last.key || last.hits.some(({ ref, status }) => statuses[ref] !== status))
+      known = { key, hits: await place.own.get(`/search/${tier}`, asked) };
+    else known = last;
+    const isNarrowed = Object.values(wanted).some(Boolean);
+    none.textContent = isNarrowed ? "Nothing found." : "Nothing here yet.";
+    return known.hits;
   }
 
+  const draw = (hit) => card(place, hit);
+  const list = await pagedList(place, { load, key: (hit) => hit.ref, draw, none, size });
   const heading = h(".eyebrow", h("h2", title), h("span.push", about));
-  return {
-    element: h("section.stack", { "aria-label": title }, heading, list),
-    show: loader(list, load),
-  };
+  const element = h("section.stack", { "aria-label": title }, heading, list.element);
+  async function restart() {
+    element.ariaBusy = "true";
+    await list.restart().finally(() => (element.ariaBusy = null));
+  }
+  return { element, restart };
 }
 
-/** The stretch of text around the first of the query's words, with each of them marked. */
-function marked(text, query) {
-  const terms = query.match(/[\p{L}\p{N}]{3,}/gu) ?? [];
-  const pattern = new RegExp(terms.length ? `(${terms.join("|")})` : "(?!)", "iu");
-  const start = text.length > EXCERPT ? Math.max(text.search(pattern) - EXCERPT / 4, 0) : 0;
-  const pieces = text.slice(start, start + EXCERPT).split(pattern);
-  const shown = pieces.map((piece, index) => (index % 2 ? h("mark", piece) : piece));
-  return [start > 0 && "… ", shown, start + EXCERPT < text.length && " …"];
+function card(place, hit) {
+  const line = caption(place, hit);
+  const until = hit.status === "superseded" && hit.held_until;
+  if (STATUSES[hit.status]) line.append(badge(...STATUSES[hit.status]));
+  if (until) line.append(h("span", `held until ${day(until)}`));
+  const pictures = Array.from({ length: hit.pictures }, (_, n) => picture(place, hit.ref, n + 1));
+  const step = ({ ref, source, name }) =>
+    h("span", refButton(place, ref), source && ` (${source})`, ` by “${name}”`);
+  return h(
+    "article.card.hit",
+    line,
+    marked(hit.text, hit.marks),
+    pictures.length > 0 && h(".row", pictures),
+    hit.via.length > 0 &&
+      h(
+        ".caption.via",
+        hit.via.map((each, index) => [h("span", index ? "then" : "Reached from"), step(each)]),
+      ),
+    wayIn(place, hit),
+  );
+}
+
+function wayIn({ link }, { message, conversation, document, passage, source }) {
+  const way = (href, label, where) => h(".caption", h("a", { href }, label), h("span", where));
+  if (message) return way(link("chat", { at: message }), "Show in Chat", conversation);
+  if (document)
+    return way(link("documents", { open: document, passage }), "Show in its document", source);
+  return conversation && way(link("summaries", { conversation }), "Show Summaries", conversation);
+}
+
+function picture(place, ref, number) {
+  const src = address(`v1/agents/${place.agent.id}/pictures/${ref}`, { number });
+  const alt = `Picture ${number} of ${ref}`;
+  const onclick = () => dialog(place, alt, h("img.enlarged", { src, alt }));
+  return h(
+    "button.thumbnail",
+    { type: "button", onclick },
+    h("img", { src, alt, loading: "lazy" }),
+  );
 }

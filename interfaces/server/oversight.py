@@ -1,0 +1,57 @@
+"""Approvals and spending, as remote callers are shown them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from pagefault.agents.agent import Agent
+from pagefault.agents.approvals import Approval
+from pagefault.agents.spending import Allowance, Spending, Spent
+from pagefault.foundation.errors import NotFoundError
+from pagefault.foundation.text import one_line
+from pagefault.server.access import Access
+
+_OCCASION_CHARS = 400
+
+
+@dataclass(frozen=True)
+class ShownApproval(Approval):
+    occasion: str
+    """The start of what the agent was asked to do: its job's prompt, or else the message."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    totals: list[Spent]
+    days: dict[date, list[Spent]]
+    caps: list[Allowance]
+
+
+def shown_approvals(agent: Agent, limit: int | None, offset: int) -> list[ShownApproval]:
+    return [
+        ShownApproval(**vars(each), occasion=one_line(_occasion(agent, each), _OCCASION_CHARS))
+        for each in agent.approvals.list(limit=limit, offset=offset)
+    ]
+
+
+def _occasion(agent: Agent, approval: Approval) -> str:
+    with suppress(NotFoundError):  # A held write may outlive both.
+        if approval.job:
+            return agent.jobs.get(approval.job).prompt
+        if approval.input_ref:
+            return agent.memory().find(approval.input_ref).text
+    return ""
+
+
+def spend_of(
+    spending: Spending, access: Access, agent: str | None, days: int, most_lines: int | None
+) -> Spend:
+    daily = spending.daily(agent, days=days)
+    since = str(min(daily))
+    caps = [cap for cap in spending.caps(agent) if cap.agent or access.is_full]
+    # An agent's spending includes that of its further people, whose names a token may not reach.
+    if access.is_full:
+        totals = spending.usage(agent, after=since)
+        if most_lines is None or len(totals) <= most_lines:
+            return Spend(totals, daily, caps)
+    return Spend(spending.usage(agent, after=since, by=["purpose", "model"]), daily, caps)
