@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
-from sqlmodel import col
+from sqlalchemy import Connection, bindparam, delete, insert, update
+from sqlmodel import col, select
 
 from pagefault.foundation import lanes, prepared
 from pagefault.foundation.database import Database

@@ -15,6 +15,7 @@ import pytest
 from pagefault import PagefaultError, Runtime
 from pagefault.memory_tiers.search import vectors
 from pagefault.memory_tiers.search.chroma import client, copies
+from pagefault.memory_tiers.search.neighbours import Neighbours, VectorCache
 from pagefault.runtime.work.maintenance import INDEXING, SWEEPING
 from tests.support.searching import Hashing, best, from_user, new_agent, status, texts
 
@@ -77,14 +78,25 @@ def large(opened):
 
 @pytest.fixture
 def scanned(monkeypatch):
-    """How many vectors each search has scanned in SQL."""
-    counts, scan = [], vectors.scan
+    """How many vectors each search has scanned, in SQL or in memory."""
+    counts, nearest, scan, blocks = [], Neighbours.nearest, vectors.scan, VectorCache.blocks
 
-    def counted(*arguments):
-        counts.append(len(found := scan(*arguments)))
+    def searched(*arguments):
+        counts.append(0)
+        return nearest(*arguments)
+
+    def in_sql(*arguments):
+        counts[-1] += len(found := scan(*arguments))
         return found
 
-    monkeypatch.setattr(vectors, "scan", counted)
+    def in_memory(*arguments):
+        found = list(blocks(*arguments))
+        counts[-1] += sum(len(block.ids) for block in found)
+        return found
+
+    monkeypatch.setattr(Neighbours, "nearest", searched)
+    monkeypatch.setattr(vectors, "scan", in_sql)
+    monkeypatch.setattr(VectorCache, "blocks", in_memory)
     return counts
 
 
