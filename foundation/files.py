@@ -19,9 +19,10 @@ PathName = str | os.PathLike[str]
 # UTF-8, with or without a byte-order mark.
 ENCODING = "utf-8-sig"
 # With the rare code pages of DOS, old Macs and mainframes to choose from, short texts are misread.
-_ENCODINGS = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253
-    cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc_jp iso2022_jp gb18030 big5 cp949""".split()  # noqa: SIM905
-_DECLARED_ONLY = {"cp1257", "cp1258", "cp866", "koi8-u", "mac-roman"} | {
+_CODE_PAGES = """cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc_jp
+    iso2022_jp gb18030 big5 cp949""".split()  # noqa: SIM905
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_DECLARABLE = {*_CODE_PAGES, "cp1257", "cp1258", "cp866", "koi8-u", "mac-roman"} | {
     f"iso8859-{part}" for part in (2, 3, 4, 5, 6, 7, 8, 10, 13, 14, 15, 16)
 }
 _SAMPLE_BYTES = 16_000_000
@@ -78,7 +79,7 @@ def decoded(file: IO[bytes], declared: str | None = None) -> IO[str]:
     """Text that a person saved, in whichever encoding. Every line end is read as a newline."""
     import chardet
 
-    candidates = [*_ENCODINGS, declared] if declared in _DECLARED_ONLY else _ENCODINGS
+    candidates = _UNICODE + ([declared] if declared in _DECLARABLE else _CODE_PAGES)
     found = chardet.detect(
         file.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=candidates
     )["encoding"]

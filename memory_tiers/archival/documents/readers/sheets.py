@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
+from functools import partial
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -13,7 +14,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, Password
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.chunking import Segment
-from pagefault.memory_tiers.archival.documents.readers import packages
+from pagefault.memory_tiers.archival.documents.readers import number_formats, packages
 from pagefault.memory_tiers.archival.documents.readers.notation import LOWERED, RAISED, with_scripts
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.readers.tables import Row, read_csv, read_rows
@@ -29,16 +30,19 @@ _REPEATED_CHARS = 200
 def read_workbook(source: Source) -> Iterator[Segment]:
     packages.check_not_encrypted(source)
     comments: dict[str, list[str]] = {}
+    formats: dict[str, number_formats.Formats] = {}
     can_merge = True
     if packages.is_package(source):
         with packages.package(source) as archive:
-            data, comments = packages.repacked(archive, _amended), _comments(archive)
+            amend = partial(_amended, number_formats.dressing_excel(archive))
+            data, comments = packages.repacked(archive, amend), _comments(archive)
             can_merge = "content.xml" not in archive.namelist()  # calamine cannot tell in ODS.
     elif source.suffix == ".xls" and source.read(4) != packages.OLD_CONTAINER:
         yield from _read_export(source)
         return
     else:
         data = source.read()
+        formats = number_formats.of_old_excel(data)
     try:
         workbook = CalamineWorkbook.from_filelike(BytesIO(data))
     except PasswordError:
@@ -51,7 +55,7 @@ def read_workbook(source: Source) -> Iterator[Segment]:
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=can_merge)
         if sheet.start is not None:
             yield Segment(f"# {name}\n", section)
-        for segment in read_rows(_rows(sheet, can_merge)):
+        for segment in read_rows(_rows(sheet, formats.get(name, {}), can_merge)):
             yield replace(segment, text=with_scripts(segment.text), section=section)
         yield from (Segment(f"{comment}\n", section) for comment in comments.get(name, []))
 
@@ -63,17 +67,19 @@ def _read_export(source: Source) -> Iterator[Segment]:
     return read_html(source) if b"<table" in source.read().lower() else read_csv(source)
 
 
-def _amended(name: str, data: bytes) -> bytes:
+def _amended(dress: Callable[[bytes], bytes], name: str, data: bytes) -> bytes:
     def marked(found: re.Match[bytes]) -> bytes:
         template = RAISED if found[2] == b"per" else LOWERED
         return found[1] + template.encode().replace(b"{}", found[3])
 
     if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-        data = _UNCALCULATED.sub(rb'<c \1 t="str"><v>=\2</v></c>', data)
+        data = _UNCALCULATED.sub(rb'<c \1 t="str"><v>=\2</v></c>', dress(data))
+    elif name == "content.xml":
+        data = number_formats.dress_open_document(data)
     return _RAISED.sub(marked, data) if name.endswith(".xml") else data
 
 
-def _rows(sheet: CalamineSheet, can_merge: bool) -> Iterator[Row]:
+def _rows(sheet: CalamineSheet, formats: number_formats.Formats, can_merge: bool) -> Iterator[Row]:
     if sheet.start is None:
         return
     # A cell that is merged down is written in each of its rows.
@@ -82,7 +88,8 @@ def _rows(sheet: CalamineSheet, can_merge: bool) -> Iterator[Row]:
     above: dict[int, tuple[str, int]] = {}
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for index, values in enumerate(rows):
-        cells = [_shown(value) for value in values]
+        placed = enumerate(values, sheet.start[1])
+        cells = [_shown(value, formats.get((index, column), "")) for column, value in placed]
         if not any(cells):
             continue
         for at, cell in enumerate(cells if ends else []):
@@ -93,12 +100,15 @@ def _rows(sheet: CalamineSheet, can_merge: bool) -> Iterator[Row]:
         yield Row.of(index + 1, cells)
 
 
-def _shown(value: object) -> str:
+def _shown(value: object, code: str) -> str:
     match value:
         case bool():
             return str(value).upper()
-        case float():
-            return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.0f}"
+        case float() | int():
+            return number_formats.dressed(value, code)
+        case timedelta():
+            hours, rest = divmod(abs(value), timedelta(hours=1))
+            return f"{'-' * (value.days < 0)}{hours}{str(rest)[1:]}"
         case datetime() if value.time() == time():
             return str(value.date())
         case CellError():

@@ -27,7 +27,8 @@ _FIGURE = re.compile(r"[^\w]{0,3}\d[\d\W]*(T[\d:.+-]+Z?|\w{1,3})?|\S+@\S+|https?
 _MISSING = re.compile(r"(?i)\W*|n/?a|nan|null|none|nil|unknown|tbd|true|false|yes|no")
 _COLUMN_WORDS = re.compile(
     r"(?i)((first|last|full|user)[ _]?)?name|id|title|e-?mail|city|country|address|date|type|"
-    r"description|status|category|notes?|comments?|question|answer|key|value|label|text"
+    r"description|status|category|notes?|comments?|question|answer|key|value|label|text|"
+    r"item|product|price|amount|total|count|quantity|age|year|phone"
 )
 
 
@@ -139,15 +140,21 @@ def _header(rows: list[Row]) -> Row | None:
         # R leaves out the name of its first column, so that its rows are wider than the header.
         if any(len(each.cells) > len(row.cells) for each in below):
             continue
-        is_known = 2 * sum(bool(_COLUMN_WORDS.fullmatch(name)) for name in names) >= len(names)
+        known = sum(bool(_COLUMN_WORDS.fullmatch(name)) for name in names)
+        is_known = 2 * known >= len(names)
         if not is_known and _resembles_data(row, below):
+            return None
+        # A form has its names down the side.
+        if known < 2 and any(_COLUMN_WORDS.fullmatch(each.cells[0]) for each in below):
             return None
         named = [at for at in figures if _names_any(row, {at})]
         # Under a row that was passed over, this one may be the first of the data.
         is_first = not any(len(each.cells) >= width for each in rows[:index])
         if is_first and not (figures or is_known):
             return None
-        return row if len(named) >= max(len(figures) - 1, 1) or (is_known and is_first) else None
+        # One word above figures may be a value, such as "Pending".
+        is_sure = len(named) >= max(len(figures) - 1, 1 if known else 2)
+        return row if is_sure or (is_known and is_first) else None
     return None
 
 

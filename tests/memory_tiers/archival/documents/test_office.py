@@ -1,7 +1,7 @@
 """Word, OpenDocument, RTF, slides, workbooks, web pages and books."""
 
 import gzip
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import docx
@@ -174,6 +174,45 @@ def test_a_workbook_cites_sheets_and_rows_and_keeps_dates_formulas_and_hidden_ro
         "name: Sum; rent: =D3+D4\nComment on D3: Late.",
         "sheet Cars, row 1": "# Cars\n| Fiat |  | 4 |",
     }
+
+
+def test_a_number_keeps_what_its_format_shows_and_every_digit(text_of, tmp_path):
+    cases = [
+        (0.25, "0%", "25%"),
+        (0.256, "0%", "25.6%"),
+        (1234.5, '"$"#,##0.00', "$1,234.50"),
+        (-5, r"#,##0.00\ [$€-407];[Red]#,##0.00", "-5.00 €"),
+        (2134, "00000", "02134"),
+        (5551234567, "(###) ###-####", "(555) 123-4567"),
+        (1234567, '0.0,,"M"', "1.234567M"),
+        (12, '0 "R&D days"', "12 R&D days"),
+        (1e-9, "0.00E+00", "1e-09"),
+        (timedelta(hours=36), "[h]:mm", "36:00:00"),
+    ]
+    book = openpyxl.Workbook()
+    for row, (value, code, _) in enumerate(cases, 1):
+        book.active.cell(row, 1, value).number_format = code
+    lines = text_of(saved(book, tmp_path / "a.xlsx")).split("\n")[1:]
+    assert lines == [f"| {shown} |" for *_, shown in cases]
+
+
+def test_an_open_spreadsheet_keeps_percentages_currencies_and_leading_zeros(text_of, tmp_path):
+    cells = "".join(
+        f'<table:table-cell office:value-type="{kind}" office:value="{value}"{more}>'
+        f"<text:p>{shown}</text:p></table:table-cell>"
+        for kind, value, more, shown in [
+            ("percentage", 0.256, "", "26%"),
+            ("currency", 4.5, ' office:currency="EUR"', "4,50 €"),
+            ("float", 2134, "", "02134"),
+            ("float", 3.14, "", "3"),
+        ]
+    )
+    content = f"""<office:document-content {ODF}><table:table table:name="S"><table:table-row
+    >{cells}</table:table-row></table:table></office:document-content>"""
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    members = {"mimetype": kind, "content.xml": content, "META-INF/manifest.xml": "<manifest/>"}
+    text = text_of(write_zip(tmp_path / "a.ods", members))
+    assert text == "# S\n| 25.6% | 4.5 EUR | 02134 | 3.14 |"
 
 
 @pytest.mark.parametrize(

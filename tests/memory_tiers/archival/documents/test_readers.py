@@ -83,9 +83,10 @@ def test_html_gives_what_a_reader_sees(read, tmp_path):
     )
 
 
-def test_html_is_read_in_the_encoding_that_it_declares(read, tmp_path):
-    page = '<meta charset="windows-1252"><p>Café “Zoë”</p>'
-    assert read(write(tmp_path / "word.htm", page, "cp1252")).endswith("\nCafé “Zoë”")
+@pytest.mark.parametrize("text", ["Café “Zoë”", "½ cup", "5 µg", "naïve"])
+def test_html_is_read_in_the_encoding_that_it_declares(text_of, tmp_path, text):
+    page = f'<meta charset="windows-1252"><p>{text}</p>'
+    assert text_of(write(tmp_path / "word.htm", page, "cp1252")) == text
 
 
 def test_a_byte_order_mark_outweighs_the_encoding_that_html_declares(read, tmp_path):
@@ -171,6 +172,8 @@ def test_a_title_as_wide_as_the_rows_is_not_taken_for_the_header(text_of, tmp_pa
         "Ada,Köln\nBen,Bonn",
         "Ada,Köln,n/a\nBen,Bonn,950",
         "Ada,Bonn,pending\nBen,Ulm,950",
+        "Ada,Bonn,Pending\nBen,Ulm,950\nCy,Kiel,900",
+        "Name,Clippy\nAge,27\nWeight,1",
         "mpg,cyl\nMazda,21,6\nFiat,32,",
         "country,2019,2020\nPeru,5,6",
         "Staff,March\nname,rent\nAda,900\nBen,950",
