@@ -14,7 +14,13 @@ from pypdfium2 import PdfDocument, PdfiumError, raw
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers.formats import read_attached
-from pagefault.memory_tiers.archival.documents.readers.layout import HYPHEN, Glyph, Rule, page_lines
+from pagefault.memory_tiers.archival.documents.readers.layout import (
+    HYPHEN,
+    Glyph,
+    Rule,
+    Ruling,
+    page_lines,
+)
 from pagefault.memory_tiers.archival.documents.readers.packages import ENCRYPTED
 from pagefault.memory_tiers.archival.documents.readers.scans import read_scan
 from pagefault.memory_tiers.archival.documents.readers.source import Source
@@ -68,7 +74,8 @@ def _read_page(page: Any, section: str) -> Iterator[Segment]:
         yield from scan
         if is_garbled or any(segment.text.strip() for segment in scan):
             glyphs = []
-    lines = [*page_lines(glyphs, _rules(page, turn) if glyphs else []), "", *_annotations(page), ""]
+    text = page_lines(glyphs, _ruling(page, turn)) if glyphs else []
+    lines = [*text, "", *_annotations(page), ""]
     yield from keeping_headers(Segment(f"{line}\n", section) for line in lines)
 
 
@@ -117,9 +124,9 @@ def _glyphs(layer: Any, turn: complex) -> Iterator[Glyph]:
         follows = "\n" * (text == HYPHEN)
 
 
-def _rules(page: Any, turn: complex) -> list[Rule]:
-    """Upright lines, and the sides of boxes."""
-    rules = set()
+def _ruling(page: Any, turn: complex) -> Ruling:
+    """Straight lines, and the sides of boxes."""
+    rules, levels = set(), set()
     for path in islice(page.get_objects([raw.FPDF_PAGEOBJ_PATH], max_depth=1), _MOST_RULES):
         left, bottom, right, top = path.get_bounds()
         one, other = complex(left, bottom) * turn, complex(right, top) * turn
@@ -127,10 +134,14 @@ def _rules(page: Any, turn: complex) -> list[Rule]:
             sorted((one.real, other.real)),
             sorted((one.imag, other.imag)),
         )
-        if top - bottom > 5 and raw.FPDFPath_CountSegments(path) <= 6:
+        if raw.FPDFPath_CountSegments(path) > 6:
+            continue
+        if right - left > 5:
+            levels |= {bottom, top}
+        if top - bottom > 5:
             sides = [(left + right) / 2] if right - left < 4 else [left + 0.5, right - 0.5]
             rules |= {Rule(round(side), bottom, top) for side in sides}
-    return list(rules)
+    return Ruling(list(rules), sorted(levels))
 
 
 def _annotations(page: Any) -> list[str]:

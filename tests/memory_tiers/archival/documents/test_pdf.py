@@ -44,6 +44,35 @@ def test_a_table_on_its_side_is_read(pdf, shown, angle):
     assert shown() == TABLE
 
 
+def test_cells_that_wrap_or_span_stay_in_their_row_and_columns(pdf, shown):
+    long = "Rent for the flat on Elm Street and for its garage, paid late as in the month before"
+    with pdf.table(width=120, text_align="CENTER") as table:
+        for row in [ROWS[0], (long, "900", ""), ROWS[2]]:
+            table.row(row)
+        (last := table.row()).cell("Fee")
+        last.cell("waived", colspan=2)
+    assert shown() == TABLE.replace("Rent", long) + "\n| Fee | waived | waived |"
+
+
+def test_figures_between_the_same_rules_keep_their_own_columns(pdf, shown):
+    for x in (10, 40, 100):
+        pdf.line(x, 10, x, 50)
+    for down, row in enumerate([("Item", "2025", "2026"), ("Rent", "900", "950")]):
+        for across, text in enumerate(row):
+            pdf.text(15 + 30 * across, 20 + 7 * down, text)
+    assert shown().endswith("| Rent | 900 | 950 |")
+
+
+def test_wide_spaces_after_sentences_make_no_table(pdf, shown):
+    lines = [
+        "the ground.     The harm that was done in the city",
+        "is very great.     So we are told by them.",
+    ]
+    for down, line in enumerate(lines):
+        pdf.text(20, 20 + 5 * down, line)
+    assert shown().split() == " ".join(lines).split()
+
+
 def test_columns_of_text_are_read_one_after_the_other(pdf, shown):
     words = [f"word{number}" for number in range(90)]
     with pdf.text_columns(ncols=2, balance=True) as columns:
