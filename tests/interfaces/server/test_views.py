@@ -2,7 +2,9 @@
 
 import pytest
 
+from pagefault.foundation.engines import sqlite
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.memory_tiers.core.blocks import revisions_below
 from pagefault.memory_tiers.core.reverting import combined
 from pagefault.server.findings import Findings
 from tests.support.mock_provider import call
@@ -80,6 +82,25 @@ def test_many_lines_of_spending_are_grouped(server, ada):
     assert [(line["job"], line["calls"]) for line in together] == [(None, 3)]
 
 
+@pytest.fixture
+def sqlite_steps(monkeypatch):
+    """Counts the instructions that SQLite runs for a function. Ask for it before the store."""
+    steps, configure = [], sqlite._configure
+
+    def counted(connection, record):
+        configure(connection, record)
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def count(work):
+        work()
+        steps.clear()
+        work()
+        return len(steps)
+
+    monkeypatch.setattr(sqlite, "_configure", counted)
+    return count
+
+
 def summarize(agent, text):
     memory = agent.memory()
     row = ItemRow(kind="summary", text=text, origin="runtime", said_at=memory.clock.now())
@@ -103,3 +124,34 @@ def test_an_expired_note_is_found_and_marked(ada, clock):
     assert ada.archival.search("code") == []
     [found] = Findings(ada.memory()).search("archival", "code", None, None, 5, 0)
     assert found.status == "expired"
+
+
+@pytest.mark.slow
+def test_the_work_for_a_page_does_not_grow_with_the_store(sqlite_steps, rt, ada):
+    def grow(count):
+        said = {"role": "user", "content": "Oats", "created_at": "2025-01-01"}
+        ada.recall.add([said] * count * 10)
+        with ada.memory().db.write():
+            for number in range(count):
+                ada.jobs.add("Check", every="2h")
+                ada.core.set("human", f"Edit {number}")
+                ada.archival.insert("Oats")
+
+    def search(tier, after=None, before=None):
+        return lambda: Findings(ada.memory()).search(tier, "", after, before, 5, 0)
+
+    pages = {
+        "summaries": search("summaries"),
+        "messages": search("messages"),
+        "a day long past": search("messages", "2020-03-05", "2020-03-06"),
+        "archival": search("archival"),
+        "jobs": lambda: ada.jobs.latest(limit=5),
+        "revisions": lambda: revisions_below(rt.components.db, ada.core.get("human"), 10**6, 5),
+    }
+    ada.recall.add([{"role": "user", "content": "A heron", "created_at": "2020-03-05"}])
+    summarize(ada, "The user saw a heron.")
+    grow(10)
+    small = {name: sqlite_steps(page) for name, page in pages.items()}
+    grow(100)
+    for name, page in pages.items():
+        assert 0 < sqlite_steps(page) < 1.2 * small[name], name

@@ -29,7 +29,7 @@ def test_what_is_unpriced_or_unconfirmed_is_never_shown_as_free(visit, rt, ada, 
     record(rt, ada, "compatible/cut", Usage(4_000, 321), UNCONFIRMED)
     view = visit("Spending")
     view.get_by_role("radio", name="Dollars").check()
-    expect(view.locator(".figure").first).to_contain_text("No known price")
+    expect(view.locator(".figure").first).to_contain_text("Unknown")
     expect(view).to_contain_text("may add up to 4,321 tokens")
     expect(view.locator("label", has_text="whole store")).to_contain_text("5,331 of 50,000")
     expect(view).not_to_contain_text("$0")

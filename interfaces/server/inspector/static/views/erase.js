@@ -66,7 +66,7 @@ export async function erase(place) {
     );
     const commit = button("Erase for good", () => confirm(target, planned.token), "danger");
     const notice = isChanged && h(".note.warn", { role: "alert" }, CHANGED);
-    const controls = { commit, pager: pager.hasChildNodes() && pager };
+    const controls = { commit, pager: pager.hasChildNodes() && pager, isByText: "text" in target };
     // The focus must not stay on a button that now stands for something else.
     (isChanged ? fill : refill)(outcome, notice, drawReport(place, planned, controls));
   }
@@ -110,7 +110,7 @@ export async function erase(place) {
 function drawReport(
   place,
   { preview, items, counts, remains, out_of_reach: left },
-  { commit, pager } = {},
+  { commit, pager, isByText } = {},
 ) {
   const tally = Object.entries(counts).filter(([, amount]) => amount);
   const places = (title, lines) =>
@@ -135,6 +135,7 @@ function drawReport(
         kind === "block" ? h("span.mono", ref) : refButton(place, ref),
         h("strong", kind),
         removed ? badge("removed", "bad") : badge("edited", "warn"),
+        isByText && !marks.length && h("span", "made from a match, or has one outside its text"),
       ),
       marked(text, marks),
     );

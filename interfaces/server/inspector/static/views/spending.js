@@ -21,7 +21,7 @@ const isUnpriced = (spent) => spent.usd === null;
 /** A sum of dollars that leaves something out says so. */
 function cost(lines) {
   const known = sum(lines, (spent) => spent.usd ?? 0);
-  if (lines.some(isUnpriced)) return known ? `${dollars(known)} or more` : "No known price";
+  if (lines.some(isUnpriced)) return known ? `${dollars(known)} or more` : "Unknown";
   if (sum(lines, tokens)) return dollars(known);
   return lines.some((spent) => spent.unconfirmed_tokens) ? "Unconfirmed" : "Nothing";
 }
@@ -104,7 +104,7 @@ function drawReport({ totals, days, caps, unit, agent }) {
       h(
         "p.note.warn",
         `Calls that were cut off or are under way may add up to ${number(unconfirmed)} tokens. `,
-        "Caps count these, and the other figures do not.",
+        "Caps count these. The tokens and dollars here do not.",
       ),
     unpriced.length > 0 &&
       h(
