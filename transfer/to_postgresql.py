@@ -43,6 +43,8 @@ LEAVING_SECONDS = 10
 _SETTING = "moved"
 _LEFT_BY_OPENING = ("store_setting", "work")
 _SET_VERSION = sa.text("UPDATE alembic_version SET version_num = :version")
+# The ledger's totals are copied like any rows, so copying its calls must not add to them.
+_TOTALLING = "ALTER TABLE model_call {} TRIGGER USER"
 _OTHERS = sa.text(
     "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
     " AND application_name = current_setting('application_name') AND pid <> pg_backend_pid()"
@@ -195,6 +197,7 @@ class Target:
                     f"{self.name} holds another store, or part of one. Name an empty database."
                 )
             connection.execute(_SET_VERSION, {"version": self._half_moved})
+            connection.exec_driver_sql(_TOTALLING.format("DISABLE"))
         # One may have opened it just before it was marked.
         self._check_unused()
 
@@ -249,6 +252,7 @@ class Target:
                     sequence = sa.func.pg_get_serial_sequence(table.name, id.name)
                     next_id = source.last_id(table) + 1
                     connection.execute(sa.select(sa.func.setval(sequence, next_id, False)))
+            connection.exec_driver_sql(_TOTALLING.format("ENABLE"))
             void_leases(session)
             watermarks.void_all_copies(connection)
             store_settings.write(self._db, _SETTING, {"fingerprint": fingerprint})

@@ -186,6 +186,31 @@ class ModelCallRow(Table, table=True):
     created_at: datetime = Field(sa_type=Instant, index=True)
 
 
+class CallTotalRow(Table, table=True):
+    """The sum of the store's calls that are priced alike, in a quarter of an hour or a day of UTC.
+    Only the triggers on `model_call` write it, in the statement that writes the call."""
+
+    __tablename__ = "call_total"
+    __exported__ = NotExported("It is the sum of the ledger, which is not exported.")
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    seconds: int = Field(primary_key=True)
+    start: int = Field(primary_key=True, sa_type=BIG_ID)
+    """In seconds since 1970."""
+    model: Code[str] = Field(primary_key=True)
+    server: Code[str] = Field(primary_key=True)
+    cache_ttl: Code[str] = Field(primary_key=True)
+    tier: int = Field(primary_key=True)
+    slot: int = Field(primary_key=True)
+    """Writes that run side by side each have their own. Only the sum over all slots has meaning."""
+    calls: int = Field(sa_type=BIG_ID)
+    input_tokens: int = Field(sa_type=BIG_ID)
+    output_tokens: int = Field(sa_type=BIG_ID)
+    cached_tokens: int = Field(sa_type=BIG_ID)
+    cache_write_tokens: int = Field(sa_type=BIG_ID)
+    latest: datetime = Field(sa_type=Instant)
+
+
 class ApprovalRow(Table, table=True):
     """What waits for the user's yes or no. Deleted once its decision has been carried out."""
 

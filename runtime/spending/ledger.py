@@ -12,7 +12,7 @@ from sqlmodel import col, select
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.tables.agents import AgentRow, further_agents
-from pagefault.foundation.tables.work import ModelCallRow, TurnRow, with_tasks
+from pagefault.foundation.tables.work import CallTotalRow, ModelCallRow, TurnRow, with_tasks
 from pagefault.runtime.model import Usage
 from pagefault.runtime.spending.prices import Calls
 
@@ -46,8 +46,32 @@ _FIRST_REBUILD = select(func.min(ModelCallRow.rebuild_id)).where(
 )
 _SETTLE = update(ModelCallRow).where(col(ModelCallRow.id) == bindparam("call"))
 
-# Every size of prompt at which a vendor changes its rate is a multiple of this.
+# Every size of prompt at which a vendor changes its rate is a multiple of this. The triggers that
+# keep `call_total` have these three numbers too.
 _TIER = 8_000
+_QUARTER, _DAY = 900, 86_400
+
+
+def _running_totals() -> Any:
+    """Whole days of UTC, and the quarters of an hour before and after them."""
+    total = sa.inspect(CallTotalRow).columns
+    spans = (_QUARTER, "start", "first"), (_DAY, "first", "last"), (_QUARTER, "last", "end")
+    rows = sa.union_all(
+        *(
+            sa.select(*total).where(
+                total.seconds == seconds, total.start >= bindparam(a), total.start < bindparam(b)
+            )
+            for seconds, a, b in spans
+        )
+    ).subquery()
+    priced_by = rows.c.model, rows.c.server, rows.c.cache_ttl
+    sums = [func.sum(rows.c[name]) for name in ("calls", *vars(Usage()))]
+    day = rows.c.start // sa.literal_column(str(_DAY), sa.Integer)
+    grouped = sa.select(*priced_by, func.max(rows.c.latest), *sums)
+    return grouped.group_by(*priced_by, day, rows.c.tier).having(sums[0] > 0)
+
+
+_RUNNING_TOTALS = _running_totals()
 
 
 @dataclass(frozen=True)
@@ -117,6 +141,18 @@ class Ledger:
             for c in self._db.rows(_WITH_TASKS, turn=turn_id)
         )
         return sum(each, Usage())
+
+    def store_totals(self, since: datetime, until: datetime) -> list[Calls]:
+        """As `totals` for the whole store, at a cost that does not grow with the number of calls.
+        Both ends must be on a quarter of an hour, as midnight is in every time zone."""
+        start, end = int(since.timestamp()), int(until.timestamp())
+        first = min(start + -start % _DAY, end)
+        last = max(end - end % _DAY, first)
+        rows = self._db.rows(_RUNNING_TOTALS, start=start, first=first, last=last, end=end)
+        return [
+            Calls(model, server or None, when, Usage(*map(int, tokens)), int(count), ttl or None)
+            for model, server, ttl, when, count, *tokens in rows
+        ]
 
     def totals(
         self,

@@ -28,7 +28,7 @@ from pagefault.runtime.settings import NAMING_MODELS, as_list
 from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Charge, Ledger
 from pagefault.runtime.spending.prices import Calls, Cap, caps_in, cost, server_of, unpriced
 
-# Calls older than this are taken to have ended, so their sum is cached. Only later ones are read.
+# An agent's calls that are older than this are taken to have ended, so their sum is cached.
 _SETTLED_AFTER = timedelta(minutes=10)
 _FASTEST_TOKENS_A_SECOND = 500
 _HEARD_TOKENS_A_SECOND = 20
@@ -166,17 +166,11 @@ class Meter:
             self._ledger.move(agent_id, first_id)
 
     def used(self, cap: Cap, policy: Mapping[str, Any], now: datetime) -> float:
-        start, end = cap.period(now)
-        settled = start + max((now - start) // _SETTLED_AFTER - 1, 0) * _SETTLED_AFTER
-        key = (cap.agent_id, start, settled)
-        with self._lock:
-            earlier = self._settled.get(key)
-        if earlier is None:
-            earlier = [calls for _, calls in self._ledger.totals(cap.agent_id, start, settled)]
-            with self._lock:
-                self._settled[key] = earlier
-        recent = [calls for _, calls in self._ledger.totals(cap.agent_id, settled, end)]
-        return sum(_counted_against(cap, calls, policy) for calls in earlier + recent)
+        if cap.agent_id is None:
+            spent = self._ledger.store_totals(*cap.period(now))
+        else:
+            spent = self._spent_by(cap.agent_id, *cap.period(now), now)
+        return sum(_counted_against(cap, calls, policy) for calls in spent)
 
     def check_priced(self, settings: Mapping[str, Any], policy: Mapping[str, Any]) -> None:
         """Refuse a dollar cap, the agent's or the store's, that could not be kept for an agent."""
@@ -185,6 +179,19 @@ class Meter:
                 sample = Calls(model, server_of(model, settings), self._clock.now(), Usage(1, 1))
                 if cost(sample, policy) is None:
                     raise unpriced(model)
+
+    def _spent_by(
+        self, agent_id: int, start: datetime, end: datetime, now: datetime
+    ) -> list[Calls]:
+        settled = start + max((now - start) // _SETTLED_AFTER - 1, 0) * _SETTLED_AFTER
+        key = (agent_id, start, settled)
+        with self._lock:
+            earlier = self._settled.get(key)
+        if earlier is None:
+            earlier = [calls for _, calls in self._ledger.totals(agent_id, start, settled)]
+            with self._lock:
+                self._settled[key] = earlier
+        return earlier + [calls for _, calls in self._ledger.totals(agent_id, settled, end)]
 
     def _caps_and_server(
         self, agent_id: int | None, model: str, policy: Mapping[str, Any]
@@ -208,7 +215,7 @@ class Meter:
         until = time.monotonic() + _LONGEST_WAIT_SECONDS
         while True:
             others = self._under_way.copy() if time.monotonic() < until else {}
-            # The first look may sum a month of calls, which must not keep other writers waiting.
+            # The first look may sum or price a month of calls, which must keep no writer waiting.
             if self._fitted(worst, caps, policy, room, others.values()):
                 with self._db.write_in(*{lanes.caps(cap.agent_id) for cap in caps}):
                     others = self._under_way.copy() if time.monotonic() < until else {}

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -143,6 +144,7 @@ def _at_own_price(price: Price, usage: Usage) -> float:
     return total / _MILLION
 
 
+@lru_cache(4_096)  # A monthly cap prices the same past days at every call.
 def _at_list_price(calls: Calls, vendor: str | None) -> float | None:
     model = calls.model.partition("/")[2]
     if not (vendor or calls.server):

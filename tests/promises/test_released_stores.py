@@ -165,7 +165,8 @@ def copy_unmigrated(file, url):
         config.set_main_option("script_location", str(migrations._FOLDER))
         command.upgrade(config, old.scalar(sa.text("SELECT * FROM alembic_version")))
         (schema := sa.MetaData()).reflect(new, only=lambda name, _: name not in NOT_COPIED)
-        for table in schema.sorted_tables:
+        # Copying the calls makes their totals.
+        for table in (each for each in schema.sorted_tables if each.name != "call_total"):
             for row in old.execute(sa.select(table)).mappings():
                 new.execute(table.insert(), {k: v for k, v in row.items() if v is not None})
 

@@ -11,8 +11,16 @@ def sqlite_statements(monkeypatch):
 
     def traced(connection, record):
         configure(connection, record)
-        # What the keyword index runs for itself comes as comments.
-        connection.set_trace_callback(lambda sql: sql.startswith("--") or asked.append((sql, None)))
+        last = None
+
+        def note(sql):
+            # What the keyword index runs for itself comes as comments, and each step of the
+            # ledger's triggers as the statement that set it off.
+            nonlocal last
+            if not sql.startswith("--") and not (sql == last and " model_call " in sql):
+                asked.append((last := sql, None))
+
+        connection.set_trace_callback(note)
 
     monkeypatch.setattr(sqlite, "_configure", traced)
     return asked

@@ -28,6 +28,7 @@ def upgrade() -> None:
     _watch_folders()
     _keep_pictures()
     _page_summaries_and_jobs()
+    _total_calls()
 
 
 def _page_conversations() -> None:
@@ -114,3 +115,73 @@ def _keep_pictures() -> None:
         required("described", BOOL),
         required("tries_left", INT),
     )
+
+
+_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+_TOTALLED = ("created_at", "model", "server", "cache_ttl", *_TOKENS)
+
+# A write takes the first slot that no other has, so it never waits for a row of totals.
+_TOTALLING = """CREATE FUNCTION total_calls() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE free integer := 0;
+BEGIN
+    WHILE NOT pg_try_advisory_xact_lock(TG_RELID::integer, free) LOOP free := free + 1; END LOOP;
+    IF TG_OP <> 'INSERT' THEN {taking_off}; END IF;
+    IF TG_OP <> 'DELETE' THEN {adding}; END IF;
+    RETURN NULL;
+END $$"""
+
+
+def _total_calls() -> None:
+    op.create_table(
+        "call_total",
+        key("seconds", INT),
+        key("start", BIG),
+        key("model", TEXT),
+        key("server", TEXT),
+        key("cache_ttl", TEXT),
+        key("tier", INT),
+        key("slot", INT),
+        *(required(name, BIG) for name in ("calls", *_TOKENS)),
+        required("latest", TIME),
+        sqlite_with_rowid=False,
+    )
+    run = op.get_bind().exec_driver_sql
+    run(_adding("model_call"))
+    changes = {"INSERT": ["NEW"], "UPDATE": ["OLD", "NEW"], "DELETE": ["OLD"]}
+    if _is_sqlite():
+        for change, rows in changes.items():
+            of = f" OF {', '.join(_TOTALLED)}" * (change == "UPDATE")
+            steps = ""
+            for row in rows:
+                call = ", ".join(f"{row}.{name} AS {name}" for name in _TOTALLED)
+                steps += _adding(f"(SELECT {call})", -1 if row == "OLD" else 1) + ";"
+            when = f"AFTER {change}{of} ON model_call"
+            run(f"CREATE TRIGGER total_{change.lower()} {when} BEGIN {steps} END")
+        return
+    taking_off, adding = _adding("old_calls", -1, "free"), _adding("new_calls", 1, "free")
+    run(_TOTALLING.format(taking_off=taking_off, adding=adding))
+    for change, rows in changes.items():
+        tables = " ".join(f"{row} TABLE AS {row.lower()}_calls" for row in rows)
+        when = f"AFTER {change} ON model_call REFERENCING {tables}"
+        run(f"CREATE TRIGGER total_{change.lower()} {when} EXECUTE FUNCTION total_calls()")
+
+
+def _adding(calls: str, sign: int = 1, slot: str = "0") -> str:
+    """Adds these calls to the totals of their quarter of an hour, and of their day."""
+    second, later = "CAST(floor(extract(epoch FROM created_at)) AS bigint)", "greatest"
+    if _is_sqlite():  # It would round a fraction, perhaps into the next quarter.
+        second, later = "strftime('%s', substr(created_at, 1, 19))", "max"
+    sums = ", ".join(f"{sign} * sum({name})" for name in _TOKENS)
+    more = ", ".join(f"{n} = call_total.{n} + excluded.{n}" for n in ("calls", *_TOKENS))
+    return f"""INSERT INTO call_total
+        SELECT seconds, {second} / seconds * seconds, model, coalesce(server, ''),
+            coalesce(cache_ttl, ''), (input_tokens - 1) / 8000, {slot},
+            {sign} * count(*), {sums}, max(created_at)
+        FROM {calls} AS calls, (SELECT 900 AS seconds UNION ALL SELECT 86400) AS spans
+        GROUP BY 1, 2, 3, 4, 5, 6
+        ON CONFLICT (seconds, start, model, server, cache_ttl, tier, slot)
+        DO UPDATE SET {more}, latest = {later}(call_total.latest, excluded.latest)"""
+
+
+def _is_sqlite() -> bool:
+    return op.get_bind().dialect.name == "sqlite"
