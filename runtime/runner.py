@@ -96,7 +96,6 @@ class TurnRunner:
             events = self._run_in_order(lease, follower)
             return self._relays.start(events) if follower.may_pause else events
         follower.setup = None  # The agent may change while it waits.
-        self.channel.hear_others()
         self._refuse_deadlock(conversation_id)
         return ()
 
@@ -236,7 +235,8 @@ class TurnRunner:
     def _run_of(self, turn: TurnRow, lease: Lease | None, setup: Setup | None = None) -> Run:
         view = replace(self.agents.view(turn.conversation_id, setup), allowed=turn.allowed)
         cancelled = partial(self.inbox.is_cancelled, turn.id)
-        watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled)
+        hint = self.channel.cancellation_hint(turn.id)
+        watch = Watch(self.clock, view.setup.settings.max_seconds, cancelled, hint)
         return Run(
             **vars(self._leased(view, lease, watch, turn.id)),
             turn=turn,

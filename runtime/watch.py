@@ -26,17 +26,20 @@ class Stopped(Exception):
 
 
 class Watch:
-    """Raises `Stopped` once its turn is cancelled, or has run for `seconds`."""
+    """Raises `Stopped` once its turn is cancelled, or has run for `seconds`. While it waits, it
+    asks whether the turn is `cancelled` only if `may_be_cancelled`, which costs nothing."""
 
     def __init__(
         self,
         clock: Clock,
         seconds: float | None = None,
         cancelled: Callable[[], bool] = lambda: False,
+        may_be_cancelled: Callable[[], bool] = lambda: True,
     ) -> None:
         self._clock = clock
         self._seconds = seconds
         self._cancelled = cancelled
+        self._may_be_cancelled = may_be_cancelled
         self._began = clock.now()
         self._polled = time.monotonic()
 
@@ -44,19 +47,19 @@ class Watch:
     def seconds_spent(self) -> float:
         return (self._clock.now() - self._began).total_seconds()
 
-    def check(self) -> None:
+    def check(self, *, waiting: bool = False) -> None:
         self._polled = time.monotonic()
-        if self._cancelled():
+        if (not waiting or self._may_be_cancelled()) and self._cancelled():
             raise Stopped("cancelled")
         if self._seconds and self.seconds_spent >= self._seconds:
             raise Stopped("max_seconds")
 
     def poll(self, queue: SimpleQueue[T]) -> T | None:
         """The queue's next value, or None if none came within a moment."""
-        # Each check reads the store, so hundreds of waiting turns must each check less often.
+        # Each check may read the store, so hundreds of waiting turns must each check less often.
         moment = max(POLL_SECONDS, active_count() / _CHECKS_A_SECOND)
         if time.monotonic() - self._polled >= moment:
-            self.check()
+            self.check(waiting=True)
         try:
             return queue.get(timeout=moment)
         except Empty:
@@ -66,7 +69,7 @@ class Watch:
         while seconds > 0:
             self._clock.sleep(min(seconds, POLL_SECONDS))
             seconds -= POLL_SECONDS
-            self.check()
+            self.check(waiting=seconds > 0)
 
 
 def in_background(work: Callable[[], None]) -> None:

@@ -50,6 +50,7 @@ def with_workers(cluster: Cluster, model: SlowModel, args: argparse.Namespace) -
         rates.append(users.talk(agents, args.turns))
         yield f"turns a second with {count}", round(rates[-1], 2)
         yield f"a turn with {count}", meter.each_of(len(agents) * args.turns)
+        yield "its commonest statements", meter.commonest(len(agents) * args.turns)
         yield "load average", round(os.getloadavg()[0], 1)
     yield "gain", round(rates[1] / rates[0], 2)
     with connect(cluster) as connection:

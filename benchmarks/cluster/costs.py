@@ -1,9 +1,12 @@
 """What the parts of a cluster use and store. `benchmarks.cluster` prints these figures."""
 
+import re
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from textwrap import shorten
 
 import psutil
 import psycopg
@@ -20,11 +23,15 @@ AGENTS, TALKERS, TURNS, MESSAGES = 200, 40, 120, 2_100
 DIMENSIONS = 384
 """As the default embedder has."""
 IDLE_SECONDS = 20
+COMMONEST = 60
 
 _ACTIVITY = """SELECT sum(calls)::bigint, sum(shared_blks_hit + shared_blks_read)::bigint,
     pg_snapshot_xmax(pg_current_snapshot())::text::bigint, (pg_current_wal_lsn() - '0/0')::bigint
     FROM pg_stat_statements"""
 _ACTIVITY_NAMES = ("statements", "pages_touched", "write_commits", "wal_bytes")
+_CALLS = """SELECT regexp_replace(query, '\\s+', ' ', 'g'), sum(calls)::bigint
+    FROM pg_stat_statements GROUP BY 1"""
+_COLUMNS = re.compile(r"SELECT .{40,}?(?= FROM)")
 _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
 
 
@@ -48,7 +55,7 @@ class Meter:
         self.restart()
 
     def restart(self) -> None:
-        self._before = self._read()
+        self._calls_before, self._before = self._calls(), self._read()
 
     def each_of(self, count: float) -> dict[str, float]:
         """What was used since the start, shared among so many."""
@@ -56,12 +63,21 @@ class Meter:
             name: round((n - self._before[name]) / count, 1) for name, n in self._read().items()
         }
 
+    def commonest(self, count: float) -> list[str]:
+        """The statements that ran since the start, each with how often for one of so many."""
+        since = (self._calls() - self._calls_before).most_common(COMMONEST)
+        return [f"{n / count:.1f} {shorten(_COLUMNS.sub('SELECT', sql), 110)}" for sql, n in since]
+
     def idle_second(self) -> dict[str, float]:
         time.sleep(IDLE_SECONDS / 2)
         self.restart()
         began = time.perf_counter()
         time.sleep(IDLE_SECONDS)
         return self.each_of(time.perf_counter() - began)
+
+    def _calls(self) -> Counter[str]:
+        with connect(self._cluster) as connection:
+            return Counter(dict(connection.execute(_CALLS).fetchall()))
 
     def _read(self) -> dict[str, float]:
         used = {f"{name}_cpu_ms": sum(map(_cpu_ms, parts)) for name, parts in self._parts.items()}

@@ -9,6 +9,8 @@ from pagefault.foundation.tables import Table
 from tests.support.cluster import Cluster
 
 TALKERS, TURNS = 4, 5
+ZONE = "Asia/Kathmandu"
+"""Its day is no day of UTC, so a cap reads the totals of each quarter of an hour."""
 
 _COPIED = (
     *("scope", "agent", "agent_labels", "block", "agent_block"),
@@ -33,6 +35,8 @@ class Crowd:
         self._run = connection.execute
         self._size = 0
         self._run("SET session_replication_role = replica")  # Spares the checks of references.
+        for change in ("insert", "update"):
+            self._run(f"ALTER TABLE model_call ENABLE ALWAYS TRIGGER total_{change}")
         for name in _COPIED:
             self._run(f"CREATE TEMPORARY TABLE first_{name} AS SELECT * FROM {name}")
         self._run("DELETE FROM first_work WHERE kind = 'workers'")
@@ -47,9 +51,10 @@ class Crowd:
         self._run(f"VACUUM ANALYZE {', '.join(_COPIED)}")
         self._size = size
 
-    def date_calls_now(self) -> None:
-        self._run("UPDATE model_call SET created_at = now()")
-        self._run("VACUUM ANALYZE model_call")
+    def spread_calls_over_today(self) -> None:
+        so_far = f"now() - date_trunc('day', now(), '{ZONE}')"
+        self._run(f"UPDATE model_call SET created_at = now() - random() * ({so_far})")
+        self._run("VACUUM ANALYZE model_call, call_total")
 
 
 def _copied_values(table: Schema) -> dict[str, str]:
@@ -74,9 +79,9 @@ def among_crowds(cluster: Cluster, model: SlowModel, sizes: list[int]) -> Figure
             yield f"{size}: an idle second", meter.idle_second()
             yield from ((f"{size}: {what}", cost) for what, cost in _requests(users, meter))
 
-        crowd.date_calls_now()
+        crowd.spread_calls_over_today()
     with cluster.runtime() as runtime:
-        runtime.spending.set_caps(daily_tokens=10**12)
+        runtime.spending.set_caps(daily_tokens=10**12, timezone=ZONE)
     agents = [users.new_agent()]
     users.talk(agents, 1)
     meter.restart()
@@ -90,6 +95,7 @@ def _requests(users: Users, meter: Meter) -> Figures:
     meter.restart()
     users.talk(agents, TURNS)
     yield "a turn", meter.each_of(TALKERS * TURNS)
+    yield "its commonest statements", meter.commonest(TALKERS * TURNS)
 
     requests = {
         "create": ("POST", "agents/", lambda name: {"json": {"name": name, "tags": [name]}}),

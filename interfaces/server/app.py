@@ -112,7 +112,6 @@ def create_app(runtime: Runtime, options: Options) -> FastAPI:
 def _running_turns(runtime: Runtime, threads: int) -> AbstractContextManager[object]:
     """Inside it, turns are run: by a worker here or, with Temporal, by other machines."""
     parts = runtime.components
-    parts.channel.hear_others()
     if not (address := parts.servers.temporal_address):
         return runtime.worker(threads=threads)
     from pagefault.runtime.work.temporal import forwarding_turns

@@ -3,6 +3,7 @@
 A feed keeps what one turn has published, and a listener is one follower's place in a feed.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -63,8 +64,14 @@ class Feed:
 class Listener:
     """Hears the attempt that is under way from its beginning, and every later one."""
 
-    def __init__(self, turn_id: int, feed_of: Callable[[int], Feed]) -> None:
+    def __init__(
+        self,
+        turn_id: int,
+        feed_of: Callable[[int], Feed],
+        ask: Callable[[int, Feed, float, bool], None] = lambda *_: None,
+    ) -> None:
         self._feed_of = feed_of
+        self._ask = ask
         self._wakers: set[Callable[[bool], None]] = set()
         self._feed = feed_of(turn_id)
         self.move_to(turn_id)
@@ -74,12 +81,22 @@ class Listener:
         self._feed.wakers -= self._wakers
         self._feed = feed = self._feed_of(turn_id)
         feed.wakers |= self._wakers
+        self._turn_id, self._has_asked = turn_id, False
+        self.since = time.monotonic()
+        """Another process is not to tell it of attempts that ended before this."""
         end, began = len(feed.heard), feed.under_way_from
         self._place = end if began is None else began
         self._mark: Mark | None = None
         self._text: list[str] = []
         """Of the latest step that had any."""
         self._midway = False
+
+    def hear_others(self, *, live: bool = True) -> None:
+        """For as long as it is `waking`, also hear the turn if another process runs it. Unless
+        that is `live`, only the end of each attempt need be heard."""
+        if not self._has_asked:
+            self._has_asked = True
+            self._ask(self._turn_id, self._feed, self.since, live)
 
     @property
     def is_under_way(self) -> bool:
@@ -146,7 +163,7 @@ class Channel:
         self._lock = forks.lock()
 
     def listen(self, turn_id: int) -> Listener:
-        return Listener(turn_id, self._feed_of)
+        return Listener(turn_id, self._feed_of, self._ask)
 
     @contextmanager
     def publishing(self, turn_id: int, fence: int) -> Iterator[Callable[[Event], None]]:
@@ -169,10 +186,13 @@ class Channel:
         with self.publishing(turn_id, fence):
             pass
 
-    def hear_others(self) -> None:
-        """From now on, also hear the turns that other processes run, if they can be heard."""
+    def cancellation_hint(self, turn_id: int) -> Callable[[], bool]:
+        """Tells whoever runs the turn whether to read its mark of cancellation again."""
+        return lambda: True
 
     def close(self) -> None: ...
+
+    def _ask(self, turn_id: int, feed: Feed, since: float, live: bool) -> None: ...
 
     def _publish(self, feed: Feed, report: Report) -> None:
         with self._lock:

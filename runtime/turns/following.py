@@ -26,6 +26,8 @@ from pagefault.runtime.turns.inbox import Inbox
 _RUNNING_POLLS = (0.05, 0.05)
 _WAITING_POLLS = (0.05, 0.2)
 _ASYNC_POLLS = (1.0, 8.0)
+_UNDER_WAY_SECONDS = 1.0
+"""The end of an attempt that has been heard to begin is heard too, unless its process dies."""
 
 _IN_TRANSIT_SECONDS = 1.0
 """The store may be a moment ahead of the events of a turn that ran elsewhere."""
@@ -72,6 +74,8 @@ class Follower:
     def __post_init__(self) -> None:
         self.turn_id = self.turn.uuid
         """Of the message, even once it has joined another turn."""
+        if self.turn.status == TurnStatus.QUEUED and not (self.turn.input_ref or self.turn.error):
+            self._listener.since = -math.inf  # All is news, however soon it is over.
 
     def move_to(self, turn: TurnRow) -> None:
         """Follow the turn that its steering message has joined."""
@@ -111,6 +115,7 @@ class Follower:
                 elif time.monotonic() - self.began > seconds:
                     raise TimeoutError
                 else:
+                    self._listener.hear_others()
                     polls.waited(woken.wait(polls.seconds))
                     woken.clear()
                 yield from self.news()
@@ -142,6 +147,7 @@ class Follower:
                 if polls.is_due():
                     polls.found(await asyncio.to_thread(self._outcome_despite_outage))
                     continue
+                self._listener.hear_others(live=live)
                 was_woken = await _within(polls.seconds, woken)
                 if not was_woken and polls.is_slowest:
                     yield Quiet()
@@ -248,7 +254,8 @@ class _Polls:
         self._was_woken = was_woken
         if not was_woken:
             self._is_due, self._gave_up = True, self._reply is not None
-            self.seconds = min(2 * self.seconds, self._longest)
+            unhurried = _UNDER_WAY_SECONDS if self._listener.is_under_way else 0
+            self.seconds = min(2 * self.seconds, max(self._longest, unhurried))
 
 
 def _waker(woken: asyncio.Event, on_any_news: bool) -> Callable[[bool], None]:

@@ -1,153 +1,251 @@
-"""Carries turns' events between machines, as PostgreSQL notifications.
+"""Carries turns' events between machines, to those that ask for them.
 
-They are a courtesy. One that is lost costs a follower the streaming, never the reply.
+A process keeps what its turns publish, and sends nothing until another asks for one of them. It
+then sends what that one lacks, to it alone. Asking is repeated every few seconds, and at once if a
+gap shows or either side has reconnected, so a stream is whole however late its follower comes.
+Events are still a courtesy: if they cannot be had, that costs the streaming, never the reply.
 """
 
-import json
-import os
+import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
-from queue import SimpleQueue
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, get_args
 from uuid import uuid4
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
-import psycopg
 from cachetools import TTLCache
 from pydantic import TypeAdapter
 
 from pagefault.foundation import forks
+from pagefault.foundation.engines.postgresql.notifications import Messages, Notifications
 from pagefault.runtime.events import Event
 from pagefault.runtime.turns.channel import Channel, Feed, Mark, Report
 
-_TOPIC = "pagefault_events"
-_NOTIFY = f"SELECT pg_notify('{_TOPIC}', piece) FROM unnest(%s::text[]) AS piece"
-_PIECE = 7_900
-"""A notification holds under 8,000 bytes."""
-_GATHER_SECONDS = 0.03
-"""Each sending is a commit, so a process sends what all its turns published in this time as one."""
-_AGAIN_SECONDS = 0.5
+_ASKED, _READY = "pagefault_asked", "pagefault_ready"
+"""For all processes that run turns, and for all that follow any."""
+_CANCELLED = "pagefault_cancelled"
+"""A trigger on the table of turns sends it, so it commits with whatever stopped the turn."""
+
+_GATHER_SECONDS = 0.15
+"""Each sending is a commit, so a process sends what all its turns published in this time as one.
+The first words after a pause, and the end of a turn, do not wait."""
+_ASK_SECONDS = 3.0
+"""A turn is asked for again in every other round."""
+_ASKED_SECONDS = 4 * _ASK_SECONDS
+_KEPT_SECONDS = 5.0
+"""A quick turn may have ended by the time that it is asked for."""
+_UNCHECKED_SECONDS = 5.0
+"""A connection may be dead for a while before that shows."""
+_TICK_SECONDS = 1.0
 _LEAVING_SECONDS = 2.0
-_MOST_TURNS, _SILENT_SECONDS = 50_000, 900
+_MOST_TURNS = 50_000
 
 _CODECS: dict[str, TypeAdapter[Any]] = {
     k.__name__: TypeAdapter(k) for k in (*get_args(Event), Mark)
 }
 
 
+@dataclass
+class _Interest:
+    """That of one process in one turn."""
+
+    live: bool
+    """Or else it needs only to hear of each attempt's end."""
+    since: float
+    has: dict[str, int] = field(default_factory=dict)
+    """By the id of each log, how many of its reports."""
+    asked_at: float = -math.inf
+
+
+@dataclass
+class _Log:
+    """What a turn has published in this process."""
+
+    id: str = field(default_factory=lambda: uuid4().hex[:8])
+    reports: list[Report] = field(default_factory=list)
+    ends: dict[int, float] = field(default_factory=dict)
+    """When each attempt ended, by the number of reports until then."""
+
+    @property
+    def ended_at(self) -> float:
+        return self.ends.get(len(self.reports), math.inf)
+
+    def news_for(self, interest: _Interest) -> list[Any] | None:
+        """An attempt that ended before the interest began is left out, but for its end."""
+        has, length = interest.has.get(self.id), len(self.reports)
+        if has == length or not (interest.live or length in self.ends):
+            return None
+        if not interest.live:
+            start = length - 1
+        elif (start := has or 0) == 0:
+            start = max((n for n, at in self.ends.items() if at < interest.since), default=0)
+            start = min(start, length - 1)
+        interest.has[self.id] = length
+        return [self.id, start, start == has, [*map(_written, self.reports[start:])]]
+
+
 class SharedChannel(Channel):
     def __init__(self, conninfo: str) -> None:
         super().__init__()
-        self._conninfo = conninfo
-        self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
+        self._server = Notifications(conninfo)
         self._start_unconnected()
         forks.in_child(self._start_unconnected)
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        self._connections.add(connection := psycopg.connect(self._conninfo, autocommit=True))
-        return connection
-
     def _start_unconnected(self) -> None:
-        # A dead parent's listener that a child kept open would fill the server's queue.
-        with Path(os.devnull).open() as nothing:
-            for parents in self._connections:
-                if not parents.closed:
-                    os.dup2(nothing.fileno(), parents.fileno(), inheritable=False)
-        self._connections = WeakSet()
-        self._me = uuid4().hex[:12]
-        self._outgoing: SimpleQueue[Report | None] = SimpleQueue()
-        self._under_way: TTLCache[int, Feed] = TTLCache(_MOST_TURNS, _SILENT_SECONDS)
-        """Turns that run elsewhere, kept so that a follower who comes late misses nothing."""
-        self._closing, self._listening = threading.Event(), threading.Event()
+        self._me = f"pagefault_{uuid4().hex[:12]}"
+        self._logs: dict[int, _Log] = {}
+        self._theirs: TTLCache[int, dict[str, _Interest]] = TTLCache(_MOST_TURNS, _ASKED_SECONDS)
+        self._mine: WeakKeyDictionary[Feed, tuple[int, _Interest]] = WeakKeyDictionary()
+        self._cancelled: TTLCache[int, bool] = TTLCache(_MOST_TURNS, _ASKED_SECONDS)
+        self._hearing_since = math.inf
+        self._must_greet = False
+        self._round_at = self._last_round_at = time.monotonic()
+        self._pending, self._urgent, self._closing = (threading.Event() for _ in range(3))
         self._threads: dict[Callable[[], None], threading.Thread] = {}
 
-    def hear_others(self) -> None:
-        if self._start(self._receive):
-            self._listening.wait(_LEAVING_SECONDS)
+    def cancellation_hint(self, turn_id: int) -> Callable[[], bool]:
+        checked_at = time.monotonic()
+
+        def is_worth_checking() -> bool:
+            nonlocal checked_at
+            now = time.monotonic()
+            with self._lock:
+                heard_nothing = self._hearing_since < checked_at and turn_id not in self._cancelled
+            if heard_nothing and now - checked_at < _UNCHECKED_SECONDS:
+                return False
+            checked_at = now
+            return True
+
+        return is_worth_checking
 
     def close(self) -> None:
         self._closing.set()
-        self._outgoing.put(None)
+        self._send_now()
         for thread in list(self._threads.values()):
             thread.join(_LEAVING_SECONDS)
 
+    def _ask(self, turn_id: int, feed: Feed, since: float, live: bool) -> None:
+        with self._lock:
+            _, interest = self._mine.setdefault(feed, (turn_id, _Interest(live, since)))
+            interest.live, interest.since = interest.live or live, max(interest.since, since)
+            interest.asked_at = -math.inf
+            self._start(self._send, self._hear_runners)
+        self._send_now()
+
     def _publish(self, feed: Feed, report: Report) -> None:
         super()._publish(feed, report)
-        self._outgoing.put(report)
-        self._start(self._send)
-
-    def _start(self, loop: Callable[[], None]) -> bool:
         with self._lock:
-            if new := loop not in self._threads:
+            log = self._logs.get(report.turn_id) or self._logs.setdefault(report.turn_id, _Log())
+            log.reports.append(report)
+            if is_end := report.news is Mark.ENDED or report.news is Mark.BROKEN_OFF:
+                log.ends[len(log.reports)] = time.monotonic()
+            self._start(self._send, self._hear_followers)
+            if report.turn_id in self._theirs:
+                self._send_now() if is_end else self._pending.set()
+
+    def _start(self, *loops: Callable[[], None]) -> None:
+        for loop in loops:
+            if loop not in self._threads:
                 self._threads[loop] = threading.Thread(target=loop, daemon=True)
                 self._threads[loop].start()
-        return new
+
+    def _send_now(self) -> None:
+        self._urgent.set()
+        self._pending.set()
 
     def _send(self) -> None:
-        connection = None
-        for reports in self._gathered():
-            pieces = _packed(self._me, reports)
-            # Twice, since a connection that a restart broke shows it only when it is used.
-            for _ in range(2):
-                with suppress(psycopg.Error):
-                    if not connection or connection.closed:
-                        connection = self._connect()
-                        connection.execute("SET synchronous_commit = off")
-                    connection.execute(_NOTIFY, [pieces])
-                    break
-        if connection:
-            connection.close()
+        is_last = False
+        while not is_last:
+            self._pending.wait(_TICK_SECONDS)
+            self._pending.clear()
+            self._urgent.clear()
+            is_last = self._closing.is_set()
+            with self._lock:
+                messages = self._answers() | self._questions()
+                if self._must_greet:
+                    messages[_READY], self._must_greet = [], False
+            if messages:
+                self._server.send(messages)
+                self._urgent.wait(_GATHER_SECONDS)
+        self._server.stop_sending()
 
-    def _gathered(self) -> Iterator[list[Report]]:
-        while first := self._outgoing.get():
-            rest = [self._outgoing.get() for _ in range(self._outgoing.qsize())]
-            yield [first, *filter(None, rest)]
-            if None in rest:
-                return
-            self._closing.wait(_GATHER_SECONDS)
+    def _questions(self) -> Messages:
+        now, asked = time.monotonic(), []
+        if now - self._round_at > _ASK_SECONDS:  # In rounds, so that one sending serves them all.
+            self._last_round_at, self._round_at = self._round_at, now
+        for feed, (turn_id, mine) in list(self._mine.items()):
+            if feed.wakers and mine.asked_at < self._last_round_at:
+                mine.asked_at = now
+                asked.append([self._me, turn_id, mine.live, now - mine.since, dict(mine.has)])
+        return {_ASKED: asked} if asked else {}
 
-    def _receive(self) -> None:
-        while not self._closing.is_set():
-            with suppress(psycopg.Error), self._connect() as connection:
-                connection.execute(f"LISTEN {_TOPIC}")
-                self._listening.set()
-                for report in _unpacked(self._me, self._notifications(connection)):
-                    self._take(report)
-            self._closing.wait(_AGAIN_SECONDS)
+    def _answers(self) -> Messages:
+        now = time.monotonic()
+        answers: Messages = defaultdict(list)
+        for turn_id, log in list(self._logs.items()):
+            for process, theirs in self._theirs.get(turn_id, {}).items():
+                if now - theirs.asked_at < _ASKED_SECONDS and (news := log.news_for(theirs)):
+                    answers[process].append([turn_id, *news])
+            if now - log.ended_at > _KEPT_SECONDS:
+                del self._logs[turn_id]
+        return answers
 
-    def _notifications(self, connection: psycopg.Connection[Any]) -> Iterator[str]:
-        while not self._closing.is_set():
-            yield from (each.payload for each in connection.notifies(timeout=_AGAIN_SECONDS))
+    def _hear_followers(self) -> None:
+        def note(is_connected: bool) -> None:
+            with self._lock:
+                self._hearing_since = time.monotonic() if is_connected else math.inf
+                self._must_greet = is_connected
+            self._send_now()
 
-    def _take(self, report: Report) -> None:
-        feed = self._under_way[report.turn_id] = self._feed_of(report.turn_id)
-        super()._publish(feed, report)
-        if feed.under_way_from is None:
-            del self._under_way[report.turn_id]
+        handlers = {_ASKED: self._take_questions, _CANCELLED: self._take_cancellation}
+        self._server.listen(handlers, note, self._closing)
+
+    def _hear_runners(self) -> None:
+        handlers = {self._me: self._take_answers, _READY: self._ask_again}
+        self._server.listen(handlers, self._ask_again, self._closing)
+
+    def _take_cancellation(self, turn_id: int) -> None:
+        with self._lock:
+            self._cancelled[turn_id] = True
+
+    def _take_questions(self, questions: list[Any]) -> None:
+        now = time.monotonic()
+        with self._lock:
+            for process, turn_id, live, seconds, has in questions:
+                if process != self._me:
+                    # Kept if the turn is not here, too, since it may yet come here.
+                    theirs = {process: _Interest(live, now - seconds, has, now)}
+                    self._theirs[turn_id] = self._theirs.get(turn_id, {}) | theirs
+                    if turn_id in self._logs:
+                        self._send_now()
+
+    def _take_answers(self, answers: list[Any]) -> None:
+        for turn_id, log, start, follows_on, rows in answers:
+            reports = [Report(*at, _CODECS[kind].validate_python(news)) for *at, kind, news in rows]
+            with self._lock:
+                if not (feed := self._feeds.get(turn_id)) or feed not in self._mine:
+                    continue
+                _, mine = self._mine[feed]
+                has = mine.has.get(log, 0)
+                if follows_on and start > has:
+                    mine.asked_at = -math.inf
+                    self._send_now()
+                    continue
+                mine.has[log] = max(has, start + len(reports))
+                for report in reports[max(has - start, 0) :]:
+                    feed.put(report)
+
+    def _ask_again(self, _: object) -> None:
+        with self._lock:
+            for _turn_id, mine in self._mine.values():
+                mine.asked_at = -math.inf
+        self._send_now()
 
 
-def _packed(sender: str, reports: Iterable[Report]) -> list[str]:
-    """Each piece says how many follow it. Those of one commit arrive together and in order."""
-    rows = []
-    for *place, news in reports:
-        kind = type(news).__name__
-        rows.append([*place, kind, _CODECS[kind].dump_python(news, warnings=False)])
-    text = json.dumps(rows, separators=(",", ":"), default=str)
-    cut = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
-    return [f"{sender} {len(cut) - number} {piece}" for number, piece in enumerate(cut, 1)]
-
-
-def _unpacked(me: str, pieces: Iterable[str]) -> Iterator[Report]:
-    texts: list[str] = []
-    for piece in pieces:
-        # What another release sends may not be readable. Its followers then get the whole reply.
-        with suppress(ValueError, LookupError, TypeError):
-            sender, following, text = piece.split(" ", 2)
-            if sender != me:
-                texts.append(text)
-                if following == "0":
-                    whole, texts = "".join(texts), []
-                    for turn_id, fence, number, kind, news in json.loads(whole):
-                        yield Report(turn_id, fence, number, _CODECS[kind].validate_python(news))
+def _written(report: Report) -> list[Any]:
+    *place, news = report
+    kind = type(news).__name__
+    return [*place, kind, _CODECS[kind].dump_python(news, warnings=False)]

@@ -85,12 +85,12 @@ def test_the_totals_are_the_sum_of_the_ledger_in_every_zone(store, made):
 
 
 def test_a_cap_on_the_store_does_not_read_the_ledger(store):
-    store.create_agent("ada", model=ScriptedModel("Hello.")).send("Hi")
+    ada = store.create_agent("ada", model=ScriptedModel())
+    store.components.ledger.record(Charge(ada.row_id, "reply"), "a/x", Usage(7, 2))
     store.spending.set_caps(monthly_tokens=10**6, timezone="Asia/Kathmandu")
-    (spent,) = store.spending.usage(by=())
-    store.agent("ada").delete()
+    ada.delete()
     run(store, "ALTER TABLE model_call RENAME TO elsewhere")
-    assert store.spending.caps()[0].used == spent.input_tokens + spent.output_tokens > 0
+    assert store.spending.caps()[0].used == 9
 
 
 def test_a_call_does_not_wait_for_another_that_has_yet_to_commit(home, postgres_url):
@@ -109,6 +109,7 @@ def test_a_call_does_not_wait_for_another_that_has_yet_to_commit(home, postgres_
         assert (total.count, total.tokens) == (3, 11)
 
 
+@pytest.mark.slow
 def test_an_older_store_gets_its_totals_and_takes_them_to_postgresql(home, postgres_url):
     home.mkdir(exist_ok=True)
     engine = sa.create_engine(f"sqlite:///{home / 'pagefault.db'}", poolclass=sa.NullPool)

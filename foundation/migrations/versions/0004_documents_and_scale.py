@@ -29,6 +29,7 @@ def upgrade() -> None:
     _keep_pictures()
     _page_summaries_and_jobs()
     _total_calls()
+    _announce_cancellations()
 
 
 def _page_conversations() -> None:
@@ -181,6 +182,23 @@ def _adding(calls: str, sign: int = 1, slot: str = "0") -> str:
         GROUP BY 1, 2, 3, 4, 5, 6
         ON CONFLICT (seconds, start, model, server, cache_ttl, tier, slot)
         DO UPDATE SET {more}, latest = {later}(call_total.latest, excluded.latest)"""
+
+
+def _announce_cancellations() -> None:
+    if _is_sqlite():
+        return
+    op.execute(
+        """CREATE FUNCTION announce_cancellation() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN PERFORM pg_notify('pagefault_cancelled', '0 ' || OLD.id); RETURN NULL; END $$"""
+    )
+    for name, change, condition in (
+        ("cancelled", "UPDATE OF cancelled", "NEW.cancelled AND NOT OLD.cancelled"),
+        ("deleted", "DELETE", "OLD.status IN ('queued', 'running')"),
+    ):
+        op.execute(
+            f"CREATE TRIGGER announce_{name} AFTER {change} ON turn FOR EACH ROW "
+            f"WHEN ({condition}) EXECUTE FUNCTION announce_cancellation()"
+        )
 
 
 def _is_sqlite() -> bool:
