@@ -1,6 +1,6 @@
 """What a turn costs, against an instant mock in another process.
 
-    uv run python -m benchmarks.turn [cpu prompt footprint prefix start age] [--locomo FOLDER]
+    uv run python -m benchmarks.turn [cpu prompt storage prefix age] [--locomo FOLDER]
 
 CPU is the whole process's, every thread counted. The mock is scripted, so these figures measure
 the runtime and say nothing of any model.
@@ -8,12 +8,8 @@ the runtime and say nothing of any model.
 
 import argparse
 import json
-import os
 import random
 import shutil
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -147,15 +143,14 @@ def prompt(url: str) -> str:
     return f"{counter.count(fixed):,} tokens ({'o200k_base' if counter.exact else 'estimated'})"
 
 
-def footprint(url: str) -> str:
+def storage(url: str) -> str:
     """Bytes stored for a short turn, vectors aside"""
     with fresh_agent(url) as (rt, _):
         rt.close()
         empty = _bytes_in(rt.home)
         with Runtime(rt.home) as again:
             chat(again.agent("ada"), 900)
-        stored = (_bytes_in(rt.home) - empty) / 900
-    return f"{stored:,.0f} bytes"
+        return f"{(_bytes_in(rt.home) - empty) / 900:,.0f}"
 
 
 def prefix(url: str) -> str:
@@ -176,26 +171,6 @@ def prefix(url: str) -> str:
     return "{:.1%}, and {:.1%} with automatic recall".format(*shares)
 
 
-def start(url: str) -> str:
-    """From start to the first request, over importing the SDK alone"""
-    ratios = []
-    for auto_recall in (False, True):
-        with MockProvider() as mock, fresh_agent(mock.url, auto_recall=auto_recall) as (rt, agent):
-            agent.recall.add([{"role": "user", "content": sentence()}])
-            rt.reindex()
-            arrived: list[float] = []
-            mock.respond = lambda request, note=arrived.append: note(time.time())
-            ours, bare = [], []
-            for _ in range(7):
-                began = time.time()
-                _python(_opened(rt.home, "a.send('Which train?')"))
-                ours.append(arrived[-1] - began)
-                began = time.time()
-                bare.append(float(_python("import openai, time; print(time.time())")) - began)
-            ratios.append(statistics.median(ours) / statistics.median(bare))
-    return "{:.2f}, and {:.2f} with automatic recall".format(*ratios)
-
-
 def age(url: str) -> str:
     """CPU for turn 100,000 over turn 1,000, in a window of 4,096 tokens"""
     with (
@@ -214,22 +189,12 @@ def age(url: str) -> str:
     return f"{sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs):.2f}"
 
 
-def _opened(home: Path, work: str) -> str:
-    return f"from pagefault import Runtime; a = Runtime({str(home)!r}).agent('ada'); {work}"
-
-
-def _python(code: str) -> str:
-    # Without bytecode, each start would time the compiler, which flatters the ratio.
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    return subprocess.check_output([sys.executable, "-c", code], text=True, env=env)
-
-
 def _bytes_in(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("pagefault.db*"))
 
 
 def main() -> None:
-    measures: dict[str, Any] = {f.__name__: f for f in (cpu, prompt, footprint, prefix, start, age)}
+    measures: dict[str, Any] = {f.__name__: f for f in (cpu, prompt, storage, prefix, age)}
     parser = argparse.ArgumentParser("python -m benchmarks.turn")
     parser.add_argument("measure", nargs="*", help=f"{', '.join(measures)}; by default all")
     parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, for cpu")
