@@ -65,7 +65,7 @@ _EXTENTS = _SCOPES.add_columns(
 )
 # Not EXISTS, which PostgreSQL may turn into a join that reads every scope's entries.
 _OUTSIDE = select(_ID).where(_IN_SCOPE, not_(among(_ID, "ids"))).order_by(_ID).limit(1)
-_WITH_OTHERS = _SCOPES.where(_OUTSIDE.scalar_subquery().is_not(None))
+_WITH_OTHERS: Any = _SCOPES.where(_OUTSIDE.scalar_subquery().is_not(None))
 
 
 class Extent(NamedTuple):

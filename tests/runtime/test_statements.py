@@ -8,6 +8,8 @@ from tests.support.searching import Hashing, from_user
 from tests.support.statements import postgresql_statements, sqlite_statements
 
 WORDS = "kite garden sister letter coffee budget winter doctor museum ticket recipe bicycle"
+BY_THE_CLOCK = ("pg_notify", "synchronous_commit", "SELECT turn.cancelled")
+"""Sending events to other machines and looking for a cancellation, as often as time allows."""
 
 
 @pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.sqlite), "postgresql"])
@@ -31,8 +33,7 @@ def ada(kind, statements, request, home):
 def counted(statements, agent, text):
     statements.clear()
     agent.send(text)
-    # Events go to other machines from a thread of their own, whenever that wakes.
-    return sum("pg_notify" not in sql and "synchronous_commit" not in sql for sql, _ in statements)
+    return sum(not any(mark in sql for mark in BY_THE_CLOCK) for sql, _ in statements)
 
 
 def test_a_turn_with_nothing_to_recall(kind, statements, ada):
