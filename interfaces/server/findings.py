@@ -127,6 +127,7 @@ class Findings:
         text = "… " * bool(start) + hit.text[start:end] + " …" * (end < len(hit.text))
         document = memory.library.containing(row) if row.kind == "chunk" else None
         message = hit.ref if row.kind == "message" else None
+        held_in = row.conversation_id
         return Finding(
             *(hit.ref, hit.kind, hit.role, hit.speaker, hit.source, hit.created_at),
             *(hit.tags, hit.outside_sources, text),
@@ -134,7 +135,7 @@ class Findings:
             status=self._status(row),
             held_until=hit.held_until,
             via=hit.via,
-            conversation=memory.conversations.name_of(id) if (id := row.conversation_id) else None,
+            conversation=memory.conversations.name_of(held_in) if held_in else None,
             message=next(iter(hit.derived_from), None) if row.kind == PICTURE else message,
             document=document.ref if document else None,
             passage=memory.library.place_of(row, document) if document else None,
