@@ -1,10 +1,9 @@
 """Brings a message's files in: pictures go with the message, a voice note becomes its words, and
 documents go into archival memory."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from pagefault.channels.adapter import Attachment, Unreachable
 from pagefault.foundation import limits
@@ -14,7 +13,7 @@ from pagefault.memory_tiers.archival.documents.chunking import joined
 from pagefault.memory_tiers.archival.documents.readers.formats import RECORDING
 from pagefault.memory_tiers.archival.documents.readers.recordings import transcribed
 from pagefault.memory_tiers.archival.documents.readers.source import Source
-from pagefault.memory_tiers.items.blobs import digest_of, read_image
+from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.media.hosted import TranscriberDown
 from pagefault.memory_tiers.memory import AgentMemory
 
@@ -52,8 +51,7 @@ def take_in(memory: AgentMemory, files: Sequence[Attachment]) -> TakenIn:
                 taken.lines.append(f"[{about}, transcribed:]\n{words}")
                 taken.has_others_words |= not file.is_voice
             else:
-                ref = _ingest(memory, recording or name, data)
-                taken.lines.append(f"[Attached: {name}, stored as {ref}]")
+                taken.lines.append(_stored(memory, recording or name, data))
         except TranscriberDown as error:
             raise Unreachable(str(error)) from error
         except (Unreachable, StorageError):
@@ -66,6 +64,10 @@ def take_in(memory: AgentMemory, files: Sequence[Attachment]) -> TakenIn:
             f"[{more} more files were not read. A message takes {len(files) - more}.]"
         )
     return taken
+
+
+def has_sound(files: Sequence[Attachment]) -> bool:
+    return any(file.is_voice or _as_recording(file.name, file.media_type) for file in files)
 
 
 def _as_recording(name: str, media_type: str) -> str | None:
@@ -88,17 +90,8 @@ def _plain_name(name: str) -> str:
     return plain[-60:].strip(" .") or "file"
 
 
-def _ingest(memory: AgentMemory, name: str, data: bytes) -> str:
-    """The same file sent again is the same document, and another of that name is another."""
-    mark = f"pagefault-{digest_of(data)[:16]}-"
-    for document in memory.archival.documents():
-        if document.name == name and mark in document.path:
-            return document.ref
-    with tempfile.TemporaryDirectory(prefix=mark) as folder:
-        (file := Path(folder, name)).write_bytes(data)
-        try:
-            report = memory.archival.ingest(file)
-        except PagefaultError as error:
-            error.args = (str(error).replace(str(file), name),)
-            raise
-    return report.added[0].ref
+def _stored(memory: AgentMemory, name: str, data: bytes) -> str:
+    """It is never written to a file, which a kill would leave behind, out of erasure's reach."""
+    done = memory.archival.upload(name, data, replace=False)
+    unread = "".join(f". Not read: {part.name}. {part.reason}" for part in done.unread)
+    return f"[Attached: {done.document.name}, stored as {done.document.ref}{one_line(unread, 600)}]"

@@ -34,6 +34,7 @@ _PAIR = "I don't know you yet. Give my owner this pairing code within an hour: {
 _NOT_TAKEN, _AGAIN = "I could not take that.", "Please send it again later."
 _ONLY_OWNER = "Only my owner can decide that, in a private chat."
 _WHICH = 'Several requests are open. Use the buttons, or add the id, as in "approve 1a2b3c4d".'
+_FETCHING = "I first have to download my speech model, which may take some minutes."
 _FOR_ANYONE = (BusyError, LimitError, NoSpeech, NoTranscriber)
 
 log = logging.getLogger("pagefault")
@@ -164,6 +165,9 @@ class Intake:
 
     def _submit(self, arrival: _Arrival, contact: ContactRow) -> None:
         message, setup = arrival.message, self._assembler.setup_of(contact.agent_id or 0)
+        if attachments.has_sound(message.files) and setup.memory.library.transcriber.must_fetch():
+            with self._db.write():
+                self._tell(arrival, setup.memory.agent_id, text=_FETCHING)
         taken = attachments.take_in(setup.memory, message.files)
         if taken.unheard and len(taken.unheard) == len(message.files) and not message.text.strip():
             raise taken.unheard[0]

@@ -75,16 +75,21 @@ class Transcriber:
             raise NoTranscriber(f"Recordings need a transcriber. {how_to_install('audio')}")
         return prepare(model, self._progress)
 
-    def check(self) -> str:
-        """What becomes of a recording, in words. Raises `ModelError` if something is amiss."""
+    def must_fetch(self) -> bool:
+        """Whether the next recording has to wait for its model."""
         from pagefault.memory_tiers.media.whisper_weights import converted_folder
 
+        model = self.chosen()
+        return isinstance(model, str) and is_installed() and not converted_folder(model).is_dir()
+
+    def check(self) -> str:
+        """What becomes of a recording, in words. Raises `ModelError` if something is amiss."""
         if isinstance(chosen := self.chosen(), HostedTranscriber):
             chosen.key()
             return f"They are sent to {chosen.name}."
         if not is_installed():
             return f"They are not transcribed. {how_to_install('audio')}"
-        when = "" if converted_folder(chosen).is_dir() else ", which is fetched at first use"
+        when = ", which is fetched at first use" if self.must_fetch() else ""
         return f"They are transcribed on this machine by {chosen}{when}."
 
     def upload(

@@ -1,3 +1,4 @@
+import tempfile
 import threading
 from dataclasses import replace
 from io import BytesIO
@@ -10,6 +11,8 @@ from pagefault.channels import sending, serving
 from pagefault.channels.adapter import Attachment, Incoming, Undeliverable, Unreachable
 from pagefault.channels.decisions import decision_in
 from pagefault.channels.health import findings
+from pagefault.memory_tiers.media import transcriber, whisper_weights
+from tests.support import media
 from tests.support.media import babble, transcribing, without
 from tests.support.mock_provider import HttpError, call
 from tests.support.pocket import Pocket
@@ -182,6 +185,25 @@ def test_pictures_and_documents_come_in(ada, mock, pocket):
     assert len(ada.archival.documents()) == 2 and ada.archival.search("rent 900")
 
     pocket.write("stranger", files=[Attachment("x.txt", "text/plain", pytest.fail)])
+
+
+def test_an_attachment_is_on_no_disk_while_it_is_read(home, ada, pocket, tmp_path, monkeypatch):
+    without(monkeypatch, "av")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    left, talk = [], babble(50)
+    with transcribing(home, "Buy oat milk.") as server:
+        server.meanwhile = lambda: left.extend(scratch.iterdir())
+        pocket.ask("olga", files=[Attachment("talk.wav", "audio/wav", lambda: talk)])
+    assert ada.archival.search("oat")[0].source == "talk.wav, 0:00" and not left
+
+
+def test_the_agent_is_told_of_a_page_that_was_not_read(mock, pocket, monkeypatch):
+    media.read_in_this_process(monkeypatch)
+    without(monkeypatch, "rapidocr")
+    lease = media.scanned_pdf("Lease", BytesIO(media.grainy()))
+    pocket.ask("olga", files=[Attachment("lease.pdf", "application/pdf", lambda: lease)])
+    assert "Not read: lease.pdf, page 2" in shown(mock) and ".[ocr]" in shown(mock)
 
 
 def test_forwarded_words_are_not_the_owners(ada, mock, pocket):
@@ -386,6 +408,20 @@ def test_a_voice_note_is_not_acknowledged_until_its_words_are_stored(
         pocket.ask("olga", files=[voice], id="7")
         pocket.write("olga", files=[voice], id="7")
     assert len(server.requests) == 3 and len(ada.recall.messages(role="user")) == 1
+
+
+def test_the_sender_of_the_first_voice_note_is_told_why_it_is_slow(
+    pocket, voice, tmp_path, monkeypatch
+):
+    def download(*_):
+        eventually(lambda: "download" in str(pocket.texts("olga")))
+        raise OSError("Offline")
+
+    monkeypatch.setattr(transcriber, "is_installed", lambda: True)
+    monkeypatch.setattr(whisper_weights, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(whisper_weights, "download", download)
+    pocket.write("olga", files=[voice])
+    eventually(lambda: "Offline" in str(pocket.texts("olga")))
 
 
 @pytest.mark.parametrize("caption", ["", "Listen"])
