@@ -19,7 +19,7 @@ from pagefault.foundation.messages import Image, Part, ToolCall
 from pagefault.foundation.tables.memory import DocumentRow, ItemRow
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, identity
 from pagefault.memory_tiers.archival.memory import remove_items
-from pagefault.memory_tiers.items.item import Refs, scope_of, thread_of
+from pagefault.memory_tiers.items.item import PICTURE, Refs, scope_of, thread_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.messages import TASK, is_task, message_of
 from pagefault.runtime.prompt.request import arguments_of
@@ -262,6 +262,8 @@ def _goes_too(plan: Plan, row: Any, sources: set[int]) -> bool:
         return False
     if row.kind == "summary" or (row.role, row.origin) == ("tool", "runtime"):
         plan.empty(row.id)
+    elif row.kind == PICTURE and plan.removed.keys().isdisjoint(changed):
+        return False  # It was read from the message's picture, not from its words.
     elif not all(plan.had_item(id) or id in changed for id in sources):
         return False  # It also rests on what came after the erasure was asked for.
     elif row.kind == "episode" or any(plan.has_lost(id, row.text) for id in changed):

@@ -1,14 +1,18 @@
 """Text cannot be cut out of a picture. So one that holds what is erased goes whole, with every copy
 and all that was read from it."""
 
+from collections.abc import Iterator
+
 from sqlmodel import col
 
 from pagefault.agents.erasure.items import images_in
 from pagefault.agents.erasure.plan import Plan
-from pagefault.foundation.messages import Image
+from pagefault.foundation.messages import Image, Part, Text
 from pagefault.foundation.tables.memory import ItemRow
+from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.blobs import digest_of
+from pagefault.memory_tiers.items.erased import ERASED
 from pagefault.memory_tiers.items.item import PICTURE
 from pagefault.memory_tiers.memory import AgentMemory
 
@@ -44,31 +48,38 @@ def mark_copies(plan: Plan, memory: AgentMemory) -> None:
         elif memory is plan.memory and row.kind == PICTURE:
             plan.remove(row.id)
         elif memory is plan.memory:
-            _drop(plan, plan.edit(row.id), plan.lost_pictures)
+            plan.edit(row.id).parts = _without(plan, row.parts, plan.lost_pictures) or None
 
 
 def finish(plan: Plan) -> None:
     """A page that loses words loses its picture, even if its document is long gone."""
     for row in plan.edited.values():
         if _is_opened_page(row):
-            _drop(plan, row, images_in(row.parts))
+            row.parts = _without(plan, row.parts, images_in(row.parts)) or None
+    waiting = plan.rows(TurnRow, col(TurnRow.input).is_not(None))
+    for turn in waiting:
+        if images_in(turn.input) & plan.lost_pictures:
+            turn.input = _without(plan, turn.input, plan.lost_pictures) or (Text(ERASED),)
     of_removed = (images_in(row.parts) for row in plan.removed.values())
     plan.counts["picture file"] += len(plan.lost_pictures.union(plan.dropped_images, *of_removed))
     if plan.target.text:
-        unread = [r.id for r in plan.memory.pictures.unfinished() if not r.recognized]
-        rows = (row for row in plan.memory.log.get_many(unread) if row.id not in plan.removed)
-        if refs := one_line(", ".join(map(plan.refs.of, rows)), 100):
-            plan.out_of_reach.append(
-                f"Any text in the pictures of {refs}, which OCR has not read. Forget those refs"
-            )
+        plan.out_of_reach += _unread(plan, [t.uuid for t in waiting if images_in(t.input)])
+
+
+def _unread(plan: Plan, turns: list[str]) -> Iterator[str]:
+    ids = {r.id for r in plan.memory.pictures.readings() if r.in_part or not r.recognized}
+    rows = plan.memory.log.get_many(sorted(ids - plan.removed.keys()))
+    if refs := one_line(", ".join(map(plan.refs.of, rows)), 100):
+        yield f"Any text that OCR has not read in the pictures of {refs}. Forget those refs"
+    if turns:
+        named = one_line(", ".join(f"turn {id}" for id in turns), 200)
+        yield f"Any text in the pictures that wait in {named}. Forget it again once they have run"
 
 
 def _is_opened_page(row: ItemRow) -> bool:
     return (row.role, row.origin) == ("tool", "runtime")
 
 
-def _drop(plan: Plan, row: ItemRow, digests: set[str]) -> None:
-    if dropped := images_in(row.parts) & digests:
-        plan.dropped_images |= dropped
-        kept = (p for p in row.parts or () if not (isinstance(p, Image) and p.digest in dropped))
-        row.parts = tuple(kept) or None
+def _without(plan: Plan, parts: tuple[Part, ...] | None, digests: set[str]) -> tuple[Part, ...]:
+    plan.dropped_images |= images_in(parts) & digests
+    return tuple(p for p in parts or () if not (isinstance(p, Image) and p.digest in digests))

@@ -87,7 +87,7 @@ class PictureReader:
             require_extra("ocr", ocr.LIBRARY)
 
         def left() -> list[PictureReadingRow]:
-            rows = memory.pictures.unfinished()
+            rows = memory.pictures.readings()
             return [
                 r for r in rows if (with_ocr and not r.recognized) or (sees and not r.described)
             ]
@@ -107,8 +107,9 @@ class PictureReader:
         if ocr.is_installed():
             commit = partial(memory.db.write_in, lanes.agent(memory.agent_id))
             unread = [row for row in memory.pictures.waiting(with_ocr=True) if not row.recognized]
-            for reading in unread[:_BEFORE_ERASURE]:
+            for number, reading in enumerate(chosen := unread[:_BEFORE_ERASURE], 1):
                 _recognize(memory, reading, commit)
+                self._progress(Progress("Reading pictures", number, len(chosen)))
 
     def _in_background(self, agent: AgentRow, lease: Lease) -> timedelta | None:
         """Returns how soon to come back, if at all."""
@@ -191,11 +192,14 @@ def _opened(memory: AgentMemory, reading: PictureReadingRow) -> tuple[ItemRow, I
 def _recognize(memory: AgentMemory, reading: PictureReadingRow, commit: Commit) -> bool:
     if not (opened := _opened(memory, reading)):
         return False
-    message, image = opened
+    ref, image = memory.refs.of(opened[0]), opened[1]
     try:
-        text = "".join(part.text for part in formats.read(Source("picture.png", image.data)))
+        parts = list(formats.read(Source("picture.png", image.data)))
     except PagefaultError as error:  # One picture, or a broken install, must not hold up the rest.
-        log.warning("OCR failed on the picture in %s: %s", memory.refs.of(message), error)
+        log.warning("OCR failed on the picture in %s: %s", ref, error)
         return False
+    if in_part := any(part.unread == ocr.IN_PART for part in parts):
+        log.warning("The picture in %s is read in part. %s", ref, ocr.IN_PART)
     with commit():
-        return memory.pictures.add_text(reading, "recognized", text, memory.refs.of(message))
+        memory.pictures.note(reading, in_part=in_part)
+        return memory.pictures.add_text(reading, "recognized", "".join(p.text for p in parts), ref)

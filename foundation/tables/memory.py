@@ -188,6 +188,8 @@ class PictureReadingRow(Table, table=True):
     id: int = belongs_to("item", primary_key=True)
     digest: Hash[str] = Field(primary_key=True)
     recognized: bool = False
+    in_part: bool = False
+    """OCR saw text in it that it could not read."""
     described: bool = False
     tries_left: Annotated[int, NotExported("An import must not set off calls to a model.")] = 0
     """At describing it in the background."""

@@ -63,24 +63,24 @@ class Pictures:
     def waiting(self, with_ocr: bool) -> list[PictureReadingRow]:
         """Those that background work has something to do for, newest first."""
         wanted: ColumnElement[bool] = col(PictureReadingRow.tries_left) > 0
-        return self._readings(wanted | ~col(PictureReadingRow.recognized) if with_ocr else wanted)
+        unread = ~col(PictureReadingRow.recognized)
+        return self._stored_readings(wanted | unread if with_ocr else wanted)
 
-    def unfinished(self) -> list[PictureReadingRow]:
-        """All that lack their text or their description, newest first. Those that an upgrade or an
-        import has brought have no row yet, so this looks through every message."""
+    def readings(self) -> list[PictureReadingRow]:
+        """One for each picture, newest first. Those that an upgrade or an import has brought have
+        no row yet, so this looks through every message."""
         holding = select(ItemRow.id, ItemRow.parts).where(
             in_scopes(self._recall),
             ItemRow.role == "user",
             cast(col(ItemRow.parts), Text).like('%"image"%'),
         )
-        known = {(row.id, row.digest): row for row in self._readings()}
+        known = {(row.id, row.digest): row for row in self._stored_readings()}
         with self._log.db.read() as session:
             messages = session.connection().execute(holding.order_by(col(ItemRow.id).desc()))
             keys = [(row.id, image.digest) for row in messages for image in images_of(row)]
-        rows = (
+        return [
             known.get(k) or PictureReadingRow(id=k[0], digest=k[1]) for k in dict.fromkeys(keys)
-        )
-        return [row for row in rows if not (row.recognized and row.described)]
+        ]
 
     def open(self, reading: PictureReadingRow) -> tuple[ItemRow, Image] | None:
         """The message and its picture, unless either has been erased meanwhile."""
@@ -134,7 +134,7 @@ class Pictures:
                 session.flush()
             return row
 
-    def _readings(self, *where: ColumnElement[bool]) -> list[PictureReadingRow]:
+    def _stored_readings(self, *where: ColumnElement[bool]) -> list[PictureReadingRow]:
         mine = select(PictureReadingRow).where(_READING.between(*id_range(self._recall)), *where)
         with self._log.db.read() as session:
             return list(session.exec(mine.order_by(_READING.desc())))

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 LIBRARY = "rapidocr"
 SCRIPTS = "Latin, Chinese and Japanese"
+IN_PART = (
+    f"OCR could not read some of its text. It reads clear print in {SCRIPTS} script, and no "
+    "other, such as Cyrillic or Arabic."
+)
 
 # Those in the wheel. Without a path, the library downloads whatever it misses.
 _MODELS = {

@@ -190,3 +190,54 @@ def test_a_description_under_way_does_not_outlive_an_erasure(rt):
     eve.send("Look", images=[grainy()])
     rt.run_pending()
     assert not stored_pictures(rt) and not eve.recall.search("heron")
+
+
+def test_erasing_from_a_caption_leaves_the_picture_findable_and_erasable(rt, monkeypatch):
+    script_ocr(monkeypatch, "Hardware\nTOTAL 42.17")
+    eve, _ = seeing(rt, description="")
+    eve.send("From Harbour Hardware", images=[grainy()])
+    rt.run_pending()
+    eve.forget("Harbour Hardware")
+    assert eve.recall.search("42.17") and stored_pictures(rt)
+    eve.forget("42.17")
+    assert not stored_pictures(rt)
+
+
+def test_erasure_names_a_picture_that_ocr_read_only_in_part(rt, monkeypatch, caplog):
+    script_ocr(monkeypatch, "2291", unread=1)
+    eve, _ = seeing(rt)
+    eve.send("Keep this", images=[grainy()])
+    rt.run_pending()
+    assert "m1" in caplog.text and "Cyrillic" in caplog.text
+    assert "pictures of m1" in str(eve.forget("пятницы").out_of_reach)
+    assert eve.read_pictures().waiting == 0
+
+
+def test_erasure_takes_the_copy_of_a_picture_that_waits_in_the_inbox(rt, home, monkeypatch):
+    script_ocr(monkeypatch, "TOTAL 42.17")
+    eve, model = seeing(rt, description="")
+    eve.send("Keep this", images=[receipt := grainy()])
+    rt.run_pending()
+    eve.submit("Again", images=[receipt])
+    eve.forget("42.17")
+    assert not stored_pictures(rt)
+    rt.run_pending()
+    assert "Again" in model.requests[-1].messages[-1].text and not eve.recall.search("42.17")
+
+
+def test_erasure_says_that_it_has_not_read_a_picture_in_the_inbox(rt, monkeypatch):
+    script_ocr(monkeypatch, "TOTAL 42.17")
+    eve, _ = seeing(rt, description="")
+    turn = eve.submit("Keep this", images=[grainy()])
+    assert f"turn {turn.id}" in str(eve.forget("42.17").out_of_reach)
+
+
+def test_the_command_line_saves_the_picture_behind_a_hit(rt, cli, tmp_path):
+    eve, _ = seeing(rt)
+    eve.send("Look", images=[picture := grainy()])
+    rt.run_pending()
+    assert "--save" in cli("memory", "open", "eve", "m3").err
+    saving = "memory", "open", "eve", "m3", "--save", tmp_path / "out"
+    cli(*saving)
+    assert (tmp_path / "out" / "m3-1.png").read_bytes() == picture
+    assert "exists" in cli(*saving).err

@@ -102,11 +102,11 @@ def without(monkeypatch, *libraries):
         monkeypatch.setitem(sys.modules, library, None)
 
 
-def script_ocr(monkeypatch, text):
+def script_ocr(monkeypatch, text, unread=0):
     """Every picture then reads so."""
     read_in_this_process(monkeypatch)
     monkeypatch.setattr(ocr, "is_installed", lambda: True)
-    monkeypatch.setattr(ocr, "read", lambda picture: ocr.Reading(text, 0))
+    monkeypatch.setattr(ocr, "read", lambda picture: ocr.Reading(text, unread))
 
 
 @contextmanager

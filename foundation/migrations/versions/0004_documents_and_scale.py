@@ -113,6 +113,7 @@ def _keep_pictures() -> None:
         key("id", BIG, owner("item")),
         key("digest", TEXT),
         required("recognized", BOOL),
+        required("in_part", BOOL),
         required("described", BOOL),
         required("tries_left", INT),
     )

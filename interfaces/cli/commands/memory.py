@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.text import Text
@@ -10,6 +11,7 @@ from pagefault.cli import inputs, output
 from pagefault.cli.base import Commands, argument, open_agent, option
 from pagefault.cli.inputs import MAIN, AgentName, Conversation, Json, Limit, PageNumber, Ref
 from pagefault.cli.repl.slash import Chat, slash
+from pagefault.foundation.errors import PagefaultError
 
 if TYPE_CHECKING:
     from pagefault import Agent, Block, Consolidated, ConsolidationEstimate, Item, Page, Revision
@@ -191,12 +193,20 @@ def task(
 
 
 @memory.command("open")
-def open_ref(name: AgentName, ref: Ref, page: PageNumber = 1, as_json: Json = False) -> None:
+def open_ref(
+    name: AgentName,
+    ref: Ref,
+    page: PageNumber = 1,
+    save: Annotated[Path | None, option("FOLDER", "Write its pictures into this folder.")] = None,
+    as_json: Json = False,
+) -> None:
     """Print a message, summary or note word for word. The context window does not change."""
     with open_agent(name) as agent:
         opened = agent.page(ref, page)
     data = {"ref": opened.ref, "page": opened.number, "pages": opened.pages, "text": opened.text}
-    output.show(data, as_json, lambda _: _print_page(opened))
+    output.show(data, as_json, lambda _: _print_page(opened, is_saving=bool(save)))
+    if save:
+        _save_pictures(opened, save)
 
 
 @memory.command()
@@ -351,8 +361,30 @@ def _print_consolidated(done: "Consolidated") -> None:
     output.say(f"Read {_amount(done)} for {tokens:,} tokens.{left}")
 
 
-def _print_page(page: "Page") -> None:
+def _save_pictures(page: "Page", folder: Path) -> None:
+    if not page.images:
+        raise PagefaultError(f"{page.ref} has no picture to save.")
+    for number, image in enumerate(page.images, 1):
+        kind = image.media_type.removeprefix("image/").replace("mpo", "jpeg")
+        path = folder / f"{page.ref}-{number}.{kind}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(image.data)
+        except OSError as error:
+            raise PagefaultError(
+                f"Cannot write {path}: {error.strerror}. Name another folder."
+            ) from error
+        output.remark(f"Saved {path}.")
+
+
+def _print_page(page: "Page", is_saving: bool = False) -> None:
     output.say(page.text)
+    if page.images and not is_saving:
+        output.remark(
+            f"It has {output.count(len(page.images), 'picture')}. "
+            f"Run: pagefault memory open AGENT {page.ref} --save FOLDER"
+        )
     if page.pages > 1:
         output.remark(f"Page {page.number} of {page.pages}.")
 

@@ -22,11 +22,6 @@ _TECHNICAL |= {"jfif", "jfif_density", "jfif_unit", "jfif_version", "progression
 _KEPT_BYTES, _KEPT_PIXELS = 3 * limits.MB, 2_500_000
 _DECODED_SIZE = (2_000, 2_000)
 
-_IN_PART = (
-    f"OCR could not read some of its text. It reads clear print in {ocr.SCRIPTS} script, and no "
-    "other, such as Cyrillic or Arabic."
-)
-
 
 def read_picture(source: Source) -> Iterator[Segment]:
     if not ocr.is_installed():
@@ -64,7 +59,7 @@ def _recognized(picture: Image, section: str, original: bytes = b"") -> Iterator
     if reading.text:
         yield Segment(f"{reading.text}\n\n", section, picture=original or _copy(picture))
     if reading.unread:
-        yield Segment("", section or "in part", unread=_IN_PART)
+        yield Segment("", section or "in part", unread=ocr.IN_PART)
     elif not reading.text:
         yield Segment("", section, unread="It is a picture in which OCR found no text.")
 
