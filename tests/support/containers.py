@@ -25,15 +25,21 @@ def stream(content):
 
 
 def write_compound(path, streams):
-    """Microsoft's old container, with a few streams of under 4,096 bytes each."""
+    """Microsoft's old container, with a few short streams. A dict among them is a folder."""
     small, small_table, entries = b"", [], []
-    names = sorted(streams, key=lambda name: (len(name), name.upper()))
-    for number, name in enumerate(names, 1):
-        data, start = _padded(streams[name], _SMALL), len(small_table)
-        small_table += _chain(start, len(data) // _SMALL)
-        small += data
-        following = number + 1 if number < len(names) else _FREE
-        entries.append(_entry(name, 2, following, _FREE, start, len(streams[name])))
+    folders = [streams]
+    for folder in folders:
+        names = sorted(folder, key=lambda name: (len(name), name.upper()))
+        for name in names:
+            following = len(entries) + 2 if name != names[-1] else _FREE
+            if isinstance(folder[name], dict):
+                entries.append(_entry(name, 1, following, sum(map(len, folders)) + 1, 0, 0))
+                folders.append(folder[name])
+                continue
+            data, start = _padded(folder[name], _SMALL), len(small_table)
+            small_table += _chain(start, len(data) // _SMALL)
+            small += data
+            entries.append(_entry(name, 2, following, _FREE, start, len(folder[name])))
     root = _entry("Root Entry", 5, _FREE, 1, 2, len(small))
     table, sectors = [0xFFFFFFFD, _END], b""
     for part in (small, root + b"".join(entries)):

@@ -2,7 +2,7 @@
 lowered characters, symbols, list numbers, and where each slide begins."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 from zipfile import ZipFile
 
@@ -12,6 +12,8 @@ from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers.notation import (
     LOWERED,
     RAISED,
+    SHIFTED_CHARS,
+    in_font,
     numeral,
     with_scripts,
 )
@@ -30,23 +32,6 @@ _PAGE_MARK = (
 _WORD_TEXT = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 _ASIDES = {"header": "Page header", "footer": "Page footer", "comments": "Comments"}
 _ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
-# What the Symbol font shows for each code, and the ticks and boxes of Wingdings.
-_SYMBOLS = {
-    "Symbol": dict(
-        zip(
-            "abcdefghijklmnopqrstuvwxyzDFGLPQSWXY-\xa3\xa5\xac\xae\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xbb",
-            "αβχδεφγηιϕκλμνοπθρστυϖωξψζΔΦΓΛΠΘΣΩΞΨ−≤∞←→°±≥×•÷≠≈",
-            strict=True,
-        )
-    ),
-    "Wingdings": dict(zip("o\xa8\xe0\xfb\xfc\xfd\xfe", "☐☐→✗✓☒☑", strict=True)),
-}
-_RTF_ASIDE = re.compile(rb"\{(?:\\\*)?\\(?:shptxt|(?:header|footer)[lrf]?|annotation)(?![a-z]) ?")
-_RTF_BRACE = re.compile(rb"\\.|[{}]")
-_RTF_SCRIPT = re.compile(
-    rb"(\\(super|sub)(?![a-z]) ?(?:\\(?!u-?\d|nosupersub|plain|par)[a-z]+-?\d*+ ?|[\r\n]){0,30}+)"
-    rb"((?:[^\\{};]|\\'\w\w|\\u-?\d+){1,200})"
-)
 
 
 def of_package(archive: ZipFile) -> bytes:
@@ -68,32 +53,8 @@ def of_package(archive: ZipFile) -> bytes:
     return repacked(archive, amend)
 
 
-def of_rtf(data: bytes) -> bytes:
-    def marked(found: re.Match[bytes]) -> bytes:
-        marks = (RAISED if found[2] == b"super" else LOWERED).split("{}")
-        opens, closes = (rb"{\uc0\u%d }" % (ord(mark) - 65536) for mark in marks)
-        return found[1] + opens + found[3] + closes
-
-    end = data.rfind(b"}")
-    data = b"".join([data[:end], *_rtf_asides(data), data[end:]])
-    # Text that a tracked change deleted would run into what replaced it.
-    return re.sub(rb"\\deleted(?![a-z])", rb"\\strike", _RTF_SCRIPT.sub(marked, data))
-
-
-def _rtf_asides(data: bytes) -> Iterator[bytes]:
-    """Text boxes, page headers and footers and comments, as paragraphs to put at the end."""
-    done = 0
-    while aside := _RTF_ASIDE.search(data, done):
-        depth, done = 1, len(data)
-        for brace in _RTF_BRACE.finditer(data, aside.end()):
-            if not (depth := depth + {b"{": 1, b"}": -1}.get(brace[0], 0)):
-                done = brace.end()
-                yield rb"\par\pard\plain{" + data[aside.end() : done]
-                break
-
-
 def asides(archive: ZipFile) -> list[Segment]:
-    """The page headers, page footers and comments of a Word document, each once."""
+    """Page headers, page footers and Word's comments, each once."""
     found = []
     for name in sorted(archive.namelist()):
         if kind := re.fullmatch(r"word/(header|footer|comments)\d*\.xml", name):
@@ -105,6 +66,16 @@ def asides(archive: ZipFile) -> list[Segment]:
                 )
                 if (text := with_scripts("".join(pieces)).strip()) and not text.isdigit():
                     found.append(Segment(text + "\n", _ASIDES[kind[1]]))
+        elif name == "styles.xml":
+            root = parsed(member(archive, name))
+            etree.strip_elements(root, "{*}page-number", "{*}page-count", with_tail=False)
+            for space in root.iter("{*}tab", "{*}s", "{*}line-break"):
+                space.text = " "
+            for part in root.iterfind(".//{*}master-page/*"):
+                section = _ASIDES.get(etree.QName(part).localname.partition("-")[0])
+                if section and _attribute(part, "display") != "false":
+                    texts = (" ".join("".join(p.itertext()).split()) for p in part.iter("{*}p"))
+                    found += [Segment(text + "\n", section) for text in texts if text]
     return list(dict.fromkeys(found))
 
 
@@ -118,13 +89,25 @@ def _amend_word(root: Any, shared: list[Any]) -> None:
         for styles in shared
         for style in styles.iter("{*}style")
     }
+    for fonts in root.iterfind(".//{*}r/{*}rPr/{*}rFonts"):
+        for text in fonts.getparent().getparent().iterchildren("{*}t"):
+            text.text = in_font(text.text or "", _attribute(fonts, "ascii"))
     for symbol in list(root.iter("{*}sym")):
-        code = chr(int(_attribute(symbol, "char") or "20", 16) & 0xFF)
-        font = _attribute(symbol, "font")
-        plain = code if font == "Symbol" and " " <= code <= "?" else "\ufffd"
-        _to_text(symbol, _SYMBOLS.get(font, {}).get(code, plain))
+        code = chr(int(_attribute(symbol, "char") or "20", 16))
+        _to_text(symbol, in_font(code, _attribute(symbol, "font")))
     for hyphen in list(root.iter("{*}noBreakHyphen")):
         _to_text(hyphen, "-")
+    for ruby in list(root.iter("{*}ruby")):
+        _to_text(ruby, "".join(text.text or "" for text in ruby.iterfind("{*}rubyBase//{*}t")))
+    for field in list(root.iter("{*}ffData")):
+        if text := _chosen(field):
+            field.getparent().addprevious(shown := field.makeelement(field.tag))
+            _to_text(shown, text)
+    for setting in root.iterfind(".//{*}r/{*}rPr/{*}position"):
+        texts = setting.getparent().getparent().findall("{*}t")
+        is_short = sum(len(text.text or "") for text in texts) <= SHIFTED_CHARS
+        if is_short and (shift := re.match(r"(-?)([4-9]|\d\d)", _attribute(setting))):
+            _mark(texts, LOWERED if shift[1] else RAISED)
     for setting in root.iter("{*}vertAlign", "{*}rStyle"):
         alignment = _attribute(setting.getparent().find("{*}vertAlign"))
         template = _ALIGNMENTS.get(alignment or by_style.get(_attribute(setting), ""))
@@ -132,7 +115,24 @@ def _amend_word(root: Any, shared: list[Any]) -> None:
             _mark(setting.getparent().getparent().iterchildren("{*}t"), template)
 
 
+def _chosen(field: Any) -> str:
+    """What a check box or a list in a form shows."""
+    if (box := field.find("{*}checkBox")) is not None:
+        states = box.findall("{*}checked") or box.findall("{*}default")
+        return "☒" if states and _attribute(states[0]) not in ("0", "false") else "☐"
+    entries = [_attribute(entry) for entry in field.iter("{*}listEntry")]
+    at = int(_attribute(field.find(".//{*}result")) or 0)
+    return "".join(entries[at : at + 1])
+
+
 def _amend_slide(root: Any) -> None:
+    for font in root.iter("{*}latin", "{*}sym"):
+        # The font for symbols holds only for the private area.
+        codes = "[\uf000-\uf0ff]+" if font.tag.endswith("sym") else ".+"
+        for text in font.getparent().getparent().iterchildren("{*}t"):
+            parts = re.split(f"({codes})", text.text or "")
+            parts[1::2] = (in_font(part, font.get("typeface", "")) for part in parts[1::2])
+            text.text = "".join(parts)
     for setting in root.iterfind(".//{*}rPr[@baseline]"):
         if (offset := setting.get("baseline")).strip("0%"):
             template = LOWERED if offset.startswith("-") else RAISED

@@ -2,15 +2,19 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage
+from functools import partial
 from io import BytesIO
 from mimetypes import guess_extension
 from typing import cast
 
+from olefile import OleFileIO
+from oxmsg import Message
+from oxmsg.storage import Storage
 from w3lib.encoding import resolve_encoding
 
 from pagefault.foundation import limits
@@ -28,6 +32,7 @@ _SEALS = re.compile(r"application/(x-)?(pkcs7|pgp)-signature")
 _SEALED = re.compile(r"multipart/encrypted|application/(x-)?pkcs7-mime")
 _NEXT_MAIL = re.compile(rb"From \S* .*\d:\d\d.*|From \S*\s*")
 _LOGO_BYTES = 15_000
+_RECIPIENT_KIND, _RICH_TEXT, _HTML, _SHORT_NAME = 0x0C15, 0x1009, 0x1013, 0x3704
 # Addresses and dates are shown as written, since parsing them fails on much real mail.
 _AS_WRITTEN = policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
 
@@ -50,31 +55,56 @@ def read_mbox(source: Source) -> Iterator[Segment]:
 
 
 def read_msg(source: Source) -> Iterator[Segment]:
-    from oxmsg import Message
-
     if source.read(4) != OLD_CONTAINER:  # Other programs give plain mails and text this suffix.
         yield from read_eml(source)
         return
-    mail = Message.load(source.read())
+    with OleFileIO(source.read()) as file:
+        storage = Storage.from_ole(file)
+    yield from _read_item(storage, source)
+
+
+def _read_item(storage: Storage, source: Source) -> Iterator[Segment]:
+    mail = Message(storage)
     given = {name.title(): value for name, value in mail.message_headers.items()}
-    named = (f"{each.name} <{each.email_address}>" for each in mail.recipients)
-    known = {"From": mail.sender, "To": ", ".join(named), "Date": mail.sent_date}
+    known = {"From": mail.sender, "Date": mail.sent_date}
+    for kind, name in enumerate(("To", "Cc", "Bcc"), 1):
+        known[name] = ", ".join(
+            f"{each.name} <{each.email_address}>"
+            for each in mail.recipients
+            if (each.properties.int_prop_value(_RECIPIENT_KIND) or 1) & 3 == kind
+        )
     headers = {name: given.get(name) or known.get(name) for name in _HEADERS}
     decode = _AS_WRITTEN.header_fetch_parse
     lines = {name: decode(name, str(value)) for name, value in headers.items() if value}
     yield _heading({**lines, "Subject": mail.subject})
-    if page := mail.html_body:
+    if data := mail.properties.binary_prop_value(_HTML):
+        yield from read_markup(_text(data, mail.properties.body_encoding), Outline())
+    elif page := mail.html_body:
         yield from read_markup(page, Outline())
     elif text := mail.body:
         yield Segment(text.replace("\r\n", "\n") + "\n\n")
-    elif mail.properties.binary_prop_value(0x1009):
+    elif mail.properties.binary_prop_value(_RICH_TEXT):
         yield Segment("", "its text", unread="It is in Outlook's rich text. Save it as .eml.")
-    for file in mail.attachments:
-        name = file.file_name or "an attached item"
-        if file.attached_by_value:
-            yield from read_attached(source, name, file.file_bytes or b"")
+    for file, kept in zip(mail.attachments, storage.iter_attachment_storages(), strict=True):
+        name = file.file_name or file.properties.str_prop_value(_SHORT_NAME) or "an attached item"
+        if file.file_bytes is not None:
+            yield from read_attached(source, name, file.file_bytes)
+        elif not (item := _attached_item(kept)):
+            yield Segment("", name, unread="It is a link or an object. Save it as a file.")
         else:
-            yield Segment("", name, unread="It is an Outlook item. Save it as a file of its own.")
+            yield from _enclosed(Message(item).subject, partial(_read_item, item), source)
+
+
+def _attached_item(attachment: Storage) -> Storage | None:
+    """Its list of properties has a shorter head than that of a mail by itself."""
+    for inner in attachment.storages:
+        for at, stream in enumerate(inner.streams):
+            if stream.name == "__properties_version1.0":
+                padded = replace(stream, bytes_=bytes(8) + stream.bytes_)
+                return replace(
+                    inner, streams=(*inner.streams[:at], padded, *inner.streams[at + 1 :])
+                )
+    return None
 
 
 def _mails(lines: Iterable[bytes]) -> Iterator[bytes]:
@@ -159,11 +189,17 @@ def _read_enclosed(part: EmailMessage, mail: EmailMessage, source: Source) -> It
         # The standard forbids this, so the parser takes the code for a mail without headers.
         yield from read_attached(source, "attached.eml", b64decode(f"{mail.get_payload()}=="))
         return
-    place = f"attached mail: {one_line(_header(mail, 'Subject'), 80)}".rstrip(": ")
+    yield from _enclosed(_header(mail, "Subject"), partial(_read_mail, mail), source)
+
+
+def _enclosed(
+    subject: str, read: Callable[[Source], Iterator[Segment]], source: Source
+) -> Iterator[Segment]:
+    place = f"attached mail: {one_line(subject, 80)}".rstrip(": ")
     if source.depth >= limits.ATTACHMENT_DEPTH:
         yield Segment("", place, unread=TOO_DEEP)
         return
-    for segment in _read_mail(mail, replace(source, depth=source.depth + 1)):
+    for segment in read(replace(source, depth=source.depth + 1)):
         yield segment.within(place)
 
 

@@ -1,9 +1,12 @@
-"""Writes in plain text what documents show by position: exponents, indices and list numbers."""
+"""Writes in plain text what documents show by position: exponents, indices and list
+numbers, or by font."""
 
 import re
 
 RAISED, LOWERED = "\ufdd2{}\ufdd3", "\ufdd4{}\ufdd5"
 """Templates that mark text for `with_scripts`. Unicode keeps these for a program's own use."""
+SHIFTED_CHARS = 3
+"""Longer text that is moved up or down is only being aligned."""
 
 _MARKED = re.compile("([\ufdd2\ufdd4])([^\ufdd2-\ufdd5]*)[\ufdd3\ufdd5]")
 _SEAMS = re.compile("\ufdd3\ufdd2|\ufdd5\ufdd4")
@@ -22,6 +25,26 @@ _ROMAN = list(
         strict=True,
     )
 )
+# What the Symbol font shows for each code, and the ticks and boxes of Wingdings.
+_SYMBOLS = {
+    "Symbol": dict(
+        zip(
+            "abcdefghijklmnopqrstuvwxyzABCEHIKMNORTUZ[]{}|_DFGLPQSWXY-\xa3\xa5\xac\xae\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xbb",
+            "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΕΗΙΚΜΝΟΡΤΥΖ[]{}|_ΔΦΓΛΠΘΣΩΞΨ−≤∞←→°±≥×•÷≠≈",
+            strict=True,
+        )
+    ),
+    "Wingdings": dict(zip("l\xa7\xd8o\xa8\xe0\xfb\xfc\xfd\xfe", "•••☐☐→✗✓☒☑", strict=True)),
+}
+
+
+def in_font(text: str, font: str) -> str:
+    """In Symbol, "5 mg" reads 5 μg. Word also keeps such a font's codes in the private area."""
+    if not (shown := _SYMBOLS.get(font)):
+        return text
+    codes = (chr(ord(each) & 0xFF) if "\uf000" <= each <= "\uf0ff" else each for each in text)
+    plain = "?" if font == "Symbol" else " "
+    return "".join(shown.get(code, "\ufffd" if plain < code <= "\xff" else code) for code in codes)
 
 
 def with_scripts(text: str) -> str:

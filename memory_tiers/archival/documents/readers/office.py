@@ -5,20 +5,26 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from zipfile import ZipFile
 
 import anydoc
 from lxml import html
 
 from pagefault.foundation.errors import LimitError, PagefaultError
 from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
-from pagefault.memory_tiers.archival.documents.readers import amendments, packages
+from pagefault.memory_tiers.archival.documents.readers import (
+    amendments,
+    packages,
+    rtf,
+    slide_tables,
+)
 from pagefault.memory_tiers.archival.documents.readers.notation import numeral, with_scripts
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.readers.tables import keeping_headers, table_lines
 
 _NUMERALS = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
 _REPEATED_CHARS = 200
-_CLAUSE = re.compile(r"(?:#+ (\d[\d.]*)| *(\d+\.\d[\d.]*)) (.+)")
+_CLAUSE = re.compile(r"(?:#+ (\d[\d.]*)| *(\d+\.\d[\d.]*|-|\(?[aAiI][.)])) (.+)")
 # In RTF, in Word's older format, and among the names in a zip file.
 _OBJECT = re.compile(rb"\\objdata|E\0q\0u\0a\0t\0i\0o\0n\0 \0N|/oleObject\d*\.bin")
 _EMBEDDED = "Old equations and embedded files are not read. Save it as PDF to read how they look."
@@ -32,11 +38,12 @@ def read_office(source: Source) -> Iterator[Segment]:
     if packages.is_package(source):
         with packages.package(source) as archive:
             data, asides = amendments.of_package(archive), amendments.asides(archive)
+            asides += _open_objects(archive)
         yield from _converted(data)
         yield from asides
     elif start.startswith(b"{\\rt"):
         data = source.read()
-        yield from _converted(amendments.of_rtf(data[data.index(b"{") :]))
+        yield from _converted(rtf.amended(data[data.index(b"{") :]))
     elif start.startswith(packages.OLD_CONTAINER):
         yield from _read_binary(source)
     elif start.lower().startswith((b"<html", b"<!doctype html")):
@@ -49,6 +56,13 @@ def read_office(source: Source) -> Iterator[Segment]:
         )
     if _OBJECT.search(source.read()):
         yield Segment("", "embedded objects", unread=_EMBEDDED)
+
+
+def _open_objects(archive: ZipFile) -> list[Segment]:
+    """The charts and sheets within an OpenDocument file. Its equations are read."""
+    parts = (name for name in archive.namelist() if name.endswith("/content.xml"))
+    is_left = any(b"<office:body" in packages.member(archive, name) for name in parts)
+    return [Segment("", "embedded objects", unread=_EMBEDDED)] * is_left
 
 
 def _read_binary(source: Source) -> Iterator[Segment]:
@@ -68,13 +82,14 @@ def _read_binary(source: Source) -> Iterator[Segment]:
     if not has_slides:
         yield from read_markup(_numbered(page, data), Outline())
         return
-    for number, slide in enumerate(page.split("<hr />"), 1):
+    for number, slide in enumerate(slide_tables.with_tables(page, data).split("<hr />"), 1):
         for segment in read_markup(slide, Outline()):
             yield replace(segment, section=f"slide {number}", is_heading=False)
 
 
 def _numbered(page: str, data: bytes) -> str:
-    """office-oxide drops the numbers of headings, and counts clause 1.2 as 2. anydoc has both."""
+    """office-oxide drops the numbers of headings, counts clause 1.2 as 2, and puts numbers for
+    letters and some bullets. anydoc has them all."""
     labels: dict[str, deque[str]] = defaultdict(deque)
     with suppress(anydoc.ConvertError):
         for segment in _Writer(anydoc.to_document(data)).segments():
@@ -87,7 +102,12 @@ def _numbered(page: str, data: bytes) -> str:
         item = element.getparent()
         is_item = item is not None and item.tag == "li" and element.getprevious() is None
         if (is_item or element.tag != "p") and (found := labels[_letters(element.text_content())]):
-            element.text = f"{found.popleft()} {element.text or ''}"
+            if (letter := (label := found.popleft()).strip("().")).isalpha():
+                if is_item and item.getprevious() is None:
+                    item.getparent().set("type", letter)
+                continue
+            if label != "-":
+                element.text = f"{label} {element.text or ''}"
             if is_item:
                 item.getparent().tag = "ul"
     return str(html.tostring(root, encoding="unicode"))

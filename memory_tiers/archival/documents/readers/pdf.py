@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from ctypes import c_double, c_ushort
+from ctypes import c_double, c_ushort, create_string_buffer
 from itertools import islice
 from typing import Any
 
@@ -21,6 +21,7 @@ from pagefault.memory_tiers.archival.documents.readers.layout import (
     Ruling,
     page_lines,
 )
+from pagefault.memory_tiers.archival.documents.readers.notation import in_font
 from pagefault.memory_tiers.archival.documents.readers.packages import ENCRYPTED
 from pagefault.memory_tiers.archival.documents.readers.scans import read_scan
 from pagefault.memory_tiers.archival.documents.readers.source import Source
@@ -106,6 +107,8 @@ def _glyphs(layer: Any, turn: complex) -> Iterator[Glyph]:
     for index in range(layer.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
         text = _LIGATURES.get(code) or (chr(code) if 0 < code < 0x110000 else _UNKNOWN)
+        if 0xF000 <= code <= 0xF0FF:
+            text = in_font(text, _font(handle, index))
         if text.isspace():
             follows += text
             continue
@@ -122,6 +125,12 @@ def _glyphs(layer: Any, turn: complex) -> Iterator[Glyph]:
         size = max(size, abs(one.imag - other.imag) / 2, 1)
         yield Glyph(text, left, right, baseline, size, follows)
         follows = "\n" * (text == HYPHEN)
+
+
+def _font(layer: Any, index: int) -> str:
+    """Symbol, of ABCDEF+SymbolMT."""
+    raw.FPDFText_GetFontInfo(layer, index, name := create_string_buffer(200), len(name), None)
+    return next((font for font in ("Symbol", "Wingdings") if font.encode() in name.value), "")
 
 
 def _ruling(page: Any, turn: complex) -> Ruling:

@@ -22,6 +22,7 @@ from pagefault.memory_tiers.archival.documents.readers import packages
 from pagefault.memory_tiers.archival.documents.readers.notation import (
     LOWERED,
     RAISED,
+    in_font,
     numeral,
     with_scripts,
 )
@@ -55,6 +56,7 @@ _CONTROLS = re.compile(
     r"|&#0*([0-8]|1[124-9]|2\d|3[01]|x0*([0-8bcef]|1[\da-f]));"
 )
 _ESCAPED_MARKER = re.compile(r"^([-#> ]*\d*)\\([-+*.)>])", re.MULTILINE)
+_IN_SYMBOL = re.compile(r"(^|;)font-family:\W?symbol")
 _HEADING = re.compile(r"(#{1,6}) (.+)")
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()]*\)")
 
@@ -180,6 +182,10 @@ def _simplify(root: Any) -> None:
         _untangle(table)
     for element in list(root.iter(etree.Element)):
         style = element.get("style", "").replace(" ", "").lower()
+        if element.get("face", "").lower() == "symbol" or _IN_SYMBOL.search(style):
+            element.text = in_font(element.text or "", "Symbol")
+        if element.tag in _UNMARKED and "display:block" in style:
+            _wrap(element, " {} ")
         if element.tag == "sup" or "vertical-align:super" in style:
             _wrap(element, RAISED)
         elif element.tag == "sub" or "vertical-align:sub" in style:
@@ -188,6 +194,8 @@ def _simplify(root: Any) -> None:
             _replace(element, f" {alt} " if (alt := element.get("alt")) else "")
         elif element.tag == "input" and element.get("type", "text") == "text":
             _replace(element, f" {element.get('value', '')} ")
+        elif element.tag == "select" and (chosen := element.xpath(".//option[@selected]")):
+            _replace(element, f" {', '.join(option.text_content() for option in chosen)} ")
         elif element.tag == "ol":
             _number(element)
         elif element.tag == "a" and not _is_worth_keeping(element):

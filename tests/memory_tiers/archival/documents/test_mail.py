@@ -75,11 +75,23 @@ def test_each_mail_of_an_mbox_is_cited(tmp_path, line_end):
     ]
 
 
-def test_an_outlook_message_is_read(text_of, tmp_path):
-    texts = {0x0037: "Grüße", 0x0C1F: "zoe@example.com", 0x1000: "Café at nine."}
+def outlook(head, texts, numbers=(), **folders):
     streams = {f"__substg1.0_{id:04X}001F": text.encode("utf-16-le") for id, text in texts.items()}
     listed = b"".join(struct.pack("<2H12x", 0x1F, id) for id in texts)
-    path = write_compound(
-        tmp_path / "a.msg", {**streams, "__properties_version1.0": bytes(32) + listed}
-    )
-    assert text_of(path) == "From: <zoe@example.com>\nSubject: Grüße\n\nCafé at nine."
+    listed += b"".join(struct.pack("<2H4xi4x", 3, id, value) for id, value in numbers)
+    return {**streams, **folders, "__properties_version1.0": bytes(head) + listed}
+
+
+def test_an_outlook_message_is_read_with_its_copies_and_the_mail_that_it_forwards(tmp_path):
+    inner = {"__substg1.0_3701000D": outlook(24, {0x0037: "Rent", 0x1000: "It is 900."})}
+    copy = outlook(8, {0x3001: "Ben", 0x39FE: "ben@example.com"}, [(0x0C15, 2)])
+    folders = {
+        "__attach_version1.0_#00000000": outlook(8, {}, [(0x3705, 5)], **inner),
+        "__recip_version1.0_#00000000": copy,
+    }
+    texts = {0x0037: "Grüße", 0x0C1F: "zoe@example.com", 0x1000: "Café at nine."}
+    found = chunks_of(write_compound(tmp_path / "a.msg", outlook(32, texts, **folders)))
+    assert {chunk.place: chunk.text for chunk in found} == {
+        "": "From: <zoe@example.com>\nCc: Ben <ben@example.com>\nSubject: Grüße\n\nCafé at nine.",
+        "attached mail: Rent": "Subject: Rent\n\nIt is 900.",
+    }

@@ -52,6 +52,26 @@ def saved(document, path):
         ),
         ('<w:r><w:t>5</w:t><w:sym w:font="Symbol" w:char="F06D"/><w:t>g</w:t></w:r>', "5μg"),
         (
+            '<w:r><w:t>5</w:t></w:r><w:r><w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>m</w:t>'
+            "</w:r><w:r><w:t>g</w:t></w:r>",
+            "5μg",
+        ),
+        (
+            '<w:r><w:t>10</w:t></w:r><w:r><w:rPr><w:position w:val="8"/></w:rPr><w:t>6</w:t></w:r>',
+            "10⁶",
+        ),
+        (
+            "<w:r><w:ruby><w:rt><w:r><w:t>とう</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>東</w:t></w:r>"
+            "</w:rubyBase></w:ruby><w:t>京</w:t></w:r>",
+            "東京",
+        ),
+        (
+            '<w:r><w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox><w:checked/></w:checkBox>'
+            '</w:ffData></w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/>'
+            "<w:t>Pets</w:t></w:r>",
+            "☒Pets",
+        ),
+        (
             "<w:del><w:r><w:delText>900</w:delText></w:r></w:del>"
             "<w:ins><w:r><w:t>950</w:t></w:r></w:ins>",
             "950",
@@ -110,10 +130,28 @@ def test_an_old_word_document_is_read(tmp_path):
     assert cited(tmp_path / "a.doc") == {"Ledger": f"# Ledger\n\nAbout 10⁶ in all.\n\n{LEDGER}"}
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"), [("ledger.ppt", LEDGER), ("ledger.xls", "| 25% | 02134 | $4.50 |")]
+)
+def test_old_slides_keep_their_tables_and_old_workbooks_their_formats(
+    text_of, tmp_path, name, expected
+):
+    """LibreOffice saved them."""
+    packed = Path(__file__).with_name(f"{name}.gz").read_bytes()
+    (tmp_path / name).write_bytes(gzip.decompress(packed))
+    assert text_of(tmp_path / name).endswith(expected)
+
+
 @pytest.mark.parametrize("name", ["a.rtf", "a.doc"])
 def test_rtf_is_read_under_either_name(text_of, tmp_path, name):
     rtf = r"{\rtf1\ansi{\header Draft\par}Caf\'e9 10{\super\f0 6} in all\par}"
     assert text_of(write(tmp_path / name, rtf)) == "Café 10⁶ in all\n\nDraft"
+
+
+def test_rtf_in_the_symbol_font_is_read_as_it_looks(text_of, tmp_path):
+    fonts = r"{\fonttbl{\f0 Arial;}{\f1\froman\fcharset2 Symbol;}}"
+    rtf = rf"{{\rtf1\ansi{fonts}\f0 5 {{\f1 m}}g {{\f1 \'b3}} 10{{\up6 2}}\par}}"
+    assert text_of(write(tmp_path / "a.rtf", rtf)) == "5 μg ≥ 10²"
 
 
 def test_an_open_document_keeps_exponents_footnotes_and_numbers_that_go_on(tmp_path):
@@ -133,7 +171,11 @@ def test_an_open_document_keeps_exponents_footnotes_and_numbers_that_go_on(tmp_p
     <text:list-item><text:list>{item.format("Due")}</text:list></text:list-item>{item.format("Pets")}
     </text:list></office:text></office:body></office:document-content>"""
     members = {"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content}
+    members["styles.xml"] = f"""<office:document-styles {ODF}><style:master-page><style:footer>
+    <text:p>Draft<text:tab/><text:page-number>1</text:page-number></text:p></style:footer>
+    </style:master-page></office:document-styles>"""
     assert cited(write_zip(tmp_path / "a.odt", members)) == {
+        "Page footer": "Draft",
         "Terms": "# Terms\n\n1. Rent\n\n10⁶[^1]\n\n1.1 Due\n\n2. Pets",
         "Footnotes": "[^1]: Lire.",
     }
@@ -231,6 +273,7 @@ def test_an_open_spreadsheet_keeps_percentages_currencies_and_leading_zeros(text
             "<table><tr><th>k<th>v<tr><td>x<td><table><tr><td>1<td>2<tr><td>3<td>4</table></table>",
             "| k | v |\n| --- | --- |\n| x | 1 / 2; 3 / 4; |",
         ),
+        ("5 <font face=Symbol>m</font>g <select><option>a<option selected>b</select>", "5 μg b"),
         ("<body>One.</body></html><p>Two.", "One.\n\nTwo."),
         (
             "<table><tr><th><th>Debit<th>Credit<tr><td rowspan=2>Jan<td>5<td><tr><td><td>7</table>",
