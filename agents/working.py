@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pagefault.memory_tiers.items.item import Item
@@ -57,7 +57,10 @@ class Working:
         """Fold every finished exchange into the summary now. None if there was none."""
         with self._runner.holding(self._memory.conversations.find(conversation)) as leased:
             events = reported(pager.compact(leased, pager.refresh(leased), share=0))
-        return next((event for event in events if isinstance(event, Compacted)), None)
+        if not (done := [event for event in events if isinstance(event, Compacted)]):
+            return None
+        messages = sum(each.messages for each in done)  # A prepared summary is one of two.
+        return replace(done[-1], messages=messages, tokens_before=done[0].tokens_before)
 
     def reset(self, opening: Sequence[Mapping[str, Any]] = (), *, conversation: str = MAIN) -> None:
         """Empty the context window, with its summary, task note and pins. Recall memory keeps

@@ -25,6 +25,7 @@ from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.events import Event, Steered
 from pagefault.runtime.loop import run_turn
 from pagefault.runtime.model import RejectedError, TransientError, UnreachableError
+from pagefault.runtime.prompt.pager import PREPARING
 from pagefault.runtime.prompt.setup import Setup
 from pagefault.runtime.prompt.view import LeasedConversation, View
 from pagefault.runtime.run import AgentSource, Run
@@ -144,7 +145,13 @@ class TurnRunner:
         while not (lease := self.queue.claim(TURNS, conversation_id)):
             self._refuse_deadlock(conversation_id)
             time.sleep(_POLL_SECONDS)
-        turn = None
+        with self.under(lease) as leased:
+            yield leased
+
+    @contextmanager
+    def under(self, lease: Lease) -> Iterator[LeasedConversation]:
+        """As `holding`, with the conversation's lease in hand. It releases that."""
+        conversation_id, turn = lease.target, None
         try:
             turn = self.inbox.next(conversation_id)
             begun = turn.id if turn and turn.status != TurnStatus.QUEUED else None
@@ -256,7 +263,8 @@ class TurnRunner:
         commit = (
             partial(self.queue.fenced, lease, lanes.agent(agent_id)) if lease else self.db.write
         )
-        return LeasedConversation(view, commit, self.caller, watch, turn_id)
+        is_preparing = partial(self.queue.is_held, PREPARING, view.working.conversation_id)
+        return LeasedConversation(view, commit, self.caller, watch, turn_id, is_preparing)
 
     @contextmanager
     def _observed(self, turn: TurnRow) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from pagefault.foundation.messages import Message, Reasoning, Text, ToolCall, ToolResult
@@ -21,6 +22,7 @@ from pagefault.runtime.prompt.request import results_for, with_calls, with_uniqu
 from pagefault.runtime.run import Run
 from pagefault.runtime.tooling.tool import UNKNOWN_OUTCOME, Output
 
+_IDLE_AFTER = timedelta(seconds=3)
 _NOT_RUN = Output("Not run: the turn was stopped first.", is_error=True)
 _WITHDRAWN = Output("Not run: the user moved on while it waited for approval.", is_error=True)
 _LAPSED = Output("Not run: the request for approval lapsed unanswered.", is_error=True)
@@ -95,6 +97,7 @@ def add_reply(run: Run, completion: Completion, window: Window) -> list[ToolCall
         elif not calls:
             ending = "end_turn" if completion.ending == "complete" else completion.ending
             step |= {"status": TurnStatus.DONE, "stop_reason": ending}
+            _plan_summary(run, replace(window, entries=(*window.entries, entry)))
         run.inbox.change(run.turn, **step)
     run.streamed = []
     return calls
@@ -183,6 +186,16 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
         tasks = run.inbox.cancel_tasks(turn)
     for task in tasks:
         run.follower_of(task).cancel()  # Closes it now, unless someone is running it.
+
+
+def _plan_summary(run: Run, window: Window) -> None:
+    """Nobody waits for a job's or a task's next turn, and a first turn may well be the only one."""
+    turn = run.turn
+    if turn.job or turn.parent_id or not pager.is_nearly_full(run.view, window):
+        return
+    if any(entry.ref and entry.turn_id != turn.id for entry in window.entries):
+        at = run.memory.clock.now() + _IDLE_AFTER
+        run.queue.schedule(pager.PREPARING, turn.conversation_id, at)
 
 
 def _closing(run: Run, window: Window, streamed: str, reason: str) -> Entry:

@@ -1,7 +1,7 @@
 """Conversations, and the log from which each of their prompts can be computed."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from sqlalchemy import JSON, Index, String, UniqueConstraint, false
 from sqlmodel import Field
@@ -50,6 +50,10 @@ class ConversationRow(Table, table=True):
     outside_sources: FreeText[list[str] | None] = Field(default=None, sa_type=NULLABLE_JSON)
     """Those of the task note."""
     summary_ref: Ref[str | None] = None
+    prepared: Annotated[FreeText[dict[str, Any] | None], _REBUILT] = Field(
+        default=None, sa_type=NULLABLE_JSON
+    )
+    """The next summary, if it was written ahead of time. Any rebuild or erasure drops it."""
     pins: Ref[list[tuple[str, int]]] = Field(default_factory=list, sa_type=JSON)
     """Refs and page numbers that stay in view through every rebuild."""
     leaving: Ref[list[str]] = Field(default_factory=list, sa_type=JSON)

@@ -49,6 +49,7 @@ from pagefault.memory_tiers.search.index import SearchIndex
 from pagefault.memory_tiers.working.conversations import agents_of
 from pagefault.runtime.calls.caller import ModelCaller
 from pagefault.runtime.notices.outbox import NOTICES, NoticeOutbox
+from pagefault.runtime.prompt.pager import PREPARING
 from pagefault.runtime.providers.trait_store import StoredTraits
 from pagefault.runtime.resummarizing import REWRITING, rewrite_summary
 from pagefault.runtime.runner import TurnRunner
@@ -84,6 +85,7 @@ if TYPE_CHECKING:
     from pagefault.channels.intake import Intake
     from pagefault.channels.manager import Channels
     from pagefault.channels.serving import ChannelServer
+    from pagefault.runtime.idle_summaries import IdleSummarizer
     from pagefault.runtime.notices.sending import NoticeSender
     from pagefault.transfer.exporter import Exporter
     from pagefault.transfer.importer import Importer
@@ -364,6 +366,12 @@ class Components:
         stores = self.notices, self.approvals, self.assembler.memory_of
         return NoticeSender(self.queue, self.clock, *stores, self.posts.note_lost)
 
+    @cached_property
+    def _idle_summarizer(self) -> "IdleSummarizer":
+        from pagefault.runtime.idle_summaries import IdleSummarizer
+
+        return IdleSummarizer(self.runner, self.queue, self.clock)
+
     def _kinds_of_work(self, maintenance: Maintenance) -> dict[str, WorkKind]:
         runner, scheduler, approvals = self.runner, self.scheduler, self.approvals
         return {
@@ -383,6 +391,7 @@ class Components:
             PICTURES: WorkKind(lambda lease: self.picture_reader.work(lease), ScopeRow),
             NOTICES: WorkKind(lambda lease: self._notice_sender.work(lease), DestinationRow),
             ERASING: WorkKind(lambda lease: self.eraser.work(lease)),
+            PREPARING: WorkKind(lambda lease: self._idle_summarizer.work(lease), ConversationRow),
             REWRITING: WorkKind(
                 partial(rewrite_summary, self.runner, self.queue, self.clock), ConversationRow
             ),

@@ -182,7 +182,7 @@ class WorkingMemory:
             session.add_all(new.values())
             session.flush()
             rebuild.entry_ids = [entry.id or new[n].id for n, entry in enumerate(entries)]
-            self.change(rebuild_id=rebuild.id)
+            self.change(rebuild_id=rebuild.id, prepared=None)
 
     def _as_rebuilt(self, session: Session, rebuild_id: int) -> Window:
         rebuild = session.get_one(RebuildRow, rebuild_id)
@@ -240,6 +240,7 @@ class PromptHistory:
         with self._db.write() as session:
             mine = select(ConversationRow).filter_by(agent_id=self._agent_id)
             for state in session.exec(mine).all():
+                state.prepared = None  # It may retell what is erased, in any words.
                 state.pins = [pin for pin in state.pins if not is_gone(pin[0])]
                 state.leaving = [*(ref for ref in state.leaving if not is_gone(ref)), ERASED]
 

@@ -14,7 +14,7 @@ from pagefault.foundation.messages import Message, Text
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line, storable
 from pagefault.memory_tiers.working.memory import Entry
-from pagefault.runtime.calls.caller import Patience
+from pagefault.runtime.calls.caller import HURRIED, Patience
 from pagefault.runtime.calls.routes import Route
 from pagefault.runtime.events import Event, Notice
 from pagefault.runtime.model import Request, WindowExceededError
@@ -54,6 +54,7 @@ _HEADING_TOKENS = 25
 _REQUEST_TOKENS = 150
 _NOTES_IN_A_ROOM = 6
 _LEAST_NOTE_TOKENS = 250
+_AHEAD = Patience(1, silence=HURRIED.silence)  # A turn may come to wait for it.
 
 
 class _DeclinedError(ModelError):
@@ -77,9 +78,11 @@ class _Note:
 
 
 class Summarizer:
-    """Its model calls are charged to the conversation's turn, and stop when that does."""
+    """Its model calls are charged to the conversation's turn, and stop when that does. One
+    that works `ahead` of need retries nothing and makes no digest: it raises the model's error."""
 
-    def __init__(self, leased: LeasedConversation) -> None:
+    def __init__(self, leased: LeasedConversation, *, ahead: bool = False) -> None:
+        self._ahead = ahead
         self._leased = leased
         self._setup = leased.setup
         self._memory = leased.memory
@@ -95,21 +98,23 @@ class Summarizer:
     ) -> Generator[Event, None, ItemRow]:
         """Never fails: if the model does, a digest takes the place of the new note. `request` is
         that of the turn under way, whose first steps may be among the entries."""
-        memory = self._memory
-        before = memory.find(earlier_ref) if earlier_ref else None
-        inherited = before.outside_sources if before else None
-        sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
-        refs = [entry.ref for entry in entries if entry.ref]
-        ends = [memory.find(ref).said_at for ref in (*refs[:1], *refs[-1:])]
-        ends = ends or [before.said_at if before else memory.clock.now()]
         text = _SLID
         if self._setup.settings.overflow == "summarize":
-            notes = self._notes_of(before) if before else []
+            before = self._memory.find(earlier_ref) if earlier_ref else None
+            notes, ends = self._notes_of(before) if before else [], self._ends(before, entries)
             new = _Note("", self._day(ends[0]), self._day(ends[-1]))
             notes = yield from self._extended(notes, new, entries, request, tokens)
             yield from dict.fromkeys(event for event in self._events if isinstance(event, Notice))
             # The summary's own tag dates a note that stands alone.
             text = "\n\n".join(map(str, notes)) if len(notes) > 1 else notes[0].text
+        return self.row(earlier_ref, entries, text)
+
+    def row(self, earlier_ref: str | None, entries: Sequence[Entry], text: str) -> ItemRow:
+        """The summary with this text, which follows the earlier one and covers the entries."""
+        before = self._memory.find(earlier_ref) if earlier_ref else None
+        inherited = before.outside_sources if before else None
+        sources = set(inherited or ()).union(*(entry.outside_sources for entry in entries))
+        refs = [entry.ref for entry in entries if entry.ref]
         return ItemRow(
             kind="summary",
             text=text,
@@ -117,8 +122,13 @@ class Summarizer:
             derived_from=list(dict.fromkeys(filter(None, (earlier_ref, *refs)))),
             outside_sources=sorted(sources) or None,
             conversation_id=self._leased.working.conversation_id,
-            said_at=ends[-1],
+            said_at=self._ends(before, entries)[-1],
         )
+
+    def _ends(self, before: ItemRow | None, entries: Sequence[Entry]) -> list[datetime]:
+        refs = [entry.ref for entry in entries if entry.ref]
+        ends = [self._memory.find(ref).said_at for ref in (*refs[:1], *refs[-1:])]
+        return ends or [before.said_at if before else self._memory.clock.now()]
 
     def _notes_of(self, summary: ItemRow) -> list[_Note]:
         ref, headings = self._memory.refs.of(summary), list(_HEADING.finditer(summary.text))
@@ -147,11 +157,13 @@ class Summarizer:
         share = max(room // _NOTES_IN_A_ROOM, min(room // 2 - _HEADING_TOKENS, _LEAST_NOTE_TOKENS))
         try:
             new = replace(new, text=self._ask(_NOTING, self._material(entries, request), share))
-        except _DeclinedError as error:
-            # A digest would keep in view, for good, the very words that a model refuses.
-            yield Notice(f"Older messages left the window without a summary. {error}")
-            return self._trimmed([*notes, replace(new, text=_DECLINED)], room)
         except ModelError as error:
+            if self._ahead:
+                raise
+            if isinstance(error, _DeclinedError):
+                # A digest would keep in view, for good, the very words that a model refuses.
+                yield Notice(f"Older messages left the window without a summary. {error}")
+                return self._trimmed([*notes, replace(new, text=_DECLINED)], room)
             yield Notice(f"Older messages were digested instead of summarized. {error}")
             spare = min(share, room - self._tokens(notes) - _HEADING_TOKENS)
             new = replace(new, text=self._digest(entries, max(spare, share // 2)))
@@ -162,6 +174,8 @@ class Summarizer:
             try:
                 notes = self._condensed(notes, room - self._tokens([new]), share)
             except ModelError as error:
+                if self._ahead:
+                    raise
                 yield Notice(f"The oldest notes were left out instead of condensed. {error}")
         return self._trimmed([*notes, new], room)
 
@@ -226,6 +240,8 @@ class Summarizer:
                 )
                 return self._fold(instructions, material, tokens, smaller, patience)
 
+        if self._ahead:
+            return ask(self._setup.summary_routes[0], _AHEAD)
         return self._leased.caller.with_fallbacks(
             self._setup.summary_routes, ask, self._events.append
         )

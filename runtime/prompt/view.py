@@ -336,6 +336,8 @@ class LeasedConversation:
     caller: ModelCaller
     watch: Watch
     turn_id: int | None
+    is_preparing: Callable[[], bool]
+    """Whether someone else is writing its next summary."""
 
     @property
     def setup(self) -> Setup:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.text import is_web_address
+from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.quirks import Quirk
 
 EXAMPLE_URL = "http://localhost:8000/v1"
@@ -181,6 +182,12 @@ def from_letta(handle: str) -> str:
     """Our name for the model that Letta calls this."""
     kind, slash, model_id = handle.partition("/")
     return _LETTAS_KINDS.get(kind, kind) + slash + model_id
+
+
+def is_self_hosted(model: str) -> bool:
+    """Whether the model of this name runs on the user's own machine."""
+    vendor = VENDORS.get(kind_of(model))
+    return vendor.self_hosted if vendor else kind_of(model) == "local"
 
 
 def vendor_at(url: str | None) -> Vendor | None:

@@ -30,6 +30,7 @@ def upgrade() -> None:
     _page_summaries_and_jobs()
     _total_calls()
     _announce_cancellations()
+    _prepare_summaries()
 
 
 def _page_conversations() -> None:
@@ -64,6 +65,10 @@ def _link_documents() -> None:
     op.execute(
         "UPDATE scope SET unlinked = last_sequence WHERE id IN (SELECT scope_id FROM document)"
     )
+
+
+def _prepare_summaries() -> None:
+    op.add_column("conversation", optional("prepared", JSON))
 
 
 def _note_readers() -> None:
