@@ -9,6 +9,7 @@ the runtime and say nothing of any model.
 import argparse
 import json
 import random
+import re
 import shutil
 import tempfile
 import time
@@ -32,6 +33,7 @@ VOCABULARY = """garden train letter sister coffee meeting budget winter doctor k
 weekend museum ticket neighbour recipe bicycle invoice holiday concert window market lesson river"""
 WORDS = VOCABULARY.split()
 BEHIND, IN_WINDOW, WARM_UP, TIMED, ROUND = 3_000, 100, 5, 60, 5
+SENT = 1_000
 dice = random.Random(0)
 
 
@@ -153,22 +155,33 @@ def storage(url: str) -> str:
         return f"{(_bytes_in(rt.home) - empty) / 900:,.0f}"
 
 
-def prefix(url: str) -> str:
-    """Input tokens that repeat a prefix: 1,000 turns of 150 tokens, an edit every tenth"""
-    shares = []
-    for auto_recall in (False, True):
-        with MockProvider() as mock, fresh_agent(mock.url, auto_recall=auto_recall) as (_, agent):
-            mock.respond = lambda request: None if request.tools else sentence(300)
-            cached = sent = 0
-            for turn in range(1_000):
-                if turn % 10 == 0:
-                    mock.script(call("core_memory_append", label="human", content=f"Fact {turn}"))
-                mock.script(sentence(40))
-                usage = agent.send(sentence(40)).usage
-                cached, sent = cached + usage.cached_tokens, sent + usage.input_tokens
-                mock.requests.clear()
-            shares.append(cached / sent)
-    return "{:.1%}, and {:.1%} with automatic recall".format(*shares)
+def prefix(url: str, locomo: Path) -> str:
+    """Input that repeats a prefix: defaults, 1,000 real messages and replies, an edit in ten"""
+    said = (turn.text for conversation in read_folder(locomo) for turn in conversation.turns)
+    texts = list(islice(said, 2 * SENT))
+    if len(texts) < 2 * SENT:
+        raise SystemExit(f"{locomo} must hold at least {2 * SENT:,} messages.")
+    with MockProvider() as mock, fresh_agent(mock.url, auto_recall=True) as (_, agent):
+        mock.respond = lambda request: None if request.tools else _longest_summary(request.system)
+        for turn, (message, reply) in enumerate(zip(texts[::2], texts[1::2], strict=True)):
+            if turn % 10 == 0:
+                mock.script(call("core_memory_append", label="human", content=f"Fact {turn}"))
+            mock.script(reply)
+            agent.send(message)
+    sent = sum(request.tokens for request in mock.requests)
+    cached = sum(request.cached_tokens for request in mock.requests)
+    summaries = [request.tokens for request in mock.requests if not request.tools]
+    recalled = sum("<recalled" in request.last.text for request in mock.requests)
+    return (
+        f"{cached / sent:.1%} of {sent:,} tokens in {len(mock.requests):,} requests. "
+        f"{len(summaries)} were the summarizer's, with {sum(summaries) / sent:.1%} of the tokens, "
+        f"and {recalled} added recalled text"
+    )
+
+
+def _longest_summary(instructions: str) -> str:
+    [words] = re.findall(r"at most (\d+) words", instructions)
+    return sentence(int(words))
 
 
 def age(url: str) -> str:
@@ -197,15 +210,16 @@ def main() -> None:
     measures: dict[str, Any] = {f.__name__: f for f in (cpu, prompt, storage, prefix, age)}
     parser = argparse.ArgumentParser("python -m benchmarks.turn")
     parser.add_argument("measure", nargs="*", help=f"{', '.join(measures)}; by default all")
-    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, for cpu")
+    parser.add_argument("--locomo", type=Path, help="LoCoMo's file or a folder, for cpu and prefix")
     parser.add_argument("--keep", type=Path, help="a folder for cpu's store, to build it only once")
     options = parser.parse_args()
     names = options.measure or list(measures)
     if unknown := [name for name in names if name not in measures]:
         parser.error(f"there is no measure {unknown[0]!r}. Choose from {', '.join(measures)}")
-    if "cpu" in names and not options.locomo:
-        parser.error("cpu needs real messages. Name them with --locomo")
+    if {"cpu", "prefix"} & {*names} and not options.locomo:
+        parser.error("cpu and prefix need real messages. Name them with --locomo")
     measures["cpu"] = update_wrapper(partial(cpu, locomo=options.locomo, kept=options.keep), cpu)
+    measures["prefix"] = update_wrapper(partial(prefix, locomo=options.locomo), prefix)
     with mock_process() as url:
         for name in names:
             print(f"{measures[name].__doc__}: {measures[name](url)}", flush=True)
