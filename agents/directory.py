@@ -106,11 +106,13 @@ class Directory:
         """Oldest first, without those that have been deleted."""
         return [row for id in sorted(ids) for row in self._db.rows(_BY_ID, id=id)]
 
-    def ending_with(self, suffix: str) -> list[AgentRow]:
+    def with_numbered(self, stem: str, suffix: str) -> list[AgentRow]:
+        """The agent named `stem + suffix`, and those with `_` and a number between the two."""
+        name = col(AgentRow.name)
+        numbered = (name >= f"{stem}_0") & (name < f"{stem}_:")  # A colon follows the digits.
+        alike = (name == stem + suffix) | (numbered & name.endswith(suffix, autoescape=True))
         with self._db.read() as session:
-            return list(
-                session.exec(_ALL.where(col(AgentRow.name).endswith(suffix, autoescape=True)))
-            )
+            return list(session.exec(select(AgentRow).where(alike)))
 
     def names_by_archive(self, prefix: str) -> dict[int, str]:
         """The names that start so. They are looked up as a range, so that no other is read."""

@@ -91,7 +91,8 @@ class Memos:
     def holders(self, scope: Scope) -> list[AgentRow]:
         """Every agent that has memories of a scope, or stands for its owner."""
         name = _holder_name(scope)
-        alike = self._directory.ending_with(name[name.index(":") :])
+        stem, _, id = name.partition(":")
+        alike = self._directory.with_numbered(stem, f":{id}")
         ids = {row.id for row in alike if stands_for(row.name) == name}
         return self._directory.get_many(ids | self._holder_ids(Filter.of(scope).narrowed))
 

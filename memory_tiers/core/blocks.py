@@ -228,10 +228,12 @@ class Blocks:
     def delete_unshared(self, agent_id: int) -> None:
         """Remove the blocks that this agent has and no other."""
         mine = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id == agent_id)
-        shared = select(AgentBlockRow.block_id).where(AgentBlockRow.agent_id != agent_id)
         block_id = col(BlockRow.id)
+        # NOT IN would read the links of every other agent.
+        shared = select(AgentBlockRow).filter_by(block_id=block_id)
+        is_shared = shared.where(AgentBlockRow.agent_id != agent_id).exists()
         with self._db.write() as session:
-            session.exec(delete(BlockRow).where(block_id.in_(mine), block_id.not_in(shared)))
+            session.exec(delete(BlockRow).where(block_id.in_(mine), ~is_shared))
 
     def list(self) -> list[Block]:
         """Every block in the store, oldest first."""

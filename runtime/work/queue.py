@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, bindparam, delete, event, func, not_, tuple_, update
+from sqlalchemy import ColumnElement, bindparam, delete, event, func, not_, text, tuple_, update
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import forks, lanes, limits
@@ -23,6 +23,7 @@ from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.prepared import among
 from pagefault.foundation.tables import Table
 from pagefault.foundation.tables.catalog import owned, sql_table
+from pagefault.foundation.tables.columns import Instant
 from pagefault.foundation.tables.work import WorkRow
 
 LEASE_SECONDS = 15.0
@@ -43,6 +44,17 @@ _STATE = select(WorkRow.due_at, WorkRow.holder, _FENCE, _LAPSED).where(*_THIS)
 _FENCES = select(_TARGET, _FENCE).where(bindparam("k") == _KIND, among(_TARGET, "ids"))
 _SET_AFTER = select(WorkRow).where(col(WorkRow.set_at) > bindparam("after"))
 _CHANGE = update(WorkRow).where(*_THIS)
+# As text, since SQLAlchemy has an upsert only for each dialect apart.
+_MAKE_DUE = (
+    text(
+        "INSERT INTO work (kind, target, due_at, set_at, held_until, fence)"
+        " VALUES (:k, :t, :at, :now, 0, 0) ON CONFLICT (kind, target)"
+        " DO UPDATE SET due_at = excluded.due_at, set_at = excluded.set_at"
+        " WHERE work.due_at IS NULL OR excluded.due_at < work.due_at"
+    )
+    .bindparams(bindparam("at", type_=Instant), bindparam("now", type_=Instant))
+    .columns()
+)
 _TAKE = _CHANGE.values(_EXTENDED)
 _CHANGE_MINE = _CHANGE.where(bindparam("f") == _FENCE).returning(_FENCE)
 # One that another write is changing waits for the next round, and keeps no other lease waiting.
@@ -57,6 +69,9 @@ _RENEW = update(WorkRow).where(tuple_(_KIND, _TARGET).in_(_RENEWABLE)).values(_E
 # a row for every job in the store.
 _OF_KINDS = (_KIND + "").in_(bindparam("kinds", expanding=True))
 _HELD = select(WorkRow, _LAPSED).where(_OF_KINDS, col(WorkRow.holder) > "")
+_HELD_OF_KIND = select(WorkRow, _LAPSED).where(
+    bindparam("k") == _KIND + "", col(WorkRow.holder) > ""
+)
 _DUE = (
     select(_KIND, _TARGET)
     .where(_OF_KINDS, col(WorkRow.due_at) <= bindparam("by"))
@@ -136,9 +151,7 @@ class WorkQueue:
         """Make the work due at `at`, or now, unless it is due sooner already."""
         at = at or self._clock.now()
         with self._db.write_in(lanes.work(kind, target)) as session:
-            due_at = self._state(kind, target).due_at
-            if due_at is None or at < due_at:
-                self._db.run(_CHANGE, k=kind, t=target, due_at=at, set_at=self._clock.now())
+            self._db.run(_MAKE_DUE, k=kind, t=target, at=at, now=self._clock.now())
             if self._listeners and at <= self._clock.now():
                 event.listen(session, "after_commit", lambda _: self._announce(kind, target))
 
@@ -225,9 +238,7 @@ class WorkQueue:
 
     def count_held(self, kind: str) -> int:
         """How many pieces of this kind live processes have."""
-        with self._db.read() as session:
-            held = session.exec(_HELD, params={"kinds": [kind]})
-            return sum(not self._is_abandoned(row, lapsed) for row, lapsed in held)
+        return sum(not self._is_abandoned(*held) for held in self._db.rows(_HELD_OF_KIND, k=kind))
 
     def is_held(self, kind: str, target: int) -> bool:
         """Whether a live process has the work."""
@@ -242,7 +253,7 @@ class WorkQueue:
 
     def claim(self, kind: str, target: int, *, if_pending: bool = False) -> Lease | None:
         """Take the work unless someone has it, even if it is not due. Release it when done."""
-        if self.is_held(kind, target):
+        if not if_pending and self.is_held(kind, target):
             return None  # Those who poll must not keep writers waiting.
         lease = None
         try:

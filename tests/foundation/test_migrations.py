@@ -56,6 +56,8 @@ def add_block(place):
 
 def test_the_migrations_build_exactly_the_declared_tables(place):
     def declared(item, name, kind, reflected, counterpart):
+        if kind == "index":
+            return not name.startswith("crowd_")  # On PostgreSQL alone.
         return kind != "table" or name in Table.metadata.tables
 
     def narrower(context, stored, column, stored_type, declared_type):

@@ -31,6 +31,7 @@ def upgrade() -> None:
     _total_calls()
     _announce_cancellations()
     _prepare_summaries()
+    _index_crowds()
 
 
 def _page_conversations() -> None:
@@ -204,6 +205,16 @@ def _announce_cancellations() -> None:
         op.execute(
             f"CREATE TRIGGER announce_{name} AFTER {change} ON turn FOR EACH ROW "
             f"WHEN ({condition}) EXECUTE FUNCTION announce_cancellation()"
+        )
+
+
+def _index_crowds() -> None:
+    """For stores with very many agents. Only PostgreSQL has these, so no table declares them."""
+    if not _is_sqlite():
+        op.execute("CREATE INDEX crowd_granted ON agent (id) WHERE grants IS NOT NULL")
+        op.execute(
+            "CREATE INDEX crowd_tags ON agent_labels USING gin ((tags::jsonb) jsonb_path_ops)"
+            " WITH (fastupdate = off)"
         )
 
 
