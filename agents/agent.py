@@ -359,7 +359,7 @@ class Agent:
     def delete(self) -> ErasureReport:
         """Erase the agent with all its memory, except blocks and archives that others share.
         The report names those that it may have written to."""
-        return self._make.eraser().delete_agent(self.row_id)
+        return self._make.eraser().delete_agents([self.row_id])[0]
 
     # For Pagefault's own server and integrations. These and `row_id` may change in any release.
 

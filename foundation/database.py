@@ -1,6 +1,7 @@
 """Transactions on the store."""
 
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -14,7 +15,7 @@ from sqlmodel import Session
 from sqlmodel.sql.expression import Select, SelectOfScalar
 
 from pagefault.foundation import forks
-from pagefault.foundation.engines import Engine
+from pagefault.foundation.engines import Engine, Step
 from pagefault.foundation.engines.sqlite import SQLite
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.imports import require_extra
@@ -24,6 +25,8 @@ from pagefault.foundation.tables import Table
 FILE_NAME = "pagefault.db"
 
 _NOT_UNICODE = "An argument holds a lone surrogate, which is half of a character. Remove it."
+_LONGEST_REST = 0.1
+"""SQLite has a waiting process try again at least this often, in seconds."""
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -74,6 +77,14 @@ class Database:
         """A write that waits only for those that hold one of these lanes, or the whole store.
         Inside another write, it adds the lanes to that one. `lanes.py` has the rules."""
         return self._write(lanes)
+
+    @contextmanager
+    def write_and_rest(self) -> Iterator[Session]:
+        """One of many writes in a row. Waiting writers form no line, and need a gap to get in."""
+        with self.write() as session:
+            began = time.monotonic()
+            yield session
+        time.sleep(min(time.monotonic() - began, _LONGEST_REST))
 
     @contextmanager
     def savepoint(self) -> Iterator[SessionTransaction]:
@@ -146,11 +157,19 @@ class Database:
         with self._explained():
             return self.engine.size()
 
-    def wipe_deleted(self) -> bool:
-        """Leave no byte of deleted rows, except where the engine's `beyond_erasure` says.
-        False if a reader kept them alive."""
+    def wipe_ticket(self) -> int:
+        """For `wipe_deleted`. It stands for all that has been deleted until now."""
         with self._explained():
-            return self.engine.wipe_deleted()
+            return self.engine.wipe_ticket()
+
+    def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool:
+        """Leave no byte of the rows deleted before the ticket, except where the engine's
+        `beyond_erasure` says. False if a reader kept them alive.
+
+        A wipe that began after the ticket, in any thread or process, serves this caller too. If
+        none did, `gather` may wait for others to share the next, whose first step is `prepare`."""
+        with self._explained():
+            return self.engine.wipe_deleted(ticket, gather, prepare)
 
     def close(self) -> None:
         self._closed = True

@@ -113,7 +113,7 @@ def _remove_if_unused(file: Path) -> None:
 def _database_files(file: Path) -> list[Path]:
     real = Path(os.path.realpath(file))
     logs = (real.with_name(real.name + end) for end in ("-wal", "-shm", "-journal"))
-    return [file, *logs, file.with_suffix(".lock")]
+    return [file, *logs, file.with_suffix(".lock"), real.with_suffix(".rewrite.lock")]
 
 
 def _setting(given: str | None, variable: str) -> str | None:

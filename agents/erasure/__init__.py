@@ -8,6 +8,8 @@ Start at `eraser.py`. Its steps share a `Plan`, and run in one transaction in th
     prompts    past and present prompts, and summaries
     hashes     whatever could confirm a guess at the text
 
+Then `traces.py` clears the indexes and the store's file, once for all erasures that have come.
+
 The steps decide what goes. A write that has a rule, such as a new revision or a cancelled turn, is
 made by the table's owner. A plain turn imports only `journal.py` and `report.py`.
 """

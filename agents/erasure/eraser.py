@@ -1,5 +1,6 @@
 """Carries erasures out, under a journal that lets the next start finish an interrupted one."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +14,13 @@ from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure import blocks, conversations, items, pictures, records, skills
 from pagefault.agents.erasure.hashes import clear_hashes
-from pagefault.agents.erasure.journal import ERASING, Target, finish_interrupted
+from pagefault.agents.erasure.journal import ERASING, Target, claim_interrupted, leaving_unfinished
 from pagefault.agents.erasure.plan import Cutoff, Plan
 from pagefault.agents.erasure.prompts import Prompts
 from pagefault.agents.erasure.report import ErasureReport, report_of, report_of_deletion, token_of
+from pagefault.agents.erasure.traces import Traces
 from pagefault.agents.manager import AgentManager
-from pagefault.foundation import drafts
-from pagefault.foundation.database import FILE_NAME, Database
+from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultError
 from pagefault.foundation.tables.erasure import DroppedErasureRow, ErasureRow
 from pagefault.foundation.tables.memory import AgentArchiveRow
@@ -35,14 +36,12 @@ from pagefault.runtime.turns.inbox import Inbox
 from pagefault.runtime.work.queue import Lease, WorkQueue
 
 _CHANGED = "Memory has changed since that preview, so nothing was erased. Preview it again."
-_STILL_READ = (
-    "The write-ahead log, for as long as another program keeps reading the store. "
-    "The next start clears it"
-)
 _IN_CHROMA_FILES = (
     "Vectors in a Chroma server's files, which keep deleted collections until they are removed"
 )
-_ON_CHROMA = "Vectors on the Chroma server, until a worker or 'pagefault reindex' can reach it"
+
+_Erased = tuple[ErasureReport, Lease]
+"""An erasure that has changed the tables, and still holds its row of the journal."""
 
 
 @dataclass(kw_only=True)
@@ -67,6 +66,56 @@ class Eraser:
 
     def forget(self, agent_id: int, target: Target, confirm: str | None = None) -> ErasureReport:
         """With `confirm`, a preview's token, it erases what that showed or nothing."""
+        return self.forget_in_each([agent_id], target, confirm)[0]
+
+    def forget_in_each(
+        self, agent_ids: Iterable[int], target: Target, confirm: str | None = None
+    ) -> list[ErasureReport]:
+        reports = self._together(self._forget(id, target, confirm) for id in agent_ids)
+        if self.index.chroma_server:
+            for report in reports:
+                report.out_of_reach.append(_IN_CHROMA_FILES)
+        return reports
+
+    def delete_conversation(
+        self, agent_id: int, name_or_id: str, preview: bool, confirm: str | None
+    ) -> ErasureReport:
+        target = conversations.target_of(self.assembler.memory_of(agent_id), name_or_id, self.queue)
+        return self.preview(agent_id, target) if preview else self.forget(agent_id, target, confirm)
+
+    def delete_agents(self, agent_ids: Iterable[int]) -> list[ErasureReport]:
+        return self._together(map(self._delete, agent_ids))
+
+    def work(self, lease: Lease) -> None:
+        """Finish an erasure that is in the journal, and with it all others that nobody has."""
+        others = self._take_up_interrupted()
+        try:
+            if self._take_up(lease):
+                others.append(lease)
+        finally:
+            self._traces.clear(others)
+
+    @property
+    def _traces(self) -> Traces:
+        return Traces(self.db, self.index.indexer, self.queue, self.home)
+
+    def _together(self, erasures: Iterator[_Erased]) -> list[ErasureReport]:
+        """Each changes the tables in a write of its own. Their traces are cleared once, even if
+        a later one fails."""
+        reports, leases = [], []
+        try:
+            for report, lease in erasures:
+                reports.append(report)
+                leases.append(lease)
+            if leases:  # An earlier try that failed still has the text in the journal.
+                leases += self._take_up_interrupted()
+        finally:
+            waiting = self._traces.clear(leases)
+        for report in reports:
+            report.out_of_reach.extend(waiting)
+        return reports
+
+    def _forget(self, agent_id: int, target: Target, confirm: str | None) -> _Erased:
         with self.db.write() as session:
             # Before the journal too, so that what is resumed is no more than was agreed to.
             if confirm is not None and self.preview(agent_id, target).token != confirm:
@@ -85,23 +134,12 @@ class Eraser:
             self.queue.release(lease)
             # A request that was refused leaves the journal. Any other waits for the next start.
             if type(error) in (NotFoundError, ConflictError, PagefaultError):
-                self._end(lease)
+                self._traces.end([lease])
             raise
-        # An earlier try that failed still has the text in the journal.
-        finish_interrupted(self.db, self.queue, self.work)
-        report.out_of_reach.extend(self._clear_traces(lease))
-        if self.index.chroma_server:
-            report.out_of_reach.append(_IN_CHROMA_FILES)
-        return report
+        return report, lease
 
-    def delete_conversation(
-        self, agent_id: int, name_or_id: str, preview: bool, confirm: str | None
-    ) -> ErasureReport:
-        target = conversations.target_of(self.assembler.memory_of(agent_id), name_or_id, self.queue)
-        return self.preview(agent_id, target) if preview else self.forget(agent_id, target, confirm)
-
-    def delete_agent(self, agent_id: int) -> ErasureReport:
-        with self.db.write() as session:
+    def _delete(self, agent_id: int) -> _Erased:
+        with self.db.write_and_rest() as session:
             memory = self.assembler.memory_of(agent_id)
             report = report_of_deletion(session, memory, self.index.embedder.name)
             scopes = [memory.refs.recall, memory.refs.archive]
@@ -109,25 +147,30 @@ class Eraser:
             self.manager.delete(agent_id)
             unfinished = update(ErasureRow).filter_by(agent_id=agent_id)
             session.exec(unfinished.values(target=None, horizon=None))
-            lease = self._begin(session, agent_id, scopes=scopes)
-        report.out_of_reach.extend(self._clear_traces(lease))
-        return report
+            return report, self._begin(session, agent_id, scopes=scopes)
 
-    def work(self, lease: Lease) -> None:
-        """Finish an erasure that is in the journal."""
+    def _take_up_interrupted(self) -> list[Lease]:
+        """Changes the tables for those that nobody has. Returns the ones with traces to clear."""
+        with_traces = []
+        for lease in claim_interrupted(self.db, self.queue):
+            with leaving_unfinished():
+                if self._take_up(lease):
+                    with_traces.append(lease)
+        return with_traces
+
+    def _take_up(self, lease: Lease) -> bool:
         has_traces = True
         try:
             with suppress(NotFoundError), self.queue.fenced(lease) as session:
-                if entry := session.get(ErasureRow, lease.target):
-                    has_traces = self._resume(session, entry)
+                entry = session.get(ErasureRow, lease.target)
+                has_traces = entry is not None and self._resume(session, entry)
         except BaseException:
             self.queue.release(lease)
             raise
-        if has_traces:
-            self._clear_traces(lease)
-        else:
+        if not has_traces:
             self.queue.release(lease)
-            self._end(lease)
+            self._traces.end([lease])
+        return has_traces
 
     def _resume(self, session: Session, entry: ErasureRow) -> bool:
         """False if it has nothing to clear, as when an upgrade only asked for a look."""
@@ -201,30 +244,6 @@ class Eraser:
             self.queue.revoke_leases(memory.agent_id)
         for conversation_id in prompts.fall_back_on_earlier_summaries():
             self.queue.schedule(REWRITING, conversation_id)
-
-    def _clear_traces(self, lease: Lease) -> list[str]:
-        """What is gone from the tables is still in the indexes' segments and the file's gaps.
-        Returns the places that have to wait."""
-        try:
-            with self.db.write() as session:
-                if entry := session.get(ErasureRow, lease.target):
-                    entry.target = entry.horizon = None
-            purged = self.index.indexer.purge(entry.scopes if entry else [])
-            cleared = self.db.wipe_deleted()
-        finally:
-            self.queue.release(lease)
-        if cleared:
-            self._end(lease)
-        left = [f"The unfinished copy in {folder}" for folder in drafts.clear_abandoned(self.home)]
-        if self.db.path is None and (embedded := self.home / FILE_NAME).exists():
-            left.append(f"The embedded store {embedded}. Delete it if it was moved here")
-        waiting = ((_STILL_READ, cleared), (_ON_CHROMA, purged))
-        return left + [place for place, done in waiting if not done]
-
-    def _end(self, lease: Lease) -> None:
-        with self.db.write() as session:
-            session.exec(delete(ErasureRow).filter_by(id=lease.target))
-            self.queue.drop(ERASING, lease.target)
 
 
 def _sharers(plan: Plan) -> set[int]:

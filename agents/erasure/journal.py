@@ -1,7 +1,8 @@
 """The request for an erasure, and the journal that keeps it until it has been carried out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -19,6 +20,8 @@ from pagefault.runtime.work.queue import Lease, WorkQueue
 
 ERASING = "erasing"
 """The kind of work whose target is a row of the journal."""
+
+_UNFINISHED = select(ErasureRow.id)
 
 _logger = logging.getLogger(__name__)
 
@@ -84,17 +87,28 @@ def _given(what: str, value: str | None) -> str | None:
 
 
 def finish_interrupted(db: Database, queue: WorkQueue, work: Callable[[Lease], None]) -> None:
-    """Carry out each erasure in the journal that no live process is working on."""
+    """Carry out the erasures that no live process is working on. `work` takes up all with one."""
     with db.read() as session:
-        unfinished = session.exec(select(ErasureRow.id)).all()
         for notice in _dropped(session):
             _logger.warning("%s", notice)
-    for id in unfinished:
-        try:
-            if lease := queue.claim(ERASING, id):
-                work(lease)
-        except Exception as error:  # The store must open all the same.
-            _logger.warning("An erasure is unfinished, and waits for the next start. %s", error)
+    with leaving_unfinished():
+        if lease := next(claim_interrupted(db, queue), None):
+            work(lease)
+
+
+def claim_interrupted(db: Database, queue: WorkQueue) -> Iterator[Lease]:
+    for id in db.rows(_UNFINISHED):
+        if lease := queue.claim(ERASING, id):
+            yield lease
+
+
+@contextmanager
+def leaving_unfinished() -> Iterator[None]:
+    """The store must open, and other erasures must end, all the same."""
+    try:
+        yield
+    except Exception as error:
+        _logger.warning("An erasure is unfinished, and waits for the next start. %s", error)
 
 
 def review_dropped(db: Database, dismiss: bool) -> list[str]:

@@ -19,6 +19,8 @@ BUSY_SECONDS = 60
 # Unescaped, so that stored text can be found and erased in any script.
 as_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
+Step = Callable[[], None]
+
 
 class Engine(Protocol):
     name: str
@@ -54,7 +56,9 @@ class Engine(Protocol):
 
     def size(self) -> int: ...
 
-    def wipe_deleted(self) -> bool: ...
+    def wipe_ticket(self) -> int: ...
+
+    def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool: ...
 
     def close(self) -> None: ...
 

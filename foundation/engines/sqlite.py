@@ -1,22 +1,25 @@
 """A SQLite file in WAL mode, which has one writer at a time."""
 
+import os
 import sqlite3
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from sqlalchemy import URL, Connection, QueuePool, event
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlmodel import Session, create_engine
 
 from pagefault.foundation import forks, migrations
-from pagefault.foundation.engines import BUSY_SECONDS, as_json
+from pagefault.foundation.engines import BUSY_SECONDS, Step, as_json
 from pagefault.foundation.errors import StorageError
 from pagefault.foundation.permissions import PRIVATE_FILE, create_private
 
 _READER_SECONDS = 5
+_BRIEF_SECONDS = 0.02
 _KEPT_CONNECTIONS = 64
 
 _REMEDIES = {
@@ -33,6 +36,20 @@ _forked_midway: set[Path] = set()
 """Files that a parent was using as it forked, and on which this process can take no lock."""
 
 
+class _Patient(sqlite3.Cursor):
+    """Waits for a rewrite in another process, however long that takes."""
+
+    is_rewritten_elsewhere: Callable[[], bool]
+
+    def execute(self, statement: str, parameters: Any = (), /) -> Self:
+        while True:
+            try:
+                return super().execute(statement, parameters)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY" or not self.is_rewritten_elsewhere():
+                    raise
+
+
 class SQLite:
     has_lanes = False
     conninfo: str | None = None
@@ -42,6 +59,8 @@ class SQLite:
         self.name = str(path)
         self.path: Path | None = path
         self._file = path
+        self._rewrite_lock = Path(os.path.realpath(path)).with_suffix(".rewrite.lock")
+        self._is_rewriting = False
         self._pool = create_engine(
             URL.create("sqlite", database=str(path)),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
@@ -53,7 +72,7 @@ class SQLite:
         )
         event.listen(self._pool, "do_connect", partial(_check_usable, path))
         event.listen(self._pool, "connect", _configure)
-        event.listen(self._pool, "begin", _begin)
+        event.listen(self._pool, "begin", self._begin)
         self.dialect = self._pool.dialect
         self._writer = self._pool.execution_options(writing=True)
         # SQLite makes waiting writers sleep and poll; a lock hands over at once.
@@ -101,7 +120,7 @@ class SQLite:
     @contextmanager
     def autocommitting(self) -> Iterator[DBAPICursor]:
         with self._write_lock, closing(self._pool.raw_connection()) as connection:
-            yield connection.cursor()
+            yield cast(DBAPICursor, self._patient_cursor(connection))
 
     def add_lanes(self, session: Session, lanes: Collection[str]) -> None:
         """The one writer holds every lane already."""
@@ -122,22 +141,90 @@ class SQLite:
     def size(self) -> int:
         return self._file.stat().st_size
 
-    def wipe_deleted(self) -> bool:
+    def wipe_ticket(self) -> int:
+        """The file's own number counts the rewrites. It is odd from the start of one to its end."""
+        return int(self.query(lambda cursor: [*cursor.execute("PRAGMA user_version")])[0][0])
+
+    def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool:
+        """Even with secure_delete, a page that is rearranged keeps stale copies of its rows in
+        its unused space. No statement clears that space, so the whole file is rewritten."""
+        from filelock import FileLock
+
         # The copies that upgrades have set aside, with SQLite's own files beside them.
         for backup in self._file.parent.glob(f"{self._file.stem}.[0-9][0-9][0-9][0-9].backup*"):
             backup.unlink(missing_ok=True)
-        with self._write_lock, closing(self._pool.raw_connection()) as store:
-            # Even with secure_delete, a page that is rearranged keeps stale copies of its rows.
-            store.execute("VACUUM")
-            store.execute(f"PRAGMA busy_timeout={_READER_SECONDS * 1000}")
-            try:
-                busy, *_ = store.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            finally:
-                store.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
-        return not busy
+        with FileLock(self._rewrite_lock, mode=PRIVATE_FILE), self._rewriting() as store:
+            # An odd number is that of a rewrite that died. An even one is one past its start.
+            if (count := self.wipe_ticket()) % 2 or count - 1 <= ticket:
+                gather()
+                start = count + 1 + count % 2
+                with self._write_lock:
+                    store.execute(f"PRAGMA user_version={start}")
+                prepare()
+                with self._write_lock:
+                    store.execute("VACUUM")
+                    store.execute(f"PRAGMA user_version={start + 1}")
+            return self._empty_log(store)
 
     def close(self) -> None:
         self._pool.pool.dispose()  # The same pool stays, to take back what is still in use.
+
+    @contextmanager
+    def _rewriting(self) -> Iterator[sqlite3.Connection]:
+        self._is_rewriting = True
+        try:
+            with closing(sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None)) as store:
+                _configure(store, None)
+                # Or the commit would copy the new file out of the log while writers still wait.
+                store.execute("PRAGMA wal_autocheckpoint=0")
+                yield store
+        finally:
+            self._is_rewriting = False
+
+    def _empty_log(self, store: sqlite3.Connection) -> bool:
+        """Copying the log keeps nobody waiting. Cutting it holds writers until its readers have
+        left, so it waits briefly, and longer only while readers come and go."""
+
+        def copy() -> int:
+            """How many pages of the log are copied, or -1 while another connection is at it."""
+            return int(store.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()[2])
+
+        deadline = time.monotonic() + BUSY_SECONDS
+        while (copied := copy()) < 0 and time.monotonic() < deadline:
+            time.sleep(_BRIEF_SECONDS)
+        deadline, patience = time.monotonic() + _READER_SECONDS, _BRIEF_SECONDS
+        while True:
+            store.execute(f"PRAGMA busy_timeout={patience * 1000:.0f}")
+            with self._write_lock:
+                if not store.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    return True
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(2 * _BRIEF_SECONDS)
+            before, copied = copied, copy()
+            if copied != before:
+                patience = min(2 * patience, _READER_SECONDS)
+
+    def _is_rewritten_elsewhere(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self._rewrite_lock, timeout=0, mode=PRIVATE_FILE):
+                return False
+        except Timeout:
+            return not self._is_rewriting
+
+    def _patient_cursor(self, connection: Any) -> _Patient:
+        cursor: _Patient = connection.cursor(_Patient)
+        cursor.is_rewritten_elsewhere = self._is_rewritten_elsewhere
+        return cursor
+
+    def _begin(self, connection: Connection) -> None:
+        # A writer locks at once: upgrading a read lock fails without waiting if another was first.
+        if connection.get_execution_options().get("writing"):
+            self._patient_cursor(connection.connection).execute("BEGIN IMMEDIATE")
+        else:
+            connection.connection.execute("BEGIN")
 
     def _check_inherited(self) -> None:
         """Closing a connection in mid-transaction would undo the parent's writes in the log."""
@@ -172,9 +259,3 @@ def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA secure_delete=ON")
-
-
-def _begin(connection: Connection) -> None:
-    # A writer locks at once: upgrading a read lock fails without waiting if another wrote first.
-    writing = connection.get_execution_options().get("writing")
-    connection.connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")

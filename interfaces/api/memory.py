@@ -6,6 +6,7 @@ from datetime import date
 from types import EllipsisType
 from typing import Any, Self
 
+from pagefault.agents.erasure.journal import checked_target
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.memory_layer import arguments
 from pagefault.agents.memory_layer.arguments import CallError, Filter, Id, Messages, Scope
@@ -52,7 +53,6 @@ class Memory:
             raise CallError("An open Runtime has its embedder. Choose it there.")
         self.runtime, parts = home, home.components
         self._db, self._clock, self._memos = parts.db, parts.clock, parts.memos
-        self._open_agent = parts.agent
         chosen = {"model": model or default_model_name(), "base_url": None, **settings}
         self._adder = Adder(
             parts.db,
@@ -178,14 +178,17 @@ class Memory:
         """Erase every copy of a text, histories and messages included, from each agent that holds
         memories of this scope."""
         scope = arguments.checked_scope(user_id, agent_id, run_id)
-        return [self._open_agent(row).forget(text) for row in self._memos.holders(scope)]
+        target = checked_target(time_zone("UTC"), self._clock.now(), text, None, None, None, None)
+        parts, holders = self.runtime.components, [row.id for row in self._memos.holders(scope)]
+        for id in holders:
+            parts.picture_reader.catch_up(parts.assembler.memory_of(id))
+        return parts.eraser.forget_in_each(holders, target)
 
     def reset(self) -> None:
         """Erase every memory of the layer and its history. Other agents stay."""
         self._memos.clear()
-        for agent in self.runtime.agents():
-            if stands_for(agent.name):
-                agent.delete()
+        parts = self.runtime.components
+        parts.eraser.delete_agents(row.id for row in parts.directory.all() if stands_for(row.name))
 
     def _filter(self, filters: Mapping[str, Any] | None, ids: dict[str, Any]) -> Filter:
         if unknown := [name for name in ids if name not in Scope._fields]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from pagefault.agents.agent import Agent
+from pagefault.agents.erasure.report import ErasureReport
 from pagefault.agents.manager import BlockLike
 from pagefault.agents.spending import Spending
 from pagefault.agents.toolset.toolset import ToolLike
@@ -127,6 +128,17 @@ class Runtime:
     def agents(self) -> list[Agent]:
         """Every agent in the store, oldest first."""
         return [self.components.agent(row) for row in self.components.directory.all()]
+
+    def delete_agents(self, *names: str, people: bool = False) -> dict[str, ErasureReport]:
+        """Erase these agents, given by name or id, as `Agent.delete` does but with one rewrite of
+        the store for all. With `people`, the agents of their further people go too. If a name is
+        unknown, none is deleted. Returns the reports by name."""
+        directory = self.components.directory
+        rows = [directory.find(name) for name in names]
+        further = [each for row in rows for each in directory.further(row.id)] if people else []
+        # Further ones first, since nothing would lead to them if it were cut short.
+        ids = {row.name: row.id for row in (*further, *rows)}
+        return dict(zip(ids, self.components.eraser.delete_agents(ids.values()), strict=True))
 
     def import_file(
         self, path: str | os.PathLike[str], *, agent: str | None = None

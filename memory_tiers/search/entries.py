@@ -18,7 +18,7 @@ from pagefault.foundation.tables.search import SearchEntryRow, VectorRow
 from pagefault.memory_tiers.items.item import ends_of, id_range, in_scopes, scope_of, thread_of
 from pagefault.memory_tiers.search import passages, questions, watermarks
 from pagefault.memory_tiers.search.filters import Filters, passing
-from pagefault.memory_tiers.search.keywords import keyword_index
+from pagefault.memory_tiers.search.keywords import SqliteKeywords, keyword_index
 from pagefault.memory_tiers.search.terms import terms
 
 SITTING_SECONDS = 3 * 3600
@@ -137,6 +137,24 @@ def rebuild(session: Session) -> None:
         for batch in session.scalars(ordered).partitions():
             if rows := [row for row in batch if is_searchable(row)]:
                 add(connection, rows)
+
+
+def purge_keywords(db: Database) -> None:
+    """Leave no word of removed entries in the keyword index, in writes that are short."""
+    if db.path is None:  # PostgreSQL's index never held a word.
+        return
+    with db.write_and_rest() as session:
+        keywords = SqliteKeywords(connection := session.connection())
+        if unfinished := keywords.start_purge():
+            unfinished = keywords.continue_purge()
+        else:
+            keywords.clear()
+            stored = connection.execute(select(_ID, col(SearchEntryRow.terms)).order_by(_ID))
+            for batch in stored.partitions(_BATCH):
+                keywords.add([(id, terms) for id, terms in batch])
+    while unfinished:
+        with db.write_and_rest() as session:
+            unfinished = SqliteKeywords(session.connection()).continue_purge()
 
 
 def are_whole(session: Session) -> bool:

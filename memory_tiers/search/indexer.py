@@ -22,7 +22,6 @@ from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
-from pagefault.memory_tiers.search.keywords import keyword_index
 from pagefault.memory_tiers.search.neighbours import Neighbours
 from pagefault.memory_tiers.search.vectors import Floats
 from pagefault.memory_tiers.search.watermarks import Watermark
@@ -149,10 +148,8 @@ class Indexer:
             entries.rebuild(session)
 
     def purge(self, scopes: Sequence[int]) -> bool:
-        """Leave no trace, in any index, of the items that were removed from these scopes. False if
-        a Chroma server keeps their vectors until a sweep reaches it."""
-        with self._db.write() as session:
-            keyword_index(session.connection()).purge()
+        """Leave no vector, in any cache or copy, of the items that were removed from these scopes.
+        False if a Chroma server keeps them until a sweep reaches it."""
         for scope in scopes:
             self.neighbours.cache.forget(scope)
             if self._embedder.present:

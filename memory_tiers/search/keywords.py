@@ -1,8 +1,9 @@
 """The keyword index: which entries hold a term, by the database's own full-text search."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from itertools import islice
 
 from sqlalchemy import (
     BigInteger,
@@ -34,6 +35,10 @@ _FTS_OF_EACH = text("""SELECT (SELECT json_group_array(rowid) FROM (
         SELECT rowid FROM search_keyword WHERE search_keyword MATCH wanted.value
         AND rowid BETWEEN :low AND :high ORDER BY rowid DESC LIMIT :most
     )) AS ids FROM json_each(:matches) AS wanted ORDER BY wanted.key""").columns(ids=String)
+
+_MERGED_PAGES = 64
+_MOST_LEVELS = 1_000
+"""In SQLite 3.40 each full merge adds two levels, and an index with over 2,000 cannot be read."""
 
 _PART_TERMS = 40_000
 """A tsvector holds 1 MB of lexemes, and ours have up to 23 bytes. More go in further rows, and a
@@ -80,10 +85,30 @@ class SqliteKeywords:
         )
         self._connection.exec_driver_sql(statement, _with_keys(entries))
 
-    def purge(self) -> None:
-        """Leave no word of removed entries in the index. A removal only adds a marker, which
-        spells the term once more. Merging drops both."""
-        self._command("optimize")
+    def start_purge(self) -> bool:
+        """A removal only adds a marker, which spells the term once more. Merging all segments
+        into a new top level drops both. False if the index must be built anew instead."""
+        # FTS5 adds no level if all segments are on one, so it gets one more on the lowest.
+        self.add(filler := [(0, "0")])
+        self.remove(filler)
+        levels = self._levels()
+        sizes = [segments for _, segments in levels]
+        on_one = max(sizes, default=0) + any(merging for merging, _ in levels) >= sum(sizes)
+        if len(levels) > _MOST_LEVELS or (on_one and len(levels) > 2):
+            return False
+        # So that a step does nothing only if no merge is under way.
+        self._command("usermerge", 2)
+        self._command("merge", -1)
+        return True
+
+    def continue_purge(self) -> bool:
+        """Merge a few more pages. False once it is done."""
+        changes = select(func.total_changes())
+        # Twice, since others' new segments may give the first something to do for ever.
+        self._command("merge", _MERGED_PAGES)
+        before: int = self._connection.execute(changes).scalar_one()
+        self._command("merge", _MERGED_PAGES)
+        return bool(self._connection.execute(changes).scalar_one() - before > 1)
 
     def postings(
         self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
@@ -119,13 +144,25 @@ class SqliteKeywords:
     def clear(self) -> None:
         self._command("delete-all")
 
-    def _command(self, name: str) -> None:
-        statement = f"INSERT INTO search_keyword(search_keyword) VALUES ('{name}')"
-        self._connection.exec_driver_sql(statement)
+    def _command(self, name: str, value: int | None = None) -> None:
+        statement = "INSERT INTO search_keyword(search_keyword, rank) VALUES (?, ?)"
+        self._connection.exec_driver_sql(statement, (name, value))
+
+    def _levels(self) -> list[tuple[int, int]]:
+        """How many segments each level is merging, and has, by FTS5's structure record."""
+        statement = "SELECT block FROM search_keyword_data WHERE id = 10"
+        numbers = _varints(self._connection.exec_driver_sql(statement).scalar_one()[4:])
+        count, _segments, _writes = islice(numbers, 3)
+        levels = []
+        for _ in range(count):
+            merging, segments = islice(numbers, 2)
+            levels.append((merging, segments))
+            list(islice(numbers, 3 * segments))
+        return levels
 
 
 class PostgresqlKeywords:
-    """The same methods over a tsvector for each entry, under a GIN index.
+    """The same over a tsvector for each entry, under a GIN index.
 
     A lexeme is a scope and the digest of a term. The scope keeps one agent's search from reading
     another's entries. The digest keeps words out of the index's pages and the planner's statistics,
@@ -147,9 +184,6 @@ class PostgresqlKeywords:
 
     def remove(self, entries: Entries) -> None:
         self._connection.execute(delete(_GIN).where(_GIN.c.id.in_([id for id, _ in entries])))
-
-    def purge(self) -> None:
-        """It never held a word."""
 
     def postings(
         self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
@@ -190,6 +224,15 @@ def _with_keys(entries: Entries) -> list[tuple[int, str]]:
     return [
         (id, " ".join([terms, *filter(None, map(key, terms.split()))])) for id, terms in entries
     ]
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    number = 0
+    for byte in data:
+        number = number << 7 | byte & 0x7F
+        if byte < 0x80:
+            yield number
+            number = 0
 
 
 def _all_of(terms: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlmodel import Session
 
 from pagefault.foundation import forks, migrations
+from pagefault.foundation.engines import Step
 from pagefault.foundation.engines.postgresql import faults
 from pagefault.foundation.engines.postgresql.connections import (
     READERS,
@@ -121,8 +122,13 @@ class PostgreSQL:
             cursor.execute("SELECT pg_database_size(current_database())")
             return int(cursor.fetchall()[0][0])
 
-    def wipe_deleted(self) -> bool:
+    def wipe_ticket(self) -> int:
+        """A wipe keeps nobody waiting here, so none is shared."""
+        return 0
+
+    def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool:
         """Frees the space of deleted rows. VACUUM FULL would stop every agent meanwhile."""
+        prepare()
         with self._cursor() as cursor:
             cursor.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE OFF) {', '.join(_TABLES)}")
         return True

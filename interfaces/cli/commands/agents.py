@@ -133,16 +133,29 @@ def change(
 
 
 @agents.command()
-def delete(name: AgentName, yes: Yes = False) -> None:
-    """Delete an agent with all its memory, except what other agents share."""
-    with open_agent(name) as agent:
-        inputs.confirm(f"Delete {agent.name} and all that it remembers?", yes)
-        if further := len(agent.people()):
-            output.remark(f"The agents of its further people stay ({further:,}). Delete each too.")
-        report = agent.delete()
-        output.say(f"Deleted {agent.name}.")
-        for place in report.remains:
-            output.say(f"This stays: {place}.")
+def delete(
+    names: Annotated[list[str], argument("AGENT", "The names or ids of one or more agents.")],
+    people: Annotated[
+        bool, option("--people", "Delete the agents of their further people too.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Delete agents with all their memory, except what other agents share."""
+    with open_runtime() as runtime:
+        named = {agent.name: agent for agent in map(runtime.agent, names)}
+        further = {each.name for agent in named.values() for each in agent.people().values()}
+        others = len(further - named.keys())
+        who = ", ".join(named) + (
+            f", {others:,} more for further people," if people and others else ""
+        )
+        what = "it remembers" if who in named else "they remember"
+        inputs.confirm(f"Delete {who} and all that {what}?", yes)
+        if others and not people:
+            output.remark(f"The agents of further people stay ({others:,}). Delete each too.")
+        for name, report in runtime.delete_agents(*named, people=people).items():
+            output.say(f"Deleted {name}.")
+            for place in report.remains:
+                output.say(f"This stays: {place}.")
 
 
 def _kinds(chat: Chat) -> list[str]:

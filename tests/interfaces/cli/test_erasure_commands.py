@@ -70,3 +70,10 @@ def test_sources_are_listed_trusted_and_distrusted(cli, ada):
     assert cli("trust", "remove", "ada", "FETCH").status == 0
     assert cli("trust", "ada").out.split()[-3:] == ["fetch", "no", "1"]
     assert "not a trusted source" in cli("trust", "remove", "ada", "fetch").error
+
+
+def test_several_agents_are_deleted_at_once(cli, rt, ada):
+    ada.for_person("sam"), ada.for_person("kim"), scripted(rt, "bob"), scripted(rt, "cy")
+    assert cli("agents", "delete", "bob", "nobody", "--yes").status != 0
+    assert "Deleted bob." in cli("agents", "delete", "ada", "bob", "--people", "--yes").out
+    assert [agent.name for agent in rt.agents()] == ["cy"]
