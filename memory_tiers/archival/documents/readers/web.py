@@ -233,7 +233,9 @@ def _number(items: Any) -> None:
     items.tag = "ul"
     for item in items.iterchildren("li"):
         number = _count(item, "value", number)
-        item.text = f"{numeral(number, style)}. {item.text or ''}"
+        opens_with_paragraph = len(item) and item[0].tag == "p" and not (item.text or "").strip()
+        first = item[0] if opens_with_paragraph else item
+        first.text = f"{numeral(number, style)}. {first.text or ''}"
         number += step
 
 

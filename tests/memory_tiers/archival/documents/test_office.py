@@ -264,6 +264,7 @@ def test_an_open_spreadsheet_keeps_percentages_currencies_and_leading_zeros(text
         ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> cup", r"$\frac{1}{2}$ cup"),
         ("<ol start=2><li>Rent<li>Pets</ol><p>4. Keys", "2. Rent\n3. Pets\n\n4. Keys"),
         ("<ol type=a><li>Rent<li value=4>Pets</ol>", "- a. Rent\n- d. Pets"),
+        ("<ol type=i><li><p>Rent</ol>", "- i. Rent"),
         ("<title>Lease</title><p>See <a href='b.html'>it</a>", "# Lease\n\nSee [it](b.html)"),
         (
             "<table><tr><td>Menu<td><h2>Fees</h2><table><tr><td><td>a<tr><td>b<td>1</table></table>",
