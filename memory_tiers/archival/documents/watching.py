@@ -114,6 +114,7 @@ class WatchedFolders:
             return _rest_after(began)
         known, rest = _by_path(listed, look), _rest_after(began)
         is_another = look.inode != folder.inode and known.keys().isdisjoint(look.files)
+        self._follow_unread(folder.scope_id, known, look)
         changed, gone = self._settled(folder, known, look, is_another)
         # Before any removal, so that a file that was moved keeps its document.
         for start in range(0, len(changed), _FILES_AT_ONCE):
@@ -150,6 +151,26 @@ class WatchedFolders:
                 file = known.get(path) or WatchedFileRow(folder_id=row.id, path=path)
                 _mark_read(session, scope, file, seen, problems)
             self._log.on_watch(row.id, self._log.clock.now() + REST)
+
+    def _follow_unread(self, scope: int, known: dict[str, _Listed], look: Look) -> None:
+        """A document that was erased or removed has no hash to be known by when its file moves,
+        and reading the file as a new one would bring it back."""
+        left = _by_mark((known[path].mark, path) for path in known.keys() - look.files.keys())
+        came = _by_mark((look.files[path].mark, path) for path in look.files.keys() - known.keys())
+        for mark in left.keys() & came.keys():
+            (old, *others), (new, *more) = left[mark], came[mark]
+            with self._log.db.read() as session:
+                file = session.get(WatchedFileRow, known[old].id)
+                row = session.get(DocumentRow, (scope, file.document or 0)) if file else None
+            if others or more or not row or not (row.digest or ERASED).startswith(ERASED):
+                continue
+            with self._log.db.write() as session:
+                file = session.get(WatchedFileRow, known[old].id)
+                if file and not at_path(session, scope, new):
+                    if document := at_path(session, scope, old):
+                        document.path = new
+                    file.path = new
+                    known[new] = known.pop(old)._replace(path=new)
 
     def _settled(
         self, folder: WatchedFolderRow, known: dict[str, _Listed], look: Look, is_another: bool
@@ -256,13 +277,18 @@ def _rest_after(began: float) -> timedelta:
 def _by_path(listed: Sequence[T], look: Look) -> dict[str, T]:
     """A file whose path was erased is known by its mark, and is no news until it changes."""
     known = {file.path: file for file in listed if ERASED not in file.path}
-    unlisted: dict[str, list[str]] = {}
-    for path in look.files.keys() - known.keys():
-        unlisted.setdefault(look.files[path].mark, []).append(path)
+    unlisted = _by_mark((look.files[path].mark, path) for path in look.files.keys() - known.keys())
     for file in (file for file in listed if ERASED in file.path):
         same = unlisted.get(file.mark)
         known[same.pop() if same else f"{file.path} {file.id}"] = file
     return known
+
+
+def _by_mark(files: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    for mark, path in files:
+        paths.setdefault(mark, []).append(path)
+    return paths
 
 
 def _problems(files: Iterable[Seen], skipped: Sequence[Skipped]) -> _Problems:

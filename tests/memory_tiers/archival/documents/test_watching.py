@@ -166,6 +166,20 @@ def test_what_was_removed_or_erased_does_not_come_back(ada, archival, notes, lat
     assert "A letter." not in held(archival).values() and len(held(archival)) == 2
 
 
+def test_moving_a_file_brings_back_nothing_that_was_removed_or_erased(ada, archival, notes, later):
+    archival.remove_document("notes/boiler.txt")
+    ada.forget("are new")
+    before = list(held(archival).values())
+    (notes / "boiler.txt").rename(notes / "heating.txt")
+    (notes / "car").rename(notes / "van")
+    later()
+    assert list(held(archival).values()) == before == ["The tyres [erased]."]
+
+    save(notes / "van/tyres.txt", "They are worn.")
+    later()
+    assert held(archival) == {"notes/van/tyres.txt": "They are worn."}
+
+
 def test_unwatching_keeps_the_documents_and_ends_the_work(archival, notes, later):
     archival.ingest(notes, watch=True)
     assert [(each.path, each.files) for each in archival.watched()] == [(str(notes), 2)]
