@@ -178,7 +178,8 @@ class WatchedFolders:
         """The files to read now, and those that have stayed away. The rest wait."""
         now = self._log.clock.now()
         hidden = tuple(identity(look.top.parent / each.name) + os.sep for each in look.skipped)
-        changed, gone, waits = [], [], {}
+        changed, gone = [], []
+        waits: dict[str, datetime | None] = {}
         for path in sorted(known.keys() | look.files.keys()):
             old, new = known.get(path), look.files.get(path)
             until = old and old.wait_until

@@ -93,8 +93,9 @@ def _amend_word(root: Any, shared: list[Any]) -> None:
         for text in fonts.getparent().getparent().iterchildren("{*}t"):
             text.text = in_font(text.text or "", _attribute(fonts, "ascii"))
     for symbol in list(root.iter("{*}sym")):
-        code = chr(int(_attribute(symbol, "char") or "20", 16))
-        _to_text(symbol, in_font(code, _attribute(symbol, "font")))
+        code = chr(int(_attribute(symbol, "char") or "20", 16) & 0xFF | 0xF000)
+        text = in_font(code, _attribute(symbol, "font"))
+        _to_text(symbol, "\ufffd" if text >= "\uf000" else text)
     for hyphen in list(root.iter("{*}noBreakHyphen")):
         _to_text(hyphen, "-")
     for ruby in list(root.iter("{*}ruby")):

@@ -42,9 +42,14 @@ def in_font(text: str, font: str) -> str:
     """In Symbol, "5 mg" reads 5 μg. Word also keeps such a font's codes in the private area."""
     if not (shown := _SYMBOLS.get(font)):
         return text
-    codes = (chr(ord(each) & 0xFF) if "\uf000" <= each <= "\uf0ff" else each for each in text)
-    plain = "?" if font == "Symbol" else " "
-    return "".join(shown.get(code, "\ufffd" if plain < code <= "\xff" else code) for code in codes)
+
+    def seen(character: str) -> str:
+        if not "\uf000" <= character <= "\uf0ff":
+            return shown.get(character, character)
+        code = chr(ord(character) & 0xFF)
+        return shown.get(code, code if font == "Symbol" and " " <= code <= "?" else "\ufffd")
+
+    return "".join(map(seen, text))
 
 
 def with_scripts(text: str) -> str:
