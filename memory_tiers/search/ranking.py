@@ -254,7 +254,9 @@ def related(f: Features) -> Column:
     is_personal = query.speakers or query.about_oneself or (query.about_user and not query.requests)
     if not (is_personal or (relevant(f) & f.eligible).any()):
         return np.zeros(len(f.pool), dtype=bool)
-    touches = (f.words_around > 0) | (f.cosines >= _RELATED_COSINE) | (date(f) > 0)
+    # A message leans on those around it. A note or a passage that only shares a word is no help.
+    shares_a_word = (f.words_around > 0) & (f.pool.is_message | ~f.pool.embedded)
+    touches = shares_a_word | (f.cosines >= _RELATED_COSINE) | (date(f) > 0)
     touches = (touches | (standing(f) > 0)) & _says_something(f)
     inexact = scores(f) - exact_bonus(f)
     # An earlier asking matches better than any answer can.

@@ -11,6 +11,7 @@ from pagefault.foundation import limits
 from pagefault.memory_tiers.archival.documents import versions
 from pagefault.testing import ScriptedModel
 from tests.support.documents import PICTURE, paragraphs, write, write_pdf
+from tests.support.searching import Hashing
 
 # Sends itself a signal while it stores the third batch of a document.
 INTERRUPTED_INGEST = """
@@ -55,6 +56,18 @@ def test_a_hit_cites_its_file_and_heading(archival, tmp_path):
     assert (hit.source, hit.origin) == ("docs/home/boiler.md, Boiler > Reset", "import")
     [hit] = archival.search("", metadata={"document": "docs/car.txt"})
     assert hit.text == "The tyres are new."
+
+
+def test_a_question_recalls_no_passage_that_only_shares_a_word(home, tmp_path):
+    write(tmp_path / "docs/loft.txt", "The steel beam for the loft costs 3,400.")
+    write(tmp_path / "docs/song.txt", f"A slide guitar. {' '.join(f'la{n}' for n in range(90))}")
+    with Runtime(home, embedder=Hashing(dimensions=512)) as rt:
+        agent = rt.create_agent("ada", model=(model := ScriptedModel(default="I see.")))
+        agent.archival.ingest(tmp_path / "docs")
+        agent.send("When did I mend my broken slide projector?")
+        agent.send("What did the steel beam for my loft cost?")
+    shown = "".join(message.text for message in model.requests[-1].messages)
+    assert "costs 3,400" in shown and "guitar" not in shown
 
 
 def test_ingesting_again_replaces_what_changed_and_skips_the_rest(archival, tmp_path):
