@@ -39,13 +39,14 @@ def stored_pictures(rt):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_picture_is_described_after_the_turn_and_charged(rt, ada, mock, model):
     ada.update(model=model, base_url=mock.url)
-    mock.script("Nice.", HERON)
+    mock.script("Nice.")
+    mock.description = HERON
     ada.send("Look", images=[picture := grainy()])
-    assert len(mock.requests) == 1
+    assert not mock.descriptions
 
     rt.run_pending()
     rt.run_pending()
-    assert len(mock.requests) == 2 and mock.requests[1].last.images[0].data == picture
+    assert len(mock.descriptions) == 1 and mock.descriptions[0].last.images[0].data == picture
     hit = ada.recall.search("heron")[0]
     assert (hit.kind, hit.origin, hit.outside_sources) == ("picture", "tool", ("picture",))
     assert hit.derived_from == ("m1",) and ada.page(hit.ref).images[0].data == picture
@@ -111,13 +112,14 @@ def test_a_failing_model_is_asked_only_so_often(rt, clock, error, calls):
 def test_a_cap_puts_the_description_off(rt, clock, ada, mock, monkeypatch):
     script_ocr(monkeypatch, "TOTAL 42.17")
     ada.update(consolidate=False)
-    mock.script("Nice.", HERON)
+    mock.script("Nice.")
+    mock.description = HERON
     ada.send("Look", images=[grainy()])
     rt.spending.set_caps(daily_tokens=10)
     for _ in range(7):
         rt.run_pending()
         clock.advance(hours=1)
-    assert len(mock.requests) == 1 and ada.recall.search("42.17")
+    assert not mock.descriptions and ada.recall.search("42.17")
 
     rt.spending.set_caps(daily_tokens=1_000_000)
     rt.run_pending()

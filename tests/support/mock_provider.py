@@ -13,7 +13,8 @@ end the answer is "OK.". A request that is refused uses no step.
 
 A worker consolidates whenever it likes. So a request for JSON that offers no tools is kept apart,
 in `mock.consolidations`. It takes its steps from `mock.script_consolidation`, and with none left
-learns nothing.
+learns nothing. Likewise a request for a picture's description is kept in `mock.descriptions`, and
+gets `mock.description`.
 
 With `vendor="mistral"`, say, it also keeps that vendor's own rules, and `mock.rules` takes more.
 `mock.pages` holds what it answers, by path, on routes other than those four.
@@ -102,8 +103,9 @@ class MockProvider:
         self.paths = []
         """Of every request, with its query."""
         self.requests = []
-        """Each request that was accepted, as a `Received`, but for those of a consolidation."""
-        self.consolidations = []
+        """Each request that was accepted, as a `Received`, but for those of background work."""
+        self.consolidations, self.descriptions = [], []
+        self.description = "A picture."
         self.rejections = []
         """Why each of the others was refused."""
         self.embedded = []
@@ -133,6 +135,7 @@ class MockProvider:
             for record in (
                 self.requests,
                 self.consolidations,
+                self.descriptions,
                 self.embedded,
                 self._cache,
                 self.paths,
@@ -204,7 +207,8 @@ class MockProvider:
             hits = [n for n in range(reach) if request.prefixes[n] in self._cache]
             self._cache.update(request.prefixes[n] for n in stored)
             request.cached_tokens = cached = totals[hits[-1]] if hits else 0
-            (self.consolidations if request.consolidates else self.requests).append(request)
+            record = self.consolidations if request.consolidates else self.requests
+            (self.descriptions if request.describes else record).append(request)
         if self.truncate_at and request.tokens > self.truncate_at:
             return Usage(self.truncate_at)
         written = totals[reach - 1] - cached if request.breakpoints else 0
@@ -231,6 +235,8 @@ class MockProvider:
         return step, events(request, step, usage)
 
     def _next_step(self, request):
+        if request.describes:
+            return self.description
         steps, default = self.steps, DEFAULT_TEXT
         if request.consolidates:
             steps, default = self._consolidation_steps, _NOTHING_LEARNED

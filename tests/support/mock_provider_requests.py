@@ -51,6 +51,10 @@ class Received:
         return bool(wants_json) and not self.schemas
 
     @property
+    def describes(self):
+        return self.system.startswith("Describe the picture")
+
+    @property
     def last(self):
         return self.messages[-1]
 
