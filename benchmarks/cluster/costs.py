@@ -23,7 +23,7 @@ AGENTS, TALKERS, TURNS, MESSAGES = 200, 40, 120, 2_100
 DIMENSIONS = 384
 """As the default embedder has."""
 IDLE_SECONDS = 20
-COMMONEST = 60
+COMMONEST = 25
 
 _ACTIVITY = """SELECT sum(calls)::bigint, sum(shared_blks_hit + shared_blks_read)::bigint,
     pg_snapshot_xmax(pg_current_snapshot())::text::bigint, (pg_current_wal_lsn() - '0/0')::bigint

@@ -211,6 +211,8 @@ def _announce_cancellations() -> None:
 def _index_crowds() -> None:
     """For stores with very many agents. Only PostgreSQL has these, so no table declares them."""
     if not _is_sqlite():
+        op.create_index("crowd_archives", "agent_archive", ["scope_id"])
+        op.create_index("crowd_tokens", "token_agent", ["agent_id"])
         op.execute("CREATE INDEX crowd_granted ON agent (id) WHERE grants IS NOT NULL")
         op.execute(
             "CREATE INDEX crowd_tags ON agent_labels USING gin ((tags::jsonb) jsonb_path_ops)"
