@@ -50,6 +50,7 @@ class Database:
         self.conninfo = self.engine.conninfo
         """For `psycopg.connect`, to get a connection outside the pool. It holds the password."""
         self._thread = threading.local()
+        self._one_of_many = forks.lock()
         self._closed = False
         forks.in_child(self._leave_transaction)
         try:
@@ -81,10 +82,14 @@ class Database:
     @contextmanager
     def write_and_rest(self) -> Iterator[Session]:
         """One of many writes in a row. Waiting writers form no line, and need a gap to get in."""
-        with self.write() as session:
-            began = time.monotonic()
+        if session := getattr(self._thread, "session", None):
             yield session
-        time.sleep(min(time.monotonic() - began, _LONGEST_REST))
+            return
+        with self._one_of_many:  # Or other threads with such writes would fill the gap.
+            with self.write() as session:
+                began = time.monotonic()
+                yield session
+            time.sleep(min(time.monotonic() - began, _LONGEST_REST))
 
     @contextmanager
     def savepoint(self) -> Iterator[SessionTransaction]:

@@ -126,7 +126,7 @@ class Eraser:
             request = {"target": target, "horizon": plan.cutoff_now(records.present(plan))}
             lease = self._begin(session, agent_id, **to_jsonable_python(request))
         try:
-            with self.db.write() as session:
+            with self.db.write_and_rest() as session:
                 entry = session.get(ErasureRow, lease.target) or ErasureRow(agent_id=agent_id)
                 report = self._erase(self._plan(session, agent_id, target), entry, confirm)
                 session.exec(delete(DroppedErasureRow).filter_by(agent_id=agent_id))

@@ -78,7 +78,7 @@ class Traces:
         """Waits while more erasures keep arriving, so that they share the rewrite."""
         pause, before = min(self.db.size() * _PAUSE_PER_BYTE, 1), None
         for _ in range(_MOST_PAUSES):
-            with self.db.write():  # A write, so as to come after one that is under way.
+            with self.db.write_and_rest():  # So as to come after an erasure that is under way.
                 arrived = self.db.rows(_ARRIVALS)
             if arrived == before:
                 return

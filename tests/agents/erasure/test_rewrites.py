@@ -150,7 +150,7 @@ def test_the_keyword_index_outlasts_any_number_of_erasures(rt, monkeypatch):
 
 
 def test_no_word_stays_in_an_index_that_has_shrunk(rt, home):
-    """FTS5's own 'optimize' keeps the markers of removals when all segments are on a low level."""
+    """In SQLite 3.51, 'optimize' keeps the markers of removals if all segments are on one level."""
     ada, bob = agents_with_canaries(rt, 2)
     tell(ada, *map(canary, range(10, 600)))
     for n in range(10, 13):
@@ -161,7 +161,7 @@ def test_no_word_stays_in_an_index_that_has_shrunk(rt, home):
     assert not left(home, 1)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
 def test_no_byte_stays_in_pages_that_were_churned(rt, home, monkeypatch, seed):
     """Rows of all sizes, up to several pages, are added in turn, and shrink and grow by edits."""
     monkeypatch.setattr(keywords, "_MERGED_PAGES", 1)
