@@ -200,8 +200,9 @@ class SharedChannel(Channel):
                 self._must_greet = is_connected
             self._send_now()
 
-        handlers = {_ASKED: self._take_questions, _CANCELLED: self._take_cancellation}
-        self._server.listen(handlers, note, self._closing)
+        self._server.listen(
+            {_ASKED: self._take_questions, _CANCELLED: self._take_cancellation}, note, self._closing
+        )
 
     def _hear_runners(self) -> None:
         handlers = {self._me: self._take_answers, _READY: self._ask_again}
@@ -224,7 +225,7 @@ class SharedChannel(Channel):
 
     def _take_answers(self, answers: list[Any]) -> None:
         for turn_id, log, start, follows_on, rows in answers:
-            reports = [Report(*at, _CODECS[kind].validate_python(news)) for *at, kind, news in rows]
+            reports = [_read(*row) for row in rows]
             with self._lock:
                 if not (feed := self._feeds.get(turn_id)) or feed not in self._mine:
                     continue
@@ -249,3 +250,7 @@ def _written(report: Report) -> list[Any]:
     *place, news = report
     kind = type(news).__name__
     return [*place, kind, _CODECS[kind].dump_python(news, warnings=False)]
+
+
+def _read(turn_id: int, fence: int, number: int, kind: str, news: Any) -> Report:
+    return Report(turn_id, fence, number, _CODECS[kind].validate_python(news))
