@@ -88,9 +88,10 @@ def test_a_cap_on_the_store_does_not_read_the_ledger(store):
     ada = store.create_agent("ada", model=ScriptedModel())
     store.components.ledger.record(Charge(ada.row_id, "reply"), "a/x", Usage(7, 2))
     store.spending.set_caps(monthly_tokens=10**6, timezone="Asia/Kathmandu")
-    ada.delete()
+    ada.delete()  # Which rewrites a SQLite store.
+    store.components.ledger.record(Charge(None, "reply"), "a/x", Usage(1))
     run(store, "ALTER TABLE model_call RENAME TO elsewhere")
-    assert store.spending.caps()[0].used == 9
+    assert store.spending.caps()[0].used == 10
 
 
 def test_a_call_does_not_wait_for_another_that_has_yet_to_commit(home, postgres_url):
