@@ -98,7 +98,8 @@ class AgentMemory:
 
     @cached_property
     def facts(self) -> Facts:
-        return Facts(self.log, self.refs, self.zone, self.fact_store, self.amendments)
+        parts = self.log, self.refs, self.zone, self.fact_store, self.amendments
+        return Facts(*parts, lambda node_link: self.graph.add_documents(node_link))
 
     @cached_property
     def graph(self) -> "Neighbourhoods":

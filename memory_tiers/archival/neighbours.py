@@ -1,8 +1,11 @@
-"""Reads the graph of facts and documents a page at a time, for whoever draws it."""
+"""Reads the graph of facts and documents, a page at a time or whole, for whoever draws it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
@@ -20,7 +23,7 @@ from pagefault.memory_tiers.items.item import Item, Refs, id_range
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.filters import holds
 from pagefault.memory_tiers.search.links import table
-from pagefault.memory_tiers.search.links.mentions import is_file, key_of
+from pagefault.memory_tiers.search.links.mentions import Role, is_file, key_of
 from pagefault.memory_tiers.search.links.table import Holder
 
 
@@ -114,9 +117,48 @@ class Neighbourhoods:
             ids = table.holders_within(session.connection(), runs, key_of(name), limit)
             return [self._refs.item(row) for row in self._log.get_many(ids)]
 
-    def _linked_scopes(self) -> list[int]:
+    def add_documents(self, node_link: dict[str, Any]) -> None:
+        """Add to the graph of facts each linked document, with an edge to the files that it points
+        to, and to the entities that it shares with a fact or with another document."""
+        scopes = self._linked_scopes(math.inf)
+        with self._log.db.read() as session:
+            found = table.by_document(session.connection(), scopes)
+        nodes = {node["id"]: node for node in node_link["nodes"]}
+        known = {key_of(name): id for id, node in nodes.items() for name in (id, *node["aliases"])}
+        rows = self._log.get_many({each.document: each.id for each in found}.values())
+        numbered = ((table.document_number(row), self._library.containing(row)) for row in rows)
+        documents = {number: document for number, document in numbered if document}
+        edges = {}
+
+        def node_of(holder: Holder) -> str:
+            document = documents[holder.document]
+            nodes[document.ref] = {"id": document.ref, "aliases": [], "document": document.name}
+            return document.ref
+
+        def add(holder: Holder, relation: str, target: str) -> None:
+            ends = {"source": node_of(holder), "target": target, "key": relation}
+            passage = self._refs.of_archived(holder.id)
+            edge = {"relation": relation, "kind": "link", "derived_from": [passage]}
+            edges[*ends.values(),] = ends | edge
+
+        for key, group in groupby(found, lambda each: each.key):
+            some = [each for each in group if each.document in documents]
+            if is_file(key):
+                files = [each for each in some if each.is_title]
+                for each in some if len(files) == 1 else ():
+                    if each.document != files[0].document:
+                        add(each, "points to", node_of(files[0]))
+            elif key in known or _is_shared(some):
+                for each in some:
+                    entity = known.setdefault(key, each.name)
+                    nodes.setdefault(entity, {"id": entity, "aliases": []})
+                    add(each, "is about" if each.is_title else "names", entity)
+        node_link["nodes"] = list(nodes.values())
+        node_link["edges"] += edges.values()
+
+    def _linked_scopes(self, batches: float = table.BATCHES_WHILE_WAITING) -> list[int]:
         for scope in (scopes := self._archives.readable()):
-            table.catch_up(self._log.db, scope, table.BATCHES_WHILE_WAITING)
+            table.catch_up(self._log.db, scope, batches)
         return scopes
 
     def _documents(self, found: Sequence[Holder]) -> list[LinkedDocument]:
@@ -134,6 +176,12 @@ class Neighbourhoods:
             for some in grouped.values()
             if (document := self._library.containing(rows[some[0].id]))
         ]
+
+
+def _is_shared(holders: Sequence[Holder]) -> bool:
+    """Sentences that merely begin alike share no name."""
+    is_a_name = any(each.role > Role.OPENER for each in holders)
+    return is_a_name and len({each.document for each in holders}) > 1
 
 
 def _page(limit: int, offset: int) -> slice:

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from sqlalchemy import bindparam
 from sqlmodel import select
 
 from pagefault.foundation import prepared
@@ -15,6 +16,7 @@ from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import LimitError, ModelError, PagefaultError
 from pagefault.foundation.prepared import among
+from pagefault.foundation.tables.knowledge import MentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
 from pagefault.memory_tiers.search import entries, passages, ranking, watermarks
@@ -45,6 +47,7 @@ _LEADING = 10
 _LEAD_TO_PASSAGES = ("chunk", "note", "fact", "event")
 _UNFILTERED = Filters()
 _ITEMS = select(ItemRow).where(among(ItemRow.id, "ids"))
+_ANY_LINK = select(MentionRow.id).filter_by(scope_id=bindparam("scope")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Searcher:
             if not len(ranked) == depth < limit:
                 break
         matches = self._matches(ranked[:most])
-        if links and first and _has_a_passage(matches):
+        if links and first and matches and (_has_a_passage(matches) or self._has_links(scopes)):
             with self._walk(scopes, first, filters, (), _LEAD_TO_PASSAGES) as walk:
                 return walk.merged(query, matches, limit)
         return matches[:limit]
@@ -206,6 +209,10 @@ class Searcher:
         for scope in large:
             self._indexer.follow_up(scope)
         return found
+
+    def _has_links(self, scopes: Sequence[int]) -> bool:
+        """A fact or a note may lead to a document that shares no word with the query."""
+        return any(self._db.rows(_ANY_LINK, scope=scope) for scope in scopes)
 
     @contextmanager
     def _walk(

@@ -189,10 +189,14 @@ def entities(name: AgentName, as_json: Json = False) -> None:
 
 
 @facts.command()
-def graph(name: AgentName, as_json: Json = False) -> None:
+def graph(
+    name: AgentName,
+    documents: Annotated[bool, option("--documents", "Add documents and their links.")] = False,
+    as_json: Json = False,
+) -> None:
     """Print entities and facts as node-link JSON, which NetworkX and D3 read."""
     with open_agent(name) as agent:
-        output.print_json(agent.facts.graph())
+        output.print_json(agent.facts.graph(documents=documents))
 
 
 @slash("/facts", "[ENTITY]")

@@ -1,6 +1,6 @@
 """Facts in time: a subject, a relation and a value, with the span in which they held."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -199,6 +199,7 @@ class Facts:
     _zone: ZoneInfo
     _store: FactStore
     _amendments: Amendments
+    _add_documents: Callable[[dict[str, Any]], None]
 
     def add(
         self,
@@ -365,10 +366,15 @@ class Facts:
         with self._log.db.read() as session:
             return graph.entities(session, self._refs.archive)
 
-    def graph(self) -> dict[str, Any]:
-        """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3."""
+    def graph(self, *, documents: bool = False) -> dict[str, Any]:
+        """Every fact, past ones too, as plain JSON in the node-link form of NetworkX and D3.
+
+        `documents` adds those that the agent can read, with their links."""
         with self._log.db.read() as session:
-            return graph.node_link(session, self._refs)
+            found = graph.node_link(session, self._refs)
+        if documents:
+            self._add_documents(found)
+        return found
 
     def _as_seen(self, session: Session, ref: str, version: str | None) -> tuple[StoredFact, Fact]:
         fact = self._store.as_fact(session, stored := self._store.find(session, ref))

@@ -44,6 +44,8 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
 _POSSESSIVE = re.compile(r"'s\b")
 _ARTICLES = ("the", "a", "an")
 _NO_NAMES = STOP_WORDS | TIME_WORDS | {"mr", "mrs", "ms", "dr", "dear", "hi", "see", "re", "please"}
+_CURRENCIES = frozenset({"EUR", "USD", "GBP", "CHF", "JPY", "CAD", "AUD", "INR"})
+_LONGEST_UNIT = 3
 
 # Latin, Greek and Cyrillic.
 _CAPITAL = "[{}]".format(
@@ -67,14 +69,17 @@ _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z\d]{0,7}$")
 _ELSEWHERE = re.compile(r"[a-z]+:|//")
 
 _POSITION = re.compile(
-    r"(?:^|, )(?:(?:lines?|rows?|pages?|slides?) \d[\d-]*|\$.*|[\d:-]+)(?=$|,|:)"
+    r"(?:^|, )(?:(?:lines?|rows?|pages?|slides?|mail) \d[\d-]*|\$.*|[\d:-]+)(?=$|,|:)"
 )
 _AT_THE_START = re.compile(r"$|(?:lines?|page) 1\b")
 _FIRST_LINE = re.compile(r"\s*(\w[^\n,;|{=]{2,80}(?<![.:]))\n")
+_MAIL = re.compile(r"(?:(?:From|To|Cc|Bcc|Date): .*\n)+(?:Subject: (.*))?")
+_REPLY = re.compile(r"^(?:(?:re|fwd?|aw|wg): *)+", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 _ALSO_CALLED = re.compile(r"^(?:title|aliases):(.*(?:\n *- .*)*)", re.MULTILINE)
 _ASIDE = re.compile(r"\s*\([^()]*\)$")
 _SUBTITLE = re.compile(r", |: | [-–—|] ")
+_RANK = re.compile(r", (?:\w+ ){1,3}of ")
 _NUMBERING = re.compile(r"^\d[\d._-]*[ ._-]+(?=[^\W\d])")
 
 
@@ -112,8 +117,9 @@ def titles_of(row: ItemRow) -> list[Mention]:
     headings = [*filter(None, _POSITION.sub("", place).strip(" ,:").split(" > "))]
     stem = _EXTENSION.sub("", posixpath.basename(document))
     titles = [*headings[:1], *_declared_titles(row.text)]
-    if not headings and _AT_THE_START.match(place) and (first := _FIRST_LINE.match(row.text)):
-        titles.append(first[1])
+    if not headings and _AT_THE_START.match(place):
+        first = _MAIL.match(row.text) or _FIRST_LINE.match(row.text)
+        titles += [first[1]] if first and first[1] else ()
     found = [each for title in (*titles, stem) for each in _forms(title, Role.TITLE)]
     found += (each for heading in headings[1:][-1:] for each in _forms(heading, Role.HEADING))
     # A number is no title, since any text may hold it. A link can still name the file.
@@ -142,7 +148,12 @@ def _distinct(found: Iterator[Mention]) -> list[Mention]:
 def _names(text: str) -> Iterator[Mention]:
     for run in _RUN.finditer(text):
         words, start = run[0].split(" "), run.start()
-        opens = bool(_OPENS.search(text, max(start - 8, 0), start))
+        # As in "64 GB" and "2 Mar", which every invoice and every mail has.
+        is_unit = len(run[0]) <= _LONGEST_UNIT and text[max(start - 2, 0) : start][:1].isdigit()
+        if is_unit or run[0] in _CURRENCIES:
+            continue
+        is_plain = words[0].isalpha() or len(words) > 1  # "E21" has its capital anywhere.
+        opens = is_plain and bool(_OPENS.search(text, max(start - 8, 0), start))
         while words and words[0].lower().rstrip(".") in _NO_NAMES:
             words, opens = words[1:], False
         name = " ".join(words).removesuffix("'s").removesuffix("’s")
@@ -176,12 +187,14 @@ def _files(path: str, role: Role) -> Iterator[Mention]:
 
 
 def _forms(title: str, role: Role) -> Iterator[Mention]:
-    """Others write "Brand" for "Brand (play)", and "McRae" for "McRae, Arkansas"."""
-    bare = _ASIDE.sub("", title)
+    """Others write "Brand" for "Brand (play)", "McRae" for "McRae, Arkansas", and "Otto of Hoya"
+    for "Otto, Count of Hoya"."""
+    bare = _ASIDE.sub("", _REPLY.sub("", title))
     yield _mention(title, role)
     yield _mention(bare, role)
     yield _mention(_NUMBERING.sub("", bare), Role.HEADING)
     yield _mention(_SUBTITLE.split(bare)[0], Role.HEADING)
+    yield _mention(_RANK.sub(" of ", bare), role)
     yield from (_mention(code, role) for code in _CODE.findall(title.replace("_", " ")))
 
 

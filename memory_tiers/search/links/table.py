@@ -61,6 +61,7 @@ _SAME = (
     col(MentionRow.document) == bindparam("document"),
 )
 _LAST = select(_ID).where(*_SAME).order_by(_ID.desc()).limit(1)
+_OF_ITEMS = _FIELDS.where(prepared.among(_ID, "ids"))
 _AMONG = _FIELDS.where(*_SAME, prepared.among(_ID, "ids"))
 
 # Written out, since each must go key by key, and a planner would rather read the whole scope.
@@ -78,6 +79,10 @@ _HOLDERS = {
             WHERE {_OF_KEY} AND id <= :last ORDER BY id LIMIT :most) h"""
     ).columns(*_FIELDS.selected_columns),
 }
+_KEYS = {
+    "sqlite": "json_each(:keys) k",
+    "postgresql": "json_array_elements_text(CAST(:keys AS json)) k(value)",
+}
 # No key has a character between a space and "!".
 _BEGINNING = {
     dialect: text(
@@ -85,10 +90,16 @@ _BEGINNING = {
             SELECT 1 FROM entity_mention m WHERE scope_id = :scope AND is_title = true
             AND m.key >= k.value AND m.key < k.value || '!' LIMIT 1) = 1"""
     ).columns(value=String)
-    for dialect, keys in {
-        "sqlite": "json_each(:keys) k",
-        "postgresql": "json_array_elements_text(CAST(:keys AS json)) k(value)",
-    }.items()
+    for dialect, keys in _KEYS.items()
+}
+_ALIASES = {
+    dialect: text(
+        f"""SELECT n.key, other.name FROM {keys}
+        CROSS JOIN entity_name n CROSS JOIN entity_name other
+        WHERE n.scope_id = :scope AND n.key = k.value AND other.entity = n.entity
+        AND other.id != n.id ORDER BY other.id"""
+    ).columns(key=String, name=String)
+    for dialect, keys in _KEYS.items()
 }
 
 
@@ -153,10 +164,21 @@ def holders(
     return list(map(Holder._make, rows))
 
 
+def of_items(connection: Connection, ids: Collection[int]) -> list[Holder]:
+    """Every key that these passages have."""
+    return list(map(Holder._make, prepared.rows(connection, _OF_ITEMS, ids=ids)))
+
+
 def beginning_titles(connection: Connection, scope: int, starts: Collection[str]) -> list[str]:
     """Those of these words with which some title begins."""
     wanted = {"scope": scope, "keys": json.dumps(list(starts))}
     return prepared.rows(connection, _BEGINNING[connection.dialect.name], **wanted)
+
+
+def aliases(connection: Connection, scope: int, names: Collection[str]) -> list[tuple[str, str]]:
+    """Each of these casefolded names with each other name that facts give the same entity."""
+    wanted = {"scope": scope, "keys": json.dumps(list(names))}
+    return prepared.rows(connection, _ALIASES[connection.dialect.name], **wanted)
 
 
 def span(connection: Connection, title: Holder) -> tuple[int, int]:
@@ -209,6 +231,14 @@ def keys_within(connection: Connection, runs: Sequence[list[int]]) -> list[tuple
     keys = select(_KEY, func.min(MentionRow.name), _IS_TITLE).where(inside)
     most = keys.group_by(_KEY, _IS_TITLE).order_by(func.count().desc(), _KEY).limit(_BATCH)
     return [(key, name, is_title) for key, name, is_title in connection.execute(most)]
+
+
+def by_document(connection: Connection, scopes: Collection[int]) -> list[Holder]:
+    """For each document and key, the first passage that goes by it, and the first that names it."""
+    least = func.min(_ID), func.max(MentionRow.role), col(MentionRow.document)
+    found = select(_KEY, *least, func.min(MentionRow.name)).where(*_in(scopes))
+    grouped = found.group_by(_KEY, col(MentionRow.document), _IS_TITLE).order_by(_KEY, least[0])
+    return list(map(Holder._make, connection.execute(grouped).all()))
 
 
 def _in(scopes: Collection[int]) -> tuple[Any, ...]:

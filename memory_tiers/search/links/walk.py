@@ -29,12 +29,17 @@ _LEAST_SEED = 0.5
 """Of the best score. What a weaker match leads to would hardly be seen."""
 _NAMED = 0.5
 """Of the best score, what a passage gains if the query names its title."""
+_LEVELLING = 0.9
+"""Of its distance from the best, what it gains besides. Of two things that a query compares, one
+always matches less, and it should still come before what the other leads to."""
 _LINKED, _WORDS, _MEANING = 0.75, 0.6, 0.3
 """The share for a link alone, and what the query's other words and its meaning add to that."""
 _CROWDING = 0.95
 """Each further passage that one match leads to gets this much less, so an index floods nothing."""
 _RELEVANT, _MOST_RELEVANT = 0.6, 3
 """The least share that is worth showing unasked, and how many of one match's links may be."""
+_WEAK = 0.45
+"""A weaker link is followed only to a passage that the search had come across by itself."""
 _MOST_EDGES = 12
 """From one match, to as many documents."""
 _SHORT, _MOST_LONG, _TERMS, _POSTINGS = 3, 3, 3, 8
@@ -113,7 +118,8 @@ class Walk:
         self._measure(edge.to.id for edge in edges)
 
         def score(edge: Edge) -> float:
-            return self._own(edge.to.id).score + _NAMED * best * edge.strength
+            own = self._own(edge.to.id).score
+            return own + edge.strength * (_NAMED * best + _LEVELLING * max(best - own, 0))
 
         for value, edge in self._best_of_each(edges, score):
             known = self._reached.get(edge.to.id) or self._own(edge.to.id)
@@ -171,7 +177,8 @@ class Walk:
     def _narrowed(self, edges: Sequence[Edge], missing: Column) -> list[Edge]:
         """The strongest, and into a long document only those to its likeliest passages."""
         groups: dict[tuple[int, str, bool], list[Edge]] = defaultdict(list)
-        for edge in sorted(edges, key=self._promise):
+        worthwhile = (e for e in edges if e.strength >= _WEAK or e.to.id in self._row_of)
+        for edge in sorted(worthwhile, key=self._promise):
             groups[edge.to.document, edge.to.key, edge.to.is_title].append(edge)
         kept, documents, long = [], set(), 0
         for (document, _, is_title), some in groups.items():

@@ -2,6 +2,7 @@ import pytest
 
 from pagefault import PagefaultError
 from tests.support.consolidating import fact
+from tests.support.databases import stored_bytes
 from tests.support.documents import write
 
 BILL = "# INV-2041\nHeatwise is based in Leeds. Total 940 pounds."
@@ -72,11 +73,13 @@ def test_a_fact_lasts_as_long_as_a_passage_states_it(agent, model, bill, tmp_pat
 
 
 @pytest.mark.parametrize("target", [{"ref": "d1"}, {"text": "940 pounds"}, {"source": "bill.md"}])
-def test_erasure_reaches_the_facts(agent, model, bill, target):
+def test_erasure_reaches_the_facts(rt, agent, model, bill, target):
     model.answer(facts=[TOTAL])
     assert agent.consolidate(documents=True).added
+    agent.send("What is the total of INV-2041?")
     agent.forget(**target)
     assert texts(agent) == []
+    assert not any(b"940 pounds" in data for _, data in stored_bytes(rt.home))
 
 
 def test_a_document_that_goes_while_the_model_reads_leaves_no_fact(agent, model, bill):

@@ -73,6 +73,13 @@ def test_pages_join_up(ada, chain):
         ("see [[2031-03-05|that day]].", "2031-03-05.md", "Open daily."),
         ("see rates.csv for more.", "rates.csv", "hour,total\n1,90"),
         ("by Ines Okafor.", "7.md", "# Party\nWe invited Ines Okafor."),
+        ("by Count Otto of Hoya.", "7.md", "# Otto, Count of Hoya\nOpen daily."),
+        ("as in Was Frauen wollen.", "7.md", "# Was Frauen wollen\nOpen daily."),
+        (
+            "as the water quote said.",
+            "7.eml",
+            "From: a@b.example\nSubject: Re: Water quote\n\nYes.",
+        ),
         ("by Ines.", "7.md", "# People\nMany.\n## Ines\nOpen daily."),
         ("由北京水务公司负责。", "7.md", "# 北京水务\n每天营业。"),
         ("quickly.", "7.md", "# Budget\nMost went on [[Repairs]]."),
@@ -95,6 +102,48 @@ def test_a_name_that_is_everywhere_links_nothing(ada, ingest):
     assert linked(ada) == {}
 
 
+def test_units_dates_and_currencies_link_nothing(ada, ingest):
+    ingest({"1.md": "Disk of 64 GB, 2 Mar, for EUR 90.", "z.md": f"{REPAIR}8 GB, 9 Mar, EUR 5."})
+    assert linked(ada) == {}
+
+
+def test_a_title_that_many_documents_have_leads_to_none(ada, ingest):
+    letters = {f"{n}.md": f"# Acme Holdings\nWho owes {n}?" for n in range(30)}
+    ingest(letters | {"z.md": f"{REPAIR}by Acme Holdings."})
+    assert linked(ada) == {}
+
+
+def test_a_common_phrase_that_is_also_a_title_is_not_recalled(ada, ingest):
+    def recalled():
+        found = ada.memory().retriever.recalled(QUESTION, [], 5, True).findings
+        return any(each.hit.via and each.is_relevant for each in found)
+
+    ingest({"7.md": "# Site visit\nA short film.", "z.md": f"{REPAIR}on a site visit."})
+    assert recalled()
+    ingest({"log.md": "\n".join(f"## {n}\nAnother site visit." for n in range(30))})
+    assert not recalled()
+
+
+def test_both_of_two_compared_things_come_before_the_links_of_either(ada, ingest):
+    people = ["Ann Lee", "Bo Ek", "Cy Orr", "Di Fox"]
+    files = {f"{name}.md": "Born far away." for name in people}
+    files["1.md"] = f"# Long Winter Road\nThe film came out in 1950, with {', '.join(people)}."
+    ingest(files | {"2.md": "# Run\nMade in 1960."})
+    hits = ada.archival.search("Which film came out first, Long Winter Road or Run?", limit=2)
+    assert [hit.metadata["document"] for hit in hits] == ["docs/1.md", "docs/2.md"]
+
+
+def test_the_aliases_that_facts_give_are_followed(ada, ingest):
+    ingest({"7.md": "# Ines Okafor\nCall 555-0142.", "z.md": f"{REPAIR}thanks to Nessie."})
+    assert linked(ada) == {}
+    alias = ada.facts.add("Ines Okafor", "is also called", "Nessie")
+    assert linked(ada, kinds=["chunk"]) == {"7.md": ["Ines Okafor"]}
+    found = ada.memory().retriever.recalled("has nessie repaired the tap", [], 5, True).findings
+    assert any("555" in each.hit.text and each.is_relevant for each in found)
+    ada.facts.withdraw(alias.ref)
+    assert linked(ada, kinds=["chunk"]) == {}
+
+
 def test_a_link_leads_to_the_one_passage_of_a_long_document_that_the_query_needs(ada, ingest):
     steps = [f"## Step {n}\nTurn screw {n}." for n in range(60)]
     steps[50] = "## Cover\nThe guarantee runs ten years."
@@ -106,8 +155,8 @@ def test_a_link_leads_to_the_one_passage_of_a_long_document_that_the_query_needs
 
 def test_a_fact_leads_to_a_document(ada, ingest):
     ingest({"7.md": "# Ines Okafor\nHer number is 555-0142.", "8.md": "# Bank\nNumber 12."})
-    fact = ada.facts.add("Nessie", "is also called", "Ines Okafor")
-    hits = ada.archival.search("Nessie's number?")
+    fact = ada.facts.add("Nessie", "is looked after by", "Ines Okafor")
+    hits = ada.archival.search("Who looks after Nessie?")
     assert [hit.via for hit in hits if "555" in hit.text] == [
         (Link(fact.ref, None, "Ines Okafor"),)
     ]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pagefault import Runtime
 from pagefault.memory_tiers.search.chroma import copies
 from tests.support.databases import ask
+from tests.support.documents import write
 from tests.support.searching import Hashing, best, from_user, new_agent, texts
 from tests.support.statements import postgresql_statements
 
@@ -105,3 +106,18 @@ def test_machines_without_a_chroma_server_keep_no_folders(
             machine.reindex()
             assert best(machine.agent("ada").recall, "hound") == "a dog"
     assert not list(tmp_path.glob("*/chroma"))
+
+
+def test_links_are_those_of_sqlite(both, tmp_path):
+    write(tmp_path / "docs/1.md", "Nessie repaired the tap on a site visit. See [this](3.md).")
+    write(tmp_path / "docs/2.md", "# Ines Okafor\nCall 555-0142.")
+    write(tmp_path / "docs/3.md", "# Site visit\nNinety pounds.")
+    found = []
+    for agent in map(new_agent, both):
+        agent.archival.ingest(tmp_path / "docs")
+        agent.facts.add("Ines Okafor", "is also called", "Nessie")
+        hits = agent.archival.search("Who repaired the tap?", kinds=["chunk"])
+        edges = agent.facts.graph(documents=True)["edges"]
+        found.append(({h.ref for h in hits if h.via}, {(e["source"], e["target"]) for e in edges}))
+    assert found[0] == found[1]
+    assert found[0][0] == {"a2", "a3"}

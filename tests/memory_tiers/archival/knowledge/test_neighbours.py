@@ -51,3 +51,19 @@ def test_another_agent_sees_none_of_it(rt, graph):
     assert other.entities() == other.of_entity("Heatwise").documents == []
     with pytest.raises(NotFoundError):
         other.of_document("home/boiler.md")
+
+
+def test_the_exported_graph_has_documents_on_request(ada, graph):
+    assert len(ada.facts.graph()["edges"]) == 1
+    ada.facts.add("Heatwise Ltd", "is also called", "Heatwise")
+    whole = ada.facts.graph(documents=True)
+    names = {node["id"]: node.get("document", node["id"]) for node in whole["nodes"]}
+    edges = {(names[e["source"]], e["relation"], names[e["target"]]) for e in whole["edges"]}
+    assert edges >= {
+        ("Jose Marin", "lives in", "Leeds"),
+        ("home/jose.md", "is about", "Jose Marin"),
+        ("home/boiler.md", "names", "Jose Marin"),
+        ("home/bill.md", "names", "Heatwise Ltd"),
+        ("home/bill.md", "points to", "home/boiler.md"),
+    }
+    assert "Paid" not in names
