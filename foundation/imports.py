@@ -1,38 +1,13 @@
 """Imports that are put off, because they are slow or may not be installed."""
 
-import gc
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from pagefault.foundation import forks
 from pagefault.foundation.errors import PagefaultError
-
-_BLAS_SPIN = "OPENBLAS_THREAD_TIMEOUT"
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Around a large import. It makes hardly any garbage, and the collector would spend a fifth of
-    its time looking for some."""
-    if not gc.isenabled():
-        yield
-        return
-    with forks.held_off():
-        gc.disable()
-        try:
-            yield
-        finally:
-            if not gc.get_freeze_count():
-                # All that it made joins the oldest generation, unexamined.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+from pagefault.foundation.process import importing
 
 
 @cache
@@ -43,16 +18,6 @@ def import_sdk(name: str) -> ModuleType:
             # as it would be while another thread opens Chroma.
             import_module("httpx")
         return import_module(name)
-
-
-def import_numpy() -> None:
-    """Its BLAS starts a thread for each core, which spins for a tenth of a second unless told."""
-    if "numpy" not in sys.modules and _BLAS_SPIN not in os.environ:
-        os.environ[_BLAS_SPIN] = "20"  # Cycles, as a power of two.
-        try:
-            import_module("numpy")
-        finally:
-            os.environ.pop(_BLAS_SPIN, None)
 
 
 def account_headers(sdk: str) -> list[str]:

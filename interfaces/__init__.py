@@ -9,7 +9,7 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 def __getattr__(name: str) -> object:
     if name not in __all__:
         return _load(name)
-    from pagefault.foundation.imports import importing
+    from pagefault.foundation.process import importing
 
     with importing():
         return globals().setdefault(name, _load(name))

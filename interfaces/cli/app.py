@@ -1,7 +1,5 @@
 """Gathers the commands into one tree, runs one, and turns its failure into a line and a status."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +12,7 @@ import typer
 
 from pagefault.cli import commands, output
 from pagefault.cli.base import Group, option
+from pagefault.foundation import process
 from pagefault.foundation.credentials.keys import load_keys
 from pagefault.foundation.errors import PagefaultError, UnknownNameError, printable
 from pagefault.foundation.places import home_folder
@@ -34,9 +33,7 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. What a user can fix is one line on stderr."""
     if args is None:
         args = sys.argv[1:]
-        # The process is ours. Its imports make no garbage, and its end frees all that is left.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        process.take_over()
     root = assembled()
     try:
         with output.terminal():

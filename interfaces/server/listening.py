@@ -1,7 +1,5 @@
 """Serves the app on a port until it is told to stop."""
 
-import ctypes
-import platform
 import signal
 import socket
 from contextlib import ExitStack, suppress
@@ -17,7 +15,6 @@ from pagefault.server.gate import Options
 _BACKLOG = 2_048
 # Longer than clients keep an idle connection, so that none is closed just as it is reused.
 _IDLE_SECONDS = 75
-_M_ARENA_MAX = -8
 
 
 class Server:
@@ -53,13 +50,6 @@ class Server:
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
-
-
-def share_one_heap() -> None:
-    """glibc gives threads up to eight heaps for each core, and each heap keeps what the embedder
-    once took from it. Call this before any thread starts."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(address: str, port: int) -> socket.socket:

@@ -13,7 +13,7 @@ from pagefault.foundation import forks, lanes
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError, StorageError
-from pagefault.foundation.imports import import_numpy, importing
+from pagefault.foundation.process import importing
 from pagefault.foundation.progress import OnProgress
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import scope_of
@@ -59,7 +59,6 @@ class SearchIndex:
         with self._loading:
             if not self._indexer:
                 with importing():
-                    import_numpy()
                     from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
                     from pagefault.memory_tiers.search.indexer import Indexer
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from pagefault.foundation import forks, heap
+from pagefault.foundation import forks
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
@@ -58,7 +58,6 @@ class Worker:
     def start(self) -> Self:
         """Begin to work in the background, and return at once. Does nothing if it is running."""
         if not self._thread:
-            heap.share_among_threads()
             dispatch = self._dispatcher()
             for dead in self._queue.pending([WORKERS]):
                 self._queue.drop(*dead)

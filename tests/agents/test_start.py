@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from pagefault import Runtime
-from pagefault.foundation.imports import importing
+from pagefault.foundation import process
 
 PLAIN_TURN = """
 import sys
@@ -93,15 +93,24 @@ def test_the_send_command_recalls_by_meaning_without_a_library_that_it_does_not_
     assert not (HEAVY | LOADED_AT_FIRST_USE).intersection(printed.split())
 
 
+def test_a_program_keeps_its_own_collector_and_heaps(rt, monkeypatch):
+    calls = []
+    monkeypatch.setattr(process, "_is_ours", False)
+    monkeypatch.setattr(process, "_call", lambda *call: calls.append(call))
+
+    with process.importing(), rt.worker():
+        assert gc.isenabled() and not calls
+
+
 @pytest.mark.parametrize("was_on", [True, False])
-def test_a_large_import_leaves_the_collector_as_it_was(was_on):
+def test_a_large_import_leaves_the_commands_collector_as_it_was(was_on, monkeypatch):
+    monkeypatch.setattr(process, "_is_ours", True)
     (gc.enable if was_on else gc.disable)()
-    frozen = gc.get_freeze_count()
     try:
-        with pytest.raises(ImportError), importing():
+        with pytest.raises(ImportError), process.importing():
             assert not gc.isenabled()
             raise ImportError
-        assert (gc.isenabled(), gc.get_freeze_count()) == (was_on, frozen)
+        assert gc.isenabled() == was_on
     finally:
         gc.enable()
 

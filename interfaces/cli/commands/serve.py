@@ -9,6 +9,7 @@ from urllib.parse import quote
 from pagefault.cli import output
 from pagefault.cli.base import Commands, argument, open_runtime, option
 from pagefault.cli.inputs import AgentName, Json, SourceTools
+from pagefault.foundation import process
 from pagefault.foundation.progress import ignore_progress
 
 if TYPE_CHECKING:
@@ -38,14 +39,14 @@ def serve(
     """Serve every agent over HTTP, and run their jobs. The access token is $PAGEFAULT_TOKEN."""
     from pagefault.server.access import new_secret
     from pagefault.server.gate import Options
-    from pagefault.server.listening import Server, share_one_heap
+    from pagefault.server.listening import Server
     from pagefault.server.monitoring import exported_spans, json_logs
 
     given = os.environ.get("PAGEFAULT_TOKEN", "").strip()
     origins = tuple(origin.rstrip("/").lower() for origin in allow_origin or ())
     hosts = tuple(allow_host or ())
     options = Options(given or new_secret(), host, port, hosts, origins, threads)
-    share_one_heap()
+    process.limit_heaps(1)
     with (
         json_logs(),
         exported_spans(),

@@ -15,10 +15,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from pagefault.foundation import forks, heap
+from pagefault.foundation import forks, process
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.imports import importing
 from pagefault.foundation.permissions import PRIVATE_FILE, PRIVATE_FOLDER, make_private
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.search import watermarks
@@ -60,7 +59,7 @@ class ChromaFolder:
             # Until it has answered once: a crash while loading is then not repeated.
             self._seal_path.unlink()
 
-        with importing():
+        with process.importing():
             import chromadb
             from chromadb.config import Settings
 
@@ -87,7 +86,7 @@ class ChromaFolder:
     def close(self) -> None:
         self._collection = None
         self._client.close()
-        heap.return_freed_memory()  # Each opening starts new threads.
+        process.return_freed_memory()  # Each opening starts new threads.
 
     def _seal(self) -> None:
         if (state := self._state()) != self._sealed:
