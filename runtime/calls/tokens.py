@@ -1,9 +1,7 @@
 """Counts tokens, and cuts text to a count."""
 
 import re
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import accumulate
 
 from pagefault.foundation import forks
@@ -11,7 +9,6 @@ from pagefault.foundation.messages import Image, Message, Part, Reasoning, ToolC
 
 PIXELS_PER_TOKEN = 750
 
-_VOCABULARY_SECONDS = 5
 # tiktoken is slow on a long run of one character, and panics on a longer one.
 _SLICE_CHARS = 20_000
 _MOST_CHARS_PER_TOKEN = 12
@@ -119,19 +116,10 @@ class TokenCounter:
 
 
 def _with_vocabulary() -> Callable[[str], int] | None:
-    loaded: list[Callable[[str], int]] = []
+    from pagefault.runtime.calls.vocabulary import Vocabulary
 
-    def load() -> None:
-        from pagefault.runtime.calls.vocabulary import Vocabulary
-
-        with suppress(Exception):
-            loaded.append(Vocabulary.fetch().count)
-
-    # The download has no timeout of its own.
-    thread = threading.Thread(target=load, daemon=True)
-    thread.start()
-    thread.join(_VOCABULARY_SECONDS)
-    return next(iter(loaded), None)
+    vocabulary = Vocabulary.fetch()
+    return vocabulary.count if vocabulary else None
 
 
 def _estimate(text: str) -> int:

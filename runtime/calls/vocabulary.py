@@ -5,6 +5,7 @@ a chat is counted by looking its words up in a copy of the vocabulary's file.
 """
 
 import os
+import threading
 from binascii import a2b_base64, b2a_base64, crc32
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from pagefault.foundation import forks
 
 _URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+_DOWNLOAD_SECONDS = 5
 
 _BUCKETS = 8192
 _CRC_OF_TABLE = 0xC3AC0D78
@@ -48,19 +50,14 @@ class Vocabulary:
         self._building = forks.lock()
 
     @classmethod
-    def fetch(cls) -> "Vocabulary":
+    def fetch(cls) -> "Vocabulary | None":
         """tiktoken downloads its file once, and the table is made from that once."""
         path = Path(os.environ.get("TIKTOKEN_CACHE_DIR") or user_cache_path("pagefault"), "o200k")
         with suppress(OSError):
             if crc32(table := path.read_bytes()) == _CRC_OF_TABLE:
                 return cls(table)
-        from tiktoken.load import read_file_cached
-
-        table = table_of(read_file_cached(_URL, _SHA256))
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(table)
-        return cls(table)
+        downloaded = _download(path)
+        return cls(downloaded) if downloaded else None
 
     def count(self, text: str) -> int:
         if self._encode:
@@ -103,6 +100,34 @@ class Vocabulary:
                     "o200k_base", pat_str=_PIECES, mergeable_ranks=ranks, special_tokens={}
                 ).encode_ordinary
             return self._encode
+
+
+def _download(path: Path) -> bytes | None:
+    """tiktoken sets no timeout, and a firewall may never answer. Once a download has stalled,
+    nobody waits for the next: if that ends well, it leaves the table for later processes."""
+    stalled, tables = path.with_suffix(".stalled"), []
+
+    def download() -> None:
+        with suppress(Exception):
+            from tiktoken.load import read_file_cached
+
+            tables.append(table_of(read_file_cached(_URL, _SHA256)))
+            _keep(path, tables[0])
+            stalled.unlink(missing_ok=True)
+
+    patience = 0 if os.access(stalled, os.F_OK) else _DOWNLOAD_SECONDS
+    thread = threading.Thread(target=download, daemon=True)
+    thread.start()
+    thread.join(patience)
+    if patience and thread.is_alive():
+        _keep(stalled, b"")
+    return tables[0] if tables else None
+
+
+def _keep(path: Path, data: bytes) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
 
 
 def table_of(file: bytes) -> bytes:

@@ -1,3 +1,5 @@
+import queue
+import threading
 from base64 import b64encode
 from binascii import crc32
 from itertools import count
@@ -68,6 +70,25 @@ def test_the_table_is_kept_and_made_again_if_it_is_damaged(byte_vocabulary, tmp_
 
     assert TokenCounter().count("Hello") == 5
     assert len(byte_vocabulary) == 2
+
+
+def test_a_download_that_stalls_is_waited_for_once(byte_vocabulary, monkeypatch):
+    answer, downloads = threading.Event(), queue.SimpleQueue()
+
+    def stalling(*_):
+        downloads.put(threading.current_thread())
+        answer.wait(20)
+        return file_of(BYTES)
+
+    monkeypatch.setattr(tiktoken.load, "read_file_cached", stalling)
+    for patience in (0.01, 60):
+        monkeypatch.setattr(vocabulary, "_DOWNLOAD_SECONDS", patience)
+        assert not TokenCounter().exact
+
+    answer.set()
+    for _ in range(2):
+        downloads.get(timeout=20).join()
+    assert TokenCounter().exact and downloads.empty()
 
 
 def test_a_reserved_marker_is_counted_as_plain_text(byte_vocabulary, rt, mock):
