@@ -68,10 +68,9 @@ class SearchIndex:
             return self._indexer
 
     def searcher(self, zone: ZoneInfo) -> "Searcher":
-        indexer = self.indexer
         from pagefault.memory_tiers.search.searcher import Searcher
 
-        return Searcher(self._db, self._clock, zone, self.embedder, indexer)
+        return Searcher(self._db, self._clock, zone, self.embedder, self.indexer)
 
     def add(self, session: Session, rows: Sequence[ItemRow]) -> None:
         """Rows are of one scope. Their words are searchable at once, and vectors follow."""
