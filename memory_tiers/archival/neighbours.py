@@ -125,9 +125,10 @@ class Neighbourhoods:
             found = table.by_document(session.connection(), scopes)
         nodes = {node["id"]: node for node in node_link["nodes"]}
         known = {key_of(name): id for id, node in nodes.items() for name in (id, *node["aliases"])}
-        rows = self._log.get_many({each.document: each.id for each in found}.values())
-        numbered = ((table.document_number(row), self._library.containing(row)) for row in rows)
-        documents = {number: document for number, document in numbered if document}
+        documents = {
+            table.document_number(share.scope if share else self._refs.archive, each.name): each
+            for each, share in self._library.with_archives(self._library.documents())
+        }
         edges = {}
 
         def node_of(holder: Holder) -> str:

@@ -150,7 +150,8 @@ def _names(text: str) -> Iterator[Mention]:
         words, start = run[0].split(" "), run.start()
         # As in "64 GB" and "2 Mar", which every invoice and every mail has.
         is_unit = len(run[0]) <= _LONGEST_UNIT and text[max(start - 2, 0) : start][:1].isdigit()
-        if is_unit or run[0] in _CURRENCIES:
+        is_label = len(words) == 1 and text.startswith(":", run.end())  # "Mobile: 0770"
+        if is_unit or is_label or run[0] in _CURRENCIES:
             continue
         is_plain = words[0].isalpha() or len(words) > 1  # "E21" has its capital anywhere.
         opens = is_plain and bool(_OPENS.search(text, max(start - 8, 0), start))

@@ -103,8 +103,8 @@ _ALIASES = {
 }
 
 
-def document_number(row: ItemRow) -> int:
-    return item_id(scope_of(row.id), zlib.crc32(document_of(row).encode()))
+def document_number(scope: int, name: str) -> int:
+    return item_id(scope, zlib.crc32(name.encode()))
 
 
 def add(connection: Connection, chunks: Sequence[ItemRow]) -> None:
@@ -119,7 +119,7 @@ def add(connection: Connection, chunks: Sequence[ItemRow]) -> None:
             "document": document,
         }
         for row in chunks
-        for document in [document_number(row)]
+        for document in [document_number(scope_of(row.id), document_of(row))]
         for key, name, role in (*titles_of(row), *named_in(row.text, document_of(row)))
     ]
     if mentions:

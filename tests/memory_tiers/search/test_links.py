@@ -102,8 +102,9 @@ def test_a_name_that_is_everywhere_links_nothing(ada, ingest):
     assert linked(ada) == {}
 
 
-def test_units_dates_and_currencies_link_nothing(ada, ingest):
-    ingest({"1.md": "Disk of 64 GB, 2 Mar, for EUR 90.", "z.md": f"{REPAIR}8 GB, 9 Mar, EUR 5."})
+def test_units_dates_currencies_and_labels_link_nothing(ada, ingest):
+    ingest({"1.md": "Disk of 64 GB, 2 Mar, for EUR 90, in Mobile."})
+    ingest({"z.md": f"{REPAIR}8 GB, 9 Mar, EUR 5; Mobile: 0770."})
     assert linked(ada) == {}
 
 
