@@ -6,6 +6,7 @@ a chat is counted by looking its words up in a copy of the vocabulary's file.
 
 import os
 import threading
+import time
 from binascii import a2b_base64, b2a_base64, crc32
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from pagefault.foundation import forks
 _URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _DOWNLOAD_SECONDS = 5
+_IMPATIENT_SECONDS = 3600
 
 _BUCKETS = 8192
 _CRC_OF_TABLE = 0xC3AC0D78
@@ -103,8 +105,8 @@ class Vocabulary:
 
 
 def _download(path: Path) -> bytes | None:
-    """tiktoken sets no timeout, and a firewall may never answer. Once a download has stalled,
-    nobody waits for the next: if that ends well, it leaves the table for later processes."""
+    """tiktoken sets no timeout, and a firewall may never answer. For a while after a stall, nobody
+    waits for a download. If it ends well, it leaves the table for later processes."""
     stalled, tables = path.with_suffix(".stalled"), []
 
     def download() -> None:
@@ -113,9 +115,11 @@ def _download(path: Path) -> bytes | None:
 
             tables.append(table_of(read_file_cached(_URL, _SHA256)))
             _keep(path, tables[0])
-            stalled.unlink(missing_ok=True)
 
-    patience = 0 if os.access(stalled, os.F_OK) else _DOWNLOAD_SECONDS
+    patience = _DOWNLOAD_SECONDS
+    with suppress(OSError):
+        if 0 <= time.time() - stalled.stat().st_mtime < _IMPATIENT_SECONDS:
+            patience = 0
     thread = threading.Thread(target=download, daemon=True)
     thread.start()
     thread.join(patience)

@@ -1,3 +1,4 @@
+import os
 import queue
 import threading
 from base64 import b64encode
@@ -72,7 +73,7 @@ def test_the_table_is_kept_and_made_again_if_it_is_damaged(byte_vocabulary, tmp_
     assert len(byte_vocabulary) == 2
 
 
-def test_a_download_that_stalls_is_waited_for_once(byte_vocabulary, monkeypatch):
+def test_a_download_that_stalls_is_waited_for_once_an_hour(byte_vocabulary, monkeypatch, tmp_path):
     answer, downloads = threading.Event(), queue.SimpleQueue()
 
     def stalling(*_):
@@ -89,6 +90,10 @@ def test_a_download_that_stalls_is_waited_for_once(byte_vocabulary, monkeypatch)
     for _ in range(2):
         downloads.get(timeout=20).join()
     assert TokenCounter().exact and downloads.empty()
+
+    (tmp_path / "cache/o200k").unlink()
+    os.utime(tmp_path / "cache/o200k.stalled", (0, 0))
+    assert TokenCounter().exact
 
 
 def test_a_reserved_marker_is_counted_as_plain_text(byte_vocabulary, rt, mock):
