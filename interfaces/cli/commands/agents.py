@@ -142,17 +142,24 @@ def delete(
 ) -> None:
     """Delete agents with all their memory, except what other agents share."""
     with open_runtime() as runtime:
-        named = {agent.name: agent for agent in map(runtime.agent, names)}
-        further = {each.name for agent in named.values() for each in agent.people().values()}
-        others = len(further - named.keys())
-        who = ", ".join(named) + (
-            f", {others:,} more for further people," if people and others else ""
-        )
-        what = "it remembers" if who in named else "they remember"
+        # By id from here on, since a name may pass to another agent while the question waits.
+        named = {agent.id: agent for agent in map(runtime.agent, names)}
+
+        def further() -> list[str]:
+            theirs = (each for agent in named.values() for each in agent.people().values())
+            return [each.id for each in theirs if each.id not in named]
+
+        others = further()
+        going = others if people else []
+        who = ", ".join(agent.name for agent in named.values())
+        who += f", {len(going):,} more for further people," if going else ""
+        what = "they remember" if len(named) + len(going) > 1 else "it remembers"
         inputs.confirm(f"Delete {who} and all that {what}?", yes)
+        if people and not set(further()) <= set(going):
+            raise PagefaultError("More people have come since. Nothing was deleted. Run it again.")
         if others and not people:
-            output.remark(f"The agents of further people stay ({others:,}). Delete each too.")
-        for name, report in runtime.delete_agents(*named, people=people).items():
+            output.remark(f"The agents of further people stay ({len(others):,}). Delete each too.")
+        for name, report in runtime.delete_agents(*going, *named).items():
             output.say(f"Deleted {name}.")
             for place in report.remains:
                 output.say(f"This stays: {place}.")

@@ -1,5 +1,6 @@
 import pytest
 
+from pagefault.cli import inputs
 from tests.support.terminal import Terminal
 from tests.support.traces import files_holding, scripted
 
@@ -77,3 +78,29 @@ def test_several_agents_are_deleted_at_once(cli, rt, ada):
     assert cli("agents", "delete", "bob", "nobody", "--yes").status != 0
     assert "Deleted bob." in cli("agents", "delete", "ada", "bob", "--people", "--yes").out
     assert [agent.name for agent in rt.agents()] == ["cy"]
+
+
+def answering_after(monkeypatch, change):
+    """The store changes while the question is on the screen."""
+    monkeypatch.setattr(inputs, "confirm", lambda question, yes: change())
+
+
+def test_the_agent_that_was_asked_about_goes_whatever_is_renamed(cli, rt, ada, monkeypatch):
+    bob, _ = scripted(rt, "bob")
+    answering_after(monkeypatch, lambda: (ada.update(name="old"), bob.update(name="ada")))
+    assert cli("agents", "delete", "ada").out == "Deleted old.\n"
+    assert [agent.id for agent in rt.agents()] == [bob.id]
+
+
+def test_a_name_that_is_anothers_id_does_not_get_that_one_deleted(cli, rt, ada):
+    copy, _ = scripted(rt, "copy")
+    copy.update(name=ada.id)
+    assert cli("agents", "delete", copy.id, "--yes").status == 0
+    assert [agent.name for agent in rt.agents()] == ["ada"]
+
+
+def test_a_person_who_came_after_the_question_is_not_deleted(cli, rt, ada, monkeypatch):
+    ada.for_person("sam")
+    answering_after(monkeypatch, lambda: ada.for_person("kim"))
+    assert "Nothing was deleted" in cli("agents", "delete", "ada", "--people").error
+    assert list(ada.people()) == ["sam", "kim"]
