@@ -121,15 +121,19 @@ def tidy(run: ConsolidationRun) -> list[str]:
 
 
 def _correct(run: ConsolidationRun, core: CoreLines, block: Block, change: FactChange) -> bool:
-    if not (lines := core.outdated(block, change)):
+    notes = [n for n, line in numbered(block).items() if change.is_noted_by(line)]
+    lines = {n: line for n, line in core.outdated(block, change).items() if n not in notes}
+    if not lines:
         return False
     edits = {n: text for n, line in lines.items() if (text := change.rewrite(line)) is not None}
     if others := {n: line for n, line in lines.items() if n not in edits}:
         old, new = change.old.item.text, change.new.item.text
         news = render.tagged("change", f"Before: {old}\nNow: {new}")
         edits |= _ask(run, _CORRECT, news, others, content_terms(new))
+    # A note of the change has served once every line agrees with it.
+    spent = notes if edits.keys() == lines.keys() else ()
     with run.commit([change.new.item]):
-        return core.edit(block, edits, core.source_of(change.new), stale=True)
+        return core.edit(block, edits, core.source_of(change.new), stale=True, spent=spent)
 
 
 def _make_room(run: ConsolidationRun, core: CoreLines, block: Block) -> bool:

@@ -68,7 +68,8 @@ def timeline(agent: TheAgent, entity: str) -> list[Fact]:
 
 @router.post("/facts")
 def add_fact(agent: TheAgent, body: Statement) -> Fact:
-    return agent.facts.add(**dict(body))
+    """Core memory follows at once."""
+    return agent.facts.add(**dict(body), update_core=True)
 
 
 @router.post("/facts/{ref}/correct")

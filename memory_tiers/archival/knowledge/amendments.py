@@ -55,6 +55,8 @@ class Amendments:
         if self._holds(new):
             for old in _ended_by(session, new):
                 self._follow(old, new)
+                if self._lines and old.fact.ended and old.fact.value_id == new.fact.value_id:
+                    self._lines.follow_resumed(old, new)
 
     def correct(self, session: Session, old: StoredFact, claim: Claim) -> StoredFact:
         held = self._holds(old)
@@ -100,6 +102,7 @@ class Amendments:
         now = self._log.clock.now()
         slot = supersession.slot_of(session, stored.fact)
         history = supersession.history(session, slot)
+        held = [f for f in history if self._holds(f)]
         for other in history:
             if other.item.id == stored.fact.superseded_by:
                 other.fact.outlasts = 0
@@ -113,6 +116,7 @@ class Amendments:
             undone = [f for f in history if f.fact.superseded_by == stored.item.id]
             undone = [f for f in undone if f.is_void]
             self._lines.take_back(*undone)
+            self._follow_displaced(held, stored)
             self._lines.follow_restore(stored, undone)
             self._log.on_due(self._refs.recall, max(now, stored.since))
 
@@ -124,12 +128,18 @@ class Amendments:
             return self.withdraw(session, stored)
         leaving = [stored, record] if record else [stored]
         replaced = [old for each in leaving for old in _ended_by(session, each)]
+        slots = {supersession.slot_of(session, each.fact) for each in replaced}
+        held = [f for slot in slots for f in supersession.history(session, slot) if self._holds(f)]
+        held = [f for f in held if f.item.id != stored.item.id]
         if self._lines:
             self._lines.take_back(*leaving)
         rows = [each.item for each in leaving]
         supersession.remove_facts(session, rows, self._log.clock.now())
         self._log.remove(session, rows)
-        return self._bring_back([each for each in replaced if self._holds(each)])
+        back = [each for each in replaced if self._holds(each)]
+        for each in back:
+            self._follow_displaced(held, each)
+        return self._bring_back(back)
 
     def news(self, session: Session, below: int, most: int) -> list[News]:
         """The facts whose number is below this, newest first. A correction counts once."""
@@ -175,6 +185,12 @@ class Amendments:
     def _follow(self, old: StoredFact, new: StoredFact, undoing: bool = False) -> None:
         if self._lines and not (old.fact.ended or old.is_event):
             self._lines.follow_user(old, new, undoing)
+
+    def _follow_displaced(self, held: list[StoredFact], back: StoredFact) -> None:
+        """A fact that is back replaces again what had held in its absence."""
+        for old in held if self._holds(back) else ():
+            if old.fact.superseded_by == back.item.id and not old.is_void:
+                self._follow(old, back)
 
     def _bring_back(self, facts: list[StoredFact]) -> None:
         for each in facts:

@@ -4,11 +4,11 @@ Each edit is one revision, whose source is the message that it comes from.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from sqlalchemy import func
 from sqlmodel import col, or_, select
@@ -37,6 +37,7 @@ _MOST_CHARS = 2_000
 _FULLEST = 0.8
 """Of the block's limit. The rest is left to the model and the user."""
 _LATEST_VITAL = 200
+_HEADING = re.compile(r"^#|:\s*$")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class FactChange:
     """None for the user, whom a line need not name."""
 
     def outdates(self, line: str) -> bool:
-        if line == self.old.item.text:
+        if line == self.old.item.text or _denied_by(line, self.old):
             return True
         terms, old, new = map(content_terms, (line, self.old.value.name, self.new.value.name))
         is_theirs = not self.subject or not terms.isdisjoint(content_terms(self.subject))
@@ -59,6 +60,9 @@ class FactChange:
         fact = self.old.item.text
         if line == fact:
             return "" if self.new.fact.ended else self.new.item.text
+        if (denied := _denied_by(line, self.old)) and not self.new.fact.ended:
+            is_back = denied.casefold() == self.new.value.name.casefold()
+            return "" if is_back else f"{self.new.item.text}, not {denied}"
         terms, value = content_terms(line), re.escape(self.old.value.name)
         is_bare = content_terms(self.old.value.name) < terms <= content_terms(f"{fact} user")
         if self.new.fact.ended or not is_bare or re.search(r"(?i)\b(?:not?|never)\b|n['’]t", line):
@@ -89,6 +93,9 @@ class FactChange:
         """Stands beside a line that only a model could rewrite."""
         text = self.new.item.text
         return text if self.new.fact.ended else f"{text}, not {self.old.value.name}"
+
+    def is_noted_by(self, line: str) -> bool:
+        return line == self.note or bool(_denied_by(line, self.new))
 
 
 @dataclass(eq=False, repr=False)
@@ -147,17 +154,25 @@ class CoreLines:
         known_at = max(new.fact.confirmed_at, ended_at, new.fact.restored_at or ended_at)
         return {
             number: line
-            for number, line in numbered(block).items()
-            if change.outdates(line) and self._said_at(block, line) <= known_at
+            for number, line in self._stale(block, change).items()
+            if self._said_at(block, line) <= known_at
         }
 
     def source_of(self, stored: StoredFact) -> str:
         return (stored.item.derived_from or [self._refs.of(stored.item)])[-1]
 
-    def edit(self, block: Block, edits: dict[int, str], source: str, *, stale: bool) -> bool:
-        """Each line that is changed or taken out goes to archival memory, word for word. Raises
-        `ConflictError` if the block has changed since it was read."""
-        lines = dict(enumerate(block.value.split("\n"), 1))
+    def edit(
+        self,
+        block: Block,
+        edits: dict[int, str],
+        source: str,
+        *,
+        stale: bool,
+        spent: Collection[int] = (),
+    ) -> bool:
+        """Each line that is changed or taken out goes to archival memory, word for word, except
+        the `spent` notes. Raises `ConflictError` if the block has changed since it was read."""
+        lines = {n: line for n, line in enumerate(block.value.split("\n"), 1) if n not in spent}
         value = "\n".join(text for n, text in (lines | edits).items() if text or n not in edits)
         if not edits or not self._write(block, value, source):
             return False
@@ -192,9 +207,8 @@ class CoreLines:
                 before = dict(self._rewritten_for(old, block))
                 edits = {
                     number: text
-                    for number, line in numbered(block).items()
-                    if change.outdates(line)
-                    and (text := before.get(line) or change.rewrite(line)) is not None
+                    for number, line in self._stale(block, change).items()
+                    if (text := before.get(line) or change.rewrite(line)) is not None
                 }
                 self.edit(block, edits, self.source_of(restored), stale=True)
         human = self._human()
@@ -207,7 +221,7 @@ class CoreLines:
         cannot be rewritten here, the change is noted below it, and consolidation is called."""
         change, source = self.change(old, new), self._refs.of(new.item)
         for block in self.editable():
-            stale = {n: line for n, line in numbered(block).items() if change.outdates(line)}
+            stale = self._stale(block, change)
             before = dict(self._rewritten_for(old, block)) if undoing and stale else {}
             edits = {
                 number: text
@@ -221,6 +235,12 @@ class CoreLines:
                 self._write(block, f"{block.value}\n{change.note}", source)
                 self._log.on_due(self._refs.recall, self._log.clock.now())
 
+    def follow_resumed(self, ending: StoredFact, new: StoredFact) -> None:
+        """What had ended holds again, so the note of its end goes."""
+        for block in self.editable():
+            notes = {n: "" for n, line in numbered(block).items() if line == ending.item.text}
+            self.edit(block, notes, self._refs.of(new.item), stale=True)
+
     def take_back(self, *facts: StoredFact) -> None:
         """Undo the edits that the user's own changes brought about, as far as they still stand."""
         values = {self._refs.of(each.item): each.value.name.casefold() for each in facts}
@@ -231,6 +251,24 @@ class CoreLines:
                 if value and value in edit.diff.casefold() and edit.can_undo:
                     with suppress(ConflictError, LimitError), self._log.db.savepoint():
                         self._core.undo(block.label, edit.version)
+
+    def _stale(self, block: Block, change: FactChange) -> dict[int, str]:
+        return {
+            number: line
+            for number, line in numbered(block).items()
+            if change.outdates(line) and (change.subject or not self._is_anothers(block, number))
+        }
+
+    def _is_anothers(self, block: Block, number: int) -> bool:
+        """A line that does not name the user is about whoever its heading or its block names."""
+        *above, line = block.value.split("\n")[:number]
+        if "user" in line.casefold():
+            return False
+        near = takewhile(str.strip, reversed(above))
+        heading = next((each for each in near if _HEADING.search(each)), "")
+        words = re.findall(r"[^\W_]+", f"{block.label} {heading}")
+        with self._log.db.read() as session:
+            return any(graph.names_another(session, self._refs.archive, word) for word in words)
 
     def _human(self) -> Block | None:
         return next((block for block in self.editable() if block.label == _HUMAN), None)
@@ -301,6 +339,12 @@ class CoreLines:
 
 def numbered(block: Block) -> dict[int, str]:
     return {n: line for n, line in enumerate(block.value.split("\n"), 1) if line.strip()}
+
+
+def _denied_by(line: str, stored: StoredFact) -> str:
+    """The old value, if the line is the note that this fact has replaced one."""
+    said, _, denied = line.rpartition(", not ")
+    return denied if said == stored.item.text else ""
 
 
 def _is_stated(stored: StoredFact, lines: list[str]) -> bool:

@@ -139,11 +139,8 @@ class FactStore:
             return self.as_facts(session, stored)
 
     def names_another(self, word: str) -> bool:
-        """Whether the word is the proper name of a known entity other than the user."""
         with self._log.db.read() as session:
-            known = names.find(session, self._refs.archive, word)
-            user = graph.user(session, self._refs.archive)
-            return bool(known and known.name[0].isupper() and known.entity not in user)
+            return graph.names_another(session, self._refs.archive, word)
 
     def where(self, *conditions: Any) -> list[Fact]:
         listed = FACT_ROWS.where(*conditions).order_by(col(RetentionRow.held_from), col(FactRow.id))
@@ -212,9 +209,11 @@ class Facts:
         ended: bool = False,
         importance: int = ORDINARY,
         expires_at: When | None = None,
+        update_core: bool = False,
     ) -> Fact:
         """State a fact, or confirm it if it is known. `single` says that the subject has one such
-        value at a time, so that a new one supersedes the last."""
+        value at a time, so that a new one supersedes the last. Core memory follows at the next
+        consolidation, or at once with `update_core`."""
         now = self._log.clock.now()
         claim = Claim(
             checked_name("A fact's subject", subject),
@@ -229,7 +228,7 @@ class Facts:
         with self._log.db.write() as session:
             learned = self._store.learn(claim, ())
             fact = (learned.added or learned.confirmed)[0]
-            if learned.superseded:
+            if update_core and learned.superseded:
                 self._amendments.follow_added(session, self._store.find(session, fact.ref))
             return fact
 

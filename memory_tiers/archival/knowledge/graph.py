@@ -32,6 +32,12 @@ def check_hops(hops: int) -> None:
         raise PagefaultError(f"hops must be from 0 to {MOST_HOPS}.")
 
 
+def names_another(session: Session, scope: int, word: str) -> bool:
+    """Whether the word is the proper name of a known entity other than the user."""
+    known = names.find(session, scope, word)
+    return bool(known and known.name[0].isupper() and known.entity not in user(session, scope))
+
+
 def touching(entities: Any) -> ColumnElement[bool]:
     """A condition on facts. `entities` is a list of them, or a subquery."""
     ids = names.of_entities(entities)

@@ -6,6 +6,7 @@ import pytest
 
 from pagefault import ConflictError, PagefaultError
 from pagefault.memory_tiers.archival.knowledge.claims import Claim
+from pagefault.testing import ScriptedModel
 
 
 def held(agent, **when):
@@ -120,10 +121,67 @@ def test_restoring_a_fact_puts_core_memory_back(agent, berlin, line, change):
     assert (agent.core.get("human").value, held(agent)) == (line, [berlin.text])
 
 
+def test_a_plain_add_leaves_core_memory_alone(agent, berlin):
+    block = agent.core.set("human", "Lives in Berlin")
+    agent.facts.add("I", "lives in", "Oslo")
+    assert agent.core.get("human") == block
+
+
+def move(agent, city):
+    agent.facts.add("I", "lives in", city, update_core=True)
+    return agent.core.get("human").value.split("\n")[1:]
+
+
+def test_a_note_follows_later_changes_and_goes_when_its_line_is_true_again(agent, berlin):
+    agent.core.set("human", "Home: Berlin, near the park")
+    assert move(agent, "Oslo") == ["User lives in Oslo, not Berlin"]
+    assert move(agent, "Rome") == ["User lives in Rome, not Berlin"]
+    assert move(agent, "Berlin") == []
+    agent.facts.end(agent.facts.all()[0].ref)
+    assert agent.core.get("human").value.endswith("User no longer lives in Berlin")
+    assert move(agent, "Berlin") == []
+
+
+@pytest.mark.parametrize("line", ["Lives in Berlin", "Home: Berlin, near the park"])
+@pytest.mark.parametrize("way", ["restore", "undo"])
+def test_core_memory_follows_a_withdrawal_that_is_taken_back(agent, berlin, line, way):
+    agent.core.set("human", line)
+    oslo = agent.facts.add("I", "lives in", "Oslo", update_core=True)
+    moved = agent.core.get("human").value
+    agent.facts.withdraw(oslo.ref)
+    assert agent.core.get("human").value == line
+    if way == "restore":
+        agent.facts.restore(oslo.ref)
+    else:
+        agent.learned.undo(agent.learned.list(kind="fact")[0].id)
+    assert (agent.core.get("human").value, held(agent)) == (moved, [oslo.text])
+
+
+def test_a_note_goes_once_a_model_has_revised_its_line(agent, berlin):
+    agent.core.set("human", "Home: Berlin, near the park")
+    move(agent, "Oslo")
+    agent.update(
+        model=ScriptedModel(consolidation='{"edits": [{"line": 1, "text": "Home: Oslo"}]}')
+    )
+    agent.consolidate()
+    assert agent.core.get("human").value == "Home: Oslo"
+
+
+@pytest.mark.parametrize(
+    ("label", "text"), [("human", "Sister Maya:\n- Lives in Berlin"), ("maya", "Lives in Berlin")]
+)
+def test_a_line_that_is_about_someone_else_is_not_rewritten(agent, berlin, label, text):
+    agent.facts.add("I", "has sister", "Maya")
+    agent.core.set(label, text)
+    agent.facts.correct(berlin.ref, "Oslo")
+    agent.consolidate()
+    assert agent.core.get(label).value == text
+
+
 def test_the_next_turn_sees_a_fact_that_was_added_or_withdrawn(agent, berlin, model):
     agent.core.set("human", "Lives in Berlin with a cat")
     agent.send("Hello")
-    oslo = agent.facts.add("I", "lives in", "Oslo")
+    oslo = agent.facts.add("I", "lives in", "Oslo", update_core=True)
     agent.send("Thanks")
     assert "Lives in Oslo with a cat" in str(model.requests[-1].messages)
     agent.facts.withdraw(oslo.ref)
