@@ -1,9 +1,9 @@
 """What a store has spent, and its caps and prices, as a user sees and sets them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,7 +23,7 @@ from pagefault.runtime.spending.ledger import ANSWERED, FAILED, UNCONFIRMED, Led
 from pagefault.runtime.spending.meter import Meter
 from pagefault.runtime.spending.prices import Calls, Caps, Price, caps_in, cost
 
-_FACETS = ("agent", "job", "purpose", "model")
+FACETS = ("agent", "job", "purpose", "model")
 
 
 @dataclass(frozen=True)
@@ -78,30 +78,32 @@ class Spending:
         *,
         after: When | None = None,
         before: When | None = None,
-        by: Sequence[str] = _FACETS,
+        by: Sequence[str] = FACETS,
     ) -> list[Spent]:
         """Calls, tokens and dollars, grouped `by` any of agent, job, purpose and model. Costs are
         at your prices as they are now, or else at the list price of the day."""
         by = [by] if isinstance(by, str) else by
-        if unknown := [facet for facet in by if facet not in _FACETS]:
-            raise PagefaultError(f"Cannot group by {unknown[0]!r}. Use: {', '.join(_FACETS)}.")
+        if unknown := [facet for facet in by if facet not in FACETS]:
+            raise PagefaultError(f"Cannot group by {unknown[0]!r}. Use: {', '.join(FACETS)}.")
         agent_id, zone = self._id_and_zone(agent)
         period = [optional_moment(end, zone, self._clock.now()) for end in (after, before)]
         groups: dict[tuple[Any, ...], dict[str, list[Calls]]] = {}
         totals = self._ledger.totals(agent_id, *period, itemized=True)
         for (*labels, outcome), calls in totals:
-            facets = zip(_FACETS, (*labels, calls.model), strict=True)
+            facets = zip(FACETS, (*labels, calls.model), strict=True)
             key = tuple(label if facet in by else None for facet, label in facets)
             groups.setdefault(key, defaultdict(list))[outcome].append(calls)
         policy, order = self._meter.policy(), sorted(groups, key=lambda k: [v or "" for v in k])
         return [_spent(key, groups[key], policy) for key in order]
 
-    def daily(self, agent: str | None = None, *, days: int = 30) -> dict[date, list[Spent]]:
-        """The usage of each of the last days, oldest first, by purpose."""
+    def daily(
+        self, agent: str | None = None, *, days: int = 30, by: Sequence[str] = ("purpose",)
+    ) -> dict[date, list[Spent]]:
+        """The usage of each of the last days, oldest first."""
         _, zone = self._id_and_zone(agent)
         today = self._clock.now().astimezone(zone).date()
         return {
-            day: self.usage(agent, after=str(day), before=str(day + timedelta(1)), by=["purpose"])
+            day: self.usage(agent, after=str(day), before=str(day + timedelta(1)), by=by)
             for day in (today - timedelta(back) for back in reversed(range(days)))
         }
 
@@ -179,6 +181,26 @@ class Spending:
             store_settings.write(self._db, store_settings.SPENDING, policy)
 
 
+def regrouped(lines: Iterable[Spent], by: Sequence[str] = FACETS) -> list[Spent]:
+    """Adds up the lines that agree in these facets, without reading the ledger again."""
+    groups: dict[tuple[Any, ...], list[Spent]] = defaultdict(list)
+    for line in lines:
+        groups[tuple(getattr(line, f) if f in by else None for f in FACETS)].append(line)
+    return [_sum(key, groups[key]) for key in sorted(groups, key=lambda k: [v or "" for v in k])]
+
+
+def _sum(key: tuple[Any, ...], lines: list[Spent]) -> Spent:
+    counts = [field.name for field in fields(Spent) if field.type is int]
+    sums = {name: sum(getattr(line, name) for line in lines) for name in counts}
+    costs = [line.usd for line in lines]
+    return Spent(
+        **dict(zip(FACETS, key, strict=True)),
+        **sums,
+        cached_share=sums["cached_tokens"] / max(sums["input_tokens"], 1),
+        usd=None if None in costs else sum(filter(None, costs), 0.0),
+    )
+
+
 def _model_name(model: str) -> str:
     return spelled_plainly(checked_name("A model's name", model))
 
@@ -187,7 +209,7 @@ def _spent(key: tuple[Any, ...], calls: dict[str, list[Calls]], policy: Mapping[
     usage = sum((each.usage for each in calls[ANSWERED]), Usage())
     costs = [cost(each, policy) for each in calls[ANSWERED]]
     return Spent(
-        **dict(zip(_FACETS, key, strict=True)),
+        **dict(zip(FACETS, key, strict=True)),
         calls=sum(each.count for group in calls.values() for each in group),
         failed_calls=sum(each.count for each in calls[FAILED]),
         input_tokens=usage.input_tokens,

@@ -6,7 +6,7 @@ from datetime import date
 
 from pagefault.agents.agent import Agent
 from pagefault.agents.approvals import Approval
-from pagefault.agents.spending import Allowance, Spending, Spent
+from pagefault.agents.spending import FACETS, Allowance, Spending, Spent, regrouped
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.text import one_line
 from pagefault.server.access import Access
@@ -46,12 +46,10 @@ def _occasion(agent: Agent, approval: Approval) -> str:
 def spend_of(
     spending: Spending, access: Access, agent: str | None, days: int, most_lines: int | None
 ) -> Spend:
-    daily = spending.daily(agent, days=days)
-    since = str(min(daily))
-    caps = [cap for cap in spending.caps(agent) if cap.agent or access.is_full]
+    daily = spending.daily(agent, days=days, by=FACETS)
+    totals = regrouped(line for lines in daily.values() for line in lines)
     # An agent's spending includes that of its further people, whose names a token may not reach.
-    if access.is_full:
-        totals = spending.usage(agent, after=since)
-        if most_lines is None or len(totals) <= most_lines:
-            return Spend(totals, daily, caps)
-    return Spend(spending.usage(agent, after=since, by=["purpose", "model"]), daily, caps)
+    if not access.is_full or (most_lines is not None and len(totals) > most_lines):
+        totals = regrouped(totals, ["purpose", "model"])
+    caps = [cap for cap in spending.caps(agent) if cap.agent or access.is_full]
+    return Spend(totals, {day: regrouped(lines, ["purpose"]) for day, lines in daily.items()}, caps)
