@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from sqlalchemy import ColumnElement
@@ -26,6 +26,8 @@ from pagefault.memory_tiers.search.links import table
 from pagefault.memory_tiers.search.links.mentions import Role, is_file, key_of
 from pagefault.memory_tiers.search.links.table import Holder
 
+_PASSAGES = 10
+
 
 @dataclass(frozen=True)
 class LinkedDocument:
@@ -33,11 +35,12 @@ class LinkedDocument:
     by: tuple[str, ...]
     """The names, titles and files that link it."""
     passages: tuple[Item, ...]
+    """The first few."""
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """`limit` and `offset` count the facts, the entities and the passages, each by themselves."""
+    """`limit` and `offset` count the facts, the entities and the documents, each by themselves."""
 
     facts: list[Fact]
     """Past ones too."""
@@ -78,12 +81,15 @@ class Neighbourhoods:
             spellings = names.spellings(session, row.entity) if row else [name]
             ids = _first(session, page, graph.touching([row.entity])) if row else []
             keys = {key_of(each) for each in spellings} - {""}
-            found = table.all_holders(session.connection(), scopes, keys, page.stop + 1)
+            one_more = slice(page.start, page.stop + 1)
+            found = table.holders_by_document(
+                session.connection(), scopes, keys, one_more, _PASSAGES
+            )
         facts = self._facts.where(col(FactRow.id).in_(ids[page]))
         ends = (end for fact in facts for end in (fact.subject, fact.value))
         entities = [end for end in _distinct(ends) if key_of(end) not in keys]
-        has_more = max(len(ids), len(found)) > page.stop
-        return Neighbours(facts, entities, self._documents(found[page]), has_more)
+        has_more = len(ids) > page.stop or len(found) > limit
+        return Neighbours(facts, entities, self._documents(found[:limit]), has_more)
 
     def of_document(self, which: PathName, *, limit: int = 20, offset: int = 0) -> Neighbours:
         """The facts that were drawn from it, the entities that it names most, and the passages of
@@ -104,7 +110,10 @@ class Neighbourhoods:
                     for each in table.holders(session.connection(), scope, keys, titles=titles):
                         if not any(first <= each.id <= last for first, last in row.runs):
                             by_key[each.key].append(each)
-        found = [each for some in sorted(by_key.values(), key=len) for each in some]
+        by_document = defaultdict(list)
+        for each in chain.from_iterable(sorted(by_key.values(), key=len)):
+            by_document[each.document].append(each)
+        found = [some[:_PASSAGES] for some in by_document.values()]
         entities = _distinct(name for key, name, _ in own if not is_file(key))
         facts = self._facts.where(col(FactRow.id).in_(ids[page]))
         has_more = max(len(ids), len(entities), len(found)) > page.stop
@@ -162,19 +171,16 @@ class Neighbourhoods:
             table.catch_up(self._log.db, scope, batches)
         return scopes
 
-    def _documents(self, found: Sequence[Holder]) -> list[LinkedDocument]:
-        rows = {row.id: row for row in self._log.get_many(each.id for each in found)}
-        grouped = defaultdict(list)
-        for each in found:
-            if each.id in rows:
-                grouped[each.document].append(each)
+    def _documents(self, found: Sequence[list[Holder]]) -> list[LinkedDocument]:
+        rows = {row.id: row for row in self._log.get_many(each.id for each in chain(*found))}
+        stored = ([each for each in some if each.id in rows] for some in found)
         return [
             LinkedDocument(
                 document,
                 tuple(_distinct(each.name for each in some)),
                 tuple(self._refs.item(rows[id]) for id in sorted({each.id for each in some})),
             )
-            for some in grouped.values()
+            for some in filter(None, stored)
             if (document := self._library.containing(rows[some[0].id]))
         ]
 

@@ -196,12 +196,18 @@ def _same(title: Holder) -> dict[str, Any]:
     return {"scope": scope_of(title.id), "key": title.key, "document": title.document}
 
 
-def all_holders(
-    connection: Connection, scopes: Collection[int], keys: Collection[str], limit: int
-) -> list[Holder]:
-    """The passages that go by the keys, and then those that name them."""
-    found = _FIELDS.where(*_in(scopes), _KEY.in_(keys)).order_by(_IS_TITLE.desc(), _ID)
-    return list(map(Holder._make, connection.execute(found.limit(limit)).all()))
+def holders_by_document(
+    connection: Connection, scopes: Collection[int], keys: Collection[str], page: slice, most: int
+) -> list[list[Holder]]:
+    """The first passages of some documents with the keys. Those that go by them come first."""
+    having = (*_in(scopes), _KEY.in_(keys))
+    documents = select(col(MentionRow.document)).where(*having).group_by(col(MentionRow.document))
+    documents = documents.order_by(func.max(MentionRow.role).desc(), func.min(_ID))
+    first = _FIELDS.where(*having).order_by(_IS_TITLE.desc(), _ID).limit(most)
+    return [
+        list(map(Holder._make, connection.execute(first.filter_by(document=document)).all()))
+        for document in connection.scalars(documents.slice(page.start, page.stop)).all()
+    ]
 
 
 def holders_within(

@@ -67,3 +67,13 @@ def test_the_exported_graph_has_documents_on_request(ada, graph):
         ("home/bill.md", "points to", "home/boiler.md"),
     }
     assert "Paid" not in names
+
+
+def test_a_long_document_takes_one_place_on_one_page(agent):
+    agent.archival.upload("long.md", b"We rang Nuala Brennan about it once more.\n\n" * 300)
+    agent.archival.upload("short.md", b"Ask for Nuala Brennan.")
+    agent.archival.upload("third.md", b"I paid Nuala Brennan.")
+    graph = agent.memory().graph
+    for read, start in (graph.of_entity, "Nuala Brennan"), (graph.of_document, "third.md"):
+        pages = [read(start, limit=1, offset=n).documents for n in range(2)]
+        assert [each.document.name for [each] in pages] == ["long.md", "short.md"]
