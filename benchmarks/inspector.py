@@ -22,6 +22,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.search_scale import WORDS, sentences
 from pagefault import Agent, Runtime
+from pagefault.foundation.tables.knowledge import FactRow, NameRow, RetentionRow
+from pagefault.foundation.tables.memory import ItemRow
 from tests.support.browsing import pay
 from tests.support.mock_provider import MockProvider, call
 from tests.support.serving import server_process
@@ -38,7 +40,6 @@ SIZES = {"small": Size(200, 50, 2), "large": Size(100_000, 5_000, 200)}
 SPAN = timedelta(days=30)
 """Of the history, so that all of it is in the days that Spending adds up."""
 BATCH = 2_000
-RELATIONS = ("likes", "knows", "owns", "works with", "lives in")
 COMMON, RARE = WORDS[0], WORDS[300]
 
 VIEWS = {
@@ -68,6 +69,8 @@ VIEWS = {
     "New agent": "new",
 }
 """An address, and after ">" the start of the name of a button that is then pressed."""
+BETWEEN = "ada/erase?idle"
+"""A view that asks the server next to nothing."""
 
 WATCH_FETCHES = """
 const longest = (data) => data && typeof data === "object"
@@ -148,12 +151,35 @@ def add_turns(home: Path) -> None:
         )
 
 
-def add_knowledge(rt: Runtime, agent: Agent, facts: int) -> None:
-    """Half of the facts are about the user, who is where the graph starts."""
+def add_facts(agent: Agent, values: list[str]) -> None:
+    """In bulk. Every other one is about the user, where the graph starts."""
+    memory, now = agent.memory(), datetime.now(UTC)
+    first, scope = agent.facts.add("me", "likes", "tea"), memory.refs.archive
+    with memory.db.write() as session:
+        user = session.get_one(NameRow, memory.fact_store.find(session, first.ref).fact.subject_id)
+        names = [NameRow(scope_id=scope, key=v.casefold(), name=v, entity=0) for v in values]
+        session.add_all(names)
+        session.flush()
+        pairs = [(names[n // 20] if n % 2 else user, name) for n, name in enumerate(names)]
+        items = [
+            ItemRow(kind="fact", origin="user", text=f"{who.name} knows {whom.name}")
+            for who, whom in pairs
+        ]
+        memory.log.append(scope, items)
+        for item, (who, whom) in zip(items, pairs, strict=True):
+            whom.entity = whom.id
+            ends = {"subject_id": who.id, "value_id": whom.id}
+            session.add(
+                FactRow(id=item.id, relation="knows", single=False, confirmed_at=now, **ends)
+            )
+            session.add(RetentionRow(id=item.id, importance=3, held_from=now))
+
+
+def add_knowledge(agent: Agent, facts: int) -> None:
     names = [word.title() for word in WORDS[:facts]]
-    with rt.components.db.write():
-        for n, name in enumerate(names):
-            agent.facts.add(names[n // 10] if n % 2 else "me", RELATIONS[n % 5], name)
+    add_facts(agent, names[11:])
+    for name in names[:10]:
+        agent.facts.add("me", "lives in", name)
     for n in range(5):
         text = "\n\n".join(f"I met {name} at the market. " * 20 for name in names[:20])
         agent.archival.upload(f"diary-{n}.md", f"# Diary {n}\n{text}".encode())
@@ -166,7 +192,7 @@ def fill(home: Path, size: Size) -> None:
         ada.send("Hello")
         add_history(ada, size.messages)
         add_turns(home)
-        add_knowledge(rt, ada, size.facts)
+        add_knowledge(ada, size.facts)
         for n, text in enumerate(sentences(np.random.default_rng(1), 12, 12)):
             ada.send(text)
             ada.core.set("human", text)
@@ -203,12 +229,12 @@ def visit(tab: Page, server: psutil.Process, target: str) -> tuple[float, float,
     cpu = sum(server.cpu_times()[:2]) - began
     if refused:
         raise SystemExit(f"{target} did not show, since {refused} failed.")
-    tab.evaluate(VISIT, "nobody")
+    tab.evaluate(VISIT, BETWEEN)
     return waited, 1000 * cpu, most
 
 
 def compare(stores: list[tuple[Page, psutil.Process]], name: str, rounds: int) -> str:
-    """The stores take turns, so that a busy machine affects both alike. The first round warms up."""
+    """The stores take turns, so that a busy machine affects both alike. One round warms up."""
     visits = [[visit(*store, VIEWS[name]) for store in stores] for _ in range(1 + rounds)][1:]
     waits, cpus, items = zip(*(zip(*each) for each in zip(*visits)))  # noqa: B905
     small, large = map(statistics.median, waits)
