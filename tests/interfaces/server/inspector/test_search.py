@@ -122,3 +122,14 @@ def test_a_slow_answer_is_overtaken_and_an_idle_page_does_not_search(tab, visit,
     for note in notes:
         ada.archival.delete(note.ref)
     expect(region(view, "Archival")).to_contain_text("Nothing found")
+
+
+@pytest.mark.slow
+def test_a_hit_with_many_outside_sources_shows_two_and_opens_the_rest(visit, tab, rt, ada):
+    note = ada.archival.insert("The boiler is in the cellar.")
+    with rt.components.db.write():
+        ada.memory().find(note.ref).outside_sources = [f"file-{n}.md" for n in range(20)]
+    view = visit("Search")
+    expect(view.get_by_text("from file-")).to_have_count(2)
+    view.get_by_role("button", name="and 18 more").click()
+    expect(tab.get_by_role("dialog").get_by_text("from file-")).to_have_count(20)

@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { moment, zoned } from "../lib/format.js";
 import { badge, button, toast } from "./controls.js";
 import { diff } from "./diff.js";
+import { outsideSources } from "./refs.js";
 
 /** The reason for changing a skill ends with the diff. */
 function drawReason({ tool, reason }) {
@@ -59,7 +60,7 @@ export function approvalCard(place, approval, onDecided, context) {
     h(
       ".caption",
       `Lapses ${zoned(approval.lapses_at, place.agent.settings.timezone)}`,
-      approval.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+      outsideSources(place, approval),
     ),
     context,
     drawReason(approval),

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { day, words } from "../lib/format.js";
 import { badge } from "./controls.js";
-import { refButton } from "./refs.js";
+import { outsideSources, refButton } from "./refs.js";
 
 const STATUSES = {
   current: ["Current", "good"],
@@ -45,6 +45,6 @@ export const statement = (place, fact) =>
       badge(...STATUSES[fact.status]),
       h("span", span(fact)),
       refButton(place, fact.ref),
-      fact.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+      outsideSources(place, fact),
     ),
   );

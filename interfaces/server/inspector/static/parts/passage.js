@@ -6,7 +6,7 @@ import { refButton } from "./refs.js";
 
 export function passage(place, { ref, source, text, has_picture }) {
   const src = address(`v1/agents/${place.agent.id}/pictures/${ref}`);
-  const [opening = "", heading] = text.match(/^#{1,6} (.+)\n\n/) ?? [];
+  const [opening = "", heading] = text.match(/^#{1,6} (.+)(?:\n+|$)/) ?? [];
   return h(
     ".passage",
     h(".caption", refButton(place, ref), h("cite", source)),

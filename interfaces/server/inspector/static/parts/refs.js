@@ -1,9 +1,11 @@
 // A ref as a button, and the sheet in which it opens.
 
 import { h } from "../lib/dom.js";
-import { moment } from "../lib/format.js";
+import { moment, number } from "../lib/format.js";
 import { badge, button, loader } from "./controls.js";
 import { dialog } from "./dialog.js";
+
+const SOURCES = 2;
 
 export const refButton = (place, ref) =>
   h(
@@ -12,6 +14,15 @@ export const refButton = (place, ref) =>
     ref,
   );
 
+/** A reply has a source for each file that was in its window, so most are behind a button. */
+export function outsideSources(place, { outside_sources: sources }) {
+  const badges = (some) => some.map((source) => badge(`from ${source}`, "warn"));
+  if (sources.length <= SOURCES + 1) return badges(sources);
+  const onclick = () => dialog(place, "Outside sources", h(".row", badges(sources)));
+  const rest = `and ${number(sources.length - SOURCES)} more`;
+  return [badges(sources.slice(0, SOURCES)), h("button.ref", { type: "button", onclick }, rest)];
+}
+
 /** One line that says what an item is and where it came from. */
 export const caption = (place, item) =>
   h(
@@ -19,7 +30,7 @@ export const caption = (place, item) =>
     refButton(place, item.ref),
     h("strong", item.speaker ?? item.role ?? item.kind),
     h("time", moment(item.created_at)),
-    item.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+    outsideSources(place, item),
     item.tags.map((tag) => badge(tag)),
   );
 

@@ -6,6 +6,7 @@ import { moment, number } from "../lib/format.js";
 import { follow } from "../lib/live.js";
 import { badge, button, empty, form, page, toast } from "../parts/controls.js";
 import { diff } from "../parts/diff.js";
+import { outsideSources } from "../parts/refs.js";
 
 const AUTHORS = { user: "You", assistant: "The agent", runtime: "Background work" };
 const REVISIONS = 10;
@@ -195,14 +196,14 @@ function historyOf(place, routes, refresh, takeBack) {
 
   const show = region(element, ({ before, revisions }) => [
     before && button("Newer edits", () => turnTo(trail.slice(0, -1)), "more"),
-    revisions.slice(0, REVISIONS).map((each) => drawRevision(each, takeBack)),
+    revisions.slice(0, REVISIONS).map((each) => drawRevision(place, each, takeBack)),
     revisions.length > REVISIONS &&
       button("Older edits", () => turnTo([...trail, revisions[REVISIONS - 1].version]), "more"),
   ]);
   return { element, load, show: ({ before, revisions = [] }) => show({ before, revisions }) };
 }
 
-function drawRevision(revision, takeBack) {
+function drawRevision(place, revision, takeBack) {
   const { version } = revision;
   return h(
     ".revision",
@@ -212,7 +213,7 @@ function drawRevision(revision, takeBack) {
       h("strong", AUTHORS[revision.author] ?? revision.author),
       h("time", moment(revision.created_at)),
       revision.source && badge(revision.source),
-      revision.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+      outsideSources(place, revision),
       revision.undoes && badge(`takes back v${revision.undoes}`),
       revision.can_undo && button(`Take back v${version}`, () => takeBack(version), "quiet.push"),
     ),

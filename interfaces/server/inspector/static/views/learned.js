@@ -7,7 +7,7 @@ import { badge, button, choice, empty, page, toast } from "../parts/controls.js"
 import { diff } from "../parts/diff.js";
 import { filters } from "../parts/filters.js";
 import { pagedList } from "../parts/paged-list.js";
-import { refButton } from "../parts/refs.js";
+import { outsideSources, refButton } from "../parts/refs.js";
 
 const KINDS = {
   core: { label: "Core memory", plural: "Core", icon: "core", hue: "core" },
@@ -83,7 +83,7 @@ function entry(place, change) {
         change.ref && refButton(place, change.ref),
         change.sources.length > 0 && h("span", "from"),
         change.sources.map((ref) => refButton(place, ref)),
-        change.outside_sources.map((source) => badge(`from ${source}`, "warn")),
+        outsideSources(place, change),
         !change.undone && change.obstacle && h("span", `This cannot be undone. ${change.obstacle}`),
       ),
     ),
