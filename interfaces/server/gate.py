@@ -27,6 +27,7 @@ from pagefault.server.inspector.transfer import IMPORT
 _OPEN = ("/v1/health/", "/v1/health")
 _SIGN_OUT = "/inspector/sign-out"
 _LINK = re.compile(r"/\?token=([^\s&#]+)")
+_UPLOAD = re.compile(r"/v1/agents/[^/]+/documents")
 _HEADERS = {
     "content-security-policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -174,6 +175,8 @@ def _is_hook(scope: Scope) -> bool:
 def _most_bytes(scope: Scope) -> int:
     if scope["path"] == IMPORT:
         return limits.EXPORT_BYTES
+    if _UPLOAD.fullmatch(scope["path"]):
+        return limits.DOCUMENT_BYTES
     return limits.EVENT_BYTES if _is_hook(scope) else limits.BODY_BYTES
 
 

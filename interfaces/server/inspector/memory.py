@@ -1,17 +1,21 @@
-"""The routes behind the inspector's Core memory and Search."""
+"""The routes behind the inspector's Core memory, Search and Documents."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import Field
 
 from pagefault.foundation import limits
+from pagefault.foundation.files import Skipped
 from pagefault.memory_tiers.core.blocks import Revision
 from pagefault.server.blocks import LabelledBlock, Merge
 from pagefault.server.findings import Finding, Findings, Standing, Tier
 from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheBlocks
 
 router = APIRouter(prefix="/inspector", include_in_schema=False)
+
+_MOST_SKIPPED = 10
 
 
 class Edit(Body):
@@ -26,6 +30,30 @@ class StaleEdit(Body):
 
 class Refs(Body):
     refs: Annotated[list[str], Field(max_length=limits.PAGE_ITEMS)]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    archive: str | None
+    files: int
+    problem: str | None
+    skipped: list[Skipped]
+    """The first few."""
+    more_skipped: int
+
+
+@router.get("/agents/{agent_id}/folders")
+def list_folders(access: Caller, agent: TheAgent) -> list[Folder]:
+    access.require_full("see the server's folders")
+    return [
+        Folder(
+            *(each.path, each.archive, each.files, each.problem),
+            each.skipped[:_MOST_SKIPPED],
+            len(each.skipped[_MOST_SKIPPED:]),
+        )
+        for each in agent.archival.watched()
+    ]
 
 
 @router.get("/agents/{agent_id}/blocks")

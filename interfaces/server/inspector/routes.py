@@ -44,7 +44,7 @@ _POLICY = (
 
 @router.get("/inspector/limits")
 async def stated_limits() -> dict[str, int]:
-    return {"upload_bytes": limits.BODY_BYTES}
+    return {"upload_bytes": limits.DOCUMENT_BYTES}
 
 
 @router.post("/inspector/markdown", response_model=None)

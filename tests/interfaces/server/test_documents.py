@@ -57,7 +57,9 @@ def test_what_cannot_be_read_is_refused_with_its_cause_and_keeps_the_old(upload,
 
 
 def test_an_upload_past_the_limit_is_refused(upload, monkeypatch):
-    monkeypatch.setattr(limits, "BODY_BYTES", limits.MB)
+    monkeypatch.setattr(limits, "BODY_BYTES", 1)
+    monkeypatch.setattr(limits, "DOCUMENT_BYTES", limits.MB)
+    assert upload("small.md", b"More than another request may have").status_code == 200
     assert upload("big.md", bytes(limits.MB + 1)).status_code == 413
 
 

@@ -25,7 +25,7 @@ def listed(view, name):
 
 
 def test_each_uploaded_file_gets_its_outcome(visit, ada, monkeypatch):
-    monkeypatch.setattr(limits, "BODY_BYTES", limits.MB)
+    monkeypatch.setattr(limits, "DOCUMENT_BYTES", limits.MB)
     ada.archival.upload("same.md", b"Same")
     ada.archival.upload("old.md", b"Old")
     view = visit("Documents")
@@ -114,3 +114,12 @@ def test_shares_are_marked_and_anyone_can_use_it(visit, audit, server, rt, ada):
     view.get_by_role("link", name="rules.md").click()
     expect(view.locator("cite").first).to_be_visible()
     audit()
+
+
+@pytest.mark.slow
+def test_a_watched_folder_is_shown_with_what_was_not_read(visit, server, ada, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "broken.docx").write_text("Not a document")
+    ada.archival.ingest(folder, watch=True)
+    expect(listed(visit("Documents"), "Watched folders")).to_contain_text(["broken.docx"])
+    assert server.client_for("ada").get(f"/inspector/agents/{ada.id}/folders").status_code == 403

@@ -100,7 +100,7 @@ function upload(place, file, archive, mostBytes) {
 /** A browser would send all of a file that is too large before it read the refusal. */
 async function check(file, mostBytes) {
   if (file.size > mostBytes)
-    throw new Error(`It is over the limit of ${mostBytes / MB} MB. Split it, or ingest it.`);
+    throw new Error(`It is over the limit of ${mostBytes / MB} MB. Split it.`);
   await file
     .slice(0, 1)
     .arrayBuffer()

@@ -19,6 +19,7 @@ export const documents = (place) => (place.query.has("open") ? reading(place) : 
 async function shelf(place) {
   const { wanted, search } = filters(place, ["query"], () => list.restart());
   const advice = "The agent searches what you upload, and cites the page that it used.";
+  const watched = h(".stack.folders");
   const [archives, limits, list] = await Promise.all([
     place.api.get("/archives"),
     server.get("inspector/limits"),
@@ -30,16 +31,38 @@ async function shelf(place) {
       size: 30,
       list: h("ul.card.rows", { "aria-label": "Documents" }),
     }),
+    place.may.everything &&
+      follow(place, () => place.own.get("/folders"), region(watched, drawFolders)),
   ]);
   const writable = archives.filter((each) => !each.read_only).map((each) => each.name);
   return page(
     "Documents",
     "Files that the agent can search and read, in its own archive and in shared ones.",
     uploader(place, writable, limits.upload_bytes),
+    watched,
     h(".row.toolbar", search("Filter", "Part of a name")),
     list.element,
   );
 }
+
+const drawFolders = (folders) =>
+  folders.length > 0 &&
+  h("ul.card.rows", { "aria-label": "Watched folders" }, folders.map(drawFolder));
+
+const drawFolder = ({ path, archive, files, problem, skipped, more_skipped: more }) =>
+  h(
+    "li",
+    h("p.mono", path),
+    h(
+      ".caption",
+      problem ? badge("Cannot be read", "bad") : badge("Watched", "good"),
+      h("span", count(files, "file")),
+      archive && badge(`Shared: ${archive}`),
+    ),
+    problem && h("p.muted", problem),
+    skipped.map(({ name, reason }) => h("p.muted", `Not read: ${name}. ${reason}`)),
+    more > 0 && h("p.muted", `And ${number(more)} more.`),
+  );
 
 const about = (document) =>
   h(
