@@ -21,7 +21,7 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 _HEADINGS = {
-    "Agents": "chat send create agents presets grant login logout turns",
+    "Agents": "chat send create agents presets grant login logout conversations turns",
     "Memory": "memory search context ingest forget documents facts notes skills trust",
     "Unattended": "jobs channels notify worker service mcp serve approvals cluster tokens usage",
     "The store": "backup restore doctor reindex import export imported-tools",

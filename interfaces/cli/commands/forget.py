@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 
 commands = Commands()
 
+Preview = Annotated[bool, option("--preview", "Only show what would be erased.")]
+Confirm = Annotated[
+    str | None, option("TOKEN", "The token from --preview. Erase exactly what it showed, or fail.")
+]
+
 _ITEMS_SHOWN = 20
 _NO_MATCH = "Nothing in its memory matches."
 
@@ -32,11 +37,8 @@ def forget(
     ] = None,
     after: After = None,
     before: Before = None,
-    preview: Annotated[bool, option("--preview", "Only show what would be erased.")] = False,
-    confirm: Annotated[
-        str | None,
-        option("TOKEN", "The token from --preview. Erase exactly what it showed, or fail."),
-    ] = None,
+    preview: Preview = False,
+    confirm: Confirm = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -44,11 +46,21 @@ def forget(
     text = text and inputs.text_or_stdin(text)
     with open_agent(name) as agent:
         erase = partial(agent.forget, text, ref=ref, source=source, after=after, before=before)
-        if preview or yes or confirm:
-            report = erase(preview=preview, confirm=confirm)
-        else:
-            report = _erase_if_agreed(erase, as_json)
-        output.show(report, as_json, _print_report)
+        run_erasure(erase, preview, confirm, yes, as_json)
+
+
+def run_erasure(
+    erase: Callable[..., "ErasureReport"],
+    preview: bool,
+    confirm: str | None,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    if preview or yes or confirm:
+        report = erase(preview=preview, confirm=confirm)
+    else:
+        report = _erase_if_agreed(erase, as_json)
+    output.show(report, as_json, _print_report)
 
 
 def _erase_if_agreed(erase: Callable[..., "ErasureReport"], as_json: bool) -> "ErasureReport":

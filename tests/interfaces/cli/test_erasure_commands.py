@@ -104,3 +104,13 @@ def test_a_person_who_came_after_the_question_is_not_deleted(cli, rt, ada, monke
     answering_after(monkeypatch, lambda: ada.for_person("kim"))
     assert "Nothing was deleted" in cli("agents", "delete", "ada", "--people").error
     assert list(ada.people()) == ["sam", "kim"]
+
+
+def test_a_conversation_is_renamed_and_is_deleted_only_after_a_yes(cli, ada, home):
+    ada.recall.add([{"role": "user", "content": "canary-5519"}], conversation="trip")
+    cli("conversations", "rename", "ada", "trip", "Lisbon")
+    assert "--yes" in cli("conversations", "delete", "ada", "Lisbon").error
+    assert "Lisbon" in cli("conversations", "ada").out
+    assert "1 conversation" in cli("conversations", "delete", "ada", "Lisbon", "--yes").out
+    assert cli("conversations", "ada", "--json").json == ["main"]
+    assert files_holding(home, "canary-5519") == []
