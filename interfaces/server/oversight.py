@@ -27,10 +27,21 @@ class Spend:
     caps: list[Allowance]
 
 
-def shown_approvals(agent: Agent, limit: int | None, offset: int) -> list[ShownApproval]:
+def shown_approvals(
+    agent: Agent, limit: int | None, offset: int, conversation: str | None, tool: str | None
+) -> list[ShownApproval]:
+    if conversation or tool:
+        page = [
+            each
+            for each in agent.approvals.list()
+            if conversation in (None, each.conversation, each.written_in)
+            and tool in (None, each.tool)
+        ][offset:][:limit]
+    else:
+        page = agent.approvals.list(limit=limit, offset=offset)
     return [
         ShownApproval(**vars(each), occasion=one_line(_occasion(agent, each), _OCCASION_CHARS))
-        for each in agent.approvals.list(limit=limit, offset=offset)
+        for each in page
     ]
 
 

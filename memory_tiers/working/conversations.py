@@ -19,6 +19,7 @@ from pagefault.foundation.errors import (
     UnknownNameError,
 )
 from pagefault.foundation.prepared import among
+from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.working import ConversationRow, RebuildRow, WindowEntryRow
 from pagefault.foundation.text import checked_name, one_line, storable
 
@@ -33,6 +34,14 @@ _NAME = select(ConversationRow.name).filter_by(id=bindparam("id"))
 _WITH_ID = select(ConversationRow).filter_by(agent_id=bindparam("agent"), uuid=bindparam("uuid"))
 _OWNERS = select(ConversationRow.id, ConversationRow.agent_id).where(
     among(ConversationRow.id, "ids")
+)
+_LAST_ACTIVE = func.coalesce(
+    select(ItemRow.said_at)
+    .where(ItemRow.conversation_id == ConversationRow.id, ItemRow.kind == "message")
+    .order_by(col(ItemRow.id).desc())
+    .limit(1)
+    .scalar_subquery(),
+    ConversationRow.created_at,
 )
 _REBUILDS = select(RebuildRow.id).where(
     RebuildRow.conversation_id == bindparam("conversation"),
@@ -68,17 +77,19 @@ class Conversations:
         raise UnknownNameError.among(self.names(), "conversation", name, "List the conversations.")
 
     def page(self, limit: int, offset: int = 0, search: str = "") -> list[ConversationRow]:
-        """The main one, then people's, then those of jobs and other agents, then tasks. Within
-        each group the newest is first."""
+        """The main one, then people's, then those of jobs and other agents, then tasks. Among
+        people's the one with the latest message is first, and in other groups the newest."""
         name = col(ConversationRow.name)
         mine = select(ConversationRow).filter_by(agent_id=self._agent_id)
         if search:
             mine = mine.where(name.icontains(storable(search), autoescape=True))
-        newest = mine.order_by(col(ConversationRow.id).desc()).limit(offset + limit)
+        mine = mine.limit(offset + limit)
+        newest = mine.order_by(col(ConversationRow.id).desc())
+        latest = mine.order_by(_LAST_ACTIVE.desc(), col(ConversationRow.id).desc())
         unattended = or_(*(func.substr(name, 1, len(p)) == p for p in (OF_JOB, OF_AGENT)))
         groups = (
             mine.filter_by(name=MAIN),
-            newest.filter_by(delegated=False).where(name != MAIN, ~unattended),
+            latest.filter_by(delegated=False).where(name != MAIN, ~unattended),
             newest.filter_by(delegated=False).where(unattended),
             newest.filter_by(delegated=True),
         )

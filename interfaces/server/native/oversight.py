@@ -23,10 +23,14 @@ class Denial(Body):
 
 @router.get("/agents/{agent_id}/approvals")
 def list_approvals(
-    agent: TheAgent, limit: Limit | None = None, offset: Offset = 0
+    agent: TheAgent,
+    limit: Limit | None = None,
+    offset: Offset = 0,
+    conversation: Annotated[str | None, Query(description="Its name.")] = None,
+    tool: str | None = None,
 ) -> list[ShownApproval]:
     """Calls that wait for a decision, and writes that are held for review. Oldest first."""
-    return shown_approvals(agent, limit, offset)
+    return shown_approvals(agent, limit, offset, conversation, tool)
 
 
 @router.post("/agents/{agent_id}/approvals/{approval_id}/approve")

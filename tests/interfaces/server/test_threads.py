@@ -70,6 +70,28 @@ def test_peoples_conversations_are_listed_first(get, ada, mock):
     assert [c["name"] for c in get("/conversations/page", search="EW")] == ["new"]
 
 
+def test_the_conversation_last_written_in_is_listed_first(get, ada):
+    for name, year in (("old", 2022), ("new", 2023), ("old", 2024), ("imported", 2020)):
+        said = {"role": "user", "content": "Hi", "created_at": f"{year}-01-01T00:00:00Z"}
+        ada.recall.add([said], conversation=name)
+
+    assert [c["name"] for c in get("/conversations/page")] == ["main", "old", "new", "imported"]
+
+
+def test_approvals_are_paged_within_a_conversation_or_a_tool(get, ada, mock, tmp_path):
+    ada.grant(skills=[tmp_path])
+    for name in ("a", "b", "c"):
+        mock.script(call("save_skill", name=name, description="D.", instructions="I."), "Asked.")
+        ada.send("Learn", conversation="main" if name == "a" else "side")
+
+    def asked(**query):
+        return [each["arguments"]["name"] for each in get("/approvals", **query)]
+
+    assert asked(conversation="side", limit=1) == ["b"]
+    assert asked(tool="save_skill", offset=1) == ["b", "c"]
+    assert asked(tool="pay") == []
+
+
 def test_a_message_sent_by_id_follows_a_renaming_and_revives_nothing(http, ada):
     id = http.post(f"{ADA}/conversations", json={"name": "work"}).json()["id"]
     http.post(f"{ADA}/conversations/{id}/rename", json={"name": "play"})

@@ -176,3 +176,13 @@ def test_an_item_that_came_by_a_link_names_it(visit, ada):
     view.locator(".recalled summary").click()
     linked = view.locator(".recalled li").filter(has_text="Trieste")
     expect(linked).to_contain_text("Linked from a1 by Odile Marchetti")
+
+
+@pytest.mark.slow
+def test_old_messages_follow_a_change_of_zone(visit, ada):
+    ada.update(timezone="UTC")
+    ada.send("Hello")
+    time = visit().locator("time").first
+    expect(time).to_contain_text("12:00")
+    ada.update(timezone="Asia/Tokyo")
+    expect(time).to_contain_text("9:00")

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import press, say
+from tests.support.mock_provider import Reply, call
 from tests.support.pictures import picture
 from tests.support.waiting import eventually
 
@@ -44,7 +45,7 @@ def test_a_message_whose_answer_is_lost_is_sent_once(tab, visit, ada, box, link)
     tab.route(SENDING, lambda route: (route.fetch(), route.abort()), times=1)
     with link.stalled("/thread"):
         say(tab, "Pay the rent")
-        expect(view.get_by_role("alert").filter(has_text="does not answer")).to_be_visible()
+        expect(view.get_by_role("alert").filter(has_text="did not answer")).to_be_visible()
         expect(box).to_have_value("Pay the rent")
         with tab.expect_response(SENDING):
             box.press("Enter")
@@ -176,3 +177,35 @@ def test_a_file_that_cannot_be_read_sends_nothing_and_loses_nothing(
     expect(box).to_have_value("Look")
     expect(view.get_by_role("list", name="Attachments")).to_have_text(name)
     assert sent(ada) == []
+
+
+@pytest.mark.slow
+def test_a_reload_asks_first_while_a_file_is_unsent(tab, visit, ada, box):
+    may_leave = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    visit()
+    box.evaluate(HAND_OVER, ["drop", "notes.txt", "text/plain", list(b"Notes")])
+    assert not tab.evaluate(may_leave)
+    press(tab, "Remove notes.txt")
+    assert tab.evaluate(may_leave)
+
+
+@pytest.mark.slow
+def test_a_long_name_and_a_raised_keyboard_leave_room_for_messages(tab, visit, ada, box):
+    ada.update(name="W" * 90)
+    tab.set_viewport_size({"width": 360, "height": 340})
+    view = visit()
+    assert box.bounding_box()["height"] < 50
+    assert view.locator(".scroller").bounding_box()["height"] > 150
+
+
+@pytest.mark.slow
+def test_nothing_says_that_a_write_is_held_once_it_is_approved(tab, visit, ada, mock, tmp_path):
+    ada.grant(skills=[tmp_path])
+    proposal = call("save_skill", name="toast", description="Toast.", instructions="Brown it.")
+    mock.script(Reply(calls=[proposal], delay=0.5), "Asked.")
+    view = visit()
+    say(tab, "Learn toast")
+    expect(view).to_contain_text("Asked.")
+    press(view, "Approve")
+    expect(view.get_by_role("article")).to_have_count(0)
+    expect(view).not_to_contain_text("is held")

@@ -38,6 +38,20 @@ def test_a_save_sends_only_what_was_typed_and_leaves_anothers_change(visit, ada)
     assert ada.settings.daily_tokens is None
 
 
+def test_numbers_are_taken_as_people_write_them(visit, rt, ada):
+    rt.spending.set_price("compatible/m", input=2, output=2)
+    view = visit("Settings")
+    typed = {"Window": "32,000", "Tokens a day": "1.000", "Dollars a day": "$1,50"}
+    for label, text in (typed | {"Dollars a month": "1,500"}).items():
+        view.get_by_label(label).fill(text)
+    press(view, "Save")
+    expect(view).to_contain_text("Dollars a month must be a number")
+    view.get_by_label("Dollars a month").fill("")
+    save(view)
+    now = ada.settings
+    assert (now.context_tokens, now.daily_tokens, now.daily_usd) == (32_000, 1_000, 1.5)
+
+
 def test_a_setting_that_changed_meanwhile_is_shown_before_it_is_replaced(visit, ada):
     view = visit("Settings")
     view.get_by_label("Instructions").fill("Mine")

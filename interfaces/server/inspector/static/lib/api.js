@@ -23,13 +23,14 @@ async function checked(sent, signal) {
   const response = await sent.catch((error) => {
     if (signal?.aborted) throw error;
     report("down");
-    throw new Error("The server does not answer.");
+    // In the past tense, since it may stay in a form after the server is back.
+    throw new Error("The server did not answer. Try again.");
   });
   const { ok, status } = response;
   report(status === 401 ? "refused" : "up");
   if (ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  const reason = status === 401 ? "You are signed out. Sign in again, and then retry." : detail;
+  const reason = status === 401 ? "You were signed out, so it was not done. Try again." : detail;
   throw Object.assign(new Error(reason ?? `The server answered with status ${status}.`), {
     status,
   });

@@ -9,6 +9,11 @@ const THUMBNAIL_PIXELS = 56;
 
 /** By conversation. Files cannot be stored like a draft, so they last until the page is closed. */
 const held = new Map();
+let uploading = 0;
+
+addEventListener("beforeunload", (event) => {
+  if (uploading || [...held.values()].flat().length) event.preventDefault();
+});
 
 const isPicture = ({ file }) => PICTURES.includes(file.type);
 
@@ -86,10 +91,11 @@ export async function withAttachments(api, text, attachments, onProgress) {
 }
 
 async function store(api, file, onProgress) {
-  const { document, unread } = await api.upload("/documents", file, {
-    query: { name: file.name, replace: false },
-    onProgress: (share) => onProgress(file, share),
-  });
+  const query = { name: file.name, replace: false };
+  uploading++;
+  const { document, unread } = await api
+    .upload("/documents", file, { query, onProgress: (share) => onProgress(file, share) })
+    .finally(() => uploading--);
   const lacking = unread.length ? `. Not all of it was read: ${unread[0].reason}` : "";
   return `[Attached: ${document.name}, stored as ${document.ref}${lacking}]`;
 }

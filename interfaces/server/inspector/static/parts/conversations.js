@@ -127,6 +127,7 @@ async function choose(place) {
   const start = button([icon("plus"), "New"], () => startConversation(place));
   const sheet = dialog(place, "Conversations", h(".row.finder", search, start), element);
   sheet.addEventListener("close", () => closed.abort());
+  element.querySelector("[aria-current]")?.focus();
 }
 
 function row(place, conversation, onChosen) {

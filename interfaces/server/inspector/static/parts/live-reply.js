@@ -13,6 +13,9 @@ const WAITS = {
 
 export const isMoving = (wait) => Boolean(wait && WAITS[wait.on]);
 
+/** Here the approval's card says it, and goes once it is decided. */
+const isForTerminal = (notice) => notice.includes("pagefault approvals approve");
+
 function duration(seconds) {
   const [minutes, hours] = [seconds / 60, seconds / 3600].map(Math.floor);
   if (hours) return `${hours} h ${minutes % 60} min`;
@@ -64,7 +67,7 @@ export function liveReply(place, refresh) {
           write(event.text);
           continue;
         }
-        if (event.type === "notice") fill(notice, event.text);
+        if (event.type === "notice" && !isForTerminal(event.text)) fill(notice, event.text);
         fill(remark, event.type === "retrying" && `${event.reason} Trying again.`);
         await refresh();
         clear();

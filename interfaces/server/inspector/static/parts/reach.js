@@ -58,8 +58,7 @@ async function proposedSkills(place) {
   const list = h(".stack");
   const draw = (approval) => approvalCard(place, approval, () => refresh());
   const show = keyedList(list, { key: ({ id }) => id, version: JSON.stringify, draw });
-  const load = async () =>
-    (await place.api.get("/approvals")).filter(({ tool }) => tool === "save_skill");
+  const load = () => place.api.get("/approvals", { tool: "save_skill", limit: PAGE });
   const refresh = await follow(place, load, show);
   return list;
 }

@@ -8,8 +8,24 @@ import { follow, unlessChanged } from "../lib/live.js";
 import { button, field, form, section, suggesting, toast, zoneField } from "./controls.js";
 
 const textOf = (value) => String(value ?? "");
-const valueOf = (name, text) => (name === "instructions" ? text : text.trim() || null);
 const cap = (label, name, inputmode) => field(label, name, { inputmode, placeholder: "No cap" });
+
+/** Numbers are taken as people write them: "32,000" or "32.000" tokens, "$1.50" or "1,50" dollars. */
+function valueOf({ name, labels }, typed) {
+  if (name === "instructions") return typed;
+  const text = typed.trim();
+  const refuse = (example) => {
+    throw new Error(`${labels[0].textContent} must be a number, such as ${example}.`);
+  };
+  if (text && name.endsWith("_tokens"))
+    return /^(\d+|\d{1,3}([,.'\s]\d{3})+)$/.test(text) ? text.replace(/\D/g, "") : refuse("32000");
+  if (text && name.endsWith("_usd")) {
+    // "1,500" may be a dollar and a half, or fifteen hundred.
+    const [, amount] = text.match(/^\$?\s*(\d*\.?\d+|\d+,\d\d?)$/) ?? refuse("1500 or 1.50");
+    return amount.replace(",", ".");
+  }
+  return text || null;
+}
 
 export async function settingsForm(place) {
   const { drafts, may } = place;
@@ -23,7 +39,11 @@ export async function settingsForm(place) {
     const input = label.querySelector("[name]");
     input.disabled = !may.settings.includes(input.name);
     if (input.disabled) delete edits[input.name];
-    input.oninput = () => edit(input.name, input.value);
+    input.oninput = () => {
+      edit(input.name, input.value);
+      // The bar that has just come up may cover it.
+      if (input.matches("input")) input.scrollIntoView({ block: "nearest" });
+    };
     notes.set(input, h("p.note.warn.verbatim", { role: "status" }));
     return h(".stack.tight", label, notes.get(input));
   }
@@ -60,7 +80,7 @@ export async function settingsForm(place) {
     const sent = Object.entries(edits);
     if (!sent.length) return;
     const each = (pick) => Object.fromEntries(sent.map(([name, mine]) => [name, pick(mine, name)]));
-    const changes = each(({ text }, name) => valueOf(name, text));
+    const changes = each(({ text }, name) => valueOf(editor.elements[name], text));
     const write = () => place.own.patch("/settings", { changes, seen: each(({ seen }) => seen) });
     saved = await unlessChanged(write, acknowledge);
     for (const [name, { text }] of sent) {
@@ -107,7 +127,7 @@ export async function settingsForm(place) {
     limited,
     section(
       "Behaviour",
-      "Instructions are added to every prompt. Dates and jobs go by the time zone.",
+      "Instructions are added to every prompt. Dates go by the time zone, as do jobs that have none of their own.",
       watched(field("Instructions", "instructions", { rows: 5 }, "textarea")),
       watched(zoneField("")),
       useMine,

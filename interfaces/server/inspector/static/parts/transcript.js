@@ -13,8 +13,8 @@ import { continuation, stateBadges, stateNote, stateOf } from "./turn-state.js";
 export function transcript(place, send) {
   const stored = h(".messages", { role: "log", "aria-label": "Messages" });
   const pending = h(".messages", { role: "list", "aria-label": "Waiting messages" });
-  const listIn = (parent, draw) =>
-    keyedList(parent, { key: ({ key }) => key, version: JSON.stringify, draw });
+  const version = (row) => JSON.stringify([row, place.agent.settings.timezone]);
+  const listIn = (parent, draw) => keyedList(parent, { key: ({ key }) => key, version, draw });
 
   const note = ({ turn, state, isContinued }) =>
     stateNote(place, turn, state, !isContinued && send);

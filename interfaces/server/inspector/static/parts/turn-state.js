@@ -11,7 +11,7 @@ const ENDINGS = {
   max_steps: ["stopped", "Stopped at the limit of steps for a turn.", true],
   max_seconds: ["stopped", "Stopped at the limit of time for a turn.", true],
   repeating: ["stopped", "Stopped, since the model kept making the same call.", true],
-  budget: ["stopped", "Stopped by a spending cap.", true],
+  budget: ["stopped", "Stopped by a spending cap. Spending shows which.", true],
   lapsed: ["stopped", "Stopped, since its request for approval lapsed unanswered.", true],
   refusal: ["declined", "The model declined to answer."],
   invalid_output: ["failed", "The model gave no answer in the format that was asked for."],

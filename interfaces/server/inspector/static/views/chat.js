@@ -15,6 +15,8 @@ import { threadOf } from "../parts/thread.js";
 import { transcript } from "../parts/transcript.js";
 import { windowMap } from "../parts/window-map.js";
 
+const MOST_ASKS = 50;
+
 export const chat = (place) => inConversation(place, draw);
 
 async function draw(place, conversation) {
@@ -47,8 +49,9 @@ async function draw(place, conversation) {
   const showWay = region(way, (origin) => wayBack(place, origin, page.wait && stop));
 
   async function load() {
-    const wanted = [thread.load(), api.get("/context/map", where), api.get("/approvals")];
-    return Promise.all(wanted);
+    const asked = api.get("/approvals", { conversation: conversation.name, limit: MOST_ASKS });
+    const { timezone } = place.agent.settings; // So that times are drawn again when it changes.
+    return Promise.all([thread.load(), api.get("/context/map", where), asked, timezone]);
   }
 
   function show([latest, context, approvals]) {
@@ -56,9 +59,7 @@ async function draw(place, conversation) {
     thread.update(page);
     map.update(context);
     fill(model, place.agent.settings.model);
-    showAsks(
-      approvals.filter((each) => (each.conversation ?? each.written_in) === conversation.name),
-    );
+    showAsks(approvals);
     if (writing) writing.update(page.turns, isMoving(page.wait));
     else showWay({ ...page.delegated_by, isMoving: isMoving(page.wait) });
     redraw();
