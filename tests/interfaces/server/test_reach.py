@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from pagefault.server.app import ROUTERS
 from tests.support.mock_provider import MockProvider, call
 from tests.support.pictures import picture
 
@@ -23,6 +24,8 @@ BODIES = {
     "schedule": {"messages": HELLO, "schedule": TIME},
     "rename": {"name": "taken"},
     "forget": {"text": "unheard of"},
+    "{job}": {"timezone": "Asia/Tokyo"},
+    "merge": {"value": "Overwritten", "begun_at": 1},
     "{block_id}": {"value": "Overwritten"},
     "{label}": {"value": "Overwritten"},
 }
@@ -101,6 +104,27 @@ def test_no_route_lets_a_token_for_one_agent_reach_anothers_data(server, rt, ada
             else:
                 assert response.status_code in (200, 403), (method, path, response.text)
                 assert not any(id in response.text for id in {*private.values()} - {"human", "1"})
+    assert state_of(bob) == before
+
+
+def test_nor_does_a_route_of_the_inspectors_own(server, rt, private):
+    bob = rt.agent(private["agent_id"])
+    before, http = state_of(bob), server.client_for("ada")
+    ids = private | {"tier": "recall", "name": "brew", "platform": "telegram"}
+    found = [
+        (method.lower(), route.path)
+        for router in ROUTERS
+        for route in router.routes
+        if re.match(r"/inspector/(agents|blocks)/", getattr(route, "path", ""))
+        for method in route.methods
+    ]
+    assert len(found) > 12
+    for method, path in found:
+        if method == "put":
+            response = http.put(path.format(**ids), json={"value": "Mine", "if_version": 1})
+        else:
+            response = ask(http, method, path, ids)
+        assert SECRET not in response.text and response.status_code in (403, 404), (method, path)
     assert state_of(bob) == before
 
 
