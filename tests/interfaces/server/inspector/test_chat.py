@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from pagefault.foundation.messages import Message, Text
 from pagefault.runtime.model import Completion
 from pagefault.testing import ScriptedModel
-from tests.support.browsing import MARKUP, pay, press, read_mail, say
+from tests.support.browsing import MARKUP, pay, press, read_mail, say, visitor
 from tests.support.mock_provider import call
 from tests.support.pictures import picture
 
@@ -186,3 +186,11 @@ def test_old_messages_follow_a_change_of_zone(visit, ada):
     expect(time).to_contain_text("12:00")
     ada.update(timezone="Asia/Tokyo")
     expect(time).to_contain_text("9:00")
+
+
+@pytest.mark.slow
+def test_on_a_phone_enter_adds_a_line(new_tab, server, ada):
+    phone = visitor(new_tab(has_touch=True, is_mobile=True), server)()
+    say(phone, "Two")
+    expect(phone.get_by_role("textbox", name="Message")).to_have_value("Two\n")
+    assert ada.turns.list() == []

@@ -148,6 +148,8 @@ export function composer(place, conversation, { zone, send, stop, commandIn }) {
 
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    // A phone's keyboard has no Shift+Enter, so there Enter adds a line and the button sends.
+    if (matchMedia("(pointer: coarse)").matches) return;
     event.preventDefault();
     box.form.requestSubmit();
   };
