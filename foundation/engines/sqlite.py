@@ -1,10 +1,11 @@
 """A SQLite file in WAL mode, which has one writer at a time."""
 
+import logging
 import os
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
@@ -32,6 +33,12 @@ _REMEDIES = {
     "SQLITE_NOTADB": "The file is damaged or is not a Pagefault store. Restore it from a backup",
 }
 
+_WAITING = (
+    "Waiting for another process, which is rewriting the store after an erasure. "
+    "If it is suspended, resume or end it."
+)
+
+_logger = logging.getLogger(__name__)
 _forked_midway: set[Path] = set()
 """Files that a parent was using as it forked, and on which this process can take no lock."""
 
@@ -48,6 +55,7 @@ class _Patient(sqlite3.Cursor):
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorname != "SQLITE_BUSY" or not self.is_rewritten_elsewhere():
                     raise
+                _logger.warning(_WAITING)
 
 
 class SQLite:
@@ -148,12 +156,10 @@ class SQLite:
     def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool:
         """Even with secure_delete, a page that is rearranged keeps stale copies of its rows in
         its unused space. No statement clears that space, so the whole file is rewritten."""
-        from filelock import FileLock
-
         # The copies that upgrades have set aside, with SQLite's own files beside them.
         for backup in self._file.parent.glob(f"{self._file.stem}.[0-9][0-9][0-9][0-9].backup*"):
             backup.unlink(missing_ok=True)
-        with FileLock(self._rewrite_lock, mode=PRIVATE_FILE), self._rewriting() as store:
+        with self._lock_rewrites(), self._rewriting() as store:
             # An odd number is that of a rewrite that died. An even one is one past its start.
             if (count := self.wipe_ticket()) % 2 or count - 1 <= ticket:
                 gather()
@@ -168,6 +174,16 @@ class SQLite:
 
     def close(self) -> None:
         self._pool.pool.dispose()  # The same pool stays, to take back what is still in use.
+
+    def _lock_rewrites(self) -> AbstractContextManager[object]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self._rewrite_lock, timeout=BUSY_SECONDS, mode=PRIVATE_FILE)
+        while True:
+            with suppress(Timeout):
+                return lock.acquire()
+            if not self._is_rewriting:
+                _logger.warning(_WAITING)
 
     @contextmanager
     def _rewriting(self) -> Iterator[sqlite3.Connection]:

@@ -20,6 +20,7 @@ from pagefault.memory_tiers.search import entries, keywords
 from pagefault.testing import ScriptedModel
 from tests.support.databases import stored_rows
 from tests.support.traces import files_holding, scripted
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.sqlite
 
@@ -119,7 +120,7 @@ def test_interrupted_deletions_are_finished_with_one_rewrite(rt, home, monkeypat
     assert stored_rows(home)["erasure"] == []
 
 
-def test_a_write_outwaits_a_rewrite_but_no_other_program(home, monkeypatch):
+def test_a_write_outwaits_a_rewrite_but_no_other_program(home, monkeypatch, caplog):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
     with (
         Runtime(home, embedder="none") as rt,
@@ -133,6 +134,17 @@ def test_a_write_outwaits_a_rewrite_but_no_other_program(home, monkeypatch):
             threading.Timer(0.2, other.rollback).start()
             tell(ada, "Kept")
         assert [message.text for message in ada.recall.messages()] == ["Kept"]
+    assert "rewriting the store" in caplog.text
+
+
+def test_an_erasure_says_that_it_waits_for_anothers_rewrite(rt, home, monkeypatch, caplog):
+    (ada,) = agents_with_canaries(rt, 1)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
+    with ThreadPoolExecutor() as pool, FileLock(home / "pagefault.rewrite.lock"):
+        deleting = pool.submit(ada.delete)
+        eventually(lambda: "rewriting the store" in caplog.text)
+        monkeypatch.setattr(sqlite, "BUSY_SECONDS", 60)
+    assert deleting.result() and not left(home, 0)
 
 
 def test_the_keyword_index_outlasts_any_number_of_erasures(rt, monkeypatch):
