@@ -2,8 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from threading import Thread, active_count
@@ -106,6 +106,17 @@ class AbortHandle:
 
 current_handle: ContextVar[AbortHandle | None] = ContextVar("current_handle", default=None)
 """Set in the thread that makes a request."""
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+@contextmanager
+def reading_within(seconds: float) -> Iterator[None]:
+    """Limits this thread's reads together. httpx fixes its own limit as an answer begins."""
+    token = _deadline.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 def trace_connections(request: Any) -> None:
@@ -116,7 +127,8 @@ def trace_connections(request: Any) -> None:
 def _on_trace(event: str, info: dict[str, Any]) -> None:
     if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
         stream = info["return_value"]
-        stream.write = _Connection(stream).write
+        connection = _Connection(stream)
+        stream.read, stream.write = connection.read, connection.write
 
 
 class _Connection:
@@ -126,7 +138,13 @@ class _Connection:
     def __init__(self, stream: Any) -> None:
         self.handle: AbortHandle | None = None
         self.socket: socket.socket = stream.get_extra_info("socket")
+        self._read: Callable[[int, float | None], bytes] = stream.read
         self._write: Callable[..., None] = stream.write
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if (deadline := _deadline.get()) and (timeout := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return self._read(max_bytes, timeout)
 
     def write(self, *arguments: Any, **options: Any) -> None:
         if (handle := current_handle.get()) is not self.handle:

@@ -1,8 +1,9 @@
 """A server that one of the two SDKs talks to: its address, its key and its stream of events."""
 
 import json
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,11 +19,13 @@ from pagefault.foundation.text import is_header_name, is_header_value
 from pagefault.runtime.model import RejectedError, SilentError, TransientError, UnreachableError
 from pagefault.runtime.providers.failures import Failure
 from pagefault.runtime.providers.vendors import Vendor, environment
-from pagefault.runtime.watch import trace_connections
+from pagefault.runtime.watch import reading_within, trace_connections
 
 Json = dict[str, Any]
 
 _CONNECT_SECONDS = 10
+_END_SECONDS = 0.1
+"""How long the end of a body is awaited after its last event. About what connecting anew takes."""
 _NO_KEY = "no-key"  # The SDKs insist on one, and most private servers do not.
 # The user's headers are added past the SDKs, whose debug logs would show them.
 _own_headers: ContextVar[Mapping[str, str]] = ContextVar("own_headers")
@@ -273,10 +276,16 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 def _stream_class(sdk: Any) -> type:
     class TolerantStream(sdk.Stream[object]):  # type: ignore[misc]
         """OpenAI's SDK reads every event as JSON, and fails on one that has no data. It also
-        raises an event's error before anyone has seen the usage beside it."""
+        raises an event's error before anyone has seen the usage beside it. And at [DONE] it
+        hangs up short of the body's end, so that each request would need a TLS handshake."""
 
         def _iter_events(self) -> Iterator[Any]:
-            for event in super()._iter_events():
+            events = super()._iter_events()
+            for event in events:
+                if event.data.startswith("[DONE]") and self.response.url.scheme == "https":
+                    # The reply is whole, whatever becomes of the connection.
+                    with suppress(Exception), reading_within(_END_SECONDS):
+                        deque(events, maxlen=0)
                 chunk = event.json() if '"error"' in event.data and '"usage"' in event.data else {}
                 if chunk.get("error") and chunk.get("usage"):
                     yield type(event)(data=json.dumps({"usage": chunk["usage"]}))

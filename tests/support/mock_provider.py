@@ -40,6 +40,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from pathlib import Path
+from ssl import SSLError
 
 from pagefault.foundation.messages import ToolCall
 from pagefault.runtime.model import Usage
@@ -92,6 +93,7 @@ class MockProvider:
         instant=False,  # Nothing is read, checked, recorded or scripted.
         port=0,
         vendor=None,
+        tls=None,  # An `SSLContext`, to serve HTTPS.
     ):
         self.respond, self.window, self.truncate_at, self.key = respond, window, truncate_at, key
         self.takes_tools, self.takes_images, self.count = takes_tools, takes_images, count
@@ -120,7 +122,9 @@ class MockProvider:
         self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.mock = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}/v1"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/v1"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def script(self, *steps):
@@ -275,7 +279,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, SSLError):
             super().handle()
 
     def do_GET(self):
@@ -345,13 +349,16 @@ class _Handler(BaseHTTPRequestHandler):
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         encode = aws_frame if mock.vendor == "bedrock" else _encode
         chunks = [b"%x\r\n%b\r\n" % (len(data), data) for data in map(encode, stream)]
-        if reply.ending == "cut":
+        if reply.ending == "cut" or reply.after:
             self.close_connection = True
         else:
             chunks[-1] += b"0\r\n\r\n"
         for chunk in chunks if reply.pause else [b"".join(chunks)]:
             self.wfile.write(chunk)
             self._wait(reply.pause)
+        while reply.after in ("open", "pings") and not mock.closed.wait(0.01):
+            if reply.after == "pings":
+                self.wfile.write(b"3\r\n:\n\n\r\n")
 
     def _wait(self, seconds):
         """Notices a client that hangs up meanwhile."""

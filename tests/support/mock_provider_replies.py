@@ -21,6 +21,8 @@ class Reply:
     """Seconds before the first byte."""
     pause: float = 0
     """Seconds between events. Text is sent a word to an event."""
+    after: str | None = None
+    """In place of the body's end: "cut", "open" (silence) or "pings" (comments without end)."""
 
 
 @dataclass
