@@ -6,36 +6,77 @@ SQLite does.
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import (
+    BindParameter,
     ColumnElement,
     Connection,
     Dialect,
     Executable,
     Select,
     TypeDecorator,
+    and_,
     bindparam,
     inspect,
+    literal,
 )
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.sql.visitors import replacement_traverse
 from sqlalchemy.types import NullType
 
 _compiled: WeakKeyDictionary[Executable, dict[tuple[str, ...], "Prepared"]] = WeakKeyDictionary()
 
 
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A condition that is kept in a constant, with values for its parameters, whose names must be
+    its own. Any `where` takes it."""
+
+    clause: ColumnElement[bool]
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    def filled(self) -> ColumnElement[bool]:
+        """As an ordinary condition."""
+        return replacement_traverse(self.clause, {}, self._value_for)
+
+    def __clause_element__(self) -> ColumnElement[bool]:
+        return self.filled() if self.values else self.clause
+
+    def _value_for(self, element: Any, **_: Any) -> Any:
+        if isinstance(element, BindParameter) and element.key in self.values:
+            return literal(self.values[element.key], element.type)
+        return None
+
+
+Condition = ColumnElement[bool] | Bound
+
+
+def as_one(conditions: Sequence[Condition]) -> Bound | None:
+    """All of them together, if each is `Bound`."""
+    bound = [each for each in conditions if isinstance(each, Bound)]
+    if not bound or len(bound) < len(conditions):
+        return None
+    values = {name: value for each in bound for name, value in each.values.items()}
+    return Bound(_all_of(*(each.clause for each in bound)), values)
+
+
 def rows(
-    connection: Connection, statement: Any, /, *conditions: ColumnElement[bool], **parameters: Any
+    connection: Connection, statement: Any, /, *conditions: Condition, **parameters: Any
 ) -> list[Any]:
     """Run a statement that is kept in a constant, in this connection's transaction. Each row is a
-    tuple, or the value of its only column. Further conditions make it another statement each
-    time, which only SQLAlchemy's own cache can recognize."""
-    if conditions:
+    tuple, or the value of its only column. Further conditions, unless all are `Bound`, make it
+    another statement each time, which only SQLAlchemy's own cache can recognize."""
+    if bound := as_one(conditions):
+        statement, parameters = _where(statement, bound.clause), {**parameters, **bound.values}
+    elif conditions:
         found = connection.execute(statement.where(*conditions), parameters)
         return list(found.scalars() if len(found.keys()) == 1 else found)
     prepared = Prepared.of(statement, connection.dialect, parameters)
@@ -101,6 +142,16 @@ class Prepared:
         for place, read in self._readers or ():
             row[place] = read(row[place])
         return self._shape(row)
+
+
+@lru_cache
+def _all_of(*clauses: ColumnElement[bool]) -> ColumnElement[bool]:
+    return and_(*clauses)
+
+
+@lru_cache
+def _where(statement: Any, clause: ColumnElement[bool]) -> Any:
+    return statement.where(clause)
 
 
 def _loader(table: type, with_more_columns: bool) -> Callable[[Sequence[Any]], Any]:

@@ -70,8 +70,7 @@ class Retriever:
         exclude = {id for ref in in_view if (id := self._refs.id_of(ref))}
         archives = self._archives.readable()
         found = self._search.relevant(archives, text, exclude, most + _SPARE, asked)
-        results = self._ranked(text, list(_answers(found, text, _MOST_QUESTIONS)), archives)
-        return replace(results, findings=results.findings[:most])
+        return self._ranked(text, list(_answers(found, text, _MOST_QUESTIONS)), archives, most=most)
 
     def messages(self, query: str, filters: Filters, most: int) -> SearchResults:
         found = _narrowed(self._search.messages(query, filters, slice(0, most)), query)
@@ -124,14 +123,16 @@ class Retriever:
         archives: Sequence[int],
         before: datetime | None = None,
         as_of: datetime | None = None,
+        most: int | None = None,
     ) -> SearchResults:
+        """Matches past the `most` best are no findings, but may change one."""
         if not (found := _unrefused(found)):
             return SearchResults()
         distinct = _distinct(found)
         matches = [match for match, _ in distinct]
         cited: dict[str, tuple[str, ...]] = {}
-        hits = self._search.hits(matches, cited)
-        id_of = {hit.ref: match.row.id for hit, match in zip(hits, matches, strict=True)}
+        hits = self._search.hits(matches[:most], cited)
+        id_of = {hit.ref: match.row.id for hit, match in zip(hits, matches, strict=False)}
         # A change counts wherever it was told, but not past the time that the search was for.
         scopes = [self._refs.recall, *archives]
         current = Filters(before=before, also=self._search.shown_now(archives, as_of))
@@ -143,7 +144,7 @@ class Retriever:
 
         findings = [
             Finding(hit, match.is_relevant, repeats, match.cosine)
-            for hit, (match, repeats) in zip(hits, distinct, strict=True)
+            for hit, (match, repeats) in zip(hits, distinct, strict=False)
         ]
         terms = sorted(content_terms(query[:_LONGEST_COMPARED]))
         return SearchResults(findings, terms=terms, changes=changes, cited=cited)

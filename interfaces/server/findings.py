@@ -116,8 +116,7 @@ class Findings:
         if row.kind in KINDS:
             with suppress(NotFoundError):
                 return memory.facts.get(memory.refs.of(row)).status
-        with memory.db.read() as session:
-            kept = retention.of(session, [row.id]).get(row.id)
+        kept = retention.of(memory.db, [row.id]).get(row.id)
         end = kept and (kept.expires_at or kept.held_until)
         return "expired" if end and end <= memory.clock.now() else ""
 

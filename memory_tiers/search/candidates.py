@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, select
 from sqlmodel import col
 
 from pagefault.foundation import prepared
-from pagefault.foundation.prepared import among
+from pagefault.foundation.prepared import Bound, among
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.search import SearchEntryRow
 from pagefault.memory_tiers.items.item import id_range, scope_of
@@ -38,7 +38,7 @@ _IN_A_PERIOD = 1000
 _STANDING = 15
 
 _ITEMS = select(col(ItemRow.id)).where(among(ItemRow.id, "ids"))
-_BY_THE_USER = [col(ItemRow.role) == "user"]
+_BY_THE_USER = [Bound(col(ItemRow.role) == "user")]
 _LAST_VECTOR = (
     select(vectors.ID)
     .where(vectors.ID.between(bindparam("first"), bindparam("last")))

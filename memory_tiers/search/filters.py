@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, cast, exists, func, literal, select
@@ -13,10 +14,11 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import UserDefinedType
 from sqlmodel import col
 
+from pagefault.foundation.prepared import Bound, Condition, as_one
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import storable
 
-Conditions = Sequence[ColumnElement[bool]]
+Conditions = Sequence[Condition]
 """On the item table."""
 
 
@@ -32,12 +34,12 @@ class Filters:
     tags: tuple[str, ...] = ()
     metadata: Mapping[str, Any] | None = None
     kinds: tuple[str, ...] = ()
-    also: tuple[ColumnElement[bool], ...] = ()
+    also: tuple[Condition, ...] = ()
     """Any further conditions on the item table."""
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def conditions(self) -> list[Condition]:
         """The filters as conditions on the item table."""
-        found = [holds(ItemRow.tags, tag) for tag in self.tags]
+        found: list[Condition] = [holds(ItemRow.tags, tag) for tag in self.tags]
         found += [holds(ItemRow.details, v, key) for key, v in (self.metadata or {}).items()]
         if self.after:
             found.append(col(ItemRow.said_at) >= self.after)
@@ -54,17 +56,29 @@ class Filters:
         if self.conversation_id is not None:
             found.append(col(ItemRow.conversation_id) == self.conversation_id)
         if self.kinds:
-            found.append(col(ItemRow.kind).in_(self.kinds))
+            found.append(_of_kinds(self.kinds))
         return [*found, *self.also]
 
 
-def passing(id: Any, conditions: Conditions) -> list[ColumnElement[bool]]:
+def passing(id: Any, conditions: Conditions) -> list[Condition]:
     """The conditions as a test of an id in another table."""
-    if not conditions:
-        return []
+    if bound := as_one(conditions):
+        return [Bound(_passes_constant(id, bound.clause), bound.values)]
+    return [_passes(id, *conditions)] if conditions else []
+
+
+def _passes(id: Any, *conditions: Condition) -> ColumnElement[bool]:
     # As a scalar subquery, which no planner turns into a join that reads every scope's items.
     passes = select(col(ItemRow.id)).where(col(ItemRow.id) == id, *conditions)
-    return [passes.scalar_subquery().is_not(None)]
+    return passes.scalar_subquery().is_not(None)
+
+
+_passes_constant = lru_cache(_passes)
+
+
+@lru_cache
+def _of_kinds(kinds: tuple[str, ...]) -> Bound:
+    return Bound(col(ItemRow.kind).in_(kinds))
 
 
 class _Jsonb(UserDefinedType[Any]):

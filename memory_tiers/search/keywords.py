@@ -31,6 +31,13 @@ Span = tuple[int, int]
 """The first and last id of a range within one scope."""
 
 _FTS = table("search_keyword", column("rowid"), column("search_keyword"))
+_FTS_POSTINGS = (
+    select(_FTS.c.rowid)
+    .where(_FTS.c.search_keyword.match(bindparam("match")))
+    .where(_FTS.c.rowid.between(bindparam("low"), bindparam("high")))
+    .order_by(_FTS.c.rowid.desc())
+    .limit(bindparam("most"))
+)
 _FTS_OF_EACH = text("""SELECT (SELECT json_group_array(rowid) FROM (
         SELECT rowid FROM search_keyword WHERE search_keyword MATCH wanted.value
         AND rowid BETWEEN :low AND :high ORDER BY rowid DESC LIMIT :most
@@ -114,13 +121,9 @@ class SqliteKeywords:
         self, span: Span, terms: Sequence[str], limit: int, conditions: Conditions = ()
     ) -> Sequence[int]:
         """The ids of the newest entries that hold all of the terms."""
-        if not conditions:
-            return self.postings_of_each(span, [terms], limit)[0]
-        id = _FTS.c.rowid
-        query = select(id).where(
-            _FTS.c.search_keyword.match(_all_of(terms)), id.between(*span), *passing(id, conditions)
-        )
-        return self._connection.scalars(query.order_by(id.desc()).limit(limit)).all()
+        wanted = {"match": _all_of(terms), "low": span[0], "high": span[1], "most": limit}
+        passes = passing(_FTS.c.rowid, conditions)
+        return prepared.rows(self._connection, _FTS_POSTINGS, *passes, **wanted)
 
     def postings_of_each(
         self, span: Span, groups: Sequence[Sequence[str]], limit: int

@@ -5,14 +5,16 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any, Literal, Self, get_args
 
 from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.prepared import among
+from pagefault.foundation.prepared import Bound, among
+from pagefault.foundation.tables.columns import Instant
 from pagefault.foundation.tables.knowledge import RetentionRow
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.items.item import id_range
@@ -32,6 +34,7 @@ _HALF_LIFE = timedelta(days=90)
 _PLAN_PENALTY = 1.5
 """What holds comes before a plan that matches about as well."""
 _ID, _FROM, _UNTIL = col(RetentionRow.id), col(RetentionRow.held_from), col(RetentionRow.held_until)
+_AT, _START, _END = (bindparam(f"frame_{n}", type_=Instant) for n in ("at", "start", "end"))
 _BY_ID = select(RetentionRow).where(among(_ID, "ids"))
 _ANY = select(_ID).where(_ID.between(bindparam("low"), bindparam("high"))).limit(1)
 
@@ -75,25 +78,15 @@ class TimeFrame:
 
     def hides(self) -> ColumnElement[bool]:
         """A condition on the retention table."""
-        at = self.as_of or self.now
-        over = and_(_UNTIL.is_not(None), at >= _UNTIL)
-        if self.as_of:
-            over = or_(over, at < _FROM)
-        elif self.period:
-            start, end = self.period
-            over = and_(over, or_(_FROM.is_(None), end <= _FROM, start >= _UNTIL))
-        reasons = [over, col(RetentionRow.expires_at) <= at]
-        if self.hides_faded:
-            reasons.append(col(RetentionRow.fades_at) <= at)
-        return func.coalesce(or_(*reasons), False)
+        return Bound(_hides(*self._form), self._times).filled()
 
     def holds(self) -> ColumnElement[bool]:
         """For facts joined with their items: the states that hold, without plans and events."""
         return and_(~self.hides(), (self.as_of or self.now) >= _FROM, col(ItemRow.kind) == "fact")
 
-    def shows(self) -> ColumnElement[bool]:
+    def shows(self) -> Bound:
         """A condition on the item table."""
-        return ~exists().where(col(ItemRow.id) == _ID, self.hides()).correlate(ItemRow)
+        return Bound(_shows(*self._form), self._times)
 
     def weight(self, row: ItemRow, retention: RetentionRow) -> float:
         """Added to relevance. Most of it only decides between items that match about equally."""
@@ -112,6 +105,34 @@ class TimeFrame:
         until = retention.held_from if row.kind == "event" else retention.held_until
         lasts = not until or until > self.period[0] or retention.held_from == self.period[0]
         return 6 if lasts else 0
+
+    @property
+    def _form(self) -> tuple[bool, bool, bool]:
+        return bool(self.as_of), bool(self.period), self.hides_faded
+
+    @property
+    def _times(self) -> dict[str, datetime]:
+        at = self.as_of or self.now
+        start, end = self.period or (at, at)
+        return {_AT.key: at, _START.key: start, _END.key: end}
+
+
+@cache
+def _hides(is_as_of: bool, has_period: bool, hides_faded: bool) -> ColumnElement[bool]:
+    over = and_(_UNTIL.is_not(None), _UNTIL <= _AT)
+    if is_as_of:
+        over = or_(over, _FROM > _AT)
+    elif has_period:
+        over = and_(over, or_(_FROM.is_(None), _FROM >= _END, _UNTIL <= _START))
+    reasons = [over, col(RetentionRow.expires_at) <= _AT]
+    if hides_faded:
+        reasons.append(col(RetentionRow.fades_at) <= _AT)
+    return func.coalesce(or_(*reasons), False)
+
+
+@cache
+def _shows(*form: bool) -> ColumnElement[bool]:
+    return ~exists().where(col(ItemRow.id) == _ID, _hides(*form)).correlate(ItemRow)
 
 
 def check_importance(importance: int) -> None:
@@ -139,14 +160,14 @@ def store(
 
 def mark_used(log: ItemLog, ids: Iterable[int]) -> None:
     """Each use starts an item's fading afresh, and makes it slower."""
-    with log.db.write() as session:
-        for retention in of(session, ids).values():
+    with log.db.write():
+        for retention in of(log.db, ids).values():
             retention.uses += 1
             retention.fades_at = _fades_at(retention, log.clock.now())
 
 
-def of(session: Session, ids: Iterable[int]) -> dict[int, RetentionRow]:
-    return {row.id: row for row in session.exec(_BY_ID, params={"ids": ids})}
+def of(db: Database, ids: Iterable[int]) -> dict[int, RetentionRow]:
+    return {row.id: row for row in db.rows(_BY_ID, ids=ids)}
 
 
 def any_in(db: Database, scopes: Sequence[int]) -> bool:

@@ -7,11 +7,12 @@ from functools import partial
 from itertools import zip_longest
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
 
+from pagefault.foundation import prepared
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
+from pagefault.foundation.prepared import Bound, among
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.memory_tiers.archival.knowledge import graph, names, retention
 from pagefault.memory_tiers.archival.knowledge.retention import Period, TimeFrame
@@ -29,6 +30,8 @@ _CROWDING = 15
 _KEYS = Filters(kinds=("fact", "event"))
 _KEYED_PLACES = (2, 5, 8, 11, 14)
 """Where among the best matches the messages go that a matching fact or event was read from."""
+_IDS = select(ItemRow.id).where(among(ItemRow.id, "ids"))
+_NOT_LEARNED = Bound(col(ItemRow.kind).not_in((*LEARNED_KINDS, "outcome")))
 
 
 @dataclass(eq=False, repr=False)
@@ -100,9 +103,7 @@ class KnowledgeSearch:
         found = [*learned[:3], *(match for third in thirds for match in third if match)]
         return [match for match in found if match.row.id not in exclude][:limit]
 
-    def shown_now(
-        self, archives: Sequence[int], as_of: datetime | None
-    ) -> tuple[ColumnElement[bool], ...]:
+    def shown_now(self, archives: Sequence[int], as_of: datetime | None) -> tuple[Bound, ...]:
         """What an item must pass not to have expired or been superseded, if any here can be."""
         if not retention.any_in(self._db, archives):
             return ()
@@ -153,8 +154,7 @@ class KnowledgeSearch:
         return start, end
 
     def _reranked(self, found: Sequence[Match], frame: TimeFrame) -> list[Match]:
-        with self._db.read() as session:
-            known = retention.of(session, [match.row.id for match in found])
+        known = retention.of(self._db, [match.row.id for match in found]) if found else {}
         return _best_first(
             replace(m, score=m.score + frame.weight(m.row, known[m.row.id]))
             if m.row.id in known
@@ -166,12 +166,12 @@ class KnowledgeSearch:
         self, relevant: Callable[..., list[Match]], limit: int, frame: TimeFrame
     ) -> list[Match]:
         """Messages, notes and documents, less the notes that have faded or expired."""
-        wanted = (col(ItemRow.kind).not_in((*LEARNED_KINDS, "outcome")), frame.shows())
+        wanted = (_NOT_LEARNED, frame.shows())
         wider = limit + _CROWDING
         found = relevant(limit=wider)
-        among = col(ItemRow.id).in_([match.row.id for match in found])
+        ids = [match.row.id for match in found]
         with self._db.read() as session:
-            kept = set(session.exec(select(ItemRow.id).where(among, *wanted)))
+            kept = set(prepared.rows(session.connection(), _IDS, *wanted, ids=ids))
         others = len(found) - len(kept)
         # A filtered search costs more, so it runs only where the others may have crowded these out.
         if len(kept) < min(limit, others) and others >= _CROWDING // 3:

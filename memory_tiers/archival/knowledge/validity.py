@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
+from pagefault.foundation import prepared
 from pagefault.foundation.database import Database
 from pagefault.foundation.prepared import among
 from pagefault.foundation.tables.knowledge import FactRow, RetentionRow
@@ -22,6 +23,7 @@ from pagefault.memory_tiers.items.item import Refs, outside_sources_of
 
 _MOST_EARLIER_VALUES = 3
 _BY_ID = FACT_ROWS.where(among(FactRow.id, "ids"))
+_SUCCESSORS = select(FactRow.superseded_by).where(among(FactRow.superseded_by, "ids"))
 _ENDED_BY = FACT_ROWS.where(FactRow.superseded_by == bindparam("id")).order_by(
     col(RetentionRow.held_from).desc()
 )
@@ -44,14 +46,14 @@ def validity(
         return {}
     worded = {}
     with db.read() as session:
+        successors = prepared.rows(session.connection(), _SUCCESSORS, ids=ids)
         for found in session.exec(_BY_ID, params={"ids": ids}).all():
             stored = StoredFact(*found)
             remarks = [Validity(_when(session, stored, refs, zone, now))]
             if not (stored.is_event or stored.is_void):
-                remarks += [
-                    _earlier_values(session, stored, refs, zone, now),
-                    _coming_value(session, stored, refs, zone, now),
-                ]
+                if stored.item.id in successors:
+                    remarks.append(_earlier_values(session, stored, refs, zone, now))
+                remarks.append(_coming_value(session, stored, refs, zone, now))
             text = "; ".join(remark.text for remark in remarks if remark.text)
             quotes = tuple(ref for remark in remarks for ref in remark.quotes)
             held = stored.retention.held_from, stored.retention.held_until
