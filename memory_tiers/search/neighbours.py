@@ -4,7 +4,7 @@ Chroma makes the shortlist for a large scope, and an exact scan in memory for an
 name items that have since been removed, so SQL has the last word.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from mmap import ACCESS_COPY, PAGESIZE, mmap
 from typing import NamedTuple
 
@@ -56,7 +56,8 @@ class Neighbours:
             if len(found) >= count // 3:
                 covered = near.covered
         else:
-            all_ids, (scores,) = self._scored(connection, mark, lambda b: b.scores(query[None]))
+            blocks = self.cache.blocks(connection, mark)
+            all_ids, (scores,) = _scored(blocks, lambda block: block.scores(query[None]))
             scores[(all_ids > last) | np.isin(all_ids, list(exclude))] = -np.inf
             for most in (count * times for times in _WIDENINGS):
                 ids = _best(all_ids, scores, most, floor=-np.inf)
@@ -85,22 +86,13 @@ class Neighbours:
         if found := list(filter(None, answers)):
             return Nearest([id for near in found for id in near.ids], found[-1].covered)
         since = np.array(times)[:, None]
-        ids, scores = self._scored(
-            connection, mark, lambda b: np.where(b.stated >= since, b.nearest(queries), -np.inf)
+        later = (block.stated_since(min(times)) for block in self.cache.blocks(connection, mark))
+        ids, scores = _scored(
+            later, lambda b: np.where(b.stated >= since, b.nearest(queries), -np.inf)
         )
         # With some to spare: a statement is nearest to itself, and others may have been removed.
         best = {id for row in scores for id in _best(ids, row, count + count // 2, floor)}
         return Nearest(list(best), mark.embedded)
-
-    def _scored(
-        self, connection: Connection, mark: Watermark, score: Callable[[Block], Floats]
-    ) -> tuple[NDArray[np.int64], Floats]:
-        """Every embedded item of the scope, with a row of scores for each query."""
-        scored = [(block.ids, score(block)) for block in self.cache.blocks(connection, mark)]
-        if not scored:
-            return np.empty(0, np.int64), np.empty((1, 0), np.float32)
-        ids, scores = zip(*scored, strict=True)
-        return np.concatenate(ids), np.concatenate(scores, axis=1)
 
 
 class _Held(NamedTuple):
@@ -160,6 +152,16 @@ def _off_heap(packed: NDArray[np.int8]) -> NDArray[np.int8]:
     copy = np.frombuffer(mmap(-1, packed.nbytes, access=ACCESS_COPY), np.int8).reshape(packed.shape)
     copy[:] = packed
     return copy
+
+
+def _scored(
+    blocks: Iterable[Block], score: Callable[[Block], Floats]
+) -> tuple[NDArray[np.int64], Floats]:
+    """Their items, with a row of scores for each query."""
+    if not (scored := [(block.ids, score(block)) for block in blocks if len(block.ids)]):
+        return np.empty(0, np.int64), np.empty((1, 0), np.float32)
+    ids, scores = zip(*scored, strict=True)
+    return np.concatenate(ids), np.concatenate(scores, axis=1)
 
 
 def _best(ids: NDArray[np.int64], scores: Floats, count: int, floor: float) -> list[int]:

@@ -102,6 +102,12 @@ class Block(NamedTuple):
         lengths, stated = np.append(self.lengths, more.lengths), np.append(self.stated, more.stated)
         return Block(np.append(self.ids, more.ids), passages, lengths, stated)
 
+    def stated_since(self, second: int) -> "Block":
+        kept, (packed, counts) = self.stated >= second, self.passages
+        rows = np.repeat(kept, counts)
+        passages = Passages(packed.compress(rows, axis=0), counts[kept])
+        return Block(self.ids[kept], passages, self.lengths[rows], self.stated[kept])
+
     def nearest(self, queries: Floats) -> Floats:
         """For each query, the cosine of each item's nearest passage."""
         products = [np.vecdot(part, queries[:, None]) for part in self.passages.parts()]
