@@ -191,7 +191,7 @@ def regrouped(lines: Iterable[Spent], by: Sequence[str] = FACETS) -> list[Spent]
 
 def _sum(key: tuple[Any, ...], lines: list[Spent]) -> Spent:
     counts = [field.name for field in fields(Spent) if field.type is int]
-    sums = {name: sum(getattr(line, name) for line in lines) for name in counts}
+    sums: dict[str, Any] = {name: sum(getattr(line, name) for line in lines) for name in counts}
     costs = [line.usd for line in lines]
     return Spent(
         **dict(zip(FACETS, key, strict=True)),

@@ -111,8 +111,9 @@ class Neighbourhoods:
                         if not any(first <= each.id <= last for first, last in row.runs):
                             by_key[each.key].append(each)
         by_document = defaultdict(list)
-        for each in chain.from_iterable(sorted(by_key.values(), key=len)):
-            by_document[each.document].append(each)
+        for some in sorted(by_key.values(), key=len):
+            for each in some:
+                by_document[each.document].append(each)
         found = [some[:_PASSAGES] for some in by_document.values()]
         entities = _distinct(name for key, name, _ in own if not is_file(key))
         facts = self._facts.where(col(FactRow.id).in_(ids[page]))
