@@ -25,6 +25,7 @@ nav:
       - Basics:
           - guides/chat.md
           - guides/agents.md
+          - guides/inspector.md
       - Models:
           - guides/models.md
           - guides/model-settings.md
@@ -32,10 +33,13 @@ nav:
       - Memory:
           - guides/memory.md
           - guides/search.md
+          - guides/consolidation.md
+          - guides/facts.md
+          - guides/erasure.md
+      - Documents:
           - guides/documents.md
           - guides/pictures-and-recordings.md
-          - guides/consolidation.md
-          - guides/erasure.md
+          - guides/links.md
       - Tools:
           - guides/tools.md
           - guides/shell.md
@@ -64,7 +68,6 @@ nav:
           - guides/testing.md
       - Serving:
           - guides/server.md
-          - guides/inspector.md
           - guides/clients.md
           - guides/cluster.md
       - Other programs and libraries:
