@@ -50,7 +50,7 @@ def test_a_skill_is_read_as_people_write_it(rt, shelf, file, text):
         (b"---\nname: x\n---\n", "no description"),
         (b'---\ndescription: "open\n---\n', "not YAML"),
         (b'---\ndescription: "\\U99999999"\n---\n', "not YAML"),
-        (b"---\ndescription: caf\xe9\n---\n", "not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\xff\xfe\0", "binary"),
         (b"---\ndescription: x\na: " + b"[" * 5_000 + b"\n---\n", "nests deeper"),
         (b"---\ndescription: &a x\nb: [" + b"*a," * 50 + b"]\n---\n", "aliases"),
         (b"---\ndescription: x\n---\n" + b"x" * limits.SKILL_BYTES, "over the limit"),

@@ -176,7 +176,7 @@ def test_purging_leaves_no_trace_of_a_removed_note(home, large):
     agent.archival.delete(secret.ref)
     assert secret.text not in texts(agent.archival.search(secret.text))
 
-    large.components.index.indexer.purge([1, 2])
+    agent.forget(secret.text)
     assert len(folders) == 2
     assert not any(folder.exists() for folder in folders)
     assert best(agent.recall, "hound") == DOG
