@@ -60,7 +60,7 @@ class IdleSummarizer:
             return
         request = partial(_request, view, window)
         caller, is_local = self._runner.caller, is_self_hosted(setup.model.name)
-        if not pager.is_nearly_full(view, window):
+        if not (setup.settings.prepare_summaries and pager.is_nearly_full(view, window)):
             return
         if not caller.can_afford(agent_id, setup.model, request, _PROMPTS_TO_AFFORD):
             return

@@ -198,6 +198,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     """The most that automatic recall adds to a message. By default, a share of the window."""
     consolidate: Inherited[bool] = True
     """Whether it learns from its conversations in the background."""
+    prepare_summaries: Inherited[bool] = True
+    """Whether a nearly full window's next summary is written while its user is idle."""
     describe_pictures: Inherited[bool] = True
     """Whether its model describes each picture in a chat, in the background, for search to find."""
     learn: Inherited[tuple[Learnable, ...]] = EVERYTHING

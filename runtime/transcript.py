@@ -191,7 +191,9 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
 def _plan_summary(run: Run, window: Window) -> None:
     """Nobody waits for a job's or a task's next turn, and a first turn may well be the only one."""
     turn = run.turn
-    if turn.job or turn.parent_id or not pager.is_nearly_full(run.view, window):
+    if turn.job or turn.parent_id or not run.view.setup.settings.prepare_summaries:
+        return
+    if not pager.is_nearly_full(run.view, window):
         return
     if any(entry.ref and entry.turn_id != turn.id for entry in window.entries):
         at = run.memory.clock.now() + _IDLE_AFTER

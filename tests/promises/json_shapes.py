@@ -22,6 +22,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference" / "json.md"
 COMMANDS = {
     "create": "create bob --model compatible/m",
     "send": "send bob Hello",
+    "conversations": "conversations ada",
     "memory AGENT": "memory ada",
     "memory AGENT LABEL": "memory ada human",
     "memory messages": "memory messages ada",

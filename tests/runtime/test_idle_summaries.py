@@ -258,3 +258,12 @@ def test_a_stopping_worker_does_not_wait_for_a_model_on_this_machine(rt, clock, 
     assert worker.stop(grace=10)
     assert not sam.working.summary() and is_planned(rt, clock)
     answer.set()
+
+
+def test_it_can_be_turned_off_even_once_planned(rt, sam, mock, clock, idle):
+    nearly_fill(sam)
+    assert is_planned(rt, clock)
+    sam.update(prepare_summaries=False)
+    idle()
+    sam.send("Still here.")
+    assert not summaries(mock) and not is_planned(rt, clock)
