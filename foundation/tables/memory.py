@@ -131,7 +131,6 @@ class ItemRow(Table, table=True):
             "kind",
             "id",
             sqlite_where=text("kind = 'summary'"),
-            postgresql_where=text("kind = 'summary'"),
         ),
     )
 
