@@ -115,8 +115,8 @@ def test_its_export_imports_with_all_that_its_agents_remembered(released, home, 
 
 @pytest.mark.parametrize("released", ["0001"], indirect=True)
 def test_its_long_items_are_indexed_by_passage_unasked_and_are_found_meanwhile(released, home):
-    embedder = Hashing()
-    with Runtime(home, embedder=embedder, clock=FakeClock(READ_AT)) as rt:
+    embedder, clock = Hashing(), FakeClock(READ_AT)
+    with Runtime(home, embedder=embedder, clock=clock) as rt:
         ada = rt.agent("ada")
         told = [m.text for m in ada.recall.messages(role="user")]
         short, long = min(told, key=len), max(told, key=len)
@@ -125,7 +125,8 @@ def test_its_long_items_are_indexed_by_passage_unasked_and_are_found_meanwhile(r
             assert long in texts(ada.recall.search(long))
             assert ada.recall.search("qqqq"), "Only a vector can find something for this."
         with rt.worker():
-            eventually(lambda: status(rt).waiting == 0)
+            # A message that is never answered is indexed after a minute.
+            eventually(lambda: clock.advance(seconds=1) or status(rt).waiting == 0)
         assert len(ada.recall.search(long[-100:], role="user")[0].passage) < 500
     assert any(long.endswith(seen) and seen != long for seen in embedder.seen)
     assert short not in embedder.seen

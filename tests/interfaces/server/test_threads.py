@@ -191,7 +191,7 @@ def test_the_stores_work_for_a_page_does_not_grow_with_the_conversation(rt, get,
         pytest.skip("counts SQLite's instructions")
     at, done = fill(ada, 30)[15].ref, []
     turn = ada.send("Hello").turn_id
-    paths = ("/thread", "/turns", "/conversations/page", "/context/map", f"/turns/{turn}/steps")
+    paths = ("/thread", "/turns", "/context/map", f"/turns/{turn}/steps")
 
     def work():
         done.clear()
@@ -218,3 +218,13 @@ def test_the_stores_work_for_a_page_does_not_grow_with_the_conversation(rt, get,
     small = work()
     grow(300)
     assert 0 < work() < small * 1.2
+
+    # Ordering by the latest message takes a look-up for each conversation, however long it is.
+    def listing():
+        done.clear()
+        get("/conversations/page", limit=5)
+        return len(done)
+
+    few = listing()
+    fill(ada, 1_000)
+    assert 0 < listing() < few * 1.2

@@ -205,7 +205,7 @@ def test_a_workspace_alone_and_then_the_whole_folder(rt, home):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("workspace/MEMORY.md", "Tea".encode("utf-16"), "UTF-8"),
+        ("workspace/MEMORY.md", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\xff\xfe\0", "binary"),
         ("workspace/MEMORY.md", "x" * 10_000_001, "limit"),
         ("openclaw.json", "{token: 'tiger", "malformed"),
         ("openclaw.json", "[" * 100_000, "nested"),
