@@ -62,4 +62,5 @@ def test_the_view_follows_new_turns_and_erasures_a_page_at_a_time(visit, ada, au
     expect(view.get_by_role("radio")).to_have_count(50)
     audit()
     press(view, "Next")
+    expect(view.get_by_role("radio")).to_have_count(1)
     expect(view.get_by_role("radio")).to_be_checked()
