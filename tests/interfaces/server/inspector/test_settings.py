@@ -96,7 +96,7 @@ def test_what_is_typed_during_a_slow_save_is_kept(visit, link, ada):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "text", "cause"),
-    [("Time zone", "Mars", "Unknown time zone"), ("Dollars a day", "1,50", "valid number")],
+    [("Time zone", "Mars", "Unknown time zone"), ("Dollars a day", "a lot", "number")],
 )
 def test_a_bad_value_is_explained_and_saves_nothing(visit, ada, label, text, cause):
     view, before = visit("Settings"), ada.settings

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 
@@ -124,7 +125,7 @@ def test_bad_files_are_named_with_their_causes_and_the_rest_goes_on(archival, tm
         "in/locked.pdf": "encrypted",
         "in/loop": "link to a folder",
         "in/pipe": "not a regular file",
-        "in/scan.pdf": "scanned",
+        "in/scan.pdf": "no text" if find_spec("rapidocr") else "scanned",
     }
     assert names(report.skipped) == list(causes)
     assert all(causes[skipped.name] in skipped.reason for skipped in report.skipped)
