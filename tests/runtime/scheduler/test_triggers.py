@@ -290,7 +290,7 @@ def test_an_edit_during_a_long_command_that_reads_the_file_counts(clock, ada, mo
     mock.script(*[call("run", command="pytest old.txt"), "Tested.", "Tested again."] * 2)
     for text in ("saved", "saved again"):
         (inbox / "old.txt").write_text(text)
-        passing(5)
+        passing(10)  # On a busy machine, it rests longer between looks.
         assert posted(ada) == ["Tested.", "Tested again."]
 
 

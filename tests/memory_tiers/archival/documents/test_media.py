@@ -71,6 +71,7 @@ def test_a_damaged_picture_is_named(ada, monkeypatch, data):
 
 
 @pytest.mark.parametrize("removed_first", [False, True])
+@pytest.mark.sqlite
 def test_erasure_takes_a_shared_picture_from_all_who_opened_it(
     rt, home, monkeypatch, removed_first
 ):
@@ -93,6 +94,7 @@ def test_erasure_takes_a_shared_picture_from_all_who_opened_it(
     assert not holds(home, receipt) and all(agent.send("Hi") for agent in agents)
 
 
+@pytest.mark.sqlite
 def test_an_export_and_a_backup_carry_the_picture(rt, ada, tmp_path, monkeypatch):
     script_ocr(monkeypatch, "TOTAL 42.17")
     ada.archival.upload("receipt.png", receipt := grainy())
