@@ -286,11 +286,12 @@ def test_an_edit_during_a_long_command_that_reads_the_file_counts(clock, ada, mo
         clock.advance(seconds=10)
         (inbox / "old.txt").write_text("edited" + "!" * next(edits))
 
-    ada.update(tools=[run])
+    mock.window = 16_000  # Or a long path could bring a summary, which would take a reply.
+    ada.update(tools=[run], context_tokens=mock.window)
     mock.script(*[call("run", command="pytest old.txt"), "Tested.", "Tested again."] * 2)
     for text in ("saved", "saved again"):
         (inbox / "old.txt").write_text(text)
-        passing(10)  # On a busy machine, it rests longer between looks.
+        passing(5)
         assert posted(ada) == ["Tested.", "Tested again."]
 
 
