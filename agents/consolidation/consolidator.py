@@ -10,6 +10,7 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from pagefault.agents.assembler import Assembler
+from pagefault.agents.background import work_for_agent
 from pagefault.agents.consolidation import CONSOLIDATION, PAUSE, Consolidated, ConsolidationEstimate
 from pagefault.agents.consolidation.batches import MOST_MESSAGES
 from pagefault.agents.consolidation.documents import DocumentReader
@@ -62,20 +63,13 @@ class Consolidator:
 
     def work(self, lease: Lease) -> None:
         """Imported history is left for the user to ask for, since it may cost a great deal."""
-        again: datetime | None = self._clock.now() + _FIRST_RETRY
-        try:
-            agent = self._directory.of_scope(lease.target)
-            run = self._begin(agent, lease) if agent else None
-            again = self._in_background(run) if run and run.settings.consolidate else None
-        except LeaseLost:
-            again = None
-        except Exception:
-            # The agent may have been deleted while the model read.
-            if self._directory.of_scope(lease.target):
-                raise
-            again = None
-        finally:
-            self._queue.release(lease, again)
+
+        def read_new(agent: AgentRow, lease: Lease) -> datetime | None:
+            run = self._begin(agent, lease)
+            return self._in_background(run) if run.settings.consolidate else None
+
+        retry_at = self._clock.now() + _FIRST_RETRY
+        work_for_agent(self._queue, self._directory, lease, read_new, retry_at)
 
     def consolidate(
         self, agent: AgentRow, limit: int | None, documents: bool = False

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from pagefault.agents.assembler import Assembler
+from pagefault.agents.background import work_for_agent
 from pagefault.agents.directory import Directory
 from pagefault.agents.pictures import TRIES, PicturesRead
 from pagefault.foundation import lanes
@@ -63,20 +64,12 @@ class PictureReader:
     _progress: OnProgress
 
     def work(self, lease: Lease) -> None:
-        again: datetime | None = self._clock.now() + _FIRST_RETRY
-        try:
-            agent = self._directory.of_scope(lease.target)
-            wait = agent and self._in_background(agent, lease)
-            again = self._clock.now() + wait if wait else None
-        except LeaseLost:
-            again = None
-        except Exception:
-            # The agent may have been deleted while the model looked.
-            if self._directory.of_scope(lease.target):
-                raise
-            again = None
-        finally:
-            self._queue.release(lease, again)
+        def read_waiting(agent: AgentRow, lease: Lease) -> datetime | None:
+            wait = self._in_background(agent, lease)
+            return self._clock.now() + wait if wait else None
+
+        retry_at = self._clock.now() + _FIRST_RETRY
+        work_for_agent(self._queue, self._directory, lease, read_waiting, retry_at)
 
     def read(self, agent: AgentRow, limit: int | None) -> PicturesRead:
         """Whatever the background has left, newest first."""
