@@ -91,6 +91,7 @@ def test_no_route_lets_a_token_for_one_agent_reach_anothers_data(server, rt, ada
     bob = rt.agent(private["agent_id"])
     before, http, found = state_of(bob), server.client_for("ada"), routes(server)
     assert len(found) > 70
+    unique = {*private.values()} - {"human", "1", "d1"}  # Any random id may hold the last two.
     for method, path in found:
         names = set(re.findall(r"{(\w+)}", path))
         attempts = [private]
@@ -103,7 +104,7 @@ def test_no_route_lets_a_token_for_one_agent_reach_anothers_data(server, rt, ada
                 assert response.status_code == 404, (method, path, response.text)
             else:
                 assert response.status_code in (200, 403), (method, path, response.text)
-                assert not any(id in response.text for id in {*private.values()} - {"human", "1"})
+                assert not any(id in response.text for id in unique), (method, path)
     assert state_of(bob) == before
 
 
