@@ -205,7 +205,7 @@ def _gist(row: ItemRow) -> Hashable:
         return row.id
     spelled = words(row.text.replace("n't", " not").replace("n’t", " not"))
     signs = _SIGNS.findall(row.text)
-    return row.role, row.speaker, *signs, *(word for word in spelled if word not in FILLERS)
+    return row.role, row.speaker, *signs, *[word for word in spelled if word not in FILLERS]
 
 
 def _when(match: Match) -> tuple[datetime, int]:

@@ -77,7 +77,7 @@ _TEXTS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Statement:
     """One passage of a message or a note."""
 

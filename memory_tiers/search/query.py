@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import func, literal, select
@@ -65,7 +66,9 @@ _MOST_LOOK_UPS = 3
 _USES = 30
 
 _SPEAKER, _SCOPE = col(SearchEntryRow.speaker), col(ScopeRow.id)
-_TEXTS = select(col(ItemRow.speaker), func.substr(ItemRow.text, 1, 1000)).where(
+_Said = tuple[str | None, str]
+"""A speaker, and their folded text."""
+_TEXTS = select(col(ItemRow.id), col(ItemRow.speaker), func.substr(ItemRow.text, 1, 1000)).where(
     among(ItemRow.id, "ids")
 )
 # Each looks ahead, since one greeting may begin inside another.
@@ -122,27 +125,24 @@ class Match:
     via: tuple[Step, ...] = ()
 
 
-def parse_query(text: str, now: datetime, meant_by: Callable[[str], list[str]]) -> Query:
+def parse_query(text: str, now: datetime, speakers: "Speakers") -> Query:
     """Dates are read in the time zone of `now`."""
     text = storable(text.strip()[:LONGEST_QUERY])
     days, undated = find_periods(text, now.date())
-    named: dict[str, None] = {}
-
-    def take_name(match: re.Match[str]) -> str:
-        meant = meant_by(match[1])
-        named.update(dict.fromkeys(meant))
-        return "" if meant else match[0]
-
-    topic = " ".join(_NAME.sub(take_name, undated).split())
+    meant = speakers.meant_by(_NAME.findall(undated))
+    named = tuple(dict.fromkeys(chain.from_iterable(meant.values())))
+    topic = _NAME.sub(lambda name: "" if name[1] in meant else name[0], undated)
+    topic = " ".join(topic.split())
     spelled, folded = words(text), fold(text)
     asks = "?" in folded or not QUESTION_WORDS.isdisjoint(spelled) or only_asks(text)
     # Stop words are searched for only as a last resort, and never those of a question.
-    terms = _terms(topic) or _terms(text) or (() if "?" in text else _terms(text, but=()))
+    topical = _terms(topic)
+    terms = topical or _terms(text) or (() if "?" in text else _terms(text, but=()))
     return Query(
-        text=topic if _terms(topic) else text,
+        text=topic if topical else text,
         terms=terms[:MOST_TERMS],
         identifiers=tuple(joined(w) for w in words(undated) if is_identifier(w))[:MOST_TERMS],
-        speakers=tuple(named),
+        speakers=named,
         about_user=not named and "you" not in spelled and not FIRST_PERSON.isdisjoint(spelled),
         about_assistant=bool(ABOUT_ASSISTANT.search(folded)),
         requests=(asks or is_command(spelled)) and not (named or ABOUT_THE_PAST.search(folded)),
@@ -225,43 +225,53 @@ class Speakers:
     """Which speaker a word of a query means: by name, a short form, a typo or a nickname."""
 
     def __init__(self, db: Database, scopes: Sequence[int]) -> None:
-        self._db, self._look_ups = db, 0
+        self._db = db
         by_scope: dict[int, list[str]] = {scope: [] for scope in scopes}
         for scope, speaker in db.rows(_speakers(), scopes=scopes):
             by_scope[scope].append(speaker)
         self._scopes = [scope for scope in scopes if by_scope[scope]]
         self._names = {s: re.findall(r"[^\W\d_]+", fold(s)) for v in by_scope.values() for s in v}
 
-    def meant_by(self, word: str) -> list[str]:
-        folded = fold(word)
-        if not self._names or len(folded) < 2 or folded in STOP_WORDS:
-            return []
-        if outright := [speaker for speaker, names in self._names.items() if folded in names]:
-            return outright
-        if not word[0].isupper():
-            return []
-        alike = [s for s, names in self._names.items() if names and _resembles(folded, names[0])]
-        return alike or self._called(folded)
+    def meant_by(self, spelled: Iterable[str]) -> dict[str, list[str]]:
+        """For those of the words that mean any."""
+        if not self._names:
+            return {}
+        names = {w: name for w in spelled if len(name := fold(w)) > 1 and name not in STOP_WORDS}
+        meant = {word: self._named(name, word[0].isupper()) for word, name in names.items()}
+        unknown = [word for word in names if word[0].isupper() and not meant[word]]
+        nicknames = [w for w in unknown[:_MOST_LOOK_UPS] if words(names[w]) == [names[w]]]
+        for word, uses in zip(nicknames, self._uses_of([names[w] for w in nicknames]), strict=True):
+            meant[word] = self._called(names[word], uses)
+        return {word: speakers for word, speakers in meant.items() if speakers}
 
-    def _called(self, name: str) -> list[str]:
+    def _named(self, name: str, loosely: bool) -> list[str]:
+        outright = [speaker for speaker, names in self._names.items() if name in names]
+        if outright or not loosely:
+            return outright
+        return [s for s, names in self._names.items() if names and _resembles(name, names[0])]
+
+    def _called(self, name: str, uses: Iterable[_Said]) -> list[str]:
         """Who says "I'm Bob" or, of two, is told "Hi Bob"."""
-        self._look_ups += 1
-        if self._look_ups > _MOST_LOOK_UPS or words(name) != [name]:
-            return []
         votes: Counter[str] = Counter()
-        for speaker, text in self._uses_of(name):
-            if speaker and name in _INTRODUCED.findall(fold(text)):
+        for speaker, text in uses:
+            if speaker and name in _INTRODUCED.findall(text):
                 votes[speaker] += 1
-            if len(self._names) == 2 and name in _GREETED.findall(fold(text)):
+            if len(self._names) == 2 and name in _GREETED.findall(text):
                 votes.update(self._names.keys() - {speaker})
         return [speaker for speaker, _ in votes.most_common(1)]
 
-    def _uses_of(self, name: str) -> list[tuple[str | None, str]]:
+    def _uses_of(self, names: Sequence[str]) -> list[list[_Said]]:
+        """The latest texts that hold each."""
+        if not names:
+            return []
+        terms = [[stem(name)] for name in names]
         with self._db.read() as session:
             keywords = keyword_index(connection := session.connection())
-            spans = map(id_range, self._scopes)
-            ids = [id for span in spans for id in keywords.postings(span, [stem(name)], _USES)]
-            return prepared.rows(connection, _TEXTS, ids=ids) if ids else []
+            by_scope = [keywords.postings_of_each(id_range(s), terms, _USES) for s in self._scopes]
+            holders = [[*chain(*ids)] for ids in zip(*by_scope, strict=True)]
+            rows = prepared.rows(connection, _TEXTS, ids=chain(*holders)) if any(holders) else []
+        said = {id: (speaker, fold(text)) for id, speaker, text in rows}
+        return [[said[id] for id in sorted(ids)] for ids in holders]
 
 
 @cache

@@ -184,7 +184,7 @@ class Searcher:
         if not (scopes := entries.holding_others(self._db, scopes, exclude)):
             return None
         now = self._clock.now().astimezone(self._zone)
-        query = parse_query(text, now, Speakers(self._db, scopes).meant_by)
+        query = parse_query(text, now, Speakers(self._db, scopes))
         if not (effort.any_date or query.asks):
             query = replace(query, periods=())
         vector, large = None, []

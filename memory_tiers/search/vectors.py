@@ -48,10 +48,11 @@ class Passages(NamedTuple):
 
     packed: NDArray[np.int8]
     counts: NDArray[np.intp]
+    starts: NDArray[np.intp]
 
-    @property
-    def starts(self) -> NDArray[np.intp]:
-        return np.cumsum(self.counts) - self.counts
+    @classmethod
+    def of(cls, packed: NDArray[np.int8], counts: NDArray[np.intp]) -> "Passages":
+        return cls(packed, counts, counts.cumsum() - counts)
 
     def each(self) -> Floats:
         return unit(self.packed.astype(np.float32))
@@ -98,15 +99,16 @@ class Block(NamedTuple):
 
     def followed_by(self, more: "Block") -> "Block":
         packed = np.concatenate([self.passages.packed, more.passages.packed])
-        passages = Passages(packed, np.append(self.passages.counts, more.passages.counts))
+        passages = Passages.of(packed, np.append(self.passages.counts, more.passages.counts))
         lengths, stated = np.append(self.lengths, more.lengths), np.append(self.stated, more.stated)
         return Block(np.append(self.ids, more.ids), passages, lengths, stated)
 
     def stated_since(self, second: int) -> "Block":
-        kept, (packed, counts) = self.stated >= second, self.passages
-        rows = np.repeat(kept, counts)
-        passages = Passages(packed.compress(rows, axis=0), counts[kept])
-        return Block(self.ids[kept], passages, self.lengths[rows], self.stated[kept])
+        """From the first that a person has said since then, which copies no vector."""
+        (packed, counts, starts), later = self.passages, np.flatnonzero(self.stated >= second)
+        item, row = (later[0], starts[later[0]]) if len(later) else (len(counts), len(packed))
+        passages = Passages(packed[row:], counts[item:], starts[item:] - row)
+        return Block(self.ids[item:], passages, self.lengths[row:], self.stated[item:])
 
     def nearest(self, queries: Floats) -> Floats:
         """For each query, the cosine of each item's nearest passage."""
@@ -147,7 +149,7 @@ def packed(vectors: Floats) -> bytes:
 def unpacked(blobs: Sequence[bytes], dimensions: int) -> Passages:
     matrix = np.frombuffer(b"".join(blobs), dtype=np.int8).reshape(-1, dimensions)
     counts = np.fromiter(map(len, blobs), np.intp, len(blobs)) // dimensions
-    return Passages(matrix, counts)
+    return Passages.of(matrix, counts)
 
 
 def any_direction(dimensions: int) -> Floats:
