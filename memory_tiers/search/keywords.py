@@ -43,7 +43,8 @@ _FTS_OF_EACH = text("""SELECT (SELECT json_group_array(rowid) FROM (
         AND rowid BETWEEN :low AND :high ORDER BY rowid DESC LIMIT :most
     )) AS ids FROM json_each(:matches) AS wanted ORDER BY wanted.key""").columns(ids=String)
 
-_MERGED_PAGES = 64
+_MERGED_PAGES = 512
+"""Of 500 bytes each."""
 _MOST_LEVELS = 1_000
 """In SQLite 3.40 each full merge adds two levels, and an index with over 2,000 cannot be read."""
 

@@ -1,6 +1,7 @@
 """Vectors as SQL holds them: how they are stored, read and scanned."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _IN_SPAN = (
     ROWS.add_columns(_STATED.scalar_subquery())
     .where(ID.between(bindparam("low"), bindparam("high")))
     .order_by(ID)
+    .limit(bindparam("most"))
 )
 # For a join, PostgreSQL may choose to read the vectors of every scope.
 OF_ENTRY = select(col(VectorRow.vector)).where(col(SearchEntryRow.id) == ID).scalar_subquery()
@@ -174,9 +176,11 @@ def scan(
 
 
 def read(connection: Connection, span: Span, dimensions: int) -> Iterator[Block]:
-    bounds = {"low": span[0], "high": span[1]}
-    rows = connection.execute(_IN_SPAN, bounds, execution_options=AS_NEEDED)
-    return (Block.of(part, dimensions) for part in rows.partitions(SCAN_ROWS))
+    low, high = span
+    batch = partial(prepared.rows, connection, _IN_SPAN, high=high, most=SCAN_ROWS)
+    while low <= high and (rows := batch(low=low)):
+        yield Block.of(rows, dimensions)
+        low = rows[-1][0] + 1
 
 
 def _best(rows: Sequence[Sequence[Any]], query: Floats, count: int) -> Iterator[tuple[int, float]]:

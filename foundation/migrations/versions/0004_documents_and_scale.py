@@ -32,6 +32,7 @@ def upgrade() -> None:
     _announce_cancellations()
     _prepare_summaries()
     _index_crowds()
+    _shorten_keyword_pages()
 
 
 def _page_conversations() -> None:
@@ -218,6 +219,12 @@ def _index_crowds() -> None:
             "CREATE INDEX crowd_tags ON agent_labels USING gin ((tags::jsonb) jsonb_path_ops)"
             " WITH (fastupdate = off)"
         )
+
+
+def _shorten_keyword_pages() -> None:
+    """FTS5 steps through a term's entries of other scopes, unless they fill four of its pages."""
+    if _is_sqlite():
+        op.execute("INSERT INTO search_keyword(search_keyword, rank) VALUES ('pgsz', 500)")
 
 
 def _is_sqlite() -> bool:
