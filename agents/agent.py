@@ -298,8 +298,6 @@ class Agent:
         Given its `token` as `confirm`, this raises `ConflictError` if anything else would go."""
         memory = self.memory()
         target = checked_target(memory.zone, memory.clock.now(), text, ref, source, after, before)
-        if target.text and confirm is None:
-            self._make.picture_reader().catch_up(memory)
         if preview:
             return self._make.eraser().preview(self.row_id, target)
         return self._make.eraser().forget(self.row_id, target, confirm)

@@ -1,6 +1,6 @@
 """Carries erasures out, under a journal that lets the next start finish an interrupted one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from pagefault.agents.erasure.journal import ERASING, Target, claim_interrupted,
 from pagefault.agents.erasure.plan import Cutoff, Plan
 from pagefault.agents.erasure.prompts import Prompts
 from pagefault.agents.erasure.report import ErasureReport, report_of, report_of_deletion, token_of
+from pagefault.agents.erasure.survey import Survey
 from pagefault.agents.erasure.traces import Traces
 from pagefault.agents.manager import AgentManager
 from pagefault.foundation.database import Database
@@ -56,13 +57,12 @@ class Eraser:
     directory: Directory
     manager: AgentManager
     home: Path
+    read_pictures: Callable[[AgentMemory], None]
+    """Reads the text of those that still wait for it."""
 
     def preview(self, agent_id: int, target: Target) -> ErasureReport:
         """The erasure itself, rolled back, so that the two can never differ."""
-        with self.db.write() as session, session.begin_nested() as attempt:
-            report = self._erase(self._plan(session, agent_id, target), None)
-            attempt.rollback()
-        return report
+        return self._preview(agent_id, target, self._survey(agent_id, target, None))
 
     def forget(self, agent_id: int, target: Target, confirm: str | None = None) -> ErasureReport:
         """With `confirm`, a preview's token, it erases what that showed or nothing."""
@@ -115,12 +115,30 @@ class Eraser:
             report.out_of_reach.extend(waiting)
         return reports
 
+    def _survey(self, agent_id: int, target: Target, confirm: str | None) -> Survey:
+        """Reads the agent's memory while others go on writing."""
+        if target.text and confirm is None:  # Or it would find more than was agreed to.
+            self.read_pictures(self.assembler.memory_of(agent_id))
+        with self.db.read() as session:
+            plan = self._plan(session, agent_id, target, Survey())
+        items.survey(plan)
+        Prompts(plan, plan.memory, self.assembler.counter).survey()
+        plan.survey.premises = plan.premises
+        return plan.survey
+
+    def _preview(self, agent_id: int, target: Target, survey: Survey) -> ErasureReport:
+        with self.db.write() as session, session.begin_nested() as attempt:
+            report = self._erase(self._plan(session, agent_id, target, survey), None)
+            attempt.rollback()
+        return report
+
     def _forget(self, agent_id: int, target: Target, confirm: str | None) -> _Erased:
+        survey = self._survey(agent_id, target, confirm)
         with self.db.write() as session:
             # Before the journal too, so that what is resumed is no more than was agreed to.
-            if confirm is not None and self.preview(agent_id, target).token != confirm:
+            if confirm is not None and self._preview(agent_id, target, survey).token != confirm:
                 raise ConflictError(_CHANGED)
-            plan = self._plan(session, agent_id, target)
+            plan = self._plan(session, agent_id, target, survey)
             if target.ref and not DOCUMENT_REF.fullmatch(target.ref):
                 plan.memory.find(target.ref)  # Or it might come to name a later item.
             request = {"target": target, "horizon": plan.cutoff_now(records.present(plan))}
@@ -128,7 +146,7 @@ class Eraser:
         try:
             with self.db.write_and_rest() as session:
                 entry = session.get(ErasureRow, lease.target) or ErasureRow(agent_id=agent_id)
-                report = self._erase(self._plan(session, agent_id, target), entry, confirm)
+                report = self._erase(self._plan(session, agent_id, target, survey), entry, confirm)
                 session.exec(delete(DroppedErasureRow).filter_by(agent_id=agent_id))
         except BaseException as error:
             self.queue.release(lease)
@@ -176,7 +194,7 @@ class Eraser:
         """False if it has nothing to clear, as when an upgrade only asked for a look."""
         if entry.target:
             target, cutoff = Target(**entry.target), Cutoff(**entry.horizon or {})
-            self._erase(self._plan(session, entry.agent_id, target, cutoff), entry)
+            self._erase(self._plan(session, entry.agent_id, target, Survey(), cutoff), entry)
             return True
         memory = self.assembler.memory_of(entry.agent_id)
         if not entry.scopes:
@@ -193,9 +211,14 @@ class Eraser:
         return lease
 
     def _plan(
-        self, session: Session, agent_id: int, target: Target, cutoff: Cutoff | None = None
+        self,
+        session: Session,
+        agent_id: int,
+        target: Target,
+        survey: Survey,
+        cutoff: Cutoff | None = None,
     ) -> Plan:
-        return Plan(session, self.assembler.memory_of(agent_id), target, cutoff)
+        return Plan(session, self.assembler.memory_of(agent_id), target, cutoff, survey)
 
     def _erase(
         self, plan: Plan, entry: ErasureRow | None, confirm: str | None = None

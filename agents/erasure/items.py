@@ -11,7 +11,9 @@ from sqlmodel import col, or_, select
 
 from pagefault.agents.erasure.matching import TextMatcher, redacted
 from pagefault.agents.erasure.plan import Plan
+from pagefault.agents.erasure.survey import rows_of
 from pagefault.foundation import limits
+from pagefault.foundation.database import Database
 from pagefault.foundation.declarations import ERASABLE, holding
 from pagefault.foundation.errors import NotFoundError
 from pagefault.foundation.files import located
@@ -26,10 +28,28 @@ from pagefault.runtime.prompt.request import arguments_of
 
 _EDITED_IN_PLACE = ("message", "note", "chunk", "summary", "skill")
 """Any other kind is one statement that a model drew up, and is no use with a hole in it."""
+_WRITTEN_ONCE = ("message", "note", "chunk", "summary")
+"""Only an erasure changes their free text. A fact, for one, gains sources and tags."""
 _WORTH_TRACING = 12
 """Shorter texts turn up by chance, in other messages or in an image's bytes."""
 _ID = col(ItemRow.id)
 _BY_RUNTIME = col(ItemRow.origin) == "runtime"
+
+
+def survey(plan: Plan) -> None:
+    """Note the items that `mark_named` would leave alone."""
+    target, db = plan.target, plan.memory.db
+    if target.ref and not DOCUMENT_REF.fullmatch(target.ref):
+        plan.matcher = _tracing(plan.memory.find(target.ref))
+    _name_document(plan)
+    for scope in plan.memory.scopes():
+        ids = plan.item_ids(scope)
+        if plan.matcher:
+            ids -= _may_hold(db, plan.matcher, ids)
+        elif target.source or target.is_period:
+            rows = rows_of(db, ItemRow, ids)
+            ids = {r.id for r in rows if r.kind in _WRITTEN_ONCE and not plan.selects_item(r)}
+        plan.survey.items |= ids
 
 
 def mark_named(plan: Plan) -> None:
@@ -146,30 +166,59 @@ def _mark_ref(plan: Plan, ref: str) -> None:
         return
     row = memory.find(ref)
     memory.archives.check_writable(scope_of(row.id))
+    plan.matcher = _tracing(row)
     if row.kind == "summary":
         plan.empty(row.id)
-        return
-    plan.remove(row.id)
-    if _WORTH_TRACING <= len(row.text.strip()) <= limits.ERASED_CHARS:
-        plan.matcher = TextMatcher(row.text)
+    else:
+        plan.remove(row.id)
 
 
-def _mark_by_source_or_time(plan: Plan) -> None:
+def _tracing(row: ItemRow) -> TextMatcher | None:
+    """Finds the copies of an item that a ref names."""
+    is_traced = _WORTH_TRACING <= len(row.text.strip()) <= limits.ERASED_CHARS
+    return TextMatcher(row.text) if is_traced and row.kind != "summary" else None
+
+
+def _name_document(plan: Plan) -> None:
+    """A source may be given as a document's path, but its items bear the document's name."""
     source = plan.target.source
     path = source and "\0" not in source and identity(located(source))
     if name := next((d.name for d in plan.documents if path and d.path == path), None):
         plan.target = plan.target.model_copy(update={"source": name})
+
+
+def _mark_by_source_or_time(plan: Plan) -> None:
+    _name_document(plan)
     for scope in plan.scopes:
-        for row in plan.items(scope, col(ItemRow.kind) != "summary"):
-            if plan.selects_item(row) and plan.had_item(row.id):
+        for row in plan.candidates(scope):
+            if row.kind != "summary" and plan.selects_item(row) and plan.had_item(row.id):
                 plan.remove(row.id)
+
+
+def _may_hold(db: Database, matcher: TextMatcher, ids: set[int]) -> set[int]:
+    """At least the items that `_erase_text` would change."""
+    others = [name for name in holding(ItemRow, *ERASABLE) if name not in ("text", "parts")]
+    found, before = set(), ""
+    for id, kind, text, parts, *rest in rows_of(
+        db, ItemRow, ids, "id", "kind", "text", "parts", *others
+    ):
+        if (
+            kind not in _WRITTEN_ONCE
+            or matcher.is_in_excerpt(text)
+            or any(map(matcher.is_in_excerpt, filter(None, (parts, *rest))))
+            or (parts and images_in(parts))
+            or (kind == "chunk" and matcher.erase_across(before, text) != (before, text))
+        ):
+            found.add(id)
+        before = text
+    return found
 
 
 def _erase_text(plan: Plan, matcher: TextMatcher) -> None:
     columns = holding(ItemRow, *ERASABLE)
     for scope in plan.scopes:
         chunk = None
-        for row in plan.items(scope):
+        for row in plan.candidates(scope):
             # Someone who says the same words again is not quoting the item that a ref names.
             is_repeat = plan.target.ref and row.origin in ("user", "import")
             if is_repeat or row.id in plan.removed or not plan.had_item(row.id):

@@ -62,6 +62,12 @@ class TextMatcher:
             return self._pattern.search(value) is not None
         return bool(redacted(value, self.erase) != value)
 
+    def is_in_excerpt(self, value: Any) -> bool:
+        """Like `is_in`, but what is left of the text at a cut counts too."""
+        if isinstance(value, str) and "…" not in value:
+            return self._pattern.search(value) is not None
+        return bool(redacted(value, self.erase_from_excerpt) != value)
+
     def spans_in(self, text: str) -> Iterator[tuple[int, int]]:
         return (found.span() for found in self._pattern.finditer(text))
 

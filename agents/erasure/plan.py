@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -14,6 +14,7 @@ from sqlmodel import Session, col, func, select
 
 from pagefault.agents.erasure.journal import Target
 from pagefault.agents.erasure.matching import TextMatcher
+from pagefault.agents.erasure.survey import Step, Survey, ids_of, rows_of
 from pagefault.foundation.declarations import ERASABLE, holding
 from pagefault.foundation.messages import Part
 from pagefault.foundation.tables import Table
@@ -60,14 +61,6 @@ class Cutoff(BaseModel, frozen=True):
     """Fingerprints of the records that have no counter, or that change in place."""
 
 
-class Step(NamedTuple):
-    """A message that a turn stored."""
-
-    turn_id: int
-    item: int
-    role: str
-
-
 @dataclass
 class Plan:
     session: Session
@@ -75,6 +68,7 @@ class Plan:
     target: Target
     cutoff: Cutoff | None = None
     """For an erasure that is resumed. Any other takes what it finds."""
+    survey: Survey = field(default_factory=Survey)
     removed: dict[int, ItemRow] = field(default_factory=dict)
     edited: dict[int, ItemRow] = field(default_factory=dict)
     emptied: set[int] = field(default_factory=set)
@@ -129,16 +123,39 @@ class Plan:
         found = sa.select(ItemRow).where(col(ItemRow.id).between(*id_range(scope)), *where)
         yield from self.session.connection().execute(found.order_by(col(ItemRow.id)))
 
+    @property
+    def premises(self) -> object:
+        """What a survey rests on. Another erasure may have changed any row."""
+        return self.memory.erasures, self.target, self.matcher and self.matcher.text
+
+    @property
+    def surveyed(self) -> Survey:
+        return self.survey if self.survey.premises == self.premises else Survey()
+
+    def item_ids(self, scope: int) -> set[int]:
+        return ids_of(self.memory.db, ItemRow, col(ItemRow.id).between(*id_range(scope)))
+
+    def candidates(self, scope: int) -> Iterator[Any]:
+        """The items that the request may name, with their neighbours, into which a text may run."""
+        ids = self.item_ids(scope)
+        beside = {id + step for id in ids - self.surveyed.items for step in (-1, 0, 1)}
+        return rows_of(self.memory.db, ItemRow, ids & beside)
+
     @cached_property
     def steps(self) -> list[Step]:
-        shown = select(WindowEntryRow.turn_id, WindowEntryRow.ref, WindowEntryRow.role).distinct()
-        rows = self.session.exec(shown.where(self.reaches(WindowEntryRow))).all()
+        db, known = self.memory.db, self.surveyed.steps
+        ids = ids_of(db, WindowEntryRow, self.reaches(WindowEntryRow))
+        later = rows_of(db, WindowEntryRow, ids - known.keys(), "turn_id", "ref", "role")
+        found = {*map(known.get, ids), *(self.step_of(*row) for row in later)}
         # A turn that was stopped before it began has put nothing in a prompt.
         asked = select(TurnRow.id, TurnRow.input_ref).where(self.reaches(TurnRow))
-        found = [*rows, *((turn, ref, "user") for turn, ref in self.session.exec(asked))]
-        ids = ((turn, self.refs.id_of(ref or ""), role) for turn, ref, role in found)
+        found.update(self.step_of(*row, "user") for row in self.session.exec(asked).all())
+        return sorted(filter(None, found))
+
+    def step_of(self, turn: int | None, ref: str | None, role: str) -> Step | None:
+        id = self.refs.id_of(ref or "")
         # Imported exchanges count down from zero in each conversation, so theirs name no one turn.
-        return sorted({Step(turn, id, role) for turn, id, role in ids if turn and turn > 0 and id})
+        return Step(turn, id, role) if turn and turn > 0 and id else None
 
     @cached_property
     def steering(self) -> dict[int, list[int]]:
@@ -153,9 +170,9 @@ class Plan:
 
     def quoted(self, quotes: Sequence[str] | None, text: str, refs: Refs) -> set[int]:
         """The items whose words a tool result or a window entry holds. A document counts as all
-        its chunks. Only where no `quotes` were recorded are the refs read out of the text."""
+        its chunks."""
         ids: set[int] = set()
-        for ref in quotes or _REF_IN_TEXT.findall(text):
+        for ref in quoted_refs(quotes, text):
             if document := DOCUMENT_REF.fullmatch(ref):
                 runs = self._runs.get((int(document[2] or refs.archive), int(document[1])), ())
                 ids.update(*(range(first, last + 1) for first, last in runs))
@@ -249,6 +266,11 @@ class Plan:
             for ref in [self.refs.of(row), *(row.derived_from or ())] if row.kind == "fact" else ():
                 found.setdefault(ref, []).append(id)
         return found
+
+
+def quoted_refs(quotes: Sequence[str] | None, text: str) -> Sequence[str]:
+    """Only where no `quotes` were recorded are the refs read out of the text."""
+    return quotes or _REF_IN_TEXT.findall(text)
 
 
 def free_text(row: Table, *, without: str = "") -> dict[str, Any]:

@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import sqlalchemy as sa
 from sqlmodel import col, select
 
 from pagefault.agents.erasure.items import images_in, without_arguments
 from pagefault.agents.erasure.matching import redacted, redacted_except
-from pagefault.agents.erasure.plan import Plan
-from pagefault.foundation.messages import Image, Message, Reasoning
+from pagefault.agents.erasure.plan import Plan, quoted_refs
+from pagefault.agents.erasure.survey import Shown, ids_of, rows_of
+from pagefault.foundation.messages import Image, Message, Part, Reasoning, Role
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.catalog import owned
 from pagefault.foundation.tables.memory import AgentBlockRow, ItemRow, RevisionRow
 from pagefault.foundation.tables.work import TurnRow
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
+from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF
 from pagefault.memory_tiers.items.erased import ERASED, ERASED_SUMMARY
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.skills import PREFIX
@@ -27,6 +28,10 @@ from pagefault.memory_tiers.working.memory import PromptHistory
 from pagefault.runtime.calls.tokens import TokenCounter
 from pagefault.runtime.prompt import render
 from pagefault.runtime.resummarizing import last_intact
+
+_QUOTING = ("recalled", "pin", "summary", "notice")
+_NEVER_RULED_OUT = ("format", "task_note", "notice")
+_COLUMNS = ("id", "turn_id", "ref", "role", "kind", "parts", "shows", "quotes", "outside_sources")
 
 
 class Prompts:
@@ -40,11 +45,20 @@ class Prompts:
         self._history = PromptHistory(memory.db, memory.blobs, memory.agent_id)
         self._is_sharer = memory is not plan.memory
 
+    def survey(self) -> None:
+        """Note what it would take for `erase` to change each entry."""
+        plan = self._plan
+        for row in rows_of(self._memory.db, WindowEntryRow, self._entry_ids(), *_COLUMNS):
+            id, turn_id, ref, role, *rest = row
+            plan.survey.steps[id] = plan.step_of(turn_id, ref, role)
+            if shown := self._shown(ref, role, *rest):
+                plan.survey.entries[id] = shown
+
     def erase(self) -> int:
         """Returns how many pieces of prompts held something."""
         changed, reasoned, images = {}, {}, set(self._plan.dropped_images)
-        mine = sa.select(WindowEntryRow).where(owned(WindowEntryRow, self._memory.agent_id))
-        for row in self._session.connection().execute(mine):
+        ids = self._entry_ids().difference(self._ruled_out())
+        for row in rows_of(self._memory.db, WindowEntryRow, ids, *_COLUMNS):
             if fields := self._cleaned(row):
                 changed[row.id] = row.role, fields
                 images |= images_in(row.parts) - images_in(fields["parts"])
@@ -74,8 +88,50 @@ class Prompts:
                     current.outside_sources = intact.outside_sources
                 yield state.id
 
+    def _entry_ids(self) -> set[int]:
+        return ids_of(self._memory.db, WindowEntryRow, owned(WindowEntryRow, self._memory.agent_id))
+
+    def _shown(
+        self,
+        ref: str | None,
+        role: Role,
+        kind: str,
+        parts: tuple[Part, ...],
+        shows: list[str],
+        quotes: list[str] | None,
+        outside_sources: list[str] | None,
+    ) -> Shown | None:
+        """None if there is more to the entry than its items and lines."""
+        refs, matcher = self._memory.refs, self._plan.matcher
+        if kind in _NEVER_RULED_OUT or Reasoning in map(type, parts):
+            return None
+        if quotes or kind in _QUOTING:
+            shows = [*shows, *quoted_refs(quotes, Message(role, parts).text)]
+        if shows and any(r.startswith(PREFIX) or DOCUMENT_REF.fullmatch(r) for r in shows):
+            return None
+        id, texts = refs.id_of(ref or ""), list[str]()
+
+        def note(text: str) -> str:
+            texts.append(text)
+            return text
+
+        if not id or role == "tool":
+            redacted((parts, outside_sources), note)
+            if matcher and any(map(matcher.is_in_excerpt, texts)):
+                return None
+        lines = "\n".join(texts).split("\n") if texts else ()
+        return Shown((id, *map(refs.id_of, shows)), tuple(map(hash, lines)))
+
+    def _ruled_out(self) -> Iterator[int]:
+        plan = self._plan
+        changed, gone = {*plan.removed, *plan.edited}, set(map(hash, plan.removed_lines))
+        for id, (items, lines) in () if self._is_sharer else plan.surveyed.entries.items():
+            if changed.isdisjoint(items) and gone.isdisjoint(lines):
+                yield id
+
     def _cleaned(self, row: Any) -> dict[str, Any]:
-        """An entry's new values, or none if it holds nothing that is erased."""
+        """An entry's new values, or none if it holds nothing that is erased. It is not asked about
+        those that are ruled out, so `_shown` must know of every reason for a change."""
         plan, refs = self._plan, self._memory.refs
         message, id = Message(row.role, row.parts), refs.id_of(row.ref or "")
         if id in plan.removed or id in plan.emptied:
@@ -87,7 +143,7 @@ class Prompts:
             return _blank(message)
         if row.kind == "format" and row.turn_id in self._turns_that_lose:
             return _blank(message)  # A rejected answer has no item of its own to be erased by.
-        if row.quotes or row.kind in ("recalled", "pin", "summary", "notice"):
+        if row.quotes or row.kind in _QUOTING:
             quoted = plan.quoted(row.quotes, message.text, refs) | set(map(refs.id_of, row.shows))
             if any(map(plan.has_changed, quoted)):
                 return _blank(message)

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure.items import images_in
+from pagefault.agents.erasure.journal import Target
 from pagefault.agents.erasure.matching import TextMatcher, redacted
 from pagefault.agents.erasure.plan import Plan, free_text
 from pagefault.foundation.declarations import ERASABLE, Holds, declaring, holding
@@ -25,6 +26,7 @@ from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.item import inline
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
 from pagefault.runtime.scheduler.store import JobStore, conversation_of
@@ -139,7 +141,15 @@ def _close_turns(plan: Plan, inbox: Inbox, approvals: ApprovalStore) -> None:
         return
     broken = {step.turn_id for step in plan.steps if step.item in plan.removed}
     closed, unasked = set(), set()
-    for turn in plan.rows(TurnRow):
+    refs = inline(gone)
+    may_close = sa.or_(
+        col(TurnRow.id).in_(inline(broken)),
+        col(TurnRow.input_ref).in_(refs),
+        col(TurnRow.reply_ref).in_(refs),
+        col(TurnRow.conversation_id).in_(plan.conversations),
+        _in_period(target),
+    )
+    for turn in plan.rows(TurnRow, may_close):
         # A run that has not begun holds only its job's prompt, which stays.
         in_period = target.is_period and target.covers(turn.created_at) and not turn.job
         is_named = in_period or turn.conversation_id in plan.conversations
@@ -157,6 +167,15 @@ def _close_turns(plan: Plan, inbox: Inbox, approvals: ApprovalStore) -> None:
     asked = [row for row in plan.rows(ApprovalRow) if closed & {row.turn_id, row.written_in}]
     approvals.close(*asked)
     plan.counts["approval"] += len(asked)
+
+
+def _in_period(target: Target) -> sa.ColumnElement[bool]:
+    when = col(TurnRow.created_at)
+    return sa.and_(
+        sa.true() if target.is_period else sa.false(),
+        when >= target.after if target.after else sa.true(),
+        when < target.before if target.before else sa.true(),
+    )
 
 
 def _withdraw_calls(plan: Plan, approvals: ApprovalStore) -> None:
@@ -249,6 +268,7 @@ def _cells(plan: Plan, model: type[Table]) -> Iterator[_Cell]:
         return
     table = sql_table(model)
     mine = sa.select(*table.primary_key, *(table.c[name] for name in names))
+    mine = mine.where(sa.or_(*(table.c[name].is_not(None) for name in names)))
     for row in plan.session.connection().execute(mine.where(plan.reaches(model))).mappings().all():
         for name in names:
             if row[name] and row[name] != MAIN:

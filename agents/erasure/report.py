@@ -180,7 +180,7 @@ def _read_only_shares(plan: "Plan") -> Iterator[str]:
             holds(row.text, row.source, row.tags, row.details)
             if matcher or plan.target.ref
             else plan.selects_item(row)
-            for row in plan.items(share.scope)
+            for row in plan.candidates(share.scope)
         ):
             yield f"The shared archive {share.name!r}, {_ONLY_READ}"
 
@@ -242,8 +242,8 @@ def _elsewhere(session: Session, memory: AgentMemory, embedder: str) -> Iterator
     if agent.tools:
         yield f"What was already passed to the tools {', '.join(agent.tools)}"
     yield from Grants.of(agent.grants).beyond_erasure()
-    for folder in memory.archival.watched():
-        yield f"The files in {folder.path}, which is watched: one that changes is read again, whole"
+    for path in memory.archival.folders.paths():
+        yield f"The files in {path}, which is watched: one that changes is read again, whole"
     if agent.applied:
         yield "Its definition file"
     yield "Exports, backups and disk snapshots made before now"

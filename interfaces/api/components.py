@@ -289,6 +289,7 @@ class Components:
             directory=self.directory,
             manager=self.manager,
             home=self.home,
+            read_pictures=lambda memory: self.picture_reader.catch_up(memory),
         )
 
     @cached_property

@@ -179,10 +179,8 @@ class Memory:
         memories of this scope."""
         scope = arguments.checked_scope(user_id, agent_id, run_id)
         target = checked_target(time_zone("UTC"), self._clock.now(), text, None, None, None, None)
-        parts, holders = self.runtime.components, [row.id for row in self._memos.holders(scope)]
-        for id in holders:
-            parts.picture_reader.catch_up(parts.assembler.memory_of(id))
-        return parts.eraser.forget_in_each(holders, target)
+        holders = [row.id for row in self._memos.holders(scope)]
+        return self.runtime.components.eraser.forget_in_each(holders, target)
 
     def reset(self) -> None:
         """Erase every memory of the layer and its history. Other agents stay."""

@@ -50,7 +50,7 @@ def ends_of(scope: Any) -> tuple[ColumnElement[int], ColumnElement[int]]:
     return low, low + id_range(0)[1]
 
 
-def inline(ids: Iterable[int]) -> Any:
+def inline(ids: Iterable[int | str]) -> Any:
     """For `in_`. The ids are written into the statement, which can bind only so many values."""
     return bindparam(None, list(ids), expanding=True, literal_execute=True)
 

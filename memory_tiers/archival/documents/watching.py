@@ -96,10 +96,12 @@ class WatchedFolders:
         return described
 
     def all(self, archive: str | None = None) -> list[WatchedFolder]:
-        mine = col(WatchedFolderRow.scope_id).in_(self._archives.readable(archive))
         with self._log.db.read() as session:
-            rows = session.exec(select(WatchedFolderRow).where(mine).order_by("id")).all()
-            return [self._described(session, row) for row in rows]
+            return [self._described(session, row) for row in self._rows(session, archive)]
+
+    def paths(self) -> list[str]:
+        with self._log.db.read() as session:
+            return [row.path for row in self._rows(session, None)]
 
     def keep_up(self, folder: WatchedFolderRow) -> timedelta:
         """Follow what has changed since the last look, and say how long to rest."""
@@ -234,6 +236,10 @@ class WatchedFolders:
             with self._log.db.write() as session:
                 if row := session.get(WatchedFolderRow, folder.id):
                     row.inode, row.problem = inode, problem
+
+    def _rows(self, session: Session, archive: str | None) -> list[WatchedFolderRow]:
+        mine = col(WatchedFolderRow.scope_id).in_(self._archives.readable(archive))
+        return list(session.exec(select(WatchedFolderRow).where(mine).order_by("id")))
 
     def _described(self, session: Session, row: WatchedFolderRow) -> WatchedFolder:
         files = session.exec(select(_FILE.problems).filter_by(folder_id=row.id)).all()
