@@ -45,9 +45,9 @@ calls = st.tuples(
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, home):
+def store(request, home, clock):
     url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
-    with Runtime(home, embedder="none", database_url=url) as rt:
+    with Runtime(home, embedder="none", database_url=url, clock=clock) as rt:
         yield rt
 
 

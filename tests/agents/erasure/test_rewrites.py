@@ -121,6 +121,12 @@ def test_interrupted_deletions_are_finished_with_one_rewrite(rt, home, monkeypat
 
 
 def test_a_write_outwaits_a_rewrite_but_no_other_program(home, monkeypatch, caplog):
+    def unlock_once_it_waits():
+        try:
+            eventually(lambda: "rewriting the store" in caplog.text)
+        finally:
+            other.rollback()
+
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
     with (
         Runtime(home, embedder="none") as rt,
@@ -131,7 +137,7 @@ def test_a_write_outwaits_a_rewrite_but_no_other_program(home, monkeypatch, capl
         with pytest.raises(StorageError, match="locked"):
             tell(ada, "Refused")
         with FileLock(home / "pagefault.rewrite.lock"):
-            threading.Timer(0.2, other.rollback).start()
+            threading.Thread(target=unlock_once_it_waits).start()
             tell(ada, "Kept")
         assert [message.text for message in ada.recall.messages()] == ["Kept"]
     assert "rewriting the store" in caplog.text

@@ -1,5 +1,7 @@
 """The routes from which a chat is drawn."""
 
+import threading
+
 import pytest
 from sqlalchemy import event
 
@@ -151,12 +153,13 @@ def test_why_an_item_was_recalled_is_kept_and_gives_away_nothing_erased(get, ada
 
 
 def test_an_item_that_shares_no_word_is_explained_by_its_similarity(home):
-    with Runtime(home, embedder=Hashing()) as rt, serving(rt) as server:
+    with Runtime(home, embedder=Hashing()) as rt:
         ada = new_agent(rt, consolidate=False)
         for note in ("dog", *(f"filler{n}" for n in range(30))):
             ada.archival.insert(note)
         turn = ada.send("hound").turn_id
-        why = server.http.get(f"{ADA}/turns/{turn}/recalled").json()[0]
+        with serving(rt) as server:
+            why = server.http.get(f"{ADA}/turns/{turn}/recalled").json()[0]
     assert (why["text"], why["words"]) == ("dog", []) and why["similarity"] > 0.9
 
 
@@ -208,8 +211,13 @@ def test_the_stores_work_for_a_page_does_not_grow_with_the_conversation(rt, get,
                 rt.components.db.insert(TurnRow(**row | {"input_ref": None}))
         fill(ada, count)
 
+    def note():
+        # Those of the routes, and not of the worker, which looks for work as time passes.
+        if threading.current_thread().name.startswith("AnyIO"):
+            done.append(1)
+
     def count(connection, _):
-        connection.set_progress_handler(lambda: done.append(1), 10)
+        connection.set_progress_handler(note, 10)
 
     event.listen(pool := rt.components.db.engine._pool, "connect", count)
     pool.dispose()

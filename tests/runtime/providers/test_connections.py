@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from pagefault.runtime.providers import endpoint
 from pagefault.runtime.providers.choice import open_model
 from tests.support.mock_provider import MODELS, MockProvider, Reply
 from tests.support.model_requests import complete
@@ -26,7 +27,8 @@ def tls(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_requests_share_one_handshake(tls, name):
+def test_requests_share_one_handshake(tls, name, monkeypatch):
+    monkeypatch.setattr(endpoint, "_END_SECONDS", 60)  # The mock may be slow to end its body.
     with MockProvider(tls=tls) as mock, closing(open_model(name, mock.url)) as model:
         assert [complete(model).message.text for _ in range(3)] == ["OK."] * 3
     assert tls.session_stats()["accept"] == 1

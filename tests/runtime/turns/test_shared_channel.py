@@ -139,6 +139,8 @@ class Processes:
 
 @pytest.fixture
 def three(postgres_url, monkeypatch):
+    # A busy machine may take longer to connect than an ended turn is kept.
+    monkeypatch.setattr("pagefault.runtime.turns.shared_channel._KEPT_SECONDS", 3_600)
     with ExitStack() as stack:
         yield Processes(postgres_url, stack, monkeypatch)
 

@@ -20,14 +20,15 @@ def test_a_block_is_edited_with_a_diff_and_the_edit_undone(visit, ada):
     assert ada.core.get("people/sam").value == "Lives in Porto"
 
 
-def test_undo_takes_back_the_edit_on_screen_and_not_the_agents_later_one(visit, ada):
+def test_undo_takes_back_the_edit_on_screen_and_not_the_agents_later_one(visit, link, ada):
     block = visit("Core memory").get_by_role("region", name="human")
     block.get_by_role("textbox").fill("Lives in Lisbon")
     press(block, "Save")
     expect(block.locator("ins")).to_have_text("Lives in Lisbon")
-    ada.core.append("human", "Allergic to penicillin", author="assistant")
 
-    press(block, "Undo last edit (v2)")
+    with link.stalled(r"/blocks\?"):
+        ada.core.append("human", "Allergic to penicillin", author="assistant")
+        press(block, "Undo last edit (v2)")
 
     expect(block.get_by_role("textbox")).to_have_value("Allergic to penicillin")
     expect(block).to_contain_text("takes back v2")
@@ -108,14 +109,14 @@ def test_what_is_typed_during_a_slow_save_is_kept_and_is_no_conflict(tab, visit,
 @pytest.mark.slow
 def test_history_is_paged_and_an_erasure_reaches_it_and_the_unsaved_text(tab, visit, ada):
     for number in range(12):
-        ada.core.set("human", f"Code 4711, edit {number}")
+        ada.core.set("human", f"Code zanzibar, edit {number}")
     view = visit("Core memory")
     block, box = human(view)
     expect(block.locator(".revision")).to_have_count(10)
     press(block, "Older edits")
     expect(block.locator(".revision")).to_have_count(3)
-    box.fill("Code 4711, and mine")
-    ada.forget("4711")
+    box.fill("Code zanzibar, and mine")
+    ada.forget("zanzibar")
     expect(box).to_have_value(ada.core.get("human").value)
-    expect(block).not_to_contain_text("4711")
-    assert "4711" not in tab.evaluate("JSON.stringify(localStorage)")
+    expect(block).not_to_contain_text("zanzibar")
+    assert "zanzibar" not in tab.evaluate("JSON.stringify(localStorage)")

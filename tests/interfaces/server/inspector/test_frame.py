@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browsing import MARKUP, pay, press, say
 from tests.support.mock_provider import call
+from tests.support.waiting import eventually
 
 
 def views_in(tab):
@@ -131,10 +132,9 @@ def test_no_draft_outlives_a_deletion_or_an_erasure_made_elsewhere(tab, visit, r
     expect(tab.get_by_label("Instructions")).to_have_value("")
     tab.get_by_label("Instructions").fill("kept")
     end(ada)
-    with tab.expect_response("**/erasures*"):
-        tab.reload()
+    tab.reload()
+    eventually(lambda: "zanzibar" not in stored_in(tab))
     expect(tab.get_by_label("Instructions")).to_have_value("kept")
-    assert "zanzibar" not in stored_in(tab)
 
 
 @pytest.mark.slow

@@ -9,10 +9,17 @@ from hypothesis import strategies as st
 
 from pagefault import NotFoundError, PagefaultError, Runtime
 from pagefault.foundation import limits
+from pagefault.memory_tiers.archival.documents import watching
 from pagefault.testing import FakeClock, ScriptedModel
 from tests.support.waiting import eventually
 
 _TIMES = iter(range(1, 10**9))
+
+
+@pytest.fixture(autouse=True)
+def _even_rests(monkeypatch):
+    """Or a look that happens to be slow would put the next one off."""
+    monkeypatch.setattr(watching, "_IDLE_SHARE", 0)
 
 
 def save(path, text):
@@ -115,7 +122,8 @@ def test_an_unreadable_subfolder_keeps_its_documents(archival, notes, later, mon
     assert held(archival) == BOTH
 
 
-def test_a_file_that_is_being_written_waits_but_not_for_ever(archival, notes, later):
+def test_a_file_that_is_being_written_waits_but_not_for_ever(archival, notes, later, monkeypatch):
+    monkeypatch.setattr(watching, "_QUIET_SECONDS", 3_600)
     (notes / "log.txt").write_text("Half")
     os.utime(notes / "log.txt")
     later(seconds=5)
