@@ -32,11 +32,11 @@ from .memory_tiers.archival.documents.library import Document as Document
 from .memory_tiers.archival.documents.library import IngestReport as IngestReport
 from .memory_tiers.archival.documents.library import WatchedFolder as WatchedFolder
 from .memory_tiers.archival.documents.uploads import Upload as Upload
-from .memory_tiers.archival.knowledge.facts import Fact as Fact
+from .memory_tiers.archival.knowledge.fact_store import Fact as Fact
 from .memory_tiers.archival.knowledge.graph import Entity as Entity
 from .memory_tiers.archival.knowledge.lessons import Lesson as Lesson
 from .memory_tiers.core.blocks import Block as Block
-from .memory_tiers.core.blocks import Revision as Revision
+from .memory_tiers.core.revisions import Revision as Revision
 from .memory_tiers.items.item import Hit as Hit
 from .memory_tiers.items.item import Item as Item
 from .memory_tiers.items.item import Link as Link

@@ -16,9 +16,10 @@ from pagefault.foundation.errors import ConflictError, NotFoundError, PagefaultE
 from pagefault.foundation.messages import Origin
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.amendments import News
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact
 from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
-from pagefault.memory_tiers.core.blocks import Block, Edit, diff_of, edits_below, holders_of
+from pagefault.memory_tiers.core.blocks import Block, holders_of
+from pagefault.memory_tiers.core.revisions import Edit, diff_of, edits_below
 from pagefault.memory_tiers.items.item import Item, scope_of, sequence_of
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.skills.format import Manifest
@@ -134,7 +135,7 @@ class LearnedFeed:
         return strands
 
     def _edits(self, block: Block, below: int, most: int) -> builtins.list[Change]:
-        edits = edits_below(self._memory.db, block, below, most)
+        edits = edits_below(self._memory.db, block.id, block.value, below, most)
         # In a shared block, a ref may name another agent's message.
         is_shared = bool(edits) and len(holders_of(self._memory.db, block.id)) > 1
         return [self._edit(block, edit, is_shared) for edit in edits]

@@ -17,7 +17,8 @@ from pagefault.memory_tiers.archival.knowledge import retention
 from pagefault.memory_tiers.archival.knowledge.amendments import Amendments
 from pagefault.memory_tiers.archival.knowledge.core_lines import CoreLines
 from pagefault.memory_tiers.archival.knowledge.episodes import Episodes
-from pagefault.memory_tiers.archival.knowledge.facts import Facts, FactStore
+from pagefault.memory_tiers.archival.knowledge.fact_store import FactStore
+from pagefault.memory_tiers.archival.knowledge.facts import Facts
 from pagefault.memory_tiers.archival.knowledge.lessons import Lessons
 from pagefault.memory_tiers.archival.knowledge.retention import LearningPolicy
 from pagefault.memory_tiers.archival.knowledge.search import KnowledgeSearch

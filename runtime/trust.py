@@ -17,7 +17,7 @@ from pagefault.foundation.messages import Message
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import ApprovalRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.core.blocks import lines_from_outside
+from pagefault.memory_tiers.core.revisions import lines_from_outside
 from pagefault.memory_tiers.items.item import names_of, outside_sources_of
 from pagefault.memory_tiers.pages import outside_sources_shown
 from pagefault.memory_tiers.search.terms import content_terms

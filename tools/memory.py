@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from pagefault.foundation.errors import LimitError, NotFoundError
-from pagefault.memory_tiers.core.blocks import Block, attribute
+from pagefault.memory_tiers.core.blocks import Block
+from pagefault.memory_tiers.core.revisions import attribute
 from pagefault.memory_tiers.items.item import Item
 from pagefault.runtime.dispatch import MemoryContext
 from pagefault.runtime.prompt import render
@@ -140,7 +141,7 @@ def _edit_core(context: MemoryContext, label: str, text: str, edit: Callable[...
         return _failed(context, block, text, str(error))
     change = _change(before, block) if block.version != before.version else None
     if change and (sources := context.sources_of(change)):
-        attribute(context.memory.db, block, sources)
+        attribute(context.memory.db, block.id, block.version, sources)
     saved = f"Saved. {label} holds {len(block.value):,} of {block.limit:,} characters."
     return Output(saved, change=change)
 

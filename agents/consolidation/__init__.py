@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.recall.unread import NOT_LIVE
 from pagefault.runtime.model import Usage

@@ -26,7 +26,7 @@ from pagefault.foundation.errors import ConflictError, PagefaultError
 from pagefault.foundation.progress import OnProgress, Progress, ignore_progress
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.archival.knowledge.facts import Learned
+from pagefault.memory_tiers.archival.knowledge.fact_store import Learned
 from pagefault.memory_tiers.items.fields import check_paging
 from pagefault.memory_tiers.recall.unread import Backlog, UnreadMessages, mark_read
 from pagefault.runtime.calls.caller import ModelCaller

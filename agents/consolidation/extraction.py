@@ -17,7 +17,7 @@ from pagefault.agents.consolidation.verification import VerifiedFact, verify
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge import relations
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact
 from pagefault.memory_tiers.items.item import Refs
 from pagefault.memory_tiers.memory import AgentMemory
 from pagefault.memory_tiers.recall.unread import Backlog

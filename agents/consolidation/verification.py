@@ -17,7 +17,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge import names, relations
 from pagefault.memory_tiers.archival.knowledge.claims import FOR_CORE, PASTED, Claim
-from pagefault.memory_tiers.archival.knowledge.facts import Fact, Learned
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact, Learned
 from pagefault.memory_tiers.archival.knowledge.retention import VITAL
 from pagefault.memory_tiers.items.item import outside_sources_of
 from pagefault.memory_tiers.memory import AgentMemory

@@ -11,7 +11,8 @@ from pagefault.agents.erasure.plan import Plan, free_text
 from pagefault.foundation.tables.knowledge import FactRow, NameRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
 from pagefault.memory_tiers.archival.knowledge.core_lines import archived_line
-from pagefault.memory_tiers.core.blocks import Blocks, revisions_of
+from pagefault.memory_tiers.core.blocks import Blocks
+from pagefault.memory_tiers.core.revisions import revisions_of
 from pagefault.memory_tiers.search.terms import content_terms
 from pagefault.runtime.tooling.grounding.vocabulary import FRAMING
 

@@ -16,8 +16,8 @@ from pagefault.foundation.tables.jobs import JobRow
 from pagefault.foundation.tables.knowledge import SkillRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, ItemRow, RevisionRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.core.blocks import revisions_of
 from pagefault.memory_tiers.core.inheritance import PERSONA
+from pagefault.memory_tiers.core.revisions import revisions_of
 from pagefault.memory_tiers.items.blobs import digest_of
 from pagefault.memory_tiers.items.item import scope_of
 from pagefault.memory_tiers.media.hosted import HostedTranscriber

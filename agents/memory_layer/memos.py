@@ -27,7 +27,7 @@ from pagefault.foundation.tables.memos import MemoRow, MemoVersionRow
 from pagefault.foundation.text import checked_text, storable
 from pagefault.memory_tiers.archival.across import AcrossArchives, IdTest, with_item_text
 from pagefault.memory_tiers.archival.knowledge import relations
-from pagefault.memory_tiers.archival.knowledge.facts import Fact, Learned
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact, Learned
 from pagefault.memory_tiers.archival.memory import remove_items
 from pagefault.memory_tiers.items.erased import REPLACED_ID
 from pagefault.memory_tiers.items.item import inline

@@ -14,15 +14,14 @@ from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.core.blocks import (
     Block,
     Blocks,
-    Revision,
     changing_block,
     holders_of,
     page_of_blocks,
-    revisions_below,
     row_id_of,
     value_of,
 )
 from pagefault.memory_tiers.core.reverting import combined
+from pagefault.memory_tiers.core.revisions import Revision, revisions_below
 from pagefault.server.access import Access
 from pagefault.server.labels import Labels
 
@@ -81,7 +80,7 @@ class BlockService:
 
     def revisions(self, access: Access, id: str, before: int | None, limit: int) -> list[Revision]:
         block = self.get(access, id)
-        return revisions_below(self._db, block, before or block.version + 1, limit)
+        return revisions_below(self._db, block.id, before or block.version + 1, limit)
 
     def merge(self, access: Access, id: str, value: str, begun_at: int) -> Merge:
         """Carry an edit of an earlier version over to the present one. It stores nothing."""

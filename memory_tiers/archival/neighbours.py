@@ -17,7 +17,7 @@ from pagefault.foundation.text import checked_text
 from pagefault.memory_tiers.archival.archives import Archives
 from pagefault.memory_tiers.archival.documents.library import Document, Library
 from pagefault.memory_tiers.archival.knowledge import graph, names
-from pagefault.memory_tiers.archival.knowledge.facts import Fact, FactStore
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact, FactStore
 from pagefault.memory_tiers.items.fields import check_search_paging
 from pagefault.memory_tiers.items.item import Item, Refs, id_range
 from pagefault.memory_tiers.items.log import ItemLog

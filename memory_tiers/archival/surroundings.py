@@ -7,7 +7,8 @@ from typing import Literal
 from pagefault.foundation.errors import PagefaultError
 from pagefault.memory_tiers.archival.documents.library import Document, Library
 from pagefault.memory_tiers.archival.knowledge import names
-from pagefault.memory_tiers.archival.knowledge.facts import Fact, Facts
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact
+from pagefault.memory_tiers.archival.knowledge.facts import Facts
 from pagefault.memory_tiers.archival.neighbours import Neighbourhoods, Neighbours
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.search.links.mentions import key_of

@@ -1,16 +1,13 @@
 """Blocks of core memory, and their rules: limits, read-only, versions and undo."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from difflib import unified_diff
 from typing import Any
 
-from sqlalchemy import and_, bindparam, delete, or_
-from sqlalchemy.orm import aliased
+from sqlalchemy import bindparam, delete
 from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import Select
 
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
@@ -19,9 +16,10 @@ from pagefault.foundation.messages import Origin
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.agents import AgentRow
 from pagefault.foundation.tables.memory import AgentBlockRow, BlockRow, RevisionRow
-from pagefault.foundation.text import checked_name, checked_text, one_line
+from pagefault.foundation.text import checked_name, checked_text
 from pagefault.memory_tiers.core.inheritance import pass_on_block
 from pagefault.memory_tiers.core.reverting import reverted
+from pagefault.memory_tiers.core.revisions import Revision, history_of, revisions_of, to_undo
 
 DEFAULT_LIMIT = 5_000
 
@@ -40,16 +38,6 @@ _HOLDERS_ACCESS = (
     .order_by(col(AgentBlockRow.id))
 )
 _ROW_ID = select(BlockRow.id).filter_by(uuid=bindparam("id"))
-_Earlier = aliased(RevisionRow)
-_FROM_OUTSIDE: Select[str, str, Any] = select(
-    RevisionRow.value, col(_Earlier.value).label("earlier"), RevisionRow.outside_sources
-).where(
-    AgentBlockRow.agent_id == bindparam("agent"),
-    RevisionRow.block_id == AgentBlockRow.block_id,
-    col(RevisionRow.outside_sources).is_not(None),
-    _Earlier.block_id == RevisionRow.block_id,
-    _Earlier.version == RevisionRow.version - 1,
-)
 
 
 @dataclass(frozen=True)
@@ -63,30 +51,6 @@ class Block:
     read_only: bool
     """The model may not edit it. Its user still may."""
     version: int
-
-
-@dataclass(frozen=True)
-class Revision:
-    version: int
-    value: str
-    author: Origin
-    source: str | None
-    created_at: datetime
-    diff: str
-    """What changed since the version before, as a unified diff."""
-    outside_sources: tuple[str, ...]
-    """The tools, documents and other agents that the edit drew on."""
-    undoes: int | None
-    """For an undo, the version that it took back."""
-    can_undo: bool
-    """False for the first version, an erasure, and an edit that has been taken back."""
-
-
-@dataclass(frozen=True)
-class Edit:
-    revision: Revision
-    is_overlapped: bool
-    """It stands, but a later edit is in the way of taking it back."""
 
 
 @dataclass(eq=False, repr=False)
@@ -176,7 +140,7 @@ class Blocks:
         with self._db.write() as session:
             row = block_row(session, id)
             before, revisions = as_block(row), revisions_of(session, row.id)
-            undone = _to_undo(row.label, revisions, version)
+            undone = to_undo(row.label, revisions, version)
             earlier = session.get_one(RevisionRow, (row.id, undone.version - 1))
             if (value := reverted(earlier.value, undone.value, row.value)) is None:
                 raise ConflictError(
@@ -213,12 +177,7 @@ class Blocks:
     def history(self, id: str) -> list[Revision]:
         """Every revision of the block, oldest first."""
         with self._db.read() as session:
-            rows = revisions_of(session, block_row(session, id).id)
-        earlier, undone = ["", *(row.value for row in rows)], _undone(rows)
-        return [
-            _as_revision(row, old, row.version in undone)
-            for old, row in zip(earlier, rows, strict=False)
-        ]
+            return history_of(session, block_row(session, id).id)
 
     def delete(self, id: str) -> None:
         """Remove the block, with its history, from every agent that has it."""
@@ -304,81 +263,11 @@ def page_of_blocks(
     return [as_block(row) for row in cursor.page_of_rows(db, rows, lambda r: keep(as_block(r)))]
 
 
-def revisions_of(session: Session, block_id: int) -> Sequence[RevisionRow]:
-    of_block = select(RevisionRow).where(RevisionRow.block_id == block_id)
-    return session.exec(of_block.order_by(col(RevisionRow.version))).all()
-
-
-def edits_below(db: Database, block: Block, version: int, most: int) -> list[Edit]:
-    """The edits before this version, newest first, without undos and what erasure has emptied.
-    It reads no more of the history than it needs."""
-    number = col(RevisionRow.version)
-    mine = col(RevisionRow.block_id) == (row_id_of(db, block.id) or 0)
-    is_edit = (col(RevisionRow.restores).is_(None), col(RevisionRow.undoes).is_(None))
-    edits = select(RevisionRow, _Earlier.value).where(
-        *(mine, number < version, *is_edit),
-        _Earlier.block_id == RevisionRow.block_id,
-        _Earlier.version == RevisionRow.version - 1,
-        _Earlier.value != RevisionRow.value,
-    )
-    with db.read() as session:
-        if not (found := session.exec(edits.order_by(number.desc()).limit(most)).all()):
-            return []
-        later = select(RevisionRow).where(mine, number > found[-1][0].version, ~and_(*is_edit))
-        undone = _undone(session.exec(later.order_by(number)).all())
-    return [
-        Edit(
-            _as_revision(row, earlier, row.version in undone),
-            row.version not in undone and reverted(earlier, row.value, block.value) is None,
-        )
-        for row, earlier in found
-    ]
-
-
-def revisions_below(db: Database, block: Block, version: int, most: int) -> list[Revision]:
-    """A page of the history, newest first."""
-    number = col(RevisionRow.version)
-    mine = select(RevisionRow).filter_by(block_id=row_id_of(db, block.id) or 0)
-    takes_back = or_(col(RevisionRow.restores).is_not(None), col(RevisionRow.undoes).is_not(None))
-    with db.read() as session:
-        newest = mine.where(number < version).order_by(number.desc()).limit(most + 1)
-        if not (rows := session.exec(newest).all()):
-            return []
-        later = mine.where(number >= rows[-1].version, takes_back).order_by(number)
-        undone = _undone(session.exec(later).all())
-    earlier = [*(row.value for row in rows[1:]), ""]
-    return [
-        _as_revision(row, old, row.version in undone)
-        for row, old in zip(rows[:most], earlier, strict=False)
-    ]
-
-
 def value_of(db: Database, block: Block, version: int) -> str:
     with db.read() as session:
         if row := session.get(RevisionRow, (row_id_of(db, block.id), version)):
             return row.value
     raise NotFoundError(f"Block {block.label!r} has no version {version}.")
-
-
-def latest_edit(revisions: Sequence[RevisionRow]) -> RevisionRow | None:
-    """The one that an undo takes back, unless it is given another."""
-    undone = _undone(revisions)
-    edits = (row for row in reversed(revisions) if _is_change(row) and not row.undoes)
-    return next((row for row in edits if row.version not in undone), None)
-
-
-def attribute(db: Database, block: Block, outside_sources: Iterable[str]) -> None:
-    """Record what this version was written from, so that erasing a source takes it back."""
-    with db.write() as session:
-        revision = session.get_one(RevisionRow, (block_row(session, block.id).id, block.version))
-        revision.outside_sources = list(outside_sources)
-
-
-def lines_from_outside(db: Database, agent_id: int) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each line that was written into an agent's blocks from outside text, with its sources."""
-    for value, earlier, sources in db.rows(_FROM_OUTSIDE, agent=agent_id):
-        for line in set(value.split("\n")).difference(earlier.split("\n")):
-            yield line, tuple(sources)
 
 
 def check_writable(block: Block, author: Origin) -> None:
@@ -390,39 +279,6 @@ def check_label_free(session: Session, agent_id: int, label: str) -> None:
     same = select(BlockRow.id).join(AgentBlockRow).where(AgentBlockRow.agent_id == agent_id)
     if session.exec(same.where(BlockRow.label == label)).first():
         raise ConflictError(f"The agent already has a block {label!r}. Choose another label.")
-
-
-def _is_change(revision: RevisionRow) -> bool:
-    return revision.version > 1 and not revision.restores
-
-
-def _undone(revisions: Sequence[RevisionRow]) -> set[int]:
-    undone: set[int] = set()
-    undoes = {row.version: row.undoes for row in revisions}
-    for row in revisions:
-        if row.restores:
-            undone.update(range(row.restores + 1, row.version))
-        # To take back an undo brings its edit back, and so on down the chain.
-        version, goes = row.version, True
-        while (target := undoes.get(version)) and target < version:
-            (undone.add if goes else undone.discard)(target)
-            version, goes = target, not goes
-    return undone
-
-
-def _to_undo(label: str, revisions: Sequence[RevisionRow], version: int | None) -> RevisionRow:
-    if version is None:
-        if not (latest := latest_edit(revisions)):
-            raise PagefaultError(f"Block {label!r} has no edit to undo.")
-        return latest
-    named = next((row for row in revisions if row.version == version), None)
-    if not named or not _is_change(named):
-        raise NotFoundError(
-            f"Block {label!r} has no edit of version {one_line(repr(version), 20)}."
-        )
-    if version in _undone(revisions):
-        raise ConflictError(f"Version {version} of block {label!r} has been taken back already.")
-    return named
 
 
 def _agents_of(session: Session, row: BlockRow) -> list[int]:
@@ -438,13 +294,3 @@ def _check_limit(row: BlockRow) -> None:
             f"Block {row.label!r} would hold {len(row.value):,} characters, over its limit of "
             f"{row.limit:,}. Shorten it, or raise the limit."
         )
-
-
-def _as_revision(row: RevisionRow, earlier: str, is_undone: bool) -> Revision:
-    diff, sources = diff_of(earlier, row.value), tuple(row.outside_sources or ())
-    made = row.version, row.value, row.author, row.source, row.created_at
-    return Revision(*made, diff, sources, row.undoes, _is_change(row) and not is_undone)
-
-
-def diff_of(old: str, new: str) -> str:
-    return "\n".join(list(unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])

@@ -18,15 +18,13 @@ from pagefault.foundation.text import checked_text, one_line
 from pagefault.memory_tiers.core.blocks import (
     Block,
     Blocks,
-    Revision,
     as_block,
     block_row,
     check_label_free,
     check_writable,
-    latest_edit,
-    revisions_of,
 )
 from pagefault.memory_tiers.core.inheritance import pass_on_block
+from pagefault.memory_tiers.core.revisions import Revision, latest_edit, revisions_of
 
 _ATTACHED = (
     select(BlockRow, AgentBlockRow.read_only)

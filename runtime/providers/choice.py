@@ -11,6 +11,7 @@ from pagefault.foundation.text import one_line
 from pagefault.runtime.model import Model, Profile, kind_of
 from pagefault.runtime.providers.endpoint import Endpoint, Json
 from pagefault.runtime.providers.failures import Failure
+from pagefault.runtime.providers.local.cache import BUILT_IN
 from pagefault.runtime.providers.quirks import TraitStore
 from pagefault.runtime.providers.vendors import EXAMPLE_URL, VENDORS, Vendor, environment
 
@@ -45,7 +46,7 @@ def known_profile(name: str) -> Profile:
     return next(known, Profile())
 
 
-_LOCAL_DEFAULT = "local/ibm-granite/granite-3.3-2b-instruct"
+_LOCAL_DEFAULT = f"local/{BUILT_IN}"
 KINDS = (*VENDORS, "local")
 # Other vendors' keys are often set for other programs, so those are used only when named.
 _CHOSEN_BY_KEY = (

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pagefault.foundation import limits
 from pagefault.foundation.files import Skipped
-from pagefault.memory_tiers.core.blocks import Revision
+from pagefault.memory_tiers.core.revisions import Revision
 from pagefault.server.blocks import LabelledBlock, Merge
 from pagefault.server.findings import Finding, Findings, Standing, Tier
 from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheBlocks

@@ -13,8 +13,9 @@ from pydantic import Field
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.text import checked_text
-from pagefault.memory_tiers.core.blocks import Block, attribute
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.core.memory import CoreMemory
+from pagefault.memory_tiers.core.revisions import attribute
 from pagefault.memory_tiers.items.fields import check_search_paging, optional_moment
 from pagefault.memory_tiers.search.filters import Filters
 from pagefault.memory_tiers.working.memory import Window
@@ -138,5 +139,5 @@ def _edit(client: ClientAccess, edit: Callable[..., Block], label: str, *texts: 
         before = memory.core.get(label)
         block = edit(memory.core, label, *texts, author="tool", source=client.source)
         if block.version != before.version:
-            attribute(memory.db, block, [client.source])
+            attribute(memory.db, block.id, block.version, [client.source])
     return f"Saved. {block.label} holds {len(block.value):,} of {block.limit:,} characters."

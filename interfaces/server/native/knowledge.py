@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import Field
 
-from pagefault.memory_tiers.archival.knowledge.facts import Fact
+from pagefault.memory_tiers.archival.knowledge.fact_store import Fact
 from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY

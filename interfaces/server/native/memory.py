@@ -9,7 +9,7 @@ from pydantic import Field
 from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError
-from pagefault.memory_tiers.core.blocks import Revision
+from pagefault.memory_tiers.core.revisions import Revision
 from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.agents import visible_report

@@ -25,8 +25,9 @@ from pagefault.memory_tiers.archival.knowledge.supersession import (
     StoredFact,
     successor_of,
 )
-from pagefault.memory_tiers.core.blocks import Block, Revision
+from pagefault.memory_tiers.core.blocks import Block
 from pagefault.memory_tiers.core.memory import CoreMemory
+from pagefault.memory_tiers.core.revisions import Revision
 from pagefault.memory_tiers.items.item import Refs, id_range, least_trusted, outside_sources_of
 from pagefault.memory_tiers.items.log import ItemLog
 from pagefault.memory_tiers.search.terms import content_terms

@@ -4,8 +4,8 @@ import pytest
 
 from pagefault.foundation.engines import sqlite
 from pagefault.foundation.tables.memory import ItemRow
-from pagefault.memory_tiers.core.blocks import revisions_below
 from pagefault.memory_tiers.core.reverting import combined
+from pagefault.memory_tiers.core.revisions import revisions_below
 from pagefault.server.findings import Findings
 from tests.support.mock_provider import call
 
@@ -146,7 +146,7 @@ def test_the_work_for_a_page_does_not_grow_with_the_store(sqlite_steps, rt, ada)
         "a day long past": search("messages", "2020-03-05", "2020-03-06"),
         "archival": search("archival"),
         "jobs": lambda: ada.jobs.latest(limit=5),
-        "revisions": lambda: revisions_below(rt.components.db, ada.core.get("human"), 10**6, 5),
+        "revisions": lambda: revisions_below(rt.components.db, ada.core.get("human").id, 10**6, 5),
     }
     ada.recall.add([{"role": "user", "content": "A heron", "created_at": "2020-03-05"}])
     summarize(ada, "The user saw a heron.")
