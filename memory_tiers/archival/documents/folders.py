@@ -35,6 +35,9 @@ class Seen(NamedTuple):
         """The mode counts, so that a file is tried again once it may be read."""
         return f"{self.stat.st_size} {self.stat.st_mtime_ns} {self.stat.st_mode}"
 
+    def has_size_of(self, mark: str) -> bool:
+        return mark.startswith(f"{self.stat.st_size} ")
+
 
 @dataclass
 class Look:

@@ -7,12 +7,13 @@ erased does not come back by itself.
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
@@ -49,9 +50,6 @@ _Problems = dict[str, list[list[str]]]
 
 _FILE = WatchedFileRow
 _FOLDER = select(WatchedFolderRow).filter_by(id=bindparam("id"))
-_LISTING = select(_FILE.id, _FILE.path, _FILE.mark, _FILE.wait_until).filter_by(
-    folder_id=bindparam("folder")
-)
 
 
 class _Listed(NamedTuple):
@@ -59,9 +57,12 @@ class _Listed(NamedTuple):
     path: str
     mark: str
     wait_until: datetime | None
+    document: int | None
 
 
-T = TypeVar("T", _Listed, WatchedFileRow)
+_LISTING = select(*(getattr(_FILE, field) for field in _Listed._fields)).filter_by(
+    folder_id=bindparam("folder")
+)
 
 
 def watched_folder(log: ItemLog, id: int) -> WatchedFolderRow | None:
@@ -106,7 +107,7 @@ class WatchedFolders:
     def keep_up(self, folder: WatchedFolderRow) -> timedelta:
         """Follow what has changed since the last look, and say how long to rest."""
         began = time.thread_time()
-        listed = [_Listed(*row) for row in self._log.db.rows(_LISTING, folder=folder.id)]
+        listed = self._listed(folder)
         try:
             look = look_at(Path(folder.path))
             if listed and not look.files and look.inode != folder.inode:
@@ -114,9 +115,9 @@ class WatchedFolders:
         except PagefaultError as error:
             self._note(folder, folder.inode, str(error))
             return _rest_after(began)
-        known, rest = _by_path(listed, look), _rest_after(began)
+        rest = _rest_after(began)
+        known = self._by_path(folder.scope_id, listed, look)
         is_another = look.inode != folder.inode and known.keys().isdisjoint(look.files)
-        self._follow_unread(folder.scope_id, known, look)
         changed, gone = self._settled(folder, known, look, is_another)
         # Before any removal, so that a file that was moved keeps its document.
         for start in range(0, len(changed), _FILES_AT_ONCE):
@@ -143,36 +144,60 @@ class WatchedFolders:
             row.inode, row.problem = look.inode, None
             session.add(row)
             session.flush()
-            listed = session.exec(select(WatchedFileRow).filter_by(folder_id=row.id)).all()
-            known = _by_path(listed, look)
+            known = self._by_path(scope, self._listed(row), look)
             # Documents whose files went before now are listed too, so that they go as well.
             for path, number in session.exec(stored).all():
                 if path and path not in known and ERASED not in path and not os.path.lexists(path):
                     session.add(WatchedFileRow(folder_id=row.id, path=path, document=number))
             for path, seen in look.files.items():
-                file = known.get(path) or WatchedFileRow(folder_id=row.id, path=path)
-                _mark_read(session, scope, file, seen, problems)
+                if file := _file_row(session, row.id, path, known.get(path)):
+                    _mark_read(session, scope, file, seen, problems)
             self._log.on_watch(row.id, self._log.clock.now() + REST)
 
-    def _follow_unread(self, scope: int, known: dict[str, _Listed], look: Look) -> None:
-        """A document that was erased or removed has no hash to be known by when its file moves,
-        and reading the file as a new one would bring it back."""
-        left = _by_mark((known[path].mark, path) for path in known.keys() - look.files.keys())
-        came = _by_mark((look.files[path].mark, path) for path in look.files.keys() - known.keys())
-        for mark in left.keys() & came.keys():
-            (old, *others), (new, *more) = left[mark], came[mark]
-            with self._log.db.read() as session:
-                file = session.get(WatchedFileRow, known[old].id)
-                row = session.get(DocumentRow, (scope, file.document or 0)) if file else None
-            if others or more or not row or not (row.digest or ERASED).startswith(ERASED):
-                continue
-            with self._log.db.write() as session:
-                file = session.get(WatchedFileRow, known[old].id)
-                if file and not at_path(session, scope, new):
-                    if document := at_path(session, scope, old):
-                        document.path = new
-                    file.path = new
-                    known[new] = known.pop(old)._replace(path=new)
+    def _listed(self, folder: WatchedFolderRow) -> list[_Listed]:
+        return [_Listed(*row) for row in self._log.db.rows(_LISTING, folder=folder.id)]
+
+    def _by_path(self, scope: int, listed: Sequence[_Listed], look: Look) -> dict[str, _Listed]:
+        """A file that has moved, or whose path was erased, is known by its mark. Those that share
+        one are paired in the order of their paths, which renaming their folder keeps."""
+        known = {f.path: f for f in listed if f.path in look.files and ERASED not in f.path}
+        unlisted = defaultdict(list)
+        for path in sorted(look.files.keys() - known.keys(), reverse=True):
+            unlisted[look.files[path].mark].append(path)
+        lost = (file for file in listed if file.path not in known)
+        for file in sorted(lost, key=lambda file: (ERASED not in file.path, file.path)):
+            found = unlisted[file.mark].pop() if unlisted[file.mark] else None
+            if ERASED in file.path:
+                known[found or f"{file.path} {file.id}"] = file
+            else:
+                known[found if found and self._move(scope, file, found) else file.path] = file
+        return known
+
+    def _move(self, scope: int, file: _Listed, to: str) -> bool:
+        """Ingest follows a document by its hash. One that was erased or removed has none, and
+        reading its file as a new one would bring it back."""
+        document = self._document(scope, file)
+        if not document or not (document.digest or ERASED).startswith(ERASED):
+            return False
+        with self._log.db.write() as session:
+            row = session.get(WatchedFileRow, file.id)
+            if not row or at_path(session, scope, to):
+                return False
+            if document := at_path(session, scope, file.path):
+                document.path = to
+            row.path = to
+        return True
+
+    def _stays_removed(self, scope: int, file: _Listed | None, seen: Seen) -> bool:
+        """No hash of removed text is kept, so only a new size shows that its file was edited."""
+        if not file or not seen.has_size_of(file.mark):
+            return False
+        document = self._document(scope, file)
+        return bool(document and not document.path)
+
+    def _document(self, scope: int, file: _Listed) -> DocumentRow | None:
+        with self._log.db.read() as session:
+            return session.get(DocumentRow, (scope, file.document or 0))
 
     def _settled(
         self, folder: WatchedFolderRow, known: dict[str, _Listed], look: Look, is_another: bool
@@ -208,16 +233,21 @@ class WatchedFolders:
         """False once the folder is no longer watched."""
         if not watched_folder(self._log, folder.id):
             return False
-        ingest = Ingest(self._log, self._library, folder.scope_id)
-        report = ingest.read([seen.file for seen in files.values()])
+        scope = folder.scope_id
+        wanted = [
+            s.file for p, s in files.items() if not self._stays_removed(scope, known.get(p), s)
+        ]
+        report = Ingest(self._log, self._library, scope).read(wanted)
         for path in files.keys() & known.keys():
             if not files[path].stat.st_size:
-                self._remove(folder.scope_id, known[path].id)
+                self._remove(scope, known[path].id)
         problems = _problems(files.values(), report.skipped)
         with self._log.db.write() as session:
             for path, seen in files.items():
                 if row := _file_row(session, folder.id, path, known.get(path)):
-                    _mark_read(session, folder.scope_id, row, seen, problems)
+                    if not seen.stat.st_size:
+                        row.document = None  # Or it would pass for one that the user removed.
+                    _mark_read(session, scope, row, seen, problems)
         return True
 
     def _remove(self, scope: int, file_id: int) -> None:
@@ -279,23 +309,6 @@ def _mark_read(
 
 def _rest_after(began: float) -> timedelta:
     return REST + timedelta(seconds=(time.thread_time() - began) * _IDLE_SHARE)
-
-
-def _by_path(listed: Sequence[T], look: Look) -> dict[str, T]:
-    """A file whose path was erased is known by its mark, and is no news until it changes."""
-    known = {file.path: file for file in listed if ERASED not in file.path}
-    unlisted = _by_mark((look.files[path].mark, path) for path in look.files.keys() - known.keys())
-    for file in (file for file in listed if ERASED in file.path):
-        same = unlisted.get(file.mark)
-        known[same.pop() if same else f"{file.path} {file.id}"] = file
-    return known
-
-
-def _by_mark(files: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    paths: dict[str, list[str]] = {}
-    for mark, path in files:
-        paths.setdefault(mark, []).append(path)
-    return paths
 
 
 def _problems(files: Iterable[Seen], skipped: Sequence[Skipped]) -> _Problems:

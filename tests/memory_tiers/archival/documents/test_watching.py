@@ -188,6 +188,42 @@ def test_moving_a_file_brings_back_nothing_that_was_removed_or_erased(ada, archi
     assert held(archival) == {"notes/van/tyres.txt": "They are worn."}
 
 
+@pytest.mark.parametrize("how", ["remove", "erase"])
+def test_touching_a_file_brings_back_no_document(ada, archival, notes, later, how):
+    if how == "remove":
+        archival.remove_document("notes/boiler.txt")
+    else:
+        ada.forget(ref=archival.search("red button")[0].ref)
+    save(notes / "boiler.txt", BOTH["notes/boiler.txt"])
+    later()
+    (notes / "boiler.txt").chmod(0o400)
+    later()
+    assert list(held(archival)) == ["notes/car/tyres.txt"]
+
+    (notes / "boiler.txt").chmod(0o600)
+    save(notes / "boiler.txt", "Hold the blue button.")
+    later()
+    assert held(archival)["notes/boiler.txt"] == "Hold the blue button."
+
+
+def test_a_file_that_was_emptied_is_not_taken_for_one_that_was_removed(archival, notes, later):
+    for content in ("", b"\x7fELF\0\0", "Mended"):
+        save(notes / "boiler.txt", content)
+        later()
+    assert held(archival)["notes/boiler.txt"] == "Mended"
+
+
+def test_files_of_one_size_and_time_are_told_apart_when_their_folder_moves(archival, notes, later):
+    for name in "abc":
+        save(notes / f"old/{name}.txt", f"Letter {name}")
+        os.utime(notes / f"old/{name}.txt", (1, 1))
+    later()
+    archival.remove_document("notes/old/a.txt")
+    (notes / "old").rename(notes / "new")
+    later()
+    assert held(archival) == BOTH | {"notes/new/b.txt": "Letter b", "notes/new/c.txt": "Letter c"}
+
+
 def test_unwatching_keeps_the_documents_and_ends_the_work(archival, notes, later):
     archival.ingest(notes, watch=True)
     assert [(each.path, each.files) for each in archival.watched()] == [(str(notes), 2)]
