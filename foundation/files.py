@@ -75,7 +75,7 @@ def is_zip(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def decoded(file: IO[bytes], declared: str | None = None) -> IO[str]:
+def decoded(file: IO[bytes], declared: str | None = None, errors: str = "strict") -> IO[str]:
     """Text that a person saved, in whichever encoding. Every line end is read as a newline."""
     import chardet
 
@@ -84,7 +84,7 @@ def decoded(file: IO[bytes], declared: str | None = None) -> IO[str]:
         file.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=candidates
     )["encoding"]
     file.seek(0)
-    text = io.TextIOWrapper(file, ENCODING if found in (None, "ascii") else found)
+    text = io.TextIOWrapper(file, ENCODING if found in (None, "ascii") else found, errors)
     if found is None and b"\0" in text.buffer.read(1024):
         text.close()
         raise PagefaultError("It is binary, or its encoding is not known. Save it as UTF-8 text.")
@@ -124,7 +124,9 @@ def explained() -> Iterator[None]:
             f"It cannot be read: {error.strerror or error}. Check the path and its permissions."
         ) from error
     except UnicodeDecodeError:
-        raise PagefaultError("Its encoding is not UTF-8. Save it as UTF-8.") from None
+        raise PagefaultError(
+            "Its encoding is not UTF-8, or it is damaged or cut short. Save it as UTF-8."
+        ) from None
     except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise PagefaultError(f"It is damaged ({error}). Save or download it again.") from error
 

@@ -185,11 +185,16 @@ def _read_part(part: EmailMessage, source: Source) -> Iterator[Segment]:
 
 
 def _read_enclosed(part: EmailMessage, mail: EmailMessage, source: Source) -> Iterator[Segment]:
-    if str(part.get("Content-Transfer-Encoding", "")).strip().lower() == "base64":
-        # The standard forbids this, so the parser takes the code for a mail without headers.
-        yield from read_attached(source, "attached.eml", b64decode(f"{mail.get_payload()}=="))
+    if str(part.get("Content-Transfer-Encoding", "")).strip().lower() != "base64":
+        yield from _enclosed(_header(mail, "Subject"), partial(_read_mail, mail), source)
         return
-    yield from _enclosed(_header(mail, "Subject"), partial(_read_mail, mail), source)
+    # The standard forbids this, so the parser takes the code for a mail without headers.
+    try:
+        data = b64decode(f"{mail.get_payload()}==")
+    except ValueError:
+        yield Segment("", "attached.eml", unread="It is damaged. Save or download it again.")
+    else:
+        yield from read_attached(source, "attached.eml", data)
 
 
 def _enclosed(
@@ -219,5 +224,8 @@ def _is_decoration(part: EmailMessage, data: bytes) -> bool:
 
 def _text(data: bytes, charset: str | None = None) -> str:
     encoding = resolve_encoding(charset) if charset and charset != "us-ascii" else None
-    text = data.decode(encoding, "replace") if encoding else decoded(BytesIO(data)).read()
+    if encoding:
+        text = data.decode(encoding, "replace")
+    else:
+        text = decoded(BytesIO(data), errors="replace").read()
     return text.replace("\r\n", "\n").lstrip("\ufeff")

@@ -95,3 +95,23 @@ def test_an_outlook_message_is_read_with_its_copies_and_the_mail_that_it_forward
         "": "From: <zoe@example.com>\nCc: Ben <ben@example.com>\nSubject: Grüße\n\nCafé at nine.",
         "attached mail: Rent": "Subject: Rent\n\nIt is 900.",
     }
+
+
+@pytest.mark.parametrize(
+    ("flawed", "kept"),
+    [
+        ("Subject: Grüße, café".encode()[:-1] + b"\n\nHello.", "Grüße, caf"),
+        (b"Subject: Cut\n\n" + "Grüße, café".encode()[:-1], "Grüße, caf"),
+        (
+            b"Subject: Sent on\nContent-Type: message/rfc822\n"
+            b"Content-Transfer-Encoding: base64\n\nU3Via",
+            "Sent on",
+        ),
+    ],
+    ids=["header", "text", "attached mail"],
+)
+def test_a_mail_that_was_cut_short_does_not_cost_its_mbox(tmp_path, flawed, kept):
+    start = b"From zoe@example.com Mon Jan  5 09:00:00 2026\n"
+    (box := tmp_path / "a.mbox").write_bytes(start + b"Subject: One\n\nHi.\n\n" + start + flawed)
+    sound, cut = chunks_of(box)
+    assert sound.text == "Subject: One\n\nHi." and kept in cut.text
