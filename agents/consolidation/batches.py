@@ -11,6 +11,7 @@ from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.knowledge.names import USER
 from pagefault.memory_tiers.items.item import outside_sources_of
+from pagefault.memory_tiers.items.pictures import images_of
 from pagefault.runtime.calls.tokens import TokenCounter
 
 MOST_MESSAGES = 200
@@ -33,8 +34,13 @@ class Excerpt:
         return one_line(self.row.speaker or roles.get(self.row.role or "", "Assistant"), 60)
 
     @property
+    def label(self) -> str:
+        """What a picture shows is left out: it is outside text, and would pass for the sender's."""
+        return f"{self.who} (with a picture)" if images_of(self.row) else self.who
+
+    @property
     def line(self) -> str:
-        return f"{self.who}: {self.text}"
+        return f"{self.label}: {self.text}"
 
     @property
     def is_evidence(self) -> bool:
@@ -100,7 +106,7 @@ def expected_notes(excerpt: Excerpt, tokens: int) -> int:
 
 def parts(excerpt: Excerpt, counter: TokenCounter, tokens: int) -> list[Excerpt]:
     """The message itself, if it fits."""
-    room = max(tokens - counter.count(excerpt.who) - _REF_TOKENS - _DATE_TOKENS, _REPLY_TOKENS)
+    room = max(tokens - counter.count(excerpt.label) - _REF_TOKENS - _DATE_TOKENS, _REPLY_TOKENS)
     if counter.fits(excerpt.text, room):
         return [excerpt]
     return [replace(excerpt, text=text) for text in counter.split(excerpt.text, room)[:_MOST_PARTS]]

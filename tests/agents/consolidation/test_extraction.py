@@ -4,6 +4,7 @@ import pytest
 
 from pagefault.testing import call
 from tests.support.consolidating import fact
+from tests.support.media import grainy
 from tests.support.mock_provider import MODELS, Reply
 
 
@@ -242,3 +243,11 @@ def test_an_answer_that_is_cut_off_is_asked_for_in_halves(ada, mock):
     mock.script_consolidation(Reply('{"facts": [', ending="max_tokens"))
     assert ada.consolidate().messages == 4
     assert [request.last.text.count("Item") for request in mock.consolidations] == [4, 2, 2]
+
+
+def test_the_model_is_told_that_a_message_had_a_picture(agent, model):
+    agent.update(describe_pictures=False)
+    agent.send("This is my dog.", images=[grainy()])
+    model.answer(facts=[fact("User", "owns", "a dog"), fact("User", "likes", "pictures")])
+    assert texts(agent.consolidate().added) == ["User owns a dog"]
+    assert "User (with a picture): This is my dog." in model.asked()[0]
