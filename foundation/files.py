@@ -16,6 +16,8 @@ from pagefault.foundation.text import one_line
 
 PathName = str | os.PathLike[str]
 
+ENCRYPTED = "It is encrypted. Save a copy without a password."
+
 # UTF-8, with or without a byte-order mark.
 ENCODING = "utf-8-sig"
 # With the rare code pages of DOS, old Macs and mainframes to choose from, short texts are misread.
@@ -108,7 +110,7 @@ def as_text(file: IO[bytes]) -> IO[str]:
 
 def open_member(archive: ZipFile, member: ZipInfo) -> IO[bytes]:
     if member.flag_bits & 1:
-        raise PagefaultError("It is encrypted. Save a copy without a password.")
+        raise PagefaultError(ENCRYPTED)
     return archive.open(member)
 
 

@@ -1,7 +1,7 @@
 """Draws facts from the passages of an agent's own documents. Only the user's request starts it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, model_validator
@@ -57,10 +57,7 @@ class DocumentReader:
     def __init__(self, run: ConsolidationRun) -> None:
         self._run = run
         self._memory = run.memory
-        barred = ", ".join(run.memory.learning.never_learn)
-        self._instructions = _INSTRUCTIONS + (
-            f"\nLeave out anything about: {barred}." * bool(barred)
-        )
+        self._instructions = run.barring(_INSTRUCTIONS)
 
     def unread(self) -> int:
         is_wanted = self._memory.learning.allows("facts")
@@ -89,21 +86,13 @@ class DocumentReader:
 
     def estimate(self, limit: int | None) -> tuple[int, int, Usage]:
         """The passages, calls and tokens that reading will take, worked out with no model."""
-        passages, calls, usage = 0, 0, Usage()
-        for batch in self._batches():
-            if limit is not None and passages >= limit:
-                break
+        passages, calls, usage, after = 0, 0, Usage(), 0
+        while (limit is None or passages < limit) and (batch := self._batch(after)):
             read = self._run.counter.count(self._material(batch))
             fixed = self._run.budget.input - self._run.spare(self._instructions, DocumentNotes)
             usage += Usage(fixed + read, min(read, self._run.budget.output))
-            passages, calls = passages + len(batch), calls + 1
+            passages, calls, after = passages + len(batch), calls + 1, batch[-1].id
         return passages, calls, usage
-
-    def _batches(self) -> Iterator[list[ItemRow]]:
-        after = 0
-        while batch := self._batch(after):
-            yield batch
-            after = batch[-1].id
 
     def _batch(self, after: int = 0) -> list[ItemRow]:
         """Notes are about as long as what they are taken from, so the output bounds it too."""
@@ -128,9 +117,10 @@ class DocumentReader:
                 )
                 if not is_cut or len(batch) == 1:
                     return batch, notes.facts
-            except (DeclinedError, TooLongError) as error:
-                if len(batch) == 1 and isinstance(error, DeclinedError):
+            except DeclinedError:
+                if len(batch) == 1:
                     return batch, None
+            except TooLongError:
                 if len(batch) == 1:
                     raise
             batch = batch[: len(batch) // 2]

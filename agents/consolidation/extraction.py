@@ -77,8 +77,6 @@ class Extractor:
         self._run = run
         self._memory = run.memory
         self._counter = run.counter
-        barred = ", ".join(run.memory.learning.never_learn)
-        self._barred = f"\nLeave out anything about: {barred}." if barred else ""
 
     def first_batch(self, rows: Sequence[ItemRow]) -> Batch:
         return batches.first_batch(rows, self._counter, self._limits)
@@ -210,12 +208,14 @@ class Extractor:
     @cached_property
     def _is_simple(self) -> bool:
         """A small model, or a small window, gets one sitting at a time and short instructions."""
-        room = self._run.spare(notes.INSTRUCTIONS + self._barred, Notes)
+        room = self._run.spare(self._run.barring(notes.INSTRUCTIONS), Notes)
         return self._run.model.profile.simple_notes or room < _LEAST_ROOM_FOR_FULL_NOTES
 
     @property
     def _instructions(self) -> str:
-        return (notes.SIMPLE_INSTRUCTIONS if self._is_simple else notes.INSTRUCTIONS) + self._barred
+        return self._run.barring(
+            notes.SIMPLE_INSTRUCTIONS if self._is_simple else notes.INSTRUCTIONS
+        )
 
     @property
     def _schema(self) -> type[BaseModel]:

@@ -56,6 +56,11 @@ class ConsolidationRun:
         self.usage, self._routes = Usage(), setup.summary_routes
         self._caller, self._fenced, self._watch = caller, fenced, Watch(self.memory.clock)
 
+    def barring(self, instructions: str) -> str:
+        """With the topics that must never be learned."""
+        barred = ", ".join(self.memory.learning.never_learn)
+        return f"{instructions}\nLeave out anything about: {barred}." if barred else instructions
+
     def spare(self, instructions: str, schema: type[BaseModel]) -> int:
         """The tokens left for material. Some providers put the schema in the prompt."""
         fixed = self.counter.count(f"{instructions}{_schema_of(schema)}")

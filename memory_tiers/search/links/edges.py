@@ -38,7 +38,6 @@ _SHARED = 0.78
 _SPLIT, _FAMOUS = 0.3, 0.1
 """The powers by which a link weakens with the number of documents that it leads to, and with the
 number of passages that name the same title."""
-_NEVER_FIRST = frozenset({"the", "a", "an"})
 _SPELLED = re.compile(r"\w+(?:[-.]\w+)*")
 
 
@@ -130,7 +129,7 @@ class Edges:
 
     def _titles_in(self, texts: Sequence[_Text]) -> list[dict[str, float]]:
         """Any run of words may be a title. It is tried only where a title begins so."""
-        begun = self._beginning({word for t in texts for word in t.words} - _NEVER_FIRST)
+        begun = self._beginning({word for t in texts for word in t.words} - mentions.ARTICLES)
         pairs = {f"{a} {b}" for t in texts for a, b in pairwise(t.words) if a in begun}
         begun |= self._beginning(pairs)
         runs = [list(_runs(text.words, begun)) for text in texts]

@@ -42,7 +42,7 @@ class Mention(NamedTuple):
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
 _POSSESSIVE = re.compile(r"'s\b")
-_ARTICLES = ("the", "a", "an")
+ARTICLES = frozenset({"the", "a", "an"})
 _NO_NAMES = STOP_WORDS | TIME_WORDS | {"mr", "mrs", "ms", "dr", "dear", "hi", "see", "re", "please"}
 _CURRENCIES = frozenset({"EUR", "USD", "GBP", "CHF", "JPY", "CAD", "AUD", "INR"})
 _LONGEST_UNIT = 3
@@ -90,7 +90,7 @@ def words_of(text: str) -> list[str]:
 def key_of(name: str) -> str:
     """Equal for the spellings of a name: "The Café's" and "cafe", "INV-2041" and "inv_2041"."""
     words = words_of(name)
-    start = len(words) > 1 and words[0] in _ARTICLES
+    start = len(words) > 1 and words[0] in ARTICLES
     return " ".join(words[start : start + MOST_WORDS])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
@@ -111,7 +112,7 @@ def _mails(lines: Iterable[bytes]) -> Iterator[bytes]:
     """`mailbox` would take any line that starts with "From " for a new mail, and needs a path."""
     mail = bytearray()
     for line in lines:
-        if _NEXT_MAIL.fullmatch(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")[:300]):
+        if _NEXT_MAIL.fullmatch(line.removeprefix(BOM_UTF8).rstrip(b"\r\n")[:300]):
             if mail.strip():
                 yield bytes(mail)
             mail.clear()
@@ -125,7 +126,7 @@ def _parsed(data: bytes) -> EmailMessage:
     if b"\0" in data[:100]:  # Saved by an editor as UTF-16.
         data = decoded(BytesIO(data)).read().encode()
     try:
-        mail = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_AS_WRITTEN)
+        mail = message_from_bytes(data.removeprefix(BOM_UTF8).lstrip(), policy=_AS_WRITTEN)
         parts = sum(1 for _ in mail.walk())
     except RecursionError:
         raise LimitError("Its parts nest too deeply. Save the innermost mail by itself.") from None

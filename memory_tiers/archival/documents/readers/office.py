@@ -1,6 +1,7 @@
 """Reads text documents and slides: Word, PowerPoint, OpenDocument and RTF."""
 
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ import anydoc
 from lxml import html
 
 from pagefault.foundation.errors import LimitError, PagefaultError
+from pagefault.foundation.files import ENCRYPTED
 from pagefault.memory_tiers.archival.documents.chunking import Outline, Segment
 from pagefault.memory_tiers.archival.documents.readers import (
     amendments,
@@ -20,10 +22,13 @@ from pagefault.memory_tiers.archival.documents.readers import (
 )
 from pagefault.memory_tiers.archival.documents.readers.notation import numeral, with_scripts
 from pagefault.memory_tiers.archival.documents.readers.source import Source
-from pagefault.memory_tiers.archival.documents.readers.tables import keeping_headers, table_lines
+from pagefault.memory_tiers.archival.documents.readers.tables import (
+    REPEATED_CHARS,
+    keeping_headers,
+    table_lines,
+)
 
 _NUMERALS = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
-_REPEATED_CHARS = 200
 _CLAUSE = re.compile(r"(?:#+ (\d[\d.]*)| *(\d+\.\d[\d.]*|-|\(?[aAiI][.)])) (.+)")
 # In RTF, in Word's older format, and among the names in a zip file.
 _OBJECT = re.compile(rb"\\objdata|E\0q\0u\0a\0t\0i\0o\0n\0 \0N|/oleObject\d*\.bin")
@@ -34,7 +39,7 @@ _ONLY_PICTURES = "It holds pictures and no text. Ingest the pictures, or save it
 def read_office(source: Source) -> Iterator[Segment]:
     """By what the file is, since RTF, HTML and DOCX are all passed around as .doc."""
     packages.check_not_encrypted(source)
-    start = source.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
+    start = source.read(64).removeprefix(BOM_UTF8).lstrip()
     if packages.is_package(source):
         with packages.package(source) as archive:
             data, asides = amendments.of_package(archive), amendments.asides(archive)
@@ -77,7 +82,7 @@ def _read_binary(source: Source) -> Iterator[Segment]:
         page = Document.from_bytes(data, "ppt" if has_slides else "doc").to_html()
     except Exception as error:
         if re.search("(?i)encrypt|password", str(error)):
-            raise PagefaultError(packages.ENCRYPTED) from None
+            raise PagefaultError(ENCRYPTED) from None
         raise
     if not has_slides:
         yield from read_markup(_numbered(page, data), Outline())
@@ -121,7 +126,7 @@ def _converted(data: bytes) -> Iterator[Segment]:
     try:
         document = anydoc.to_document(data)
     except anydoc.EncryptedError:
-        raise PagefaultError(packages.ENCRYPTED) from None
+        raise PagefaultError(ENCRYPTED) from None
     except anydoc.ResourceLimitError as error:
         raise LimitError(f"It is too large or too deeply nested ({error}). Split it.") from None
     return keeping_headers(_Writer(document).segments())
@@ -202,9 +207,8 @@ class _Writer:
                 if slot.cell:
                     row.append(self._flat(slot.cell.blocks))
                 else:
-                    # A cell that spans rows is written in each, so that a row makes sense alone.
                     above = rows[slot.origin_row or 0][column] if slot.origin_col == column else ""
-                    row.append(above if len(above) <= _REPEATED_CHARS else "")
+                    row.append(above if len(above) <= REPEATED_CHARS else "")
         return rows
 
     def _inline(self, content: list[anydoc.Inline]) -> str:

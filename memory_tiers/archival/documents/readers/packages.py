@@ -9,10 +9,9 @@ from zipfile import BadZipFile, ZipFile
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
-from pagefault.foundation.files import open_member
+from pagefault.foundation.files import ENCRYPTED, open_member
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 
-ENCRYPTED = "It is encrypted. Save a copy without a password."
 OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
 """How the files of Office 97 to 2003 begin, and any later one that has a password."""
 

@@ -12,6 +12,7 @@ from typing import Any
 from pypdfium2 import PdfDocument, PdfiumError, raw
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import ENCRYPTED
 from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers.formats import read_attached
 from pagefault.memory_tiers.archival.documents.readers.layout import (
@@ -22,7 +23,6 @@ from pagefault.memory_tiers.archival.documents.readers.layout import (
     page_lines,
 )
 from pagefault.memory_tiers.archival.documents.readers.notation import in_font
-from pagefault.memory_tiers.archival.documents.readers.packages import ENCRYPTED
 from pagefault.memory_tiers.archival.documents.readers.scans import read_scan
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 from pagefault.memory_tiers.archival.documents.readers.tables import keeping_headers
@@ -101,6 +101,12 @@ def _turning(layer: Any) -> complex:
     return 1j ** max(quarters, key=quarters.__getitem__, default=0)
 
 
+def _turned(turn: complex, left: float, bottom: float, right: float, top: float) -> list[float]:
+    one, other = complex(left, bottom) * turn, complex(right, top) * turn
+    (left, right), (bottom, top) = sorted((one.real, other.real)), sorted((one.imag, other.imag))
+    return [left, bottom, right, top]
+
+
 def _glyphs(layer: Any, turn: complex) -> Iterator[Glyph]:
     handle, box, matrix = layer.raw, raw.FS_RECTF(), raw.FS_MATRIX()
     x, y, follows = c_double(), c_double(), ""
@@ -118,11 +124,10 @@ def _glyphs(layer: Any, turn: complex) -> Iterator[Glyph]:
         raw.FPDFText_GetCharOrigin(handle, index, x, y)
         raw.FPDFText_GetMatrix(handle, index, matrix)
         size = abs(raw.FPDFText_GetFontSize(handle, index)) * math.hypot(matrix.c, matrix.d)
-        one, other = complex(box.left, box.bottom) * turn, complex(box.right, box.top) * turn
-        left, right = sorted((one.real, other.real))
+        left, bottom, right, top = _turned(turn, box.left, box.bottom, box.right, box.top)
         baseline = (complex(x.value, y.value) * turn).imag
         # Fonts that are drawn as pictures have no true size.
-        size = max(size, abs(one.imag - other.imag) / 2, 1)
+        size = max(size, (top - bottom) / 2, 1)
         yield Glyph(text, left, right, baseline, size, follows)
         follows = "\n" * (text == HYPHEN)
 
@@ -137,12 +142,7 @@ def _ruling(page: Any, turn: complex) -> Ruling:
     """Straight lines, and the sides of boxes."""
     rules, levels = set(), set()
     for path in islice(page.get_objects([raw.FPDF_PAGEOBJ_PATH], max_depth=1), _MOST_RULES):
-        left, bottom, right, top = path.get_bounds()
-        one, other = complex(left, bottom) * turn, complex(right, top) * turn
-        (left, right), (bottom, top) = (
-            sorted((one.real, other.real)),
-            sorted((one.imag, other.imag)),
-        )
+        left, bottom, right, top = _turned(turn, *path.get_bounds())
         if raw.FPDFPath_CountSegments(path) > 6:
             continue
         if right - left > 5:

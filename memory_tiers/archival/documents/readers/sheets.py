@@ -12,19 +12,24 @@ from zipfile import ZipFile
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
 
 from pagefault.foundation.errors import PagefaultError
+from pagefault.foundation.files import ENCRYPTED
 from pagefault.foundation.text import one_line
 from pagefault.memory_tiers.archival.documents.chunking import Segment
 from pagefault.memory_tiers.archival.documents.readers import number_formats, packages
 from pagefault.memory_tiers.archival.documents.readers.notation import LOWERED, RAISED, with_scripts
 from pagefault.memory_tiers.archival.documents.readers.source import Source
-from pagefault.memory_tiers.archival.documents.readers.tables import Row, read_csv, read_rows
+from pagefault.memory_tiers.archival.documents.readers.tables import (
+    REPEATED_CHARS,
+    Row,
+    read_csv,
+    read_rows,
+)
 
 # A program that writes a formula often leaves it to Excel to calculate.
 _UNCALCULATED = re.compile(rb'<c (r="\w+")[^<>]*><f(?: [^<>]*)?>([^<]+)</f>(?:<v ?/>|<v></v>)?</c>')
 _RAISED = re.compile(
     rb'(<vertAlign val="su(per|b)script" ?/>(?:<[^<>]*/>)*</rPr><t[^<>/]*>)([^<]*)'
 )
-_REPEATED_CHARS = 200
 
 
 def read_workbook(source: Source) -> Iterator[Segment]:
@@ -46,7 +51,7 @@ def read_workbook(source: Source) -> Iterator[Segment]:
     try:
         workbook = CalamineWorkbook.from_filelike(BytesIO(data))
     except PasswordError:
-        raise PagefaultError(packages.ENCRYPTED) from None
+        raise PagefaultError(ENCRYPTED) from None
     del data
     for name in (
         each.name for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
@@ -93,7 +98,7 @@ def _rows(sheet: CalamineSheet, formats: number_formats.Formats, can_merge: bool
         if not any(cells):
             continue
         for at, cell in enumerate(cells if ends else []):
-            if (end := ends.get((index, at + sheet.start[1]))) and len(cell) <= _REPEATED_CHARS:
+            if (end := ends.get((index, at + sheet.start[1]))) and len(cell) <= REPEATED_CHARS:
                 above[at] = cell, end
             elif not cell and at in above and index <= above[at][1]:
                 cells[at] = above[at][0]

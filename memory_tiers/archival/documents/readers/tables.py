@@ -15,6 +15,9 @@ from pagefault.foundation.files import decoded
 from pagefault.memory_tiers.archival.documents.chunking import HEADER_BYTES, Segment
 from pagefault.memory_tiers.archival.documents.readers.source import Source
 
+REPEATED_CHARS = 200
+"""A cell up to so long is written in each row that it spans, so that a row makes sense alone."""
+
 # Commas come last: a tie means that they are decimal marks or part of the text.
 _SEPARATORS = "\t;|,"
 _DECIMAL_COMMA = re.compile(r"([\t;|] *-?[\d.]+),(?=\d+[ \r]*(?:[\t;|]|$))", re.MULTILINE)

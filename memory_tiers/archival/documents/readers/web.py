@@ -27,14 +27,14 @@ from pagefault.memory_tiers.archival.documents.readers.notation import (
     with_scripts,
 )
 from pagefault.memory_tiers.archival.documents.readers.source import Source
-from pagefault.memory_tiers.archival.documents.readers.tables import keeping_headers
+from pagefault.memory_tiers.archival.documents.readers.tables import REPEATED_CHARS, keeping_headers
 
 _UNSEEN = ("head", "script", "style", "template", "noscript", "svg", "iframe", "xml", "rp")
 # Emphasis would put asterisks inside words and numbers.
 _UNMARKED = ("b", "strong", "i", "em", "u", "mark", "ins", "span", "font", "sup", "sub", "abbr")
 _KEPT_ATTRIBUTES = {"href", "start", "colspan", "rowspan", "type", "checked"}
 _CONVERTED_DEPTH = 200
-_REPEATED_CHARS, _REPEATED_ROWS = 200, 1000
+_REPEATED_ROWS = 1000
 _IN_AN_ADDRESS = "%/:?#[]@!$&'()*+,;="
 _FORMULAS = {
     "mfrac": r"\frac{{{}}}{{{}}}",
@@ -268,7 +268,7 @@ def _repeat_down(table: Any) -> None:
                 original = cell = cells.pop() if cells else row.makeelement("td")
                 left = min(_count(cell, "rowspan"), _REPEATED_ROWS)
                 cell.attrib.pop("rowspan", None)
-                if left > 1 and len(cell.text_content()) > _REPEATED_CHARS:
+                if left > 1 and len(cell.text_content()) > REPEATED_CHARS:
                     original = row.makeelement("td", colspan=cell.get("colspan", "1"))
             if left > 1:
                 above[column] = original, left - 1
