@@ -3,6 +3,7 @@ python -m benchmarks.erasure [--megabytes 100] [--keep FOLDER]"""
 
 import argparse
 import multiprocessing
+import os
 import random
 import shutil
 import sqlite3
@@ -19,9 +20,12 @@ from pagefault import Runtime
 from pagefault.testing import ScriptedModel
 
 SECRET = "canary-7731"
+WRITER = "agent-0"
 AT_ONCE = 20
 MESSAGES = 500
 """Of each agent, with 60 words each."""
+LONG_LIVED, ITS_MESSAGES = "agent-2", 12_500
+"""The one that forgets."""
 
 
 def fill(home: Path, megabytes: int) -> None:
@@ -31,7 +35,8 @@ def fill(home: Path, megabytes: int) -> None:
         count = 0
         while rt.components.db.size() < megabytes * 10**6 or count < 2 * AT_ONCE + 3:
             agent = rt.create_agent(f"agent-{count}", model=ScriptedModel(), consolidate=False)
-            texts = [" ".join(chance.choices(words, k=60)) for _ in range(MESSAGES)]
+            messages = ITS_MESSAGES if agent.name == LONG_LIVED else MESSAGES
+            texts = [" ".join(chance.choices(words, k=60)) for _ in range(messages)]
             agent.recall.add({"role": "user", "content": text} for text in [*texts, SECRET])
             count += 1
 
@@ -39,7 +44,7 @@ def fill(home: Path, megabytes: int) -> None:
 def write_steadily(home: Path, pipe: Connection) -> None:
     """Another agent, in another process. Answers each request with its longest write since."""
     with Runtime(home, embedder="none") as rt:
-        agent, longest = rt.agent("agent-0"), 0.0
+        agent, longest = rt.agent(WRITER), 0.0
         while True:
             began = time.perf_counter()
             agent.recall.add([{"role": "user", "content": "One more remark."}])
@@ -79,10 +84,13 @@ def measure(home: Path) -> None:
 
     with Runtime(home, embedder="none") as rt, ThreadPoolExecutor(AT_ONCE) as threads:
         print(f"{rt.components.db.size() / 10**6:.0f} MB, {len(agents := rt.agents())} agents")
+        long_lived = rt.agent(LONG_LIVED)
+        one, *rest = (agent for agent in agents if agent.name not in (WRITER, LONG_LIVED))
         timed("no erasure", lambda: time.sleep(2))
-        timed("one deletion", agents[1].delete)
-        timed("one forget", lambda: agents[2].forget(SECRET))
-        some, more = agents[3 : 3 + AT_ONCE], agents[3 + AT_ONCE : 3 + 2 * AT_ONCE]
+        timed("one deletion", one.delete)
+        timed("a preview", lambda: long_lived.forget(SECRET, preview=True))
+        timed("one forget", lambda: long_lived.forget(SECRET))
+        some, more = rest[:AT_ONCE], rest[AT_ONCE : 2 * AT_ONCE]
         timed(f"{AT_ONCE} deletions in threads", lambda: [*threads.map(lambda a: a.delete(), some)])
         timed(f"{AT_ONCE} in one call", lambda: rt.delete_agents(*(a.name for a in more)))
     pipe.send(False)
@@ -98,4 +106,7 @@ if __name__ == "__main__":
         filled = options.keep or Path(scratch, "filled")
         if not filled.exists():
             fill(filled, options.megabytes)
-        measure(shutil.copytree(filled, Path(scratch, "home")))
+        home = shutil.copytree(filled, Path(scratch, "home"))
+        with (home / "pagefault.db").open("r+b") as copy:
+            os.fsync(copy)  # Or the first writes would wait for it to reach the disk.
+        measure(home)

@@ -149,7 +149,7 @@ class Plan:
         found = {*map(known.get, ids), *(self.step_of(*row) for row in later)}
         # A turn that was stopped before it began has put nothing in a prompt.
         asked = select(TurnRow.id, TurnRow.input_ref).where(self.reaches(TurnRow))
-        found.update(self.step_of(*row, "user") for row in self.session.exec(asked).all())
+        found.update(self.step_of(id, ref, "user") for id, ref in self.session.exec(asked).all())
         return sorted(filter(None, found))
 
     def step_of(self, turn: int | None, ref: str | None, role: str) -> Step | None:

@@ -155,7 +155,8 @@ class SQLite:
 
     def wipe_deleted(self, ticket: int, gather: Step, prepare: Step) -> bool:
         """Even with secure_delete, a page that is rearranged keeps stale copies of its rows in
-        its unused space. No statement clears that space, so the whole file is rewritten."""
+        its unused space. No statement clears that space, and sqlite_dbpage, which could, is seldom
+        compiled in. So the whole file is rewritten."""
         # The copies that upgrades have set aside, with SQLite's own files beside them.
         for backup in self._file.parent.glob(f"{self._file.stem}.[0-9][0-9][0-9][0-9].backup*"):
             backup.unlink(missing_ok=True)
