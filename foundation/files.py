@@ -81,10 +81,13 @@ def decoded(file: IO[bytes], declared: str | None = None, errors: str = "strict"
     """Text that a person saved, in whichever encoding. Every line end is read as a newline."""
     import chardet
 
+    sample = file.read(_SAMPLE_BYTES)
     candidates = _UNICODE + ([declared] if declared in _DECLARABLE else _CODE_PAGES)
-    found = chardet.detect(
-        file.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=candidates
-    )["encoding"]
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates)[
+        "encoding"
+    ]
+    if found and not found.lower().startswith("utf") and _is_damaged_utf8(sample):
+        found = ENCODING
     file.seek(0)
     text = io.TextIOWrapper(file, ENCODING if found in (None, "ascii") else found, errors)
     if found is None and b"\0" in text.buffer.read(1024):
@@ -92,6 +95,13 @@ def decoded(file: IO[bytes], declared: str | None = None, errors: str = "strict"
         raise PagefaultError("It is binary, or its encoding is not known. Save it as UTF-8 text.")
     text.seek(0)
     return text
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """One bad byte makes chardet rule UTF-8 out, and a code page would garble the whole text."""
+    text = data.decode(errors="replace")
+    bad, outside_ascii = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
+    return 0 < 3 * bad <= outside_ascii
 
 
 def open_text(path: Path) -> IO[str]:

@@ -247,6 +247,7 @@ def test_json_keeps_its_keys_and_is_cut_between_records(read, tmp_path):
         ("cut.pdf", b"%PDF-1.7\n1 0 obj", "damaged"),
         ("cut.docx", b"PK\x03\x04", "damaged"),
         ("locked.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
+        ("stray.txt", "Thé et crème".encode() + b"\xff to go.", "damaged"),
         ("program", b"\x7fELF\0\0", "binary"),
         ("sheet.xlsx", b"PK", "damaged"),
         *[(f"blank.{kind}", b" \n", "empty") for kind in ("txt", "md", "html", "csv", "json")],
