@@ -293,10 +293,12 @@ class TurnRunner:
 
 
 def _count_retry(run: Run) -> None:
-    """Before anything else, so that a turn which kills its process runs out of attempts."""
+    """Before anything else, so that a turn which kills its process runs out of attempts. One that
+    is cancelled is only closed, and keeps the cause of its last failure."""
     if run.turn.status != TurnStatus.QUEUED or run.turn.error:
+        cleared = {} if run.turn.cancelled else {"error": None}
         with run.commit():
-            run.inbox.change(run.turn, attempts=run.turn.attempts + 1, error=None)
+            run.inbox.change(run.turn, attempts=run.turn.attempts + 1, **cleared)
 
 
 def _lacking_tools(run: Run, gives_up: bool) -> bool:

@@ -160,10 +160,9 @@ def stop(run: Run, reason: str, error: str | None = None) -> None:
     if turn.status not in UNFINISHED:
         return
     window = run.view.window()
-    ending: dict[str, Any] = {
-        "status": TurnStatus.PARKED if error else TurnStatus.DONE,
-        "error": error,
-    }
+    ending: dict[str, Any] = (
+        {"status": TurnStatus.PARKED, "error": error} if error else {"status": TurnStatus.DONE}
+    )
     with run.commit():
         if turn.status == TurnStatus.QUEUED:
             ending["input_ref"] = turn.input_ref or run.memory.record(_request_row(run, turn))

@@ -11,6 +11,7 @@ from tests.support.mock_provider import HttpError, call
 from tests.support.pictures import picture
 from tests.support.searching import Hashing, new_agent
 from tests.support.serving import openai_client, serving
+from tests.support.waiting import eventually
 
 ADA = "/v1/agents/ada"
 
@@ -171,6 +172,16 @@ def test_the_request_that_failed_is_a_step(http, get, mock):
     assert [step["outcome"] for step in get(f"/turns/{turn}/steps")] == ["answered", "failed"]
     sent = get(f"/turns/{turn}/context", step=2)["messages"]
     assert sent[-1]["text"] == mock.requests[-1].last.text
+
+
+def test_a_failed_turn_that_is_given_up_keeps_its_cause(http, get, mock):
+    mock.script(HttpError(401, "No such key."))
+    turn = http.post(f"{ADA}/turns", json={"text": "Hello"}).json()["id"]
+    cause = eventually(lambda: get(f"/turns/{turn}")["error"])
+    eventually(lambda: get("/thread")["wait"]["on"] == "retry")
+    http.post(f"{ADA}/turns/{turn}/cancel")
+    [ended] = get("/thread")["turns"]
+    assert (ended["status"], ended["stop_reason"], ended["error"]) == ("done", "cancelled", cause)
 
 
 def test_an_edit_is_placed_before_or_after_a_request(get, ada, clock):

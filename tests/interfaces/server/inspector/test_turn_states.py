@@ -83,6 +83,7 @@ def test_after_giving_up_nothing_says_that_it_will_be_tried(tab, visit, ada, moc
     press(view, "Give up")
     for _ in ("now", "after a reload"):
         expect(view.locator(".outcome")).to_contain_text("will not be tried again")
+        expect(message(view, "Hello").locator(".badge")).to_have_text("given up")
         expect(view).not_to_contain_text("will be tried")
         tab.reload()
     assert [turn.status for turn in ada.turns.list()] == ["done"]
