@@ -9,6 +9,11 @@ from pagefault import tool
 
 BROWSER_ZONE = "America/New_York"
 MARKUP = '<img src="/planted" onerror="document.title=1"><script>document.title=1</script>'
+_DROP = """(files) => {
+    const dataTransfer = new DataTransfer();
+    for (const [name, text] of files) dataTransfer.items.add(new File([text], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 
 
 @tool(requires_approval=True)
@@ -46,6 +51,16 @@ def say(tab, text):
 
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
+
+
+def drop(tab, files):
+    """Each is a name and a text. They land beside any zone."""
+    tab.evaluate(_DROP, files)
+
+
+def may_leave(tab):
+    """Or else the browser would ask first."""
+    return tab.evaluate("dispatchEvent(new Event('beforeunload', { cancelable: true }))")
 
 
 class Link:

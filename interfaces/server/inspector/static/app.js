@@ -1,6 +1,6 @@
 // Shows the view that the address names: #/AGENT/VIEW?conversation=NAME
 
-import { client, connection, server } from "./lib/api.js";
+import { client, connection, server, unlessGone } from "./lib/api.js";
 import { fill, focusKeeper } from "./lib/dom.js";
 import { draftsOf, dropDrafts, dropErasedDrafts, lastAgent, sweepDrafts } from "./lib/drafts.js";
 import { useZone } from "./lib/format.js";
@@ -17,9 +17,6 @@ let visit = new AbortController();
 let permissions = null;
 let shown = {};
 
-const unlessGone = (reading) =>
-  reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-
 /** All that a view knows of where it is. `signal` ends its reads when the reader leaves. */
 function placeOf(agent, view, query, signal) {
   const drafts = draftsOf(agent);
@@ -29,8 +26,7 @@ function placeOf(agent, view, query, signal) {
   const own = client(`inspector/agents/${agent.id}`, signal);
   const link = (name, more) =>
     `#/${agent.id}/${name}?${new URLSearchParams({ conversation, ...more })}`;
-  const { settings } = agent;
-  return { agent, settings, view, query, signal, api, own, conversation, link, drafts };
+  return { agent, view, query, signal, api, own, conversation, link, drafts };
 }
 
 /** Keeps `agent` as the server has it. It is left empty if there is none of this id or name. */

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import press, say
+from tests.support.browsing import may_leave, press, say
 from tests.support.mock_provider import Reply, call
 from tests.support.pictures import picture
 from tests.support.waiting import eventually
@@ -181,12 +181,11 @@ def test_a_file_that_cannot_be_read_sends_nothing_and_loses_nothing(
 
 @pytest.mark.slow
 def test_a_reload_asks_first_while_a_file_is_unsent(tab, visit, ada, box):
-    may_leave = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
     visit()
     box.evaluate(HAND_OVER, ["drop", "notes.txt", "text/plain", list(b"Notes")])
-    assert not tab.evaluate(may_leave)
+    assert not may_leave(tab)
     press(tab, "Remove notes.txt")
-    assert tab.evaluate(may_leave)
+    assert may_leave(tab)
 
 
 @pytest.mark.slow

@@ -4,15 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from pagefault.foundation import limits
-from tests.support.browsing import MARKUP, press
+from tests.support.browsing import MARKUP, drop, may_leave, press
 from tests.support.media import grainy, script_ocr
+from tests.support.waiting import eventually
 
 LONG = "\n\n".join(f"# Part {n}\n\n{f'Words of part {n}. ' * 40}" for n in range(1, 21)).encode()
-DROP = """(files) => {
-    const dataTransfer = new DataTransfer();
-    for (const [name, text] of files) dataTransfer.items.add(new File([text], name));
-    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-}"""
 
 
 def choose(view, **files):
@@ -40,11 +36,13 @@ def test_each_uploaded_file_gets_its_outcome(visit, ada, monkeypatch):
 def test_dropped_files_show_progress_on_a_slow_link_and_can_be_cancelled(visit, tab, link, ada):
     view = visit("Documents")
     with link.stalled("name=a.md"):
-        tab.evaluate(DROP, [["a.md", "First"], ["b.md", "Second"], ["c.md", "Third"]])
+        drop(tab, [["a.md", "First"], ["b.md", "Second"], ["c.md", "Third"]])
         expect(view.get_by_role("progressbar")).to_have_count(3)
+        eventually(lambda: not may_leave(tab))
         press(listed(view, "Uploads").nth(1), "Cancel")
     expect(listed(view, "Uploads").locator(".badge")).to_have_text(["Added", "Cancelled", "Added"])
     assert [document.name for document in ada.archival.documents()] == ["a.md", "c.md"]
+    assert may_leave(tab)
 
 
 @pytest.mark.slow

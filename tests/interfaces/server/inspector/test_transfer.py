@@ -5,7 +5,7 @@ from zipfile import ZipFile
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsing import press
+from tests.support.browsing import drop, press
 
 LINES = b'{"role": "user", "content": "I saw a heron"}\nbroken\n'
 
@@ -26,7 +26,7 @@ def test_old_chats_go_in_once_with_a_report_of_what_was_skipped(visit, ada):
     choose(view, "old.jsonl", LINES)
     expect(view).to_contain_text("It added 1 message.")
     expect(view).to_contain_text("old.jsonl, line 2")
-    choose(view, "old.jsonl", LINES)
+    drop(view.page, [["old.jsonl", LINES.decode()]])
     expect(view).to_contain_text("It added nothing. Already there: 1 item.")
     assert [message.text for message in ada.recall.messages()] == ["I saw a heron"]
 

@@ -53,9 +53,17 @@ function sendFile(url, file, { onProgress, signal }) {
     sending.onerror = reject;
     sending.onabort = () => reject(signal?.reason);
     signal?.addEventListener("abort", () => sending.abort());
+    // A reload would end it, and those that wait behind it, so the browser asks first.
+    const objection = (event) => event.preventDefault();
+    addEventListener("beforeunload", objection);
+    sending.onloadend = () => removeEventListener("beforeunload", objection);
     sending.send(file);
   });
 }
+
+/** Resolves to null if what is being read is not there. */
+export const unlessGone = (reading) =>
+  reading.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 const parsed = async (sent) => {
   const response = await sent;

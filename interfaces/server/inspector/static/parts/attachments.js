@@ -3,22 +3,23 @@
 import { h, keyedList } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { button } from "./controls.js";
+import { acceptDrops, fileInput } from "./files.js";
 
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const THUMBNAIL_PIXELS = 56;
+const ATTACH = "Attach pictures or files";
 
 /** By conversation. Files cannot be stored like a draft, so they last until the page is closed. */
 const held = new Map();
-let uploading = 0;
 
 addEventListener("beforeunload", (event) => {
-  if (uploading || [...held.values()].flat().length) event.preventDefault();
+  if ([...held.values()].flat().length) event.preventDefault();
 });
 
 const isPicture = ({ file }) => PICTURES.includes(file.type);
 
-/** The files that wait beside the box. `zone` takes those that are dropped or pasted. */
-export function tray(conversation, zone) {
+/** The files that wait beside the box. Pictures may be pasted anywhere in `zone`. */
+export function tray(place, conversation, zone) {
   const list = h("ul.tray", { "aria-label": "Attachments" });
   const draw = keyedList(list, { key: (each) => each, draw: chip });
   const all = () => held.get(conversation) ?? [];
@@ -28,16 +29,14 @@ export function tray(conversation, zone) {
 
   function chip(attachment) {
     const { name } = attachment.file;
-    const discard = button(icon("close"), () => remove([attachment]), "quiet");
-    discard.ariaLabel = `Remove ${name}`;
+    const discard = button(icon("close"), () => remove([attachment]), "quiet", `Remove ${name}`);
     const face = isPicture(attachment) ? thumbnail(attachment.file) : icon("documents");
     return h("li", face, h("span.clipped", name), discard);
   }
 
-  const onchange = () => (add(chooser.files), (chooser.value = ""));
-  const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange });
-  const attach = button(icon("attach"), () => chooser.click(), "quiet.square");
-  attach.ariaLabel = attach.title = "Attach pictures or files";
+  const chooser = fileInput(add, { multiple: true, hidden: true });
+  const attach = button(icon("attach"), () => chooser.click(), "quiet.square", ATTACH);
+  attach.title = ATTACH;
 
   zone.addEventListener("paste", (event) => {
     const { files, types } = event.clipboardData;
@@ -46,13 +45,7 @@ export function tray(conversation, zone) {
     event.preventDefault();
     add(files);
   });
-  for (const type of ["dragover", "dragleave", "drop"])
-    zone.addEventListener(type, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      zone.classList.toggle("dropping", type === "dragover");
-      if (type === "drop") add(event.dataTransfer.files);
-    });
+  acceptDrops(place, zone, add);
 
   draw(all());
   return { list, controls: [attach, chooser], all, set, remove };
@@ -92,10 +85,10 @@ export async function withAttachments(api, text, attachments, onProgress) {
 
 async function store(api, file, onProgress) {
   const query = { name: file.name, replace: false };
-  uploading++;
-  const { document, unread } = await api
-    .upload("/documents", file, { query, onProgress: (share) => onProgress(file, share) })
-    .finally(() => uploading--);
+  const { document, unread } = await api.upload("/documents", file, {
+    query,
+    onProgress: (share) => onProgress(file, share),
+  });
   const lacking = unread.length ? `. Not all of it was read: ${unread[0].reason}` : "";
   return `[Attached: ${document.name}, stored as ${document.ref}${lacking}]`;
 }

@@ -22,7 +22,7 @@ const namesOf = (attachments) => attachments.map(({ file }) => `${file.name} ${f
  */
 export function composer(place, conversation, { zone, send, stop, commandIn }) {
   const draft = place.drafts.get("messages")?.[conversation.id];
-  const files = tray(conversation.id, zone);
+  const files = tray(place, conversation.id, zone);
   const outgoing = h(".messages");
   const problem = h("p.note.bad", { role: "alert" });
   let [sending, unconfirmed] = [[], draft?.unconfirmed ?? []];

@@ -27,9 +27,10 @@ async function exclusively(control, work, onError) {
   }
 }
 
-export function button(label, work, kind = "plain") {
+/** `name` is for a screen reader, where the label alone does not say what is acted on. */
+export function button(label, work, kind = "plain", name = null) {
   const onclick = () => exclusively(element, work, toast);
-  const element = h(`button.${kind}`, { type: "button", onclick }, label);
+  const element = h(`button.${kind}`, { type: "button", "aria-label": name, onclick }, label);
   return element;
 }
 
@@ -99,6 +100,11 @@ export const empty = (picture, title, advice, ...children) =>
   h(".empty", icon(picture), h("h2", title), h("p.muted", advice), children);
 
 export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, text);
+
+export function bullets(lines) {
+  const items = lines.filter(Boolean).map((line) => h("li", line));
+  return h("ul", items);
+}
 
 export const failure = (error) => h("p.note.bad", { role: "alert" }, error.message);
 

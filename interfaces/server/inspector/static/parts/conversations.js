@@ -1,10 +1,9 @@
-// Which conversation a view shows, and the sheet in which one is chosen, renamed or deleted.
+// Starting a conversation, and the sheet in which one is chosen, renamed or deleted.
 
 import { fill, h } from "../lib/dom.js";
 import { count, moment } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { follow } from "../lib/live.js";
-import { badge, button, empty, field, toast } from "./controls.js";
+import { badge, bullets, button, field, toast } from "./controls.js";
 import { confirm, dialog } from "./dialog.js";
 import { pagedList } from "./paged-list.js";
 
@@ -13,74 +12,7 @@ const COUNTED = ["message", "summary", "task", "turn"];
 const PLURALS = { summary: "summaries", turn: "unanswered messages" };
 const ITEMS_SHOWN = 8;
 
-const find = (place, query) =>
-  place.api.get("/conversations/find", query).catch((error) => {
-    if (error.status !== 404) throw error;
-    return null;
-  });
-
-/** A name may have changed since the address was made, and `at` names a message in any of them. */
-async function wanted(place) {
-  const [at, known] = [place.query.get("at"), place.drafts.get("conversation id")];
-  const holding = at && (await find(place, { at }));
-  if (at && !holding) {
-    toast(`${at} is no longer stored.`);
-    place.query.delete("at");
-  }
-  return (
-    holding ||
-    (await find(place, { conversation: place.conversation })) ||
-    (known?.name === place.conversation && (await find(place, { conversation: known.id })))
-  );
-}
-
-/**
- * Resolves to `draw(place, conversation)`, for as long as that conversation lasts. It is held by its
- * id, so the view follows a renaming, and never slips into another one of the same name.
- */
-export async function inConversation(place, draw) {
-  const conversation = await wanted(place);
-  if (!conversation) return gone(place, `“${place.conversation}” was renamed or deleted.`);
-  const { id } = conversation;
-  const addressOf = ({ name }) =>
-    place.link(place.view, { ...Object.fromEntries(place.query), conversation: name });
-  const moveTo = (other) => place.signal.aborted || location.replace(addressOf(other));
-  if (conversation.name !== place.conversation) return (moveTo(conversation), h("div"));
-  place.signal.throwIfAborted();
-  // Or Back would lead to whichever conversation was last open.
-  if (!place.query.has("conversation")) history.replaceState(null, "", addressOf(conversation));
-  place.drafts.set("conversation id", { id, name: conversation.name });
-
-  const lasting = new AbortController();
-  const inside = { ...place, signal: AbortSignal.any([place.signal, lasting.signal]) };
-  const element = await draw(inside, conversation);
-  const check = (now) => {
-    if (now) return now.name === place.conversation || moveTo(now);
-    const unsent = element.querySelector("textarea")?.value;
-    element.replaceWith(gone(place, `“${place.conversation}” has been deleted.`, unsent));
-    lasting.abort();
-  };
-  let first = conversation;
-  const load = () => first ?? find(place, { conversation: id });
-  await follow(inside, load, check);
-  first = null;
-  return element;
-}
-
-const gone = (place, cause, unsent) =>
-  empty(
-    "chat",
-    "No such conversation",
-    cause,
-    unsent && h("label", "What you had not sent", h("textarea", { readonly: true }, unsent)),
-    h(
-      ".row",
-      button("Open main", () => open(place, "main"), "primary"),
-      button("Choose another", () => choose(place)),
-    ),
-  );
-
-const open = (place, conversation, view = place.view) =>
+export const openConversation = (place, conversation, view = place.view) =>
   (location.hash = place.link(view, { conversation }));
 
 /** Goes back to it, if there is one of that name. */
@@ -93,7 +25,7 @@ export async function startConversation(place, name) {
     started = await place.api.post("/conversations", { name });
   } finally {
     const from = location.hash;
-    if (started && !place.signal.aborted) open(place, started.name, "chat");
+    if (started && !place.signal.aborted) openConversation(place, started.name, "chat");
     if (location.hash === from && !place.signal.aborted) {
       view.inert = false;
       focused.focus();
@@ -103,13 +35,13 @@ export async function startConversation(place, name) {
 
 export function conversationPicker(place) {
   const name = h("span.clipped", place.conversation);
-  const picker = button([name, icon("unfold")], () => choose(place), "conversations");
+  const picker = button([name, icon("unfold")], () => chooseConversation(place), "conversations");
   picker.ariaLabel = `Conversation: ${place.conversation}`;
   picker.ariaHasPopup = "dialog";
   return picker;
 }
 
-async function choose(place) {
+export async function chooseConversation(place) {
   const closed = new AbortController();
   const inside = { ...place, signal: AbortSignal.any([place.signal, closed.signal]) };
   const search = h("input", { type: "search", "aria-label": "Find by name", autocomplete: "off" });
@@ -133,11 +65,8 @@ async function choose(place) {
 function row(place, conversation, onChosen) {
   const { name, kind } = conversation;
   const href = place.link(place.view, { conversation: name });
-  const action = (verb, work) => {
-    const element = button(verb, () => work(place, conversation), "quiet");
-    element.ariaLabel = `${verb} ${name}`;
-    return element;
-  };
+  const action = (verb, work) =>
+    button(verb, () => work(place, conversation), "quiet", `${verb} ${name}`);
   return h(
     "li",
     h(
@@ -188,7 +117,7 @@ async function remove(place, { id, name }) {
     await place.recount();
     place.drafts.set("messages", others);
     toast(`${name === "main" ? "Emptied" : "Deleted"} “${name}”.`);
-    if (name === place.conversation) open(place, "main");
+    if (name === place.conversation) openConversation(place, "main");
   }
 
   await preview();
@@ -203,8 +132,8 @@ function describe({ counts, items, out_of_reach: elsewhere }, name) {
   const amounts = COUNTED.filter((kind) => counts[kind]).map((kind) =>
     count(counts[kind], kind === "turn" ? "unanswered message" : kind, PLURALS[kind]),
   );
-  const item = ({ kind, ref, text }) => h("li", h("b", `${kind} ${ref}`), ` ${text}`);
-  const more = items.length > ITEMS_SHOWN && h("li", `and ${items.length - ITEMS_SHOWN} more`);
+  const item = ({ kind, ref, text }) => [h("b", `${kind} ${ref}`), ` ${text}`];
+  const more = items.length > ITEMS_SHOWN && `and ${items.length - ITEMS_SHOWN} more`;
   return [
     h(
       "p",
@@ -213,21 +142,20 @@ function describe({ counts, items, out_of_reach: elsewhere }, name) {
         : "It has no messages.",
       name === "main" && " The main conversation itself stays, empty.",
     ),
-    counts.job && h("p", `It also removes ${count(counts.job, "reminder")} that was set there.`),
+    counts.job && h("p", `It also removes ${count(counts.job, "reminder")} set there.`),
     items.length > 0 &&
       h(
         ".note.warn",
         h("p", "What the agent took from it goes too:"),
-        h("ul", items.slice(0, ITEMS_SHOWN).map(item), more),
+        bullets([...items.slice(0, ITEMS_SHOWN).map(item), more]),
       ),
     h(
       "details.note",
       h("summary", "What stays"),
-      h(
-        "ul",
-        h("li", "Documents that were dropped in it, and what was said again elsewhere"),
-        elsewhere.map((each) => h("li", each)),
-      ),
+      bullets([
+        "Documents that were dropped in it, and what was said again elsewhere",
+        ...elsewhere,
+      ]),
     ),
   ];
 }

@@ -43,3 +43,9 @@ export function confirm(place, { title, action, danger = false, work, onStale },
     sheet.addEventListener("close", () => resolve(sheet.returnValue === "done"));
   });
 }
+
+/** A small picture, which opens in a sheet at its full size. */
+export function enlargeable(place, selector, { src, alt, ...size }) {
+  const onclick = () => dialog(place, alt, h("img.enlarged", { src, alt }));
+  return h(selector, { type: "button", onclick }, h("img", { src, alt, loading: "lazy", ...size }));
+}

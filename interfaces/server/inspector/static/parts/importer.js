@@ -5,6 +5,7 @@ import { h, region } from "../lib/dom.js";
 import { count, percent } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { button, inParts, toast } from "./controls.js";
+import { acceptDrops, fileInput } from "./files.js";
 
 const ADDED = [
   ["messages", "message"],
@@ -18,10 +19,6 @@ const ADDED = [
 /** The latest import into each agent. It goes on, and can be seen again, if the reader leaves. */
 const imports = new Map();
 const news = new EventTarget();
-
-addEventListener("beforeunload", (event) => {
-  if ([...imports.values()].some(({ sent }) => sent < 1)) event.preventDefault();
-});
 
 async function start(file, into) {
   const sending = new AbortController();
@@ -51,23 +48,9 @@ export function importer({ agent, signal }) {
     else if (files.length) start(files[0], into);
   }
 
-  const onchange = () => {
-    take([...input.files]);
-    input.value = "";
-  };
-  const ondrop = (event) => {
-    event.preventDefault();
-    take([...event.dataTransfer.files]);
-  };
-  const input = h("input", { type: "file", onchange });
-  const ondragover = (event) => event.preventDefault();
-  const target = h(
-    "label.dropzone",
-    { ondragover, ondrop },
-    icon("in"),
-    "Choose a file to import, or drop it here",
-    input,
-  );
+  const hint = "Choose a file to import, or drop it here";
+  const target = h("label.dropzone", icon("in"), hint, fileInput(take));
+  acceptDrops({ signal }, target, take);
 
   const state = h(".stack");
   const show = region(state, (now) => now && drawState(now));

@@ -3,7 +3,7 @@
 import { h, keyedList } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { markdown } from "../lib/markdown.js";
-import { dialog } from "./dialog.js";
+import { enlargeable } from "./dialog.js";
 import { recalled } from "./recalled.js";
 import { refButton } from "./refs.js";
 import { placeOf } from "./thread.js";
@@ -125,12 +125,7 @@ function pictures(place, path, images) {
   const picture = ({ width, height }, index) => {
     const src = `v1/agents/${place.agent.id}${path}/images/${index + 1}`;
     const alt = `Picture ${index + 1} of ${images.length}`;
-    const onclick = () => dialog(place, alt, h("img.enlarged", { src, alt }));
-    return h(
-      "button",
-      { type: "button", onclick },
-      h("img", { src, alt, width, height, loading: "lazy" }),
-    );
+    return enlargeable(place, "button", { src, alt, width, height });
   };
   return images.length > 0 && h(".pictures", images.map(picture));
 }

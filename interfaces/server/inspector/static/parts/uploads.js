@@ -3,6 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { badge, button, field, toast } from "./controls.js";
+import { acceptDrops, fileInput } from "./files.js";
 
 const MB = 1_000_000;
 const OUTCOMES = {
@@ -27,11 +28,7 @@ export function uploader(place, archives, mostBytes) {
     }
   }
 
-  const onchange = () => {
-    take([...picker.files]);
-    picker.value = "";
-  };
-  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
+  const picker = fileInput(take, { multiple: true, hidden: true });
   const zone = h(
     ".drop",
     icon("in"),
@@ -40,24 +37,11 @@ export function uploader(place, archives, mostBytes) {
     button("Choose files", () => picker.click(), "primary"),
     picker,
   );
-  acceptDrops(zone, take, place.signal);
+  acceptDrops(place, zone, take);
   return h("section.card.uploader", { "aria-label": "Upload" }, zone, outcomes);
 }
 
 const hint = (bytes) => `Up to ${bytes / MB} MB each. A file replaces the document of its name.`;
-
-/** Anywhere on the page, since a file that misses the zone would take the page's place. */
-function acceptDrops(zone, take, signal) {
-  for (const name of ["dragover", "dragleave", "drop"]) {
-    const onDrag = (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      zone.classList.toggle("ready", name === "dragover");
-      if (name === "drop") take([...event.dataTransfer.files]);
-    };
-    addEventListener(name, onDrag, { signal });
-  }
-}
 
 function upload(place, file, archive, mostBytes) {
   const stop = new AbortController();

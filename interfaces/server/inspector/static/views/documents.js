@@ -1,6 +1,6 @@
 // The documents that the agent can search: to upload, to read with their citations, and to remove.
 
-import { server } from "../lib/api.js";
+import { server, unlessGone } from "../lib/api.js";
 import { h, region } from "../lib/dom.js";
 import { count, moment, number } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -101,9 +101,7 @@ function removal(place, document, refresh, onRemoved) {
       { title: `Remove ${document.name}?`, action: "Remove", danger: true, work, onStale: toast },
       h("p", `${who} will no longer find it. What was said or learned from it stays.`),
     );
-  const element = button("Remove", ask, "quiet");
-  element.ariaLabel = `Remove ${document.name}`;
-  return !document.read_only && element;
+  return !document.read_only && button("Remove", ask, "quiet", `Remove ${document.name}`);
 }
 
 async function reading(place) {
@@ -113,13 +111,8 @@ async function reading(place) {
   const element = h(".page.stack.reading");
   const back = () => h("a.back", { href: place.link("documents") }, "← Documents");
 
-  const load = () =>
-    place.api
-      .get(`/documents/${encodeURIComponent(open)}`, {
-        limit: PASSAGES,
-        offset: (at - 1) * PASSAGES,
-      })
-      .catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const stretch = { limit: PASSAGES, offset: (at - 1) * PASSAGES };
+  const load = () => unlessGone(place.api.get(`/documents/${encodeURIComponent(open)}`, stretch));
 
   function draw(found) {
     if (!found) return [back(), empty("documents", "No such document", "It has been removed.")];
@@ -141,7 +134,7 @@ async function reading(place) {
           "article.card.rows",
           passages.map((each, index) =>
             Object.assign(passage(place, each), {
-              ariaCurrent: (at - 1) * PASSAGES + index + 1 === sought ? "true" : null,
+              ariaCurrent: stretch.offset + index + 1 === sought ? "true" : null,
             }),
           ),
         ),

@@ -3,7 +3,7 @@
 import { fill, h, refill } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { follow } from "../lib/live.js";
-import { badge, button, choice, empty, field, form, page } from "../parts/controls.js";
+import { badge, bullets, button, choice, empty, field, form, page } from "../parts/controls.js";
 import { bounds, checkOrder, dayFields } from "../parts/days.js";
 import { marked } from "../parts/marked.js";
 import { refButton } from "../parts/refs.js";
@@ -42,7 +42,7 @@ export async function erase(place) {
   let isErasing = false;
 
   function choose(kind) {
-    const zone = place.settings.timezone;
+    const zone = place.agent.settings.timezone;
     fill(hint, `Both days are included, in ${zone}.`).hidden = kind !== "time";
     return fill(inputs, fields[kind], h("button.primary", "Preview"));
   }
@@ -114,15 +114,7 @@ function drawReport(
 ) {
   const tally = Object.entries(counts).filter(([, amount]) => amount);
   const places = (title, lines) =>
-    lines.length > 0 &&
-    h(
-      ".note",
-      h("strong", title),
-      h(
-        "ul",
-        lines.map((line) => h("li", line)),
-      ),
-    );
+    lines.length > 0 && h(".note", h("strong", title), bullets(lines));
   const staying = places("It remains in", remains);
   if (!tally.length && staying)
     return h("section.card.stack", h("h2", "Nothing that this agent may erase"), staying);

@@ -60,11 +60,7 @@ function onTimeline(facts) {
 }
 
 function row(place, fact, refresh) {
-  const action = (label, work) => {
-    const element = button(label, work, "quiet");
-    element.ariaLabel = `${label}: ${fact.text}`;
-    return element;
-  };
+  const action = (label, work) => button(label, work, "quiet", `${label}: ${fact.text}`);
   const direct = (verb, done) => async () => {
     await change(place, fact, verb, {}, refresh);
     toast(done);

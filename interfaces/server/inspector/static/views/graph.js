@@ -1,5 +1,6 @@
 // Entities and documents, one node at a time. Each step is an address, so Back retraces it.
 
+import { unlessGone } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { follow } from "../lib/live.js";
 import { coalesced } from "../lib/timing.js";
@@ -24,10 +25,8 @@ export async function graph(place) {
   const footer = h(".row.keys");
   let shown, width;
 
-  const load = () =>
-    place.api
-      .get("/graph", { entity, document, limit: EDGES, offset: (at - 1) * EDGES })
-      .catch((error) => (error.status === 404 ? {} : Promise.reject(error)));
+  const asked = { entity, document, limit: EDGES, offset: (at - 1) * EDGES };
+  const load = async () => (await unlessGone(place.api.get("/graph", asked))) ?? {};
 
   function draw() {
     const { centre, edges } = shown;
@@ -97,7 +96,7 @@ function evidence(place, centre, { node, facts, passages }) {
   );
 }
 
-function legend(place, { centre, edges, has_more }, at) {
+function legend(place, { centre, has_more }, at) {
   const key = (hue, text) => h("span.key", { "data-section": hue }, text);
   const step = (text, page) => h("a", { href: linkTo(place, centre, { page }) }, text);
   const [href, text] =

@@ -52,8 +52,12 @@ function entry(place, change) {
     await place.api.post(`/learned/${change.id}/undo`, { if_version: change.version });
     toast("Undone.");
   }
-  const undo = button("Undo", takeBack, "push");
-  undo.ariaLabel = `Undo ${kind.label.toLowerCase()}: ${change.title}`;
+  const undo = button(
+    "Undo",
+    takeBack,
+    "push",
+    `Undo ${kind.label.toLowerCase()}: ${change.title}`,
+  );
 
   const lines = diff(change.diff);
   if (lines && lines.children.length > 8) {

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { day } from "../lib/format.js";
 import { badge, field, form, page } from "../parts/controls.js";
 import { bounds, checkOrder, dayFields } from "../parts/days.js";
-import { dialog } from "../parts/dialog.js";
+import { enlargeable } from "../parts/dialog.js";
 import { filters } from "../parts/filters.js";
 import { marked } from "../parts/marked.js";
 import { pagedList } from "../parts/paged-list.js";
@@ -33,7 +33,7 @@ export async function search(place) {
   return page(
     "Search",
     `What the agent was told and has stored, even if it no longer holds. With no query, the newest
-      comes first. Dates are in ${place.settings.timezone}.`,
+      comes first. Dates are in ${place.agent.settings.timezone}.`,
     form(
       "row.fields",
       (fields) => (checkOrder(fields), set(fields)),
@@ -108,11 +108,5 @@ function wayIn({ link }, { message, conversation, document, passage, source }) {
 
 function picture(place, ref, number) {
   const src = address(`v1/agents/${place.agent.id}/pictures/${ref}`, { number });
-  const alt = `Picture ${number} of ${ref}`;
-  const onclick = () => dialog(place, alt, h("img.enlarged", { src, alt }));
-  return h(
-    "button.thumbnail",
-    { type: "button", onclick },
-    h("img", { src, alt, loading: "lazy" }),
-  );
+  return enlargeable(place, "button.thumbnail", { src, alt: `Picture ${number} of ${ref}` });
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { dropDrafts } from "../lib/drafts.js";
-import { button, field, page, section, toast } from "../parts/controls.js";
+import { bullets, button, field, page, section, toast } from "../parts/controls.js";
 import { confirm, dialog } from "../parts/dialog.js";
 import { reachSections } from "../parts/reach.js";
 import { settingsForm } from "../parts/settings-form.js";
@@ -33,11 +33,7 @@ function askToDelete(place) {
     // The view may be gone though the reader has not moved, if a poll saw the deletion first.
     if (location.hash === here) location.replace("#/");
     toast(`Deleted ${name}.`);
-    const left = h(
-      "ul",
-      remains.map((each) => h("li", each)),
-    );
-    if (remains.length) dialog({}, `What remains of ${name}`, h(".note.warn", left));
+    if (remains.length) dialog({}, `What remains of ${name}`, h(".note.warn", bullets(remains)));
   }
 
   return confirm(

@@ -57,7 +57,7 @@ export async function spending(place) {
   const units = Object.keys(UNITS).map((unit) => [unit, unit]);
   return page(
     "Spending",
-    `Every model call, the background ones included. Days are in ${place.settings.timezone}.`,
+    `Every model call, the background ones included. Days are in ${place.agent.settings.timezone}.`,
     h(
       ".row",
       choice("Period", periods, days(), (days) => set({ days })),

@@ -4,7 +4,8 @@ import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { follow } from "../lib/live.js";
 import { button, empty, page, unfolding } from "../parts/controls.js";
-import { conversationPicker, inConversation } from "../parts/conversations.js";
+import { conversationPicker } from "../parts/conversations.js";
+import { inConversation } from "../parts/in-conversation.js";
 import { caption } from "../parts/refs.js";
 
 const PAGE = 50;
