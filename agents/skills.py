@@ -37,6 +37,11 @@ class Skills:
         """Each skill as it stands, by name."""
         return [self._catalog.described(skill) for skill in self._catalog.listed().values()]
 
+    def page(self, limit: int, offset: int) -> builtins.list[Skill]:
+        """Some of `list`. The other stored skills' texts are not read."""
+        listed = [*self._catalog.listed().values()][offset : offset + limit]
+        return [self._catalog.described(skill) for skill in listed]
+
     def skipped(self) -> builtins.list[Skipped]:
         """What is not used, such as a broken skill in a granted folder, and why."""
         problems: builtins.list[Skipped] = []

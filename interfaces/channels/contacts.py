@@ -39,6 +39,17 @@ class Contacts:
     def of(self, channel: ChannelRow) -> list[ContactRow]:
         return self._where(col(ContactRow.channel_id) == channel.id)
 
+    def page(self, agent_id: int, limit: int, offset: int) -> list[tuple[str, ContactRow]]:
+        """Of all an agent's channels, each with its platform. Those who wait come first."""
+        rows = (
+            select(ChannelRow.platform, ContactRow)
+            .join(ContactRow, col(ContactRow.channel_id) == ChannelRow.id)
+            .where(ChannelRow.agent_id == agent_id, self._is_current())
+            .order_by(col(ContactRow.role) != WAITING, col(ChannelRow.id), col(ContactRow.id))
+        )
+        with self._db.read() as session:
+            return list(session.exec(rows.limit(limit).offset(offset)))
+
     def find(self, channel: ChannelRow, sender: str) -> ContactRow | None:
         mine = col(ContactRow.channel_id) == channel.id
         return next(iter(self._where(mine, col(ContactRow.sender) == storable(sender))), None)

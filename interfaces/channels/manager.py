@@ -1,7 +1,7 @@
 """Agents' channels, as a program adds them and lets people in."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pagefault.agents.directory import Directory
 from pagefault.channels.adapter import Position, platform_named
@@ -132,6 +132,16 @@ class Channels:
             self._store.remove(id := self._find(agent, platform).id)
             self._queue.drop(CHANNELS, id)
 
+    def without_contacts(self, agent: str) -> list[Channel]:
+        """As `list`, for when the contacts are read by `page_of_contacts`."""
+        id = self._directory.find(agent).id
+        return [self._bare(row) for row in self._store.all() if row.agent_id == id]
+
+    def page_of_contacts(self, agent: str, limit: int, offset: int) -> list[tuple[str, Contact]]:
+        """Each with its platform. Those who wait come first."""
+        rows = self._contacts.page(self._directory.find(agent).id, limit, offset)
+        return [(platform, self._contact(row)) for platform, row in rows]
+
     def _find(self, agent: str, platform: str) -> ChannelRow:
         return self._store.find(self._directory.find(agent).id, platform.strip().lower())
 
@@ -158,13 +168,16 @@ class Channels:
         return Contact(row.sender, row.name, row.role, row.code, agent)
 
     def _channel(self, row: ChannelRow) -> Channel:
+        return replace(self._bare(row), contacts=[*map(self._contact, self._contacts.of(row))])
+
+    def _bare(self, row: ChannelRow) -> Channel:
         unsent = self._outbox.unsent(row.id)
         return Channel(
             self._directory.get(row.agent_id).name,
             row.platform,
             row.account,
             row.options,
-            [self._contact(contact) for contact in self._contacts.of(row)],
+            [],
             len(unsent),
             sum(map(self._outbox.is_stuck, unsent)),
             row.error,

@@ -19,7 +19,7 @@ from pagefault.server.explanations import Explanations
 from pagefault.server.gate import Gate, Options
 from pagefault.server.history import History
 from pagefault.server.inspector import agents as inspector_agents
-from pagefault.server.inspector import memory, reach, transfer
+from pagefault.server.inspector import markdown, memory, reach, transfer
 from pagefault.server.inspector import routes as inspector
 from pagefault.server.labels import Labels
 from pagefault.server.letta.agents import AgentService
@@ -37,6 +37,7 @@ ROUTERS: list[APIRouter] = [
     openai.router,
     hooks.router,
     inspector_agents.router,
+    markdown.router,
     memory.router,
     reach.router,
     transfer.router,

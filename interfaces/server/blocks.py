@@ -22,6 +22,7 @@ from pagefault.memory_tiers.core.blocks import (
 )
 from pagefault.memory_tiers.core.reverting import combined
 from pagefault.memory_tiers.core.revisions import Revision, revisions_below
+from pagefault.memory_tiers.learned import Change
 from pagefault.server.access import Access
 from pagefault.server.labels import Labels
 
@@ -98,13 +99,15 @@ class BlockService:
                 self._check_change(access, id, only_value=True)
             yield
 
-    def refusal(self, access: Access, id: str) -> str | None:
-        """Why the token may not change the block's value, if it may not."""
-        try:
-            self._check_change(access, id, only_value=True)
-        except ForbiddenError as error:
-            return str(error)
-        return None
+    def with_refusals(self, access: Access, changes: Sequence[Change]) -> list[Change]:
+        """An edit that the token may not undo gets the reason as its `obstacle`."""
+        refusals: dict[str | None, str] = {}
+        for id in {change.block_id for change in changes if change.block_id}:
+            try:
+                self._check_change(access, id, only_value=True)
+            except ForbiddenError as error:
+                refusals[id] = str(error)
+        return [replace(c, obstacle=c.obstacle or refusals.get(c.block_id)) for c in changes]
 
     def delete(self, access: Access, id: str) -> None:
         with self._db.write():

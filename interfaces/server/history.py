@@ -3,12 +3,12 @@ turn stopped short."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from pagefault.agents.agent import Agent
 from pagefault.foundation.errors import NotFoundError
-from pagefault.foundation.messages import Image, Message, ToolCall, ToolResult
+from pagefault.foundation.messages import Message, ToolCall, ToolResult
 from pagefault.foundation.pagination import Cursor
 from pagefault.foundation.tables.memory import ItemRow
 from pagefault.foundation.tables.work import TurnRow
@@ -74,7 +74,7 @@ class History:
         )
         return list(_found(memory, dict.fromkeys([*refs, turn.reply_ref])))
 
-    def image_of_turn(self, agent: Agent, turn_id: str, number: int) -> Image:
+    def image_of_turn(self, agent: Agent, turn_id: str, number: int) -> bytes:
         """Of its message, which need not be stored yet."""
         memory = agent.memory()
         turn = self._inbox.find(agent.row_id, turn_id)
@@ -103,7 +103,7 @@ def sources_of(agent: Agent, ref_or_id: str, limit: int | None, offset: int) -> 
     return list(islice(_found(memory, refs), offset, offset + limit if limit else None))
 
 
-def image_of(agent: Agent, ref_or_id: str, number: int) -> Image:
+def image_of(agent: Agent, ref_or_id: str, number: int) -> bytes:
     memory = agent.memory()
     return _image(memory, message_of(memory.find(ref_or_id)), number)
 
@@ -120,10 +120,10 @@ def _found(memory: AgentMemory, refs: Iterable[str | None]) -> Iterator[StoredMe
             yield stored_message(memory, memory.find(ref))
 
 
-def _image(memory: AgentMemory, message: Message, number: int) -> Image:
+def _image(memory: AgentMemory, message: Message, number: int) -> bytes:
     if not 1 <= number <= len(images := message.images):
         raise NotFoundError(f"That message has no image {number}. It has {len(images)}.")
-    return replace(images[number - 1], data=memory.blobs.get(images[number - 1].digest))
+    return memory.blobs.get(images[number - 1].digest)
 
 
 def stored_message(memory: AgentMemory, row: ItemRow) -> StoredMessage:

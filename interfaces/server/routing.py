@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Path, Query, Request, Response
 from fastapi.encoders import jsonable_encoder
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
@@ -22,6 +22,7 @@ from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError
 from pagefault.foundation.pagination import Bookmarks
 from pagefault.foundation.text import storable
+from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.runtime.runner import TurnRunner
 from pagefault.runtime.turns.following import Follower
 from pagefault.runtime.turns.inbox import Inbox, Submission
@@ -119,6 +120,11 @@ def inline_image(data: str) -> bytes:
         raise PagefaultError(
             "The server does not fetch images. Send the image itself, in base64."
         ) from None
+
+
+def image_response(data: bytes) -> Response:
+    """Its type is read from the bytes, since an imported file could claim any."""
+    return Response(data, media_type=read_image(data).media_type)
 
 
 def frame(data: object, event: str | None = None) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from pagefault.channels.contacts import WAITING
 from pagefault.channels.manager import Contact
 from pagefault.foundation.files import Skipped
 from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheRuntime
@@ -61,7 +60,7 @@ class Pairing(Body):
 @router.get("/reach")
 def get_reach(runtime: TheRuntime, access: Caller, agent: TheAgent) -> Reach:
     access.require_full("read grants and channels")
-    grants, channels = agent.grants.in_words(), runtime.channels.list(agent.id)
+    grants, channels = agent.grants.in_words(), runtime.channels.without_contacts(agent.id)
     return Reach(
         [GrantLine(name, GRANTS[name].about, value) for name, value in grants.items()],
         [ChannelLine(c.platform, c.account, c.is_served, c.stuck, c.error) for c in channels],
@@ -71,7 +70,7 @@ def get_reach(runtime: TheRuntime, access: Caller, agent: TheAgent) -> Reach:
 
 @router.get("/skills")
 def list_skills(agent: TheAgent, offset: Offset = 0, limit: Limit = 50) -> list[SkillLine]:
-    skills = agent.skills.list()[offset : offset + limit]
+    skills = agent.skills.page(limit, offset)
     return [SkillLine(s.name, s.description, s.version, s.author) for s in skills]
 
 
@@ -84,11 +83,9 @@ def get_instructions(agent: TheAgent, name: str) -> str:
 def list_contacts(
     runtime: TheRuntime, access: Caller, agent: TheAgent, offset: Offset = 0, limit: Limit = 50
 ) -> list[ContactLine]:
-    """Those who wait come first."""
     access.require_full("read who is paired")
-    channels = runtime.channels.list(agent.id)
-    lines = [ContactLine(each.platform, contact) for each in channels for contact in each.contacts]
-    return sorted(lines, key=lambda line: line.contact.role != WAITING)[offset : offset + limit]
+    page = runtime.channels.page_of_contacts(agent.id, limit, offset)
+    return [ContactLine(platform, contact) for platform, contact in page]
 
 
 @router.post("/channels/{platform}/pair")

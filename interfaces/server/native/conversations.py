@@ -15,7 +15,7 @@ from pagefault.server.conversations import (
     without_own_messages,
 )
 from pagefault.server.history import StoredMessage
-from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheHistory, provided
+from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheHistory, provided
 from pagefault.server.threads import Thread, Threads
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Conversations"])
@@ -46,7 +46,7 @@ def list_conversations(agent: TheAgent) -> list[str]:
 def page_of_conversations(
     agent: TheAgent,
     limit: Limit = 50,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    offset: Offset = 0,
     search: Annotated[str, Query(description="Part of the name.")] = "",
 ) -> list[Conversation]:
     """The main one, then people's, then those of jobs and other agents, then tasks."""

@@ -9,12 +9,11 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from pagefault.agents.agent import Agent
 from pagefault.foundation.files import Skipped
 from pagefault.memory_tiers.archival.documents.library import DOCUMENT_REF, Document
-from pagefault.server.routing import Limit, TheAgent
+from pagefault.server.routing import Limit, Offset, TheAgent
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Documents"])
 
 Ref = Annotated[str, Path(pattern=f"^{DOCUMENT_REF.pattern}$", description="Its ref, such as d3.")]
-Offset = Annotated[int, Query(ge=0, le=10**9)]
 _BYTES = {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}
 
 

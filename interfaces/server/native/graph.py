@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from pagefault.agents.agent import Agent
 from pagefault.memory_tiers.archival.surroundings import GraphWalk, Node, Surroundings
-from pagefault.server.routing import TheAgent
+from pagefault.server.routing import Offset, TheAgent
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Knowledge"])
 
@@ -19,7 +19,7 @@ def surroundings(
     entity: str | None = None,
     document: str | None = None,
     limit: Few = 10,
-    offset: Annotated[int, Query(ge=0, le=10**6)] = 0,
+    offset: Offset = 0,
 ) -> Surroundings:
     """A node and its edges. `limit` and `offset` count its facts and its passages separately."""
     return _walk(agent).around(entity, document, limit, offset)

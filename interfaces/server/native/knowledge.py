@@ -1,6 +1,5 @@
 """What an agent has learned: facts and the user's changes to them, lessons, and the feed of all."""
 
-from dataclasses import replace
 from typing import Literal
 
 from fastapi import APIRouter
@@ -11,8 +10,6 @@ from pagefault.memory_tiers.archival.knowledge.graph import Entity
 from pagefault.memory_tiers.archival.knowledge.lessons import Lesson
 from pagefault.memory_tiers.archival.knowledge.retention import ORDINARY
 from pagefault.memory_tiers.learned import Change, Kind
-from pagefault.server.access import Access
-from pagefault.server.blocks import BlockService
 from pagefault.server.routing import Body, Caller, Limit, TheAgent, TheBlocks
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Knowledge"])
@@ -116,8 +113,7 @@ def list_changes(
     limit: Limit = 20,
 ) -> list[Change]:
     """Newest first. `before` is the `cursor` that ended the page before."""
-    changes = agent.learned.list(limit=limit, before=before, kind=kind)
-    return _as_seen_with(access, blocks, changes)
+    return blocks.with_refusals(access, agent.learned.list(limit=limit, before=before, kind=kind))
 
 
 @router.post("/learned/{change_id}/undo")
@@ -127,8 +123,3 @@ def undo_change(
     """Take back this one change. If that cannot be done, the answer is 409 with the cause."""
     with blocks.guarding(access, agent.learned.get(change_id).block_id):
         agent.learned.undo(change_id, **dict(body or {}))
-
-
-def _as_seen_with(access: Access, blocks: BlockService, changes: list[Change]) -> list[Change]:
-    refusals = {id: blocks.refusal(access, id) for id in {c.block_id for c in changes} if id}
-    return [replace(c, obstacle=c.obstacle or refusals.get(c.block_id or "")) for c in changes]

@@ -10,11 +10,18 @@ from pagefault.agents.erasure.report import ErasureReport
 from pagefault.foundation import limits
 from pagefault.foundation.errors import NotFoundError
 from pagefault.memory_tiers.core.revisions import Revision
-from pagefault.memory_tiers.items.blobs import read_image
 from pagefault.memory_tiers.items.item import Hit
 from pagefault.server.agents import visible_report
 from pagefault.server.blocks import LabelledBlock
-from pagefault.server.routing import Body, Caller, Limit, Offset, TheAgent, TheBlocks
+from pagefault.server.routing import (
+    Body,
+    Caller,
+    Limit,
+    Offset,
+    TheAgent,
+    TheBlocks,
+    image_response,
+)
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["Memory"])
 
@@ -88,11 +95,7 @@ def get_picture(agent: TheAgent, ref: str, number: Annotated[int, Query(ge=1)] =
     """The picture behind a hit, a message or a document. A message may have several."""
     if not (images := agent.page(ref).images[number - 1 :]):
         raise NotFoundError(f"{ref} has no picture {number}.")
-    # The type is read from the bytes, since an imported file could claim any.
-    picture = read_image(images[0].data)
-    # No cache, where it would outlive an erasure.
-    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return Response(picture.data, media_type=picture.media_type, headers=headers)
+    return image_response(images[0].data)
 
 
 @router.post("/forget")

@@ -104,8 +104,7 @@ def turn_messages(history: TheHistory, agent: TheAgent, turn_id: str) -> list[St
 @router.get("/turns/{turn_id}/images/{number}", response_class=Response)
 def turn_image(history: TheHistory, agent: TheAgent, turn_id: str, number: int) -> Response:
     """An image of the turn's message, counted from 1."""
-    image = history.image_of_turn(agent, turn_id, number)
-    return Response(image.data, media_type=image.media_type)
+    return routing.image_response(history.image_of_turn(agent, turn_id, number))
 
 
 @router.post("/turns/{turn_id}/cancel")

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from pagefault.foundation import limits
 from pagefault.foundation.messages import ToolCall
 from pagefault.memory_tiers.items.item import Item
 from pagefault.memory_tiers.working.conversations import MAIN
@@ -14,7 +13,7 @@ from pagefault.runtime.model import ToolSchema
 from pagefault.runtime.prompt.context import Context
 from pagefault.server.explanations import CoreEdits, Explanations, Recollection, Step
 from pagefault.server.history import StoredMessage, image_of, sources_of, stored_item
-from pagefault.server.routing import TheAgent, provided
+from pagefault.server.routing import Limit, Offset, TheAgent, image_response, provided
 
 router = APIRouter(prefix="/agents/{agent_id}", tags=["The window"])
 
@@ -142,16 +141,12 @@ def get_item(agent: TheAgent, ref: str) -> StoredMessage:
 @router.get("/items/{ref}/images/{number}", response_class=Response)
 def item_image(agent: TheAgent, ref: str, number: int) -> Response:
     """One of a message's images, counted from 1."""
-    image = image_of(agent, ref, number)
-    return Response(image.data, media_type=image.media_type)
+    return image_response(image_of(agent, ref, number))
 
 
 @router.get("/items/{ref}/sources")
 def item_sources(
-    agent: TheAgent,
-    ref: str,
-    limit: Annotated[int | None, Query(ge=1, le=limits.PAGE_ITEMS)] = None,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    agent: TheAgent, ref: str, limit: Limit | None = None, offset: Offset = 0
 ) -> list[StoredMessage]:
     """One level of the tree: for a summary, the summary before it and the messages it covers."""
     return sources_of(agent, ref, limit, offset)

@@ -4,12 +4,16 @@ import json
 
 import pytest
 
+from pagefault.channels.contacts import Contacts
 from pagefault.foundation import limits
+from pagefault.memory_tiers.skills.store import SkillStore
 from tests.support import agent_files
 from tests.support.exports import chatgpt_chat, chatgpt_message, claude_message, write_zip
 from tests.support.mock_provider import MockProvider
+from tests.support.pictures import picture
 from tests.support.pocket import Pocket
 from tests.support.serving import client
+from tests.support.skills import make_skill
 
 OWN = "/inspector/agents/ada"
 LINE = b'{"role": "user", "content": "I saw a heron"}\n'
@@ -146,3 +150,44 @@ def test_an_import_has_a_larger_limit_than_other_requests(server, ada, monkeypat
     assert upload(server.http, "old.jsonl", LINE * 2).status_code == 413
     assert upload(server.http, "old.jsonl", iter([LINE, LINE])).status_code == 413
     assert upload(client(server.url), "old.jsonl", LINE).status_code == 401
+
+
+def test_an_imported_picture_is_served_as_what_it_is_whatever_the_file_claims(server, ada):
+    ada.update(describe_pictures=False)
+    ada.send("Look", images=[picture()])
+    exported = server.http.get(f"{OWN}/export").content
+    assert b"image/png" in exported
+    edited = exported.replace(b"image/png", b"text/html")
+    [copy] = upload(server.http, "ada.af", edited).json()["agents"]
+    for path in ("items/m1/images/1", "pictures/m1"):
+        answer = server.http.get(f"/v1/agents/{copy['id']}/{path}")
+        assert answer.headers["content-type"] == "image/png"
+
+
+def test_a_page_of_skills_reads_no_other(server, ada, shelf, monkeypatch):
+    for name in "abcd":
+        ada.skills.add(make_skill(shelf, name))
+    read, opened = SkillStore.read, []
+    monkeypatch.setattr(SkillStore, "read", lambda self, v: opened.append(v.name) or read(self, v))
+    page = server.http.get(f"{OWN}/skills?offset=1&limit=2").json()
+    assert [skill["name"] for skill in page] == opened == ["b", "c"]
+
+
+def test_contacts_are_paged_with_those_who_wait_first(server, rt, ada, monkeypatch):
+    pocket = Pocket(monkeypatch)
+    rt.create_agent("bob")
+    rt.channels.add("ada", "pocket")
+    for name in ("kim", "lee", "max"):
+        rt.channels.allow("ada", "pocket", name, owner=True)
+    pocket.ask("sam", "Hello")
+    monkeypatch.delattr(Contacts, "of")  # Which reads them all.
+
+    pages = [server.http.get(f"{OWN}/contacts?offset={n}&limit=2").json() for n in (0, 2)]
+    assert [line["contact"]["id"] for page in pages for line in page] == [
+        "sam",
+        "kim",
+        "lee",
+        "max",
+    ]
+    assert server.http.get(f"{OWN}/reach").json()["channels"][0]["account"] == "@bot"
+    assert server.http.get("/inspector/agents/bob/contacts").json() == []
