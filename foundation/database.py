@@ -132,8 +132,8 @@ class Database:
             return rows(session.connection(), statement, **parameters)
 
     def run_alone(self, statement: Executable, /, **parameters: Any) -> list[Any]:
-        """Like `run`, for a change to one row that depends on nothing else. Unless it joins a
-        write, the statement is its own transaction and waits for no lane."""
+        """Like `run`, for a change that depends on nothing but its own rows. Unless it joins a
+        write, the statement is its own transaction, and waits for no lane that it does not name."""
         if getattr(self._thread, "session", None):
             return self.run(statement, **parameters)
         prepared = Prepared.of(statement, self.engine.dialect, parameters)

@@ -78,4 +78,5 @@ def _on_sqlite(*_: Any, **__: Any) -> str:
 
 @compiles(StoreTime, "postgresql")
 def _on_postgresql(*_: Any, **__: Any) -> str:
-    return "date_part('epoch', statement_timestamp())"
+    # Not the time at which the statement began, since it may have waited for a lock.
+    return "date_part('epoch', clock_timestamp())"

@@ -1,10 +1,11 @@
 """Brings the indexes up to date with the items, a committed batch at a time."""
 
 import threading
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,7 +19,7 @@ from pagefault.foundation.prepared import among
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
-from pagefault.memory_tiers.items.item import id_range
+from pagefault.memory_tiers.items.item import ends_of, id_range
 from pagefault.memory_tiers.search import entries, passages, vectors, watermarks
 from pagefault.memory_tiers.search.chroma.copies import ChromaIndex
 from pagefault.memory_tiers.search.embedders import StoreEmbedder
@@ -41,11 +42,26 @@ _FEWEST_TERMS, _MOST_TERMS = 8, 2000
 
 _ID = col(SearchEntryRow.id)
 _OWED = _ID.between(bindparam("low"), bindparam("high"))
-_SIZES = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("most"))
+_SIZES: Any = select(_ID, col(SearchEntryRow.size)).where(_OWED).limit(bindparam("most"))
 _TEXTS = entries.TEXTS.where(_OWED).order_by(_ID).limit(_BATCH)
 _BARE = _TEXTS.where(~exists().where(col(VectorRow.id) == _ID))
-_STORED = vectors.ROWS.where(vectors.ID.between(bindparam("low"), bindparam("high")))
+_WITH_STORED_BYTES: Any = _TEXTS.add_columns(
+    select(func.length(VectorRow.vector)).where(vectors.ID == _ID).scalar_subquery()
+)
 _DROP = delete(VectorRow).where(among(vectors.ID, "ids"))
+# With RETURNING, SQLAlchemy sends a batch as one statement.
+_INSERT = insert(VectorRow).returning(vectors.ID)
+
+_SCOPE = col(ScopeRow.id)
+_LOW, _HIGH = ends_of(_SCOPE)
+_PAST_THE_MARK = _ID.between(func.coalesce(WatermarkRow.embedded, _LOW) + 1, _HIGH)
+_COUNTS: Any = select(
+    _SCOPE, select(func.count()).select_from(SearchEntryRow).where(_PAST_THE_MARK).scalar_subquery()
+).outerjoin(
+    WatermarkRow,
+    and_(col(WatermarkRow.scope_id) == _SCOPE, col(WatermarkRow.embedder) == bindparam("embedder")),
+)
+_COUNT = _COUNTS.where(bindparam("scope") == _SCOPE)
 
 
 @dataclass(frozen=True)
@@ -126,8 +142,7 @@ class Indexer:
             for id in scopes:
                 if scope is None:
                     self.chroma.check(id)
-                while not self._stopped.is_set() and self.chroma.step(id):
-                    pass
+                self._copy(id)
         if scope is None:
             self.chroma.sweep()
 
@@ -173,12 +188,18 @@ class Indexer:
         # The batch that follows each turn is not worth a progress bar.
         shown = total > (_BATCH if quiet else 0)
         for scope in owed:
-            while not self._stopped.is_set() and (count := self._backlog.step(scope)):
+            batches = self._backlog.batches(scope)
+            while not self._stopped.is_set() and (count := next(batches, 0)):
                 done += count
                 if shown and done < total:
                     self._progress(Progress("Indexing", done, total))
         if shown and not self._stopped.is_set():
             self._progress(Progress("Indexing", total, total))
+
+    def _copy(self, scope: int) -> None:
+        if (mark := watermarks.current(self._db, scope)) and self.chroma.may_hold(mark):
+            while not self._stopped.is_set() and self.chroma.step(scope):
+                pass
 
     def _embedded_scopes(self) -> Sequence[int]:
         with self._db.read() as session:
@@ -195,18 +216,9 @@ class EmbeddingBacklog:
 
     def counts(self, scope: int | None = None) -> dict[int, int]:
         """How many vectors are owed, for each scope that is owed any."""
-        ours = and_(
-            col(WatermarkRow.scope_id) == ScopeRow.id,
-            col(WatermarkRow.embedder) == self._embedder.name,
-        )
-        low, high = (col(ScopeRow.id) * id_range(1)[0] + end for end in id_range(0))
-        owed = _ID.between(func.coalesce(WatermarkRow.embedded, low) + 1, high)
-        count = select(func.count()).select_from(SearchEntryRow).where(owed).scalar_subquery()
-        query = select(col(ScopeRow.id), count).outerjoin(WatermarkRow, ours)
-        if scope is not None:
-            query = query.where(col(ScopeRow.id) == scope)
-        with self._db.read() as session:
-            return {id: n for id, n in session.connection().execute(query) if n}
+        statement, which = (_COUNTS, {}) if scope is None else (_COUNT, {"scope": scope})
+        counts = self._db.rows(statement, embedder=self._embedder.name, **which)
+        return {id: count for id, count in counts if count}
 
     def owes(self, connection: Connection, scope: int, mark: Watermark | None) -> bool:
         return bool(prepared.rows(connection, _SIZES, **self._owed(scope, mark), most=1))
@@ -216,12 +228,10 @@ class EmbeddingBacklog:
     ) -> tuple[Watermark | None, dict[int, int] | None]:
         """The watermark, and the work that each owed id takes, in terms. None for the work if it
         is more than so many."""
-        with self._db.read() as session:
-            mark = watermarks.read(session.connection(), scope)
-            wanted = {**self._owed(scope, mark), "most": terms // _FEWEST_TERMS + 1}
-            sizes = prepared.rows(session.connection(), _SIZES, **wanted)
+        mark = watermarks.current(self._db, scope)
         if self._void_if_changed(mark, dimensions):
             return self.owed_within(scope, dimensions, terms)
+        sizes = self._db.rows(_SIZES, **self._owed(scope, mark), most=terms // _FEWEST_TERMS + 1)
         # A long text repeats its terms.
         work = {id: min(max(n, 2 * n - 60, _FEWEST_TERMS), _MOST_TERMS) for id, n in sizes}
         return mark, work if sum(work.values()) <= terms else None
@@ -232,22 +242,28 @@ class EmbeddingBacklog:
 
     def step(self, scope: int) -> int:
         """Embed and commit one batch. Returns its size, which is 0 when nothing is owed."""
+        return next(self.batches(scope), 0)
+
+    def batches(self, scope: int) -> Iterator[int]:
+        """Embed and commit a batch at a time, and give its size, until one was all that is owed."""
         with self._guard:
             lock = self._locks.setdefault(scope, forks.lock())
-        with lock:
-            with self._db.read() as session:
-                mark = watermarks.read(session.connection(), scope)
-                rows = _batch(
-                    prepared.rows(session.connection(), _TEXTS, **self._owed(scope, mark))
-                )
-                if not rows:
-                    return 0
-                is_ours = mark is not None and mark.embedder == self._embedder.name
-                lacking = _lacking(session.connection(), rows, mark) if mark and is_ours else rows
-            if mark and not is_ours:
-                self._embedder.check_still_chosen()
-            self._store(scope, mark, rows, self._embed(scope, lacking))
-            return len(rows)
+        is_last = False
+        while not is_last:
+            with lock:
+                # These need not be of one moment, since `_store` checks both.
+                mark = watermarks.current(self._db, scope)
+                owed = self._db.rows(_WITH_STORED_BYTES, **self._owed(scope, mark))
+                if not (rows := _batch([row[:-1] for row in owed])):
+                    return
+                lacking = rows
+                if mark and mark.embedder == self._embedder.name:
+                    lacking = _lacking(rows, {row[0]: row[-1] for row in owed}, mark)
+                elif mark:
+                    self._embedder.check_still_chosen()
+                is_stored = self._store(scope, mark, rows, self._embed(scope, lacking))
+            is_last = is_stored and len(rows) == len(owed) < _BATCH
+            yield len(rows)
 
     def refill(self, scope: int) -> None:
         """Embed the entries behind the watermark that lost their vectors by being rewritten."""
@@ -264,6 +280,8 @@ class EmbeddingBacklog:
             with self._db.write_in(lanes.scope(scope)) as session:
                 connection = session.connection()
                 now = watermarks.read(connection, scope)
+                if self._void_if_changed(now, _dimensions(made)):
+                    return
                 if now and now.generation == mark.generation:
                     bare = prepared.rows(connection, _BARE, low=rows[0][0], high=rows[-1][0])
                     _replace(connection, {*bare} & {*rows}, made)
@@ -286,7 +304,6 @@ class EmbeddingBacklog:
         # Servers limit the texts in one request.
         parts = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
         made = np.concatenate([self._embedder.embed(scope, part) for part in parts])
-        self._void_if_changed(watermarks.current(self._db, scope), made.shape[1])
         ends = np.cumsum([len(some) for some in cut.values()])
         return dict(zip(cut, np.split(made, ends[:-1]), strict=True))
 
@@ -297,20 +314,23 @@ class EmbeddingBacklog:
 
     def _store(
         self, scope: int, seen: Watermark | None, rows: _Texts, made: dict[int, Floats]
-    ) -> None:
+    ) -> bool:
+        """False if the batch has to be made again."""
         with self._db.write_in(lanes.scope(scope)) as session:
             connection = session.connection()
             mark = watermarks.read(connection, scope)
+            if made and self._void_if_changed(mark, _dimensions(made)):
+                return False
             # Items may have changed, and another process been at work, while the embedder ran.
             owed = self._owed(scope, mark)
             now = prepared.rows(connection, _TEXTS, low=owed["low"], high=rows[-1][0])
             if owed != self._owed(scope, seen) or not now or not set(now) <= set(rows):
-                return
+                return False
             if not mark or mark.embedder != self._embedder.name:
-                dimensions = next(iter(made.values())).shape[1]
-                mark = watermarks.begin(connection, scope, self._embedder.name, dimensions)
+                mark = watermarks.begin(connection, scope, self._embedder.name, _dimensions(made))
             _replace(connection, now, made)
             watermarks.advance(connection, mark, embedded=rows[-1][0])
+        return True
 
 
 def _passages(row: _Text) -> list[str]:
@@ -325,11 +345,14 @@ def _batch(rows: _Texts) -> _Texts:
     return rows[: max(1, sum(size <= _PASSAGES for size in sizes))]
 
 
-def _lacking(connection: Connection, rows: _Texts, mark: Watermark) -> _Texts:
+def _dimensions(made: dict[int, Floats]) -> int:
+    return int(next(iter(made.values())).shape[1])
+
+
+def _lacking(rows: _Texts, stored_bytes: dict[int, int | None], mark: Watermark) -> _Texts:
     """A watermark is put back to index long items by passage. The short ones keep their vectors,
     which may have cost money."""
-    stored = prepared.rows(connection, _STORED, low=rows[0][0], high=rows[-1][0])
-    counts = {id: len(blob) // mark.dimensions for id, blob in stored}
+    counts = {id: size // mark.dimensions for id, size in stored_bytes.items() if size}
     return [row for row in rows if counts.get(row[0]) != len(_passages(row))]
 
 
@@ -338,4 +361,4 @@ def _replace(connection: Connection, rows: Iterable[_Text], made: dict[int, Floa
     if ids := [row[0] for row in rows if row[0] in made]:
         prepared.rows(connection, _DROP, ids=ids)
         new = [{"id": id, "vector": vectors.packed(made[id])} for id in ids]
-        connection.execute(insert(VectorRow), new)
+        connection.execute(_INSERT, new)

@@ -34,6 +34,7 @@ class Watermark(NamedTuple):
 _OF_SCOPE = col(WatermarkRow.scope_id) == bindparam("scope")
 _READ = select(*(getattr(WatermarkRow, name) for name in Watermark._fields)).where(_OF_SCOPE)
 _UPDATE = update(WatermarkRow).where(_OF_SCOPE)
+_UPDATE_UNCHANGED = _UPDATE.where(col(WatermarkRow.generation) == bindparam("seen"))
 
 
 def read(connection: Connection, scope: int) -> Watermark | None:
@@ -59,8 +60,7 @@ def begin(connection: Connection, scope: int, embedder: str, dimensions: int) ->
 
 def advance(connection: Connection, mark: Watermark, **ids: int) -> None:
     """Does nothing if what `mark` describes has become void."""
-    unchanged = _UPDATE.where(col(WatermarkRow.generation) == mark.generation)
-    connection.execute(unchanged, {"scope": mark.scope_id, **ids})
+    prepared.rows(connection, _UPDATE_UNCHANGED, scope=mark.scope_id, seen=mark.generation, **ids)
 
 
 def void_copies(db: Database, scope: int, generation: str | None = None) -> None:

@@ -122,6 +122,7 @@ class Dispatcher:
 
     def _in_fair_order(self) -> Waiting:
         """Agents take turns, so that one with a long backlog keeps no other waiting."""
+        self._queue.recover_from_setback()
         pending, places = self._queue.pending_of_each(self._queue.kinds), self._busy()
         agents = self._queue.agents_of(pending)
         ranked = []

@@ -8,11 +8,26 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, bindparam, delete, event, func, not_, text, tuple_, update
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Executable,
+    bindparam,
+    delete,
+    event,
+    func,
+    not_,
+    null,
+    text,
+    tuple_,
+    union_all,
+    update,
+)
 from sqlmodel import Session, col, select
 
 from pagefault.foundation import forks, lanes, limits
@@ -40,7 +55,9 @@ _THIS = (bindparam("k") == _KIND, bindparam("t") == _TARGET)
 _LAPSED = not_(col(WorkRow.held_until).between(StoreTime(), StoreTime() + 3_600))
 _EXTENDED = {"held_until": StoreTime() + bindparam("seconds")}
 
-_STATE = select(WorkRow.due_at, WorkRow.holder, _FENCE, _LAPSED).where(*_THIS)
+_HOLDER, _DUE_AT = col(WorkRow.holder), col(WorkRow.due_at)
+_IS_DUE = bindparam("by", type_=Instant) >= _DUE_AT
+_STATE = select(_DUE_AT, _HOLDER, _FENCE, _LAPSED).where(*_THIS)
 _FENCES = select(_TARGET, _FENCE).where(bindparam("k") == _KIND, among(_TARGET, "ids"))
 _SET_AFTER = select(WorkRow).where(col(WorkRow.set_at) > bindparam("after"))
 _CHANGE = update(WorkRow).where(*_THIS)
@@ -55,28 +72,30 @@ _MAKE_DUE = (
     .bindparams(bindparam("at", type_=Instant), bindparam("now", type_=Instant))
     .columns()
 )
-_TAKE = _CHANGE.values(_EXTENDED)
-_CHANGE_MINE = _CHANGE.where(bindparam("f") == _FENCE).returning(_FENCE)
-# One that another write is changing waits for the next round, and keeps no other lease waiting.
-_RENEWABLE = (
-    select(_KIND, _TARGET)
-    .where(col(WorkRow.holder) == bindparam("me"))
-    .where(tuple_(_KIND, _TARGET, _FENCE).in_(bindparam("leases", expanding=True)))
-    .with_for_update(skip_locked=True)
+_ADD = text(
+    "INSERT INTO work (kind, target, held_until, fence) VALUES (:k, :t, 0, 0)"
+    " ON CONFLICT (kind, target) DO NOTHING"
+).columns()
+_TAKE = (
+    _CHANGE.where(lanes.holding("lane"))
+    .values(holder=bindparam("me"), fence=_FENCE + 1, due_at=null(), **_EXTENDED)
+    .returning(_FENCE)
 )
-_RENEW = update(WorkRow).where(tuple_(_KIND, _TARGET).in_(_RENEWABLE)).values(_EXTENDED)
+_TAKE_IF_DUE = _TAKE.where(_HOLDER.is_(None), _IS_DUE)
+_TAKE_IF_UNCHANGED = _TAKE.where(
+    bindparam("f") == _FENCE,
+    bindparam("h") == func.coalesce(_HOLDER, ""),
+    _LAPSED | ~bindparam("lapsed", type_=Boolean),
+)
+_CHANGE_MINE = _CHANGE.where(bindparam("f") == _FENCE).returning(_FENCE)
 # Worded so that only the index of holders, or of due times, can serve each. Any other would read
 # a row for every job in the store.
-_OF_KINDS = (_KIND + "").in_(bindparam("kinds", expanding=True))
-_HELD = select(WorkRow, _LAPSED).where(_OF_KINDS, col(WorkRow.holder) > "")
-_HELD_OF_KIND = select(WorkRow, _LAPSED).where(
-    bindparam("k") == _KIND + "", col(WorkRow.holder) > ""
-)
+_PIECES: Any = select(_KIND, _TARGET).add_columns(*_STATE.selected_columns)
+_HELD = _PIECES.where(_HOLDER > "")
+_HELD_OF_KIND = _HELD.where(bindparam("k") == _KIND + "")
 _DUE = (
-    select(_KIND, _TARGET)
-    .where(_OF_KINDS, col(WorkRow.due_at) <= bindparam("by"))
-    .where(func.coalesce(WorkRow.holder, "") == "")
-    .order_by(col(WorkRow.due_at))
+    _PIECES.where(_IS_DUE, func.coalesce(_HOLDER, "") == "")
+    .order_by(_DUE_AT)
     .limit(bindparam("most"))
 )
 
@@ -89,6 +108,11 @@ class _State(NamedTuple):
 
     def is_pending(self, now: datetime) -> bool:
         return bool(self.holder or (self.due_at and self.due_at <= now))
+
+    @property
+    def pending_since(self) -> datetime:
+        """What its holder has abandoned goes before all else."""
+        return _LONG_AGO if self.holder or not self.due_at else self.due_at
 
 
 @dataclass(frozen=True)
@@ -139,6 +163,8 @@ class WorkQueue:
         """A forked child is another holder, and leaves its parent's work alone."""
         self._me = f"{os.getpid()} {uuid4().hex[:8]} {_machine()}"
         self._of_parents, self._held = self._of_parents | self._held, set()
+        self._taking: list[tuple[str, int]] = []
+        """What may be ours in the store already, a moment before it is in `_held`."""
         self._listeners: list[Callable[[str, int], None]] = []
         self._closing = threading.Event()
         self._not_renewing = threading.Lock()
@@ -150,7 +176,8 @@ class WorkQueue:
     def schedule(self, kind: str, target: int, at: datetime | None = None) -> None:
         """Make the work due at `at`, or now, unless it is due sooner already."""
         at = at or self._clock.now()
-        with self._db.write_in(lanes.work(kind, target)) as session:
+        # It locks the row even if it leaves it as it is, so a claim waits for this write to end.
+        with self._db.write_in() as session:
             self._db.run(_MAKE_DUE, k=kind, t=target, at=at, now=self._clock.now())
             if self._listeners and at <= self._clock.now():
                 event.listen(session, "after_commit", lambda _: self._announce(kind, target))
@@ -188,16 +215,14 @@ class WorkQueue:
         self, kinds: Collection[str], limit: int = 1_000, by: datetime | None = None
     ) -> list[tuple[str, int]]:
         """Kinds and targets, the longest waiting first, of what is due `by` then, or now."""
-        wanted = {"kinds": list(kinds), "by": by or self._clock.now(), "most": limit}
-        with self._db.read() as session:
-            held = session.exec(_HELD, params=wanted)
-            found = [(r.kind, r.target) for r, lapsed in held if self._is_abandoned(r, lapsed)]
-            found += ((kind, target) for kind, target in session.exec(_DUE, params=wanted))
-        return found[:limit]
+        rows = self._db.rows(_held_or_due(*sorted(kinds)), by=by or self._clock.now(), most=limit)
+        pieces = ((kind, target, _State(*state)) for kind, target, *state in rows)
+        free = [piece for piece in pieces if self._is_free(*piece)]
+        free.sort(key=lambda piece: piece[2].pending_since)
+        return [(kind, target) for kind, target, _ in free[:limit]]
 
     def pending_of_each(self, kinds: Collection[str]) -> list[tuple[str, int]]:
         """The front of every kind's line, so that the backlog of one hides no other."""
-        self.recover_from_setback()
         most = 2 * limits.QUEUED_CONVERSATIONS
         found = self.pending(kinds, most)
         if len(found) < most or len(kinds) == 1:
@@ -238,7 +263,8 @@ class WorkQueue:
 
     def count_held(self, kind: str) -> int:
         """How many pieces of this kind live processes have."""
-        return sum(not self._is_abandoned(*held) for held in self._db.rows(_HELD_OF_KIND, k=kind))
+        held = self._db.rows(_HELD_OF_KIND, k=kind)
+        return sum(not self._is_free(kind, target, _State(*state)) for _, target, *state in held)
 
     def is_held(self, kind: str, target: int) -> bool:
         """Whether a live process has the work."""
@@ -253,18 +279,21 @@ class WorkQueue:
 
     def claim(self, kind: str, target: int, *, if_pending: bool = False) -> Lease | None:
         """Take the work unless someone has it, even if it is not due. Release it when done."""
-        if not if_pending and self.is_held(kind, target):
-            return None  # Those who poll must not keep writers waiting.
-        lease = None
-        try:
-            with self._db.write_in(lanes.work(kind, target)):
-                state = self._state(kind, target)
-                wanted = not if_pending or state.is_pending(self._clock.now())
-                if wanted and self._is_free(kind, target, state):
-                    self._take(lease := Lease(kind, target, state.fence + 1))
-        except BaseException:
-            self._held -= {lease}  # Or it would be renewed for ever, with nobody at work.
-            raise
+        # What was found pending is nearly always still free. Other callers may be polling, and
+        # look first, so that they keep no writer waiting.
+        lease = if_pending and self._take(_TAKE_IF_DUE, kind, target, by=self._clock.now())
+        while not lease:
+            state = self._stored(kind, target)
+            if if_pending and not (state and state.is_pending(self._clock.now())):
+                return None
+            if not state:
+                with self._db.write_in():
+                    self._db.run(_ADD, k=kind, t=target)
+            elif self._is_free(kind, target, state):
+                seen = {"f": state.fence, "h": state.holder or "", "lapsed": state.lapsed}
+                lease = self._take(_TAKE_IF_UNCHANGED, kind, target, **seen)
+            else:
+                return None
         return lease
 
     @contextmanager
@@ -273,7 +302,8 @@ class WorkQueue:
         it from meanwhile. It holds the lanes that are given, or else the whole store."""
         own = lanes.work(lease.kind, lease.target)
         with self._db.write_in(*held, own) if held else self._db.write() as session:
-            if self._state(lease.kind, lease.target).fence != lease.fence or self._is_left(lease):
+            state = self._stored(lease.kind, lease.target)
+            if not state or state.fence != lease.fence or self._is_left(lease):
                 raise LeaseLost("Another process has taken this work over. It will finish it.")
             yield session
 
@@ -314,20 +344,19 @@ class WorkQueue:
     def _stored(self, kind: str, target: int) -> _State | None:
         return next((_State(*row) for row in self._db.rows(_STATE, k=kind, t=target)), None)
 
-    def _state(self, kind: str, target: int) -> _State:
-        """Call it inside a write that holds the work's lane. It adds the row if there is none."""
-        if state := self._stored(kind, target):
-            return state
-        with self._db.write() as session:
-            session.add(WorkRow(kind=kind, target=target))
-        return _State()
-
-    def _take(self, lease: Lease) -> None:
-        mine = {"holder": self._me, "fence": lease.fence, "seconds": self.lease_seconds}
-        self._db.run(_TAKE, k=lease.kind, t=lease.target, due_at=None, **mine)
-        self._held.add(lease)
-        if self._not_renewing.acquire(blocking=False):
-            threading.Thread(target=self._renew, daemon=True).start()
+    def _take(self, statement: Executable, kind: str, target: int, **given: object) -> Lease | None:
+        this = {"k": kind, "t": target, "lane": lanes.work(kind, target)}
+        mine = {"me": self._me, "seconds": self.lease_seconds}
+        (taking := self._taking).append((kind, target))
+        try:
+            for fence in self._db.run_alone(statement, **this, **mine, **given):
+                if self._not_renewing.acquire(blocking=False):
+                    threading.Thread(target=self._renew, daemon=True).start()
+                self._held.add(lease := Lease(kind, target, fence))
+                return lease
+            return None
+        finally:
+            taking.remove((kind, target))
 
     def _change(self, lease: Lease, **fields: object) -> bool:
         this = {"k": lease.kind, "t": lease.target, "f": lease.fence}
@@ -343,27 +372,42 @@ class WorkQueue:
         for listener in list(self._listeners):
             listener(kind, target)
 
-    def _is_abandoned(self, row: WorkRow, lapsed: bool) -> bool:
-        state = _State(row.due_at, row.holder, row.fence, lapsed)
-        return self._is_free(row.kind, row.target, state)
-
     def _is_free(self, kind: str, target: int, state: _State) -> bool:
         if state.holder == self._me:
-            return Lease(kind, target, state.fence) not in self._held
+            is_taken = (kind, target) in self._taking
+            return not is_taken and Lease(kind, target, state.fence) not in self._held
         return state.holder is None or state.lapsed or _has_died(state.holder)
 
     def _renew(self) -> None:
         while not self._closing.wait(self.lease_seconds / 3):
-            if leases := [astuple(lease) for lease in list(self._held)]:
-                mine = {"me": self._me, "leases": leases, "seconds": self.lease_seconds}
-                with suppress(PagefaultError), self._db.write_in() as session:
-                    session.connection().execute(_RENEW, mine)
+            if leases := frozenset(self._held):
+                with suppress(PagefaultError):
+                    self._db.run_alone(_renewal(leases), me=self._me, seconds=self.lease_seconds)
 
 
 def void_leases(session: Session) -> None:
     """In a copy of a store, which no holder knows of: the work that was under way is due again."""
     held = update(WorkRow).where(col(WorkRow.holder).is_not(None))
     session.exec(held.values(holder=None, held_until=0.0, due_at=_LONG_AGO))
+
+
+@lru_cache
+def _held_or_due(*kinds: str) -> Any:
+    """One statement, so that work which changes hands meanwhile is seen just once."""
+    wanted = (_KIND + "").in_(kinds)
+    return union_all(_HELD.where(wanted), _DUE.where(wanted).subquery().select())
+
+
+@lru_cache(1)
+def _renewal(leases: frozenset[Lease]) -> Executable:
+    """One that another write is changing waits for the next round, and keeps no other waiting."""
+    renewable = (
+        select(_KIND, _TARGET)
+        .where(bindparam("me") == _HOLDER)
+        .where(tuple_(_KIND, _TARGET, _FENCE).in_([astuple(lease) for lease in leases]))
+        .with_for_update(skip_locked=True)
+    )
+    return update(WorkRow).where(tuple_(_KIND, _TARGET).in_(renewable)).values(_EXTENDED)
 
 
 def _machine() -> str:

@@ -12,6 +12,7 @@ require_extra("temporal", "temporalio")
 
 import asyncio
 import logging
+import math
 import os
 import random
 import threading
@@ -53,6 +54,8 @@ _ACTIVITY = "work"
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=10), maximum_attempts=20)
 _SWEEP_SECONDS = 0.5
 """Between two sweeps by any workers, however many there are."""
+_STOCKTAKING_SECONDS = 5.0
+"""Between two looks at what seldom changes: the number of workers, and the clock's direction."""
 _REPEAT_SECONDS = (1.0, 30.0)
 """The least and the most between two offers of what stays pending."""
 _BUSY_CONVERSATIONS, _BUSY_SECONDS = 4, 10
@@ -172,6 +175,7 @@ class Producer:
         """When the sweep first offered each, and when it will again."""
         self._lately: TTLCache[int, set[int]] = TTLCache(100_000, _BUSY_SECONDS)
         """By agent, some conversations that were offered with no long pause since."""
+        self._workers, self._stock_taken_at = 1, -math.inf
 
     async def forward(self, client: Client) -> None:
         """Offer each turn that this process accepts, at once. A sweep finds whatever this drops."""
@@ -202,13 +206,13 @@ class Producer:
         while True:
             began = time.monotonic()
             try:
-                pending, workers = await asyncio.to_thread(self._pending)
+                pending = await asyncio.to_thread(self._pending)
             except StorageError as error:
                 report("Cannot read the queue of work", error)
                 await asyncio.sleep(self._queue.lease_seconds / 3)
                 continue
             # A long backlog must not keep the workers reading it.
-            pause = max(_SWEEP_SECONDS * max(workers, 1), 4 * (time.monotonic() - began))
+            pause = max(_SWEEP_SECONDS * self._workers, 4 * (time.monotonic() - began))
             self._offered = {each: self._offered.get(each, (began, began)) for each in pending}
             due = [each for each, (_, again) in self._offered.items() if again <= began]
             if await self._make(client, due):
@@ -218,9 +222,11 @@ class Producer:
                     self._offered[offer] = (first, began + min(max(least, began - first), most))
             await asyncio.sleep(pause * random.uniform(0.5, 1.5))
 
-    def _pending(self) -> tuple[list[Offer], int]:
-        offers = self._offers(self._queue.pending_of_each(self._queue.kinds))
-        return offers, self._queue.count_held(WORKERS)
+    def _pending(self) -> list[Offer]:
+        if (now := time.monotonic()) - self._stock_taken_at > _STOCKTAKING_SECONDS:
+            self._queue.recover_from_setback()
+            self._workers, self._stock_taken_at = max(self._queue.count_held(WORKERS), 1), now
+        return self._offers(self._queue.pending_of_each(self._queue.kinds))
 
     def _offers(self, work: Sequence[tuple[str, int]]) -> list[Offer]:
         agents, offers = self._queue.agents_of(work), list[Offer]()

@@ -248,6 +248,52 @@ def test_no_takeover_slips_between_the_fence_check_and_the_commit(rt, postgres_u
             pass
 
 
+@pytest.mark.parametrize("if_pending", [False, True])
+def test_a_claim_waits_for_a_write_that_has_the_store_and_its_lease_counts_from_then(
+    rt, clock, postgres_url, if_pending
+):
+    rt.components.queue.schedule("kind", 1)
+    now = "SELECT date_part('epoch', clock_timestamp())"
+
+    with Runtime(rt.home, clock=clock, lease_seconds=100) as other, ThreadPoolExecutor() as pool:
+        with rt.components.db.write():
+            claim = pool.submit(other.components.queue.claim, "kind", 1, if_pending=if_pending)
+            until_blocked(postgres_url, claim)
+            [(waited_until,)] = ask(postgres_url, now)
+
+        assert claim.result()
+        assert ask(postgres_url, "SELECT held_until FROM work")[0][0] >= waited_until + 100
+
+
+def test_a_claim_waits_for_a_write_that_adds_to_work_which_was_due_already(rt, clock, postgres_url):
+    """Or the holder would miss what that write adds, and nothing would make the work due again."""
+    db, queue = rt.components.db, rt.components.queue
+    queue.schedule("kind", 1)
+
+    with Runtime(rt.home, clock=clock) as other, ThreadPoolExecutor() as pool:
+        with db.write_in("any lane"):
+            queue.schedule("kind", 1)
+            claim = pool.submit(other.components.queue.claim, "kind", 1, if_pending=True)
+            until_blocked(postgres_url, claim)
+
+        assert claim.result()
+
+
+def test_a_lease_that_is_renewed_while_a_takeover_waits_stays_with_its_holder(rt, postgres_url):
+    queue = rt.components.queue
+    lease = queue.claim("kind", 1)
+    queue._closing.set()  # Nothing renews it.
+    ask(postgres_url, "UPDATE work SET held_until = 0")
+
+    with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
+        with queue.fenced(lease, "any lane"):
+            claim = pool.submit(other.components.queue.claim, "kind", 1)
+            until_blocked(postgres_url, claim)
+            ask(postgres_url, "UPDATE work SET held_until = date_part('epoch', now()) + 100")
+
+        assert claim.result() is None
+
+
 def test_an_agent_that_waited_for_a_shared_block_keeps_and_hears_of_the_others_edit(
     rt, postgres_url
 ):

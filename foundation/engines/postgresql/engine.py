@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,9 +24,9 @@ from pagefault.foundation.engines.postgresql.connections import (
     Pulse,
 )
 from pagefault.foundation.errors import StorageError
+from pagefault.foundation.lanes import STORE, key
 from pagefault.foundation.tables import Table
 
-_STORE = "the whole store"
 _LEAST_SILENCE_SECONDS = 2
 _TABLES = (*Table.metadata.tables, "search_keyword")
 
@@ -83,8 +82,8 @@ class PostgreSQL:
 
     @contextmanager
     def writing(self, lanes: Collection[str] | None) -> Iterator[Session]:
-        first = _STORE if lanes is None else min(lanes, default=None)
-        locks = _locks([_STORE]) if lanes is None else _locks([_STORE], "_shared") + _locks(lanes)
+        first = STORE if lanes is None else min(lanes, default=None)
+        locks = _locks([STORE]) if lanes is None else _locks([STORE], "_shared") + _locks(lanes)
         with (
             self._lines.first_for(first),
             self._writers.entered(),
@@ -156,9 +155,7 @@ def _driver(session: Session) -> Connection:
 
 def _locks(lanes: Collection[str], mode: str = "") -> list[str]:
     """In the order of their names, so that two writes never wait for each other."""
-    digests = (blake2b(lane.encode(), digest_size=8).digest() for lane in sorted(lanes))
-    keys = (int.from_bytes(digest, signed=True) for digest in digests)
-    return [f"pg_advisory_xact_lock{mode}({key})" for key in keys]
+    return [f"pg_advisory_xact_lock{mode}({key(lane)})" for lane in sorted(lanes)]
 
 
 def _calling(*functions: str) -> str:

@@ -35,6 +35,23 @@ def test_it_runs_the_turns_of_several_agents_at_once(rt):
         eventually(lambda: all(statuses(agent) == ["done"] for agent in agents))
 
 
+def test_a_lease_is_not_taken_for_abandoned_in_the_moment_after_its_commit(rt, monkeypatch):
+    db, queue = rt.components.db, rt.components.queue
+    queue.schedule("kind", 1)
+    run_alone, rivals = db.run_alone, []
+
+    def with_a_rival(statement, **parameters):
+        monkeypatch.setattr(db, "run_alone", run_alone)
+        committed = run_alone(statement, **parameters)
+        rivals.append(queue.claim("kind", 1))
+        return committed
+
+    monkeypatch.setattr(db, "run_alone", with_a_rival)
+
+    assert queue.claim("kind", 1, if_pending=True).fence == 1
+    assert rivals == [None]
+
+
 def test_a_backlog_of_one_agent_keeps_no_other_waiting(rt, clock):
     model = ScriptedModel(default="OK")
     busy, quiet = (rt.create_agent(name, model=model) for name in ("busy", "quiet"))
