@@ -13,7 +13,7 @@ from sqlmodel import Session, col, select
 from pagefault.agents.assembler import Assembler
 from pagefault.agents.directory import Directory
 from pagefault.agents.erasure import blocks, conversations, items, pictures, records, skills
-from pagefault.agents.erasure.hashes import clear_hashes
+from pagefault.agents.erasure.hashes import clear_hashes, mark_files_losing_their_paths
 from pagefault.agents.erasure.journal import ERASING, Target, claim_interrupted, leaving_unfinished
 from pagefault.agents.erasure.plan import Cutoff, Plan
 from pagefault.agents.erasure.prompts import Prompts
@@ -243,6 +243,8 @@ class Eraser:
             items.mark_derived(plan, memory)
         pictures.finish(plan)
         items.apply(plan)
+        if entry:
+            mark_files_losing_their_paths(plan)
         records.erase(plan, self.inbox, self.approvals, self.directory)
         conversations.drop(plan, self.queue)
         if confirm is not None and token_of(plan) != confirm:

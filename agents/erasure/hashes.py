@@ -5,7 +5,7 @@ It goes by what is stored and never by the text, so it also clears what older re
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 
 from sqlmodel import Session, col, func, or_, select
 
+from pagefault.agents.erasure.plan import Plan
 from pagefault.agents.memory_layer import key_value
 from pagefault.foundation import store_settings
 from pagefault.foundation.messages import Message
@@ -135,11 +136,24 @@ def _of_memo_ids(session: Session, memory: AgentMemory) -> Iterator[_Change]:
         yield memo, {"uuid": id_in_place_of_hash()}
 
 
+def mark_files_losing_their_paths(plan: Plan) -> None:
+    """By the time that hashes are cleared, these files can no longer be found."""
+    hashed = (d for d in plan.documents if not (d.digest or ERASED).startswith(ERASED))
+    if plan.matcher and (named := [d for d in hashed if plan.matcher.is_in(d.path)]):
+        for row, values in _of_these(plan.session, named):
+            row.sqlmodel_update(values)
+
+
 def _of_documents(session: Session, memory: AgentMemory) -> Iterator[_Change]:
+    mine = select(DocumentRow).where(col(DocumentRow.scope_id).in_(memory.scopes()))
+    hashed = mine.where(~col(DocumentRow.digest).startswith(ERASED))
+    return _of_these(session, session.exec(hashed).all())
+
+
+def _of_these(session: Session, documents: Iterable[DocumentRow]) -> Iterator[_Change]:
     intact = select(func.count()).select_from(ItemRow).where(~HAS_ERASED_TEXT)
     intact = intact.where(~func.coalesce(ItemRow.source, "").contains(ERASED))
-    mine = select(DocumentRow).where(col(DocumentRow.scope_id).in_(memory.scopes()))
-    for row in session.exec(mine.where(~col(DocumentRow.digest).startswith(ERASED))).all():
+    for row in documents:
         if any(
             session.exec(intact.where(_ID.between(first, last))).one() <= last - first
             for first, last in row.runs

@@ -3,7 +3,6 @@ every column that declares itself free text."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
@@ -25,7 +24,7 @@ from pagefault.foundation.tables.memos import MemoVersionRow
 from pagefault.foundation.tables.work import ApprovalRow, TurnRow, TurnStatus
 from pagefault.foundation.tables.working import ConversationRow, WindowEntryRow
 from pagefault.foundation.text import one_line
-from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED, kept_unique
 from pagefault.memory_tiers.items.item import inline
 from pagefault.memory_tiers.recall.messages import message_of
 from pagefault.memory_tiers.working.conversations import MAIN
@@ -253,7 +252,7 @@ def _erase_in_table(plan: Plan, matcher: TextMatcher, model: type[Table]) -> Non
     for cell in _cells(plan, model):
         clean = _erased(matcher, cell.value, holds[cell.column])
         if clean != cell.value and plan.had_record(cell):
-            clean = f"{clean} {uuid4().hex[:6]}" if clean and cell.column in unique else clean
+            clean = kept_unique(clean) if clean and cell.column in unique else clean
             this = (key == value for key, value in zip(table.primary_key, cell.key, strict=True))
             change = sa.update(table).where(*this).values({cell.column: clean})
             plan.session.connection().execute(change)

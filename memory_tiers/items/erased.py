@@ -4,6 +4,7 @@ No hash of an erased text is kept, since it would confirm a guess. What is left,
 "My PIN is [erased]", fits every guess alike.
 """
 
+import re
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ ERASED_SUMMARY = "[The summary of later messages was erased. page_in on its ref 
 
 _VERSION_AT = 14
 _CHARS_FOR_EACH_KEPT = 8
+_ENDINGS = re.compile(r"( [\da-f]{6})+$")
 
 
 def fits(erased: str, text: str) -> bool:
@@ -38,6 +40,16 @@ def is_erased_form_of(erased: str, text: str) -> bool:
     """It fits, and enough is left of it to tell the text from others without knowing its place."""
     kept = len(erased.replace(ERASED, "").strip())
     return ERASED in erased and len(text) <= kept * _CHARS_FOR_EACH_KEPT and fits(erased, text)
+
+
+def kept_unique(erased: str) -> str:
+    """For a column in which no two values may be the same."""
+    return f"{erased} {uuid4().hex[:6]}"
+
+
+def may_have_been(erased: str, path: str) -> bool:
+    """Whether this is what erasures could have left of a file's path."""
+    return ERASED in erased and (fits(erased, path) or fits(_ENDINGS.sub("", erased), path))
 
 
 def id_in_place_of_hash() -> str:

@@ -3,12 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from pagefault.foundation import limits
 from pagefault.foundation.errors import PagefaultError, StorageError
@@ -41,7 +41,7 @@ from pagefault.memory_tiers.archival.documents.versions import (
     at_path,
     differs_only_where_erased,
 )
-from pagefault.memory_tiers.items.erased import file_mark
+from pagefault.memory_tiers.items.erased import ERASED, file_mark, may_have_been
 from pagefault.memory_tiers.items.log import ItemLog
 
 # A transaction costs about as much as embedding a chunk, so short new files share one.
@@ -50,6 +50,11 @@ _STAYS_ERASED = "To read that part too, remove the document and ingest it again.
 # A folder may hold any number of copies of one file, such as a licence, so few are checked.
 _COPIES = (
     select(DocumentRow).filter_by(scope_id=bindparam("scope"), digest=bindparam("digest")).limit(20)
+)
+_WITH_ERASED_PATH = select(DocumentRow).where(
+    col(DocumentRow.scope_id) == bindparam("scope"),
+    col(DocumentRow.digest).in_([bindparam("digest"), bindparam("mark")]),
+    col(DocumentRow.path).contains(ERASED),
 )
 
 _IN_MEMORY_BYTES = 4 * limits.MB
@@ -86,6 +91,15 @@ class Ingest:
         self._store_waiting()
         return self._report
 
+    def is_file_of(self, row: DocumentRow, path: Path) -> bool:
+        """Whether the file says what the document does, apart from what was erased."""
+        with suppress(PagefaultError):
+            if row.digest == _digest_of(path):
+                return True
+            with _spooled(self._segments(Source.at(path))) as spool:
+                return differs_only_where_erased(self._log, row, spool)
+        return False
+
     def _ingest_or_skip(self, file: FoundFile, alone: bool) -> None:
         try:
             self._ingest(file)
@@ -98,10 +112,8 @@ class Ingest:
             self._report.skipped.append(Skipped(file.name, str(error)))
 
     def _ingest(self, file: FoundFile) -> None:
+        digest = _digest_of(file.path)
         with explained():
-            limits.check_size("It", file_size(file.path), limits.DOCUMENT_BYTES, "Split it.")
-            with file.path.open("rb") as content:
-                digest = hashlib.file_digest(content, "sha256").hexdigest()
             unwritten = file_mark(file.path)
         self._store(Source.at(file.path), file.name, identity(file.path), digest, unwritten)
 
@@ -114,6 +126,7 @@ class Ingest:
         with self._log.db.read() as session:
             known = at_path(session, self._scope, path)
             moved = None if known else self._moved(session, digest)
+            unnamed = [] if known else self._unnamed(session, path, digest, unwritten)
         # A document that was partly erased is known by `unwritten`, and is never read again.
         is_current = known and known.digest == digest and not is_outdated(source, known.reader)
         if known and (is_current or known.digest == unwritten) and not known.loose_runs:
@@ -121,6 +134,10 @@ class Ingest:
             return
         with _spooled(self._segments(source)) as spool:
             reader = stamp(source, spool.needs)
+            for row in unnamed:
+                if row.digest == digest or differs_only_where_erased(self._log, row, spool):
+                    report.unchanged.append(self._library.document(row))
+                    return
             if known and differs_only_where_erased(self._log, known, spool):
                 report.unchanged.append(self._library.document(known))
                 report.skipped.append(Skipped(f"{name}, what was erased", _STAYS_ERASED))
@@ -158,12 +175,26 @@ class Ingest:
         copies = session.exec(_COPIES, params={"scope": self._scope, "digest": digest}).all()
         return next((row for row in copies if is_gone(row.path or "")), None)
 
+    def _unnamed(self, session: Session, path: str, digest: str, mark: str) -> list[DocumentRow]:
+        """Documents that may be this file, and whose path was erased. What is left of a name and
+        a text may well fit another file, so the hash or the time must be the same too."""
+        wanted = {"scope": self._scope, "digest": digest, "mark": mark}
+        rows = session.exec(_WITH_ERASED_PATH, params=wanted)
+        return [row for row in rows if may_have_been(row.path or "", path)]
+
     def _follow_move(self, digest: str, path: str) -> bool:
         with self._log.db.write() as session:
             row = None if at_path(session, self._scope, path) else self._moved(session, digest)
             if row:
                 row.path = path
             return row is not None
+
+
+def _digest_of(path: Path) -> str:
+    with explained():
+        limits.check_size("It", file_size(path), limits.DOCUMENT_BYTES, "Split it.")
+        with path.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ from pagefault.memory_tiers.archival.documents.library import (
     identity,
 )
 from pagefault.memory_tiers.archival.documents.versions import DocumentWriter, at_path
-from pagefault.memory_tiers.items.erased import ERASED
+from pagefault.memory_tiers.items.erased import ERASED, file_mark, may_have_been
 from pagefault.memory_tiers.items.log import ItemLog
 
 REST = timedelta(seconds=3)
@@ -81,6 +81,11 @@ class WatchedFolders:
         """Ingest them now, and have workers look at them from now on."""
         named = [folders] if isinstance(folders, str | os.PathLike) else folders
         looks = [look_at(_absolute(folder)) for folder in named]
+        for look in looks:  # So that ingest knows the files that were erased from, then touched.
+            with self._log.db.read() as session:
+                row = _row_at(session, scope, look.top)
+            if row:
+                self._by_path(scope, self._listed(row), look)
         found = [seen.file for look in looks for seen in look.files.values()]
         report = Ingest(self._log, self._library, scope).read(found)
         for look in looks:
@@ -171,7 +176,36 @@ class WatchedFolders:
                 known[found or f"{file.path} {file.id}"] = file
             else:
                 known[found if found and self._move(scope, file, found) else file.path] = file
+        new = {path: seen for path, seen in look.files.items() if path not in known}
+        for key in [k for k, file in known.items() if k not in look.files and ERASED in file.path]:
+            file = known[key]
+            fitting = [path for path in new if may_have_been(file.path, path)]
+            fitting.sort(key=lambda path: not new[path].has_size_of(file.mark))
+            if found := next((p for p in fitting if self._was_touched(scope, file, new[p])), None):
+                known[found] = known.pop(key)._replace(mark=new.pop(found).mark)
         return known
+
+    def _was_touched(self, scope: int, file: _Listed, seen: Seen) -> bool:
+        """Whether it is the file whose path was erased, with a new mark and nothing else. If so
+        that mark is noted, since reading it as a new file would bring the path and text back."""
+        ingest, path = Ingest(self._log, self._library, scope), seen.file.path
+        with self._log.db.read() as session:
+            if at_path(session, scope, identity(path)):
+                return False
+        if not (document := self._document(scope, file)):
+            return False
+        if not (
+            ingest.is_file_of(document, path) if document.path else seen.has_size_of(file.mark)
+        ):
+            return False
+        with self._log.db.write() as session:
+            if row := session.get(WatchedFileRow, file.id):
+                row.mark = seen.mark
+            document = session.get(DocumentRow, (scope, document.number))
+            if document and (document.digest or "").startswith(ERASED):
+                with suppress(OSError):
+                    document.digest = file_mark(path)
+        return True
 
     def _move(self, scope: int, file: _Listed, to: str) -> bool:
         """Ingest follows a document by its hash. One that was erased or removed has none, and

@@ -83,6 +83,16 @@ def test_a_vector_that_was_being_made_meanwhile_is_not_stored(rt, home, embedder
     assert embedder.is_stored(home, "It is [erased]")
 
 
+@pytest.mark.sqlite
+def test_no_term_stays_as_the_heading_of_a_keyword_page(rt, home):
+    ada, _ = scripted(rt)
+    for stem in ("kept", "qzx", "stays"):
+        ada.archival.insert(" ".join(f"{stem}{n}" for n in range(500)))
+    assert any(b"qzx" in term for _, term, _ in stored_rows(home)["search_keyword_idx"])
+    ada.forget(ref="a2")
+    assert files_holding(home, "qzx") == []
+
+
 def test_deleting_an_agent_goes_as_deep(rt, home, embedder, monkeypatch):
     monkeypatch.setattr(copies, "FIRST_ROWS", 1)
     ada, _ = scripted(rt, f"ada {SECRET}", blocks={"human": SECRET})

@@ -66,6 +66,25 @@ def test_a_fact_that_changes_after_the_survey_is_read_again(rt, home, meanwhile)
     assert files_holding(home, SECRET) == []
 
 
+def test_rows_that_take_the_place_of_surveyed_ones_are_read(rt, home, tmp_path, meanwhile):
+    ada, _ = scripted(rt, summary=f"They said {SECRET}.")
+    ada.send("Hello.")
+    (file := tmp_path / "plan.txt").write_text("Nothing yet.")
+    ada.archival.ingest(file)
+    last = ada.archival.insert("Nothing here.")
+
+    def replace():
+        ada.archival.delete(last.ref)
+        ada.archival.insert(f"Now {SECRET}")
+        file.write_text(f"Now {SECRET}.")
+        ada.archival.ingest(file)
+        ada.working.compact()
+
+    meanwhile(replace)
+    assert {"note", "chunk"} <= ada.forget(SECRET).counts.keys()
+    assert files_holding(home, "canar") == []
+
+
 def test_another_erasure_voids_the_survey(rt, home, meanwhile):
     ada, _ = scripted(rt)
     ada.send(f"Zeppelin {SECRET}.")

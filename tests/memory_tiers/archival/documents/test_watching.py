@@ -11,6 +11,7 @@ from pagefault import NotFoundError, PagefaultError, Runtime
 from pagefault.foundation import limits
 from pagefault.memory_tiers.archival.documents import watching
 from pagefault.testing import FakeClock, ScriptedModel
+from tests.support.traces import files_holding
 from tests.support.waiting import eventually
 
 _TIMES = iter(range(1, 10**9))
@@ -172,6 +173,46 @@ def test_what_was_removed_or_erased_does_not_come_back(ada, archival, notes, lat
     (notes / "zebedee one.txt").unlink()
     later()
     assert "A letter." not in held(archival).values() and len(held(archival)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        *(("Zebedee.txt", how) for how in ("save", "ingest", "watch", "removed")),
+        ("zebedee/letter.txt", "chmod"),
+    ],
+)
+def test_a_file_whose_name_was_erased_is_known_again(ada, archival, notes, later, home, name, how):
+    save(file := notes / name, "Zebedee owes me ten.")
+    later()
+    if how == "removed":
+        archival.remove_document(file)
+    ada.forget("Zebedee")
+    before = held(archival)
+    if how == "chmod":
+        file.chmod(0o400)
+    elif how != "ingest":
+        save(file, file.read_text())
+    if how in ("ingest", "watch"):
+        assert len(archival.ingest(notes, watch=how == "watch").unchanged) == 3
+    later()
+    if how == "save":
+        archival.ingest(notes)
+    assert held(archival) == before
+    assert files_holding(home, "zebedee") == []
+
+
+def test_an_erased_name_hides_neither_an_edit_nor_a_similar_file(ada, archival, notes, later):
+    save(notes / "Zebedee.txt", "Zebedee owes me ten.")
+    later()
+    ada.forget("Zebedee")
+    save(notes / "Dougal.txt", "Dougal owes me ten.")
+    later()
+    assert held(archival)["notes/Dougal.txt"] == "Dougal owes me ten."
+    save(notes / "Zebedee.txt", "Zebedee owes me two.")
+    later()
+    assert held(archival)["notes/Zebedee.txt"] == "Zebedee owes me two."
+    assert len(held(archival)) == 4
 
 
 def test_moving_a_file_brings_back_nothing_that_was_removed_or_erased(ada, archival, notes, later):
