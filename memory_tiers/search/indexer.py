@@ -16,6 +16,7 @@ from pagefault.foundation import forks, lanes, prepared
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.prepared import among
+from pagefault.foundation.process import return_freed_memory
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.foundation.tables.memory import ScopeRow
 from pagefault.foundation.tables.search import SearchEntryRow, VectorRow, WatermarkRow
@@ -195,6 +196,8 @@ class Indexer:
                     self._progress(Progress("Indexing", done, total))
         if shown and not self._stopped.is_set():
             self._progress(Progress("Indexing", total, total))
+        if done > _BATCH:
+            return_freed_memory()  # Each of the embedder's threads leaves a heap behind.
 
     def _copy(self, scope: int) -> None:
         if (mark := watermarks.current(self._db, scope)) and self.chroma.may_hold(mark):
