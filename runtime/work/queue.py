@@ -215,20 +215,17 @@ class WorkQueue:
         self, kinds: Collection[str], limit: int = 1_000, by: datetime | None = None
     ) -> list[tuple[str, int]]:
         """Kinds and targets, the longest waiting first, of what is due `by` then, or now."""
-        rows = self._db.rows(_held_or_due(*sorted(kinds)), by=by or self._clock.now(), most=limit)
-        pieces = ((kind, target, _State(*state)) for kind, target, *state in rows)
-        free = [piece for piece in pieces if self._is_free(*piece)]
-        free.sort(key=lambda piece: piece[2].pending_since)
-        return [(kind, target) for kind, target, _ in free[:limit]]
+        return list(self._pending(kinds, limit, by or self._clock.now()))
 
-    def pending_of_each(self, kinds: Collection[str]) -> list[tuple[str, int]]:
-        """The front of every kind's line, so that the backlog of one hides no other."""
-        most = 2 * limits.QUEUED_CONVERSATIONS
-        found = self.pending(kinds, most)
+    def pending_of_each(self, kinds: Collection[str]) -> dict[tuple[str, int], int]:
+        """The front of every kind's line, so that the backlog of one hides no other. By kind and
+        target, it gives how often the work has been claimed."""
+        most, now = 2 * limits.QUEUED_CONVERSATIONS, self._clock.now()
+        found = self._pending(kinds, most, now)
         if len(found) < most or len(kinds) == 1:
             return found
         [(longest, _)] = Counter(kind for kind, _ in found).most_common(1)
-        return self.pending([longest], most) + self.pending_of_each(set(kinds) - {longest})
+        return self._pending([longest], most, now) | self.pending_of_each(set(kinds) - {longest})
 
     def recover_from_setback(self) -> None:
         """If the clock has gone back, let each wait count from now, and not from its old time."""
@@ -340,6 +337,15 @@ class WorkQueue:
                     owned(kind.target, agent_id, scopes)
                 )
                 yield (col(WorkRow.kind) == name) & _TARGET.in_(ids)
+
+    def _pending(
+        self, kinds: Collection[str], most: int, by: datetime
+    ) -> dict[tuple[str, int], int]:
+        rows = self._db.rows(_held_or_due(*sorted(kinds)), by=by, most=most)
+        pieces = ((kind, target, _State(*state)) for kind, target, *state in rows)
+        free = [piece for piece in pieces if self._is_free(*piece)]
+        free.sort(key=lambda piece: piece[2].pending_since)
+        return {(kind, target): state.fence for kind, target, state in free[:most]}
 
     def _stored(self, kind: str, target: int) -> _State | None:
         return next((_State(*row) for row in self._db.rows(_STATE, k=kind, t=target)), None)

@@ -162,7 +162,6 @@ class Offer(NamedTuple):
     target: int
     fence: int
     """In the workflow's id, so that there is one workflow for each claim, whoever offers it."""
-    agent_id: int | None
 
 
 class Producer:
@@ -215,7 +214,7 @@ class Producer:
             pause = max(_SWEEP_SECONDS * self._workers, 4 * (time.monotonic() - began))
             self._offered = {each: self._offered.get(each, (began, began)) for each in pending}
             due = [each for each, (_, again) in self._offered.items() if again <= began]
-            if await self._make(client, due):
+            if due and await self._make(client, due):
                 least, most = _REPEAT_SECONDS
                 for offer in due:
                     first, _ = self._offered[offer]
@@ -226,23 +225,25 @@ class Producer:
         if (now := time.monotonic()) - self._stock_taken_at > _STOCKTAKING_SECONDS:
             self._queue.recover_from_setback()
             self._workers, self._stock_taken_at = max(self._queue.count_held(WORKERS), 1), now
-        return self._offers(self._queue.pending_of_each(self._queue.kinds))
+        pending = self._queue.pending_of_each(self._queue.kinds)
+        return [Offer(kind, target, fence) for (kind, target), fence in pending.items()]
 
     def _offers(self, work: Sequence[tuple[str, int]]) -> list[Offer]:
-        agents, offers = self._queue.agents_of(work), list[Offer]()
+        offers = list[Offer]()
         for kind in dict.fromkeys(kind for kind, _ in work):
             targets = [target for of, target in work if of == kind]
             fences = self._queue.fences(kind, targets)
-            offers += (
-                Offer(kind, id, fences[id], agents.get((kind, id)))
-                for id in targets
-                if id in fences
-            )
+            offers += (Offer(kind, id, fences[id]) for id in targets if id in fences)
         return offers
 
     async def _make(self, client: Client, offers: Sequence[Offer]) -> bool:
+        try:
+            agents = await asyncio.to_thread(self._queue.agents_of, [each[:2] for each in offers])
+        except StorageError:
+            return False  # What stays pending is offered again.
         for start in range(0, len(offers), _AT_ONCE):
-            starts = (self._start(client, offer) for offer in offers[start : start + _AT_ONCE])
+            some = offers[start : start + _AT_ONCE]
+            starts = (self._start(client, offer, agents.get(offer[:2])) for offer in some)
             try:
                 await asyncio.gather(*starts)
             except RPCError as error:
@@ -251,7 +252,7 @@ class Producer:
             self._connection.note(None)
         return True
 
-    async def _start(self, client: Client, offer: Offer) -> None:
+    async def _start(self, client: Client, offer: Offer, agent_id: int | None) -> None:
         task_queue = self._connection.task_queue_of(offer.kind)
         await client.start_workflow(
             _WORKFLOW,
@@ -260,20 +261,20 @@ class Producer:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             task_queue=self._connection.task_queue,
             task_timeout=_RPC_TIMEOUT,
-            priority=self._priority(offer),
+            priority=self._priority(offer, agent_id),
             rpc_timeout=_RPC_TIMEOUT,
         )
 
-    def _priority(self, offer: Offer) -> Priority:
+    def _priority(self, offer: Offer, agent_id: int | None) -> Priority:
         """Agents take turns by their keys. A server heeds those only if it is set to, so an agent
         with many conversations going also waits for those with few."""
-        if offer.agent_id is None:
+        if agent_id is None:
             return Priority.default
-        going = self._lately[offer.agent_id] = self._lately.get(offer.agent_id, set())
+        going = self._lately[agent_id] = self._lately.get(agent_id, set())
         if len(going) <= _BUSY_CONVERSATIONS:
             going.add(offer.target)
         busy = len(going) > _BUSY_CONVERSATIONS
-        return Priority(_LATER if busy else _USUAL, fairness_key=str(offer.agent_id))
+        return Priority(_LATER if busy else _USUAL, fairness_key=str(agent_id))
 
 
 @contextmanager
