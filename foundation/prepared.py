@@ -6,6 +6,7 @@ SQLite does.
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import itemgetter
@@ -122,6 +123,12 @@ class Prepared:
         return forms[form]
 
     def run(self, cursor: DBAPICursor, parameters: Mapping[str, Any]) -> list[Any]:
+        """It closes the cursor. SQLite keeps the locks of a statement whose rows are unread, and
+        after Ctrl-C the traceback would keep that alive."""
+        with closing(cursor):
+            return self._fetched(cursor, parameters)
+
+    def _fetched(self, cursor: DBAPICursor, parameters: Mapping[str, Any]) -> list[Any]:
         cursor.execute(self._sql, self._bound(parameters))
         if not self._types:
             return []

@@ -364,4 +364,4 @@ def _replace(connection: Connection, rows: Iterable[_Text], made: dict[int, Floa
     if ids := [row[0] for row in rows if row[0] in made]:
         prepared.rows(connection, _DROP, ids=ids)
         new = [{"id": id, "vector": vectors.packed(made[id])} for id in ids]
-        connection.execute(_INSERT, new)
+        connection.execute(_INSERT, new).close()  # SQLite cannot commit while a row is unread.

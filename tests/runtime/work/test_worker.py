@@ -1,8 +1,11 @@
 import os
 import signal
+import sqlite3
 import subprocess
 from pathlib import Path
 from threading import Barrier, Event
+
+import pytest
 
 from pagefault import Runtime, TextDelta
 from pagefault.runtime.work.queue import WorkKind
@@ -50,6 +53,24 @@ def test_a_lease_is_not_taken_for_abandoned_in_the_moment_after_its_commit(rt, m
 
     assert queue.claim("kind", 1, if_pending=True).fence == 1
     assert rivals == [None]
+
+
+def test_ctrl_c_in_a_claim_leaves_the_store_unlocked_and_the_work_free(rt, monkeypatch):
+    queue = rt.components.queue
+    queue.schedule("kind", 1)
+
+    def interrupted(cursor, *statement):
+        """A signal that comes while SQLite waits or works is raised once that returns."""
+        sqlite3.Cursor.execute(cursor, *statement)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as being_handled:
+        patch.setattr("pagefault.foundation.engines.sqlite._Patient.execute", interrupted)
+        queue.claim("kind", 1)
+
+    queue.schedule("kind", 2)
+    assert sorted(queue.pending(["kind"])) == [("kind", 1), ("kind", 2)]
+    del being_handled
 
 
 def test_a_backlog_of_one_agent_keeps_no_other_waiting(rt, clock):
