@@ -271,7 +271,7 @@ class Speakers:
             holders = [[*chain(*ids)] for ids in zip(*by_scope, strict=True)]
             rows = prepared.rows(connection, _TEXTS, ids=chain(*holders)) if any(holders) else []
         said = {id: (speaker, fold(text)) for id, speaker, text in rows}
-        return [[said[id] for id in sorted(ids)] for ids in holders]
+        return [[said[id] for id in sorted(said.keys() & ids)] for ids in holders]
 
 
 @cache

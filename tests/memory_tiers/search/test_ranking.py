@@ -44,6 +44,14 @@ def test_a_speaker_is_known_by_name_short_form_typo_and_nickname(agent, name):
     assert best(agent.recall, "What does Tom play?") == "I play golf"
 
 
+def test_a_nickname_is_looked_up_though_its_keywords_have_outlived_a_message(rt, agent):
+    agent.recall.add([from_user("Hi Birdie!", "Tom"), *apart("I play chess")])
+    with rt.components.db.write() as session:
+        session.connection().exec_driver_sql("DELETE FROM item WHERE text = 'Hi Birdie!'")
+
+    assert best(agent.recall, "What does Birdie play?") == "I play chess"
+
+
 DAYS = ["2028-03-10", "2029-03-10", "2029-07-04", "2029-11-20", "2029-12-18", "2029-12-31"]
 
 
