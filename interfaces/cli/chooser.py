@@ -9,8 +9,8 @@ from pagefault.cli import output
 from pagefault.foundation.errors import PagefaultError
 from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers import choice
-from pagefault.runtime.providers.local.cache import BUILT_IN, built_in_download_bytes
-from pagefault.runtime.providers.vendors import VENDORS, environment
+from pagefault.runtime.providers.local.cache import built_in_download_bytes
+from pagefault.runtime.providers.vendors import BUILT_IN, VENDORS, environment
 
 _MOST_OF_OLLAMA = 9
 

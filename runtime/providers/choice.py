@@ -11,9 +11,8 @@ from pagefault.foundation.text import one_line
 from pagefault.runtime.model import Model, Profile, kind_of
 from pagefault.runtime.providers.endpoint import Endpoint, Json
 from pagefault.runtime.providers.failures import Failure
-from pagefault.runtime.providers.local.cache import BUILT_IN
 from pagefault.runtime.providers.quirks import TraitStore
-from pagefault.runtime.providers.vendors import EXAMPLE_URL, VENDORS, Vendor, environment
+from pagefault.runtime.providers.vendors import BUILT_IN, EXAMPLE_URL, VENDORS, Vendor, environment
 
 # A hosted model that is not listed here reports its window when it overflows.
 _CLAUDE_5 = Profile(window=1_000_000, max_output_tokens=128_000)

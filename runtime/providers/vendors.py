@@ -11,6 +11,8 @@ from pagefault.runtime.model import kind_of
 from pagefault.runtime.providers.quirks import Quirk
 
 EXAMPLE_URL = "http://localhost:8000/v1"
+BUILT_IN = "ibm-granite/granite-3.3-2b-instruct"
+"""The `local/` model that needs no key."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,10 @@ def columns(home):
             "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c "
             "WHERE t.sql LIKE 'CREATE TABLE%' AND t.name != 'alembic_version'"
         ).fetchall()
-        return {f"{t}.{c}": Counter(db.execute(f'SELECT "{c}" FROM "{t}"')) for t, c in listed}
+        held = {f"{t}.{c}": Counter(db.execute(f'SELECT "{c}" FROM "{t}"')) for t, c in listed}
+        # The first four bytes of FTS5's structure record only count the changes to its settings.
+        blocks = db.execute("SELECT iif(id = 10, substr(block, 5), block) FROM search_keyword_data")
+        return held | {"search_keyword_data.block": Counter(blocks)}
 
 
 def test_the_current_format_has_a_store():

@@ -7,7 +7,7 @@ import pytest
 
 from pagefault import ModelError, Notice
 from pagefault.runtime.providers.choice import open_model
-from pagefault.runtime.providers.local.cache import BUILT_IN
+from pagefault.runtime.providers.vendors import BUILT_IN
 from pagefault.testing import ScriptedModel
 from tests.support.mock_provider import MODELS, HttpError, Reply
 

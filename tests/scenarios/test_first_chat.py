@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pagefault.runtime.providers.local.cache import BUILT_IN
 from pagefault.runtime.providers.local.model import profile_and_template
+from pagefault.runtime.providers.vendors import BUILT_IN
 from pagefault.testing import ScriptedModel, call
 
 SCENARIO = runpy.run_path(str(Path(__file__).parents[2] / "scenarios" / "first_chat.py"))

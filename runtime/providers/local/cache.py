@@ -5,7 +5,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-BUILT_IN = "ibm-granite/granite-3.3-2b-instruct"
+from pagefault.runtime.providers.vendors import BUILT_IN
+
 # Its publisher's own conversion, with as many bits as ours.
 READY_REPOSITORY, READY_BUILD = f"{BUILT_IN}-GGUF", "Q4_0"
 _READY_BYTES = 1_453_389_088

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pagefault.runtime.providers.local.cache import BUILT_IN
 from pagefault.runtime.providers.local.model import profile_and_template
+from pagefault.runtime.providers.vendors import BUILT_IN
 from pagefault.testing import ScriptedModel
 
 
