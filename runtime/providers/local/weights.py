@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 from pagefault.foundation.errors import ModelError
 from pagefault.foundation.progress import OnProgress, Progress
 from pagefault.runtime.providers.local.cache import (
-    BUILT_IN,
     READY_BUILD,
     READY_REPOSITORY,
     hub_folder,
@@ -20,6 +19,7 @@ from pagefault.runtime.providers.local.cache import (
 )
 from pagefault.runtime.providers.local.convert import SETTINGS_FILES, Converter
 from pagefault.runtime.providers.local.hub import RefusedError, Repository
+from pagefault.runtime.providers.vendors import BUILT_IN
 
 _REPOSITORY = re.compile(r"(?P<name>\w[\w.-]{0,95}/\w[\w.-]{0,95})(:(?P<file>.+))?", re.ASCII)
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
