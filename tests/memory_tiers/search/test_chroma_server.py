@@ -367,10 +367,11 @@ def test_a_collection_is_searched_as_widely_as_a_folder(large, outside):
 
 def test_a_thousand_long_vectors_reach_the_server(home, chroma_server, outside):
     with Runtime(home, embedder=Hashing(dimensions=3072), chroma_url=chroma_server.address) as rt:
-        new_agent(rt).recall.add([from_user(DOG), *(from_user(f"line {n}") for n in range(999))])
+        # An approximate index may hide a single odd vector among so many that are alike.
+        new_agent(rt).recall.add(from_user(f"{'line' if n % 20 else DOG} {n}") for n in range(1000))
         rt.reindex()
         assert [*outside.counts().values()] == [1000]
-        assert hound(rt) == DOG
+        assert hound(rt).startswith(DOG)
 
 
 def test_requests_shrink_to_what_a_proxy_takes_and_stay_so(opened, chroma_server, outside):
