@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from pagefault.foundation import forks
+from pagefault.foundation import forks, process
 from pagefault.foundation.clock import Clock
 from pagefault.foundation.database import Database
 from pagefault.foundation.errors import PagefaultError
@@ -19,6 +19,7 @@ from pagefault.runtime.work.queue import WORKERS, Lease, WorkQueue
 
 THREADS = 8
 GRACE_SECONDS = 20.0
+_TRIM_SECONDS = 60
 
 Dispatch = Callable[[threading.Event], None]
 
@@ -89,11 +90,19 @@ class Worker:
             with suppress(KeyboardInterrupt):
                 self.start()
                 log.info("Working on %s.", self._db.name)
-                while not self._stopping.is_set():
-                    time.sleep(0.5)
+                self._wait_for_stop()
             with suppress(KeyboardInterrupt):
                 log.info("Stopping, with %d under way.", len(self._pool.running()))
                 self.stop()
+
+    def _wait_for_stop(self) -> None:
+        """Meanwhile, give back what the busiest moments have left free in the heaps."""
+        trimmed = time.monotonic()
+        while not self._stopping.is_set():
+            time.sleep(0.5)
+            if time.monotonic() - trimmed > _TRIM_SECONDS:
+                process.return_freed_memory()
+                trimmed = time.monotonic()
 
     def _dispatcher(self) -> Dispatch:
         if address := self._temporal_address:

@@ -232,3 +232,17 @@ def test_an_erasure_during_a_delivery_does_not_fail_run_pending(rt, clock, ada, 
     hook.meanwhile = lambda: ada.forget("Quillon")
     live(rt, clock, 1, 1)
     assert [body["text"] for body in hook.bodies] == ["How is Quillon?", "How is [erased]?"]
+
+
+def test_a_worker_in_the_foreground_gives_freed_memory_back(rt, monkeypatch):
+    worker, calls = rt.worker(), []
+
+    def call(name, *_):
+        calls.append(name)
+        worker.stop()
+
+    monkeypatch.setattr("pagefault.runtime.work.worker._TRIM_SECONDS", 0)
+    monkeypatch.setattr("pagefault.foundation.process._call", call)
+    worker.run()
+
+    assert calls == ["malloc_trim"]
