@@ -231,11 +231,16 @@ def test_a_write_for_one_agent_keeps_only_that_agent_and_plain_writes_waiting(rt
             assert waiting.result()
 
 
-def test_no_takeover_slips_between_the_fence_check_and_the_commit(rt, postgres_url):
+def lapsed_lease(rt, postgres_url):
     queue = rt.components.queue
     lease = queue.claim("kind", 1)
     queue._closing.set()  # Nothing renews it.
     ask(postgres_url, "UPDATE work SET held_until = 0")
+    return queue, lease
+
+
+def test_no_takeover_slips_between_the_fence_check_and_the_commit(rt, postgres_url):
+    queue, lease = lapsed_lease(rt, postgres_url)
 
     with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
         with queue.fenced(lease, "any lane"):
@@ -280,10 +285,7 @@ def test_a_claim_waits_for_a_write_that_adds_to_work_which_was_due_already(rt, c
 
 
 def test_a_lease_that_is_renewed_while_a_takeover_waits_stays_with_its_holder(rt, postgres_url):
-    queue = rt.components.queue
-    lease = queue.claim("kind", 1)
-    queue._closing.set()  # Nothing renews it.
-    ask(postgres_url, "UPDATE work SET held_until = 0")
+    queue, lease = lapsed_lease(rt, postgres_url)
 
     with Runtime(rt.home) as other, ThreadPoolExecutor() as pool:
         with queue.fenced(lease, "any lane"):
