@@ -83,10 +83,9 @@ def decoded(file: IO[bytes], declared: str | None = None, errors: str = "strict"
 
     sample = file.read(_SAMPLE_BYTES)
     candidates = _UNICODE + ([declared] if declared in _DECLARABLE else _CODE_PAGES)
-    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates)[
-        "encoding"
-    ]
-    if found and not found.lower().startswith("utf") and _is_damaged_utf8(sample):
+    guess = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates)
+    found = guess["encoding"]
+    if found and not found.lower().startswith(("ascii", "utf")) and _is_damaged_utf8(sample):
         found = ENCODING
     file.seek(0)
     text = io.TextIOWrapper(file, ENCODING if found in (None, "ascii") else found, errors)
